@@ -1,0 +1,65 @@
+/* The context, and the short forms through which solvers use it. */
+#ifndef PHI_CORE_CONTEXT_H
+#define PHI_CORE_CONTEXT_H
+
+#include "core/arena.h"
+#include "core/error.h"
+#include "core/group.h"
+
+/* The model that a context last predicted with, in the backend's memory. */
+typedef struct phi_loaded_model {
+    uint64_t identity; /* the model's; 0 if none is loaded */
+    phi_arena arena;
+    phi_array coefficients; /* (terms + 1) x outputs */
+    const double *classes;
+    phi_rows support;
+    void *variance; /* the factor that variances need, made on first use in `arena` */
+} phi_loaded_model;
+
+enum { PHI_CALL_BUFFERS = 8 };
+
+struct phi_context {
+    phi_backend backend;
+    phi_arena scratch; /* emptied at the end of every public call */
+    phi_group group;
+    phi_loaded_model loaded;
+    phi_reusable
+        buffers[PHI_CALL_BUFFERS]; /* for phi_risk and phi_predict, which must not allocate */
+    int32_t device_number, gpu_count;
+    char reason[PHI_MESSAGE_BYTES];
+};
+
+/* Bracket a public call. phi_leave frees the scratch arena and returns `status`. */
+phi_status phi_enter(phi_context *context);
+phi_status phi_leave(phi_context *context, phi_status status);
+
+/* Run a backend operation, and return from the caller if it fails. */
+#define PHI_RUN(context, operation, ...)                                                           \
+    PHI_TRY((context)->backend.ops->operation(&(context)->backend, __VA_ARGS__))
+
+/* From the scratch arena: zeroed host memory, and float64 arrays in the backend's memory. */
+#define PHI_NEW_HOST(context, count, pointer) PHI_ARENA_NEW(&(context)->scratch, count, pointer)
+phi_status phi_new_array(phi_context *context, int64_t rows, int64_t columns, phi_array *array);
+phi_status phi_new_zeros(phi_context *context, int64_t rows, int64_t columns, phi_array *array);
+/* A packed float64 copy of an array that may be on the host. */
+phi_status phi_new_copy(phi_context *context, phi_array from, phi_array *array);
+
+/* Copy between an array and packed, column-major doubles on the host. */
+phi_status phi_upload(phi_context *context, phi_array to, const double *from);
+phi_status phi_download(phi_context *context, double *to, phi_array from);
+
+/* Refuse, before any work, a task whose arrays would pass the memory limit. The message reads
+ * "<task> needs <bytes>, and <bytes> are free; <advice>". */
+phi_status phi_require_memory(const phi_context *context, double bytes, const char *task,
+                              const char *advice);
+
+/* Float64 values at `values` in the backend's memory, as one column. */
+static inline phi_array phi_vector(const phi_context *context, const double *values, int64_t count)
+{
+    return phi_array_of(context->backend.traits.memory, PHI_F64, values, count, 1);
+}
+
+/* A monotonic clock. */
+double phi_seconds(void);
+
+#endif

@@ -1,0 +1,116 @@
+/* The data handle, and the sweep that hides whether its rows are resident, streamed or a shard. */
+#ifndef PHI_CORE_DATA_H
+#define PHI_CORE_DATA_H
+
+#include "core/context.h"
+#include "core/labels.h"
+
+/* Rows with their targets and weights, all in one kind of memory. */
+typedef struct phi_batch {
+    phi_matrix x;
+    const void *index; /* see phi_rows */
+    phi_array targets; /* in the backend's memory: float64 and column-major */
+    phi_array weights; /* likewise, one column; no array means ones */
+} phi_batch;
+
+/* The backend memory behind a batch that could not be used in place. */
+typedef struct phi_batch_store {
+    phi_reusable values, row_starts, column_indices, index, targets, weights;
+} phi_batch_store;
+
+/* Weighted means and deviations (divisor S) over all ranks, on the host. */
+typedef struct phi_moments {
+    double total_weight;
+    int64_t weighted_rows; /* those with weight > 0 */
+    double *means, *deviations;
+} phi_moments;
+
+struct phi_data {
+    phi_context *context;
+    int64_t rows; /* on this rank */
+    int64_t columns, target_count;
+    int64_t first_row, total_rows; /* this rank's place among the rows of all ranks */
+    double stored_cells;           /* on all ranks */
+    phi_type type;
+    bool sparse, weighted;
+    phi_moments moments;
+    phi_labels labels; /* its classes are found on first need: see phi_data_find_classes */
+    bool classes_declared;
+
+    bool resident;   /* `whole` is in the backend's memory. If not, sweeps bring in blocks, from */
+    phi_batch whole; /* `whole` on the host */
+    phi_read_callback read; /* or from this */
+    void *read_state;
+
+    phi_batch_store stores[2]; /* two, so that a GPU works on one while the other fills */
+    int next_store;
+    phi_arena arena, class_arena;
+};
+
+/* One pass over a rank's rows, a block at a time:
+ *
+ *     phi_sweep sweep = phi_sweep_of(data);
+ *     while (phi_sweep_next(&sweep)) PHI_RUN(context, ..., &sweep.rows, ...);
+ *     PHI_TRY(phi_sweep_end(&sweep, sums));
+ *
+ * Resident rows are one block unless max_rows says otherwise. A sweep may be abandoned, but two
+ * over rows that are not resident must not overlap. */
+typedef struct phi_sweep {
+    phi_data *data;
+    /* Settings, which may be changed before the first block */
+    int64_t max_rows;
+    const double *shift, *scale;
+    const double *row_weights; /* for all the rank's rows, in place of the data's own; or NULL */
+
+    /* The current block */
+    phi_rows rows;
+    int64_t position;  /* of its first row among the rank's: slices arrays that cover all rows */
+    int64_t origin;    /* of row 0 of rows.x among the rank's: offsets per-row pointers */
+    phi_array targets; /* a row for each row of rows.x */
+    const double *weights; /* indexed like rows.x; NULL for ones */
+
+    phi_status status;
+    phi_batch source, loaded; /* the batch being cut into blocks, and the part in the backend */
+    int64_t source_origin;
+    bool unchecked; /* the first pass over streamed rows, which has yet to count them */
+} phi_sweep;
+
+phi_sweep phi_sweep_of(phi_data *data);
+bool phi_sweep_next(phi_sweep *sweep);
+/* The sweep's status; then `sums`, if there is such an array, is summed over the ranks. */
+phi_status phi_sweep_end(phi_sweep *sweep, phi_array sums);
+
+/* The current block's part of an array that has a row for each of the rank's rows. */
+static inline phi_array phi_sweep_part(const phi_sweep *sweep, phi_array whole)
+{
+    return phi_row_range(whole, sweep->position, sweep->rows.count);
+}
+
+/* The targets of the current block's chosen rows. */
+static inline phi_array phi_sweep_targets(const phi_sweep *sweep)
+{
+    return phi_row_range(sweep->targets, sweep->rows.first, sweep->rows.count);
+}
+
+/* A pointer to values for all the rank's rows, as the current block indexes them. */
+static inline const double *phi_sweep_offset(const phi_sweep *sweep, const double *per_row)
+{
+    return per_row ? per_row + sweep->origin : NULL;
+}
+
+/* Fill data->labels.classes, if it is still empty, with the labels of all ranks. */
+phi_status phi_data_find_classes(phi_data *data);
+
+/* The moments under other row weights, in the context's scratch arena. */
+phi_status phi_data_moments(phi_data *data, const double *row_weights, phi_moments *moments);
+
+/* A host copy, in `arena`, of the raw rows with these ascending numbers among those of all ranks:
+ * row-major or CSR, as the data is, and of its type. Every rank gets them all. */
+phi_status phi_data_copy_rows(phi_data *data, const int64_t *numbers, int64_t count,
+                              phi_arena *arena, phi_matrix *copy);
+
+/* Make a checked host matrix usable by the backend: in place, or by a copy in `arena`. */
+phi_status phi_place_rows(phi_context *context, const phi_matrix *x, phi_arena *arena,
+                          phi_rows *rows);
+
+#endif

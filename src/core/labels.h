@@ -1,0 +1,37 @@
+/* What data and models know beyond their numbers: the classes, and the user's names. */
+#ifndef PHI_CORE_LABELS_H
+#define PHI_CORE_LABELS_H
+
+#include "core/arena.h"
+
+enum { PHI_MAX_CLASSES = 1 << 16 };
+
+typedef struct phi_labels {
+    int64_t class_count;
+    const double *classes; /* ascending */
+    /* Each is NULL or complete. A classifier has one target. */
+    const char *const *class_names, *const *column_names, *const *target_names;
+    int64_t index_base;
+} phi_labels;
+
+/* Check the classes and names of a caller's options, and copy them with the classes sorted. */
+phi_status phi_labels_from_options(phi_arena *arena, const phi_data_options *options,
+                                   int64_t columns, int64_t targets, phi_labels *labels);
+phi_status phi_labels_copy(phi_arena *arena, const phi_labels *from, int64_t columns,
+                           int64_t targets, phi_labels *labels);
+
+/* The position of a label among the classes, or -1. */
+int64_t phi_class_index(const phi_labels *labels, double label);
+
+/* Two classes make one output, for the larger; more make one each. */
+static inline int64_t phi_class_outputs(const phi_labels *labels)
+{
+    return labels->class_count == 2 ? 1 : labels->class_count;
+}
+
+static inline double phi_positive_class(const phi_labels *labels, int64_t output)
+{
+    return labels->classes[labels->class_count == 2 ? 1 : output];
+}
+
+#endif

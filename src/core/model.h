@@ -1,0 +1,61 @@
+/* A fitted model. Solvers and the file reader fill it in; after that it never changes. */
+#ifndef PHI_CORE_MODEL_H
+#define PHI_CORE_MODEL_H
+
+#include "core/labels.h"
+
+/* Everything it points to is on the host, in its arena. */
+struct phi_model {
+    phi_arena arena;
+    uint64_t identity; /* never reused, unlike an address: contexts recognise their copy by it */
+
+    phi_loss loss;
+    double loss_parameter;
+    phi_kernel_function kernel;
+    bool intercept, standardize;
+    phi_gap_of gap_of;
+    int64_t rows, columns, outputs;
+    double total_weight; /* S */
+    phi_labels labels;
+
+    /* The penalty and the kernel see (x - shift) * scale. Each is NULL or has one for a column. */
+    double *shift, *scale;
+
+    /* For each output, `terms` coefficients and then the intercept. A linear model's apply to the
+     * raw columns; a kernel model's to its support rows. */
+    int64_t terms;
+    double *coefficients;
+
+    phi_matrix support;       /* raw, packed, row-major or CSR; unused if linear or precomputed */
+    int64_t *support_indices; /* kernel models: ascending training rows */
+    double *support_weights;  /* exact kernel ridge, for variances: each support row's weight */
+
+    int64_t dual_count;
+    double *duals; /* dual_count for each output */
+
+    phi_report *reports; /* one for each output */
+    phi_criterion criterion;
+    int64_t curve_length;
+    phi_curve_point *curve; /* curve_length for each output */
+};
+
+/* A model with a new identity and blank reports, and no coefficients yet. */
+phi_status phi_model_new(int64_t columns, int64_t outputs, phi_model **model);
+
+/* Allocate zeroed coefficients; duals; and a curve of blank points. */
+phi_status phi_model_add_terms(phi_model *model, int64_t terms);
+phi_status phi_model_add_duals(phi_model *model, int64_t count);
+phi_status phi_model_add_curve(phi_model *model, phi_criterion criterion, int64_t length);
+
+/* The coefficients as a (terms + 1) x outputs array. */
+static inline phi_array phi_model_array(const phi_model *model)
+{
+    return phi_host_array(model->coefficients, model->terms + 1, model->outputs);
+}
+
+static inline bool phi_model_classifies(const phi_model *model)
+{
+    return (phi_loss_properties(model->loss) & PHI_LOSS_IS_MARGIN) != 0;
+}
+
+#endif

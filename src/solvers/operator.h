@@ -1,0 +1,50 @@
+/* A matrix of features A, with a last column of ones, known only by what it does: the rows
+ * themselves, or their Nystrom features. Coefficients and gradients have width + 1 rows, the
+ * intercept last. Per-row values cover this rank's rows; sums cover all ranks. */
+#ifndef PHI_SOLVERS_OPERATOR_H
+#define PHI_SOLVERS_OPERATOR_H
+
+#include "solvers/problem.h"
+
+typedef struct phi_operator phi_operator;
+
+typedef struct phi_operator_ops {
+    /* out = A coefficients. */
+    phi_status (*scores)(phi_operator *, phi_array coefficients, phi_array out);
+    /* out = A' factors. */
+    phi_status (*adjoint)(phi_operator *, phi_array factors, phi_array out);
+    /* The backend's `risk` with its gradient, in float64; `scores` is optional. */
+    phi_status (*risk)(phi_operator *, const phi_row_function *, phi_array coefficients,
+                       phi_array sums, phi_array scores);
+    /* Set the H of the three below to diag(weights); NULL is the identity. The weights must then
+     * stay as they are. Rows of weight 0 cost nothing; *kept counts the others, on all ranks. */
+    phi_status (*weigh)(phi_operator *, const double *weights, int64_t *kept);
+    /* The lower triangle of out = A'HA. */
+    phi_status (*gram)(phi_operator *, phi_type arithmetic, phi_array out);
+    /* out = A'HA v. */
+    phi_status (*normal)(phi_operator *, phi_array v, phi_array out);
+    /* out = the diagonal of A'HA, or an estimate that serves a preconditioner. */
+    phi_status (*diagonal)(phi_operator *, phi_array out);
+} phi_operator_ops;
+
+struct phi_operator {
+    const phi_operator_ops *ops;
+    phi_problem *problem;
+    int64_t width;
+    double pass_seconds, gram_seconds; /* rough costs on all rows, the same on every rank */
+    void *state;
+    double passes; /* made so far; a part of the rows counts as that part of a pass */
+};
+
+/* The problem's own rows, shifted and scaled. Allocates in the scratch arena. */
+phi_status phi_row_operator(phi_problem *problem, phi_operator *features);
+
+/* Minimise the problem's objective, for one output, over linear functions of the features: the
+ * entry to the Newton family. The problem's rows must be held.
+ * @param iterate  Host, width + 1: the start, and then the best point found.
+ * @param duals    Host, one for each of the rank's rows; or NULL.
+ * @param report   Comes with its mu; gets the rest. */
+phi_status phi_minimise(phi_operator *features, int64_t output, double *iterate, double *duals,
+                        phi_report *report);
+
+#endif

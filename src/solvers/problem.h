@@ -1,0 +1,79 @@
+/* One fit, checked and resolved: what every solver is given. */
+#ifndef PHI_SOLVERS_PROBLEM_H
+#define PHI_SOLVERS_PROBLEM_H
+
+#include "core/data.h"
+#include "core/model.h"
+
+/* What outlasts one solve: a call may make many, along a path or over folds. */
+typedef struct phi_watch {
+    double started;
+    bool selecting;
+    bool cancelled; /* once set, solvers certify what they have and return PHI_OK */
+} phi_watch;
+
+typedef struct phi_problem {
+    phi_context *context;
+    phi_data *data;
+    phi_fit_options options; /* with no PHI_DEFAULT left */
+    phi_loss_shape loss;
+    phi_kernel_function kernel;
+    int64_t outputs;
+    const double *mu;            /* host: one for each output; NULL where the solver is to choose */
+    const phi_model *warm_start; /* of the same kind, columns and outputs; or NULL */
+    phi_watch *watch;
+
+    /* The s_i of this rank's rows, in the backend's memory, where class weights or folds change
+     * them or after phi_problem_hold_rows. Until then NULL: sweeps bring the data's own. */
+    const double *weights;
+    phi_array targets;   /* after phi_problem_hold_rows: rows x target columns */
+    phi_moments moments; /* of the raw columns; its total_weight is S */
+
+    /* Solvers see z = (x - shift) * scale; each may be NULL. For a linear fit with an intercept the
+     * shift only moves b, so just the columns whose mean exceeds their deviation are centred. */
+    const double *shift, *scale;           /* in the backend's memory */
+    const double *host_shift, *host_scale; /* the same on the host */
+} phi_problem;
+
+/* Check the options against the data, and resolve them. Allocates in the scratch arena. */
+phi_status phi_problem_prepare(phi_data *data, const phi_fit_options *options, phi_watch *watch,
+                               phi_problem *problem);
+
+/* The mu that a penalty means here, checked. */
+phi_status phi_problem_mu(const phi_problem *problem, phi_penalty_kind kind, double penalty,
+                          double *mu);
+
+/* A model that describes the problem and has its mu in each report, but no coefficients. */
+phi_status phi_problem_new_model(const phi_problem *problem, phi_model **model);
+
+/* A sweep with the problem's shift, scale and weights. */
+phi_sweep phi_problem_sweep(const phi_problem *problem);
+
+/* Bring the targets and weights of all this rank's rows into the backend's memory, for solvers that
+ * keep vectors of that length. The weights stay NULL if they are all ones. */
+phi_status phi_problem_hold_rows(phi_problem *problem);
+
+/* The loss of one output over the held rows. */
+phi_row_function phi_problem_function(const phi_problem *problem, int64_t output);
+
+/* Convert a linear iterate (columns, then the intercept; on the host; in place is fine) between the
+ * solvers' coordinates and the raw columns. */
+void phi_problem_to_raw(const phi_problem *problem, const double *iterate, double *raw);
+void phi_problem_from_raw(const phi_problem *problem, const double *raw, double *iterate);
+
+/* The relative gap of the contract, from a bound on P - min P and the objective at w = 0. */
+double phi_relative_gap(double excess, double objective, double objective_at_zero);
+
+/* Tell the caller where an output stands; every rank must. `raw` is optional. On a cancellation by
+ * any rank it sets watch->cancelled and still returns PHI_OK. */
+phi_status phi_problem_progress(const phi_problem *problem, int64_t output,
+                                const phi_report *report, const double *raw);
+
+/* Warn the caller that the work will take about this long; it may cancel, as above. */
+phi_status phi_problem_announce(const phi_problem *problem, phi_solver solver, double seconds);
+
+/* Whether to stop: the gap is met, the caller cancelled, or the passes are spent. Sets report->stop
+ * to that reason, or else to PHI_STOP_ROUNDING, which is right if the solver gives up now. */
+bool phi_problem_finished(const phi_problem *problem, phi_report *report);
+
+#endif
