@@ -125,28 +125,28 @@ static inline phi_reader_info phi_reader_info_default(void)
 #define PHI_READER_INFO_INIT phi_reader_info_default()
 
 /** Some rows, in host memory that stays valid until the reader moves on. */
-typedef struct phi_batch {
+typedef struct phi_reader_batch {
     size_t size;
     int64_t rows; /**< 0 at the end */
     const phi_matrix *x;
     const phi_matrix *y;       /**< NULL with PHI_TARGETS_NONE */
     const phi_matrix *weights; /**< NULL if none were asked for */
     const char *const *kept;   /**< kept_count cells for each row, in UTF-8; or NULL */
-} phi_batch;
+} phi_reader_batch;
 
-static inline phi_batch phi_batch_default(void)
+static inline phi_reader_batch phi_reader_batch_default(void)
 {
-    PHI_BLANK_(phi_batch, batch);
+    PHI_BLANK_(phi_reader_batch, batch);
     return batch;
 }
-#define PHI_BATCH_INIT phi_batch_default()
+#define PHI_READER_BATCH_INIT phi_reader_batch_default()
 
 /** Open a file and read it whole or, past the memory limit, learn what its batches share. A file
  *  with no rows is an error. A large .npy file may be mapped, and must not change while open. */
 PHI_API phi_status phi_reader_open(const char *path, const phi_reader_options *options,
                                    phi_reader **reader);
 PHI_API phi_status phi_reader_describe(const phi_reader *reader, phi_reader_info *info);
-PHI_API phi_status phi_reader_next(phi_reader *reader, phi_batch *batch);
+PHI_API phi_status phi_reader_next(phi_reader *reader, phi_reader_batch *batch);
 /** Go back to the first batch. Batches from a pipe cannot be read twice. */
 PHI_API phi_status phi_reader_rewind(phi_reader *reader);
 /** A phi_read_callback whose state is a reader. */
