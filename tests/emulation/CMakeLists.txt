@@ -1,0 +1,16 @@
+# Tests of the emulator itself, which is linked in here with kernels that hold planted faults.
+
+if(NOT TARGET phirisk_emulator)
+  return()
+endif()
+
+phirisk_add_test_suite(emulation)
+set_source_files_properties(planted.cu PROPERTIES LANGUAGE CXX)
+target_sources(test_emulation PRIVATE planted.cu)
+target_link_libraries(test_emulation PRIVATE phirisk_emulator)
+if(PHIRISK_SANITIZE STREQUAL thread)
+  target_compile_definitions(test_emulation PRIVATE DETECTS_RACES)
+  phirisk_add_criterion_run(planted-races test_emulation --filter races/*)
+elseif(PHIRISK_SANITIZE)
+  target_compile_definitions(test_emulation PRIVATE DETECTS_BAD_ACCESS)
+endif()

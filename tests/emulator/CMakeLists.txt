@@ -1,0 +1,30 @@
+# libphirisk-cuda-emulator.so: the unchanged sources of kernels/, built for the CPU.
+
+# What code that is compiled against the emulator needs.
+add_library(phirisk_emulated_cuda INTERFACE)
+target_include_directories(phirisk_emulated_cuda INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(phirisk_emulated_cuda SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(phirisk_emulated_cuda INTERFACE phirisk_private_headers phirisk_dependencies)
+# Kernels read rows through vector types and use nvcc's pragmas. A call site is known by its return
+# address, which a tail call would not leave.
+target_compile_options(phirisk_emulated_cuda INTERFACE
+  -fno-strict-aliasing -Wno-unknown-pragmas -fno-optimize-sibling-calls)
+
+phirisk_glob(sources tests/emulator/*.cpp)
+add_library(phirisk_emulator OBJECT ${sources})
+target_link_libraries(phirisk_emulator PUBLIC phirisk_emulated_cuda)
+set_target_properties(phirisk_emulator PROPERTIES CXX_VISIBILITY_PRESET default)
+# The sanitizers watch the kernels and the glue. The emulator tells them what it does.
+target_compile_options(phirisk_emulator PRIVATE
+  -O2 -fno-sanitize=all -fno-semantic-interposition -fcf-protection=none)
+
+set_source_files_properties(${PHIRISK_KERNEL_SOURCES} PROPERTIES LANGUAGE CXX)
+add_library(phirisk-cuda-emulator MODULE ${PHIRISK_KERNEL_SOURCES} ${PHIRISK_GLUE_SOURCES}
+  $<TARGET_OBJECTS:phirisk_emulator>)
+target_link_libraries(phirisk-cuda-emulator PRIVATE phirisk_emulated_cuda)
+# It keeps to its own CUDA functions in a program that has the real ones, and keeps its counters
+# when the library unloads it.
+target_link_options(phirisk-cuda-emulator PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic
+  LINKER:-z,nodelete)
+phirisk_require_defined_symbols(phirisk-cuda-emulator)
