@@ -25,6 +25,10 @@ typedef struct phi_operator_ops {
     phi_status (*normal)(phi_operator *, phi_array v, phi_array out);
     /* out = the diagonal of A'HA, or an estimate that serves a preconditioner. */
     phi_status (*diagonal)(phi_operator *, phi_array out);
+    /* Optional, on all ranks or none. Let A be only the listed rows, or all again for NULL. Per-row
+     * values then have one for each listed row, H must be set anew, and `risk` is not called.
+     * *kept counts the listed rows of all ranks. */
+    phi_status (*narrow)(phi_operator *, const int64_t *list, int64_t count, int64_t *kept);
 } phi_operator_ops;
 
 struct phi_operator {
@@ -33,7 +37,8 @@ struct phi_operator {
     int64_t width;
     double pass_seconds, gram_seconds; /* rough costs on all rows, the same on every rank */
     void *state;
-    double passes; /* made so far; a part of the rows counts as that part of a pass */
+    double passes;    /* made so far; a part of the rows counts as that part of a pass */
+    bool own_columns; /* the features are the problem's columns, so an iterate has a raw form */
 };
 
 /* The problem's own rows, shifted and scaled. Allocates in the scratch arena. */

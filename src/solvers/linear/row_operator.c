@@ -1,0 +1,249 @@
+/* The problem's own rows as an operator. Every operation is one sweep. */
+#include "solvers/operator.h"
+
+#include <math.h>
+
+/* Rough costs, in reads of the same bytes from the backend's memory. */
+static const double SPARSE_PASS_READS = 3;    /* indexed loads and stores do not stream */
+static const double STREAMED_PASS_READS = 10; /* the rows cross a bus, or come from a file */
+static const double GRAM_EFFICIENCY = 0.6;    /* the share of the peak rate that syrk reaches */
+
+/* Some of the rank's rows, if they are resident. */
+typedef struct selection {
+    const int64_t *list; /* NULL for all */
+    int64_t count;
+    double share; /* of the rows of all ranks */
+} selection;
+
+typedef struct row_state {
+    selection chosen, weighed;
+    const double *weights; /* H, for all the rank's rows */
+    phi_array list;        /* behind weighed.list */
+    phi_array spread;      /* behind the weights, when those given cover only the chosen rows */
+    phi_array sums, moments;
+    double *host_moments;
+} row_state;
+
+static const selection EVERY_ROW = {NULL, 0, 1};
+
+static phi_sweep begin_pass(phi_operator *features, const selection *rows)
+{
+    features->passes += rows->share;
+    return phi_problem_sweep(features->problem);
+}
+
+/* Resident rows are one block, which a list may then replace. */
+static bool next_block(phi_sweep *sweep, const selection *rows)
+{
+    if (!phi_sweep_next(sweep)) return false;
+    if (rows->list) {
+        sweep->rows.list = rows->list;
+        sweep->rows.count = rows->count;
+    }
+    return true;
+}
+
+static phi_status scores(phi_operator *features, phi_array coefficients, phi_array out)
+{
+    phi_context *context = features->problem->context;
+    const row_state *state = features->state;
+    phi_sweep sweep = begin_pass(features, &state->chosen);
+    while (next_block(&sweep, &state->chosen))
+        PHI_RUN(context, scores, &sweep.rows, coefficients, phi_sweep_part(&sweep, out));
+    return phi_sweep_end(&sweep, phi_no_array());
+}
+
+static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
+{
+    phi_context *context = features->problem->context;
+    const row_state *state = features->state;
+    PHI_RUN(context, fill, out, 0);
+    phi_sweep sweep = begin_pass(features, &state->chosen);
+    while (next_block(&sweep, &state->chosen))
+        PHI_RUN(context, adjoint, &sweep.rows, phi_sweep_part(&sweep, factors), out);
+    return phi_sweep_end(&sweep, out);
+}
+
+static phi_status risk_of_rows(phi_operator *features, const selection *rows,
+                               const phi_row_function *function, phi_array coefficients,
+                               phi_array sums, phi_array scores)
+{
+    phi_context *context = features->problem->context;
+    bool started = false;
+    phi_sweep sweep = begin_pass(features, rows);
+    while (next_block(&sweep, rows)) {
+        phi_row_function block = *function;
+        block.targets = phi_sweep_offset(&sweep, function->targets);
+        block.weights = phi_sweep_offset(&sweep, function->weights);
+        block.multipliers = phi_sweep_offset(&sweep, function->multipliers);
+        PHI_RUN(context, risk, &sweep.rows, &block, coefficients, PHI_F64, true, started, sums,
+                phi_sweep_part(&sweep, scores));
+        started = true;
+    }
+    if (!started) PHI_RUN(context, fill, sums, 0);
+    return phi_sweep_end(&sweep, sums);
+}
+
+static phi_status risk(phi_operator *features, const phi_row_function *function,
+                       phi_array coefficients, phi_array sums, phi_array scores)
+{
+    return risk_of_rows(features, &EVERY_ROW, function, coefficients, sums, scores);
+}
+
+/* List some rows, and count those of all ranks. Rows that are not resident are read anyway. */
+static phi_status choose(phi_operator *features, const int64_t *list, int64_t count,
+                         selection *rows, int64_t *kept)
+{
+    const phi_data *data = features->problem->data;
+    double total = (double)count;
+    PHI_TRY(phi_reduce_host(data->context, &total, 1, PHI_REDUCE_SUM));
+    *kept = (int64_t)total;
+    *rows = EVERY_ROW;
+    if (data->resident && count < data->rows) rows->list = list;
+    if (features->ops->narrow) rows->share = total / (double)data->total_rows;
+    rows->count = count;
+    return PHI_OK;
+}
+
+static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, int64_t *kept)
+{
+    row_state *state = features->state;
+    if (!list) {
+        state->chosen = EVERY_ROW;
+        *kept = features->problem->data->total_rows;
+        return PHI_OK;
+    }
+    PHI_RUN(features->problem->context, fill, state->spread, 0);
+    return choose(features, list, count, &state->chosen, kept);
+}
+
+static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
+{
+    phi_context *context = features->problem->context;
+    const phi_data *data = features->problem->data;
+    row_state *state = features->state;
+    state->weights = weights;
+    int64_t count = data->rows;
+    if (weights && state->chosen.list) {
+        PHI_RUN(context, scatter, state->spread, phi_vector(context, weights, state->chosen.count),
+                state->chosen.list);
+        state->weights = state->spread.values;
+    }
+    if (weights) PHI_RUN(context, select, state->weights, data->rows, state->list.values, &count);
+    return choose(features, state->list.values, count, &state->weighed, kept);
+}
+
+static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array out)
+{
+    phi_context *context = features->problem->context;
+    const row_state *state = features->state;
+    PHI_RUN(context, fill, out, 0);
+    phi_sweep sweep = begin_pass(features, &state->weighed);
+    while (next_block(&sweep, &state->weighed))
+        PHI_RUN(context, gram, &sweep.rows, phi_sweep_offset(&sweep, state->weights),
+                phi_no_array(), arithmetic, out);
+    return phi_sweep_end(&sweep, out);
+}
+
+/* A'HA v is the gradient of half the weighted squared scores, which one read of the rows gives. */
+static phi_status normal(phi_operator *features, phi_array v, phi_array out)
+{
+    const row_state *state = features->state;
+    const phi_row_function squares = {.loss = phi_loss_shape_of(PHI_LOSS_SQUARE, 0),
+                                      .weights = state->weights};
+    for (int64_t first = 0; first < v.columns; first += state->sums.columns) {
+        const int64_t count = phi_min(v.columns - first, state->sums.columns);
+        const phi_array sums = phi_column_range(state->sums, 0, count);
+        PHI_TRY(risk_of_rows(features, &state->weighed, &squares, phi_column_range(v, first, count),
+                             sums, phi_no_array()));
+        PHI_RUN(features->problem->context, combine, phi_column_range(out, first, count), 0.5,
+                phi_row_range(sums, 0, out.rows), 0, phi_no_array());
+    }
+    return PHI_OK;
+}
+
+/* The columns' moments under H, and in one more row its trace. */
+static phi_status weighed_moments(phi_operator *features)
+{
+    phi_context *context = features->problem->context;
+    const row_state *state = features->state;
+    const int64_t rows = features->problem->data->rows, width = features->width;
+    const phi_array trace = phi_block(state->moments, width, PHI_MOMENT_WEIGHT, 1, 1);
+    PHI_RUN(context, fill, state->moments, 0);
+    if (state->weights)
+        PHI_RUN(context, dots, trace, phi_vector(context, state->weights, rows), phi_no_array());
+    else
+        PHI_RUN(context, fill, trace, (double)rows);
+    phi_sweep sweep = begin_pass(features, &state->weighed);
+    while (next_block(&sweep, &state->weighed))
+        PHI_RUN(context, moments, &sweep.rows, phi_sweep_offset(&sweep, state->weights),
+                phi_row_range(state->moments, 0, width));
+    PHI_TRY(phi_sweep_end(&sweep, state->moments));
+    return phi_download(context, state->host_moments, state->moments);
+}
+
+static phi_status diagonal(phi_operator *features, phi_array out)
+{
+    const phi_problem *problem = features->problem;
+    const row_state *state = features->state;
+    const int64_t width = features->width;
+    PHI_TRY(weighed_moments(features));
+    const double *stored = state->host_moments + PHI_MOMENT_WEIGHT * (width + 1);
+    double *squares = state->host_moments + PHI_MOMENT_SECOND * (width + 1);
+    squares[width] = stored[width];
+    for (int64_t j = 0; j < width; j++) {
+        /* A cell that is not stored is 0, and lies a whole shift from the centre. */
+        if (problem->host_shift && problem->data->sparse)
+            squares[j] += fmax(stored[width] - stored[j], 0) * pow(problem->host_shift[j], 2);
+        if (problem->host_scale) squares[j] *= pow(problem->host_scale[j], 2);
+    }
+    return phi_upload(problem->context, out, squares);
+}
+
+static const phi_operator_ops STREAMED_OPS = {scores, adjoint, risk,     weigh,
+                                              gram,   normal,  diagonal, NULL};
+static const phi_operator_ops RESIDENT_OPS = {scores, adjoint, risk,     weigh,
+                                              gram,   normal,  diagonal, narrow};
+
+/* The slowest rank sets the pace. */
+static phi_status estimate_costs(phi_operator *features)
+{
+    const phi_data *data = features->problem->data;
+    const phi_traits *traits = &data->context->backend.traits;
+    const double cells_a_row = data->stored_cells / (double)data->total_rows + 1;
+    const double cells = cells_a_row * (double)data->rows;
+    const double cell_bytes = data->sparse ? SPARSE_PASS_READS * (double)phi_type_bytes(PHI_F64)
+                                           : (double)phi_type_bytes(data->type);
+    const double read = cells * cell_bytes / traits->bytes_per_second;
+    const double products = data->sparse
+                                ? read * cells_a_row / 4
+                                : cells * cells_a_row / (GRAM_EFFICIENCY * traits->f64_flops);
+    const double pass = traits->call_seconds + (data->resident ? 1 : STREAMED_PASS_READS) * read;
+    double worst[] = {pass, pass + products, !data->resident};
+    PHI_TRY(phi_reduce_host(data->context, worst, 3, PHI_REDUCE_MAX));
+    features->pass_seconds = worst[0];
+    features->gram_seconds = worst[1];
+    features->ops = worst[2] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
+    return PHI_OK;
+}
+
+phi_status phi_row_operator(phi_problem *problem, phi_operator *features)
+{
+    enum { PRODUCTS_A_PASS = 16 };
+    phi_context *context = problem->context;
+    const phi_data *data = problem->data;
+    row_state *state;
+    PHI_TRY(PHI_NEW_HOST(context, 1, &state));
+    state->chosen = state->weighed = EVERY_ROW;
+    *features = (phi_operator){
+        .problem = problem, .width = data->columns, .state = state, .own_columns = true};
+
+    /* Only ridge multiplies for several outputs at once. */
+    const int64_t products = problem->loss.margin ? 1 : phi_min(problem->outputs, PRODUCTS_A_PASS);
+    PHI_TRY(phi_new_array(context, data->columns + PHI_EXTRA_SUMS, products, &state->sums));
+    PHI_TRY(phi_new_array(context, data->columns + 1, PHI_MOMENTS, &state->moments));
+    PHI_TRY(PHI_NEW_HOST(context, (data->columns + 1) * PHI_MOMENTS, &state->host_moments));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, data->rows, 1, &state->list));
+    PHI_TRY(phi_new_array(context, data->resident ? data->rows : 0, 1, &state->spread));
+    return estimate_costs(features);
+}
