@@ -4,7 +4,6 @@
 #include <math.h>
 
 TestSuite(kernels, .timeout = 60);
-TestSuite(races, .timeout = 60);
 
 static int orders_with_wrong_sum(planted_fault fault)
 {
@@ -29,30 +28,19 @@ static void expect_fatal(planted_fault fault, const char *message)
     expect_death(sum_with_planted_fault, message);
 }
 
-Test(races, a_right_kernel_is_right_in_every_order)
+Test(kernels, a_right_kernel_is_right_in_every_order)
 {
     cr_assert_eq(orders_with_wrong_sum(NO_FAULT), 0);
 }
 
-Test(races, a_missing_barrier_is_caught)
+Test(kernels, a_missing_barrier_is_caught)
 {
     const planted_fault faults[] = {NO_BARRIER_AFTER_CLEARING, NO_BARRIER_BEFORE_SUMMING,
                                     NO_SYNCWARP};
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
-#ifdef DETECTS_RACES
-        expect_fatal(faults[i], "data race");
-#else
         cr_assert_gt(orders_with_wrong_sum(faults[i]), 0, "fault %d", faults[i]);
-#endif
     }
 }
-
-#ifdef DETECTS_RACES
-Test(races, a_missing_atomic_is_caught)
-{
-    expect_fatal(NO_ATOMIC, "data race");
-}
-#endif
 
 Test(kernels, an_overrun_is_caught)
 {

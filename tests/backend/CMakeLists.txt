@@ -1,0 +1,5 @@
+phirisk_add_test_suite(backend)
+if(PHIRISK_SANITIZE STREQUAL thread)
+  add_test(NAME races COMMAND test_backend --races)
+  set_tests_properties(races PROPERTIES ENVIRONMENT "${test_environment}")
+endif()
