@@ -172,11 +172,11 @@ bool begin_attempt(int attempt)
 static void require_no_stray_writes(block *b)
 {
     const phi_array a = b->views.before;
-    const int64_t cell_bytes = phi_type_bytes(a.type);
+    const int64_t cell_bytes = phi_type_bytes(a.type), start = (char *)a.values - b->initial;
     for (int64_t j = 0; j < a.columns && b->use != INPUT; j++) {
         for (int64_t i = 0; i < a.rows; i++) {
-            const char *cell = phi_block(a, i, j, 1, 1).values;
-            memcpy(b->result + (cell - b->initial), cell, cell_bytes);
+            const int64_t offset = start + (i * a.row_step + j * a.column_step) * cell_bytes;
+            memcpy(b->result + offset, b->initial + offset, cell_bytes);
         }
     }
     REQUIRE(memcmp(b->result, b->initial, b->bytes) == 0, "operand %td (%ld x %ld) was written %s",

@@ -95,7 +95,7 @@ void fill_in_order(unsigned *indices, unsigned count)
     }
 }
 
-void die(const char *format, ...)
+void die(const char *format, ...) // NOLINT(cert-dcl50-cpp): the compiler checks the format
 {
     char message[512];
     va_list arguments;

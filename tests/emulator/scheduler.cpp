@@ -12,7 +12,7 @@
 #include <vector>
 
 uint3 threadIdx, blockIdx;
-dim3 blockDim, gridDim;
+dim3 blockDim, gridDim; // NOLINT(cert-err58-cpp): dim3 cannot throw, but does not say so
 
 namespace emulator
 {
