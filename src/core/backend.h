@@ -88,6 +88,21 @@ typedef struct phi_dual_sums {
     double negative; /* sum s max(-dual, 0) */
 } phi_dual_sums;
 
+/* What coordinate descent in the dual carries from sweep to sweep. */
+typedef struct phi_dual_sweep {
+    double rate;             /* 1 / (2 S mu) */
+    double intercept_weight; /* the squared length of the column that moves the intercept */
+    double sleep_depth;      /* a row that rests on a bound by more than this falls asleep */
+    int64_t *order, awake;   /* the first `awake` rows are visited; sleepers move behind them */
+    double *duals;
+    double *squared_lengths; /* of the scaled rows; 0 until first needed */
+    double *coefficients;    /* of the raw columns, then the intercept; they follow the duals */
+    double imbalance;        /* rate sum s dual */
+    /* Results, over the rows as they were met: the summed loss and slack (estimates for the
+     * logistic loss), and the most that a step moved its own row's score. */
+    double loss, slack, violation;
+} phi_dual_sweep;
+
 typedef enum phi_map {
     PHI_MAP_PRODUCT,     /* out = a b */
     PHI_MAP_ADD_PRODUCT, /* out += a b */
@@ -249,6 +264,13 @@ typedef struct phi_backend_ops {
     /* Float64, column-major, m >= n: a = u diag(values) vt, with u m x n, vt n x n and values
      * descending; a is spoilt. */
     phi_status (*svd)(phi_backend *, phi_array a, phi_array u, phi_array values, phi_array vt);
+
+    /* ---- Optional, for a backend in host memory */
+
+    /* Maximise the dual in each awake row's variable in turn, for any convex loss but the
+     * exponential. The rows are row-major or CSR, and have no shift. */
+    phi_status (*dual_sweep)(phi_backend *, const phi_rows *, const phi_row_function *,
+                             phi_dual_sweep *);
 } phi_backend_ops;
 
 /* What solvers choose by. The rates are nominal, for the whole device. */

@@ -1,0 +1,140 @@
+/* For feasible duals a, with sum s a = 0 if there is an intercept,
+ *
+ *     objective - least objective <= sum s (loss - the bound that a proves on it)
+ *                                    + |2 lambda w - A' s a|^2 / (4 lambda).
+ *
+ * No term is negative, so nothing cancels. */
+#include "solvers/linear/certificate.h"
+
+#include "solvers/linear/line_search.h"
+
+#include <float.h>
+#include <math.h>
+
+/* What minimising over the intercept may leave, as a share of the tolerance. */
+static const double INTERCEPT_SHARE = 1e-2;
+/* Objectives that differ by less than this are not told apart. */
+static const double OBJECTIVE_NOISE = 16 * DBL_EPSILON;
+
+/* The caller gets the intercept of the raw columns, whose rounding grows with the shifts. */
+static phi_status round_intercept(phi_search *search, double *point, phi_array scores)
+{
+    if (!search->features->own_columns || !search->problem->host_shift) return PHI_OK;
+    double *rounded = search->host_sums;
+    phi_problem_to_raw(search->problem, point, rounded);
+    phi_problem_from_raw(search->problem, rounded, rounded);
+    const double change = rounded[search->width] - point[search->width];
+    point[search->width] = rounded[search->width];
+    PHI_RUN(search->context, combine, scores, 1, scores, change, phi_no_array());
+    return PHI_OK;
+}
+
+/* Make search->other_point and other_scores the point to be proved, and give it duals. */
+static phi_status prepare(phi_search *search, const phi_evidence *evidence)
+{
+    const phi_fit_options *options = &search->problem->options;
+    const phi_array scores = search->other_scores;
+    phi_copy_point(search, search->other_point, search->point);
+    if (evidence->fresh_scores)
+        PHI_RUN(search->context, copy, scores, search->scores);
+    else
+        PHI_TRY(phi_search_scores(search, search->point, scores));
+    if (options->intercept) {
+        const double accuracy = fmax(INTERCEPT_SHARE * options->tolerance, DBL_EPSILON);
+        PHI_TRY(phi_minimise_intercept(search, accuracy, search->other_point, scores));
+    }
+    if (!evidence->duals)
+        PHI_RUN(search->context, row_map, &search->function, search->rows, scores.values, NULL,
+                search->duals.values, NULL, NULL);
+    return round_intercept(search, search->other_point, scores);
+}
+
+/* Shrink the duals of the heavier sign until they sum to 0, which keeps them feasible. */
+static phi_status balance(phi_search *search, phi_dual_sums *sums)
+{
+    const double lighter = fmin(sums->positive, sums->negative);
+    PHI_RUN(search->context, dual_sums, &search->function, search->rows,
+            search->other_scores.values, search->duals.values,
+            sums->positive > lighter ? lighter / sums->positive : 1,
+            sums->negative > lighter ? lighter / sums->negative : 1, NULL, sums);
+    return phi_reduce_host(search->context, &sums->slack, 1, PHI_REDUCE_SUM);
+}
+
+static phi_status measure_mismatch(phi_search *search, double *mismatch)
+{
+    const phi_array duals = search->duals;
+    const double *weights = search->function.weights;
+    if (weights)
+        PHI_RUN(search->context, map, PHI_MAP_PRODUCT, search->factors, duals,
+                phi_vector(search->context, weights, search->rows));
+    PHI_TRY(phi_search_adjoint(search, weights ? search->factors : duals, search->host_sums));
+    phi_add_multiple(search->host_sums, -2 * search->lambda, search->other_point, search->width);
+    *mismatch = phi_mismatch(search, search->host_sums);
+    return PHI_OK;
+}
+
+/* Keep the lower point and the higher dual bound, which may come from different certificates. */
+static phi_status keep_best(phi_search *search, double loss, double objective, double excess)
+{
+    phi_proof *proof = &search->proof;
+    const double noise = OBJECTIVE_NOISE * objective, rise = objective - proof->objective;
+    const bool tied = fabs(rise) <= noise;
+    const bool better_point = tied ? excess < proof->excess : rise < 0;
+    const bool better_duals =
+        tied ? excess < proof->excess : isinf(rise) || excess - rise < proof->excess;
+    if (better_point) {
+        phi_copy_point(search, proof->point, search->other_point);
+        proof->loss = loss;
+        proof->objective = objective;
+    }
+    if (better_point && better_duals)
+        proof->excess = excess;
+    else if (better_point)
+        proof->excess = fmax(proof->excess + rise, 0) + noise;
+    else if (better_duals)
+        proof->excess = fmax(excess - rise, 0) + noise;
+    if (!better_duals || !proof->duals) return PHI_OK;
+    return phi_download(search->context, proof->duals, search->duals);
+}
+
+phi_status phi_certify(phi_search *search, phi_evidence evidence)
+{
+    const bool intercept = search->problem->options.intercept;
+    phi_dual_sums sums;
+    PHI_TRY(prepare(search, &evidence));
+    PHI_TRY(phi_search_dual_sums(search, &search->function, search->other_scores, &sums));
+    const double loss = sums.loss, objective = loss + phi_penalty(search, search->other_point);
+    if (!isfinite(objective))
+        return phi_fail(PHI_ERROR_RANGE, "the objective overflows; rescale the data");
+
+    double mismatch;
+    if (intercept) PHI_TRY(balance(search, &sums));
+    if (evidence.gradient && !intercept)
+        mismatch = phi_mismatch(search, evidence.gradient);
+    else
+        PHI_TRY(measure_mismatch(search, &mismatch));
+    if (sums.slack + mismatch < objective)
+        return keep_best(search, loss, objective, sums.slack + mismatch);
+
+    /* No loss is negative, so duals of 0 prove that the excess is at most the objective. */
+    PHI_RUN(search->context, fill, search->duals, 0);
+    return keep_best(search, loss, objective, objective);
+}
+
+phi_status phi_conclude(phi_search *search)
+{
+    const phi_proof *proof = &search->proof;
+    const bool proved = proof->excess <= phi_search_allowance(search, proof->objective);
+    if (!proved && search->lowest_objective < (1 - OBJECTIVE_NOISE) * proof->objective) {
+        phi_copy_point(search, search->point, search->lowest_point);
+        PHI_TRY(phi_certify(search, (phi_evidence){0}));
+    }
+    const double total_weight = search->problem->moments.total_weight;
+    phi_report *report = search->report;
+    report->risk = proof->loss / total_weight;
+    report->objective = proof->objective / total_weight;
+    report->gap = phi_relative_gap(proof->excess, proof->objective, search->objective_at_zero);
+    report->passes = search->features->passes - search->passes_before;
+    phi_problem_finished(search->problem, report);
+    return PHI_OK;
+}

@@ -1,0 +1,188 @@
+/* The Hessian, formed and factorised. Where there are far more rows with curvature than columns, a
+ * sample of them gives nearly the same step at a fraction of the cost. */
+#include "core/random.h"
+#include "solvers/linear/direction.h"
+
+#include <math.h>
+
+/* The penalty may be lost in the rounding of the Gram matrix, so its diagonal is raised by this
+ * share, and by more until it factorises. */
+static const double F64_JITTER = 1e-13, F32_JITTER = 1e-6, JITTER_GROWTH = 100;
+
+static const double SAMPLE_ROWS_A_COLUMN = 10;
+static const double SAMPLE_GROWTH = 1.3; /* so that a hard problem ends with all its rows */
+static const double SAMPLING_PASSES = 5; /* a Gram matrix that costs fewer is not sampled */
+static const double CHOLESKY_EFFICIENCY = 0.3;
+
+enum { SAMPLE_STREAM = 0x5a3b1e };
+
+/* As many rows as cost one pass, but enough to see every direction. */
+static double first_sample_size(const phi_search *search)
+{
+    const phi_operator *features = search->features;
+    const double rows = (double)search->problem->data->total_rows;
+    if (features->gram_seconds < SAMPLING_PASSES * features->pass_seconds) return rows;
+    return fmax(rows * features->pass_seconds / features->gram_seconds,
+                SAMPLE_ROWS_A_COLUMN * (double)(search->width + 1));
+}
+
+static bool is_worth_sampling(double rows, double sample_size)
+{
+    return rows > 2 * sample_size;
+}
+
+double phi_factor_bytes(const phi_search *search)
+{
+    const double size = (double)(search->width + 1);
+    return 2 * size * size * sizeof(double);
+}
+
+double phi_factor_seconds(const phi_search *search, const phi_factor *factor)
+{
+    const double rows = (double)search->problem->data->total_rows;
+    const double sample_size = factor->sample_size;
+    const double share = is_worth_sampling(rows, sample_size) ? sample_size / rows : 1;
+    return share * search->features->gram_seconds + factor->cholesky_seconds;
+}
+
+phi_status phi_factor_plan(phi_search *search, phi_factor *factor)
+{
+    const phi_traits *traits = &search->context->backend.traits;
+    const double size = (double)(search->width + 1);
+    *factor = (phi_factor){.sample_size = first_sample_size(search)};
+    factor->cholesky_seconds =
+        traits->call_seconds + size * size * size / 3 / (CHOLESKY_EFFICIENCY * traits->f64_flops);
+    return phi_share_host(search->context, &factor->cholesky_seconds, sizeof(double));
+}
+
+static phi_status draw_uniforms(phi_search *search, phi_array draws)
+{
+    enum { CHUNK = 1024 };
+    phi_random random = phi_random_of(search->problem->options.seed,
+                                      SAMPLE_STREAM + (uint64_t)search->problem->data->first_row);
+    double chunk[CHUNK];
+    for (int64_t first = 0; first < draws.rows; first += CHUNK) {
+        const int64_t count = phi_min(CHUNK, draws.rows - first);
+        for (int64_t i = 0; i < count; i++) chunk[i] = phi_random_uniform(&random);
+        PHI_TRY(phi_upload(search->context, phi_row_range(draws, first, count), chunk));
+    }
+    return PHI_OK;
+}
+
+phi_status phi_factor_create(phi_search *search, phi_factor *factor)
+{
+    phi_context *context = search->context;
+    PHI_TRY(phi_new_array(context, search->width + 1, search->width + 1, &factor->gram));
+    PHI_TRY(phi_new_zeros(context, search->width + 1, search->width + 1, &factor->lower));
+    if (!is_worth_sampling((double)search->problem->data->total_rows, factor->sample_size))
+        return PHI_OK;
+    PHI_TRY(phi_new_array(context, search->rows, 1, &factor->draws));
+    return draw_uniforms(search, factor->draws);
+}
+
+void phi_factor_forget(const phi_search *search, phi_factor *factor)
+{
+    factor->ready = false;
+    factor->sample_size = first_sample_size(search);
+}
+
+/* Keep a row with chance min(1, h / threshold), and divide its curvature h by that chance. */
+static phi_status sample(phi_search *search, const phi_factor *factor, phi_array curvatures)
+{
+    phi_context *context = search->context;
+    const phi_array kept = phi_row_range(search->factors, 0, curvatures.rows);
+    const phi_array least = phi_row_range(search->sums, 0, 1);
+    double total;
+    PHI_TRY(phi_search_dot(search, curvatures, phi_no_array(), &total));
+    const double threshold = total / factor->sample_size;
+    PHI_RUN(context, combine, kept, 1, curvatures, -threshold,
+            phi_row_range(factor->draws, 0, curvatures.rows));
+    PHI_RUN(context, map, PHI_MAP_ROOT, kept, kept, phi_no_array());
+    PHI_RUN(context, map, PHI_MAP_QUOTIENT, kept, kept, kept);
+    PHI_RUN(context, fill, least, threshold);
+    PHI_RUN(context, map, PHI_MAP_MAXIMUM, curvatures, curvatures, phi_repeated(least, curvatures));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, curvatures, curvatures, kept);
+    return PHI_OK;
+}
+
+/* Without an intercept the last row and column are left out. */
+static phi_array unknowns_of(const phi_search *search, phi_array matrix)
+{
+    const int64_t size = search->width + (search->problem->options.intercept ? 1 : 0);
+    return phi_block(matrix, 0, 0, size, size);
+}
+
+static phi_status try_cholesky(phi_search *search, phi_factor *factor, double jitter)
+{
+    phi_context *context = search->context;
+    const phi_array lower = unknowns_of(search, factor->lower), diagonal = phi_diagonal(lower);
+    const phi_array penalised = phi_row_range(diagonal, 0, search->width);
+    PHI_RUN(context, copy, lower, unknowns_of(search, factor->gram));
+    PHI_RUN(context, combine, diagonal, 1 + jitter, diagonal, 0, phi_no_array());
+    PHI_RUN(context, combine, penalised, 1, penalised, 2 * search->lambda, phi_no_array());
+    bool factored;
+    PHI_RUN(context, cholesky, lower, &factored);
+    double failed = !factored;
+    PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
+    factor->ready = failed == 0;
+    factor->lambda = search->lambda;
+    return PHI_OK;
+}
+
+static phi_status factorise(phi_search *search, phi_factor *factor, double jitter)
+{
+    PHI_TRY(try_cholesky(search, factor, jitter));
+    while (!factor->ready && jitter < 1) {
+        jitter *= JITTER_GROWTH;
+        PHI_TRY(try_cholesky(search, factor, jitter));
+    }
+    return PHI_OK;
+}
+
+static phi_status form(phi_search *search, phi_factor *factor, phi_type arithmetic, int64_t kept)
+{
+    PHI_TRY(search->features->ops->gram(search->features, arithmetic, factor->gram));
+    if (kept == 0)
+        PHI_RUN(search->context, fill, phi_block(factor->gram, search->width, search->width, 1, 1),
+                phi_least_curvature(search));
+    return factorise(search, factor, arithmetic == PHI_F32 ? F32_JITTER : F64_JITTER);
+}
+
+static phi_status check_ready(const phi_factor *factor)
+{
+    if (factor->ready) return PHI_OK;
+    return phi_fail(PHI_ERROR_RANGE,
+                    "products of the columns overflow; rescale or standardise them");
+}
+
+phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array curvatures)
+{
+    phi_operator *features = search->features;
+    int64_t kept;
+    PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+    factor->ready = false;
+    factor->sampled = is_worth_sampling((double)kept, factor->sample_size);
+    if (factor->sampled) {
+        PHI_TRY(sample(search, factor, curvatures));
+        PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+        factor->sample_size *= SAMPLE_GROWTH;
+        PHI_TRY(form(search, factor, PHI_F32, kept));
+    }
+    if (!factor->ready) PHI_TRY(form(search, factor, PHI_F64, kept));
+    return check_ready(factor);
+}
+
+phi_status phi_factor_repenalise(phi_search *search, phi_factor *factor)
+{
+    if (factor->lambda == search->lambda) return PHI_OK;
+    PHI_TRY(factorise(search, factor, factor->sampled ? F32_JITTER : F64_JITTER));
+    return check_ready(factor);
+}
+
+phi_status phi_factor_solve(phi_search *search, const phi_factor *factor, phi_array vector)
+{
+    const phi_array lower = unknowns_of(search, factor->lower);
+    PHI_RUN(search->context, solve_triangular, lower, false, phi_row_range(vector, 0, lower.rows));
+    PHI_RUN(search->context, solve_triangular, lower, true, phi_row_range(vector, 0, lower.rows));
+    return PHI_OK;
+}

@@ -1,0 +1,277 @@
+/* Holding the dual variables near some multipliers, with a strength tau, rounds the kink into a
+ * band (Yan and Li 2019). Newton's method minimises that smooth function; its duals become the next
+ * multipliers, and the band narrows. The gap has two parts: Newton's method closes the mismatch,
+ * and the updates close the slack. */
+#include "solvers/linear/lagrangian.h"
+
+#include "solvers/linear/certificate.h"
+
+static const double SHARP_BEND = 0.3; /* a band narrower than this share of the scale is a kink */
+
+/* Newton's method has done its part once the mismatch, or its last decrease, is this share of the
+ * slack. */
+static const double MISMATCH_SHARE = 0.25, DECREASE_SHARE = 0.05;
+
+/* An update narrows the band, unless the slack fell quickly; and more if it hardly fell. */
+static const double NARROWING = 0.3, STRONG_NARROWING = 0.1, QUICK_FALL = 0.03, SLOW_FALL = 0.8;
+static const double WIDENING = 30;
+
+static const double WARM_WIDTH =
+    1e-4;                            /* of the scale: the narrowest band that a warm start tries */
+static const double AIM_SHARE = 0.1; /* of the tolerance */
+
+static const double FIRST_REACH = 2, DRIFT_SHARE = 0.5;
+static const double RESELECT_NARROWING = 0.1, RESELECT_SHARE = 0.03;
+
+enum { MAX_IDLE_UPDATES = 20 };
+
+/* The size of the residuals that the loss acts on. */
+static double residual_scale(const phi_search *search)
+{
+    const phi_loss_shape *loss = &search->function.loss;
+    const double mean_loss = search->objective_at_zero / search->problem->moments.total_weight;
+    return loss->margin || mean_loss == 0 ? 1 : mean_loss / loss->high;
+}
+
+bool phi_needs_lagrangian(const phi_search *search)
+{
+    const phi_loss_shape *loss = &search->function.loss;
+    return phi_loss_may_kink(loss) &&
+           loss->smoothing * loss->high < SHARP_BEND * residual_scale(search);
+}
+
+phi_status phi_lagrangian_create(phi_newton *newton, phi_lagrangian *lagrangian)
+{
+    phi_search *search = newton->search;
+    *lagrangian = (phi_lagrangian){.newton = newton};
+    PHI_TRY(phi_new_array(search->context, search->rows, 1, &lagrangian->multipliers));
+    return phi_working_set_create(search, &lagrangian->set);
+}
+
+/* Move the kinks this far towards the side where the loss is 0. */
+static phi_loss_shape aimed(phi_loss_shape loss, double distance)
+{
+    if (loss.margin) loss.kink += distance;
+    loss.epsilon = fmax(loss.epsilon - distance, 0);
+    return loss;
+}
+
+static double band_width(const phi_lagrangian *lagrangian)
+{
+    const phi_loss_shape *loss = &lagrangian->newton->function.loss;
+    return loss->high / loss->inverse_width;
+}
+
+static phi_status set_band(phi_lagrangian *lagrangian, double aim)
+{
+    phi_newton *newton = lagrangian->newton;
+    const phi_loss_shape loss = aimed(newton->search->function.loss, aim);
+    newton->function.loss = phi_loss_augmented(loss, lagrangian->tau);
+    return phi_newton_restart(newton);
+}
+
+/* Multipliers from the scores alone: a row on a kink is halfway between its bounds. */
+static phi_status guess_multipliers(phi_lagrangian *lagrangian)
+{
+    phi_search *search = lagrangian->newton->search;
+    phi_row_function centred = search->function;
+    const double half_width = lagrangian->tau * centred.loss.high / 2;
+    centred.loss = phi_loss_augmented(aimed(centred.loss, half_width), lagrangian->tau);
+    PHI_RUN(search->context, row_map, &centred, search->rows, search->scores.values, NULL,
+            lagrangian->multipliers.values, NULL, NULL);
+    return PHI_OK;
+}
+
+/* The nearer the start, the narrower the band may be. Widen it until Newton's step is good. */
+static phi_status start_warm(phi_lagrangian *lagrangian, bool has_duals)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    const double cold_tau = lagrangian->tau;
+    if (has_duals) PHI_RUN(search->context, copy, lagrangian->multipliers, search->duals);
+    for (lagrangian->tau *= WARM_WIDTH;; lagrangian->tau *= WIDENING) {
+        if (!has_duals) PHI_TRY(guess_multipliers(lagrangian));
+        PHI_TRY(set_band(lagrangian, 0));
+        if (WIDENING * lagrangian->tau > cold_tau || phi_search_interrupted(search) ||
+            newton->mismatch <= phi_search_allowance(search, search->objective))
+            return PHI_OK;
+        PHI_TRY(phi_newton_step(newton));
+        if (newton->length > 0.5) return PHI_OK;
+    }
+}
+
+static phi_status start(phi_lagrangian *lagrangian, bool has_duals)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    lagrangian->tau = residual_scale(search) / search->function.loss.high;
+    lagrangian->least_tau = 0;
+    lagrangian->reach = FIRST_REACH;
+    lagrangian->slack_at_update = lagrangian->least_excess = lagrangian->refuted = INFINITY;
+    lagrangian->idle_updates = 0;
+    newton->function.multipliers = lagrangian->multipliers.values;
+    if (search->warm) return start_warm(lagrangian, has_duals);
+    PHI_RUN(search->context, fill, lagrangian->multipliers, 0);
+    return set_band(lagrangian, 0);
+}
+
+static double excess_of(const phi_lagrangian *lagrangian)
+{
+    return lagrangian->sums.slack + lagrangian->newton->mismatch;
+}
+
+/* Sum the true loss and the slack on the rows in use. Only sums on all rows are worth reporting. */
+static phi_status measure(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    phi_row_function function = newton->function;
+    function.loss = search->function.loss;
+    PHI_TRY(phi_search_dual_sums(search, &function, newton->scores, &lagrangian->sums));
+    if (lagrangian->set.active) return PHI_OK;
+    return phi_search_announce(search, lagrangian->sums.loss, excess_of(lagrangian));
+}
+
+static double allowance_of(const phi_lagrangian *lagrangian)
+{
+    const phi_search *search = lagrangian->newton->search;
+    return fmin(phi_search_allowance(search, search->objective), lagrangian->refuted / 2);
+}
+
+static bool seems_solved(const phi_lagrangian *lagrangian)
+{
+    const double objective = lagrangian->newton->search->objective;
+    return fmin(excess_of(lagrangian), objective) <= allowance_of(lagrangian);
+}
+
+static bool update_is_due(const phi_lagrangian *lagrangian)
+{
+    const phi_newton *newton = lagrangian->newton;
+    const double slack = lagrangian->sums.slack;
+    if (isinf(newton->decrease)) return false;
+    return newton->mismatch <= MISMATCH_SHARE * slack ||
+           (newton->decrease <= DECREASE_SHARE * slack && newton->length > 0.5 &&
+            2 * slack > allowance_of(lagrangian));
+}
+
+static double next_tau(const phi_lagrangian *lagrangian)
+{
+    const double fall = lagrangian->sums.slack / lagrangian->slack_at_update;
+    const bool first = isinf(lagrangian->slack_at_update);
+    double factor = NARROWING;
+    if (!first && fall < QUICK_FALL) factor = 1;
+    if (!first && fall > SLOW_FALL) factor = STRONG_NARROWING;
+    return fmax(factor * lagrangian->tau, lagrangian->least_tau);
+}
+
+/* The duals become the multipliers. The new band aims just past the kinks, at a cost of a share of
+ * the tolerance, so that the rounding of a score costs no loss. */
+static phi_status update(phi_lagrangian *lagrangian, double tau)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    const int64_t rows = newton->scores.rows;
+    const double excess = lagrangian->sums.slack;
+    lagrangian->idle_updates++;
+    if (excess < lagrangian->least_excess / 2) {
+        lagrangian->least_excess = excess;
+        lagrangian->idle_updates = 0;
+    }
+    lagrangian->tau = tau;
+    lagrangian->slack_at_update = lagrangian->sums.slack;
+    PHI_RUN(search->context, copy, phi_vector(search->context, newton->function.multipliers, rows),
+            phi_row_range(search->duals, 0, rows));
+    const double mass = lagrangian->sums.positive + lagrangian->sums.negative;
+    const double budget = AIM_SHARE * phi_search_allowance(search, search->objective);
+    const double most = AIM_SHARE * search->problem->options.tolerance * residual_scale(search);
+    return set_band(lagrangian, fmin(budget / mass, most));
+}
+
+/* One step of Newton's method, or one update and then a step. */
+static phi_status advance(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    if (update_is_due(lagrangian)) PHI_TRY(update(lagrangian, next_tau(lagrangian)));
+    if (!lagrangian->set.active && !phi_newton_stalled(newton))
+        PHI_TRY(phi_working_set_enter(&lagrangian->set, newton, lagrangian->multipliers,
+                                      lagrangian->reach * band_width(lagrangian)));
+    PHI_TRY(phi_newton_step(newton));
+    return measure(lagrangian);
+}
+
+static bool is_stuck(const phi_lagrangian *lagrangian)
+{
+    return lagrangian->idle_updates >= MAX_IDLE_UPDATES ||
+           (phi_newton_stalled(lagrangian->newton) && !update_is_due(lagrangian));
+}
+
+static phi_status working_set_is_spent(phi_lagrangian *lagrangian, bool *spent)
+{
+    phi_working_set *set = &lagrangian->set;
+    phi_search *search = lagrangian->newton->search;
+    const double narrowing = lagrangian->reach * band_width(lagrangian) / set->radius;
+    double drift;
+    PHI_TRY(phi_working_set_drift(set, search, &drift));
+    *spent = drift > DRIFT_SHARE * set->radius || seems_solved(lagrangian) ||
+             is_stuck(lagrangian) || phi_search_interrupted(search) ||
+             (narrowing < RESELECT_NARROWING && set->share > RESELECT_SHARE);
+    return PHI_OK;
+}
+
+/* If rows outside the set have crossed the band, the next set reaches further. */
+static phi_status leave_working_set(phi_lagrangian *lagrangian)
+{
+    const double expected = fmax(excess_of(lagrangian), allowance_of(lagrangian));
+    PHI_TRY(phi_working_set_leave(&lagrangian->set, lagrangian->newton, lagrangian->multipliers));
+    PHI_TRY(measure(lagrangian));
+    if (excess_of(lagrangian) > 2 * expected || lagrangian->newton->length != 1)
+        lagrangian->reach *= 2;
+    return PHI_OK;
+}
+
+/* Rounding in the scores reaches the duals divided by tau, so a wider band may get further. */
+static phi_status get_unstuck(phi_lagrangian *lagrangian, bool *given_up)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    const double proved = search->proof.excess;
+    PHI_TRY(phi_newton_predict_duals(newton));
+    PHI_TRY(phi_certify(search, (phi_evidence){.duals = true}));
+    *given_up = phi_search_finished(search) || !(search->proof.excess < proved / 2);
+    if (*given_up) return PHI_OK;
+    lagrangian->least_tau = WIDENING * lagrangian->tau;
+    lagrangian->least_excess = INFINITY;
+    PHI_TRY(update(lagrangian, lagrangian->least_tau));
+    return PHI_OK;
+}
+
+static phi_status try_certificate(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    const phi_evidence evidence = {newton->fresh, true, newton->fresh ? newton->gradient : NULL};
+    PHI_TRY(phi_certify(search, evidence));
+    if (phi_search_finished(search)) return PHI_OK;
+    lagrangian->refuted = excess_of(lagrangian);
+    return phi_newton_differentiate(newton);
+}
+
+phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals)
+{
+    phi_search *search = lagrangian->newton->search;
+    PHI_TRY(start(lagrangian, has_duals));
+    PHI_TRY(measure(lagrangian));
+    for (;;) {
+        bool done = false;
+        if (lagrangian->set.active) PHI_TRY(working_set_is_spent(lagrangian, &done));
+        if (done) PHI_TRY(leave_working_set(lagrangian));
+        if (!lagrangian->set.active) {
+            if (seems_solved(lagrangian) || phi_search_interrupted(search))
+                PHI_TRY(try_certificate(lagrangian));
+            done = phi_search_finished(search) && isfinite(search->proof.excess);
+            if (!done && is_stuck(lagrangian)) PHI_TRY(get_unstuck(lagrangian, &done));
+            if (done) return PHI_OK;
+        }
+        PHI_TRY(advance(lagrangian));
+    }
+}

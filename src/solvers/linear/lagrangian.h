@@ -1,0 +1,36 @@
+/* Kinked and nearly kinked losses, by the augmented Lagrangian of their dual. */
+#ifndef PHI_SOLVERS_LINEAR_LAGRANGIAN_H
+#define PHI_SOLVERS_LINEAR_LAGRANGIAN_H
+
+#include "solvers/linear/working_set.h"
+
+#include <math.h>
+
+typedef struct phi_lagrangian {
+    phi_newton *newton;
+    phi_array multipliers;
+    phi_working_set set;
+
+    double tau, least_tau;
+    double reach;       /* a working set's radius, in widths of the band */
+    phi_dual_sums sums; /* of the true loss, on the rows in use */
+    double slack_at_update, least_excess, refuted;
+    int64_t idle_updates;
+} phi_lagrangian;
+
+/* Whether the loss has a kink, or may bend so sharply that it acts like one. */
+static inline bool phi_loss_may_kink(const phi_loss_shape *loss)
+{
+    return (loss->form == PHI_FORM_KINKED || loss->form == PHI_FORM_QUADRATIC) &&
+           loss->high < (double)INFINITY;
+}
+
+/* Whether it does so at the scale of the search's output. */
+bool phi_needs_lagrangian(const phi_search *search);
+
+phi_status phi_lagrangian_create(phi_newton *newton, phi_lagrangian *lagrangian);
+
+/* Minimise and certify. If `has_duals`, search->duals are a guess at those of the optimum. */
+phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals);
+
+#endif

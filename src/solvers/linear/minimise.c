@@ -1,0 +1,198 @@
+/* Choosing the methods for a problem, and running them on each of its outputs. */
+#include "solvers/linear/certificate.h"
+#include "solvers/linear/coordinate_descent.h"
+#include "solvers/linear/lagrangian.h"
+#include "solvers/solvers.h"
+
+/* Matrices of the columns may take this much memory, or as much as the rows do. */
+static const double SMALL_BYTES = 32 << 20;
+/* A factor is made at once if it costs no more than this many passes. */
+static const double CHEAP_FACTOR_PASSES = 40;
+enum { ROW_VECTORS = 12 }; /* at most, that the methods still have to allocate */
+
+typedef struct methods {
+    phi_search search;
+    phi_newton_plan plan;
+    phi_factor factor;
+    bool by_coordinates;
+    phi_coordinate_descent descent;
+    bool has_newton; /* after coordinate descent, it is set up only when first needed */
+    phi_newton newton;
+    phi_lagrangian lagrangian;
+} methods;
+
+static phi_status factor_fits(const phi_search *search, bool *fits)
+{
+    const phi_data *data = search->problem->data;
+    const double cells = search->features->own_columns
+                             ? data->stored_cells
+                             : (double)data->total_rows * (double)search->width;
+    const double bytes = phi_factor_bytes(search);
+    const double room = (double)phi_memory_left(&search->context->backend) -
+                        ROW_VECTORS * (double)(search->rows + search->width) * sizeof(double);
+    double refused = bytes > fmax(SMALL_BYTES, cells * sizeof(double)) || 2 * bytes > room;
+    PHI_TRY(phi_reduce_host(search->context, &refused, 1, PHI_REDUCE_MAX));
+    *fits = refused == 0;
+    return PHI_OK;
+}
+
+/* Where a factor is dear, a method that needs none goes first, until it has cost as much. */
+static phi_status choose_freely(methods *chosen)
+{
+    const phi_search *search = &chosen->search;
+    const double seconds = phi_factor_seconds(search, &chosen->factor);
+    bool fits;
+    PHI_TRY(factor_fits(search, &fits));
+    if (!fits)
+        chosen->plan = (phi_newton_plan){PHI_SOLVER_NEWTON_CG, INFINITY};
+    else if (seconds <= CHEAP_FACTOR_PASSES * search->features->pass_seconds)
+        chosen->plan = (phi_newton_plan){PHI_SOLVER_NEWTON, INFINITY};
+    else if (phi_loss_may_kink(&search->problem->loss))
+        chosen->plan = (phi_newton_plan){PHI_SOLVER_NEWTON_CG, seconds};
+    else
+        chosen->plan = (phi_newton_plan){PHI_SOLVER_LBFGS, seconds};
+    chosen->by_coordinates =
+        chosen->plan.method != PHI_SOLVER_NEWTON && !phi_coordinate_descent_obstacle(search);
+    return PHI_OK;
+}
+
+static phi_status refuse(phi_solver solver, const char *reason)
+{
+    return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s %s; try %s", phi_solver_name(solver),
+                    reason, phi_solver_name(PHI_SOLVER_AUTO));
+}
+
+static phi_status choose(methods *chosen)
+{
+    phi_search *search = &chosen->search;
+    const phi_solver solver = search->problem->options.solver;
+    PHI_TRY(phi_factor_plan(search, &chosen->factor));
+    chosen->plan = (phi_newton_plan){solver, INFINITY};
+    switch (solver) {
+    case PHI_SOLVER_AUTO: return choose_freely(chosen);
+    case PHI_SOLVER_NEWTON_CG: return PHI_OK;
+    case PHI_SOLVER_NEWTON:
+        return phi_require_memory(search->context, phi_factor_bytes(search), "a Newton factor",
+                                  "try the solver newton-cg");
+    case PHI_SOLVER_LBFGS:
+        if (search->problem->loss.form != PHI_FORM_KINKED) return PHI_OK;
+        return refuse(solver, "needs a smooth loss");
+    case PHI_SOLVER_COORDINATE_DESCENT: {
+        const char *obstacle = phi_coordinate_descent_obstacle(search);
+        if (obstacle) return refuse(solver, obstacle);
+        PHI_TRY(choose_freely(chosen));
+        chosen->by_coordinates = true;
+        return PHI_OK;
+    }
+    case PHI_SOLVER_DECOMPOSITION: return refuse(solver, "fits only exact kernel models");
+    default: return refuse(solver, "fits only the square loss");
+    }
+}
+
+static phi_status create_methods(phi_operator *features, methods *chosen)
+{
+    *chosen = (methods){0};
+    PHI_TRY(phi_search_create(features, &chosen->search));
+    PHI_TRY(choose(chosen));
+    if (!chosen->by_coordinates) return PHI_OK;
+    return phi_coordinate_descent_create(&chosen->search, &chosen->descent);
+}
+
+static phi_status run_newton(methods *chosen, bool has_duals)
+{
+    phi_search *search = &chosen->search;
+    if (!chosen->has_newton) {
+        PHI_TRY(phi_newton_create(search, chosen->plan, &chosen->factor, &chosen->newton));
+        if (phi_loss_may_kink(&search->function.loss))
+            PHI_TRY(phi_lagrangian_create(&chosen->newton, &chosen->lagrangian));
+        chosen->has_newton = true;
+    }
+    phi_newton_begin(&chosen->newton);
+    search->report->solver = chosen->newton.method;
+    if (chosen->plan.method != PHI_SOLVER_LBFGS && phi_needs_lagrangian(search))
+        return phi_solve_kinked(&chosen->lagrangian, has_duals);
+    return phi_solve_smooth(&chosen->newton);
+}
+
+/* `earlier_mu` is that of the warm start's duals, which are in search->duals; 0 if it has none. */
+static phi_status run_methods(methods *chosen, double earlier_mu)
+{
+    phi_search *search = &chosen->search;
+    bool has_duals = search->warm && earlier_mu > 0;
+    /* Without its duals, a warm start is of use only to Newton's method. */
+    const bool forced = search->problem->options.solver == PHI_SOLVER_COORDINATE_DESCENT;
+    if (chosen->by_coordinates && (has_duals || forced || !search->warm)) {
+        const double dual_scale = has_duals ? fmin(search->report->mu / earlier_mu, 1) : 0;
+        PHI_TRY(phi_solve_by_coordinates(&chosen->descent, dual_scale));
+        if (phi_search_finished(search)) return phi_conclude(search);
+        PHI_TRY(phi_search_resume(search));
+        has_duals = true;
+    }
+    PHI_TRY(run_newton(chosen, has_duals));
+    return phi_conclude(search);
+}
+
+phi_status phi_minimise(phi_operator *features, int64_t output, double *iterate, double *duals,
+                        phi_report *report)
+{
+    phi_arena *scratch = &features->problem->context->scratch;
+    const phi_arena_block *mark = scratch->newest;
+    methods chosen;
+    PHI_TRY(create_methods(features, &chosen));
+    PHI_TRY(phi_search_start(&chosen.search, output, iterate, duals, report));
+    PHI_TRY(run_methods(&chosen, 0));
+    phi_arena_rewind(scratch, mark);
+    return PHI_OK;
+}
+
+/* Put the warm start's duals, if it has some for these rows, in search->duals, made feasible. */
+static phi_status load_duals(phi_search *search, double *earlier_mu)
+{
+    const phi_problem *problem = search->problem;
+    const phi_model *earlier = problem->warm_start;
+    *earlier_mu = 0;
+    if (!search->warm) return PHI_OK;
+    double lacking = earlier->dual_count != search->rows ||
+                     earlier->loss != problem->options.loss ||
+                     earlier->rows != problem->data->total_rows;
+    PHI_TRY(phi_reduce_host(search->context, &lacking, 1, PHI_REDUCE_MAX));
+    if (lacking > 0) return PHI_OK;
+    *earlier_mu = earlier->reports[search->output].mu;
+    if (search->rows > 0)
+        PHI_TRY(phi_upload(search->context, search->duals,
+                           earlier->duals + search->output * search->rows));
+    return phi_search_clip_duals(search);
+}
+
+static phi_status solve_output(methods *chosen, phi_model *model, int64_t output)
+{
+    phi_search *search = &chosen->search;
+    const phi_problem *problem = search->problem;
+    const int64_t first = output * (model->terms + 1);
+    double *iterate = model->coefficients + first, earlier_mu;
+    double *duals = model->dual_count > 0 ? model->duals + output * model->dual_count : NULL;
+    if (problem->warm_start)
+        phi_problem_from_raw(problem, problem->warm_start->coefficients + first, iterate);
+    PHI_TRY(phi_search_start(search, output, iterate, duals, &model->reports[output]));
+    PHI_TRY(load_duals(search, &earlier_mu));
+    PHI_TRY(run_methods(chosen, earlier_mu));
+    phi_problem_to_raw(problem, iterate, iterate);
+    return PHI_OK;
+}
+
+phi_status phi_solve_linear(phi_problem *problem, phi_model *model)
+{
+    for (int64_t output = 0; output < problem->outputs; output++)
+        if (!(problem->mu[output] > 0))
+            return refuse(problem->options.solver, "needs a penalty above 0");
+    phi_operator features;
+    methods chosen;
+    PHI_TRY(phi_problem_hold_rows(problem));
+    PHI_TRY(phi_row_operator(problem, &features));
+    PHI_TRY(create_methods(&features, &chosen));
+    PHI_TRY(phi_model_add_terms(model, features.width));
+    if (problem->options.keep_duals) PHI_TRY(phi_model_add_duals(model, problem->data->rows));
+    for (int64_t output = 0; output < problem->outputs; output++)
+        PHI_TRY(solve_output(&chosen, model, output));
+    return PHI_OK;
+}

@@ -1,0 +1,78 @@
+/* One Newton iteration, for any smooth function of the form
+ *
+ *     sum s loss(scores) + lambda |w|^2 + tilt.point:
+ *
+ * a smooth loss, or a kinked one under the augmented Lagrangian, on all rows or a working set. */
+#ifndef PHI_SOLVERS_LINEAR_NEWTON_H
+#define PHI_SOLVERS_LINEAR_NEWTON_H
+
+#include "solvers/linear/direction.h"
+
+/* How directions are found: by `method`, until that has cost `patience` seconds; then by a factor.
+ */
+typedef struct phi_newton_plan {
+    phi_solver method;
+    double patience;
+} phi_newton_plan;
+
+/* Tells progress from the noise of rounding. */
+typedef struct phi_stall_watch {
+    double decrease, least_mismatch; /* since progress was last seen */
+    int64_t idle_steps;
+} phi_stall_watch;
+
+typedef struct phi_newton {
+    phi_search *search;
+    phi_newton_plan plan;
+    phi_solver method;
+
+    phi_row_function function;
+    phi_array scores;   /* of search->point, on the rows that the operator now has */
+    const double *tilt; /* host; NULL for zeros */
+
+    double *gradient, *earlier_gradient, *direction;
+    double loss, mismatch; /* the summed loss is NaN where it is not known */
+    bool fresh;            /* the scores came from the rows, not from a running sum */
+
+    double length, decrease; /* of the last step; the decrease is an estimate */
+    double contraction;      /* of the mismatch in the last step */
+    phi_stall_watch stall;
+
+    phi_array curvatures;
+    phi_factor factor;
+    double passes_at_factor;
+    phi_newton_cg cg;
+    phi_lbfgs lbfgs;
+    double *diagonal; /* host: L-BFGS's first guess */
+} phi_newton;
+
+/* The factor must have been planned. */
+phi_status phi_newton_create(phi_search *search, phi_newton_plan plan, const phi_factor *factor,
+                             phi_newton *newton);
+
+/* Turn to the search's output, on all its rows. */
+void phi_newton_begin(phi_newton *newton);
+
+/* Find the gradient and search->duals; and, after a change of function, forget its past steps too.
+ */
+phi_status phi_newton_differentiate(phi_newton *newton);
+phi_status phi_newton_restart(phi_newton *newton);
+
+/* Find a direction and move along it. Under the augmented Lagrangian, search->duals follow. */
+phi_status phi_newton_step(phi_newton *newton);
+
+/* Take newton->direction, on all rows, or as much of it as lowers the function. The gradient need
+ * not be known; it and search->duals follow. */
+phi_status phi_newton_jump(phi_newton *newton);
+
+/* Whether rounding has stopped the steps from helping. */
+bool phi_newton_stalled(const phi_newton *newton);
+
+/* search->duals = what the duals would be after an exact step, to first order. Unlike the duals
+ * at the scores, these are free of the scores' rounding. */
+phi_status phi_newton_predict_duals(phi_newton *newton);
+
+/* Minimise the search's own loss, which is smooth, and certify. */
+phi_status phi_solve_smooth(phi_newton *newton);
+
+#endif
