@@ -2,7 +2,7 @@
 #ifndef PHI_CORE_CONTEXT_H
 #define PHI_CORE_CONTEXT_H
 
-#include "core/arena.h"
+#include "core/batch.h"
 #include "core/error.h"
 #include "core/group.h"
 
@@ -16,22 +16,35 @@ typedef struct phi_loaded_model {
     void *variance; /* the factor that variances need, made on first use in `arena` */
 } phi_loaded_model;
 
-enum { PHI_CALL_BUFFERS = 8 };
+/* Memory for the calls that must not allocate once they have run. */
+typedef struct phi_call_buffers {
+    phi_reusable coefficients, row_list, sums, results;
+    phi_batch_store rows;
+} phi_call_buffers;
 
 struct phi_context {
     phi_backend backend;
     phi_arena scratch; /* emptied at the end of every public call */
     phi_group group;
     phi_loaded_model loaded;
-    phi_reusable
-        buffers[PHI_CALL_BUFFERS]; /* for phi_risk and phi_predict, which must not allocate */
+    phi_call_buffers buffers;
     int32_t device_number, gpu_count;
     char reason[PHI_MESSAGE_BYTES];
 };
 
-/* Bracket a public call. phi_leave frees the scratch arena and returns `status`. */
+/* A context on the caller's stack that runs on its thread. Opening it allocates nothing. */
+phi_status phi_context_open_local(phi_context *context);
+void phi_context_close(phi_context *context);
+
+/* Load the CUDA module and open a GPU as the context's backend. */
+phi_status phi_open_cuda(const phi_context_options *options, phi_context *context);
+
+/* Bracket a public call. phi_leave frees the scratch arena and returns `status`; it is not called
+ * if phi_enter fails. The _together forms are for calls that every rank makes. */
 phi_status phi_enter(phi_context *context);
 phi_status phi_leave(phi_context *context, phi_status status);
+phi_status phi_enter_together(phi_context *context);
+phi_status phi_leave_together(phi_context *context, phi_status status);
 
 /* Run a backend operation, and return from the caller if it fails. */
 #define PHI_RUN(context, operation, ...)                                                           \

@@ -2,27 +2,15 @@
 #ifndef PHI_CORE_DATA_H
 #define PHI_CORE_DATA_H
 
+#include "core/batch.h"
 #include "core/context.h"
 #include "core/labels.h"
-
-/* Rows with their targets and weights, all in one kind of memory. */
-typedef struct phi_batch {
-    phi_matrix x;
-    const void *index; /* see phi_rows */
-    phi_array targets; /* in the backend's memory: float64 and column-major */
-    phi_array weights; /* likewise, one column; no array means ones */
-} phi_batch;
-
-/* The backend memory behind a batch that could not be used in place. */
-typedef struct phi_batch_store {
-    phi_reusable values, row_starts, column_indices, index, targets, weights;
-} phi_batch_store;
 
 /* Weighted means and deviations (divisor S) over all ranks, on the host. */
 typedef struct phi_moments {
     double total_weight;
-    int64_t weighted_rows; /* those with weight > 0 */
-    double *means, *deviations;
+    int64_t weighted_rows;      /* those with weight > 0 */
+    double *means, *deviations; /* of the columns, and then of the targets */
 } phi_moments;
 
 struct phi_data {
@@ -36,6 +24,7 @@ struct phi_data {
     phi_moments moments;
     phi_labels labels; /* its classes are found on first need: see phi_data_find_classes */
     bool classes_declared;
+    phi_reusable backend_classes; /* the same classes, in the backend's memory */
 
     bool resident;   /* `whole` is in the backend's memory. If not, sweeps bring in blocks, from */
     phi_batch whole; /* `whole` on the host */
@@ -46,6 +35,9 @@ struct phi_data {
     int next_store;
     phi_arena arena, class_arena;
 };
+
+/* phi_enter_together for a call on a caller's handle, which it checks. */
+phi_status phi_enter_data(phi_data *data);
 
 /* One pass over a rank's rows, a block at a time:
  *
@@ -75,6 +67,9 @@ typedef struct phi_sweep {
     bool unchecked; /* the first pass over streamed rows, which has yet to count them */
 } phi_sweep;
 
+/* The batch that the read callback gives from `first_row` on, with its views checked. */
+phi_status phi_read_batch(phi_data *data, int64_t first_row, phi_batch *batch);
+
 phi_sweep phi_sweep_of(phi_data *data);
 bool phi_sweep_next(phi_sweep *sweep);
 /* The sweep's status; then `sums`, if there is such an array, is summed over the ranks. */
@@ -98,8 +93,21 @@ static inline const double *phi_sweep_offset(const phi_sweep *sweep, const doubl
     return per_row ? per_row + sweep->origin : NULL;
 }
 
-/* Fill data->labels.classes, if it is still empty, with the labels of all ranks. */
+/* Fill data->labels.classes, if it is still empty, with the labels of all ranks. It refuses
+ * targets that cannot be labels. */
 phi_status phi_data_find_classes(phi_data *data);
+
+/* The same where classes may be of no use: it gives up, with no error, unless they are few. */
+phi_status phi_data_try_classes(phi_data *data);
+
+/* With declared classes: refuse any other label. */
+phi_status phi_data_check_classes(phi_data *data);
+
+/* This rank's first targets and its weights, as host vectors in the context's scratch arena. */
+phi_status phi_data_download(phi_data *data, double **targets, double **weights);
+
+/* The first pass: check the rows, count them, and fill data->moments. */
+phi_status phi_data_scan(phi_data *data);
 
 /* The moments under other row weights, in the context's scratch arena. */
 phi_status phi_data_moments(phi_data *data, const double *row_weights, phi_moments *moments);
@@ -109,7 +117,7 @@ phi_status phi_data_moments(phi_data *data, const double *row_weights, phi_momen
 phi_status phi_data_copy_rows(phi_data *data, const int64_t *numbers, int64_t count,
                               phi_arena *arena, phi_matrix *copy);
 
-/* Make a checked host matrix usable by the backend: in place, or by a copy in `arena`. */
+/* Make a checked, packed host matrix usable by the backend: in place, or by a copy in `arena`. */
 phi_status phi_place_rows(phi_context *context, const phi_matrix *x, phi_arena *arena,
                           phi_rows *rows);
 

@@ -20,6 +20,12 @@ __attribute__((format(printf, 1, 2))) void phi_set_message(const char *format, .
 /* Set the message and give `status`. A macro, so that analysers see which status comes back. */
 #define phi_fail(status, ...) (phi_set_message(__VA_ARGS__), (status))
 
+/* Refuse an argument that is NULL, by its name. */
+#define PHI_REQUIRE(argument)                                                                      \
+    do {                                                                                           \
+        if (!(argument)) return phi_fail(PHI_ERROR_ARGUMENT, #argument " is NULL");                \
+    } while (0)
+
 /* Whether a status still comes with a result. */
 static inline int phi_has_result(phi_status status)
 {

@@ -35,6 +35,9 @@ phi_status phi_reduce_host(phi_context *context, double *values, int64_t count,
                            phi_reduction reduction);
 phi_status phi_sum_ranks(phi_context *context, phi_array array);
 
+/* Where this rank's `count` items start among those of all ranks, and how many there are. */
+phi_status phi_count_ranks(phi_context *context, int64_t count, int64_t *first, int64_t *total);
+
 /* Replace every rank's values by those of rank 0. */
 phi_status phi_share_host(phi_context *context, void *bytes, int64_t count);
 phi_status phi_share(phi_context *context, phi_array array);

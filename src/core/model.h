@@ -4,9 +4,9 @@
 
 #include "core/labels.h"
 
-/* Everything it points to is on the host, in its arena. */
+/* Everything it points to is on the host, in its arenas. */
 struct phi_model {
-    phi_arena arena;
+    phi_arena arena, dual_arena;
     uint64_t identity; /* never reused, unlike an address: contexts recognise their copy by it */
 
     phi_loss loss;
@@ -42,15 +42,28 @@ struct phi_model {
 /* A model with a new identity and blank reports, and no coefficients yet. */
 phi_status phi_model_new(int64_t columns, int64_t outputs, phi_model **model);
 
+/* Give `status`; if that is an error, free the model and set it to NULL. */
+phi_status phi_model_keep_if(phi_status status, phi_model **model);
+
+/* A point whose figures are all NaN. */
+phi_curve_point phi_blank_curve_point(void);
+
 /* Allocate zeroed coefficients; duals; and a curve of blank points. */
 phi_status phi_model_add_terms(phi_model *model, int64_t terms);
 phi_status phi_model_add_duals(phi_model *model, int64_t count);
 phi_status phi_model_add_curve(phi_model *model, phi_criterion criterion, int64_t length);
 
+void phi_model_drop_duals(phi_model *model);
+
 /* The coefficients as a (terms + 1) x outputs array. */
 static inline phi_array phi_model_array(const phi_model *model)
 {
     return phi_host_array(model->coefficients, model->terms + 1, model->outputs);
+}
+
+static inline bool phi_model_has_support(const phi_model *model)
+{
+    return model->kernel.kind != PHI_KERNEL_NONE && model->kernel.kind != PHI_KERNEL_PRECOMPUTED;
 }
 
 static inline bool phi_model_classifies(const phi_model *model)

@@ -1,0 +1,105 @@
+#include "core/arena.h"
+
+#include "core/error.h"
+
+#include <stdlib.h>
+
+/* Host memory follows its block's header; an array's memory is the backend's. */
+struct phi_arena_block {
+    phi_arena_block *older;
+    phi_reusable array;
+    max_align_t payload[];
+};
+
+static phi_status push_block(phi_arena *arena, int64_t count, size_t item_bytes)
+{
+    size_t bytes = 0;
+    const bool too_large =
+        __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX / 2;
+    phi_arena_block *block = too_large ? NULL : calloc(1, sizeof *block + bytes);
+    if (!block)
+        return phi_fail(PHI_ERROR_MEMORY, "cannot allocate %.0f bytes of host memory",
+                        (double)count * (double)item_bytes);
+    block->older = arena->newest;
+    arena->newest = block;
+    return PHI_OK;
+}
+
+phi_status phi_arena_host(phi_arena *arena, int64_t count, size_t item_bytes, void *pointer)
+{
+    PHI_TRY(push_block(arena, count, item_bytes));
+    void *payload = arena->newest->payload;
+    memcpy(pointer, &payload, sizeof payload);
+    return PHI_OK;
+}
+
+phi_status phi_arena_copy(phi_arena *arena, const void *items, int64_t count, size_t item_bytes,
+                          void *pointer)
+{
+    void *copy = NULL;
+    if (items) {
+        PHI_TRY(phi_arena_host(arena, count, item_bytes, &copy));
+        memcpy(copy, items, (size_t)count * item_bytes);
+    }
+    memcpy(pointer, &copy, sizeof copy);
+    return PHI_OK;
+}
+
+phi_status phi_arena_strings(phi_arena *arena, const char *const *strings, int64_t count,
+                             const char *const **copy)
+{
+    *copy = NULL;
+    if (!strings) return PHI_OK;
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < count; i++) bytes += (int64_t)strlen(strings[i]) + 1;
+    const char **starts = NULL;
+    char *text = NULL;
+    PHI_TRY(PHI_ARENA_NEW(arena, count, &starts));
+    PHI_TRY(PHI_ARENA_NEW(arena, bytes, &text));
+    for (int64_t i = 0; i < count; i++) {
+        starts[i] = text;
+        text = stpcpy(text, strings[i]) + 1;
+    }
+    *copy = starts;
+    return PHI_OK;
+}
+
+phi_status phi_arena_array(phi_arena *arena, phi_type type, int64_t rows, int64_t columns,
+                           phi_array *array)
+{
+    PHI_TRY(push_block(arena, 0, 0));
+    return phi_reuse(arena->backend, &arena->newest->array, type, rows, columns, array);
+}
+
+void phi_arena_rewind(phi_arena *arena, const phi_arena_block *mark)
+{
+    while (arena->newest != mark) {
+        phi_arena_block *block = arena->newest;
+        arena->newest = block->older;
+        phi_reusable_free(arena->backend, &block->array);
+        free(block);
+    }
+}
+
+phi_status phi_reuse(phi_backend *backend, phi_reusable *reusable, phi_type type, int64_t rows,
+                     int64_t columns, phi_array *array)
+{
+    int64_t bytes = 0;
+    if (__builtin_mul_overflow(rows, columns, &bytes) ||
+        __builtin_mul_overflow(bytes, phi_type_bytes(type), &bytes))
+        return phi_fail(PHI_ERROR_MEMORY, "an array of %lld x %lld is too large to allocate",
+                        (long long)rows, (long long)columns);
+    if (!reusable->block || reusable->bytes < bytes) {
+        phi_reusable_free(backend, reusable);
+        PHI_TRY(phi_allocate(backend, bytes, &reusable->block));
+        reusable->bytes = bytes;
+    }
+    *array = phi_array_of(backend->traits.memory, type, reusable->block, rows, columns);
+    return PHI_OK;
+}
+
+void phi_reusable_free(phi_backend *backend, phi_reusable *reusable)
+{
+    phi_release(backend, reusable->block, reusable->bytes);
+    *reusable = (phi_reusable){NULL, 0};
+}

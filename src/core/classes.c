@@ -1,0 +1,138 @@
+/* The classes among a data handle's labels. */
+#include "core/data.h"
+
+#include <math.h>
+
+enum { LABELS_AT_ONCE = 1 << 16, FEW_CLASSES = 1024 };
+
+/* Distinct labels in ascending order, until they cease to look like classes. */
+typedef struct label_set {
+    double *labels;
+    int64_t count, capacity;
+    bool fractional, abandoned;
+} label_set;
+
+static void add_label(label_set *set, double label)
+{
+    int64_t low = 0, high = set->count;
+    while (low < high) {
+        const int64_t middle = (low + high) / 2;
+        if (set->labels[middle] == label) return;
+        if (set->labels[middle] < label)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    set->fractional |= label != floor(label);
+    set->abandoned |= set->count == set->capacity || (set->fractional && set->count >= 2);
+    if (set->abandoned) return;
+    memmove(set->labels + low + 1, set->labels + low, (size_t)(set->count++ - low) * sizeof label);
+    set->labels[low] = label + 0.0; /* -0 becomes 0 */
+}
+
+static phi_status add_own_labels(phi_data *data, label_set *set)
+{
+    double *labels = NULL;
+    PHI_TRY(PHI_NEW_HOST(data->context, phi_min(data->rows, LABELS_AT_ONCE), &labels));
+    phi_sweep sweep = phi_sweep_of(data);
+    sweep.max_rows = LABELS_AT_ONCE;
+    while (!set->abandoned && phi_sweep_next(&sweep)) {
+        PHI_TRY(phi_download(data->context, labels, phi_sweep_targets(&sweep)));
+        for (int64_t i = 0; i < sweep.rows.count && !set->abandoned; i++) {
+            /* The ends are checked first: with two classes that is all it takes, with no jump. */
+            const int64_t last = set->count - 1;
+            if (last < 0 || !((labels[i] == set->labels[0]) | (labels[i] == set->labels[last])))
+                add_label(set, labels[i]);
+        }
+    }
+    return phi_sweep_end(&sweep, phi_no_array());
+}
+
+static phi_status add_others_labels(phi_context *context, label_set *set)
+{
+    int64_t first = 0, total = 0;
+    PHI_TRY(phi_count_ranks(context, set->count, &first, &total));
+    double *all = NULL; /* and, last, whether any rank gave up */
+    PHI_TRY(PHI_NEW_HOST(context, total + 1, &all));
+    memcpy(all + first, set->labels, (size_t)set->count * sizeof *all);
+    all[total] = set->abandoned;
+    PHI_TRY(phi_reduce_host(context, all, total + 1, PHI_REDUCE_SUM));
+    set->abandoned = all[total] > 0;
+    for (int64_t i = 0; i < total && !set->abandoned; i++) add_label(set, all[i]);
+    return PHI_OK;
+}
+
+static phi_status upload_classes(phi_data *data, const double *classes, int64_t count)
+{
+    phi_array copy;
+    PHI_TRY(phi_reuse(&data->context->backend, &data->backend_classes, PHI_F64, count, 1, &copy));
+    return phi_upload(data->context, copy, classes);
+}
+
+static phi_status look_for_classes(phi_data *data, int64_t most)
+{
+    label_set set = {.capacity = phi_min(most, data->total_rows)};
+    PHI_TRY(PHI_NEW_HOST(data->context, set.capacity, &set.labels));
+    PHI_TRY(add_own_labels(data, &set));
+    PHI_TRY(add_others_labels(data->context, &set));
+    if (set.abandoned) return PHI_OK;
+    PHI_TRY(upload_classes(data, set.labels, set.count));
+    PHI_TRY(PHI_ARENA_COPY(&data->class_arena, set.labels, set.count, &data->labels.classes));
+    /* All ranks keep the classes or none does, or their next searches would not meet. */
+    PHI_TRY(phi_agree(data->context, PHI_OK));
+    data->labels.class_count = set.count;
+    return PHI_OK;
+}
+
+phi_status phi_data_try_classes(phi_data *data)
+{
+    return data->target_count == 1 ? look_for_classes(data, FEW_CLASSES) : PHI_OK;
+}
+
+phi_status phi_data_find_classes(phi_data *data)
+{
+    if (data->target_count != 1)
+        return phi_fail(PHI_ERROR_DATA, "a margin loss needs one column of labels, and y has %lld",
+                        (long long)data->target_count);
+    if (data->labels.class_count == 0) PHI_TRY(look_for_classes(data, PHI_MAX_CLASSES));
+    if (data->labels.class_count == 0)
+        return phi_fail(PHI_ERROR_DATA,
+                        "a margin loss needs class labels, and these targets look continuous: "
+                        "beyond two, classes must be whole numbers or declared, and %d at most",
+                        PHI_MAX_CLASSES);
+    return PHI_OK;
+}
+
+phi_status phi_data_check_classes(phi_data *data)
+{
+    double *labels = NULL;
+    PHI_TRY(PHI_NEW_HOST(data->context, phi_min(data->rows, LABELS_AT_ONCE), &labels));
+    phi_sweep sweep = phi_sweep_of(data);
+    sweep.max_rows = LABELS_AT_ONCE;
+    while (phi_sweep_next(&sweep)) {
+        PHI_TRY(phi_download(data->context, labels, phi_sweep_targets(&sweep)));
+        for (int64_t i = 0; i < sweep.rows.count; i++)
+            if (phi_class_index(&data->labels, labels[i]) < 0)
+                return phi_fail(
+                    PHI_ERROR_DATA,
+                    "y has the label %.17g at row %lld (from 0), which is not a declared class",
+                    labels[i], (long long)(sweep.position + i));
+    }
+    PHI_TRY(phi_sweep_end(&sweep, phi_no_array()));
+    return upload_classes(data, data->labels.classes, data->labels.class_count);
+}
+
+phi_status phi_data_download(phi_data *data, double **targets, double **weights)
+{
+    phi_context *context = data->context;
+    PHI_TRY(PHI_NEW_HOST(context, data->rows, targets));
+    PHI_TRY(PHI_NEW_HOST(context, data->rows, weights));
+    for (int64_t i = 0; i < data->rows; i++) (*weights)[i] = 1;
+    phi_sweep sweep = phi_sweep_of(data);
+    while (phi_sweep_next(&sweep)) {
+        PHI_TRY(phi_download(context, *targets + sweep.position, phi_column(sweep.targets, 0)));
+        if (sweep.weights)
+            PHI_TRY(phi_download(context, *weights + sweep.position, sweep.loaded.weights));
+    }
+    return phi_sweep_end(&sweep, phi_no_array());
+}

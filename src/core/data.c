@@ -1,0 +1,193 @@
+/* Making, updating and freeing data handles. */
+#include "core/data.h"
+
+#include <stdlib.h>
+
+/* A GPU keeps rows only if that leaves room for a solver's vectors, and for scratch space. */
+enum { SOLVER_BYTES_PER_ROW = 96 };
+
+/* What the ranks must agree on. A rank with no rows takes the others' word. */
+enum { SHAPE_COLUMNS, SHAPE_TARGETS, SHAPE_SPARSE, SHAPE_TYPE, SHAPE_FIELDS };
+
+static phi_status agree_on_shape(phi_data *data, const phi_batch *batch)
+{
+    const phi_matrix *x = &batch->x;
+    const double own[SHAPE_FIELDS] = {(double)x->columns, (double)batch->targets.columns,
+                                      x->layout == PHI_CSR, x->type};
+    double shape[SHAPE_FIELDS];
+    for (int i = 0; i < SHAPE_FIELDS; i++) shape[i] = x->rows > 0 ? own[i] : -1;
+    PHI_TRY(phi_reduce_host(data->context, shape, SHAPE_FIELDS, PHI_REDUCE_MAX));
+    if (shape[SHAPE_COLUMNS] < 0) return phi_fail(PHI_ERROR_DATA, "x has no rows");
+    if (shape[SHAPE_COLUMNS] == 0) return phi_fail(PHI_ERROR_DATA, "x has no columns");
+    if (shape[SHAPE_TARGETS] == 0) return phi_fail(PHI_ERROR_DATA, "y has no columns");
+    /* Sparse rows may be narrower than the others: they just lack the last columns. */
+    for (int i = x->layout == PHI_CSR ? SHAPE_TARGETS : 0; i < SHAPE_FIELDS; i++)
+        if (x->rows > 0 && own[i] != shape[i])
+            return phi_fail(PHI_ERROR_DATA,
+                            "its rows differ from another rank's in their columns (%.0f and %.0f), "
+                            "targets, type or layout",
+                            own[SHAPE_COLUMNS], shape[SHAPE_COLUMNS]);
+    const int64_t columns = (int64_t)shape[SHAPE_COLUMNS], targets = (int64_t)shape[SHAPE_TARGETS];
+    const bool narrower = shape[SHAPE_SPARSE] > 0 && columns < data->columns;
+    if (data->columns > 0 &&
+        ((columns != data->columns && !narrower) || targets != data->target_count))
+        return phi_fail(
+            PHI_ERROR_ARGUMENT,
+            "the new rows have %lld columns and %lld targets, but the handle has %lld and %lld",
+            (long long)columns, (long long)targets, (long long)data->columns,
+            (long long)data->target_count);
+    data->columns = phi_max(columns, data->columns);
+    data->target_count = targets;
+    data->sparse = shape[SHAPE_SPARSE] > 0;
+    data->type = (phi_type)shape[SHAPE_TYPE];
+    return PHI_OK;
+}
+
+static bool can_be_resident(const phi_data *data, const phi_batch *batch)
+{
+    const phi_backend *backend = &data->context->backend;
+    if (batch->x.memory == backend->traits.memory) return true;
+    const phi_batch_store *store = &data->stores[0];
+    const int64_t reusable = store->values.bytes + store->column_indices.bytes + store->index.bytes;
+    const double needed = phi_batch_bytes(backend, batch) +
+                          (double)batch->x.rows * SOLVER_BYTES_PER_ROW +
+                          2 * (double)phi_scratch_limit(backend);
+    return needed <= (double)(phi_memory_left(backend) + reusable);
+}
+
+static phi_status hold_batch(phi_data *data, phi_batch batch)
+{
+    phi_backend *backend = &data->context->backend;
+    batch.x.columns = data->columns;
+    data->whole = batch;
+    data->read = NULL;
+    data->resident = can_be_resident(data, &batch);
+    if (!data->resident || batch.x.rows == 0) return PHI_OK;
+    PHI_TRY(phi_batch_load(backend, &data->stores[0], PHI_NO_SLOT, &batch, &data->whole));
+    if (data->sparse) PHI_TRY(phi_check_cells(backend, &data->whole.x, "x", 0, false));
+    return phi_batch_index(backend, &data->stores[0], &data->whole);
+}
+
+static phi_status take_in_rows(phi_data *data)
+{
+    PHI_TRY(phi_data_scan(data));
+    if (data->classes_declared) return phi_data_check_classes(data);
+    data->labels.class_count = 0;
+    data->labels.classes = NULL;
+    phi_arena_rewind(&data->class_arena, NULL);
+    /* Finding classes waits for the device, which phi_risk must not do. */
+    const bool lone_gpu = data->context->backend.traits.memory == PHI_MEMORY_DEVICE &&
+                          data->context->group.ranks == 1;
+    return lone_gpu && data->resident ? phi_data_try_classes(data) : PHI_OK;
+}
+
+/* With no x, the rows come from data->read. */
+static phi_status fill_handle(phi_data *data, const phi_matrix *x, const phi_matrix *y,
+                              const phi_data_options *given)
+{
+    phi_data_options options = PHI_DATA_OPTIONS_INIT;
+    PHI_TRY(phi_read_struct(&options, given, "options"));
+    phi_batch batch;
+    if (data->read) {
+        if (options.weights)
+            return phi_fail(PHI_ERROR_ARGUMENT,
+                            "streamed rows get their weights from the read callback");
+        PHI_TRY(phi_read_batch(data, 0, &batch));
+    } else {
+        PHI_REQUIRE(y);
+        PHI_TRY(phi_batch_view(&data->context->backend, x, y, options.weights, &batch));
+    }
+    PHI_TRY(agree_on_shape(data, &batch));
+    if (batch.x.columns != data->columns) options.column_names = NULL;
+    if (batch.targets.columns != data->target_count) options.target_names = NULL;
+    PHI_TRY(phi_labels_from_options(&data->arena, &options, data->columns, data->target_count,
+                                    &data->labels));
+    data->classes_declared = data->labels.class_count > 0;
+    const int64_t width = data->columns + data->target_count;
+    PHI_TRY(PHI_ARENA_NEW(&data->arena, width, &data->moments.means));
+    PHI_TRY(PHI_ARENA_NEW(&data->arena, width, &data->moments.deviations));
+    if (!data->read) PHI_TRY(hold_batch(data, batch));
+    return take_in_rows(data);
+}
+
+static phi_status make_handle(const phi_data *blank, const phi_matrix *x, const phi_matrix *y,
+                              const phi_data_options *options, phi_data **data)
+{
+    *data = malloc(sizeof **data);
+    if (!*data) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate a data handle");
+    **data = *blank;
+    return fill_handle(*data, x, y, options);
+}
+
+static phi_status create(const phi_data *blank, const phi_matrix *x, const phi_matrix *y,
+                         const phi_data_options *options, phi_data **data)
+{
+    phi_context *context = blank->context;
+    PHI_REQUIRE(data);
+    *data = NULL;
+    PHI_REQUIRE(context);
+    PHI_TRY(phi_enter_together(context));
+    phi_data *made = NULL;
+    const phi_status status = phi_leave_together(context, make_handle(blank, x, y, options, &made));
+    if (status == PHI_OK)
+        *data = made;
+    else
+        phi_data_free(made);
+    return status;
+}
+
+phi_status phi_data_create(phi_context *context, const phi_matrix *x, const phi_matrix *y,
+                           const phi_data_options *options, phi_data **data)
+{
+    return create(&(phi_data){.context = context}, x, y, options, data);
+}
+
+phi_status phi_data_create_streamed(phi_context *context, phi_read_callback read, void *state,
+                                    const phi_data_options *options, phi_data **data)
+{
+    if (data) *data = NULL;
+    PHI_REQUIRE(read);
+    return create(&(phi_data){.context = context, .read = read, .read_state = state}, NULL, NULL,
+                  options, data);
+}
+
+static phi_status replace_rows(phi_data *data, const phi_matrix *x, const phi_matrix *y,
+                               const phi_matrix *weights)
+{
+    PHI_REQUIRE(y);
+    phi_batch batch;
+    PHI_TRY(phi_batch_view(&data->context->backend, x, y, weights, &batch));
+    PHI_TRY(agree_on_shape(data, &batch));
+    PHI_TRY(hold_batch(data, batch));
+    return take_in_rows(data);
+}
+
+phi_status phi_data_update(phi_data *data, const phi_matrix *x, const phi_matrix *y,
+                           const phi_matrix *weights)
+{
+    PHI_REQUIRE(data);
+    PHI_TRY(phi_enter_together(data->context));
+    const phi_status status = phi_leave_together(data->context, replace_rows(data, x, y, weights));
+    if (status != PHI_OK) data->total_rows = 0;
+    return status;
+}
+
+phi_status phi_enter_data(phi_data *data)
+{
+    PHI_REQUIRE(data);
+    if (data->total_rows == 0)
+        return phi_fail(PHI_ERROR_DATA, "the data holds no rows, as its last update failed");
+    return phi_enter_together(data->context);
+}
+
+void phi_data_free(phi_data *data)
+{
+    if (!data) return;
+    phi_backend *backend = &data->context->backend;
+    phi_batch_store_free(backend, &data->stores[0]);
+    phi_batch_store_free(backend, &data->stores[1]);
+    phi_reusable_free(backend, &data->backend_classes);
+    phi_arena_rewind(&data->arena, NULL);
+    phi_arena_rewind(&data->class_arena, NULL);
+    free(data);
+}

@@ -1,0 +1,96 @@
+#include "core/labels.h"
+
+#include "core/error.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct named_class {
+    double label;
+    const char *name;
+} named_class;
+
+/* For doubles, and for structs that start with one. */
+static int ascending(const void *left, const void *right)
+{
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+int64_t phi_class_index(const phi_labels *labels, double label)
+{
+    const double *found =
+        bsearch(&label, labels->classes, (size_t)labels->class_count, sizeof label, ascending);
+    return found ? found - labels->classes : -1;
+}
+
+static phi_status check_names(const char *const *names, int64_t count, const char *field)
+{
+    for (int64_t i = 0; names && i < count; i++)
+        if (!names[i]) return phi_fail(PHI_ERROR_ARGUMENT, "%s[%lld] is NULL", field, (long long)i);
+    return PHI_OK;
+}
+
+static phi_status sort_classes(phi_arena *arena, phi_labels *labels)
+{
+    const int64_t count = labels->class_count;
+    named_class *sorted = NULL;
+    double *classes = NULL;
+    const char **names = NULL;
+    PHI_TRY(PHI_ARENA_NEW(arena, count, &sorted));
+    PHI_TRY(PHI_ARENA_NEW(arena, count, &classes));
+    PHI_TRY(PHI_ARENA_NEW(arena, count, &names));
+    for (int64_t i = 0; i < count; i++) {
+        if (!isfinite(labels->classes[i]))
+            return phi_fail(PHI_ERROR_ARGUMENT, "classes[%lld] is not finite", (long long)i);
+        sorted[i].label = labels->classes[i];
+        if (labels->class_names) sorted[i].name = labels->class_names[i];
+    }
+    qsort(sorted, (size_t)count, sizeof *sorted, ascending);
+    for (int64_t i = 0; i < count; i++) {
+        classes[i] = sorted[i].label;
+        names[i] = sorted[i].name;
+        if (i > 0 && classes[i] == classes[i - 1])
+            return phi_fail(PHI_ERROR_ARGUMENT, "classes lists %.17g twice", classes[i]);
+    }
+    labels->classes = classes;
+    if (labels->class_names) labels->class_names = names;
+    return PHI_OK;
+}
+
+phi_status phi_labels_from_options(phi_arena *arena, const phi_data_options *options,
+                                   int64_t columns, int64_t targets, phi_labels *labels)
+{
+    const int64_t count = options->class_count;
+    if (count < 0 || count > PHI_MAX_CLASSES || (count > 0 && !options->classes))
+        return phi_fail(PHI_ERROR_ARGUMENT, "classes must list class_count labels, %d at most",
+                        PHI_MAX_CLASSES);
+    if (count == 0 && options->class_names)
+        return phi_fail(PHI_ERROR_ARGUMENT, "class_names needs classes");
+    if (count > 0 && targets != 1)
+        return phi_fail(PHI_ERROR_ARGUMENT, "classes need one column of labels, not %lld",
+                        (long long)targets);
+    if (options->index_base != 0 && options->index_base != 1)
+        return phi_fail(PHI_ERROR_ARGUMENT, "index_base must be 0 or 1");
+    PHI_TRY(check_names(options->class_names, count, "class_names"));
+    PHI_TRY(check_names(options->column_names, columns, "column_names"));
+    PHI_TRY(check_names(options->target_names, targets, "target_names"));
+    const phi_labels given = {count,
+                              count > 0 ? options->classes : NULL,
+                              options->class_names,
+                              options->column_names,
+                              options->target_names,
+                              options->index_base};
+    PHI_TRY(phi_labels_copy(arena, &given, columns, targets, labels));
+    return count > 0 ? sort_classes(arena, labels) : PHI_OK;
+}
+
+phi_status phi_labels_copy(phi_arena *arena, const phi_labels *from, int64_t columns,
+                           int64_t targets, phi_labels *labels)
+{
+    *labels = *from;
+    PHI_TRY(PHI_ARENA_COPY(arena, from->classes, from->class_count, &labels->classes));
+    PHI_TRY(phi_arena_strings(arena, from->class_names, from->class_count, &labels->class_names));
+    PHI_TRY(phi_arena_strings(arena, from->column_names, columns, &labels->column_names));
+    return phi_arena_strings(arena, from->target_names, targets, &labels->target_names);
+}

@@ -1,0 +1,108 @@
+/* One pass over a data handle's rows. */
+#include "core/data.h"
+
+phi_sweep phi_sweep_of(phi_data *data)
+{
+    return (phi_sweep){.data = data, .max_rows = INT64_MAX};
+}
+
+phi_status phi_read_batch(phi_data *data, int64_t first_row, phi_batch *batch)
+{
+    phi_matrix x = phi_dense_f64(NULL, 0, 0), y = x, weights = x;
+    phi_set_message("it gave no reason");
+    const phi_status status = data->read(data->read_state, first_row, &x, &y, &weights);
+    if (status != PHI_OK)
+        return phi_fail(phi_has_result(status) ? PHI_ERROR_DATA : status,
+                        "reading stopped after %lld rows: %s", (long long)first_row,
+                        phi_last_error());
+    if (x.rows == 0) y.rows = 0;
+    if (x.memory != PHI_MEMORY_HOST || y.memory != PHI_MEMORY_HOST ||
+        weights.memory != PHI_MEMORY_HOST)
+        return phi_fail(PHI_ERROR_ARGUMENT, "a read callback must give host memory");
+    const bool weighted = x.rows > 0 && weights.values;
+    return phi_batch_view(&data->context->backend, &x, &y, weighted ? &weights : NULL, batch);
+}
+
+/* Everything that was sized by the first pass relies on this. */
+static phi_status check_same_rows(const phi_sweep *sweep)
+{
+    const phi_data *data = sweep->data;
+    const phi_batch *batch = &sweep->source;
+    const int64_t rows = batch->x.rows, end = sweep->position + rows;
+    if (!sweep->unchecked && (rows > 0 ? end > data->rows : end < data->rows))
+        return phi_fail(PHI_ERROR_DATA,
+                        "the streamed rows changed: the first pass gave %lld, and this one %s",
+                        (long long)data->rows, rows > 0 ? "more" : "fewer");
+    const bool sparse = batch->x.layout == PHI_CSR;
+    const bool fits =
+        sparse ? batch->x.columns <= data->columns : batch->x.columns == data->columns;
+    if (rows > 0 && (!fits || sparse != data->sparse || batch->x.type != data->type ||
+                     batch->targets.columns != data->target_count))
+        return phi_fail(
+            PHI_ERROR_DATA,
+            "the batch at row %lld differs from the first in its columns, targets, type or layout",
+            (long long)sweep->position);
+    return PHI_OK;
+}
+
+static phi_status next_source(phi_sweep *sweep)
+{
+    phi_data *data = sweep->data;
+    sweep->source_origin = sweep->position;
+    if (!data->read) {
+        sweep->source = sweep->position == 0 ? data->whole : (phi_batch){0};
+        return PHI_OK;
+    }
+    PHI_TRY(phi_read_batch(data, sweep->position, &sweep->source));
+    PHI_TRY(check_same_rows(sweep));
+    sweep->source.x.columns = data->columns;
+    return PHI_OK;
+}
+
+/* Set sweep->loaded to the rows that follow; at the end it has none. */
+static phi_status load_next(phi_sweep *sweep)
+{
+    phi_data *data = sweep->data;
+    phi_backend *backend = &data->context->backend;
+    sweep->origin = sweep->position;
+    if (sweep->position == sweep->source_origin + sweep->source.x.rows) PHI_TRY(next_source(sweep));
+    if (data->resident || sweep->source.x.rows == 0) {
+        sweep->loaded = sweep->source;
+        return PHI_OK;
+    }
+    const phi_batch block =
+        phi_batch_block(backend, &sweep->source, sweep->position - sweep->source_origin);
+    const int slot = data->next_store;
+    data->next_store = 1 - slot;
+    PHI_TRY(phi_batch_load(backend, &data->stores[slot], slot, &block, &sweep->loaded));
+    /* A bad index would be read out of bounds, so a callback's are never taken on trust. */
+    if (data->sparse && (sweep->unchecked || data->read))
+        PHI_TRY(phi_check_cells(backend, &sweep->loaded.x, "x", sweep->origin, false));
+    return phi_batch_index(backend, &data->stores[slot], &sweep->loaded);
+}
+
+bool phi_sweep_next(phi_sweep *sweep)
+{
+    const phi_batch *loaded = &sweep->loaded;
+    sweep->position += sweep->rows.count;
+    sweep->rows.count = 0;
+    if (sweep->position == sweep->origin + loaded->x.rows) sweep->status = load_next(sweep);
+    if (sweep->status != PHI_OK || loaded->x.rows == 0) return false;
+    const int64_t first = sweep->position - sweep->origin;
+    sweep->rows = (phi_rows){.x = loaded->x,
+                             .index = loaded->index,
+                             .first = first,
+                             .count = phi_min(loaded->x.rows - first, sweep->max_rows),
+                             .shift = sweep->shift,
+                             .scale = sweep->scale};
+    sweep->targets = loaded->targets;
+    sweep->weights =
+        sweep->row_weights ? phi_sweep_offset(sweep, sweep->row_weights) : loaded->weights.values;
+    return true;
+}
+
+phi_status phi_sweep_end(phi_sweep *sweep, phi_array sums)
+{
+    PHI_TRY(sweep->status);
+    return sums.values ? phi_sum_ranks(sweep->data->context, sums) : PHI_OK;
+}
