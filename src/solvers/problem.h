@@ -9,8 +9,21 @@
 typedef struct phi_watch {
     double started;
     bool selecting;
-    bool cancelled; /* once set, solvers certify what they have and return PHI_OK */
+    bool cancelled;       /* once set, solvers certify what they have and return PHI_OK */
+    int32_t cancelled_by; /* a rank */
+    /* What a solver has set up for these weights and this kernel, whatever mu is, or NULL. It lives
+     * in `kept`. */
+    void *setup;
+    phi_arena kept;
 } phi_watch;
+
+static inline phi_watch phi_watch_of(phi_context *context)
+{
+    return (phi_watch){.started = phi_seconds(), .kept.backend = &context->backend};
+}
+
+/* Drop what solvers have set up, when the weights or the kernel change. */
+void phi_watch_forget(phi_watch *watch);
 
 typedef struct phi_problem {
     phi_context *context;
@@ -39,6 +52,19 @@ typedef struct phi_problem {
 phi_status phi_problem_prepare(phi_data *data, const phi_fit_options *options, phi_watch *watch,
                                phi_problem *problem);
 
+/* Read a caller's options, check them on their own, and resolve the loss parameter. */
+phi_status phi_read_fit_options(const phi_fit_options *given, phi_fit_options *options);
+
+/* Replace the problem's weights by these, on the host, and its moments and scaling with them. */
+phi_status phi_problem_reweigh(phi_problem *problem, const double *weights);
+
+/* This rank's labels, and its weights after class weights, on the host. */
+phi_status phi_problem_download(const phi_problem *problem, double **targets, double **weights);
+
+/* Refuse such labels and weights unless two classes carry weight. */
+phi_status phi_problem_check_classes(const phi_problem *problem, const double *targets,
+                                     const double *weights);
+
 /* The mu that a penalty means here, checked. */
 phi_status phi_problem_mu(const phi_problem *problem, phi_penalty_kind kind, double penalty,
                           double *mu);
@@ -55,6 +81,11 @@ phi_status phi_problem_hold_rows(phi_problem *problem);
 
 /* The loss of one output over the held rows. */
 phi_row_function phi_problem_function(const phi_problem *problem, int64_t output);
+
+static inline double phi_problem_scale(const phi_problem *problem, int64_t column)
+{
+    return problem->host_scale ? problem->host_scale[column] : 1;
+}
 
 /* Convert a linear iterate (columns, then the intercept; on the host; in place is fine) between the
  * solvers' coordinates and the raw columns. */

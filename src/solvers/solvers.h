@@ -7,6 +7,24 @@
 
 #include "solvers/problem.h"
 
+/* Hand a problem to its family, and give the model with its true gap. The problem is unchanged. */
+phi_status phi_solve(const phi_problem *problem, phi_model **model);
+
+/* The status that a model's reports add up to, with its message. */
+phi_status phi_fit_outcome(const phi_problem *problem, const phi_model *model);
+
+/* Ridge has no use for a start's duals, and would spend a pass on making them. */
+static inline bool phi_duals_help_warm_start(const phi_problem *problem)
+{
+    return problem->options.loss != PHI_LOSS_SQUARE;
+}
+
+/* Score candidates for mu and gamma on held-out rows, then fit the best on all rows. */
+phi_status phi_cross_validate(const phi_problem *problem, phi_model **model);
+
+/* Whether leave-one-out is within the memory limit and a sensible time for a linear problem. */
+bool phi_ridge_can_diagonalise(const phi_problem *problem);
+
 /* The square loss, with no kernel. With no mu it chooses by leave-one-out or GCV. */
 phi_status phi_solve_ridge(phi_problem *problem, phi_model *model);
 

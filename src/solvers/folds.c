@@ -1,0 +1,110 @@
+#include "solvers/folds.h"
+
+#include "core/random.h"
+
+#include <math.h>
+
+enum { DEFAULT_FOLDS = 5, FOLD_STREAM = 0xf01d };
+
+static phi_status take_folds(const phi_problem *problem, phi_folds *folds)
+{
+    folds->of_row = problem->options.fold_of_row;
+    double last = -1;
+    for (int64_t i = 0; i < problem->data->rows; i++) {
+        if (folds->of_row[i] < -1)
+            return phi_fail(PHI_ERROR_ARGUMENT, "the fold of row %lld (from 0) is %d, below -1",
+                            (long long)i, folds->of_row[i]);
+        last = fmax(last, folds->of_row[i]);
+    }
+    PHI_TRY(phi_reduce_host(problem->context, &last, 1, PHI_REDUCE_MAX));
+    folds->count = (int64_t)last + 1;
+    return folds->count > 0 ? PHI_OK : phi_fail(PHI_ERROR_ARGUMENT, "no row is in any fold");
+}
+
+static int64_t stratum_of(const phi_problem *problem, const phi_folds *folds, int64_t row)
+{
+    return problem->loss.margin ? phi_class_index(&problem->data->labels, folds->targets[row]) : 0;
+}
+
+/* Where each stratum's first row falls when the rows of all ranks are lined up by stratum. */
+static phi_status line_up(const phi_problem *problem, const phi_folds *folds, int64_t **places)
+{
+    const phi_group *group = &problem->context->group;
+    const int64_t strata = problem->loss.margin ? problem->data->labels.class_count : 1;
+    double *sizes = NULL;
+    PHI_TRY(PHI_NEW_HOST(problem->context, strata * group->ranks, &sizes));
+    PHI_TRY(PHI_NEW_HOST(problem->context, strata, places));
+    for (int64_t i = 0; i < problem->data->rows; i++)
+        sizes[stratum_of(problem, folds, i) * group->ranks + group->rank] += folds->weights[i] > 0;
+    PHI_TRY(phi_reduce_host(problem->context, sizes, strata * group->ranks, PHI_REDUCE_SUM));
+    for (int64_t i = 0, place = 0; i < strata * group->ranks; place += (int64_t)sizes[i++])
+        if (i % group->ranks == group->rank) (*places)[i / group->ranks] = place;
+    return PHI_OK;
+}
+
+static phi_status deal_folds(const phi_problem *problem, int64_t hands, phi_folds *folds)
+{
+    const int64_t rows = problem->data->rows;
+    int64_t *order = NULL, *places = NULL;
+    int32_t *of_row = NULL;
+    PHI_TRY(line_up(problem, folds, &places));
+    PHI_TRY(PHI_NEW_HOST(problem->context, rows, &order));
+    PHI_TRY(PHI_NEW_HOST(problem->context, rows, &of_row));
+    for (int64_t i = 0; i < rows; i++) order[i] = i;
+    phi_random random =
+        phi_random_of(problem->options.seed, FOLD_STREAM + (uint64_t)problem->data->first_row);
+    phi_shuffle(&random, order, rows);
+    for (int64_t i = 0; i < rows; i++) {
+        const int64_t row = order[i];
+        of_row[row] = folds->weights[row] > 0
+                          ? (int32_t)(places[stratum_of(problem, folds, row)]++ % hands)
+                          : -1;
+    }
+    folds->of_row = of_row;
+    return PHI_OK;
+}
+
+phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
+{
+    const phi_fit_options *options = &problem->options;
+    PHI_TRY(phi_problem_download(problem, &folds->targets, &folds->weights));
+    /* A rank with no rows has no folds to give, but must follow the others. */
+    double given = options->fold_of_row != NULL;
+    PHI_TRY(phi_reduce_host(problem->context, &given, 1, PHI_REDUCE_MAX));
+    if (given > 0 && !options->fold_of_row && problem->data->rows > 0)
+        return phi_fail(PHI_ERROR_ARGUMENT, "fold_of_row is NULL here, but not on every rank");
+    if (given > 0) return take_folds(problem, folds);
+    const int64_t rows = problem->moments.weighted_rows;
+    const int64_t hands =
+        options->folds > 0 ? options->folds : phi_max(phi_min(DEFAULT_FOLDS, rows), 2);
+    if (hands > phi_min(rows, INT32_MAX))
+        return phi_fail(PHI_ERROR_DATA,
+                        "%lld folds need as many rows with weight, and there are %lld",
+                        (long long)hands, (long long)rows);
+    /* Landmarks are for many rows, of which one fold is plenty. */
+    folds->count = options->folds == 0 && options->landmarks > 0 ? 1 : hands;
+    return deal_folds(problem, hands, folds);
+}
+
+phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t fold,
+                        phi_problem *training, const double **held_out)
+{
+    phi_context *context = problem->context;
+    const int64_t rows = problem->data->rows;
+    double *weights = NULL, held_weight = 0;
+    PHI_TRY(PHI_NEW_HOST(context, rows, &weights));
+    for (int64_t i = 0; i < rows; i++) {
+        weights[i] = folds->of_row[i] == fold ? folds->weights[i] : 0;
+        held_weight += weights[i];
+    }
+    PHI_TRY(phi_reduce_host(context, &held_weight, 1, PHI_REDUCE_SUM));
+    if (!(held_weight > 0)) return phi_fail(PHI_ERROR_DATA, "it holds no row with weight");
+    phi_array copy;
+    PHI_TRY(phi_new_copy(context, phi_host_array(weights, rows, 1), &copy));
+    *held_out = copy.values;
+    for (int64_t i = 0; i < rows; i++)
+        weights[i] = folds->of_row[i] == fold ? 0 : folds->weights[i];
+    *training = *problem;
+    if (problem->loss.margin) PHI_TRY(phi_problem_check_classes(problem, folds->targets, weights));
+    return phi_problem_reweigh(training, weights);
+}

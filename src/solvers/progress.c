@@ -1,0 +1,75 @@
+/* Reporting progress, and deciding when a solver stops. */
+#include "solvers/problem.h"
+
+#include <float.h>
+#include <math.h>
+
+void phi_watch_forget(phi_watch *watch)
+{
+    phi_arena_rewind(&watch->kept, NULL);
+    watch->setup = NULL;
+}
+
+double phi_relative_gap(double excess, double objective, double objective_at_zero)
+{
+    if (isnan(excess) || !isfinite(objective)) return INFINITY;
+    if (excess <= 0 || objective == 0) return 0;
+    /* No loss is negative, so the objective is itself a bound. */
+    return fmin(excess, objective) / fmax(objective, DBL_EPSILON * objective_at_zero);
+}
+
+static phi_status tell(const phi_problem *problem, phi_progress progress)
+{
+    const phi_fit_options *options = &problem->options;
+    phi_watch *watch = problem->watch;
+    double cancelled = watch->cancelled;
+    if (options->progress && !watch->cancelled) {
+        progress.size = sizeof progress;
+        progress.outputs = problem->outputs;
+        progress.seconds = phi_seconds() - watch->started;
+        progress.selecting = watch->selecting;
+        /* Ranks are counted from 1 here, so that the maximum also says which one cancelled. */
+        if (options->progress(&progress, options->progress_state))
+            cancelled = problem->context->group.rank + 1;
+    }
+    PHI_TRY(phi_reduce_host(problem->context, &cancelled, 1, PHI_REDUCE_MAX));
+    if (!watch->cancelled) watch->cancelled_by = (int32_t)cancelled - 1;
+    watch->cancelled = cancelled > 0;
+    return PHI_OK;
+}
+
+phi_status phi_problem_progress(const phi_problem *problem, int64_t output,
+                                const phi_report *report, const double *raw)
+{
+    return tell(problem, (phi_progress){.output = output,
+                                        .iterations = report->iterations,
+                                        .passes = report->passes,
+                                        .mu = report->mu,
+                                        .objective = report->objective,
+                                        .gap = report->gap,
+                                        .coefficients = raw,
+                                        .solver = report->solver});
+}
+
+phi_status phi_problem_announce(const phi_problem *problem, phi_solver solver, double seconds)
+{
+    return tell(problem, (phi_progress){.mu = NAN,
+                                        .objective = NAN,
+                                        .gap = NAN,
+                                        .expected_seconds = seconds,
+                                        .solver = solver});
+}
+
+bool phi_problem_finished(const phi_problem *problem, phi_report *report)
+{
+    const int64_t most_passes = problem->options.max_passes;
+    if (report->gap <= problem->options.tolerance)
+        report->stop = PHI_STOP_CONVERGED;
+    else if (problem->watch->cancelled)
+        report->stop = PHI_STOP_CANCELLED;
+    else if (most_passes > 0 && report->passes >= (double)most_passes)
+        report->stop = PHI_STOP_MAX_PASSES;
+    else
+        report->stop = PHI_STOP_ROUNDING;
+    return report->stop != PHI_STOP_ROUNDING;
+}

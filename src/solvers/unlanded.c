@@ -1,0 +1,24 @@
+/* Lets the library link while its solver families arrive; each real definition replaces its own. */
+#include "solvers/operator.h"
+#include "solvers/solvers.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#define ABSENT(name, ...)                                                                          \
+    __attribute__((weak)) phi_status name(__VA_ARGS__)                                             \
+    {                                                                                              \
+        return phi_fail(PHI_ERROR_UNSUPPORTED, #name " is absent");                                \
+    }
+ABSENT(phi_solve_ridge, phi_problem *problem, phi_model *model)
+ABSENT(phi_solve_linear, phi_problem *problem, phi_model *model)
+ABSENT(phi_solve_kernel_ridge, phi_problem *problem, phi_model *model)
+ABSENT(phi_solve_kernel_machine, phi_problem *problem, phi_model *model)
+ABSENT(phi_solve_nystrom, phi_problem *problem, phi_model *model)
+ABSENT(phi_kernel_variances, phi_context *context, const phi_model *model, const phi_rows *rows,
+       phi_array out)
+ABSENT(phi_minimise, phi_operator *features, int64_t output, double *iterate, double *duals,
+       phi_report *report)
+ABSENT(phi_host_open, const phi_context_options *options, phi_backend *backend)
+__attribute__((weak)) bool phi_ridge_can_diagonalise(const phi_problem *problem)
+{
+    return false;
+}
