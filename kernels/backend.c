@@ -1,0 +1,257 @@
+/* Finding, opening, entering and closing a GPU, and the table of operations. */
+#include "kernels/operations.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { OLDEST_CAPABILITY = 75 };
+
+/* The process that first used CUDA through this module, or 0. */
+static _Atomic pid_t first_process;
+
+bool gpu_was_forked(void)
+{
+    return first_process != 0 && first_process != getpid();
+}
+
+static phi_status refuse_fork(const phi_backend *backend)
+{
+    if (!gpu_was_forked()) return PHI_OK;
+    return gpu_fail(backend, PHI_ERROR_DEVICE,
+                    "CUDA cannot be used after fork: the parent process had already used the GPU; "
+                    "fork before making a context, or use the CPU in the child");
+}
+
+static phi_status gpu_enter(phi_backend *backend)
+{
+    gpu_state *gpu = gpu_of(backend);
+    PHI_TRY(refuse_fork(backend));
+    if (backend->dead)
+        return gpu_fail(backend, PHI_ERROR_DEVICE,
+                        "the context is dead after a fault on GPU %d (%s); only a new process can "
+                        "use this GPU",
+                        gpu->device, cudaGetErrorString(gpu->fatal_error));
+    if (gpu->depth == 0) {
+        GPU_CALL(backend, cudaGetDevice, &gpu->callers_device);
+        if (gpu->callers_device != gpu->device) GPU_CALL(backend, cudaSetDevice, gpu->device);
+    }
+    gpu->depth++;
+    return PHI_OK;
+}
+
+static void gpu_leave(phi_backend *backend)
+{
+    gpu_state *gpu = gpu_of(backend);
+    if (gpu->depth == 0 || --gpu->depth > 0) return;
+    if (gpu->callers_device != gpu->device) gpu_note(backend, cudaSetDevice(gpu->callers_device));
+}
+
+/* Unlike gpu_enter, this goes on whatever fails, and keeps the message of an earlier error. */
+static void release_everything(phi_backend *backend)
+{
+    const gpu_state *gpu = gpu_of(backend);
+    int callers_device = gpu->device;
+    gpu_note(backend, cudaGetDevice(&callers_device));
+    if (callers_device != gpu->device) gpu_note(backend, cudaSetDevice(gpu->device));
+    for (int kind = 0; kind < GPU_SCRATCH_KINDS; kind++) gpu_drop_scratch(backend, kind);
+    gpu_close_transfers(backend);
+    gpu_close_blas(backend);
+    gpu_close_solver(backend);
+    if (callers_device != gpu->device) gpu_note(backend, cudaSetDevice(callers_device));
+}
+
+static void gpu_close(phi_backend *backend)
+{
+    if (!gpu_was_forked()) release_everything(backend);
+    free(backend->state);
+    backend->state = NULL;
+}
+
+static const phi_backend_ops operations = {
+    .enter = gpu_enter,
+    .leave = gpu_leave,
+    .close = gpu_close,
+    .allocate = gpu_allocate,
+    .release = gpu_release,
+    .fence = gpu_fence,
+    .check_pointer = gpu_check_pointer,
+    .copy = gpu_copy,
+    .stage = gpu_stage,
+    .touch = gpu_touch,
+
+    .find_fault = gpu_find_fault,
+    .index_bytes = gpu_index_bytes,
+    .index_rows = gpu_index_rows,
+    .moments = gpu_moments,
+    .risk = gpu_risk,
+    .risk_means = gpu_risk_means,
+    .scores = gpu_scores,
+    .adjoint = gpu_adjoint,
+    .gram = gpu_gram,
+    .gather = gpu_gather,
+
+    .row_map = gpu_row_map,
+    .line_probe = gpu_line_probe,
+    .dual_sums = gpu_dual_sums,
+    .select = gpu_select,
+    .take = gpu_take,
+    .scatter = gpu_scatter,
+    .link = gpu_link,
+
+    .kernel_tile = gpu_kernel_tile,
+    .kernel_diagonal = gpu_kernel_diagonal,
+    .kernel_product = gpu_kernel_product,
+    .kernel_normal = gpu_kernel_normal,
+
+    .fill = gpu_fill,
+    .combine = gpu_combine,
+    .map = gpu_map,
+    .dots = gpu_dots,
+    .fill_upper = gpu_fill_upper,
+
+    .gemm = gpu_gemm,
+    .syrk = gpu_syrk,
+    .symm = gpu_symm,
+    .cholesky = gpu_cholesky,
+    .solve_triangular = gpu_solve_triangular,
+    .qr = gpu_qr,
+    .eigen = gpu_eigen,
+    .svd = gpu_svd,
+};
+
+/* CUDA gives one error for an old driver and for none. Version 13.0 is written 13000. */
+static phi_status explain_driver(const phi_backend *backend)
+{
+    int version = 0;
+    if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
+        return gpu_fail(backend, PHI_ERROR_DEVICE, "no GPU: no NVIDIA driver is installed");
+    return gpu_fail(backend, PHI_ERROR_DEVICE,
+                    "the NVIDIA driver is too old: it supports CUDA %d.%d, and phirisk was built "
+                    "with CUDA %d.%d",
+                    version / 1000, version % 1000 / 10, CUDART_VERSION / 1000,
+                    CUDART_VERSION % 1000 / 10);
+}
+
+static phi_status find_device(const phi_backend *backend, int device, int32_t *gpu_count)
+{
+    int count = 0;
+    const cudaError_t error = cudaGetDeviceCount(&count);
+    if (error == cudaErrorInsufficientDriver) return explain_driver(backend);
+    if (error != cudaSuccess)
+        return gpu_fail(backend, PHI_ERROR_DEVICE, "no GPU: %s", cudaGetErrorString(error));
+    first_process = getpid();
+    *gpu_count = count;
+    if (device >= 0 && device < count) return PHI_OK;
+    return gpu_fail(backend, PHI_ERROR_DEVICE, "there is no GPU %d: %d found, numbered from 0",
+                    device, count);
+}
+
+static int capability_of(const struct cudaDeviceProp *properties)
+{
+    return 10 * properties->major + properties->minor;
+}
+
+static phi_status read_rates(phi_backend *backend, const struct cudaDeviceProp *properties)
+{
+    const int device = gpu_of(backend)->device;
+    int kilohertz = 0, memory_kilohertz = 0, f32_over_f64 = 0;
+    GPU_CALL(backend, cudaDeviceGetAttribute, &kilohertz, cudaDevAttrClockRate, device);
+    GPU_CALL(backend, cudaDeviceGetAttribute, &memory_kilohertz, cudaDevAttrMemoryClockRate,
+             device);
+    GPU_CALL(backend, cudaDeviceGetAttribute, &f32_over_f64,
+             cudaDevAttrSingleToDoublePrecisionPerfRatio, device);
+
+    /* A lane multiplies and adds in one cycle, and memory moves data twice in one. */
+    const double lanes = capability_of(properties) <= 80 ? 64 : 128;
+    phi_traits *traits = &backend->traits;
+    traits->f32_flops = 2 * lanes * properties->multiProcessorCount * 1e3 * kilohertz;
+    traits->f64_flops = traits->f32_flops / (double)phi_max(f32_over_f64, 1);
+    traits->bytes_per_second = 2 * 1e3 * memory_kilohertz * properties->memoryBusWidth / 8;
+    traits->call_seconds = 1e-5;
+    return PHI_OK;
+}
+
+static phi_status read_properties(phi_backend *backend)
+{
+    gpu_state *gpu = gpu_of(backend);
+    struct cudaDeviceProp properties;
+    GPU_CALL(backend, cudaGetDeviceProperties, &properties, gpu->device);
+    if (capability_of(&properties) < OLDEST_CAPABILITY)
+        return gpu_fail(backend, PHI_ERROR_DEVICE,
+                        "GPU %d (%s) is too old: its compute capability is %d.%d, and phirisk "
+                        "needs 7.5",
+                        gpu->device, properties.name, properties.major, properties.minor);
+    gpu->multiprocessors = properties.multiProcessorCount;
+    gpu->multiprocessor_threads = properties.maxThreadsPerMultiProcessor;
+    gpu->multiprocessor_blocks = properties.maxBlocksPerMultiProcessor;
+    gpu->multiprocessor_shared_bytes = (int64_t)properties.sharedMemPerMultiprocessor;
+    snprintf(backend->traits.name, sizeof backend->traits.name, "%s", properties.name);
+    backend->traits.memory = PHI_MEMORY_DEVICE;
+    backend->traits.threads = 1;
+    return read_rates(backend, &properties);
+}
+
+static phi_status check_stream(phi_backend *backend)
+{
+    const gpu_state *gpu = gpu_of(backend);
+    int device = gpu->device;
+#if CUDART_VERSION >= 12080
+    if (gpu->stream) GPU_CALL(backend, cudaStreamGetDevice, gpu->stream, &device);
+#endif
+    if (device == gpu->device) return PHI_OK;
+    return gpu_fail(backend, PHI_ERROR_ARGUMENT,
+                    "the stream belongs to GPU %d, but device_number is %d", device, gpu->device);
+}
+
+/* cuBLAS, cuSOLVER and the code that loads on first use take memory that no limit counts. */
+static phi_status set_memory_limit(phi_backend *backend, int64_t asked)
+{
+    const int64_t most_reserved = INT64_C(1) << 30;
+    size_t free_bytes = 0, total_bytes = 0;
+    GPU_CALL(backend, cudaMemGetInfo, &free_bytes, &total_bytes);
+    const int64_t usable = (int64_t)free_bytes - phi_min((int64_t)free_bytes / 16, most_reserved);
+    backend->memory_limit = asked > 0 ? phi_min(asked, usable) : usable;
+    return PHI_OK;
+}
+
+static phi_status start_device(phi_backend *backend, int64_t memory_limit)
+{
+    PHI_TRY(read_properties(backend));
+    PHI_TRY(gpu_enter(backend));
+    phi_status status = set_memory_limit(backend, memory_limit);
+    if (status == PHI_OK) status = check_stream(backend);
+    if (status == PHI_OK) status = gpu_check_code(backend);
+    gpu_leave(backend);
+    return status;
+}
+
+PHI_API phi_cuda_open_function phi_cuda_open;
+
+phi_status phi_cuda_open(int backend_version, const phi_context_options *options,
+                         phi_backend *backend, int32_t *gpu_count)
+{
+    *gpu_count = 0;
+    if (backend_version != PHI_BACKEND_VERSION)
+        return gpu_fail(backend, PHI_ERROR_DEVICE,
+                        "the CUDA module is from another release of phirisk: its version is %d, "
+                        "and the library's is %d",
+                        PHI_BACKEND_VERSION, backend_version);
+    PHI_TRY(refuse_fork(backend));
+    PHI_TRY(find_device(backend, options->device_number, gpu_count));
+
+    gpu_state *gpu = calloc(1, sizeof *gpu);
+    if (!gpu) return gpu_fail(backend, PHI_ERROR_MEMORY, "out of host memory");
+    gpu->device = options->device_number;
+    gpu->stream = options->stream;
+    backend->state = gpu;
+    const phi_status status = start_device(backend, options->memory_limit);
+    if (status != PHI_OK) {
+        free(gpu);
+        *backend = (phi_backend){.set_message = backend->set_message};
+        return status;
+    }
+    backend->ops = &operations;
+    return PHI_OK;
+}

@@ -1,0 +1,203 @@
+/* What all kernels share: launching, reading arrays and rows, and the losses as device code. */
+#ifndef PHI_KERNELS_DEVICE_CUH
+#define PHI_KERNELS_DEVICE_CUH
+
+#include "kernels/operations.h"
+#include "kernels/simt.h"
+
+#include <math.h>
+
+#define GPU_INLINE __device__ __forceinline__
+
+constexpr unsigned all_lanes = 0xffffffffU;
+
+/* Queue a kernel on the caller's stream. */
+template <class Kernel, class... Arguments>
+phi_status launch(phi_backend *backend, Kernel kernel, dim3 grid, dim3 block, int64_t shared_bytes,
+                  const Arguments &...arguments)
+{
+    const cudaError_t error = simt_launch(kernel, grid, block, size_t(shared_bytes),
+                                          gpu_of(backend)->stream, arguments...);
+    return gpu_check(backend, error, "a kernel launch");
+}
+
+inline dim3 extent(int64_t x, int64_t y = 1)
+{
+    return {unsigned(x), unsigned(y), 1};
+}
+
+/* One warp a block, for work on up to `wanted` pieces. */
+inline int64_t warp_blocks(const phi_backend *backend, int64_t wanted, int64_t shared_bytes = 0)
+{
+    return gpu_clamp(wanted, 1, gpu_resident_blocks(backend, GPU_WARP, shared_bytes));
+}
+
+/* ---- Arrays. A type is the same for all threads, so choosing by it costs no divergence. */
+
+GPU_INLINE double real_at(const void *values, phi_type type, int64_t at)
+{
+    return type == PHI_F32 ? double(static_cast<const float *>(values)[at])
+                           : static_cast<const double *>(values)[at];
+}
+
+GPU_INLINE void set_real_at(void *values, phi_type type, int64_t at, double value)
+{
+    if (type == PHI_F32)
+        static_cast<float *>(values)[at] = float(value);
+    else
+        static_cast<double *>(values)[at] = value;
+}
+
+GPU_INLINE int64_t integer_at(const void *values, phi_type type, int64_t at)
+{
+    return type == PHI_I32 ? static_cast<const int32_t *>(values)[at]
+                           : static_cast<const int64_t *>(values)[at];
+}
+
+GPU_INLINE void set_integer_at(void *values, phi_type type, int64_t at, int64_t value)
+{
+    if (type == PHI_I32)
+        static_cast<int32_t *>(values)[at] = int32_t(value);
+    else
+        static_cast<int64_t *>(values)[at] = value;
+}
+
+GPU_INLINE int64_t place_of(const phi_array &a, int64_t i, int64_t j)
+{
+    return i * a.row_step + j * a.column_step;
+}
+
+GPU_INLINE double get(const phi_array &a, int64_t i, int64_t j)
+{
+    return real_at(a.values, a.type, place_of(a, i, j));
+}
+
+GPU_INLINE void set(const phi_array &a, int64_t i, int64_t j, double value)
+{
+    set_real_at(a.values, a.type, place_of(a, i, j), value);
+}
+
+GPU_INLINE void set_or_add(const phi_array &a, int64_t i, int64_t j, bool add, double value)
+{
+    set(a, i, j, add ? get(a, i, j) + value : value);
+}
+
+GPU_INLINE double value_or(const double *values, int64_t at, double otherwise)
+{
+    return values ? values[at] : otherwise;
+}
+
+/* As many cells as one 128-bit load holds. */
+template <class Cell>
+struct alignas(16) Pack {
+    static constexpr int size = 16 / sizeof(Cell);
+    Cell cells[size];
+};
+
+/* Through the read-only cache. */
+GPU_INLINE Pack<float> load_pack(const float *cells)
+{
+    const float4 loaded = __ldg(reinterpret_cast<const float4 *>(cells));
+    return {{loaded.x, loaded.y, loaded.z, loaded.w}};
+}
+
+GPU_INLINE Pack<double> load_pack(const double *cells)
+{
+    const double2 loaded = __ldg(reinterpret_cast<const double2 *>(cells));
+    return {{loaded.x, loaded.y}};
+}
+
+/* ---- Rows */
+
+GPU_INLINE int64_t row_number(const phi_rows &rows, int64_t position)
+{
+    return rows.list ? rows.list[position] : rows.first + position;
+}
+
+GPU_INLINE int64_t dense_place(const phi_matrix &x, int64_t row, int64_t column)
+{
+    return x.layout == PHI_ROW_MAJOR ? row * x.stride + column : column * x.stride + row;
+}
+
+/* The stored cells of a CSR row, or of a column of the transposed copy. */
+struct Span {
+    int64_t begin, end;
+};
+
+GPU_INLINE Span span_of(const phi_matrix &x, int64_t row)
+{
+    return {integer_at(x.row_starts, x.index_type, row),
+            integer_at(x.row_starts, x.index_type, row + 1)};
+}
+
+GPU_INLINE int64_t stored_column(const phi_matrix &x, int64_t at)
+{
+    return integer_at(x.column_indices, x.index_type, at);
+}
+
+GPU_INLINE double stored_value(const phi_matrix &x, int64_t at)
+{
+    return real_at(x.values, x.type, at);
+}
+
+/* CUDA's 64-bit atomics take this type, which int64_t is not. */
+GPU_INLINE unsigned long long *as_atomic(int64_t *cell)
+{
+    return reinterpret_cast<unsigned long long *>(cell);
+}
+
+/* ---- Arithmetic */
+
+/* The sum over each group of `lanes` neighbours, a power of two up to a warp, to all of them. */
+template <class Real>
+GPU_INLINE Real sum_over_lanes(Real value, int lanes)
+{
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(all_lanes, value, distance);
+    return value;
+}
+
+/* The losses and the kernel functions. The hardware's own float32 exponential errs about as much
+ * as rounding its argument does, which suits a kernel's value. */
+template <class real, bool hardware_exp = false>
+struct Math {
+#define PHI_MATH static GPU_INLINE
+#define real_abs fabs
+#define real_log log
+#define real_log1p log1p
+#define real_sqrt sqrt
+#define real_if(test, a, b) ((test) ? (a) : (b))
+
+    PHI_MATH real real_of(double value)
+    {
+        return real(value);
+    }
+
+    PHI_MATH real real_min(real a, real b)
+    {
+        return b < a ? b : a;
+    }
+
+    PHI_MATH real real_max(real a, real b)
+    {
+        return b > a ? b : a;
+    }
+
+    PHI_MATH real real_exp(real x)
+    {
+        if constexpr (hardware_exp && sizeof(real) == sizeof(float)) return __expf(x);
+        return exp(x);
+    }
+
+#include "core/kernel_math.h"
+#include "core/loss_math.h"
+};
+
+/* What a loss takes as y: a residual loss's target, or a margin loss's label. */
+GPU_INLINE double label_of(const phi_loss_shape &loss, double target, double positive)
+{
+    if (!loss.margin) return target;
+    return target == positive ? 1 : -1;
+}
+
+#endif

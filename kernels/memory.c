@@ -1,0 +1,95 @@
+/* Device memory: blocks, scratch space, and whose a caller's pointer is. */
+#include "kernels/operations.h"
+
+enum { KIBIBYTE = 1 << 10, MEBIBYTE = 1 << 20, LEAST_SCRATCH = 64 * KIBIBYTE };
+
+static const struct {
+    int64_t eighths; /* of phi_scratch_limit() */
+    int64_t enough_bytes;
+} scratch_rules[GPU_SCRATCH_KINDS] = {
+    [GPU_SCRATCH_PARTIALS] = {2, 64 * MEBIBYTE},
+    [GPU_SCRATCH_BLOCK] = {4, 256 * MEBIBYTE},
+    [GPU_SCRATCH_VECTORS] = {1, 32 * MEBIBYTE},
+    [GPU_SCRATCH_TRANSFER] = {1, 4 * MEBIBYTE},
+};
+
+phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block)
+{
+    const cudaError_t error = cudaMalloc(block, (size_t)bytes);
+    if (error != cudaSuccess) *block = NULL;
+    if (error != cudaErrorMemoryAllocation) return gpu_check(backend, error, "cudaMalloc");
+    return gpu_fail(backend, PHI_ERROR_MEMORY,
+                    "GPU %d is out of memory: %lld more bytes were refused, with %lld in use",
+                    gpu_of(backend)->device, (long long)bytes, (long long)backend->memory_used);
+}
+
+/* cudaFree waits for the device before it takes back a block of cudaMalloc's. */
+void gpu_release(phi_backend *backend, void *block)
+{
+    if (!gpu_was_forked()) gpu_note(backend, cudaFree(block));
+}
+
+phi_status gpu_check_pointer(phi_backend *backend, const void *pointer, phi_memory memory,
+                             const char *name)
+{
+    if (!pointer) return PHI_OK;
+    struct cudaPointerAttributes found;
+    GPU_CALL(backend, cudaPointerGetAttributes, &found, pointer);
+    if (found.type == cudaMemoryTypeManaged) return PHI_OK;
+
+    const bool on_device = found.type == cudaMemoryTypeDevice;
+    if (on_device != (memory == PHI_MEMORY_DEVICE))
+        return gpu_fail(backend, PHI_ERROR_ARGUMENT, "%s is in %s memory, but is marked as %s",
+                        name, on_device ? "device" : "host",
+                        on_device ? "PHI_MEMORY_HOST" : "PHI_MEMORY_DEVICE");
+    if (on_device && found.device != gpu_of(backend)->device)
+        return gpu_fail(backend, PHI_ERROR_ARGUMENT, "%s is on GPU %d, but the context uses GPU %d",
+                        name, found.device, gpu_of(backend)->device);
+    return PHI_OK;
+}
+
+int64_t gpu_scratch_share(const phi_backend *backend, gpu_scratch kind)
+{
+    return phi_scratch_limit(backend) / 8 * scratch_rules[kind].eighths;
+}
+
+int64_t gpu_scratch_budget(const phi_backend *backend, gpu_scratch kind)
+{
+    return phi_min(gpu_scratch_share(backend, kind), scratch_rules[kind].enough_bytes);
+}
+
+int64_t gpu_scratch_fit(const phi_backend *backend, gpu_scratch kind, int64_t item_bytes,
+                        int64_t wanted)
+{
+    return gpu_clamp(gpu_scratch_budget(backend, kind) / phi_max(item_bytes, 1), 1, wanted);
+}
+
+void gpu_drop_scratch(phi_backend *backend, gpu_scratch kind)
+{
+    gpu_block *block = &gpu_of(backend)->scratch[kind];
+    phi_release(backend, block->memory, block->bytes);
+    *block = (gpu_block){NULL, 0};
+}
+
+phi_status gpu_scratch_bytes(phi_backend *backend, gpu_scratch kind, int64_t bytes, void **memory)
+{
+    gpu_block *block = &gpu_of(backend)->scratch[kind];
+    if (!block->memory || block->bytes < bytes) {
+        gpu_drop_scratch(backend, kind);
+        /* Take more than is needed, so that sizes which creep upwards seldom allocate. */
+        const int64_t ample =
+            gpu_power_of_two(phi_max(bytes, LEAST_SCRATCH), gpu_scratch_budget(backend, kind));
+        const int64_t taken = ample <= phi_memory_left(backend) ? phi_max(ample, bytes) : bytes;
+        PHI_TRY(phi_allocate(backend, taken, &block->memory));
+        block->bytes = taken;
+    }
+    *memory = block->memory;
+    return PHI_OK;
+}
+
+phi_status gpu_scratch_array(phi_backend *backend, gpu_scratch kind, phi_type type, int64_t rows,
+                             int64_t columns, phi_array *array)
+{
+    *array = gpu_array(type, NULL, rows, columns);
+    return gpu_scratch_bytes(backend, kind, rows * columns * phi_type_bytes(type), &array->values);
+}

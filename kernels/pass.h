@@ -1,0 +1,69 @@
+/* A pass over rows. It takes each row's score, turns it into a factor, and sums the rows times
+ * their factors; `scores` is the first step alone and `adjoint` the last.
+ *
+ * Each block of a kernel sums into a slice of its own, and a second kernel adds the slices in
+ * order, so no sum depends on how blocks are scheduled. Kernels work on x less as much of the
+ * shift as is cheap to take off: all of it in float64, its nearest float in float32, and none of it
+ * in CSR rows. The remainder, and the scale, are applied to the coefficients and to the sums. */
+#ifndef PHI_KERNELS_PASS_H
+#define PHI_KERNELS_PASS_H
+
+#include "kernels/operations.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum gpu_pass_kind {
+    GPU_PASS_RISK,
+    GPU_PASS_SCORES,
+    GPU_PASS_ADJOINT,
+    GPU_PASS_MOMENTS /* CSR only: the factors are the weights, and each moment is a candidate */
+} gpu_pass_kind;
+
+typedef struct gpu_pass {
+    gpu_pass_kind kind;
+    phi_type arithmetic;
+    phi_rows rows;
+    phi_row_function function;
+    int64_t candidates;
+    /* Each has a column for each candidate, or is no array. Factors are an adjoint's input; a risk
+     * pass writes them if there is such an array. */
+    phi_array coefficients, scores, factors, sums;
+    bool gradient, accumulate;
+
+    const double *offsets; /* what the shift's remainder adds to each intercept; or NULL */
+    /* A slice has, for each candidate, `width` sums of columns (d, or 0) and PHI_EXTRA_SUMS. */
+    double *partials;
+    int64_t slices, width;
+} gpu_pass;
+
+static inline int64_t gpu_slice_bytes(const gpu_pass *pass)
+{
+    return pass->candidates * (pass->width + PHI_EXTRA_SUMS) * (int64_t)sizeof(double);
+}
+
+/* Make room for `wanted` slices, or as many as fit; a kernel then runs a block for each. */
+phi_status gpu_take_slices(phi_backend *, gpu_pass *, int64_t wanted);
+
+/* The kernels, for one row or more. Each takes its slices and fills them. */
+bool gpu_suits_registers(const gpu_pass *);
+phi_status gpu_pass_in_registers(phi_backend *, gpu_pass *);
+phi_status gpu_pass_in_tiles(phi_backend *, gpu_pass *);
+phi_status gpu_pass_sparse(phi_backend *, gpu_pass *);
+
+phi_status gpu_pass_offsets(phi_backend *, const gpu_pass *, phi_array offsets);
+/* The sums, from the slices. */
+phi_status gpu_finish_pass(phi_backend *, const gpu_pass *);
+/* The sums of a range of rows, from the factors, the transposed copy, and slices of width 0. */
+phi_status gpu_finish_by_columns(phi_backend *, const gpu_pass *);
+/* Row i of `by_row` = the sum of the factors of the list's entries that name row i. `links` is room
+ * for a number for each row and each entry. */
+phi_status gpu_collect_by_row(phi_backend *, const gpu_pass *, int64_t *links, phi_array by_row);
+phi_status gpu_dense_moments(phi_backend *, const phi_rows *, const double *weights, phi_array out);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,236 @@
+/* The pass over row-major rows for one candidate, at the speed of memory.
+ *
+ * A group of threads, from one to a whole block, holds a row in registers: 64 bytes each, beside
+ * the coefficients and the sums of the same columns. So narrow rows come many to a warp, a cell is
+ * loaded once, and the next row's loads are in flight while this one's loss is worked out. */
+#include "kernels/pass.cuh"
+
+namespace
+{
+
+constexpr int thread_bytes = 64;
+constexpr int most_threads = 512; /* a multiprocessor has 128 registers for each of so many */
+/* A group sums this many rows in its own type; those sums are added in float64. */
+constexpr int64_t round_steps = 64;
+
+struct Shape {
+    int lanes; /* threads in a group: a power of two */
+    bool aligned;
+    int64_t steps; /* rows for each group */
+};
+
+template <class Cell, class Real>
+struct RowThread {
+    static constexpr int count = thread_bytes / sizeof(Real), pack = Pack<Cell>::size;
+
+    struct Fetched {
+        Cell cells[count];
+        RowInputs inputs;
+    };
+
+    const gpu_pass &pass;
+    const Shape &shape;
+    /* Shared, with `count` for each thread: its shifts during a round, and its sums at the end. */
+    Real *slots;
+    int lane, group, groups, columns;
+    Real coefficients[count], sums[count];
+    Real intercept;
+    RowSums totals;
+
+    /* A group's threads take neighbouring packs, so that each load is coalesced. */
+    [[nodiscard]] GPU_INLINE int column_of(int cell, int of_lane) const
+    {
+        return (cell / pack * shape.lanes + of_lane) * pack + cell % pack;
+    }
+
+    [[nodiscard]] GPU_INLINE Real &slot(int cell, int thread) const
+    {
+        return slots[cell * int(blockDim.x) + thread];
+    }
+
+    [[nodiscard]] GPU_INLINE int64_t position_at(int64_t step) const
+    {
+        return (step * gridDim.x + blockIdx.x) * groups + group;
+    }
+
+    GPU_INLINE void load_coefficients()
+    {
+        if (pass.kind == GPU_PASS_ADJOINT) return;
+        intercept = Real(intercept_of(pass, 0));
+        SIMT_UNROLL
+        for (int cell = 0; cell < count; cell++) {
+            const int column = column_of(cell, lane);
+            coefficients[cell] = column < columns ? Real(scaled_coefficient(pass, column, 0)) : 0;
+        }
+    }
+
+    [[nodiscard]] GPU_INLINE Fetched fetch(int64_t step) const
+    {
+        const int64_t position = position_at(step), row = checked_row(pass.rows, position);
+        Fetched fetched = {{}, inputs_of(pass, position, row, 0)};
+        if (row < 0) return fetched;
+        const Cell *x = static_cast<const Cell *>(pass.rows.x.values) + row * pass.rows.x.stride;
+        SIMT_UNROLL
+        for (int first = 0; first < count; first += pack) {
+            const int column = column_of(first, lane);
+            if (shape.aligned && column + pack <= columns) {
+                const Pack<Cell> loaded = load_pack(x + column);
+                SIMT_UNROLL
+                for (int n = 0; n < pack; n++) fetched.cells[first + n] = loaded.cells[n];
+            } else {
+                SIMT_UNROLL
+                for (int n = 0; n < pack; n++)
+                    if (column + n < columns) fetched.cells[first + n] = __ldg(x + column + n);
+            }
+        }
+        return fetched;
+    }
+
+    /* Steps use the two halves of `by_warp` in turn, which saves a second barrier. */
+    [[nodiscard]] GPU_INLINE Real sum_over_group(Real value, int64_t step) const
+    {
+        constexpr int most_warps = most_threads / GPU_WARP;
+        SIMT_SHARED(Real, by_warp, 2 * most_warps);
+        value = sum_over_lanes(value, min(shape.lanes, int(GPU_WARP)));
+        if (shape.lanes <= GPU_WARP) return value;
+        Real *half = by_warp + step % 2 * most_warps;
+        if (threadIdx.x % GPU_WARP == 0) half[threadIdx.x / GPU_WARP] = value;
+        __syncthreads();
+        const int warps = shape.lanes / GPU_WARP;
+        Real sum = 0;
+        for (int warp = 0; warp < warps; warp++) sum += half[group * warps + warp];
+        return sum;
+    }
+
+    [[nodiscard]] GPU_INLINE Real score_of(const Real *z, int64_t step) const
+    {
+        Real dot = 0;
+        SIMT_UNROLL
+        for (int cell = 0; cell < count; cell++) dot += z[cell] * coefficients[cell];
+        const Real score = sum_over_group(dot, step) + intercept;
+        if (pass.scores.values && lane == 0 && position_at(step) < pass.rows.count)
+            set(pass.scores, position_at(step), 0, double(score));
+        return score;
+    }
+
+    GPU_INLINE void add_row(const Fetched &row, int64_t step)
+    {
+        Real z[count];
+        SIMT_UNROLL
+        for (int cell = 0; cell < count; cell++) {
+            z[cell] = Real(row.cells[cell]);
+            if (pass.rows.shift) z[cell] -= slot(cell, int(threadIdx.x));
+        }
+        const Real score = pass.kind == GPU_PASS_ADJOINT ? 0 : score_of(z, step);
+        const RowSums terms = sums_of(pass, row.inputs, 0, score);
+        totals = {totals.factor + terms.factor, totals.loss + terms.loss,
+                  totals.weight + terms.weight};
+        if (!pass.gradient || terms.factor == 0) return;
+        const Real factor = Real(terms.factor);
+        SIMT_UNROLL
+        for (int cell = 0; cell < count; cell++) sums[cell] += factor * z[cell];
+    }
+
+    GPU_INLINE void begin_round()
+    {
+        SIMT_UNROLL
+        for (int cell = 0; cell < count; cell++) {
+            const int column = column_of(cell, lane);
+            sums[cell] = 0;
+            if (pass.rows.shift)
+                slot(cell, int(threadIdx.x)) = column < columns ? Real(pass.rows.shift[column]) : 0;
+        }
+    }
+
+    /* Add the groups' sums to the block's slice. */
+    GPU_INLINE void end_round(bool is_first) const
+    {
+        SIMT_UNROLL
+        for (int cell = 0; cell < count; cell++) slot(cell, int(threadIdx.x)) = sums[cell];
+        __syncthreads();
+        double *slice = slice_of(pass, blockIdx.x, 0);
+        for (int cell = group; cell < count; cell += groups) {
+            const int column = column_of(cell, lane);
+            if (column >= columns) continue;
+            double sum = is_first ? 0 : slice[column];
+            for (int other = 0; other < groups; other++)
+                sum += double(slot(cell, other * shape.lanes + lane));
+            slice[column] = sum;
+        }
+        __syncthreads();
+    }
+
+    GPU_INLINE void store_totals() const
+    {
+        auto *held = reinterpret_cast<double *>(slots);
+        if (!pass.gradient) __syncthreads(); /* other threads may still be reading shifts */
+        if (lane == 0) hold_sums(held, groups, group, totals);
+        __syncthreads();
+        if (threadIdx.x < PHI_EXTRA_SUMS)
+            slice_of(pass, blockIdx.x, 0)[pass.width + threadIdx.x] =
+                sum_held(held + threadIdx.x * groups, groups);
+    }
+};
+
+template <class Cell, class Real>
+__global__ void __launch_bounds__(most_threads, 1) pass_in_registers(gpu_pass pass, Shape shape)
+{
+    SIMT_DYN_SHARED(Real, slots);
+    RowThread<Cell, Real> self = {pass,
+                                  shape,
+                                  slots,
+                                  int(threadIdx.x) % shape.lanes,
+                                  int(threadIdx.x) / shape.lanes,
+                                  int(blockDim.x) / shape.lanes,
+                                  int(pass.rows.x.columns),
+                                  {},
+                                  {},
+                                  0,
+                                  {}};
+    self.load_coefficients();
+    for (int64_t first = 0; first < shape.steps; first += round_steps) {
+        const int64_t end = min(first + round_steps, shape.steps);
+        self.begin_round();
+        auto next = self.fetch(first);
+        for (int64_t step = first; step < end; step++) {
+            const auto row = next;
+            if (step + 1 < end) next = self.fetch(step + 1);
+            self.add_row(row, step);
+        }
+        if (pass.gradient) self.end_round(first == 0);
+    }
+    if (pass.kind != GPU_PASS_SCORES) self.store_totals();
+}
+
+int64_t lanes_needed(const gpu_pass *pass)
+{
+    return gpu_divide_up(pass->rows.x.columns * phi_type_bytes(pass->arithmetic), thread_bytes);
+}
+
+} // namespace
+
+bool gpu_suits_registers(const gpu_pass *pass)
+{
+    return pass->rows.x.layout == PHI_ROW_MAJOR && pass->candidates == 1 &&
+           lanes_needed(pass) <= most_threads;
+}
+
+phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass)
+{
+    const int64_t count = pass->rows.count;
+    const int64_t lanes = gpu_power_of_two(lanes_needed(pass), most_threads);
+    const int64_t threads =
+        gpu_power_of_two(phi_max(count * lanes, GPU_WARP), phi_max(lanes, GPU_BLOCK_THREADS));
+    const int64_t groups = threads / lanes;
+    const int64_t resident = gpu_of(backend)->multiprocessors * (most_threads / threads);
+    PHI_TRY(gpu_take_slices(backend, pass, phi_min(gpu_divide_up(count, groups), resident)));
+
+    const Shape shape = {int(lanes), is_aligned(pass->rows.x, 0),
+                         gpu_divide_up(count, groups * pass->slices)};
+    auto kernel = pass_in_registers<double, double>;
+    if (pass->rows.x.type == PHI_F32)
+        kernel = pass->arithmetic == PHI_F32 ? pass_in_registers<float, float>
+                                             : pass_in_registers<float, double>;
+    return launch(backend, kernel, extent(pass->slices), extent(threads), threads * thread_bytes,
+                  *pass, shape);
+}

@@ -1,0 +1,263 @@
+/* The pass over CSR rows, in float64. A block is one warp, which takes 32 rows at a time.
+ *
+ * The sums of the columns come one of two ways, neither with floating-point atomics. Each warp may
+ * add its rows, one after the other, to sums of its own, in shared memory if they fit. Or it leaves
+ * the rows' factors, and a second kernel runs down the columns of the transposed copy. */
+#include "kernels/loops.cuh"
+#include "kernels/pass.cuh"
+#include "kernels/transposed.cuh"
+
+namespace
+{
+
+constexpr int64_t most_shared_slice_bytes = 8 << 10;
+
+/* Each lane gets the sum of term(at, lane) over its own span. The warp works in groups, as wide as
+ * its longest span calls for, so that long spans are read coalesced and short ones idle few lanes.
+ */
+template <class Term>
+GPU_INLINE double sum_over_span(Span own, const Term &term)
+{
+    constexpr int64_t cells_for_a_lane = 8;
+    int lanes = 1;
+    while (lanes < GPU_WARP &&
+           __any_sync(all_lanes, own.end - own.begin > lanes * cells_for_a_lane))
+        lanes *= 2;
+    const int member = int(threadIdx.x) % lanes;
+    const unsigned leaders = __ballot_sync(all_lanes, member == 0);
+    const unsigned filled = __ballot_sync(all_lanes, own.end > own.begin);
+
+    double result = 0;
+    for (int owner = 0; owner < lanes; owner++) {
+        if ((filled >> owner & leaders) == 0) continue;
+        const int64_t begin = __shfl_sync(all_lanes, own.begin, owner, lanes);
+        const int64_t end = __shfl_sync(all_lanes, own.end, owner, lanes);
+        double sum = 0;
+#pragma unroll 4
+        for (int64_t at = begin + member; at < end; at += lanes)
+            sum += term(at, int(threadIdx.x) - member + owner);
+        sum = sum_over_lanes(sum, lanes);
+        if (member == owner) result = sum;
+    }
+    return result;
+}
+
+GPU_INLINE double cell_term(const gpu_pass &pass, int64_t candidate, double factor, double x,
+                            int64_t column)
+{
+    if (pass.kind != GPU_PASS_MOMENTS) return factor * x;
+    return moment_term(candidate, factor, x, value_or(pass.rows.shift, column, 0));
+}
+
+/* ---- Row by row */
+
+GPU_INLINE RowSums take_row(const gpu_pass &pass, int64_t position, int64_t row, Span span,
+                            int64_t candidate)
+{
+    const phi_matrix &x = pass.rows.x;
+    const RowInputs inputs = inputs_of(pass, position, row, candidate);
+    if (pass.kind == GPU_PASS_ADJOINT || pass.kind == GPU_PASS_MOMENTS)
+        return sums_of(pass, inputs, candidate, 0.0);
+
+    const double score =
+        intercept_of(pass, candidate) + sum_over_span(span, [&](int64_t at, int /*lane*/) {
+            return stored_value(x, at) * scaled_coefficient(pass, stored_column(x, at), candidate);
+        });
+    const RowSums sums = sums_of(pass, inputs, candidate, score);
+    if (row == past_the_end) return sums;
+    if (pass.scores.values) set(pass.scores, position, candidate, score);
+    if (pass.factors.values) set(pass.factors, position, candidate, sums.factor);
+    return sums;
+}
+
+/* No column comes twice in a row, so the lanes never share a sum. */
+GPU_INLINE void add_rows(const gpu_pass &pass, const Span *spans, const double *factors,
+                         int64_t candidate, double *sums)
+{
+    const phi_matrix &x = pass.rows.x;
+    for (int row = 0; row < GPU_WARP; row++) {
+        const Span span = spans[row];
+        const double factor = factors[row];
+        if (span.begin == span.end || (factor == 0 && pass.kind != GPU_PASS_MOMENTS)) continue;
+        for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+            const int64_t column = stored_column(x, at);
+            sums[column] += cell_term(pass, candidate, factor, stored_value(x, at), column);
+        }
+        __syncwarp();
+    }
+}
+
+/* `slice` starts as zeros. */
+GPU_INLINE void sum_rows(const gpu_pass &pass, double *slice)
+{
+    SIMT_SHARED(Span, spans, GPU_WARP);
+    SIMT_SHARED(double, held, GPU_WARP *PHI_EXTRA_SUMS);
+    const int lane = int(threadIdx.x);
+    for (int64_t first = int64_t(blockIdx.x) * GPU_WARP; first < pass.rows.count;
+         first += int64_t(gridDim.x) * GPU_WARP) {
+        const int64_t row = checked_row(pass.rows, first + lane);
+        const Span span = row < 0 ? Span{0, 0} : span_of(pass.rows.x, row);
+        spans[lane] = span;
+        for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
+            const RowSums terms = take_row(pass, first + lane, row, span, candidate);
+            if (pass.kind == GPU_PASS_SCORES) continue;
+            hold_sums(held, GPU_WARP, lane, terms);
+            __syncwarp();
+            double *sums = slice + candidate * (pass.width + PHI_EXTRA_SUMS);
+            if (lane < PHI_EXTRA_SUMS)
+                sums[pass.width + lane] += sum_held(held + lane * GPU_WARP, GPU_WARP);
+            if (pass.width > 0)
+                add_rows(pass, spans, held + PHI_SUM_INTERCEPT * GPU_WARP, candidate, sums);
+            __syncwarp();
+        }
+    }
+}
+
+/* With shared_cells = 0, the warp sums straight into its slice, if it has one. */
+__global__ void __launch_bounds__(GPU_WARP) pass_sparse(gpu_pass pass, int shared_cells)
+{
+    SIMT_DYN_SHARED(double, shared_slice);
+    double *slice = pass.partials ? slice_of(pass, blockIdx.x, 0) : nullptr;
+    for (int at = int(threadIdx.x); at < shared_cells; at += GPU_WARP) shared_slice[at] = 0;
+    sum_rows(pass, shared_cells > 0 ? shared_slice : slice);
+    for (int at = int(threadIdx.x); at < shared_cells; at += GPU_WARP) slice[at] = shared_slice[at];
+}
+
+/* ---- Column by column */
+
+/* The first cell of the span whose row is `row` or later. */
+GPU_INLINE int64_t find_row(const Transposed &copy, Span span, int64_t row)
+{
+    while (span.begin < span.end) {
+        const int64_t middle = span.begin + (span.end - span.begin) / 2;
+        if (integer_at(copy.rows, copy.row_type, middle) < row)
+            span.begin = middle + 1;
+        else
+            span.end = middle;
+    }
+    return span.begin;
+}
+
+GPU_INLINE Span chosen_cells(const phi_rows &rows, const Transposed &copy, int64_t column)
+{
+    if (column >= rows.x.columns) return {0, 0};
+    const Span whole = {copy.starts[column], copy.starts[column + 1]};
+    if (rows.count == rows.x.rows) return whole;
+    return {find_row(copy, whole, rows.first), find_row(copy, whole, rows.first + rows.count)};
+}
+
+GPU_INLINE double extra_sum(const gpu_pass &pass, int64_t candidate, int64_t extra)
+{
+    double sum = 0;
+    for (int64_t slice = 0; slice < pass.slices; slice++)
+        sum += slice_of(pass, slice, candidate)[extra];
+    return sum;
+}
+
+/* Neighbouring columns go to different warps: the fullest often stand together. */
+__global__ void __launch_bounds__(GPU_WARP) sum_by_columns(gpu_pass pass)
+{
+    const phi_rows &rows = pass.rows;
+    const Transposed copy = transposed_at(rows.x, rows.index);
+    const int64_t d = rows.x.columns;
+    for (int64_t first = blockIdx.x; first < pass.sums.rows; first += gridDim.x * GPU_WARP) {
+        const int64_t column = first + int64_t(threadIdx.x) * gridDim.x;
+        const Span span = chosen_cells(rows, copy, column);
+        for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
+            const double sum = sum_over_span(span, [&](int64_t at, int lane) {
+                const int64_t row = integer_at(copy.rows, copy.row_type, at);
+                const double factor = pass.kind == GPU_PASS_MOMENTS
+                                          ? value_or(pass.function.weights, row, 1)
+                                          : get(pass.factors, row - rows.first, candidate);
+                return cell_term(pass, candidate, factor, real_at(copy.values, rows.x.type, at),
+                                 first + int64_t(lane) * gridDim.x);
+            });
+            if (column >= pass.sums.rows) continue;
+            const double factors = rows.shift ? extra_sum(pass, candidate, PHI_SUM_INTERCEPT) : 0;
+            set_or_add(pass.sums, column, candidate, pass.accumulate,
+                       column < d ? standardised_sum(pass, column, sum, factors)
+                                  : extra_sum(pass, candidate, column - d));
+        }
+    }
+}
+
+/* ---- From the factors of a list's entries to those of rows */
+
+/* A chain for each row, through the entries that name it, in no fixed order; -1 ends it. */
+struct Chains {
+    phi_rows rows;
+    int64_t *heads, *next;
+
+    GPU_INLINE void operator()(int64_t position, int64_t /*column*/) const
+    {
+        const int64_t row = checked_row(rows, position);
+        if (row >= 0)
+            next[position] = int64_t(atomicExch(as_atomic(&heads[row]), uint64_t(position)));
+    }
+
+    /* The row's first entry after `position`. Searching a long chain for each of its entries would
+     * take longer than reading the list once. */
+    [[nodiscard]] GPU_INLINE int64_t entry_after(int64_t row, int64_t length,
+                                                 int64_t position) const
+    {
+        constexpr int64_t longest_searched = 64;
+        if (length > longest_searched) {
+            do position++;
+            while (rows.list[position] != row);
+            return position;
+        }
+        int64_t first = rows.count;
+        for (int64_t entry = heads[row]; entry >= 0; entry = next[entry])
+            if (entry > position) first = min(first, entry);
+        return first;
+    }
+};
+
+/* Repeats are added in the order of the list. */
+struct CollectByRow {
+    Chains chains;
+    phi_array factors, by_row;
+
+    GPU_INLINE void operator()(int64_t row, int64_t candidate) const
+    {
+        int64_t length = 0, position = -1;
+        for (int64_t entry = chains.heads[row]; entry >= 0; entry = chains.next[entry]) length++;
+        double sum = 0;
+        for (int64_t taken = 0; taken < length; taken++) {
+            position = chains.entry_after(row, length, position);
+            sum += get(factors, position, candidate);
+        }
+        set(by_row, row, candidate, sum);
+    }
+};
+
+} // namespace
+
+phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass)
+{
+    const int64_t slice_bytes = pass->kind == GPU_PASS_SCORES ? 0 : gpu_slice_bytes(pass);
+    const int64_t shared_bytes = slice_bytes <= most_shared_slice_bytes ? slice_bytes : 0;
+    const int64_t wanted = gpu_divide_up(pass->rows.count, GPU_WARP);
+    PHI_TRY(gpu_take_slices(backend, pass, warp_blocks(backend, wanted, shared_bytes)));
+    if (shared_bytes < slice_bytes)
+        GPU_CALL(backend, cudaMemsetAsync, pass->partials, 0, size_t(pass->slices * slice_bytes),
+                 gpu_of(backend)->stream);
+    return launch(backend, pass_sparse, extent(pass->slices), extent(GPU_WARP), shared_bytes, *pass,
+                  int(shared_bytes / int64_t(sizeof(double))));
+}
+
+phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass)
+{
+    return launch(backend, sum_by_columns, extent(warp_blocks(backend, pass->sums.rows)),
+                  extent(GPU_WARP), 0, *pass);
+}
+
+phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,
+                              phi_array by_row)
+{
+    const Chains chains = {pass->rows, links, links + by_row.rows};
+    GPU_CALL(backend, cudaMemsetAsync, links, UINT8_MAX, size_t(by_row.rows) * sizeof *links,
+             gpu_of(backend)->stream);
+    PHI_TRY(for_each_index(backend, pass->rows.count, chains));
+    return for_each_cell(backend, by_row, CollectByRow{chains, pass->factors, by_row});
+}

@@ -1,0 +1,217 @@
+/* Which kernels a pass over rows runs, and in what scratch space. */
+#include "kernels/pass.h"
+
+enum {
+    /* With more columns than this, a product with dense rows is bound by arithmetic. */
+    MOST_FUSED_COLUMNS = 8,
+    /* The transposed copy is read whole for a list, so it serves those with this part of the rows
+     * or more. */
+    LIST_PART = 64
+};
+
+phi_status gpu_take_slices(phi_backend *backend, gpu_pass *pass, int64_t wanted)
+{
+    pass->slices = wanted;
+    if (pass->kind == GPU_PASS_SCORES) return PHI_OK;
+    pass->slices = gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, gpu_slice_bytes(pass), wanted);
+    void *partials = NULL;
+    PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_PARTIALS, pass->slices * gpu_slice_bytes(pass),
+                              &partials));
+    pass->partials = partials;
+    return PHI_OK;
+}
+
+static phi_status take_offsets(phi_backend *backend, gpu_pass *pass)
+{
+    const bool has_remainder = pass->rows.x.layout == PHI_CSR || pass->arithmetic == PHI_F32;
+    if (!pass->rows.shift || !has_remainder || !pass->coefficients.values) return PHI_OK;
+    phi_array offsets;
+    PHI_TRY(
+        gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, pass->candidates, 1, &offsets));
+    PHI_TRY(gpu_pass_offsets(backend, pass, offsets));
+    pass->offsets = offsets.values;
+    return PHI_OK;
+}
+
+static phi_status run_by_rows(phi_backend *backend, gpu_pass *pass)
+{
+    if (pass->rows.x.layout == PHI_CSR)
+        PHI_TRY(gpu_pass_sparse(backend, pass));
+    else if (gpu_suits_registers(pass))
+        PHI_TRY(gpu_pass_in_registers(backend, pass));
+    else
+        PHI_TRY(gpu_pass_in_tiles(backend, pass));
+    return pass->kind == GPU_PASS_SCORES ? PHI_OK : gpu_finish_pass(backend, pass);
+}
+
+/* ---- Wide CSR rows: the factors row by row, then the sums column by column */
+
+/* The 8-byte values that this needs for each candidate, and once. */
+static int64_t factor_count(const gpu_pass *pass)
+{
+    return (pass->kind == GPU_PASS_RISK ? pass->rows.count : 0) +
+           (pass->rows.list ? pass->rows.x.rows : 0);
+}
+
+static int64_t link_count(const gpu_pass *pass)
+{
+    return pass->rows.list ? pass->rows.x.rows + pass->rows.count : 0;
+}
+
+/* How many candidates can go by columns at once; 0 if the pass should not. */
+static int64_t candidates_by_columns(const phi_backend *backend, const gpu_pass *pass)
+{
+    const phi_rows *rows = &pass->rows;
+    if (rows->x.layout != PHI_CSR || !rows->index || !pass->gradient) return 0;
+    if (rows->list && (pass->kind == GPU_PASS_MOMENTS || rows->count < rows->x.rows / LIST_PART))
+        return 0;
+    if (factor_count(pass) == 0) return pass->candidates;
+    const int64_t room = gpu_scratch_share(backend, GPU_SCRATCH_BLOCK) / (int64_t)sizeof(double);
+    return gpu_clamp((room - link_count(pass)) / factor_count(pass), 0, pass->candidates);
+}
+
+/* Every column's sum may need all the slices, so many are first added up. */
+static phi_status merge_slices(phi_backend *backend, gpu_pass *pass)
+{
+    if (pass->slices <= GPU_WARP) return PHI_OK;
+    phi_array merged;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, PHI_EXTRA_SUMS,
+                              pass->candidates, &merged));
+    PHI_TRY(gpu_sum_slices(backend, pass->partials, pass->slices, false, merged));
+    pass->partials = merged.values;
+    pass->slices = 1;
+    pass->offsets = NULL;
+    return PHI_OK;
+}
+
+/* Turn a pass over a list into one over all the rows, most of which have the factor 0. */
+static phi_status spread_list(phi_backend *backend, gpu_pass *pass, int64_t *links)
+{
+    const phi_array by_row =
+        gpu_array(PHI_F64, links + link_count(pass), pass->rows.x.rows, pass->candidates);
+    PHI_TRY(gpu_collect_by_row(backend, pass, links, by_row));
+    pass->factors = by_row;
+    pass->rows.list = NULL;
+    pass->rows.first = 0;
+    pass->rows.count = by_row.rows;
+    return PHI_OK;
+}
+
+static phi_status run_by_columns(phi_backend *backend, gpu_pass *pass)
+{
+    pass->width = 0;
+    if (pass->kind == GPU_PASS_MOMENTS) return gpu_finish_by_columns(backend, pass);
+    phi_array room;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, PHI_I64,
+                              link_count(pass) + pass->candidates * factor_count(pass), 1, &room));
+    int64_t *unused = room.values;
+    if (pass->kind == GPU_PASS_RISK) {
+        pass->factors = gpu_array(PHI_F64, unused, pass->rows.count, pass->candidates);
+        unused += pass->rows.count * pass->candidates;
+    }
+    PHI_TRY(gpu_pass_sparse(backend, pass));
+    PHI_TRY(merge_slices(backend, pass));
+    if (pass->rows.list) PHI_TRY(spread_list(backend, pass, unused));
+    return gpu_finish_by_columns(backend, pass);
+}
+
+/* ---- Candidates, in as few groups as scratch space allows */
+
+static gpu_pass some_candidates(gpu_pass pass, int64_t first, int64_t count)
+{
+    pass.candidates = count;
+    pass.coefficients = phi_column_range(pass.coefficients, first, count);
+    pass.scores = phi_column_range(pass.scores, first, count);
+    pass.factors = phi_column_range(pass.factors, first, count);
+    pass.sums = phi_column_range(pass.sums, first, count);
+    if (pass.function.targets) pass.function.targets += first * pass.function.target_step;
+    if (pass.function.positives) pass.function.positives += first;
+    return pass;
+}
+
+/* As many as leave a slice for each multiprocessor. The moments stay together. */
+static int64_t candidates_by_rows(const phi_backend *backend, const gpu_pass *pass)
+{
+    if (pass->kind == GPU_PASS_MOMENTS || pass->kind == GPU_PASS_SCORES) return pass->candidates;
+    const int64_t bytes = gpu_slice_bytes(pass) / pass->candidates;
+    return gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, bytes * gpu_of(backend)->multiprocessors,
+                           pass->candidates);
+}
+
+static phi_status run(phi_backend *backend, gpu_pass *pass)
+{
+    if (pass->rows.count == 0 || pass->candidates == 0)
+        return pass->accumulate ? PHI_OK : gpu_fill(backend, pass->sums, 0);
+    pass->width = pass->gradient ? pass->rows.x.columns : 0;
+    const int64_t by_columns = candidates_by_columns(backend, pass);
+    const int64_t most = by_columns > 0 ? by_columns : candidates_by_rows(backend, pass);
+    for (int64_t first = 0; first < pass->candidates; first += most) {
+        gpu_pass group = some_candidates(*pass, first, phi_min(most, pass->candidates - first));
+        PHI_TRY(take_offsets(backend, &group));
+        PHI_TRY(by_columns > 0 ? run_by_columns(backend, &group) : run_by_rows(backend, &group));
+    }
+    return PHI_OK;
+}
+
+/* ---- Operations */
+
+phi_status gpu_risk(phi_backend *backend, const phi_rows *rows, const phi_row_function *function,
+                    phi_array coefficients, phi_type arithmetic, bool gradient, bool accumulate,
+                    phi_array sums, phi_array scores)
+{
+    gpu_pass pass = {.kind = GPU_PASS_RISK,
+                     .arithmetic = rows->x.layout == PHI_CSR ? PHI_F64 : arithmetic,
+                     .rows = *rows,
+                     .function = *function,
+                     .candidates = coefficients.columns,
+                     .coefficients = coefficients,
+                     .scores = scores,
+                     .sums = sums,
+                     .gradient = gradient,
+                     .accumulate = accumulate};
+    return run(backend, &pass);
+}
+
+phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
+                      phi_array out)
+{
+    if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
+        return gpu_scores_by_gemm(backend, rows, coefficients, out);
+    gpu_pass pass = {.kind = GPU_PASS_SCORES,
+                     .arithmetic = PHI_F64,
+                     .rows = *rows,
+                     .candidates = out.columns,
+                     .coefficients = coefficients,
+                     .scores = out};
+    return run(backend, &pass);
+}
+
+phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors, phi_array out)
+{
+    if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
+        return gpu_adjoint_by_gemm(backend, rows, factors, out);
+    gpu_pass pass = {.kind = GPU_PASS_ADJOINT,
+                     .arithmetic = PHI_F64,
+                     .rows = *rows,
+                     .candidates = out.columns,
+                     .factors = factors,
+                     .sums = out,
+                     .gradient = true,
+                     .accumulate = true};
+    return run(backend, &pass);
+}
+
+phi_status gpu_moments(phi_backend *backend, const phi_rows *rows, const double *weights,
+                       phi_array out)
+{
+    if (rows->x.layout != PHI_CSR) return gpu_dense_moments(backend, rows, weights, out);
+    gpu_pass pass = {.kind = GPU_PASS_MOMENTS,
+                     .arithmetic = PHI_F64,
+                     .rows = *rows,
+                     .function = {.weights = weights},
+                     .candidates = PHI_MOMENTS,
+                     .sums = out,
+                     .gradient = true,
+                     .accumulate = true};
+    return run(backend, &pass);
+}

@@ -1,0 +1,96 @@
+/* Products with the rows that are bound by arithmetic: blocks of rows are gathered, shifted and
+ * scaled into scratch space, and cuBLAS multiplies them. */
+#include "kernels/operations.h"
+
+enum {
+    /* cuBLAS's fastest kernels want each line of a matrix to start on 16 bytes. */
+    LINE_MULTIPLE = 4,
+    /* Bounds the rounding of a float32 sum; those of blocks are added in float64. */
+    MOST_F32_ROWS = 1 << 16,
+    /* A small triangle has too few tiles to fill a GPU, and only gemm splits a long sum. */
+    WIDEST_BY_GEMM = 2048
+};
+
+/* Room for some of the rows, `width` cells each, in the order in which they are stored. */
+static phi_status take_block(phi_backend *backend, const phi_rows *rows, int64_t width,
+                             phi_type type, phi_array *block)
+{
+    const int64_t padded = gpu_round_up(width, LINE_MULTIPLE);
+    const int64_t wanted = type == PHI_F32 ? phi_min(rows->count, MOST_F32_ROWS) : rows->count;
+    int64_t count =
+        gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, padded * phi_type_bytes(type), wanted);
+    if (count < wanted && count > LINE_MULTIPLE) count -= count % LINE_MULTIPLE;
+    if (rows->x.layout == PHI_COLUMN_MAJOR)
+        return gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, type, count, width, block);
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, type, padded, count, block));
+    *block = phi_transposed(phi_row_range(*block, 0, width));
+    return PHI_OK;
+}
+
+/* The part of the block that gets diag(sqrt(weights)) [Z 1 extra], from row `first` on. */
+static phi_status fill_block(phi_backend *backend, const phi_rows *rows, const double *weights,
+                             phi_array extra, int64_t first, phi_array block, phi_array *filled)
+{
+    const int64_t count = phi_min(block.rows, rows->count - first);
+    const phi_rows some = phi_some_rows(*rows, first, count);
+    *filled = phi_row_range(block, 0, count);
+    return gpu_gather_weighted(backend, &some, weights, phi_row_range(extra, first, count),
+                               *filled);
+}
+
+/* The lower triangle of out += a' a; by way of `product`, of a's type, if there is one. */
+static phi_status add_gram(phi_backend *backend, phi_array a, phi_array product, phi_array out)
+{
+    if (!product.values) return gpu_syrk(backend, out, 1, phi_transposed(a), 1);
+    if (out.rows <= WIDEST_BY_GEMM)
+        PHI_TRY(gpu_gemm(backend, product, 1, phi_transposed(a), a, 0));
+    else
+        PHI_TRY(gpu_syrk(backend, product, 1, phi_transposed(a), 0));
+    return gpu_add_lower(backend, out, 1, product);
+}
+
+phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
+                    phi_array extra, phi_type arithmetic, phi_array out)
+{
+    if (rows->count == 0) return PHI_OK;
+    const int64_t width = out.rows;
+    phi_array product = phi_no_array(), block, filled;
+    if (width * width * phi_type_bytes(arithmetic) >
+        gpu_scratch_budget(backend, GPU_SCRATCH_PARTIALS))
+        arithmetic = PHI_F64;
+    else
+        PHI_TRY(
+            gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, arithmetic, width, width, &product));
+    PHI_TRY(take_block(backend, rows, width, arithmetic, &block));
+    for (int64_t first = 0; first < rows->count; first += block.rows) {
+        PHI_TRY(fill_block(backend, rows, weights, extra, first, block, &filled));
+        PHI_TRY(add_gram(backend, filled, product, out));
+    }
+    return PHI_OK;
+}
+
+phi_status gpu_scores_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
+                              phi_array out)
+{
+    phi_array block, filled;
+    PHI_TRY(take_block(backend, rows, coefficients.rows, PHI_F64, &block));
+    for (int64_t first = 0; first < rows->count; first += block.rows) {
+        PHI_TRY(fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
+        PHI_TRY(
+            gpu_gemm(backend, phi_row_range(out, first, filled.rows), 1, filled, coefficients, 0));
+    }
+    return PHI_OK;
+}
+
+phi_status gpu_adjoint_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array factors,
+                               phi_array out)
+{
+    phi_array block, filled;
+    PHI_TRY(take_block(backend, rows, out.rows, PHI_F64, &block));
+    for (int64_t first = 0; first < rows->count; first += block.rows) {
+        PHI_TRY(fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
+        PHI_TRY(gpu_gemm(backend, out, 1, phi_transposed(filled),
+                         phi_row_range(factors, first, filled.rows), 1));
+    }
+    return PHI_OK;
+}

@@ -1,0 +1,33 @@
+/* The index of a wide CSR matrix: its cells again, by column and in each column by row. */
+#ifndef PHI_KERNELS_TRANSPOSED_CUH
+#define PHI_KERNELS_TRANSPOSED_CUH
+
+#include "kernels/device.cuh"
+
+/* In memory, the three arrays follow each other in this order. */
+struct Transposed {
+    int64_t *starts; /* one for each column, then the number of cells */
+    void *values;    /* of the matrix's type, padded to 8 bytes */
+    void *rows;
+    phi_type row_type;
+};
+
+__host__ __device__ inline phi_type row_number_type(const phi_matrix &x)
+{
+    return x.rows > INT32_MAX ? PHI_I64 : PHI_I32;
+}
+
+/* The 8-byte words that come before the row numbers. */
+__host__ __device__ inline int64_t words_before_rows(const phi_matrix &x, int64_t cells)
+{
+    return x.columns + 1 + (x.type == PHI_F32 ? (cells + 1) / 2 : cells);
+}
+
+GPU_INLINE Transposed transposed_at(const phi_matrix &x, const void *index)
+{
+    auto *starts = static_cast<int64_t *>(const_cast<void *>(index));
+    return {starts, starts + x.columns + 1, starts + words_before_rows(x, starts[x.columns]),
+            row_number_type(x)};
+}
+
+#endif
