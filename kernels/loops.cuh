@@ -9,12 +9,13 @@
 
 /* Threads that are neighbours in x run down a column if `down`, else along a row. */
 template <class Visit>
-__global__ void __launch_bounds__(GPU_BLOCK_THREADS)
+__global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
     visit_cells(Visit visit, int64_t length, int64_t lines, bool down)
 {
     const int64_t first = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
     for (int64_t line = int64_t(blockIdx.y) * blockDim.y + threadIdx.y; line < lines;
          line += int64_t(gridDim.y) * blockDim.y)
+#pragma unroll 1
         for (int64_t along = first; along < length; along += int64_t(gridDim.x) * blockDim.x)
             visit(down ? along : line, down ? line : along);
 }
@@ -90,7 +91,7 @@ GPU_INLINE void add_row_lanes(const SumPlan &plan, const double *held, int64_t f
 }
 
 template <class Terms>
-__global__ void __launch_bounds__(GPU_BLOCK_THREADS) sum_down_columns(Terms terms, SumPlan plan)
+__global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) sum_down_columns(Terms terms, SumPlan plan)
 {
     SIMT_DYN_SHARED(double, held);
     const int thread = int(threadIdx.x);
