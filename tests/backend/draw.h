@@ -34,6 +34,9 @@ typedef struct test_matrix {
 test_matrix draw_matrix(extent size, int variant, bool far);
 phi_type matrix_type(int variant);
 
+/* The values that a row stores, as one row of the host's copy. */
+phi_array stored_row(const test_matrix *matrix, int64_t row);
+
 typedef struct test_rows {
     phi_rows on_backend, on_host;
     test_matrix matrix;

@@ -93,6 +93,14 @@ test_matrix draw_matrix(extent size, int variant, bool far)
     return draw_sparse(size, type, turn == 1 ? PHI_I32 : PHI_I64, far);
 }
 
+phi_array stored_row(const test_matrix *matrix, int64_t row)
+{
+    if (matrix->on_host.layout != PHI_CSR) return phi_row_range(matrix->values->before, row, 1);
+    const int64_t start = (int64_t)cell_of(matrix->row_starts->before, row, 0);
+    const int64_t end = (int64_t)cell_of(matrix->row_starts->before, row + 1, 0);
+    return phi_transposed(phi_row_range(matrix->values->before, start, end - start));
+}
+
 static const void *make_index(const test_matrix *matrix)
 {
     phi_backend *backend = current.backend;

@@ -25,15 +25,11 @@ static int64_t row_start(const test_matrix *matrix, int64_t row)
 /* Returns the column. */
 static int64_t plant_value(const test_matrix *matrix, int64_t row, double value)
 {
-    if (matrix->on_host.layout != PHI_CSR) {
-        const int64_t column = draw_below(matrix->on_host.columns);
-        set_cell(matrix->values->before, row, column, value);
-        return column;
-    }
-    const int64_t start = row_start(matrix, row);
-    const int64_t position = start + draw_below(row_start(matrix, row + 1) - start);
-    set_cell(matrix->values->before, position, 0, value);
-    return (int64_t)cell_of(matrix->column_indices->before, position, 0);
+    const phi_array cells = stored_row(matrix, row);
+    const int64_t position = draw_below(cells.columns);
+    set_cell(cells, 0, position, value);
+    if (matrix->on_host.layout != PHI_CSR) return position;
+    return (int64_t)cell_of(matrix->column_indices->before, row_start(matrix, row) + position, 0);
 }
 
 static double draw_not_finite(void)

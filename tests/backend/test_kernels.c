@@ -81,6 +81,23 @@ CONFORMANCE(kernels, tile, 42)
     if (c.same_rows) expect_ones_for_distances(&c, phi_diagonal(out->after));
 }
 
+/* A triangle of K must cost half the memory of the whole. */
+static void check_far_corner(void)
+{
+    enum { ORDER = 1100, CORNER = 64 };
+    const phi_kernel_function kernel = draw_kernel(1);
+    const test_rows rows = draw_rows((extent){ORDER, 1}, 0, false);
+    const operand *out = new_operand(OUTPUT, PHI_F32, ORDER, ORDER, PACKED);
+
+    RUN(kernel_tile, &kernel, &rows.on_backend, &rows.on_backend, true, out->array);
+
+    for (int64_t j = ORDER - CORNER; j < ORDER; j++)
+        for (int64_t i = 0; i < CORNER; i++)
+            REQUIRE(isnan(cell_of(out->after, i, j)), "cell (%ld, %ld) was written", i, j);
+}
+
+ON_EACH_BACKEND(kernels, lower_tile_leaves_the_far_corner, check_far_corner, 1)
+
 CONFORMANCE(kernels, diagonal, 14)
 {
     const kernel_case c = draw_case(true);

@@ -37,13 +37,26 @@ static operand *draw_coefficients(phi_type type, int64_t columns, int64_t candid
     return coefficients;
 }
 
+/* Their scores then overflow the exponential loss. */
+static void enlarge_weightless_rows(test_rows *rows, const double *weights)
+{
+    const test_matrix *x = &rows->matrix;
+    for (int64_t i = 0; i < x->on_host.rows; i++) {
+        if (weight_of(weights, i) > 0) continue;
+        const phi_array cells = stored_row(x, i);
+        for (int64_t j = 0; j < cells.columns; j++) set_cell(cells, 0, j, 1e6 * draw_uniform());
+    }
+    rows->on_backend.index = NULL; /* it may hold the old cells */
+}
+
 CONFORMANCE(passes, risk, 156)
 {
     choose_arithmetic(one_in(3) ? PHI_F64 : matrix_type(0));
     const int64_t candidates = draw_candidates(9);
     const extent size = draw_extent(current.work / phi_max(candidates, 1));
-    const test_rows rows = draw_standardised_rows(size);
+    test_rows rows = draw_standardised_rows(size);
     test_function function = draw_function(draw_loss(0), rows.on_host.x.rows, candidates);
+    if (one_in(3)) enlarge_weightless_rows(&rows, function.on_host.weights);
     if (candidates == 1) draw_augmentation(&function, rows.on_host.x.rows);
     const bool gradient = !one_in(5), accumulate = one_in(3);
     const operand *coefficients = draw_coefficients(draw_type(), size.columns, candidates);
