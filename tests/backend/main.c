@@ -19,7 +19,8 @@ void fail_case(const char *format, ...)
     abort();
 }
 
-int main(int argc, char **argv)
+/* Criterion looks this up by name in each process that it starts. */
+__attribute__((visibility("default"))) int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--races") == 0) {
         under_criterion = false;

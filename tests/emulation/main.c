@@ -11,7 +11,8 @@ static planted_fault missing(const char *name)
     return strcmp(name, "atomic") == 0 ? NO_ATOMIC : NO_FAULT;
 }
 
-int main(int argc, char **argv)
+/* Criterion looks this up by name in each process that it starts. */
+__attribute__((visibility("default"))) int main(int argc, char **argv)
 {
     if (argc == 3 && strcmp(argv[1], "--plant") == 0)
         return sum_values(missing(argv[2])) == VALUE_SUM ? EXIT_SUCCESS : EXIT_FAILURE;
