@@ -1,0 +1,181 @@
+/* The CPU backend's own interface: threads, scratch space, BLAS, and the operations of its table.
+ */
+#ifndef PHI_HOST_HOST_H
+#define PHI_HOST_HOST_H
+
+#include "core/error.h"
+#include "host/simd.h"
+
+/* The backend's `state`. Until scratch space is needed it is a shared constant, so that opening
+ * allocates nothing; from then on it is the head of the scratch block. */
+typedef struct phi_host_state {
+    const phi_simd *f32, *f64;
+    int64_t block_bytes; /* 0 for the constant */
+    const struct phi_host_state *constant;
+} phi_host_state;
+
+static inline const phi_simd *phi_host_simd(const phi_backend *backend, phi_type arithmetic)
+{
+    const phi_host_state *state = backend->state;
+    return arithmetic == PHI_F32 ? state->f32 : state->f64;
+}
+
+/* The bytes that this process may still take: what is available, under its cgroup's limits. */
+int64_t phi_host_free_memory(void);
+
+/* ---- Threads and scratch space (team.c) */
+
+enum { PHI_MAX_PARTS = 256 };
+
+/* Work is cut into a number of parts that depends on its size and the context's thread count, but
+ * not on how many threads OpenMP then grants. Each part has its own scratch space. */
+typedef struct phi_team {
+    int parts;
+    int64_t part_bytes;
+    char *scratch;
+    bool flush_subnormals; /* while a part runs; for float32, where they are common and slow */
+} phi_team;
+
+/* The parts that work of about so many processor cycles deserves. */
+int phi_parts_for(const phi_backend *backend, double cycles);
+
+/* How many bytes of scratch space an operation may choose to take. */
+int64_t phi_scratch_budget(const phi_backend *backend);
+
+/* Set `bytes` aside in each part's scratch space, and give their offset. */
+static inline int64_t phi_reserve(phi_team *team, int64_t bytes)
+{
+    const int64_t offset = team->part_bytes;
+    team->part_bytes += phi_round_up(bytes, PHI_CACHE_LINE);
+    return offset;
+}
+
+/* Get what has been reserved, dropping parts that the budget has no room for. */
+phi_status phi_equip(phi_backend *backend, phi_team *team);
+void phi_release_scratch(phi_backend *backend);
+
+static inline void *phi_scratch_of(const phi_team *team, int part, int64_t offset)
+{
+    return team->scratch + part * team->part_bytes + offset;
+}
+
+typedef void phi_task(void *job, int part);
+void phi_run_parts(const phi_team *team, phi_task *task, void *job);
+
+/* A part's share of `count` things. */
+phi_range phi_share(const phi_team *team, int part, int64_t count);
+
+/* out += every part's packed doubles of that shape, in order. */
+void phi_add_parts(const phi_backend *backend, const phi_team *team, int64_t offset, phi_array out);
+
+/* OpenBLAS takes its thread count from the calling thread's OpenMP setting. It is changed only for
+ * the length of a BLAS call, so that even the caller's callbacks see their own. */
+typedef struct phi_blas_call {
+    int threads, callers_threads;
+    bool flushes;
+} phi_blas_call;
+
+phi_blas_call phi_begin_blas(int threads, bool flush_subnormals);
+void phi_end_blas(phi_blas_call call);
+
+/* ---- BLAS on the calling thread's setting, for sizes that fit an int (blas.c) */
+
+void phi_blas_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta);
+void phi_blas_syrk(phi_array out, double alpha, phi_array a, double beta);
+
+/* phi_blas_gemm on one thread, as a part calls it. */
+void phi_serial_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta);
+
+/* Refuse an array that the 32-bit sizes of BLAS and LAPACK cannot describe. */
+phi_status phi_check_blas_size(phi_backend *backend, phi_array a);
+
+/* phi_begin_blas for so many multiplications and additions. */
+phi_blas_call phi_begin_algebra(const phi_backend *backend, phi_type type, double flops);
+
+/* ---- Small helpers */
+
+static inline double *phi_doubles(phi_array a, int64_t row, int64_t column)
+{
+    return (double *)a.values + row * a.row_step + column * a.column_step;
+}
+
+static inline double phi_element(phi_array a, int64_t row, int64_t column)
+{
+    return phi_value_at(a.values, a.type, row * a.row_step + column * a.column_step);
+}
+
+static inline void phi_set_element(phi_array a, int64_t row, int64_t column, double value)
+{
+    const int64_t at = row * a.row_step + column * a.column_step;
+    if (a.type == PHI_F32)
+        ((float *)a.values)[at] = (float)value;
+    else
+        ((double *)a.values)[at] = value;
+}
+
+static inline phi_array phi_row_major(phi_type type, void *values, int64_t rows, int64_t columns,
+                                      int64_t stride)
+{
+    return (phi_array){values, rows, columns, stride, 1, type, PHI_MEMORY_HOST};
+}
+
+/* The mean number of stored cells in a row. */
+static inline double phi_cells_per_row(const phi_matrix *x)
+{
+    if (x->layout != PHI_CSR || x->rows == 0) return (double)x->columns;
+    const int64_t cells = phi_stored_cells(x, x->rows - 1).end - phi_stored_cells(x, 0).first;
+    return (double)cells / (double)x->rows;
+}
+
+/* The parts for one read of the rows, with `columns` products taken of each. */
+static inline int phi_parts_for_pass(const phi_backend *backend, const phi_rows *rows,
+                                     int64_t columns)
+{
+    const double cycles_per_row = 8, cycles_per_cell = rows->x.layout == PHI_CSR ? 3 : 0.75;
+    const double cycles = cycles_per_row + cycles_per_cell * phi_cells_per_row(&rows->x);
+    return phi_parts_for(backend, cycles * (double)rows->count * (double)columns);
+}
+
+/* ---- The operations, as backend.h describes them */
+
+#define PHI_HOST_OPERATION(name) __typeof__(*((phi_backend_ops *)NULL)->name) phi_host_##name
+
+PHI_HOST_OPERATION(copy); /* elementwise.c */
+PHI_HOST_OPERATION(fill);
+PHI_HOST_OPERATION(combine);
+PHI_HOST_OPERATION(map);
+PHI_HOST_OPERATION(dots);
+PHI_HOST_OPERATION(fill_upper);
+PHI_HOST_OPERATION(find_fault); /* scan.c */
+PHI_HOST_OPERATION(moments);
+PHI_HOST_OPERATION(gather);
+PHI_HOST_OPERATION(touch);
+PHI_HOST_OPERATION(risk); /* passes.c */
+PHI_HOST_OPERATION(risk_means);
+PHI_HOST_OPERATION(scores);
+PHI_HOST_OPERATION(adjoint);
+PHI_HOST_OPERATION(gram);    /* gram.c */
+PHI_HOST_OPERATION(row_map); /* cached.c */
+PHI_HOST_OPERATION(line_probe);
+PHI_HOST_OPERATION(dual_sums);
+PHI_HOST_OPERATION(select);
+PHI_HOST_OPERATION(take);
+PHI_HOST_OPERATION(scatter);
+PHI_HOST_OPERATION(link);
+PHI_HOST_OPERATION(kernel_tile); /* kernel.c */
+PHI_HOST_OPERATION(kernel_diagonal);
+PHI_HOST_OPERATION(kernel_product);
+PHI_HOST_OPERATION(kernel_normal);
+PHI_HOST_OPERATION(gemm); /* blas.c */
+PHI_HOST_OPERATION(syrk);
+PHI_HOST_OPERATION(symm);
+PHI_HOST_OPERATION(solve_triangular);
+PHI_HOST_OPERATION(cholesky); /* lapack.c */
+PHI_HOST_OPERATION(qr);
+PHI_HOST_OPERATION(eigen);
+PHI_HOST_OPERATION(svd);
+
+/* `copy` on the calling thread. */
+void phi_serial_copy(phi_array to, phi_array from);
+
+#endif

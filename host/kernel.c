@@ -1,0 +1,344 @@
+/* The kernel operations. Tiles are made in the cache (tiler.h) and used at once; their products
+ * with vectors are taken in float64, whatever type the tiles have. */
+#include "core/scalar_math.h"
+#include "host/tiler.h"
+
+#include <limits.h>
+
+enum { GEMM_COLUMNS = 8 }; /* from here, tiles are float64 and are multiplied by GEMM */
+
+typedef struct kernel_job kernel_job;
+
+/* A tile and its place in the matrix of the tiler's rows and columns. */
+typedef struct placed_tile {
+    phi_array values;
+    int64_t row, column;
+} placed_tile;
+
+struct kernel_job {
+    phi_tiler plan;
+    phi_team team;
+    void (*use)(const kernel_job *, placed_tile, phi_array out);
+    bool upper;     /* only tiles from the diagonal on are made */
+    bool by_chunks; /* the parts share out the chunks, not the strips */
+    bool own_sums;  /* each part adds to a copy of `out` */
+    phi_array v, out;
+    const double *weights;
+    phi_array targets;
+    int64_t tile_stride, tile_at, sums_at, residuals_at, squares_at;
+};
+
+static bool suits_gemm(phi_array tile, phi_array v, phi_array out)
+{
+    return tile.type == PHI_F64 && v.columns >= GEMM_COLUMNS &&
+           phi_max(phi_max(v.column_step, out.column_step), tile.row_step) <= INT_MAX;
+}
+
+static phi_span span_of(phi_array tile)
+{
+    phi_span span = {.rows = {.x = phi_dense(tile.type, tile.values, tile.rows, tile.columns),
+                              .count = tile.rows},
+                     .cached = true};
+    span.rows.x.stride = tile.row_step;
+    return span;
+}
+
+/* out += tile v. */
+static void multiply(const kernel_job *job, phi_array tile, phi_array v, phi_array out)
+{
+    if (suits_gemm(tile, v, out)) {
+        phi_serial_gemm(out, 1, tile, v, 1);
+        return;
+    }
+    const phi_span span = span_of(tile);
+    for (int64_t k = 0; k < v.columns; k++)
+        job->plan.wide->scores(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+}
+
+/* out += tile' v. */
+static void multiply_transposed(const kernel_job *job, phi_array tile, phi_array v, phi_array out)
+{
+    if (suits_gemm(tile, v, out)) {
+        phi_serial_gemm(out, 1, phi_transposed(tile), v, 1);
+        return;
+    }
+    const phi_span span = span_of(tile);
+    for (int64_t k = 0; k < v.columns; k++)
+        job->plan.wide->adjoint(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+}
+
+static phi_array zeroed_scratch(const kernel_job *job, int part, int64_t offset, int64_t rows,
+                                int64_t columns)
+{
+    void *values = phi_scratch_of(&job->team, part, offset);
+    return phi_host_array(memset(values, 0, rows * columns * sizeof(double)), rows, columns);
+}
+
+static phi_array tile_of(const kernel_job *job, int part, int64_t rows, int64_t columns)
+{
+    return phi_row_major(job->plan.type, phi_scratch_of(&job->team, part, job->tile_at), rows,
+                         columns, job->tile_stride);
+}
+
+/* Strips or chunks are dealt out in turn, which balances a triangle. */
+static void sweep_tiles(void *argument, int part)
+{
+    const kernel_job *job = argument;
+    phi_tiler tiler = phi_open_tiler(&job->plan, &job->team, part);
+    const phi_array out =
+        job->own_sums ? zeroed_scratch(job, part, job->sums_at, job->out.rows, job->out.columns)
+                      : job->out;
+    const int64_t strip = tiler.strip_rows, chunk = tiler.chunk_columns;
+    const int chunk_turns = job->by_chunks ? job->team.parts : 1;
+    const int strip_turns = job->by_chunks ? 1 : job->team.parts;
+    for (int64_t column = part % chunk_turns * chunk; column < tiler.columns.count;
+         column += chunk_turns * chunk) {
+        const int64_t width = phi_min(chunk, tiler.columns.count - column);
+        const int64_t end = job->upper ? column + width : tiler.rows.count;
+        phi_load_chunk(&tiler, column, width);
+        for (int64_t row = part % strip_turns * strip; row < end; row += strip_turns * strip) {
+            const int64_t skip = job->upper ? phi_max(row - column, 0) : 0;
+            const phi_array tile =
+                tile_of(job, part, phi_min(strip, tiler.rows.count - row), width);
+            phi_fill_tile(&tiler, row, skip, tile);
+            job->use(job,
+                     (placed_tile){phi_column_range(tile, skip, width - skip), row, column + skip},
+                     out);
+        }
+    }
+}
+
+static int parts_for(const phi_backend *backend, const phi_tile_request *request)
+{
+    return phi_parts_for(backend, phi_kernel_cycles(request->rows, request->columns));
+}
+
+/* Plans for what the job has not yet reserved of each part's budget. */
+static void plan_job(const phi_backend *backend, kernel_job *job, phi_tile_request request)
+{
+    request.bytes = phi_scratch_budget(backend) / job->team.parts - job->team.part_bytes;
+    job->plan = phi_plan_tiles(backend, &request, &job->team);
+    const phi_tiler *plan = &job->plan;
+    job->tile_stride =
+        phi_tile_stride(plan, request.whole_rows ? plan->columns.count : plan->chunk_columns);
+    job->tile_at =
+        phi_reserve(&job->team, plan->strip_rows * job->tile_stride * phi_type_bytes(plan->type));
+}
+
+/* With few rows, preparing the chunks is most of the work, and should be done once. */
+static bool prefers_chunks(const kernel_job *job, const phi_tile_request *request)
+{
+    enum { FEW_ROWS = 256 };
+    return request->rows->count < FEW_ROWS * job->team.parts &&
+           request->columns->count > 4 * request->rows->count;
+}
+
+/* ---- kernel_tile. A row-major tile of K' is a column-major one of K. */
+
+static void store_tile(const kernel_job *job, placed_tile tile, phi_array out)
+{
+    (void)job;
+    const phi_array values = phi_transposed(tile.values);
+    phi_serial_copy(phi_block(out, tile.column, tile.row, values.rows, values.columns), values);
+}
+
+phi_status phi_host_kernel_tile(phi_backend *backend, const phi_kernel_function *kernel,
+                                const phi_rows *left, const phi_rows *right, bool lower,
+                                phi_array out)
+{
+    if (left->count == 0 || right->count == 0) return PHI_OK;
+    const phi_tile_request request = {
+        .kernel = kernel, .rows = right, .columns = left, .arithmetic = out.type};
+    kernel_job job = {
+        .team.parts = parts_for(backend, &request), .use = store_tile, .upper = lower, .out = out};
+    job.by_chunks = prefers_chunks(&job, &request);
+    plan_job(backend, &job, request);
+    PHI_TRY(phi_equip(backend, &job.team));
+    phi_run_parts(&job.team, sweep_tiles, &job);
+    return PHI_OK;
+}
+
+/* ---- kernel_product */
+
+static void add_product(const kernel_job *job, placed_tile tile, phi_array out)
+{
+    multiply(job, tile.values, phi_row_range(job->v, tile.column, tile.values.columns),
+             phi_row_range(out, tile.row, tile.values.rows));
+}
+
+static void add_transposed_product(const kernel_job *job, placed_tile tile, phi_array out)
+{
+    multiply_transposed(job, tile.values, phi_row_range(job->v, tile.row, tile.values.rows),
+                        phi_row_range(out, tile.column, tile.values.columns));
+}
+
+/* A strip's square on the diagonal is made whole; what lies beyond it also stands for its mirror.
+ */
+static void add_symmetric_product(const kernel_job *job, placed_tile tile, phi_array out)
+{
+    add_product(job, tile, out);
+    const int64_t square = phi_max(tile.row + tile.values.rows - tile.column, 0);
+    if (square >= tile.values.columns) return;
+    tile.values = phi_column_range(tile.values, square, tile.values.columns - square);
+    tile.column += square;
+    add_transposed_product(job, tile, out);
+}
+
+static phi_type arithmetic_for(phi_array v, phi_type arithmetic)
+{
+    return v.columns >= GEMM_COLUMNS ? PHI_F64 : arithmetic;
+}
+
+phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_function *kernel,
+                                   const phi_rows *left, const phi_rows *right, phi_array v,
+                                   phi_type arithmetic, phi_array out)
+{
+    enum { TOO_FEW_FOR_VECTORS = 64 };
+    if (left->count == 0 || right->count == 0 || v.columns == 0) return PHI_OK;
+    phi_tile_request request = {.kernel = kernel,
+                                .rows = left,
+                                .columns = right,
+                                .arithmetic = arithmetic_for(v, arithmetic)};
+    kernel_job job = {
+        .team.parts = parts_for(backend, &request), .use = add_product, .v = v, .out = out};
+    const int64_t sums_bytes = out.rows * out.columns * (int64_t)sizeof(double);
+    const bool alone = job.team.parts == 1;
+    const bool may_share_out =
+        alone || job.team.parts * sums_bytes <= phi_scratch_budget(backend) / 2;
+    if (left == right && may_share_out) {
+        job.use = add_symmetric_product;
+        job.upper = true;
+        job.own_sums = !alone;
+    } else if (right->count < TOO_FEW_FOR_VECTORS && left->count > right->count) {
+        request.rows = right;
+        request.columns = left;
+        job.use = add_transposed_product;
+        job.by_chunks = true;
+    } else {
+        job.own_sums = job.by_chunks = !alone && may_share_out && prefers_chunks(&job, &request);
+    }
+    if (job.own_sums) job.sums_at = phi_reserve(&job.team, sums_bytes);
+    plan_job(backend, &job, request);
+    PHI_TRY(phi_equip(backend, &job.team));
+    phi_run_parts(&job.team, sweep_tiles, &job);
+    if (job.own_sums) phi_add_parts(backend, &job.team, job.sums_at, out);
+    return PHI_OK;
+}
+
+/* ---- kernel_normal. Whole rows of K are kept between their two products. */
+
+static void fill_whole_rows(phi_tiler *tiler, int64_t row, phi_array tile)
+{
+    for (int64_t column = 0; column < tile.columns; column += tiler->chunk_columns) {
+        const int64_t width = phi_min(tiler->chunk_columns, tile.columns - column);
+        if (tiler->chunk.count != tile.columns) phi_load_chunk(tiler, column, width);
+        phi_fill_tile(tiler, row, 0, phi_column_range(tile, column, width));
+    }
+}
+
+/* Turn K v into weighted residuals, and add them to the intercept's sums and to the squares. */
+static void weigh_residuals(const kernel_job *job, int64_t row, phi_array residuals, phi_array sums,
+                            phi_array squares)
+{
+    const int64_t last = job->v.rows - 1;
+    for (int64_t k = 0; k < residuals.columns; k++) {
+        for (int64_t i = 0; i < residuals.rows; i++) {
+            const double weight =
+                job->weights ? job->weights[phi_row_number(&job->plan.rows, row + i)] : 1;
+            const double target = job->targets.values ? phi_element(job->targets, row + i, k) : 0;
+            double *entry = phi_doubles(residuals, i, k);
+            const double residual =
+                weight == 0 ? 0 : *entry + phi_element(job->v, last, k) - target;
+            *entry = weight * residual;
+            *phi_doubles(sums, last, k) += *entry;
+            *phi_doubles(squares, 0, k) += *entry * residual;
+        }
+    }
+}
+
+static void normal_of_share(void *argument, int part)
+{
+    const kernel_job *job = argument;
+    const int64_t width = job->plan.columns.count, columns = job->v.columns;
+    phi_tiler tiler = width > 0 ? phi_open_tiler(&job->plan, &job->team, part) : job->plan;
+    const phi_array sums = zeroed_scratch(job, part, job->sums_at, width + 1, columns);
+    const phi_array squares = zeroed_scratch(job, part, job->squares_at, 1, columns);
+    const phi_range share = phi_share(&job->team, part, tiler.rows.count);
+    for (int64_t row = share.first; row < share.end; row += tiler.strip_rows) {
+        const phi_array tile =
+            tile_of(job, part, phi_min(tiler.strip_rows, share.end - row), width);
+        const phi_array residuals =
+            zeroed_scratch(job, part, job->residuals_at, tile.rows, columns);
+        fill_whole_rows(&tiler, row, tile);
+        multiply(job, tile, phi_row_range(job->v, 0, width), residuals);
+        weigh_residuals(job, row, residuals, sums, squares);
+        for (int64_t i = 0; job->weights && i < tile.rows; i++) {
+            if (job->weights[phi_row_number(&tiler.rows, row + i)] == 0)
+                memset(phi_row_range(tile, i, 1).values, 0, width * phi_type_bytes(tile.type));
+        }
+        multiply_transposed(job, tile, residuals, phi_row_range(sums, 0, width));
+    }
+}
+
+phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_function *kernel,
+                                  const phi_rows *left, const phi_rows *right,
+                                  const double *weights, phi_array v, phi_array targets,
+                                  phi_type arithmetic, phi_array out, phi_array squares)
+{
+    if (left->count == 0 || v.columns == 0) return PHI_OK;
+    const phi_tile_request request = {.kernel = kernel,
+                                      .rows = left,
+                                      .columns = right,
+                                      .arithmetic = arithmetic_for(v, arithmetic),
+                                      .whole_rows = true};
+    kernel_job job = {
+        .team.parts = parts_for(backend, &request), .v = v, .weights = weights, .targets = targets};
+    const int64_t row_bytes = v.columns * (int64_t)sizeof(double);
+    job.sums_at = phi_reserve(&job.team, v.rows * row_bytes);
+    job.squares_at = phi_reserve(&job.team, row_bytes);
+    plan_job(backend, &job, request);
+    job.residuals_at = phi_reserve(&job.team, job.plan.strip_rows * row_bytes);
+    PHI_TRY(phi_equip(backend, &job.team));
+    phi_run_parts(&job.team, normal_of_share, &job);
+    phi_add_parts(backend, &job.team, job.sums_at, out);
+    if (squares.values) phi_add_parts(backend, &job.team, job.squares_at, squares);
+    return PHI_OK;
+}
+
+/* ---- kernel_diagonal */
+
+/* `dense` is room for a row, unless the rows stay sparse. */
+static double squared_norm(const phi_simd *simd, const phi_rows *row, double *dense)
+{
+    const int64_t width = row->x.columns;
+    if (dense) {
+        simd->pack(row, NULL, phi_row_major(PHI_F64, dense, 1, width, width));
+        return simd->dot(dense, dense, width);
+    }
+    const phi_range cells = phi_stored_cells(&row->x, phi_row_number(row, 0));
+    double sum = 0;
+    for (int64_t at = cells.first; at < cells.end; at++) {
+        const double scale = row->scale ? row->scale[phi_stored_column(&row->x, at)] : 1;
+        const double value = phi_stored_value(&row->x, at) * scale;
+        sum += value * value;
+    }
+    return sum;
+}
+
+phi_status phi_host_kernel_diagonal(phi_backend *backend, const phi_kernel_function *kernel,
+                                    const phi_rows *rows, phi_array out)
+{
+    if (phi_kernel_measure(kernel->kind) != PHI_DOT_PRODUCT)
+        return phi_host_fill(backend, out, kernel_value(kernel, 0));
+    phi_team team = {.parts = 1};
+    if (rows->x.layout != PHI_CSR || rows->shift)
+        phi_reserve(&team, (rows->x.columns + 1) * (int64_t)sizeof(double));
+    PHI_TRY(phi_equip(backend, &team));
+    for (int64_t i = 0; i < rows->count; i++) {
+        const phi_rows row = phi_some_rows(*rows, i, 1);
+        const double norm =
+            squared_norm(phi_host_simd(backend, PHI_F64), &row, (double *)team.scratch);
+        phi_set_element(out, i, 0, kernel_value(kernel, norm));
+    }
+    return PHI_OK;
+}

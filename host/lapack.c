@@ -1,0 +1,156 @@
+/* Factorisations, by LAPACK. Their workspaces count against the memory limit, but are not kept. */
+#include "host/host.h"
+
+#include <lapacke.h>
+#include <limits.h>
+#include <math.h>
+
+typedef struct workspace {
+    double *reals;
+    int *integers;
+    int real_count, integer_count;
+} workspace;
+
+/* A LAPACK routine bound to its arrays. With a real_count of -1 it only sets reals[0] to the count
+ * that it wants. */
+typedef struct factorisation {
+    const char *name;
+    int (*call)(const struct factorisation *, workspace);
+    phi_array a, values, u, vt;
+    double least_reals; /* known beforehand, because the query itself can overflow */
+    int64_t integers;
+} factorisation;
+
+static int leading(phi_array a)
+{
+    return (int)phi_blas_view_of(a).leading;
+}
+
+static double cubic_flops(phi_array a)
+{
+    return (double)a.rows * (double)a.columns * (double)a.columns;
+}
+
+static bool is_finite(phi_array a, bool lower_only)
+{
+    for (int64_t j = 0; j < a.columns; j++) {
+        for (int64_t i = lower_only ? j : 0; i < a.rows; i++) {
+            if (!isfinite(phi_element(a, i, j))) return false;
+        }
+    }
+    return true;
+}
+
+phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
+{
+    PHI_TRY(phi_check_blas_size(backend, a));
+    const int order = (int)a.rows;
+    const phi_blas_call call = phi_begin_algebra(backend, a.type, cubic_flops(a) / 3);
+    const int info = a.type == PHI_F32
+                         ? LAPACKE_spotrf_work(LAPACK_COL_MAJOR, 'L', order, a.values, leading(a))
+                         : LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'L', order, a.values, leading(a));
+    phi_end_blas(call);
+    /* OpenBLAS reports no NaN, but any that there is reaches the diagonal. */
+    *factored = info == 0 && is_finite(phi_diagonal(a), false);
+    return PHI_OK;
+}
+
+static phi_status factorise(phi_backend *backend, const factorisation *job)
+{
+    PHI_TRY(phi_check_blas_size(backend, job->a));
+    if (job->a.columns == 0) return PHI_OK;
+    if (job->least_reals > INT_MAX) {
+        backend->set_message(
+            "the %s of order %lld needs more workspace than LAPACK's 32-bit sizes allow", job->name,
+            (long long)job->a.columns);
+        return PHI_ERROR_UNSUPPORTED;
+    }
+    double wanted = 0;
+    int unused = 0;
+    job->call(job, (workspace){&wanted, &unused, -1, -1});
+    const int reals = (int)fmin(fmax(wanted, job->least_reals), INT_MAX);
+    const int64_t bytes = reals * (int64_t)sizeof(double) + job->integers * (int64_t)sizeof(int);
+    void *block;
+    PHI_TRY(phi_allocate(backend, bytes, &block));
+    const workspace space = {block, (int *)((double *)block + reals), reals, (int)job->integers};
+    const phi_blas_call call = phi_begin_algebra(backend, PHI_F64, cubic_flops(job->a));
+    const int info = job->call(job, space);
+    phi_end_blas(call);
+    phi_release(backend, block, bytes);
+    if (info == 0) return PHI_OK;
+    backend->set_message("the %s did not converge (LAPACK's info is %d)", job->name, info);
+    return PHI_ERROR_RANGE;
+}
+
+/* Some routines never return, or print, on numbers that are not finite. */
+static phi_status factorise_if_finite(phi_backend *backend, const factorisation *job,
+                                      bool symmetric)
+{
+    if (is_finite(job->a, symmetric)) return factorise(backend, job);
+    backend->set_message("the %s met a number outside the range of float64", job->name);
+    return PHI_ERROR_RANGE;
+}
+
+enum { QR_BLOCK = 32 };
+
+/* geqrt recurses within a block of columns, which suits tall matrices far better than geqrf. */
+static int call_qr(const factorisation *job, workspace space)
+{
+    if (space.real_count < 0) return 0;
+    const phi_array a = job->a;
+    const int block = (int)phi_min(QR_BLOCK, a.columns);
+    return LAPACKE_dgeqrt_work(LAPACK_COL_MAJOR, (int)a.rows, (int)a.columns, block, a.values,
+                               leading(a), space.reals, block, space.reals + block * a.columns);
+}
+
+phi_status phi_host_qr(phi_backend *backend, phi_array a)
+{
+    const factorisation job = {.name = "QR factorisation",
+                               .call = call_qr,
+                               .a = a,
+                               .least_reals = 2.0 * QR_BLOCK * (double)a.columns};
+    return factorise(backend, &job);
+}
+
+static int call_eigen(const factorisation *job, workspace space)
+{
+    return LAPACKE_dsyevd_work(LAPACK_COL_MAJOR, 'V', 'L', (int)job->a.rows, job->a.values,
+                               leading(job->a), job->values.values, space.reals, space.real_count,
+                               space.integers, space.integer_count);
+}
+
+phi_status phi_host_eigen(phi_backend *backend, phi_array a, phi_array values)
+{
+    const double n = (double)a.rows;
+    const factorisation job = {.name = "eigendecomposition",
+                               .call = call_eigen,
+                               .a = a,
+                               .values = values,
+                               .least_reals = 2 * n * n + 6 * n + 1,
+                               .integers = 5 * a.rows + 3};
+    return factorise_if_finite(backend, &job, true);
+}
+
+static int call_svd(const factorisation *job, workspace space)
+{
+    const phi_array a = job->a;
+    return LAPACKE_dgesdd_work(LAPACK_COL_MAJOR, 'S', (int)a.rows, (int)a.columns, a.values,
+                               leading(a), job->values.values, job->u.values, leading(job->u),
+                               job->vt.values, leading(job->vt), space.reals, space.real_count,
+                               space.integers);
+}
+
+phi_status phi_host_svd(phi_backend *backend, phi_array a, phi_array u, phi_array values,
+                        phi_array vt)
+{
+    const double n = (double)a.columns;
+    const factorisation job = {.name = "singular value decomposition",
+                               .call = call_svd,
+                               .a = a,
+                               .values = values,
+                               .u = u,
+                               .vt = vt,
+                               .least_reals = 4 * n * n + 7 * n,
+                               .integers = 8 * a.columns};
+    return factorise_if_finite(backend, &job, false);
+}

@@ -1,0 +1,372 @@
+/* Risk, scores and adjoint: each part takes its share of the rows a span at a time.
+ *
+ * The vector loops know no scale, and subtract only the shift of dense rows, rounded to their
+ * arithmetic. The scale and the rest of the shift go into the coefficients before a pass, and into
+ * the gradient after it. */
+#include "host/host.h"
+
+#include <limits.h>
+#include <math.h>
+
+enum {
+    SPAN_ROWS = 256,             /* few enough for their sum to be taken in float32 */
+    SHARED_SPAN_BYTES = 1 << 17, /* of a span that several columns read from the cache */
+    GEMM_COLUMNS = 8,            /* from here on, dense rows go through GEMM */
+    GEMM_ROWS = 256
+};
+
+typedef struct pass {
+    const phi_simd *simd;
+    const phi_rows *rows;
+    phi_type arithmetic;
+    int64_t width, columns, span_rows;
+    phi_team team;
+    phi_array coefficients; /* as given; optional */
+    phi_array per_row;      /* the scores or the factors */
+    const phi_row_function *function;
+    bool gradient;
+    int64_t sum_rows; /* of each column's sums; 0 if there are none */
+    /* Offsets in a part's scratch space, or -1 */
+    int64_t shift_at, slopes_at, intercepts_at, sums_at, partial_at, panel_at;
+} pass;
+
+/* What one part works with. */
+typedef struct pass_part {
+    phi_range share;
+    const void *shift;
+    phi_array slopes, intercepts; /* the coefficients, as the vector loops need them */
+    phi_array sums;
+} pass_part;
+
+static int64_t span_rows_for(const phi_rows *rows, int64_t columns)
+{
+    if (rows->x.layout == PHI_COLUMN_MAJOR && !rows->list) return PHI_SPAN_ROWS;
+    if (columns == 1 || rows->x.layout == PHI_CSR) return SPAN_ROWS;
+    const int64_t row_bytes = phi_max(rows->x.columns, 1) * phi_type_bytes(rows->x.type);
+    return phi_min(SPAN_ROWS, phi_round_up(SHARED_SPAN_BYTES / row_bytes + 1, PHI_TILE_ROWS));
+}
+
+static pass pass_over(const phi_backend *backend, const phi_rows *rows, phi_type arithmetic,
+                      int64_t columns)
+{
+    if (rows->x.layout == PHI_CSR || rows->x.type != PHI_F32) arithmetic = PHI_F64;
+    return (pass){.simd = phi_host_simd(backend, arithmetic),
+                  .rows = rows,
+                  .arithmetic = arithmetic,
+                  .width = rows->x.columns,
+                  .columns = columns,
+                  .span_rows = span_rows_for(rows, columns),
+                  .team.parts = phi_parts_for_pass(backend, rows, columns)};
+}
+
+static int64_t reserve_if(pass *job, bool needed, int64_t count, phi_type type)
+{
+    return needed ? phi_reserve(&job->team, phi_max(count, 1) * phi_type_bytes(type)) : -1;
+}
+
+static phi_status run_pass(phi_backend *backend, pass *job, phi_task *task)
+{
+    const phi_rows *rows = job->rows;
+    const bool narrow = job->arithmetic == PHI_F32, given = job->coefficients.values != NULL;
+    const bool sparse_shift = rows->shift && rows->x.layout == PHI_CSR;
+    const bool convert = narrow || rows->scale || job->coefficients.type != PHI_F64;
+    job->shift_at = reserve_if(job, narrow && rows->shift, job->width, PHI_F32);
+    job->slopes_at = reserve_if(job, given && convert, job->width * job->columns, job->arithmetic);
+    job->intercepts_at = reserve_if(job, given && (convert || sparse_shift), job->columns, PHI_F64);
+    job->sums_at = reserve_if(job, job->sum_rows > 0, job->sum_rows * job->columns, PHI_F64);
+    job->partial_at = reserve_if(job, narrow && job->gradient, job->width, PHI_F32);
+    PHI_TRY(phi_equip(backend, &job->team));
+    phi_run_parts(&job->team, task, job);
+    return PHI_OK;
+}
+
+/* The part of a column's shift that the vector loops do not subtract. */
+static double shift_left_over(const pass *job, int64_t column)
+{
+    const double shift = job->rows->shift[column];
+    if (job->rows->x.layout == PHI_CSR) return shift;
+    return job->arithmetic == PHI_F32 ? shift - (float)shift : 0;
+}
+
+static phi_array scratch_array(const pass *job, int part, int64_t offset, phi_type type,
+                               int64_t rows)
+{
+    return phi_array_of(PHI_MEMORY_HOST, type, phi_scratch_of(&job->team, part, offset), rows,
+                        job->columns);
+}
+
+static void convert_coefficients(const pass *job, int part, pass_part *own)
+{
+    const phi_array given = job->coefficients;
+    const double *scale = job->rows->scale;
+    own->slopes = phi_row_range(given, 0, job->width);
+    own->intercepts = phi_row_range(given, job->width, 1);
+    if (job->slopes_at >= 0) {
+        own->slopes = scratch_array(job, part, job->slopes_at, job->arithmetic, job->width);
+        for (int64_t k = 0; k < job->columns; k++) {
+            for (int64_t j = 0; j < job->width; j++)
+                phi_set_element(own->slopes, j, k,
+                                phi_element(given, j, k) * (scale ? scale[j] : 1));
+        }
+    }
+    if (job->intercepts_at < 0) return;
+    own->intercepts = scratch_array(job, part, job->intercepts_at, PHI_F64, 1);
+    for (int64_t k = 0; k < job->columns; k++) {
+        double offset = 0;
+        for (int64_t j = 0; job->rows->shift && j < job->width; j++)
+            offset += shift_left_over(job, j) * phi_element(own->slopes, j, k);
+        *phi_doubles(own->intercepts, 0, k) = phi_element(given, job->width, k) - offset;
+    }
+}
+
+static pass_part open_part(const pass *job, int part)
+{
+    pass_part own = {.share = phi_share(&job->team, part, job->rows->count),
+                     .shift = job->rows->shift};
+    if (job->shift_at >= 0) {
+        float *shift = phi_scratch_of(&job->team, part, job->shift_at);
+        for (int64_t j = 0; j < job->width; j++) shift[j] = (float)job->rows->shift[j];
+        own.shift = shift;
+    }
+    if (job->coefficients.values) convert_coefficients(job, part, &own);
+    if (job->sums_at >= 0) {
+        own.sums = scratch_array(job, part, job->sums_at, PHI_F64, job->sum_rows);
+        memset(own.sums.values, 0, job->sum_rows * job->columns * sizeof(double));
+    }
+    return own;
+}
+
+/* Bring a part's gradients to the units of Z. The intercept's follows the others. */
+static void finish_gradients(const pass *job, phi_array sums)
+{
+    const phi_rows *rows = job->rows;
+    for (int64_t k = 0; k < job->columns; k++) {
+        double *gradient = phi_doubles(sums, 0, k);
+        for (int64_t j = 0; rows->shift && j < job->width; j++) {
+            const double shift = shift_left_over(job, j);
+            if (shift != 0) gradient[j] -= shift * gradient[job->width];
+        }
+        for (int64_t j = 0; rows->scale && j < job->width; j++) gradient[j] *= rows->scale[j];
+    }
+}
+
+static phi_span span_at(const pass *job, const pass_part *own, int64_t first)
+{
+    const int64_t count = phi_min(job->span_rows, own->share.end - first);
+    return (phi_span){phi_some_rows(*job->rows, first, count), own->share.end - first - count,
+                      own->shift, false};
+}
+
+static phi_candidate candidate_of(const pass *job, const pass_part *own, int64_t k, int64_t first)
+{
+    phi_candidate candidate = {.function = *job->function,
+                               .coefficients = phi_column(own->slopes, k).values,
+                               .intercept = phi_element(own->intercepts, 0, k),
+                               .gradient = job->gradient ? phi_doubles(own->sums, 0, k) : NULL,
+                               .sums = phi_doubles(own->sums, job->sum_rows - PHI_EXTRA_SUMS, k),
+                               .scores = phi_block(job->per_row, first, k, 1, 1).values};
+    phi_row_function *function = &candidate.function;
+    if (function->targets) function->targets += k * function->target_step;
+    if (function->positives) function->positive = function->positives[k];
+    return candidate;
+}
+
+static void risk_of_share(void *argument, int part)
+{
+    const pass *job = argument;
+    const pass_part own = open_part(job, part);
+    float *partial =
+        job->partial_at >= 0 ? phi_scratch_of(&job->team, part, job->partial_at) : NULL;
+    for (int64_t first = own.share.first; first < own.share.end; first += job->span_rows) {
+        const phi_span span = span_at(job, &own, first);
+        for (int64_t k = 0; k < job->columns; k++) {
+            phi_candidate candidate = candidate_of(job, &own, k, first);
+            if (partial) candidate.gradient = memset(partial, 0, job->width * sizeof(float));
+            const double unit = job->simd->risk(&span, &candidate);
+            if (partial)
+                job->simd->accumulate(phi_doubles(own.sums, 0, k), unit, partial, job->width);
+        }
+    }
+    if (job->gradient) finish_gradients(job, own.sums);
+}
+
+static bool lists_a_missing_row(const phi_rows *rows)
+{
+    bool missing = false;
+    for (int64_t i = 0; rows->list && i < rows->count; i++)
+        missing |= (uint64_t)rows->list[i] >= (uint64_t)rows->x.rows;
+    return missing;
+}
+
+phi_status phi_host_risk(phi_backend *backend, const phi_rows *rows,
+                         const phi_row_function *function, phi_array coefficients,
+                         phi_type arithmetic, bool gradient, bool accumulate, phi_array sums,
+                         phi_array scores)
+{
+    if (!accumulate) PHI_TRY(phi_host_fill(backend, sums, 0));
+    if (rows->count == 0 || sums.columns == 0) return PHI_OK;
+    if (lists_a_missing_row(rows))
+        return phi_host_fill(backend, phi_row_range(sums, rows->x.columns + PHI_SUM_LOSS, 2), NAN);
+    pass job = pass_over(backend, rows, arithmetic, sums.columns);
+    job.coefficients = coefficients;
+    job.per_row = scores;
+    job.function = function;
+    job.gradient = gradient;
+    job.sum_rows = (gradient ? job.width : 0) + PHI_EXTRA_SUMS;
+    PHI_TRY(run_pass(backend, &job, risk_of_share));
+    phi_add_parts(backend, &job.team, job.sums_at,
+                  phi_row_range(sums, sums.rows - job.sum_rows, job.sum_rows));
+    return PHI_OK;
+}
+
+phi_status phi_host_risk_means(phi_backend *backend, phi_array sums, phi_array risk,
+                               phi_array gradient)
+{
+    (void)backend;
+    const int64_t width = sums.rows - PHI_EXTRA_SUMS;
+    for (int64_t k = 0; k < sums.columns; k++) {
+        const double *column = phi_doubles(sums, 0, k), weight = column[width + PHI_SUM_WEIGHT];
+        if (risk.values) phi_set_element(risk, 0, k, column[width + PHI_SUM_LOSS] / weight);
+        for (int64_t j = 0; gradient.values && j <= width; j++)
+            phi_set_element(gradient, j, k, column[j] / weight);
+    }
+    return PHI_OK;
+}
+
+static void scores_of_share(void *argument, int part)
+{
+    const pass *job = argument;
+    const pass_part own = open_part(job, part);
+    for (int64_t first = own.share.first; first < own.share.end; first += job->span_rows) {
+        const phi_span span = span_at(job, &own, first);
+        for (int64_t k = 0; k < job->columns; k++) {
+            double *scores = phi_doubles(job->per_row, first, k);
+            const double intercept = phi_element(own.intercepts, 0, k);
+            for (int64_t i = 0; i < span.rows.count; i++) scores[i] = intercept;
+            job->simd->scores(&span, phi_doubles(own.slopes, 0, k), scores);
+        }
+    }
+}
+
+static void adjoint_of_share(void *argument, int part)
+{
+    const pass *job = argument;
+    const pass_part own = open_part(job, part);
+    for (int64_t first = own.share.first; first < own.share.end; first += job->span_rows) {
+        const phi_span span = span_at(job, &own, first);
+        for (int64_t k = 0; k < job->columns; k++) {
+            const double *factors = phi_doubles(job->per_row, first, k);
+            double *gradient = phi_doubles(own.sums, 0, k);
+            job->simd->adjoint(&span, factors, gradient);
+            gradient[job->width] += job->simd->dot(factors, NULL, span.rows.count);
+        }
+    }
+    finish_gradients(job, own.sums);
+}
+
+/* ---- Many columns: panels of [Z 1] go through GEMM */
+
+static bool plan_panels(const phi_backend *backend, pass *job, phi_array other)
+{
+    const int64_t row_bytes = (job->width + 1) * (int64_t)sizeof(double);
+    const int64_t fitting = phi_scratch_budget(backend) / 2 / job->team.parts / row_bytes;
+    const int64_t count = phi_min(phi_min(GEMM_ROWS, fitting), job->rows->count);
+    if (job->columns < GEMM_COLUMNS || count < GEMM_COLUMNS || job->rows->x.layout == PHI_CSR)
+        return false;
+    if (phi_max(phi_max(other.column_step, job->per_row.column_step), job->columns) > INT_MAX)
+        return false;
+    job->span_rows = count;
+    job->panel_at = phi_reserve(&job->team, count * row_bytes);
+    return true;
+}
+
+static phi_array pack_panel(const pass *job, int part, int64_t first, int64_t end)
+{
+    const phi_rows rows = phi_some_rows(*job->rows, first, phi_min(job->span_rows, end - first));
+    const phi_array panel = phi_row_major(PHI_F64, phi_scratch_of(&job->team, part, job->panel_at),
+                                          rows.count, job->width + 1, job->width + 1);
+    job->simd->pack(&rows, NULL, phi_column_range(panel, 0, job->width));
+    for (int64_t i = 0; i < rows.count; i++) *phi_doubles(panel, i, job->width) = 1;
+    return panel;
+}
+
+static void scores_of_panels(void *argument, int part)
+{
+    const pass *job = argument;
+    const phi_range share = phi_share(&job->team, part, job->rows->count);
+    for (int64_t first = share.first; first < share.end; first += job->span_rows) {
+        const phi_array panel = pack_panel(job, part, first, share.end);
+        phi_serial_gemm(phi_row_range(job->per_row, first, panel.rows), 1, panel, job->coefficients,
+                        0);
+    }
+}
+
+/* Each part takes some of the columns, and so needs no sums of its own. */
+static void adjoint_of_panels(void *argument, int part)
+{
+    const pass *job = argument;
+    const phi_range share = phi_share(&job->team, part, job->columns);
+    const phi_array factors = phi_column_range(job->per_row, share.first, share.end - share.first);
+    const phi_array out = phi_column_range(job->coefficients, share.first, factors.columns);
+    for (int64_t first = 0; first < job->rows->count; first += job->span_rows) {
+        const phi_array panel = pack_panel(job, part, first, job->rows->count);
+        phi_serial_gemm(out, 1, phi_transposed(panel), phi_row_range(factors, first, panel.rows),
+                        1);
+    }
+}
+
+static phi_status run_panels(phi_backend *backend, pass *job, phi_task *task)
+{
+    PHI_TRY(phi_equip(backend, &job->team));
+    phi_run_parts(&job->team, task, job);
+    return PHI_OK;
+}
+
+/* As many columns as leave each part's copy of them within the budget. */
+static int64_t columns_at_once(const phi_backend *backend, const pass *job)
+{
+    const int64_t column_bytes = (job->width + PHI_CACHE_LINE) * (int64_t)sizeof(double);
+    return phi_max(phi_scratch_budget(backend) / job->team.parts / column_bytes, 1);
+}
+
+phi_status phi_host_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
+                           phi_array out)
+{
+    if (rows->count == 0) return PHI_OK;
+    pass whole = pass_over(backend, rows, PHI_F64, out.columns);
+    whole.coefficients = coefficients;
+    whole.per_row = out;
+    if (plan_panels(backend, &whole, coefficients))
+        return run_panels(backend, &whole, scores_of_panels);
+    const int64_t group = columns_at_once(backend, &whole);
+    for (int64_t first = 0; first < out.columns; first += group) {
+        pass job = whole;
+        job.columns = phi_min(group, out.columns - first);
+        job.coefficients = phi_column_range(coefficients, first, job.columns);
+        job.per_row = phi_column_range(out, first, job.columns);
+        PHI_TRY(run_pass(backend, &job, scores_of_share));
+    }
+    return PHI_OK;
+}
+
+phi_status phi_host_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors,
+                            phi_array out)
+{
+    if (rows->count == 0) return PHI_OK;
+    pass whole = pass_over(backend, rows, PHI_F64, out.columns);
+    whole.per_row = factors;
+    if (plan_panels(backend, &whole, out)) {
+        whole.coefficients = out;
+        return run_panels(backend, &whole, adjoint_of_panels);
+    }
+    const int64_t group = columns_at_once(backend, &whole);
+    for (int64_t first = 0; first < out.columns; first += group) {
+        pass job = whole;
+        job.columns = phi_min(group, out.columns - first);
+        job.per_row = phi_column_range(factors, first, job.columns);
+        job.sum_rows = job.width + 1;
+        PHI_TRY(run_pass(backend, &job, adjoint_of_share));
+        phi_add_parts(backend, &job.team, job.sums_at, phi_column_range(out, first, job.columns));
+    }
+    return PHI_OK;
+}

@@ -1,0 +1,145 @@
+/* What host/simd/ offers. It is compiled once for each instruction set and each `real`, and every
+ * function works serially on the calling thread. A `void *` points to reals. */
+#ifndef PHI_HOST_SIMD_H
+#define PHI_HOST_SIMD_H
+
+#include "core/backend.h"
+
+enum {
+    PHI_CACHE_LINE = 64,
+    PHI_SPAN_ROWS = 1024, /* the most rows in a span */
+    PHI_TILE_ROWS = 4     /* rows that share each load of the other operand */
+};
+
+/* A distance taken from norms has lost too many digits if it is under this share of their sum. */
+#define PHI_TRUSTED_SHARE 0.0625
+
+/* A few consecutive chosen rows. Their own shift and scale are ignored. */
+typedef struct phi_span {
+    phi_rows rows;
+    int64_t following; /* how many more chosen rows may be prefetched */
+    const void *shift; /* subtracted from dense rows; or NULL */
+    bool cached;       /* nothing needs prefetching */
+} phi_span;
+
+/* One candidate's share of a span. */
+typedef struct phi_candidate {
+    phi_row_function function;
+    const void *coefficients;
+    double intercept;
+    void *gradient; /* added to, in units of the number that `risk` returns; or NULL */
+    double *sums;   /* PHI_EXTRA_SUMS of them, added to */
+    double *scores; /* or NULL */
+} phi_candidate;
+
+/* out(i, j) = the measure of a(i, .) and b(., j). Whole tiles are read and written: PHI_TILE_ROWS
+ * values of i by `panel` values of j. */
+typedef struct phi_measure_job {
+    phi_measure measure;
+    int64_t rows, columns, depth;
+    const void *a, *b;
+    int64_t a_row_step, a_depth_step;
+    int64_t b_depth_step, b_panel_step; /* j has a unit step within a panel */
+    void *out;
+    int64_t out_row_step;
+} phi_measure_job;
+
+/* The arguments of the operations on cached scores, for rows [first, end). */
+typedef struct phi_cached_rows {
+    const phi_row_function *function;
+    const double *scores, *direction;
+    double *duals, *weighted_duals, *curvatures;
+    int64_t first, end;
+} phi_cached_rows;
+
+typedef struct phi_simd {
+    int64_t panel;
+    /* Float32 arithmetic takes dense float32 rows only. */
+    double (*risk)(const phi_span *, const phi_candidate *);
+    /* out(i, j) = factors[i] Z(i, j), for rows of any kind; `factors` is optional. */
+    void (*pack)(const phi_rows *, const double *factors, phi_array out);
+    void (*measure)(const phi_measure_job *);
+    /* Replace measures by the kernel's values. */
+    void (*values)(const phi_kernel_function *, void *measures, int64_t count);
+    /* sums += unit * values. */
+    void (*accumulate)(double *sums, double unit, const void *values, int64_t count);
+    /* Whether all are finite and, if asked, not negative. */
+    bool (*all_valid)(const void *values, int64_t count, bool refuse_negative);
+    /* For row-major a and b, with `depth` as b's row step: out[i] = |a(i, .)|^2; and, given those
+     * norms, out(i, j) = the squared distance, from minus twice the dot product that it holds. */
+    void (*norms)(const void *a, int64_t rows, int64_t depth, void *out);
+    void (*distances)(const phi_measure_job *, const void *a_norms, const void *b_norms);
+
+    /* ---- In float64 only */
+
+    /* out += rows . coefficients, and gradient += rows' factors. */
+    void (*scores)(const phi_span *, const double *coefficients, double *out);
+    void (*adjoint)(const phi_span *, const double *factors, double *gradient);
+    /* out is packed, d x PHI_MOMENTS. */
+    void (*moments)(const phi_rows *, const double *weights, double *out);
+    void (*row_map)(const phi_cached_rows *);
+    phi_probe (*probe)(const phi_cached_rows *, double step);
+    phi_dual_sums (*dual_sums)(const phi_cached_rows *, double shrink_positive,
+                               double shrink_negative);
+    /* Without b, the sum of a. */
+    double (*dot)(const double *a, const double *b, int64_t count);
+    /* Reads `count` cache lines. */
+    uint64_t (*touch)(const void *lines, int64_t count);
+} phi_simd;
+
+extern const phi_simd phi_simd_baseline_f32, phi_simd_baseline_f64;
+#ifdef PHI_HAVE_X86_SIMD
+extern const phi_simd phi_simd_avx2_f32, phi_simd_avx2_f64;
+extern const phi_simd phi_simd_avx512_f32, phi_simd_avx512_f64;
+#endif
+
+static inline int64_t phi_divide_up(int64_t count, int64_t unit)
+{
+    return (count + unit - 1) / unit;
+}
+
+static inline int64_t phi_round_up(int64_t count, int64_t unit)
+{
+    return phi_divide_up(count, unit) * unit;
+}
+
+/* The number in the matrix of the chosen row at `position`. */
+static inline int64_t phi_row_number(const phi_rows *rows, int64_t position)
+{
+    return rows->list ? rows->list[position] : rows->first + position;
+}
+
+static inline double phi_value_at(const void *values, phi_type type, int64_t at)
+{
+    return type == PHI_F32 ? (double)((const float *)values)[at] : ((const double *)values)[at];
+}
+
+static inline int64_t phi_index_at(const void *indices, phi_type type, int64_t at)
+{
+    return type == PHI_I32 ? ((const int32_t *)indices)[at] : ((const int64_t *)indices)[at];
+}
+
+/* Positions [first, end). */
+typedef struct phi_range {
+    int64_t first, end;
+} phi_range;
+
+/* Where a row of a CSR matrix keeps its cells. */
+static inline phi_range phi_stored_cells(const phi_matrix *x, int64_t row)
+{
+    const phi_range cells = {phi_index_at(x->row_starts, x->index_type, row),
+                             phi_index_at(x->row_starts, x->index_type, row + 1)};
+    return cells;
+}
+
+static inline int64_t phi_stored_column(const phi_matrix *x, int64_t cell)
+{
+    return phi_index_at(x->column_indices, x->index_type, cell);
+}
+
+static inline double phi_stored_value(const phi_matrix *x, int64_t cell)
+{
+    return phi_value_at(x->values, x->type, cell);
+}
+
+#endif

@@ -1,0 +1,102 @@
+/* What the files of this folder share. host/simd.h describes the entries of its table. */
+#ifndef PHI_HOST_SIMD_FUNCTIONS_H
+#define PHI_HOST_SIMD_FUNCTIONS_H
+
+#include "host/simd/vector.h"
+
+#define add_lines SIMD_NAME(add_lines)
+#define add_to_sums SIMD_NAME(add_to_sums)
+#define are_valid SIMD_NAME(are_valid)
+#define block_adjoint SIMD_NAME(block_adjoint)
+#define block_scores SIMD_NAME(block_scores)
+#define cached_dual_sums SIMD_NAME(cached_dual_sums)
+#define cached_probe SIMD_NAME(cached_probe)
+#define cached_row_map SIMD_NAME(cached_row_map)
+#define distances_from_products SIMD_NAME(distances_from_products)
+#define dot_lines SIMD_NAME(dot_lines)
+#define dot_product SIMD_NAME(dot_product)
+#define kernel_values SIMD_NAME(kernel_values)
+#define measure_tiles SIMD_NAME(measure_tiles)
+#define open_span SIMD_NAME(open_span)
+#define pack_rows SIMD_NAME(pack_rows)
+#define row_moments SIMD_NAME(row_moments)
+#define row_norms SIMD_NAME(row_norms)
+#define span_adjoint SIMD_NAME(span_adjoint)
+#define span_risk SIMD_NAME(span_risk)
+#define span_scores SIMD_NAME(span_scores)
+#define sparse_adjoint SIMD_NAME(sparse_adjoint)
+#define sparse_scores SIMD_NAME(sparse_scores)
+#define touch_lines SIMD_NAME(touch_lines)
+
+enum {
+    PANEL_VECTORS = 2,
+    PANEL = PANEL_VECTORS * LANES,
+    BLOCK_ROWS = 64 /* the most rows of a row-major block */
+};
+
+/* ---- lines.c */
+
+/* The rows of a row-major block, or the columns of a column-major one. */
+typedef struct lines {
+    const char *const *starts; /* a whole number of tiles */
+    int64_t count, length, step;
+    bool narrow;                /* the cells are floats */
+    const scalar *shift_along;  /* one for each position, */
+    const scalar *shift_across; /* or one for each line, or neither */
+    /* What to prefetch meanwhile: `pace` bytes from `stream` for each vector of a tile, */
+    const char *stream;
+    int64_t pace;
+    const char *const *ahead; /* and, if not NULL, the beginning of as many other lines */
+} lines;
+
+/* out[i] = line i . vector. A whole number of tiles is written. */
+void dot_lines(const lines *block, const scalar *vector, scalar *out);
+/* sum += factors[i] line i. */
+void add_lines(const lines *block, const scalar *factors, scalar *sum);
+
+/* ---- span.c */
+
+/* Takes a span a block at a time: as many rows as the cache holds between two reads of them. */
+typedef struct span_reader {
+    const phi_span *span;
+    int64_t block_rows;
+    bool by_rows;
+    bool reads_twice;
+    lines rows;
+    int64_t stream_bytes; /* of a row, if each follows the last in memory; else 0 */
+    const char *starts[PHI_SPAN_ROWS + 2 * BLOCK_ROWS];
+} span_reader;
+
+void open_span(span_reader *reader, const phi_span *span, bool reads_twice);
+/* For `count` rows from `first`. `scores` needs room for a whole number of tiles. */
+void block_scores(span_reader *reader, int64_t first, int64_t count, const scalar *coefficients,
+                  scalar *scores);
+void block_adjoint(span_reader *reader, int64_t first, int64_t count, const scalar *factors,
+                   scalar *gradient);
+
+/* ---- The table's entries */
+
+double span_risk(const phi_span *span, const phi_candidate *candidate);
+void pack_rows(const phi_rows *rows, const double *factors, phi_array out);
+void measure_tiles(const phi_measure_job *job);
+void kernel_values(const phi_kernel_function *kernel, void *measures, int64_t count);
+void add_to_sums(double *sums, double unit, const void *values, int64_t count);
+bool are_valid(const void *values, int64_t count, bool refuse_negative);
+void row_norms(const void *a, int64_t rows, int64_t depth, void *out);
+void distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms);
+
+#if IS_F64
+void span_scores(const phi_span *span, const double *coefficients, double *out);
+void span_adjoint(const phi_span *span, const double *factors, double *gradient);
+void sparse_scores(const phi_rows *rows, const double *coefficients, double *scores);
+void sparse_adjoint(const phi_rows *rows, const double *factors, double *gradient);
+void row_moments(const phi_rows *rows, const double *weights, double *out);
+void cached_row_map(const phi_cached_rows *rows);
+phi_probe cached_probe(const phi_cached_rows *rows, double step);
+phi_dual_sums cached_dual_sums(const phi_cached_rows *rows, double shrink_positive,
+                               double shrink_negative);
+double dot_product(const double *a, const double *b, int64_t count);
+uint64_t touch_lines(const void *block, int64_t count);
+#endif
+
+#endif

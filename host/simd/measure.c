@@ -1,0 +1,112 @@
+/* Distances and dot products between two sets of packed rows, a register tile at a time; and the
+ * kernel functions of them. Distances are sums of direct differences, which cannot cancel. */
+#include "host/simd/functions.h"
+#include "host/simd/vector_math.h"
+
+SPECIALISED real add_measure(real sum, real a, real b, phi_measure measure)
+{
+    if (measure == PHI_DOT_PRODUCT) return sum + a * b;
+    const real difference = a - b;
+    return measure == PHI_L1_DISTANCE ? sum + real_abs(difference) : sum + difference * difference;
+}
+
+SPECIALISED void measure_tile(const phi_measure_job *job, const scalar *a, const scalar *b,
+                              scalar *out, phi_measure measure)
+{
+    real sums[PHI_TILE_ROWS][PANEL_VECTORS] = {0};
+    for (int64_t k = 0; k < job->depth; k++, a += job->a_depth_step, b += job->b_depth_step) {
+        UNROLLED for (int i = 0; i < PHI_TILE_ROWS; i++)
+        {
+            const real spread = broadcast(a[i * job->a_row_step]);
+            UNROLLED for (int j = 0; j < PANEL_VECTORS; j++) sums[i][j] =
+                add_measure(sums[i][j], spread, load(b + j * LANES), measure);
+        }
+    }
+    UNROLLED for (int i = 0; i < PHI_TILE_ROWS; i++)
+    {
+        UNROLLED for (int j = 0; j < PANEL_VECTORS; j++)
+            store(out + i * job->out_row_step + j * LANES, sums[i][j]);
+    }
+}
+
+SPECIALISED void measure_all(phi_measure_job job, phi_measure measure)
+{
+    const scalar *a = job.a, *b = job.b;
+    scalar *out = job.out;
+    for (int64_t j = 0; j < job.columns; j += PANEL, b += job.b_panel_step) {
+        for (int64_t i = 0; i < job.rows; i += PHI_TILE_ROWS)
+            measure_tile(&job, a + i * job.a_row_step, b, out + i * job.out_row_step + j, measure);
+    }
+}
+
+void measure_tiles(const phi_measure_job *job)
+{
+    switch (job->measure) {
+    case PHI_SQUARED_DISTANCE: measure_all(*job, PHI_SQUARED_DISTANCE); break;
+    case PHI_L1_DISTANCE: measure_all(*job, PHI_L1_DISTANCE); break;
+    default: measure_all(*job, PHI_DOT_PRODUCT); break;
+    }
+}
+
+/* Without b, from the origin. */
+SPECIALISED scalar squared_distance(const scalar *a, const scalar *b, int64_t depth)
+{
+    scalar sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t k = 0; k < depth; k++) {
+        const scalar difference = b ? a[k] - b[k] : a[k];
+        sum += difference * difference;
+    }
+    return sum;
+}
+
+void row_norms(const void *a, int64_t rows, int64_t depth, void *out)
+{
+    for (int64_t i = 0; i < rows; i++)
+        ((scalar *)out)[i] = squared_distance((const scalar *)a + i * depth, NULL, depth);
+}
+
+/* A distance that is small beside the norms has cancelled, and is taken again, directly. */
+void distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms)
+{
+    const scalar *column_norms = b_norms;
+    const int64_t columns = job->columns, depth = job->depth;
+    for (int64_t i = 0; i < job->rows; i++) {
+        const scalar row_norm = ((const scalar *)a_norms)[i],
+                     *a = (const scalar *)job->a + i * depth;
+        scalar *out = (scalar *)job->out + i * job->out_row_step;
+        for (int64_t first = 0; first < columns; first += LANES) {
+            const real norms = broadcast(row_norm) + load(column_norms + first);
+            const real distance = norms + load(out + first);
+            const real_bits doubtful = ~(real_bits)(distance > real_of(PHI_TRUSTED_SHARE) * norms);
+            store(out + first, distance);
+            if (!any_lane(doubtful)) continue;
+            for (int64_t j = first; j < phi_min(first + LANES, columns); j++) {
+                if (doubtful[j - first])
+                    out[j] = squared_distance(a, (const scalar *)job->b + j * depth, depth);
+            }
+        }
+    }
+}
+
+SPECIALISED void values_of(phi_kernel_function kernel, scalar *measures, int64_t count)
+{
+    enum { GROUP = 4 }; /* vectors in flight, to hide the latency of exp */
+    int64_t i = 0;
+    for (; i + GROUP * LANES <= count; i += GROUP * LANES) {
+        UNROLLED for (int64_t at = i; at < i + GROUP * LANES; at += LANES)
+            store(measures + at, kernel_value(&kernel, load(measures + at)));
+    }
+    for (; i < count; i += LANES)
+        store_some(measures + i, kernel_value(&kernel, load_some(measures + i, count - i)),
+                   count - i);
+}
+
+void kernel_values(const phi_kernel_function *kernel, void *measures, int64_t count)
+{
+    const phi_kernel_function rbf = {.kind = PHI_KERNEL_RBF, .gamma = kernel->gamma};
+    if (kernel->kind == PHI_KERNEL_RBF)
+        values_of(rbf, measures, count);
+    else
+        values_of(*kernel, measures, count);
+}

@@ -1,0 +1,82 @@
+/* The one table that each build of this folder exports, and its plainest entries. */
+#include "host/simd/functions.h"
+
+enum { LOOKAHEAD = 4096 }; /* bytes, for a prefetch */
+
+void add_to_sums(double *sums, double unit, const void *values, int64_t count)
+{
+    const scalar *terms = values;
+    for (int64_t i = 0; i < count; i++) sums[i] += unit * terms[i];
+}
+
+bool are_valid(const void *values, int64_t count, bool refuse_negative)
+{
+    const real infinity = real_of(INFINITY), least = refuse_negative ? real_of(0) : -infinity;
+    real_bits valid = ~(real_bits){0};
+    for (int64_t i = 0; i < count; i += LANES) {
+        __builtin_prefetch((const char *)values + i * sizeof(scalar) + LOOKAHEAD);
+        const real value = load_some((const scalar *)values + i, count - i);
+        valid &= (real_bits)(real_abs(value) < infinity) & (real_bits)(value >= least);
+    }
+    return !any_lane(~valid);
+}
+
+#if IS_F64
+enum { CHAINS = 4 }; /* independent sums, to hide the latency of each */
+
+double dot_product(const double *a, const double *b, int64_t count)
+{
+    real sums[CHAINS] = {0};
+    int64_t i = 0;
+    for (; i + CHAINS * LANES <= count; i += CHAINS * LANES) {
+        UNROLLED for (int chain = 0; chain < CHAINS; chain++)
+        {
+            const int64_t at = i + chain * LANES;
+            sums[chain] += load(a + at) * (b ? load(b + at) : real_of(1));
+        }
+    }
+    double sum = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < count; i++) sum += a[i] * (b ? b[i] : 1);
+    return sum;
+}
+
+uint64_t touch_lines(const void *block, int64_t count)
+{
+    const char *line = block;
+    real_bits seen = {0};
+    for (int64_t i = 0; i < count; i++, line += PHI_CACHE_LINE) {
+        __builtin_prefetch(line + LOOKAHEAD);
+        UNROLLED for (int at = 0; at < PHI_CACHE_LINE; at += PHI_VECTOR_BYTES)
+        {
+            real_bits bits;
+            memcpy(&bits, line + at, sizeof bits);
+            seen |= bits;
+        }
+    }
+    uint64_t all = 0;
+    for (int lane = 0; lane < LANES; lane++) all |= seen[lane];
+    return all;
+}
+#endif
+
+const phi_simd SIMD_NAME(simd) = {
+    .panel = PANEL,
+    .risk = span_risk,
+    .pack = pack_rows,
+    .measure = measure_tiles,
+    .values = kernel_values,
+    .accumulate = add_to_sums,
+    .all_valid = are_valid,
+    .norms = row_norms,
+    .distances = distances_from_products,
+#if IS_F64
+    .scores = span_scores,
+    .adjoint = span_adjoint,
+    .moments = row_moments,
+    .row_map = cached_row_map,
+    .probe = cached_probe,
+    .dual_sums = cached_dual_sums,
+    .dot = dot_product,
+    .touch = touch_lines,
+#endif
+};

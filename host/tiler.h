@@ -1,0 +1,62 @@
+/* Makes tiles of a kernel matrix on one thread: a strip of `rows` against a chunk of `columns`,
+ * which is prepared once and serves many strips. */
+#ifndef PHI_HOST_TILER_H
+#define PHI_HOST_TILER_H
+
+#include "host/host.h"
+
+typedef enum phi_tile_method {
+    PHI_TILE_DIRECT, /* register tiles over the transposed chunk */
+    PHI_TILE_GEMM,   /* long rows: distances from norms and products */
+    PHI_TILE_SPARSE  /* wide CSR: an index of the chunk's cells by column */
+} phi_tile_method;
+
+typedef struct phi_tiler {
+    /* The plan */
+    phi_kernel_function kernel;
+    phi_measure measure;
+    phi_rows rows, columns;
+    phi_tile_method method;
+    phi_type type;
+    const phi_simd *simd, *wide; /* for `type`, and for float64 */
+    int64_t strip_rows, chunk_columns;
+    int64_t centre_at, strip_at, chunk_at, norms_at; /* offsets in a part's scratch space */
+    /* Of one part's copy */
+    char *scratch;
+    phi_rows chunk; /* the columns that are loaded */
+} phi_tiler;
+
+typedef struct phi_tile_request {
+    const phi_kernel_function *kernel;
+    const phi_rows *rows, *columns;
+    phi_type arithmetic; /* the tiles may come in float64 instead */
+    int64_t bytes;       /* for one part, its tile included */
+    bool whole_rows;     /* a tile has room for all the columns, however many chunks they are */
+} phi_tile_request;
+
+/* About how many cycles the whole matrix takes. */
+double phi_kernel_cycles(const phi_rows *rows, const phi_rows *columns);
+
+/* Choose the method and the sizes, and reserve what each part needs but for its tile. */
+phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *request,
+                         phi_team *team);
+
+/* The row step of a tile with room for so many columns. */
+int64_t phi_tile_stride(const phi_tiler *plan, int64_t columns);
+
+phi_tiler phi_open_tiler(const phi_tiler *plan, const phi_team *team, int part);
+void phi_load_chunk(phi_tiler *tiler, int64_t first, int64_t count);
+
+/* Row-major `tile` = the kernel of its number of rows, from `first`, with the chunk. Columns before
+ * `skip` may be left out. It must have room for strip_rows, and for whole panels. */
+void phi_fill_tile(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile);
+
+/* ---- sparse_tiles.c. Its tiles hold measures, not yet the kernel's values. */
+
+int64_t phi_sparse_chunk_bytes(const phi_rows *columns, int64_t chunk_columns);
+void phi_open_sparse_tiler(const phi_tiler *tiler);
+/* Replace the tiler's chunk in the index. */
+void phi_index_chunk(const phi_tiler *tiler, const phi_rows *chunk);
+void phi_measure_sparse(const phi_tiler *tiler, const phi_rows *strip, phi_array tile);
+
+#endif
