@@ -17,7 +17,6 @@ ABSENT(phi_kernel_variances, phi_context *context, const phi_model *model, const
        phi_array out)
 ABSENT(phi_minimise, phi_operator *features, int64_t output, double *iterate, double *duals,
        phi_report *report)
-ABSENT(phi_host_open, const phi_context_options *options, phi_backend *backend)
 __attribute__((weak)) bool phi_ridge_can_diagonalise(const phi_problem *problem)
 {
     return false;
