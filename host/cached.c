@@ -40,7 +40,7 @@ static phi_cached_rows rows_between(const cached_job *job, int64_t first, int64_
 static void map_share(void *argument, int part)
 {
     const cached_job *job = argument;
-    const phi_range share = phi_share(&job->team, part, job->rows.end);
+    const phi_range share = phi_share_of(&job->team, part, job->rows.end);
     const phi_cached_rows rows = rows_between(job, share.first, share.end);
     job->simd->row_map(&rows);
 }
@@ -65,7 +65,7 @@ static void add_probe(phi_probe *sum, phi_probe term)
 static void probe_share(void *argument, int part)
 {
     const cached_job *job = argument;
-    const phi_range share = phi_share(&job->team, part, job->rows.end);
+    const phi_range share = phi_share_of(&job->team, part, job->rows.end);
     part_sums sums = {0};
     for (int64_t first = share.first; first < share.end; first += SUMMED_ROWS) {
         const phi_cached_rows rows =
@@ -107,7 +107,7 @@ static void add_dual_sums(phi_dual_sums *sum, phi_dual_sums term)
 static void sum_duals_of_share(void *argument, int part)
 {
     const cached_job *job = argument;
-    const phi_range share = phi_share(&job->team, part, job->rows.end);
+    const phi_range share = phi_share_of(&job->team, part, job->rows.end);
     phi_dual_sums sums = {0};
     for (int64_t first = share.first; first < share.end; first += SUMMED_ROWS) {
         const phi_cached_rows rows =
@@ -160,7 +160,7 @@ typedef struct move_job {
 static void move_share(void *argument, int part)
 {
     const move_job job = *(const move_job *)argument;
-    const phi_range share = phi_share(&job.team, part, job.count);
+    const phi_range share = phi_share_of(&job.team, part, job.count);
     const bool words =
         job.out.type == job.from.type && phi_type_bytes(job.out.type) == sizeof(int64_t);
     for (int64_t j = 0; j < job.out.columns; j++) {
@@ -230,7 +230,7 @@ static void write_probabilities(const link_job *job, int64_t row)
 static void link_share(void *argument, int part)
 {
     const link_job *job = argument;
-    const phi_range rows = phi_share(&job->team, part, job->scores.rows);
+    const phi_range rows = phi_share_of(&job->team, part, job->scores.rows);
     for (int64_t row = rows.first; row < rows.end; row++) {
         if (job->kind == PHI_OUTPUT_LABELS)
             phi_set_element(job->out, row, 0, label_of(job, row));

@@ -119,9 +119,9 @@ static void apply_to_share(void *argument, int part)
     const element_job *job = argument;
     phi_range rows = {0, job->out.rows}, columns = {0, job->out.columns};
     if (columns.end >= NARROW * job->team.parts)
-        columns = phi_share(&job->team, part, columns.end);
+        columns = phi_share_of(&job->team, part, columns.end);
     else
-        rows = phi_share(&job->team, part, rows.end);
+        rows = phi_share_of(&job->team, part, rows.end);
     const bool strided = job->out.row_step > 1 || job->a.row_step > 1 || job->b.row_step > 1;
     const int64_t group = strided ? PHI_CACHE_LINE / sizeof(float) : 1;
     for (int64_t first = columns.first; first < columns.end; first += group) {
@@ -215,7 +215,7 @@ static double dot_rows(const dot_job *job, int64_t column, phi_range rows)
 static void dot_some_columns(void *argument, int part)
 {
     const dot_job *job = argument;
-    const phi_range columns = phi_share(&job->team, part, job->a.columns);
+    const phi_range columns = phi_share_of(&job->team, part, job->a.columns);
     for (int64_t j = columns.first; j < columns.end; j++)
         phi_set_element(job->out, 0, j, dot_rows(job, j, (phi_range){0, job->a.rows}));
 }
@@ -223,7 +223,8 @@ static void dot_some_columns(void *argument, int part)
 static void dot_some_rows(void *argument, int part)
 {
     const dot_job *job = argument;
-    job->partial_sums[part] = dot_rows(job, job->column, phi_share(&job->team, part, job->a.rows));
+    job->partial_sums[part] =
+        dot_rows(job, job->column, phi_share_of(&job->team, part, job->a.rows));
 }
 
 phi_status phi_host_dots(phi_backend *backend, phi_array out, phi_array a, phi_array b)

@@ -119,7 +119,7 @@ static void add_sparse_share(void *argument, int part)
         if (rows->shift[j] != 0) row.shifted[row.shifted_count++] = j;
     }
     const phi_array sums = open_sums(job, part);
-    const phi_range share = phi_share(&job->team, part, rows->count);
+    const phi_range share = phi_share_of(&job->team, part, rows->count);
     for (int64_t i = share.first; i < share.end; i++) {
         const double weight = weight_of(job, phi_row_number(rows, i));
         if (weight != 0) add_outer_product(sums, row.entries, list_entries(job, i, &row), weight);
@@ -196,7 +196,7 @@ static void add_dense_share(void *argument, int part)
         phi_row_major(job->arithmetic, phi_scratch_of(&job->team, part, job->product_at),
                       job->order, job->order, job->stride));
     void *memory = phi_scratch_of(&job->team, part, job->panel_at);
-    phi_range left = phi_share(&job->team, part, job->rows->count);
+    phi_range left = phi_share_of(&job->team, part, job->rows->count);
     memset(memory, 0,
            phi_min(job->panel_rows, left.end - left.first) * job->stride *
                phi_type_bytes(job->arithmetic));

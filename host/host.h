@@ -63,7 +63,7 @@ typedef void phi_task(void *job, int part);
 void phi_run_parts(const phi_team *team, phi_task *task, void *job);
 
 /* A part's share of `count` things. */
-phi_range phi_share(const phi_team *team, int part, int64_t count);
+phi_range phi_share_of(const phi_team *team, int part, int64_t count);
 
 /* out += every part's packed doubles of that shape, in order. */
 void phi_add_parts(const phi_backend *backend, const phi_team *team, int64_t offset, phi_array out);

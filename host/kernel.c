@@ -263,7 +263,7 @@ static void normal_of_share(void *argument, int part)
     phi_tiler tiler = width > 0 ? phi_open_tiler(&job->plan, &job->team, part) : job->plan;
     const phi_array sums = zeroed_scratch(job, part, job->sums_at, width + 1, columns);
     const phi_array squares = zeroed_scratch(job, part, job->squares_at, 1, columns);
-    const phi_range share = phi_share(&job->team, part, tiler.rows.count);
+    const phi_range share = phi_share_of(&job->team, part, tiler.rows.count);
     for (int64_t row = share.first; row < share.end; row += tiler.strip_rows) {
         const phi_array tile =
             tile_of(job, part, phi_min(tiler.strip_rows, share.end - row), width);

@@ -121,7 +121,7 @@ static void convert_coefficients(const pass *job, int part, pass_part *own)
 
 static pass_part open_part(const pass *job, int part)
 {
-    pass_part own = {.share = phi_share(&job->team, part, job->rows->count),
+    pass_part own = {.share = phi_share_of(&job->team, part, job->rows->count),
                      .shift = job->rows->shift};
     if (job->shift_at >= 0) {
         float *shift = phi_scratch_of(&job->team, part, job->shift_at);
@@ -293,7 +293,7 @@ static phi_array pack_panel(const pass *job, int part, int64_t first, int64_t en
 static void scores_of_panels(void *argument, int part)
 {
     const pass *job = argument;
-    const phi_range share = phi_share(&job->team, part, job->rows->count);
+    const phi_range share = phi_share_of(&job->team, part, job->rows->count);
     for (int64_t first = share.first; first < share.end; first += job->span_rows) {
         const phi_array panel = pack_panel(job, part, first, share.end);
         phi_serial_gemm(phi_row_range(job->per_row, first, panel.rows), 1, panel, job->coefficients,
@@ -305,7 +305,7 @@ static void scores_of_panels(void *argument, int part)
 static void adjoint_of_panels(void *argument, int part)
 {
     const pass *job = argument;
-    const phi_range share = phi_share(&job->team, part, job->columns);
+    const phi_range share = phi_share_of(&job->team, part, job->columns);
     const phi_array factors = phi_column_range(job->per_row, share.first, share.end - share.first);
     const phi_array out = phi_column_range(job->coefficients, share.first, factors.columns);
     for (int64_t first = 0; first < job->rows->count; first += job->span_rows) {

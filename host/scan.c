@@ -94,7 +94,7 @@ static phi_fault sparse_row_fault(const fault_job *job, int64_t row, uint8_t *se
 static void find_fault_in_share(void *argument, int part)
 {
     const fault_job *job = argument;
-    const phi_range rows = phi_share(&job->team, part, job->x->rows);
+    const phi_range rows = phi_share_of(&job->team, part, job->x->rows);
     if (job->x->layout != PHI_CSR) {
         job->faults[part] = dense_fault(job, rows);
         return;
@@ -148,7 +148,7 @@ typedef struct read_job {
 static void add_moments_of_share(void *argument, int part)
 {
     const read_job *job = argument;
-    const phi_range share = phi_share(&job->team, part, job->rows->count);
+    const phi_range share = phi_share_of(&job->team, part, job->rows->count);
     const phi_rows rows = phi_some_rows(*job->rows, share.first, share.end - share.first);
     double *sums = memset(phi_scratch_of(&job->team, part, 0), 0, job->team.part_bytes);
     job->simd->moments(&rows, job->weights, sums);
@@ -173,7 +173,7 @@ phi_status phi_host_moments(phi_backend *backend, const phi_rows *rows, const do
 static void gather_share(void *argument, int part)
 {
     const read_job *job = argument;
-    const phi_range share = phi_share(&job->team, part, job->rows->count);
+    const phi_range share = phi_share_of(&job->team, part, job->rows->count);
     const phi_rows rows = phi_some_rows(*job->rows, share.first, share.end - share.first);
     job->simd->pack(&rows, NULL, phi_row_range(job->out, share.first, rows.count));
 }
@@ -200,7 +200,7 @@ typedef struct touch_job {
 static void touch_share(void *argument, int part)
 {
     const touch_job *job = argument;
-    const phi_range lines = phi_share(&job->team, part, job->lines);
+    const phi_range lines = phi_share_of(&job->team, part, job->lines);
     const volatile uint64_t seen =
         job->simd->touch(job->block + lines.first * PHI_CACHE_LINE, lines.end - lines.first);
     (void)seen;

@@ -79,7 +79,7 @@ void phi_run_parts(const phi_team *team, phi_task *task, void *job)
     for (int part = 0; part < team->parts; part++) run_part(team, task, job, part);
 }
 
-phi_range phi_share(const phi_team *team, int part, int64_t count)
+phi_range phi_share_of(const phi_team *team, int part, int64_t count)
 {
     const int64_t each = count / team->parts, extra = count % team->parts;
     const int64_t first = part * each + phi_min(part, extra);
@@ -97,7 +97,7 @@ static void add_some_rows(void *argument, int adder)
 {
     const sum_job *job = argument;
     const phi_array out = job->out;
-    const phi_range rows = phi_share(&job->adders, adder, out.rows);
+    const phi_range rows = phi_share_of(&job->adders, adder, out.rows);
     for (int part = 0; part < job->team->parts; part++) {
         const double *terms = phi_scratch_of(job->team, part, job->offset);
         for (int64_t j = 0; j < out.columns; j++, terms += out.rows) {
