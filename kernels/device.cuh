@@ -72,6 +72,13 @@ GPU_INLINE double get(const phi_array &a, int64_t i, int64_t j)
     return real_at(a.values, a.type, place_of(a, i, j));
 }
 
+/* A conversion waits for its load even where it is skipped, so hot loops name the type. */
+template <class Cell>
+GPU_INLINE const Cell *column_as(const phi_array &a, int64_t j)
+{
+    return static_cast<const Cell *>(a.values) + j * a.column_step;
+}
+
 GPU_INLINE void set(const phi_array &a, int64_t i, int64_t j, double value)
 {
     set_real_at(a.values, a.type, place_of(a, i, j), value);

@@ -28,6 +28,11 @@ GPU_INLINE double intercept_of(const gpu_pass &pass, int64_t candidate)
            value_or(pass.offsets, candidate, 0);
 }
 
+GPU_INLINE double positive_of(const gpu_pass &pass, int64_t candidate)
+{
+    return value_or(pass.function.positives, candidate, pass.function.positive);
+}
+
 /* What a row brings beside its cells. It is read apart from its use, to hide the latency. */
 struct RowInputs {
     double weight; /* an adjoint's factor; 0 past the end, and NaN out of range */
@@ -39,7 +44,8 @@ GPU_INLINE RowInputs inputs_of(const gpu_pass &pass, int64_t position, int64_t r
 {
     const phi_row_function &function = pass.function;
     if (row < 0) return {row == out_of_range ? double(NAN) : 0, 0, 0};
-    if (pass.kind == GPU_PASS_ADJOINT) return {get(pass.factors, position, candidate), 0, 0};
+    if (pass.kind == GPU_PASS_ADJOINT)
+        return {column_as<double>(pass.factors, candidate)[position], 0, 0};
     return {value_or(function.weights, row, 1),
             value_or(function.targets, candidate * function.target_step + row, 0),
             value_or(function.multipliers, row, 0)};
@@ -51,13 +57,12 @@ struct RowSums {
 };
 
 template <class Real>
-GPU_INLINE RowSums sums_of(const gpu_pass &pass, const RowInputs &inputs, int64_t candidate,
+GPU_INLINE RowSums sums_of(const gpu_pass &pass, const RowInputs &inputs, double positive,
                            Real score)
 {
     if (pass.kind != GPU_PASS_RISK) return {inputs.weight, 0, 0};
     if (inputs.weight == 0) return {0, 0, 0};
     const phi_row_function &function = pass.function;
-    const double positive = value_or(function.positives, candidate, function.positive);
     const auto terms = Math<Real>::loss_terms(
         &function.loss, Real(label_of(function.loss, inputs.target, positive)), score,
         Real(inputs.multiplier));

@@ -11,7 +11,7 @@ namespace
 constexpr int thread_bytes = 64;
 constexpr int most_threads = 512; /* a multiprocessor has 128 registers for each of so many */
 /* A group sums this many rows in its own type; those sums are added in float64. */
-constexpr int64_t round_steps = 64;
+constexpr int round_steps = 64;
 
 struct Shape {
     int lanes; /* threads in a group: a power of two */
@@ -32,10 +32,13 @@ struct RowThread {
     const Shape &shape;
     /* Shared, with `count` for each thread: its shifts during a round, and its sums at the end. */
     Real *slots;
-    int lane, group, groups, columns;
-    Real coefficients[count], sums[count];
-    Real intercept;
-    RowSums totals;
+    int lane, group, groups;
+    unsigned present = 0; /* a bit for each cell that is one of the row's */
+    bool in_packs = false;
+    Real coefficients[count] = {}, sums[count] = {};
+    Real intercept = 0;
+    double positive = 0;
+    RowSums totals = {};
 
     /* A group's threads take neighbouring packs, so that each load is coalesced. */
     [[nodiscard]] GPU_INLINE int column_of(int cell, int of_lane) const
@@ -43,51 +46,66 @@ struct RowThread {
         return (cell / pack * shape.lanes + of_lane) * pack + cell % pack;
     }
 
-    [[nodiscard]] GPU_INLINE Real &slot(int cell, int thread) const
+    /* A thread's slots lie a constant apart, so one register addresses them all. */
+    [[nodiscard]] GPU_INLINE Real &slot(int cell, unsigned thread) const
     {
-        return slots[cell * int(blockDim.x) + thread];
+        return (slots + thread / GPU_WARP * count * GPU_WARP + thread % GPU_WARP)[cell * GPU_WARP];
     }
 
-    [[nodiscard]] GPU_INLINE int64_t position_at(int64_t step) const
+    [[nodiscard]] GPU_INLINE bool has(int cell) const
     {
-        return (step * gridDim.x + blockIdx.x) * groups + group;
+        return (present >> cell & 1U) != 0;
     }
 
-    GPU_INLINE void load_coefficients()
+    GPU_INLINE void prepare()
     {
-        if (pass.kind == GPU_PASS_ADJOINT) return;
-        intercept = Real(intercept_of(pass, 0));
+        const bool has_scores = pass.kind != GPU_PASS_ADJOINT;
         SIMT_UNROLL
         for (int cell = 0; cell < count; cell++) {
             const int column = column_of(cell, lane);
-            coefficients[cell] = column < columns ? Real(scaled_coefficient(pass, column, 0)) : 0;
+            if (column >= pass.rows.x.columns) continue;
+            present |= 1U << cell;
+            if (has_scores) coefficients[cell] = Real(scaled_coefficient(pass, column, 0));
+        }
+        in_packs = shape.aligned && __popc(present) % pack == 0;
+        if (has_scores) intercept = Real(intercept_of(pass, 0));
+        positive = positive_of(pass, 0);
+    }
+
+    GPU_INLINE void load_packs(const Cell *x, Cell *cells) const
+    {
+        SIMT_UNROLL
+        for (int first = 0; first < count; first += pack) {
+            const Pack<Cell> loaded =
+                has(first) ? load_pack(x + column_of(first, 0)) : Pack<Cell>{};
+            SIMT_UNROLL
+            for (int n = 0; n < pack; n++) cells[first + n] = loaded.cells[n];
         }
     }
 
-    [[nodiscard]] GPU_INLINE Fetched fetch(int64_t step) const
+    GPU_INLINE void load_cells(const Cell *x, Cell *cells) const
     {
-        const int64_t position = position_at(step), row = checked_row(pass.rows, position);
+        SIMT_UNROLL
+        for (int cell = 0; cell < count; cell++)
+            if (has(cell)) cells[cell] = __ldg(x + column_of(cell, 0));
+    }
+
+    [[nodiscard]] GPU_INLINE Fetched fetch(int64_t position) const
+    {
+        const int64_t row = checked_row(pass.rows, position);
         Fetched fetched = {{}, inputs_of(pass, position, row, 0)};
         if (row < 0) return fetched;
-        const Cell *x = static_cast<const Cell *>(pass.rows.x.values) + row * pass.rows.x.stride;
-        SIMT_UNROLL
-        for (int first = 0; first < count; first += pack) {
-            const int column = column_of(first, lane);
-            if (shape.aligned && column + pack <= columns) {
-                const Pack<Cell> loaded = load_pack(x + column);
-                SIMT_UNROLL
-                for (int n = 0; n < pack; n++) fetched.cells[first + n] = loaded.cells[n];
-            } else {
-                SIMT_UNROLL
-                for (int n = 0; n < pack; n++)
-                    if (column + n < columns) fetched.cells[first + n] = __ldg(x + column + n);
-            }
-        }
+        const Cell *x = static_cast<const Cell *>(pass.rows.x.values) + row * pass.rows.x.stride +
+                        column_of(0, lane);
+        if (in_packs)
+            load_packs(x, fetched.cells);
+        else
+            load_cells(x, fetched.cells);
         return fetched;
     }
 
     /* Steps use the two halves of `by_warp` in turn, which saves a second barrier. */
-    [[nodiscard]] GPU_INLINE Real sum_over_group(Real value, int64_t step) const
+    [[nodiscard]] GPU_INLINE Real sum_over_group(Real value, int step) const
     {
         constexpr int most_warps = most_threads / GPU_WARP;
         SIMT_SHARED(Real, by_warp, 2 * most_warps);
@@ -98,31 +116,33 @@ struct RowThread {
         __syncthreads();
         const int warps = shape.lanes / GPU_WARP;
         Real sum = 0;
+#pragma unroll 2
         for (int warp = 0; warp < warps; warp++) sum += half[group * warps + warp];
         return sum;
     }
 
-    [[nodiscard]] GPU_INLINE Real score_of(const Real *z, int64_t step) const
+    [[nodiscard]] GPU_INLINE Real score_of(const Real *z, int64_t position, int step) const
     {
         Real dot = 0;
         SIMT_UNROLL
         for (int cell = 0; cell < count; cell++) dot += z[cell] * coefficients[cell];
         const Real score = sum_over_group(dot, step) + intercept;
-        if (pass.scores.values && lane == 0 && position_at(step) < pass.rows.count)
-            set(pass.scores, position_at(step), 0, double(score));
+        if (pass.scores.values && lane == 0 && position < pass.rows.count)
+            set(pass.scores, position, 0, double(score));
         return score;
     }
 
-    GPU_INLINE void add_row(const Fetched &row, int64_t step)
+    GPU_INLINE void add_row(const Fetched &row, int64_t position, int step)
     {
         Real z[count];
         SIMT_UNROLL
-        for (int cell = 0; cell < count; cell++) {
-            z[cell] = Real(row.cells[cell]);
-            if (pass.rows.shift) z[cell] -= slot(cell, int(threadIdx.x));
+        for (int cell = 0; cell < count; cell++) z[cell] = Real(row.cells[cell]);
+        if (pass.rows.shift) {
+            SIMT_UNROLL
+            for (int cell = 0; cell < count; cell++) z[cell] -= slot(cell, threadIdx.x);
         }
-        const Real score = pass.kind == GPU_PASS_ADJOINT ? 0 : score_of(z, step);
-        const RowSums terms = sums_of(pass, row.inputs, 0, score);
+        const Real score = pass.kind == GPU_PASS_ADJOINT ? 0 : score_of(z, position, step);
+        const RowSums terms = sums_of(pass, row.inputs, positive, score);
         totals = {totals.factor + terms.factor, totals.loss + terms.loss,
                   totals.weight + terms.weight};
         if (!pass.gradient || terms.factor == 0) return;
@@ -135,10 +155,10 @@ struct RowThread {
     {
         SIMT_UNROLL
         for (int cell = 0; cell < count; cell++) {
-            const int column = column_of(cell, lane);
             sums[cell] = 0;
             if (pass.rows.shift)
-                slot(cell, int(threadIdx.x)) = column < columns ? Real(pass.rows.shift[column]) : 0;
+                slot(cell, threadIdx.x) =
+                    has(cell) ? Real(pass.rows.shift[column_of(cell, lane)]) : 0;
         }
     }
 
@@ -146,12 +166,12 @@ struct RowThread {
     GPU_INLINE void end_round(bool is_first) const
     {
         SIMT_UNROLL
-        for (int cell = 0; cell < count; cell++) slot(cell, int(threadIdx.x)) = sums[cell];
+        for (int cell = 0; cell < count; cell++) slot(cell, threadIdx.x) = sums[cell];
         __syncthreads();
         double *slice = slice_of(pass, blockIdx.x, 0);
         for (int cell = group; cell < count; cell += groups) {
             const int column = column_of(cell, lane);
-            if (column >= columns) continue;
+            if (!has(cell)) continue;
             double sum = is_first ? 0 : slice[column];
             for (int other = 0; other < groups; other++)
                 sum += double(slot(cell, other * shape.lanes + lane));
@@ -176,26 +196,20 @@ template <class Cell, class Real>
 __global__ void __launch_bounds__(most_threads, 1) pass_in_registers(gpu_pass pass, Shape shape)
 {
     SIMT_DYN_SHARED(Real, slots);
-    RowThread<Cell, Real> self = {pass,
-                                  shape,
-                                  slots,
-                                  int(threadIdx.x) % shape.lanes,
-                                  int(threadIdx.x) / shape.lanes,
-                                  int(blockDim.x) / shape.lanes,
-                                  int(pass.rows.x.columns),
-                                  {},
-                                  {},
-                                  0,
-                                  {}};
-    self.load_coefficients();
+    const int thread = int(threadIdx.x), groups = int(blockDim.x) / shape.lanes;
+    RowThread<Cell, Real> self = {pass,  shape, slots, thread % shape.lanes, thread / shape.lanes,
+                                  groups};
+    self.prepare();
+    const int stride = int(gridDim.x) * groups;
+    int64_t position = int64_t(blockIdx.x) * groups + self.group;
     for (int64_t first = 0; first < shape.steps; first += round_steps) {
-        const int64_t end = min(first + round_steps, shape.steps);
+        const int steps = int(min(int64_t(round_steps), shape.steps - first));
         self.begin_round();
-        auto next = self.fetch(first);
-        for (int64_t step = first; step < end; step++) {
+        auto next = self.fetch(position);
+        for (int step = 0; step < steps; step++, position += stride) {
             const auto row = next;
-            if (step + 1 < end) next = self.fetch(step + 1);
-            self.add_row(row, step);
+            if (step + 1 < steps) next = self.fetch(position + stride);
+            self.add_row(row, position, step);
         }
         if (pass.gradient) self.end_round(first == 0);
     }

@@ -11,6 +11,7 @@ namespace
 {
 
 constexpr int64_t most_shared_slice_bytes = 8 << 10;
+constexpr int least_warps = 16; /* on a multiprocessor: all that the oldest can hold */
 
 /* Each lane gets the sum of term(at, lane) over its own span. The warp works in groups, as wide as
  * its longest span calls for, so that long spans are read coalesced and short ones idle few lanes.
@@ -49,21 +50,45 @@ GPU_INLINE double cell_term(const gpu_pass &pass, int64_t candidate, double fact
     return moment_term(candidate, factor, x, value_or(pass.rows.shift, column, 0));
 }
 
+/* Stored cells, each with the number of its column; or of its row, in the transposed copy. */
+template <class Cell, class Number>
+struct Cells {
+    const Cell *values;
+    const Number *numbers;
+
+    GPU_INLINE Cells(const void *stored_values, const void *stored_numbers)
+        : values(static_cast<const Cell *>(stored_values)),
+          numbers(static_cast<const Number *>(stored_numbers))
+    {
+    }
+};
+
 /* ---- Row by row */
 
-GPU_INLINE RowSums take_row(const gpu_pass &pass, int64_t position, int64_t row, Span span,
-                            int64_t candidate)
+template <class Coefficient, class Stored>
+GPU_INLINE double dot_of(const gpu_pass &pass, const Stored &cells, Span span, int64_t candidate)
 {
-    const phi_matrix &x = pass.rows.x;
+    const auto *coefficients = column_as<Coefficient>(pass.coefficients, candidate);
+    return sum_over_span(span, [&](int64_t at, int /*lane*/) {
+        const int64_t column = __ldg(cells.numbers + at);
+        return double(__ldg(cells.values + at)) *
+               (double(__ldg(coefficients + column)) * value_or(pass.rows.scale, column, 1));
+    });
+}
+
+template <class Stored>
+GPU_INLINE RowSums take_row(const gpu_pass &pass, const Stored &cells, int64_t position,
+                            int64_t row, Span span, int64_t candidate)
+{
     const RowInputs inputs = inputs_of(pass, position, row, candidate);
     if (pass.kind == GPU_PASS_ADJOINT || pass.kind == GPU_PASS_MOMENTS)
-        return sums_of(pass, inputs, candidate, 0.0);
+        return {inputs.weight, 0, 0};
 
-    const double score =
-        intercept_of(pass, candidate) + sum_over_span(span, [&](int64_t at, int /*lane*/) {
-            return stored_value(x, at) * scaled_coefficient(pass, stored_column(x, at), candidate);
-        });
-    const RowSums sums = sums_of(pass, inputs, candidate, score);
+    const double dot = pass.coefficients.type == PHI_F32
+                           ? dot_of<float>(pass, cells, span, candidate)
+                           : dot_of<double>(pass, cells, span, candidate);
+    const double score = dot + intercept_of(pass, candidate);
+    const RowSums sums = sums_of(pass, inputs, positive_of(pass, candidate), score);
     if (row == past_the_end) return sums;
     if (pass.scores.values) set(pass.scores, position, candidate, score);
     if (pass.factors.values) set(pass.factors, position, candidate, sums.factor);
@@ -71,24 +96,26 @@ GPU_INLINE RowSums take_row(const gpu_pass &pass, int64_t position, int64_t row,
 }
 
 /* No column comes twice in a row, so the lanes never share a sum. */
-GPU_INLINE void add_rows(const gpu_pass &pass, const Span *spans, const double *factors,
-                         int64_t candidate, double *sums)
+template <class Stored>
+GPU_INLINE void add_rows(const gpu_pass &pass, const Stored &cells, const Span *spans,
+                         const double *factors, int64_t candidate, double *sums)
 {
-    const phi_matrix &x = pass.rows.x;
     for (int row = 0; row < GPU_WARP; row++) {
         const Span span = spans[row];
         const double factor = factors[row];
         if (span.begin == span.end || (factor == 0 && pass.kind != GPU_PASS_MOMENTS)) continue;
+#pragma unroll 1
         for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
-            const int64_t column = stored_column(x, at);
-            sums[column] += cell_term(pass, candidate, factor, stored_value(x, at), column);
+            const int64_t column = __ldg(cells.numbers + at);
+            sums[column] += cell_term(pass, candidate, factor, __ldg(cells.values + at), column);
         }
         __syncwarp();
     }
 }
 
 /* `slice` starts as zeros. */
-GPU_INLINE void sum_rows(const gpu_pass &pass, double *slice)
+template <class Stored>
+GPU_INLINE void sum_rows(const gpu_pass &pass, const Stored &cells, double *slice)
 {
     SIMT_SHARED(Span, spans, GPU_WARP);
     SIMT_SHARED(double, held, GPU_WARP *PHI_EXTRA_SUMS);
@@ -99,7 +126,7 @@ GPU_INLINE void sum_rows(const gpu_pass &pass, double *slice)
         const Span span = row < 0 ? Span{0, 0} : span_of(pass.rows.x, row);
         spans[lane] = span;
         for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
-            const RowSums terms = take_row(pass, first + lane, row, span, candidate);
+            const RowSums terms = take_row(pass, cells, first + lane, row, span, candidate);
             if (pass.kind == GPU_PASS_SCORES) continue;
             hold_sums(held, GPU_WARP, lane, terms);
             __syncwarp();
@@ -107,19 +134,22 @@ GPU_INLINE void sum_rows(const gpu_pass &pass, double *slice)
             if (lane < PHI_EXTRA_SUMS)
                 sums[pass.width + lane] += sum_held(held + lane * GPU_WARP, GPU_WARP);
             if (pass.width > 0)
-                add_rows(pass, spans, held + PHI_SUM_INTERCEPT * GPU_WARP, candidate, sums);
+                add_rows(pass, cells, spans, held + PHI_SUM_INTERCEPT * GPU_WARP, candidate, sums);
             __syncwarp();
         }
     }
 }
 
 /* With shared_cells = 0, the warp sums straight into its slice, if it has one. */
-__global__ void __launch_bounds__(GPU_WARP) pass_sparse(gpu_pass pass, int shared_cells)
+template <class Cell, class Number>
+__global__ void __launch_bounds__(GPU_WARP, least_warps)
+    pass_sparse(gpu_pass pass, int shared_cells)
 {
     SIMT_DYN_SHARED(double, shared_slice);
     double *slice = pass.partials ? slice_of(pass, blockIdx.x, 0) : nullptr;
     for (int at = int(threadIdx.x); at < shared_cells; at += GPU_WARP) shared_slice[at] = 0;
-    sum_rows(pass, shared_cells > 0 ? shared_slice : slice);
+    const Cells<Cell, Number> cells(pass.rows.x.values, pass.rows.x.column_indices);
+    sum_rows(pass, cells, shared_cells > 0 ? shared_slice : slice);
     for (int at = int(threadIdx.x); at < shared_cells; at += GPU_WARP) slice[at] = shared_slice[at];
 }
 
@@ -154,24 +184,37 @@ GPU_INLINE double extra_sum(const gpu_pass &pass, int64_t candidate, int64_t ext
     return sum;
 }
 
+/* Lane l has column first + l * gridDim.x. */
+template <class Stored>
+GPU_INLINE double column_sum(const gpu_pass &pass, const Stored &cells, Span span, int64_t first,
+                             int64_t candidate)
+{
+    if (pass.kind == GPU_PASS_MOMENTS)
+        return sum_over_span(span, [&](int64_t at, int lane) {
+            return cell_term(pass, candidate, value_or(pass.function.weights, cells.numbers[at], 1),
+                             cells.values[at], first + int64_t(lane) * gridDim.x);
+        });
+    const auto *factors = column_as<double>(pass.factors, candidate);
+    return sum_over_span(span, [&](int64_t at, int /*lane*/) {
+        return __ldg(factors + (__ldg(cells.numbers + at) - pass.rows.first)) *
+               double(__ldg(cells.values + at));
+    });
+}
+
 /* Neighbouring columns go to different warps: the fullest often stand together. */
-__global__ void __launch_bounds__(GPU_WARP) sum_by_columns(gpu_pass pass)
+template <class Cell, class Number>
+__global__ void __launch_bounds__(GPU_WARP, least_warps) sum_by_columns(gpu_pass pass)
 {
     const phi_rows &rows = pass.rows;
     const Transposed copy = transposed_at(rows.x, rows.index);
+    const Cells<Cell, Number> cells(copy.values, copy.rows);
     const int64_t d = rows.x.columns;
-    for (int64_t first = blockIdx.x; first < pass.sums.rows; first += gridDim.x * GPU_WARP) {
+    for (int64_t first = blockIdx.x; first < pass.sums.rows;
+         first += int64_t(gridDim.x) * GPU_WARP) {
         const int64_t column = first + int64_t(threadIdx.x) * gridDim.x;
         const Span span = chosen_cells(rows, copy, column);
         for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
-            const double sum = sum_over_span(span, [&](int64_t at, int lane) {
-                const int64_t row = integer_at(copy.rows, copy.row_type, at);
-                const double factor = pass.kind == GPU_PASS_MOMENTS
-                                          ? value_or(pass.function.weights, row, 1)
-                                          : get(pass.factors, row - rows.first, candidate);
-                return cell_term(pass, candidate, factor, real_at(copy.values, rows.x.type, at),
-                                 first + int64_t(lane) * gridDim.x);
-            });
+            const double sum = column_sum(pass, cells, span, first, candidate);
             if (column >= pass.sums.rows) continue;
             const double factors = rows.shift ? extra_sum(pass, candidate, PHI_SUM_INTERCEPT) : 0;
             set_or_add(pass.sums, column, candidate, pass.accumulate,
@@ -242,14 +285,25 @@ phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass)
     if (shared_bytes < slice_bytes)
         GPU_CALL(backend, cudaMemsetAsync, pass->partials, 0, size_t(pass->slices * slice_bytes),
                  gpu_of(backend)->stream);
-    return launch(backend, pass_sparse, extent(pass->slices), extent(GPU_WARP), shared_bytes, *pass,
+    const phi_matrix &x = pass->rows.x;
+    const auto with_i32 =
+        x.type == PHI_F32 ? pass_sparse<float, int32_t> : pass_sparse<double, int32_t>;
+    const auto with_i64 =
+        x.type == PHI_F32 ? pass_sparse<float, int64_t> : pass_sparse<double, int64_t>;
+    return launch(backend, x.index_type == PHI_I32 ? with_i32 : with_i64, extent(pass->slices),
+                  extent(GPU_WARP), shared_bytes, *pass,
                   int(shared_bytes / int64_t(sizeof(double))));
 }
 
 phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass)
 {
-    return launch(backend, sum_by_columns, extent(warp_blocks(backend, pass->sums.rows)),
-                  extent(GPU_WARP), 0, *pass);
+    const phi_matrix &x = pass->rows.x;
+    const auto with_i32 =
+        x.type == PHI_F32 ? sum_by_columns<float, int32_t> : sum_by_columns<double, int32_t>;
+    const auto with_i64 =
+        x.type == PHI_F32 ? sum_by_columns<float, int64_t> : sum_by_columns<double, int64_t>;
+    return launch(backend, row_number_type(x) == PHI_I32 ? with_i32 : with_i64,
+                  extent(warp_blocks(backend, pass->sums.rows)), extent(GPU_WARP), 0, *pass);
 }
 
 phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,

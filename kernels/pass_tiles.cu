@@ -154,7 +154,7 @@ struct TileThread {
         __syncthreads();
         if (thread < rows) {
             const Real score = has_scores ? score_of(position, candidate) : 0;
-            const RowSums sums = sums_of(pass, inputs, candidate, score);
+            const RowSums sums = sums_of(pass, inputs, positive_of(pass, candidate), score);
             reinterpret_cast<Real *>(factors)[thread] = Real(sums.factor);
             hold_sums(held, rows, thread, sums);
         }
