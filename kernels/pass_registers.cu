@@ -10,6 +10,7 @@ namespace
 
 constexpr int thread_bytes = 64;
 constexpr int most_threads = 512; /* a multiprocessor has 128 registers for each of so many */
+constexpr int most_groups = GPU_BLOCK_THREADS;
 /* A group sums this many rows in its own type; those sums are added in float64. */
 constexpr int round_steps = 64;
 
@@ -32,13 +33,13 @@ struct RowThread {
     const Shape &shape;
     /* Shared, with `count` for each thread: its shifts during a round, and its sums at the end. */
     Real *slots;
+    double *extras; /* shared: each group's extra sums, which would crowd the registers */
     int lane, group, groups;
     unsigned present = 0; /* a bit for each cell that is one of the row's */
     bool in_packs = false;
     Real coefficients[count] = {}, sums[count] = {};
     Real intercept = 0;
     double positive = 0;
-    RowSums totals = {};
 
     /* A group's threads take neighbouring packs, so that each load is coalesced. */
     [[nodiscard]] GPU_INLINE int column_of(int cell, int of_lane) const
@@ -70,6 +71,7 @@ struct RowThread {
         in_packs = shape.aligned && __popc(present) % pack == 0;
         if (has_scores) intercept = Real(intercept_of(pass, 0));
         positive = positive_of(pass, 0);
+        if (lane == 0) hold_sums(extras, most_groups, group, {});
     }
 
     GPU_INLINE void load_packs(const Cell *x, Cell *cells) const
@@ -143,8 +145,11 @@ struct RowThread {
         }
         const Real score = pass.kind == GPU_PASS_ADJOINT ? 0 : score_of(z, position, step);
         const RowSums terms = sums_of(pass, row.inputs, positive, score);
-        totals = {totals.factor + terms.factor, totals.loss + terms.loss,
-                  totals.weight + terms.weight};
+        if (lane == 0) {
+            extras[PHI_SUM_INTERCEPT * most_groups + group] += terms.factor;
+            extras[PHI_SUM_LOSS * most_groups + group] += terms.loss;
+            extras[PHI_SUM_WEIGHT * most_groups + group] += terms.weight;
+        }
         if (!pass.gradient || terms.factor == 0) return;
         const Real factor = Real(terms.factor);
         SIMT_UNROLL
@@ -173,6 +178,7 @@ struct RowThread {
             const int column = column_of(cell, lane);
             if (!has(cell)) continue;
             double sum = is_first ? 0 : slice[column];
+#pragma unroll 4
             for (int other = 0; other < groups; other++)
                 sum += double(slot(cell, other * shape.lanes + lane));
             slice[column] = sum;
@@ -180,15 +186,12 @@ struct RowThread {
         __syncthreads();
     }
 
-    GPU_INLINE void store_totals() const
+    GPU_INLINE void store_extras() const
     {
-        auto *held = reinterpret_cast<double *>(slots);
-        if (!pass.gradient) __syncthreads(); /* other threads may still be reading shifts */
-        if (lane == 0) hold_sums(held, groups, group, totals);
         __syncthreads();
         if (threadIdx.x < PHI_EXTRA_SUMS)
             slice_of(pass, blockIdx.x, 0)[pass.width + threadIdx.x] =
-                sum_held(held + threadIdx.x * groups, groups);
+                sum_held(extras + threadIdx.x * most_groups, groups);
     }
 };
 
@@ -196,9 +199,10 @@ template <class Cell, class Real>
 __global__ void __launch_bounds__(most_threads, 1) pass_in_registers(gpu_pass pass, Shape shape)
 {
     SIMT_DYN_SHARED(Real, slots);
+    SIMT_SHARED(double, extras, most_groups *PHI_EXTRA_SUMS);
     const int thread = int(threadIdx.x), groups = int(blockDim.x) / shape.lanes;
-    RowThread<Cell, Real> self = {pass,  shape, slots, thread % shape.lanes, thread / shape.lanes,
-                                  groups};
+    RowThread<Cell, Real> self = {
+        pass, shape, slots, extras, thread % shape.lanes, thread / shape.lanes, groups};
     self.prepare();
     const int stride = int(gridDim.x) * groups;
     int64_t position = int64_t(blockIdx.x) * groups + self.group;
@@ -213,7 +217,7 @@ __global__ void __launch_bounds__(most_threads, 1) pass_in_registers(gpu_pass pa
         }
         if (pass.gradient) self.end_round(first == 0);
     }
-    if (pass.kind != GPU_PASS_SCORES) self.store_totals();
+    if (pass.kind != GPU_PASS_SCORES) self.store_extras();
 }
 
 int64_t lanes_needed(const gpu_pass *pass)
@@ -234,7 +238,7 @@ phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass)
     const int64_t count = pass->rows.count;
     const int64_t lanes = gpu_power_of_two(lanes_needed(pass), most_threads);
     const int64_t threads =
-        gpu_power_of_two(phi_max(count * lanes, GPU_WARP), phi_max(lanes, GPU_BLOCK_THREADS));
+        gpu_power_of_two(phi_max(count * lanes, GPU_WARP), phi_max(lanes, most_groups));
     const int64_t groups = threads / lanes;
     const int64_t resident = gpu_of(backend)->multiprocessors * (most_threads / threads);
     PHI_TRY(gpu_take_slices(backend, pass, phi_min(gpu_divide_up(count, groups), resident)));
