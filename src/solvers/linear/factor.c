@@ -1,7 +1,7 @@
 /* The Hessian, formed and factorised. Where there are far more rows with curvature than columns, a
  * sample of them gives nearly the same step at a fraction of the cost. */
 #include "core/random.h"
-#include "solvers/linear/direction.h"
+#include "solvers/linear/hessian.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* The limited-memory BFGS recursion (Nocedal 1980). */
-#include "solvers/linear/direction.h"
+#include "solvers/linear/hessian.h"
 
 phi_status phi_lbfgs_create(phi_context *context, int64_t size, phi_lbfgs *lbfgs)
 {

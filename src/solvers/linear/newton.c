@@ -1,6 +1,5 @@
 #include "solvers/linear/newton.h"
 
-#include "solvers/linear/certificate.h"
 #include "solvers/linear/line_search.h"
 
 #include <float.h>
@@ -11,11 +10,6 @@
 static const double WHOLE_STEP_SLOPE = 0.2, WHOLE_STEP_GAIN = 0.1;
 static const double LINE_ACCURACY = 0.02;
 static const double VALUE_NOISE = 64 * DBL_EPSILON;
-
-/* An old factor is kept while each step multiplies the mismatch by less than this. */
-static const double GOOD_CONTRACTION = 0.02;
-static const double CG_ACCURACY = 0.1, PREDICTION_ACCURACY = 1e-8;
-static const double CG_ALLOWANCE = 0.1; /* of the tolerance, that CG may leave */
 
 /* Progress is halving the mismatch, or lowering the objective by this share of the tolerance. */
 static const double PROGRESS_SHARE = 1e-2;
@@ -40,12 +34,6 @@ phi_status phi_newton_create(phi_search *search, phi_newton_plan plan, const phi
     return PHI_OK;
 }
 
-/* True of the square losses, whose Hessian is the same at every point and for every output. */
-static bool has_constant_curvature(const phi_loss_shape *loss)
-{
-    return loss->form == PHI_FORM_QUADRATIC && isinf(loss->low) && isinf(loss->high);
-}
-
 void phi_newton_begin(phi_newton *newton)
 {
     phi_search *search = newton->search;
@@ -55,14 +43,8 @@ void phi_newton_begin(phi_newton *newton)
     newton->fresh = false;
     newton->length = 1;
     newton->passes_at_factor = search->features->passes;
-    if (!has_constant_curvature(&search->function.loss)) phi_factor_forget(search, &newton->factor);
+    if (!phi_has_constant_curvature(&search->function.loss)) phi_factor_forget(search, &newton->factor);
     newton->method = newton->factor.ready ? PHI_SOLVER_NEWTON : newton->plan.method;
-}
-
-/* The part of an array for all rows that serves those the operator now has. */
-static phi_array in_use(const phi_newton *newton, phi_array array)
-{
-    return phi_row_range(array, 0, newton->scores.rows);
 }
 
 /* Add the other terms to the rows' gradient. */
@@ -85,7 +67,7 @@ phi_status phi_newton_differentiate(phi_newton *newton)
     const bool weighted = newton->function.weights;
     PHI_RUN(search->context, row_map, &newton->function, newton->scores.rows, newton->scores.values,
             NULL, search->duals.values, weighted ? search->factors.values : NULL, NULL);
-    PHI_TRY(phi_search_adjoint(search, in_use(newton, weighted ? search->factors : search->duals),
+    PHI_TRY(phi_search_adjoint(search, phi_in_use(newton, weighted ? search->factors : search->duals),
                                search->host_sums));
     return complete_gradient(newton, -1, search->host_sums);
 }
@@ -100,116 +82,6 @@ phi_status phi_newton_restart(phi_newton *newton)
     newton->stall = (phi_stall_watch){0, newton->mismatch, 0};
     return PHI_OK;
 }
-
-/* ---- The direction */
-
-static phi_status find_curvatures(phi_newton *newton)
-{
-    PHI_RUN(newton->search->context, row_map, &newton->function, newton->scores.rows,
-            newton->scores.values, NULL, NULL, NULL, newton->curvatures.values);
-    return PHI_OK;
-}
-
-static double seconds_since_factor(const phi_newton *newton)
-{
-    const phi_operator *features = newton->search->features;
-    return (features->passes - newton->passes_at_factor) * features->pass_seconds;
-}
-
-/* A new factor is due once the steps with the old one, if they are slow, have cost as much. */
-static bool wants_new_factor(const phi_newton *newton)
-{
-    const phi_factor *factor = &newton->factor;
-    if (!factor->ready || newton->function.loss.tau > 0) return true;
-    if (has_constant_curvature(&newton->function.loss) && !factor->sampled) return false;
-    return newton->stall.idle_steps > 0 ||
-           (newton->contraction > GOOD_CONTRACTION &&
-            2 * seconds_since_factor(newton) >= phi_factor_seconds(newton->search, factor));
-}
-
-static phi_status solve_by_factor(phi_newton *newton)
-{
-    phi_search *search = newton->search;
-    if (wants_new_factor(newton)) {
-        PHI_TRY(find_curvatures(newton));
-        PHI_TRY(phi_factor_update(search, &newton->factor, in_use(newton, newton->curvatures)));
-        newton->passes_at_factor = search->features->passes;
-        newton->lbfgs.count = 0;
-    }
-    PHI_TRY(phi_factor_repenalise(search, &newton->factor));
-    phi_lbfgs_descend(&newton->lbfgs, newton->direction);
-    PHI_TRY(phi_upload(search->context, search->coefficients, newton->direction));
-    PHI_TRY(phi_factor_solve(search, &newton->factor, search->coefficients));
-    PHI_TRY(phi_download(search->context, newton->direction, search->coefficients));
-    phi_lbfgs_ascend(&newton->lbfgs, newton->direction);
-    return PHI_OK;
-}
-
-static phi_status find_diagonal(phi_newton *newton)
-{
-    phi_search *search = newton->search;
-    phi_operator *features = search->features;
-    int64_t kept;
-    PHI_TRY(find_curvatures(newton));
-    PHI_TRY(features->ops->weigh(features, newton->curvatures.values, &kept));
-    PHI_TRY(features->ops->diagonal(features, search->coefficients));
-    PHI_TRY(phi_download(search->context, newton->diagonal, search->coefficients));
-    for (int64_t j = 0; j < search->width; j++) newton->diagonal[j] += 2 * search->lambda;
-    if (kept == 0) newton->diagonal[search->width] = phi_least_curvature(search);
-    return PHI_OK;
-}
-
-static phi_status solve_by_lbfgs(phi_newton *newton)
-{
-    if (newton->lbfgs.count % PHI_LBFGS_PAIRS == 0) PHI_TRY(find_diagonal(newton));
-    phi_lbfgs_descend(&newton->lbfgs, newton->direction);
-    phi_lbfgs_guess(&newton->lbfgs, newton->diagonal, newton->direction);
-    phi_lbfgs_ascend(&newton->lbfgs, newton->direction);
-    return PHI_OK;
-}
-
-static phi_status solve_by_cg(phi_newton *newton, double accuracy)
-{
-    const phi_search *search = newton->search;
-    const double enough =
-        CG_ALLOWANCE * fmin(phi_search_allowance(search, search->objective), newton->mismatch);
-    PHI_TRY(find_curvatures(newton));
-    newton->cg.factor = newton->method == PHI_SOLVER_NEWTON ? &newton->factor : NULL;
-    return phi_newton_cg_solve(&newton->cg, in_use(newton, newton->curvatures), newton->direction,
-                               accuracy, enough, newton->direction);
-}
-
-static void negate_gradient(phi_newton *newton)
-{
-    for (int64_t j = 0; j <= newton->search->width; j++)
-        newton->direction[j] = -newton->gradient[j];
-}
-
-static phi_status share_direction(phi_newton *newton)
-{
-    const int64_t size = newton->search->width + 1;
-    PHI_TRY(
-        phi_share_host(newton->search->context, newton->direction, size * (int64_t)sizeof(double)));
-    if (isfinite(phi_dot(newton->direction, newton->direction, size))) return PHI_OK;
-    return phi_fail(PHI_ERROR_RANGE, "a Newton step overflows; rescale or standardise the data");
-}
-
-static phi_status find_direction(phi_newton *newton)
-{
-    if (newton->method != PHI_SOLVER_NEWTON && isfinite(newton->plan.patience) &&
-        (seconds_since_factor(newton) > newton->plan.patience || newton->stall.idle_steps > 1))
-        newton->method = PHI_SOLVER_NEWTON;
-    newton->search->report->solver = newton->method;
-    negate_gradient(newton);
-    switch (newton->method) {
-    case PHI_SOLVER_NEWTON: PHI_TRY(solve_by_factor(newton)); break;
-    case PHI_SOLVER_LBFGS: PHI_TRY(solve_by_lbfgs(newton)); break;
-    default: PHI_TRY(solve_by_cg(newton, CG_ACCURACY)); break;
-    }
-    return share_direction(newton);
-}
-
-/* ---- The move */
 
 /* The line along the direction, whose scores are to be in search->other_scores. */
 static phi_line line_of(const phi_newton *newton)
@@ -234,7 +106,7 @@ static phi_status search_line(phi_newton *newton, const phi_line *line, double s
     newton->fresh = false;
     phi_add_multiple(search->point, newton->length, newton->direction, search->width + 1);
     PHI_RUN(search->context, combine, newton->scores, 1, newton->scores, newton->length,
-            in_use(newton, search->other_scores));
+            phi_in_use(newton, search->other_scores));
     return phi_newton_differentiate(newton);
 }
 
@@ -308,7 +180,7 @@ static phi_status move(phi_newton *newton, bool whole_first)
     if (slope < 0 && whole_first) {
         PHI_TRY(try_whole_step(newton, &line, slope));
     } else if (slope < 0) {
-        PHI_TRY(phi_search_scores(search, newton->direction, in_use(newton, search->other_scores)));
+        PHI_TRY(phi_search_scores(search, newton->direction, phi_in_use(newton, search->other_scores)));
         PHI_TRY(search_line(newton, &line, slope));
     }
     newton->decrease = newton->length > 0 ? -slope * newton->length / 2 : 0;
@@ -320,7 +192,7 @@ static phi_status move(phi_newton *newton, bool whole_first)
 phi_status phi_newton_step(phi_newton *newton)
 {
     const bool plain = newton->function.loss.tau == 0;
-    PHI_TRY(find_direction(newton));
+    PHI_TRY(phi_newton_find_direction(newton));
     PHI_TRY(move(newton, plain && fabs(newton->length - 1) <= 2 * WHOLE_STEP_SLOPE));
     if (plain && newton->method != PHI_SOLVER_NEWTON_CG)
         phi_lbfgs_remember(&newton->lbfgs, newton->length, newton->direction,
@@ -359,39 +231,3 @@ bool phi_newton_stalled(const phi_newton *newton)
     return newton->stall.idle_steps >= limit;
 }
 
-phi_status phi_newton_predict_duals(phi_newton *newton)
-{
-    phi_search *search = newton->search;
-    negate_gradient(newton);
-    if (!newton->factor.ready) newton->method = PHI_SOLVER_NEWTON_CG;
-    PHI_TRY(solve_by_cg(newton, PREDICTION_ACCURACY));
-    PHI_TRY(share_direction(newton));
-    PHI_TRY(phi_search_scores(search, newton->direction, search->other_scores));
-    PHI_RUN(search->context, row_map, &newton->function, search->rows, newton->scores.values,
-            search->other_scores.values, search->duals.values, NULL, NULL);
-    return PHI_OK;
-}
-
-phi_status phi_solve_smooth(phi_newton *newton)
-{
-    phi_search *search = newton->search;
-    PHI_TRY(phi_newton_restart(newton));
-    newton->loss = fmax(search->objective - phi_penalty(search, search->point), 0);
-    double refuted = INFINITY; /* the last estimate that a certificate did not bear out */
-    for (;;) {
-        const double excess = fmin(newton->mismatch, search->objective);
-        const bool stalled = phi_newton_stalled(newton);
-        if (stalled || phi_search_interrupted(search) ||
-            excess <= fmin(phi_search_allowance(search, search->objective), refuted / 4)) {
-            PHI_TRY(phi_certify(search, (phi_evidence){newton->fresh, false,
-                                                       newton->fresh ? newton->gradient : NULL}));
-            if (phi_search_finished(search)) return PHI_OK;
-            if (stalled) break;
-            refuted = excess;
-        }
-        PHI_TRY(phi_newton_step(newton));
-        PHI_TRY(phi_search_announce(search, newton->loss, newton->mismatch));
-    }
-    PHI_TRY(phi_newton_predict_duals(newton));
-    return phi_certify(search, (phi_evidence){.duals = true});
-}

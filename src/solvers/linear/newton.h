@@ -6,7 +6,9 @@
 #ifndef PHI_SOLVERS_LINEAR_NEWTON_H
 #define PHI_SOLVERS_LINEAR_NEWTON_H
 
-#include "solvers/linear/direction.h"
+#include "solvers/linear/hessian.h"
+
+#include <math.h>
 
 /* How directions are found: by `method`, until that has cost `patience` seconds; then by a factor.
  */
@@ -58,6 +60,9 @@ void phi_newton_begin(phi_newton *newton);
 phi_status phi_newton_differentiate(phi_newton *newton);
 phi_status phi_newton_restart(phi_newton *newton);
 
+/* Set newton->direction, the same on every rank. */
+phi_status phi_newton_find_direction(phi_newton *newton);
+
 /* Find a direction and move along it. Under the augmented Lagrangian, search->duals follow. */
 phi_status phi_newton_step(phi_newton *newton);
 
@@ -74,5 +79,17 @@ phi_status phi_newton_predict_duals(phi_newton *newton);
 
 /* Minimise the search's own loss, which is smooth, and certify. */
 phi_status phi_solve_smooth(phi_newton *newton);
+
+/* True of the square losses, whose Hessian is the same at every point and for every output. */
+static inline bool phi_has_constant_curvature(const phi_loss_shape *loss)
+{
+    return loss->form == PHI_FORM_QUADRATIC && isinf(loss->low) && isinf(loss->high);
+}
+
+/* The part of an array for all rows that serves those the operator now has. */
+static inline phi_array phi_in_use(const phi_newton *newton, phi_array array)
+{
+    return phi_row_range(array, 0, newton->scores.rows);
+}
 
 #endif

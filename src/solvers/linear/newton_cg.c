@@ -1,5 +1,5 @@
 /* The Newton system by conjugate gradients, for rows too wide for a factor. */
-#include "solvers/linear/direction.h"
+#include "solvers/linear/hessian.h"
 
 #include <math.h>
 

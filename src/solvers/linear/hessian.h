@@ -1,7 +1,7 @@
 /* Three ways to turn a gradient into a step of Newton's method or an imitation of it. The Hessian
  * is A'HA + 2 lambda I, with no penalty on the intercept. Vectors are on the host. */
-#ifndef PHI_SOLVERS_LINEAR_DIRECTION_H
-#define PHI_SOLVERS_LINEAR_DIRECTION_H
+#ifndef PHI_SOLVERS_LINEAR_HESSIAN_H
+#define PHI_SOLVERS_LINEAR_HESSIAN_H
 
 #include "solvers/cg.h"
 #include "solvers/linear/search.h"
