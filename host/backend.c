@@ -131,6 +131,7 @@ static const phi_backend_ops host_ops = {
     .qr = phi_host_qr,
     .eigen = phi_host_eigen,
     .svd = phi_host_svd,
+    .dual_sweep = phi_host_dual_sweep,
 };
 
 static void describe(const instruction_set *set, int64_t threads, phi_traits *traits)

@@ -174,6 +174,7 @@ PHI_HOST_OPERATION(cholesky); /* lapack.c */
 PHI_HOST_OPERATION(qr);
 PHI_HOST_OPERATION(eigen);
 PHI_HOST_OPERATION(svd);
+PHI_HOST_OPERATION(dual_sweep); /* coordinate_descent.c */
 
 /* `copy` on the calling thread. */
 void phi_serial_copy(phi_array to, phi_array from);

@@ -1,4 +1,5 @@
-/* The direction of a Newton step: which method finds it, and when a new factor is worth its cost. */
+/* The direction of a Newton step: which method finds it, and when a new factor is worth its cost.
+ */
 #include "solvers/linear/newton.h"
 
 #include <math.h>
@@ -80,8 +81,8 @@ static phi_status solve_by_cg(phi_newton *newton, double accuracy)
         CG_ALLOWANCE * fmin(phi_search_allowance(search, search->objective), newton->mismatch);
     PHI_TRY(find_curvatures(newton));
     newton->cg.factor = newton->method == PHI_SOLVER_NEWTON ? &newton->factor : NULL;
-    return phi_newton_cg_solve(&newton->cg, phi_in_use(newton, newton->curvatures), newton->direction,
-                               accuracy, enough, newton->direction);
+    return phi_newton_cg_solve(&newton->cg, phi_in_use(newton, newton->curvatures),
+                               newton->direction, accuracy, enough, newton->direction);
 }
 
 static void negate_gradient(phi_newton *newton)
@@ -126,4 +127,3 @@ phi_status phi_newton_predict_duals(phi_newton *newton)
             search->other_scores.values, search->duals.values, NULL, NULL);
     return PHI_OK;
 }
-

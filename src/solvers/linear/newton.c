@@ -43,7 +43,8 @@ void phi_newton_begin(phi_newton *newton)
     newton->fresh = false;
     newton->length = 1;
     newton->passes_at_factor = search->features->passes;
-    if (!phi_has_constant_curvature(&search->function.loss)) phi_factor_forget(search, &newton->factor);
+    if (!phi_has_constant_curvature(&search->function.loss))
+        phi_factor_forget(search, &newton->factor);
     newton->method = newton->factor.ready ? PHI_SOLVER_NEWTON : newton->plan.method;
 }
 
@@ -67,8 +68,8 @@ phi_status phi_newton_differentiate(phi_newton *newton)
     const bool weighted = newton->function.weights;
     PHI_RUN(search->context, row_map, &newton->function, newton->scores.rows, newton->scores.values,
             NULL, search->duals.values, weighted ? search->factors.values : NULL, NULL);
-    PHI_TRY(phi_search_adjoint(search, phi_in_use(newton, weighted ? search->factors : search->duals),
-                               search->host_sums));
+    PHI_TRY(phi_search_adjoint(
+        search, phi_in_use(newton, weighted ? search->factors : search->duals), search->host_sums));
     return complete_gradient(newton, -1, search->host_sums);
 }
 
@@ -180,7 +181,8 @@ static phi_status move(phi_newton *newton, bool whole_first)
     if (slope < 0 && whole_first) {
         PHI_TRY(try_whole_step(newton, &line, slope));
     } else if (slope < 0) {
-        PHI_TRY(phi_search_scores(search, newton->direction, phi_in_use(newton, search->other_scores)));
+        PHI_TRY(
+            phi_search_scores(search, newton->direction, phi_in_use(newton, search->other_scores)));
         PHI_TRY(search_line(newton, &line, slope));
     }
     newton->decrease = newton->length > 0 ? -slope * newton->length / 2 : 0;
@@ -230,4 +232,3 @@ bool phi_newton_stalled(const phi_newton *newton)
     if (newton->length > 0 && newton->method == PHI_SOLVER_LBFGS) limit = LBFGS_IDLE_STEPS;
     return newton->stall.idle_steps >= limit;
 }
-

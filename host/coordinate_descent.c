@@ -1,0 +1,228 @@
+/* One sweep of coordinate descent in the dual. Each row's step depends on all before it, so this
+ * runs on one thread. */
+#include "core/scalar_math.h"
+#include "host/host.h"
+
+#include <float.h>
+
+enum { PREFETCH_ROWS = 4, PREFETCH_LINES = 8, MAX_LOGISTIC_STEPS = 40 };
+
+/* A logistic step that moves the row's score by less than this needs no refinement. */
+static const double LINEAR_MOVE = 0.25;
+
+#define SPECIALISED static inline __attribute__((always_inline))
+
+/* How the cells are stored: constants wherever the loops over them are compiled. */
+typedef struct storage {
+    phi_type type, index_type;
+    bool sparse;
+} storage;
+
+typedef struct row {
+    storage form;
+    const void *values, *columns;
+    int64_t length;
+} row;
+
+SPECIALISED row row_of(const phi_matrix *x, storage form, int64_t i)
+{
+    const int64_t start =
+        form.sparse ? phi_index_at(x->row_starts, form.index_type, i) : i * x->stride;
+    row cells = {form, (const char *)x->values + start * phi_type_bytes(form.type), NULL,
+                 x->columns};
+    if (form.sparse) {
+        cells.columns = (const char *)x->column_indices + start * phi_type_bytes(form.index_type);
+        cells.length = phi_index_at(x->row_starts, form.index_type, i + 1) - start;
+    }
+    return cells;
+}
+
+SPECIALISED double value_at(row cells, int64_t k)
+{
+    return phi_value_at(cells.values, cells.form.type, k);
+}
+
+SPECIALISED int64_t column_at(row cells, int64_t k)
+{
+    return cells.form.sparse ? phi_index_at(cells.columns, cells.form.index_type, k) : k;
+}
+
+/* The rows come in a random order, which the processor cannot foresee. */
+SPECIALISED void prefetch_cells(const void *cells, int64_t bytes)
+{
+    for (int64_t at = 0; at < phi_min(bytes, PREFETCH_LINES * PHI_CACHE_LINE); at += PHI_CACHE_LINE)
+        __builtin_prefetch((const char *)cells + at);
+}
+
+SPECIALISED void prefetch_row(row cells)
+{
+    prefetch_cells(cells.values, cells.length * phi_type_bytes(cells.form.type));
+    if (cells.form.sparse)
+        prefetch_cells(cells.columns, cells.length * phi_type_bytes(cells.form.index_type));
+}
+
+SPECIALISED double row_dot(row cells, const double *coefficients)
+{
+    double sums[4] = {0};
+    int64_t k = 0;
+    for (; k + 4 <= cells.length; k += 4) {
+        sums[0] += value_at(cells, k) * coefficients[column_at(cells, k)];
+        sums[1] += value_at(cells, k + 1) * coefficients[column_at(cells, k + 1)];
+        sums[2] += value_at(cells, k + 2) * coefficients[column_at(cells, k + 2)];
+        sums[3] += value_at(cells, k + 3) * coefficients[column_at(cells, k + 3)];
+    }
+    for (; k < cells.length; k++) sums[0] += value_at(cells, k) * coefficients[column_at(cells, k)];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+SPECIALISED double squared_length(row cells, const double *scale)
+{
+    double sum = 0;
+    for (int64_t k = 0; k < cells.length; k++) {
+        const double value = value_at(cells, k) * (scale ? scale[column_at(cells, k)] : 1);
+        sum += value * value;
+    }
+    return sum;
+}
+
+/* The coefficients are those of the raw columns, so a scale counts twice. */
+SPECIALISED void add_row(row cells, const double *scale, double factor, double *coefficients)
+{
+    if (scale) {
+        for (int64_t k = 0; k < cells.length; k++) {
+            const int64_t j = column_at(cells, k);
+            coefficients[j] += factor * scale[j] * (scale[j] * value_at(cells, k));
+        }
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < cells.length; k++)
+        coefficients[column_at(cells, k)] += factor * value_at(cells, k);
+}
+
+/* How far a row's score may move before its dual variable leaves the bound, or the 0, that it rests
+ * on. It is negative for a row that is not at rest. Signs are those of the residual r. */
+static inline double rest_depth(const phi_loss_shape *loss, double r, double a)
+{
+    const double pull = r - loss->smoothing * a;
+    if (a == loss->high) return pull - loss->epsilon;
+    if (a == loss->low) return -pull - loss->epsilon;
+    return a == 0 ? loss->epsilon - fabs(pull) : -1;
+}
+
+/* The best dual variable of a row of the family, whose score moves by `stiffness` for each unit. */
+static inline double family_step(const phi_loss_shape *loss, double r, double a, double stiffness)
+{
+    const double curvature = stiffness + loss->smoothing, z = r + stiffness * a;
+    if (curvature == 0) return kinked_terms(loss, r).dual;
+    return real_clip((z - real_clip(z, -loss->epsilon, loss->epsilon)) / curvature, loss->low,
+                     loss->high);
+}
+
+static inline double logistic_dual(double margin)
+{
+    return 1 / (1 + exp(margin));
+}
+
+/* The same for the logistic loss: the margin u + move at which its dual is a + move / stiffness.
+ * Newton's method converges monotonically from the inflection, or from between it and the root. */
+static inline double logistic_step(double u, double a, double wanted, double stiffness)
+{
+    double move = 0;
+    for (int step = 0; step < MAX_LOGISTIC_STEPS; step++) {
+        const double curvature = wanted * (1 - wanted);
+        const double correction = (stiffness * (wanted - a) - move) / (1 + stiffness * curvature);
+        if (fabs(correction) <= LINEAR_MOVE)
+            return real_clip(wanted - curvature * correction, 0, 1);
+        const bool crosses = (u + move) * (u + move + correction) < 0;
+        move = crosses ? -u : move + correction;
+        wanted = logistic_dual(u + move);
+    }
+    return a;
+}
+
+/* Visit one row, and tell whether it stays awake. */
+SPECIALISED bool visit(const phi_rows *rows, storage form, const phi_row_function *function,
+                       int64_t i, phi_dual_sweep *sweep)
+{
+    const phi_loss_shape *loss = &function->loss;
+    const double weight = function->weights ? function->weights[i] : 1;
+    if (weight == 0) return false;
+    const row cells = row_of(&rows->x, form, i);
+    double *intercept = &sweep->coefficients[rows->x.columns];
+    const double target = function->targets[i];
+    const double sign = !loss->margin || target == function->positive ? 1 : -1;
+    const double u = sign * (row_dot(cells, sweep->coefficients) + *intercept);
+    const double r = (loss->margin ? loss->kink : target) - u, a = sign * sweep->duals[i];
+
+    const bool logistic = loss->form == PHI_FORM_LOGISTIC;
+    double wanted = 0;
+    if (logistic) {
+        wanted = logistic_dual(u);
+        /* Estimates that need no logarithm: the first is within a factor of 1.4. */
+        sweep->loss += weight * (real_max(-u, 0) + real_min(wanted, 1 - wanted));
+        sweep->slack +=
+            weight * (wanted - a) * (wanted - a) / ((wanted + a) * (2 - wanted - a) / 2 + DBL_MIN);
+    } else {
+        const double bound = family_value(loss, r, a), depth = rest_depth(loss, r, a);
+        const double value = depth >= 0 ? bound : family_value(loss, r, family_step(loss, r, a, 0));
+        sweep->loss += weight * value;
+        sweep->slack += weight * (value - bound);
+        if (depth >= 0) return depth <= sweep->sleep_depth;
+    }
+
+    if (sweep->squared_lengths[i] == 0)
+        sweep->squared_lengths[i] = squared_length(cells, rows->scale);
+    const double stiffness =
+        sweep->rate * weight * (sweep->squared_lengths[i] + sweep->intercept_weight);
+    const double next =
+        logistic ? logistic_step(u, a, wanted, stiffness) : family_step(loss, r, a, stiffness);
+    const double change = sweep->rate * weight * sign * (next - a);
+    sweep->violation = real_max(sweep->violation, fabs(next - a) * (stiffness + loss->smoothing));
+    sweep->duals[i] = sign * next;
+    sweep->imbalance += change;
+    *intercept += sweep->intercept_weight * change;
+    add_row(cells, rows->scale, change, sweep->coefficients);
+    return true;
+}
+
+SPECIALISED void sweep_rows(const phi_rows *rows, storage form, const phi_row_function *function,
+                            phi_dual_sweep *shared)
+{
+    phi_dual_sweep sweep = *shared; /* a copy that no store to an array can change */
+    const phi_row_function own = *function;
+    int64_t *order = sweep.order, awake = 0;
+    sweep.loss = sweep.slack = sweep.violation = 0;
+    for (int64_t k = 0; k < sweep.awake; k++) {
+        if (k + PREFETCH_ROWS < sweep.awake)
+            prefetch_row(row_of(&rows->x, form, order[k + PREFETCH_ROWS]));
+        const int64_t i = order[k];
+        if (!visit(rows, form, &own, i, &sweep)) continue;
+        order[k] = order[awake];
+        order[awake++] = i;
+    }
+    sweep.awake = awake;
+    *shared = sweep;
+}
+
+SPECIALISED void sweep_of_type(const phi_rows *rows, phi_type type,
+                               const phi_row_function *function, phi_dual_sweep *sweep)
+{
+    if (rows->x.layout != PHI_CSR)
+        sweep_rows(rows, (storage){type, PHI_I64, false}, function, sweep);
+    else if (rows->x.index_type == PHI_I64)
+        sweep_rows(rows, (storage){type, PHI_I64, true}, function, sweep);
+    else
+        sweep_rows(rows, (storage){type, PHI_I32, true}, function, sweep);
+}
+
+phi_status phi_host_dual_sweep(phi_backend *backend, const phi_rows *rows,
+                               const phi_row_function *function, phi_dual_sweep *sweep)
+{
+    (void)backend;
+    if (rows->x.type == PHI_F64)
+        sweep_of_type(rows, PHI_F64, function, sweep);
+    else
+        sweep_of_type(rows, PHI_F32, function, sweep);
+    return PHI_OK;
+}
