@@ -1,0 +1,18 @@
+/* The moments of rows that come only once. They are kept on the host, so that accumulators of
+ * different devices can be merged. */
+#ifndef PHI_SOLVERS_RIDGE_ACCUMULATOR_H
+#define PHI_SOLVERS_RIDGE_ACCUMULATOR_H
+
+#include "core/data.h"
+
+struct phi_accumulator {
+    phi_context *context;
+    int64_t columns, targets, rows;
+    phi_moments moments; /* of the columns, then the targets */
+    double *covariance;  /* (columns + targets) x columns, column-major, about the means */
+    double *moves;       /* room for how far the means move in a merge */
+    phi_data *batch;     /* the last one's handle, for its allocations */
+    phi_arena arena;
+};
+
+#endif

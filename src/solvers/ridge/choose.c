@@ -1,0 +1,140 @@
+/* Which method a ridge problem gets. */
+#include "solvers/ridge/ridge.h"
+
+#include <math.h>
+
+/* Squares of the system's size that factorising holds at once, and that diagonalising does. */
+static const double factor_copies = 3, eigen_copies = 6;
+/* About what CG takes on text, and how much dearer than a plain read its indexed passes are. */
+static const double typical_cg_passes = 100, sparse_pass_reads = 3;
+/* Up to this size an eigendecomposition is worth its exact leave-one-out, even for sparse rows. */
+enum { LARGEST_SPARSE_EIGEN = 4096 };
+
+static bool is_wide(const phi_problem *problem)
+{
+    return problem->data->columns > problem->moments.weighted_rows &&
+           problem->context->group.ranks == 1;
+}
+
+static double system_size(const phi_problem *problem)
+{
+    return (double)(is_wide(problem) ? problem->moments.weighted_rows : problem->data->columns);
+}
+
+static bool system_fits(const phi_problem *problem, double copies)
+{
+    return 8 * copies * pow(system_size(problem), 2) <=
+           (double)phi_memory_left(&problem->context->backend);
+}
+
+bool phi_ridge_can_diagonalise(const phi_problem *problem)
+{
+    return system_fits(problem, eigen_copies) &&
+           (!problem->data->sparse || system_size(problem) <= LARGEST_SPARSE_EIGEN);
+}
+
+/* How many passes of CG cost as much as factorising: infinitely many if that does not fit. */
+static double passes_to_factorise(const phi_problem *problem)
+{
+    const phi_data *data = problem->data;
+    const phi_traits *traits = &problem->context->backend.traits;
+    if (!system_fits(problem, factor_copies)) return INFINITY;
+    if (!data->sparse) return 0;
+    const double size = system_size(problem), cell_bytes = (double)phi_type_bytes(data->type) + 4;
+    const double pass_seconds = sparse_pass_reads * (double)problem->outputs * cell_bytes *
+                                    (data->stored_cells + (double)data->columns) /
+                                    traits->bytes_per_second +
+                                traits->call_seconds;
+    const double gram_passes =
+        is_wide(problem) ? size / 8 : data->stored_cells / (double)data->total_rows / 2;
+    return pow(size, 3) / 3 / traits->f64_flops / pass_seconds +
+           gram_passes / (double)problem->outputs;
+}
+
+phi_status phi_ridge_by_factorising(phi_ridge *ridge)
+{
+    const phi_solver forced = ridge->problem->options.solver;
+    bool shared = true, solved = false;
+    const double least_mu = phi_ridge_least_mu(ridge, &shared);
+    if (forced == PHI_SOLVER_QR) return phi_ridge_by_root(ridge);
+    if (forced == PHI_SOLVER_CHOLESKY && !shared)
+        return phi_fail(PHI_ERROR_UNSUPPORTED,
+                        "the solver cholesky needs one penalty for all targets");
+    if (forced == PHI_SOLVER_EIGEN || !shared) {
+        phi_ridge_spectrum spectrum;
+        PHI_TRY(phi_ridge_diagonalise(ridge, least_mu, &spectrum));
+        return phi_ridge_by_spectrum(&spectrum);
+    }
+    PHI_TRY(phi_ridge_by_cholesky(ridge, &solved));
+    if (solved) return PHI_OK;
+    if (forced == PHI_SOLVER_CHOLESKY)
+        return phi_fail(
+            PHI_ERROR_UNSUPPORTED,
+            "the columns are too ill-conditioned for the solver cholesky: use qr, or auto");
+    return phi_ridge_by_root(ridge);
+}
+
+/* The n x n system is quick, but squares the condition number; the rows' own root does not. */
+static phi_status solve_wide(phi_ridge *ridge)
+{
+    bool shared = true;
+    if (!ridge->problem->mu || phi_ridge_least_mu(ridge, &shared) > 0) {
+        const phi_status status = phi_ridge_by_dual(ridge);
+        if (status == PHI_OK && phi_ridge_finished(ridge)) return PHI_OK;
+        if (status != PHI_OK && (status != PHI_ERROR_RANGE || !ridge->problem->mu)) return status;
+    }
+    const double copies = 6, cells = (double)ridge->problem->data->rows *
+                                     (double)(ridge->columns + ridge->targets);
+    const bool root_fits = 8 * copies * cells <= (double)phi_memory_left(&ridge->context->backend);
+    if (root_fits || phi_ridge_least_mu(ridge, &shared) == 0) return phi_ridge_by_root(ridge);
+    return phi_ridge_by_cg(ridge, INFINITY);
+}
+
+static phi_status select_and_solve(phi_ridge *ridge)
+{
+    const phi_problem *problem = ridge->problem;
+    const phi_solver forced = problem->options.solver;
+    if (forced != PHI_SOLVER_AUTO && forced != PHI_SOLVER_EIGEN)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s cannot score by %s",
+                        phi_solver_name(forced), phi_criterion_name(problem->options.criterion));
+    if (is_wide(problem)) return solve_wide(ridge);
+    PHI_TRY(phi_require_memory(ridge->context, 8 * eigen_copies * pow(system_size(problem), 2),
+                               "leave-one-out", "try cross-validation"));
+    return phi_ridge_by_selection(ridge);
+}
+
+static phi_status solve(phi_ridge *ridge)
+{
+    const phi_problem *problem = ridge->problem;
+    const phi_solver forced = problem->options.solver;
+    if (problem->options.criterion != PHI_CRITERION_AUTO) return select_and_solve(ridge);
+    bool shared = true;
+    const bool penalised = phi_ridge_least_mu(ridge, &shared) > 0;
+    if (!penalised && (forced == PHI_SOLVER_CG || forced == PHI_SOLVER_DUAL_CHOLESKY))
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s needs a penalty above 0",
+                        phi_solver_name(forced));
+    if (forced == PHI_SOLVER_CG) return phi_ridge_by_cg(ridge, INFINITY);
+    if (forced == PHI_SOLVER_DUAL_CHOLESKY) return phi_ridge_by_dual(ridge);
+    if (forced == PHI_SOLVER_AUTO && penalised) {
+        double passes = passes_to_factorise(problem);
+        PHI_TRY(phi_reduce_host(ridge->context, &passes, 1, PHI_REDUCE_MAX));
+        if (passes > typical_cg_passes) {
+            PHI_TRY(phi_ridge_by_cg(ridge, passes));
+            if (isinf(passes) || phi_ridge_finished(ridge)) return PHI_OK;
+        }
+    }
+    if (is_wide(problem) && forced == PHI_SOLVER_AUTO) return solve_wide(ridge);
+    if (!is_wide(problem) || forced != PHI_SOLVER_QR)
+        PHI_TRY(phi_require_memory(
+            ridge->context, 8 * factor_copies * pow((double)ridge->columns, 2),
+            "factorising the normal equations", "try the solver cg, with a penalty above 0"));
+    return phi_ridge_by_factorising(ridge);
+}
+
+phi_status phi_solve_ridge(phi_problem *problem, phi_model *model)
+{
+    phi_ridge ridge;
+    PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, &ridge));
+    PHI_TRY(solve(&ridge));
+    return problem->options.keep_duals ? phi_ridge_keep_duals(&ridge) : PHI_OK;
+}

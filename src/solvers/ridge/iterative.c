@@ -1,0 +1,128 @@
+/* Ridge by conjugate gradients, a pass a step, for columns too many to factorise. */
+#include "solvers/ridge/ridge.h"
+
+#include <math.h>
+
+typedef struct iteration {
+    phi_ridge *ridge;
+    phi_cg cg;
+    phi_array padded;   /* (d + 1) x k: a direction, with intercepts of 0 */
+    phi_array diagonal; /* d x k: of C + mu I */
+    double *objectives; /* host: as the recurrence estimates them */
+    double *squares;    /* host: of the residuals */
+} iteration;
+
+/* With targets of 0, g is minus the matrix times the slopes. */
+static phi_status apply_matrix(void *state, phi_array in, phi_array out)
+{
+    const iteration *self = state;
+    phi_ridge *ridge = self->ridge;
+    PHI_RUN(ridge->context, combine, phi_row_range(self->padded, 0, in.rows), -1, in, 0,
+            phi_no_array());
+    PHI_TRY(phi_ridge_scores_only(ridge, self->padded));
+    return phi_ridge_gradient(ridge, self->padded, out);
+}
+
+static phi_status divide_by_diagonal(void *state, phi_array in, phi_array out)
+{
+    const iteration *self = state;
+    PHI_RUN(self->ridge->context, map, PHI_MAP_QUOTIENT, out, in, self->diagonal);
+    return PHI_OK;
+}
+
+static phi_status prepare(iteration *self)
+{
+    phi_ridge *ridge = self->ridge;
+    phi_context *context = ridge->context;
+    const int64_t d = ridge->columns, k = ridge->targets;
+    phi_array norms;
+    PHI_TRY(phi_ridge_column_norms(ridge, &norms));
+    PHI_TRY(phi_new_zeros(context, d + 1, k, &self->padded));
+    PHI_TRY(phi_new_array(context, d, k, &self->diagonal));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, norms, norms, norms);
+    PHI_RUN(context, combine, self->diagonal, 1, phi_repeated(norms, self->diagonal), 1,
+            phi_repeated(ridge->mu, self->diagonal));
+    PHI_TRY(PHI_NEW_HOST(context, k, &self->objectives));
+    PHI_TRY(PHI_NEW_HOST(context, k, &self->squares));
+    return phi_cg_create(context, d, k, (phi_linear_map){apply_matrix, self},
+                         (phi_linear_map){divide_by_diagonal, self}, &self->cg);
+}
+
+static phi_status start_warm(phi_ridge *ridge)
+{
+    const phi_model *start = ridge->problem->warm_start;
+    const int64_t width = ridge->columns + 1;
+    for (int64_t k = 0; start && k < ridge->targets; k++)
+        phi_problem_from_raw(ridge->problem, start->coefficients + k * width,
+                             ridge->host_iterate + k * width);
+    return start ? phi_upload(ridge->context, ridge->iterate, ridge->host_iterate) : PHI_OK;
+}
+
+/* Report the target that the recurrence puts furthest from its optimum, and give that estimate. */
+static phi_status estimate_gap(iteration *self, double *gap)
+{
+    phi_ridge *ridge = self->ridge;
+    PHI_RUN(ridge->context, dots, self->cg.scalars, self->cg.residual, self->cg.residual);
+    PHI_TRY(phi_download(ridge->context, self->squares, self->cg.scalars));
+    phi_report worst = {.gap = -1};
+    int64_t worst_target = 0;
+    for (int64_t k = 0; k < ridge->targets; k++) {
+        phi_report report = ridge->model->reports[k];
+        report.objective = self->objectives[k] -= self->cg.decrease[k];
+        report.gap = self->cg.decrease[k] > 0
+                         ? phi_relative_gap(self->squares[k] / report.mu, report.objective, 0)
+                         : 0;
+        if (report.gap > worst.gap) {
+            worst = report;
+            worst_target = k;
+        }
+    }
+    worst.passes = ridge->passes;
+    worst.iterations = ridge->iterations;
+    *gap = worst.gap;
+    PHI_TRY(phi_share_host(ridge->context, gap, sizeof *gap));
+    return phi_problem_progress(ridge->problem, worst_target, &worst, NULL);
+}
+
+/* From the gradient of the last certificate, until the recurrence promises the tolerance. */
+static phi_status descend(iteration *self, double most_passes)
+{
+    /* Below this the recurrence has parted from the true residual, and needs a fresh start. */
+    const double least_gap = 1e-28;
+    phi_ridge *ridge = self->ridge;
+    const phi_array slopes = phi_ridge_slopes(ridge);
+    const double aim = fmax(ridge->problem->options.tolerance / 2, least_gap);
+    for (int64_t k = 0; k < ridge->targets; k++)
+        self->objectives[k] = ridge->model->reports[k].objective;
+    PHI_RUN(ridge->context, copy, self->cg.solution, slopes);
+    PHI_RUN(ridge->context, copy, self->cg.residual, ridge->gradient);
+    PHI_TRY(phi_cg_start(&self->cg));
+    double gap = INFINITY;
+    do {
+        PHI_TRY(phi_cg_step(&self->cg));
+        ridge->iterations++;
+        PHI_TRY(estimate_gap(self, &gap));
+    } while (gap > aim && ridge->passes + 1 < most_passes && !ridge->problem->watch->cancelled);
+    PHI_RUN(ridge->context, copy, slopes, self->cg.solution);
+    return PHI_OK;
+}
+
+phi_status phi_ridge_by_cg(phi_ridge *ridge, double most_passes)
+{
+    const phi_arena_block *mark = ridge->context->scratch.newest;
+    const int64_t allowed = ridge->problem->options.max_passes;
+    if (allowed > 0) most_passes = fmin(most_passes, (double)allowed);
+    iteration self = {.ridge = ridge};
+    ridge->solver = PHI_SOLVER_CG;
+    PHI_TRY(prepare(&self));
+    PHI_TRY(start_warm(ridge));
+    for (;;) {
+        bool gaining = false;
+        PHI_TRY(phi_ridge_fit_intercepts(ridge));
+        PHI_TRY(phi_ridge_certify(ridge, (phi_linear_map){NULL, NULL}, &gaining));
+        if (!gaining || phi_ridge_finished(ridge) || ridge->passes >= most_passes) break;
+        PHI_TRY(descend(&self, most_passes));
+    }
+    phi_arena_rewind(&ridge->context->scratch, mark);
+    return PHI_OK;
+}

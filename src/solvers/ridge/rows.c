@@ -1,0 +1,177 @@
+/* Ridge's passes over the rows. Nothing here grows with their number. */
+#include "solvers/ridge/ridge.h"
+
+/* Up to this many targets ride along in a fused pass; more are better served by matrix products. */
+enum { FEW_TARGETS = 8 };
+/* Working space for a block stays in a CPU's cache, or keeps a GPU busy. */
+enum { HOST_BLOCK_BYTES = 8 << 20, DEVICE_BLOCK_BYTES = 256 << 20, ENOUGH_FOR_GEMM = 1024 };
+
+int64_t phi_ridge_block_rows(const phi_ridge *ridge, int64_t width)
+{
+    const phi_backend *backend = &ridge->context->backend;
+    const int64_t bytes =
+        backend->traits.memory == PHI_MEMORY_HOST ? HOST_BLOCK_BYTES : DEVICE_BLOCK_BYTES;
+    const int64_t wanted = phi_max(bytes / 8 / width, ENOUGH_FOR_GEMM);
+    const int64_t allowed = phi_memory_left(backend) / 4 / 8 / width;
+    return phi_max(phi_min(phi_min(wanted, allowed), ridge->problem->data->rows), 1);
+}
+
+phi_status phi_ridge_block_shares(const phi_ridge *ridge, const phi_sweep *sweep, phi_array out)
+{
+    const double share = 1 / ridge->problem->moments.total_weight;
+    if (sweep->weights)
+        PHI_RUN(ridge->context, combine, out, share,
+                phi_vector(ridge->context, sweep->weights + sweep->rows.first, out.rows), 0,
+                phi_no_array());
+    else
+        PHI_RUN(ridge->context, fill, out, share);
+    return PHI_OK;
+}
+
+static phi_status fused_residuals(phi_ridge *ridge, phi_array iterate, bool with_targets)
+{
+    phi_context *context = ridge->context;
+    const double total = ridge->problem->moments.total_weight;
+    const phi_array slopes = phi_row_range(ridge->sums, 0, ridge->columns + 1);
+    const phi_array risks = phi_row_range(ridge->sums, ridge->columns + PHI_SUM_LOSS, 1);
+    PHI_RUN(context, fill, ridge->sums, 0);
+    phi_sweep sweep = phi_problem_sweep(ridge->problem);
+    while (phi_sweep_next(&sweep)) {
+        const phi_row_function square = {.loss = ridge->problem->loss,
+                                         .targets = with_targets ? sweep.targets.values : NULL,
+                                         .target_step =
+                                             with_targets ? sweep.targets.column_step : 0,
+                                         .weights = sweep.weights};
+        PHI_RUN(context, risk, &sweep.rows, &square, iterate, PHI_F64, true, true, ridge->sums,
+                phi_no_array());
+    }
+    PHI_TRY(phi_sweep_end(&sweep, ridge->sums));
+    PHI_RUN(context, combine, slopes, -0.5 / total, slopes, 0, phi_no_array());
+    PHI_RUN(context, combine, risks, 1 / total, risks, 0, phi_no_array());
+    ridge->passes++;
+    return PHI_OK;
+}
+
+static phi_status block_residuals(phi_ridge *ridge, const phi_sweep *sweep, phi_array iterate,
+                                  phi_array out)
+{
+    PHI_RUN(ridge->context, scores, &sweep->rows, iterate, out);
+    PHI_RUN(ridge->context, combine, out, 1, phi_sweep_targets(sweep), -1, out);
+    return PHI_OK;
+}
+
+static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep, phi_array iterate,
+                                        phi_array room)
+{
+    phi_context *context = ridge->context;
+    const int64_t count = sweep->rows.count, k = ridge->targets;
+    const phi_array residuals = phi_block(room, 0, 0, count, k),
+                    weighted = phi_block(room, 0, k, count, k);
+    const phi_array shares = phi_block(room, 0, 2 * k, count, 1);
+    const phi_array risks = phi_row_range(ridge->sums, ridge->columns + PHI_SUM_LOSS, 1);
+    const phi_array block_risks = phi_row_range(ridge->figures, 0, 1);
+    PHI_TRY(block_residuals(ridge, sweep, iterate, residuals));
+    PHI_TRY(phi_ridge_block_shares(ridge, sweep, shares));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted, residuals, phi_repeated(shares, residuals));
+    PHI_RUN(context, adjoint, &sweep->rows, weighted,
+            phi_row_range(ridge->sums, 0, ridge->columns + 1));
+    PHI_RUN(context, dots, block_risks, weighted, residuals);
+    PHI_RUN(context, combine, risks, 1, risks, 1, block_risks);
+    return PHI_OK;
+}
+
+static phi_status residuals(phi_ridge *ridge, phi_array iterate)
+{
+    phi_context *context = ridge->context;
+    if (ridge->targets <= FEW_TARGETS || ridge->problem->data->sparse)
+        return fused_residuals(ridge, iterate, true);
+    const phi_arena_block *mark = context->scratch.newest;
+    const int64_t width = 2 * ridge->targets + 1;
+    phi_sweep sweep = phi_problem_sweep(ridge->problem);
+    sweep.max_rows = phi_ridge_block_rows(ridge, width);
+    phi_array room;
+    PHI_TRY(phi_new_array(context, sweep.max_rows, width, &room));
+    PHI_RUN(context, fill, ridge->sums, 0);
+    while (phi_sweep_next(&sweep)) PHI_TRY(add_residual_products(ridge, &sweep, iterate, room));
+    PHI_TRY(phi_sweep_end(&sweep, ridge->sums));
+    phi_arena_rewind(&context->scratch, mark);
+    ridge->passes++;
+    return PHI_OK;
+}
+
+phi_status phi_ridge_scores_only(phi_ridge *ridge, phi_array iterate)
+{
+    return fused_residuals(ridge, iterate, false);
+}
+
+/* The Gram matrix of [Z 1 Y], for the first `riders` targets, centred. */
+static phi_status sum_gram(phi_ridge *ridge, int64_t riders, phi_array gram)
+{
+    phi_context *context = ridge->context;
+    phi_sweep sweep = phi_problem_sweep(ridge->problem);
+    phi_array room = phi_no_array();
+    if (riders > 0) {
+        sweep.max_rows = phi_ridge_block_rows(ridge, 2 * riders);
+        PHI_TRY(phi_new_array(context, sweep.max_rows, riders, &room));
+    }
+    while (phi_sweep_next(&sweep)) {
+        const phi_array centred = phi_row_range(room, 0, sweep.rows.count);
+        if (riders > 0)
+            PHI_RUN(context, combine, centred, 1, phi_sweep_targets(&sweep), -1,
+                    phi_repeated(ridge->target_means, centred));
+        PHI_RUN(context, gram, &sweep.rows, sweep.weights, centred, PHI_F64, gram);
+    }
+    ridge->passes++;
+    return phi_sweep_end(&sweep, gram);
+}
+
+static phi_status covariance(phi_ridge *ridge, phi_array covariance, phi_array cross)
+{
+    phi_context *context = ridge->context;
+    const phi_arena_block *mark = context->scratch.newest;
+    const int64_t d = ridge->columns, riders = ridge->targets <= FEW_TARGETS ? ridge->targets : 0;
+    const double share = 1 / ridge->problem->moments.total_weight;
+    phi_array gram;
+    PHI_TRY(phi_new_zeros(context, d + 1 + riders, d + 1 + riders, &gram));
+    PHI_TRY(sum_gram(ridge, riders, gram));
+    PHI_RUN(context, combine, covariance, share, phi_block(gram, 0, 0, d, d), 0, phi_no_array());
+    PHI_RUN(context, syrk, covariance, -1, ridge->centre, 1);
+    if (riders > 0) {
+        PHI_RUN(context, combine, cross, share,
+                phi_transposed(phi_block(gram, d + 1, 0, riders, d)), 0, phi_no_array());
+    } else {
+        /* With no slopes, the residuals are the centred targets. */
+        PHI_RUN(context, fill, ridge->iterate, 0);
+        PHI_TRY(phi_ridge_fit_intercepts(ridge));
+        PHI_TRY(residuals(ridge, ridge->iterate));
+        PHI_RUN(context, copy, cross, phi_row_range(ridge->sums, 0, d));
+    }
+    phi_arena_rewind(&context->scratch, mark);
+    return PHI_OK;
+}
+
+const phi_ridge_source phi_ridge_rows = {covariance, phi_ridge_root_of_rows, residuals};
+
+phi_status phi_ridge_keep_duals(phi_ridge *ridge)
+{
+    phi_context *context = ridge->context;
+    phi_model *model = ridge->model;
+    const int64_t rows = ridge->problem->data->rows, width = ridge->columns + 1;
+    for (int64_t k = 0; k < ridge->targets; k++)
+        phi_problem_from_raw(ridge->problem, model->coefficients + k * width,
+                             ridge->host_iterate + k * width);
+    PHI_TRY(phi_upload(context, ridge->iterate, ridge->host_iterate));
+    PHI_TRY(phi_model_add_duals(model, rows));
+    phi_sweep sweep = phi_problem_sweep(ridge->problem);
+    sweep.max_rows = phi_ridge_block_rows(ridge, ridge->targets);
+    phi_array room;
+    PHI_TRY(phi_new_array(context, sweep.max_rows, ridge->targets, &room));
+    while (phi_sweep_next(&sweep)) {
+        const phi_array duals = phi_row_range(room, 0, sweep.rows.count);
+        PHI_TRY(block_residuals(ridge, &sweep, ridge->iterate, duals));
+        PHI_RUN(context, combine, duals, 2, duals, 0, phi_no_array());
+        PHI_RUN(context, copy,
+                phi_sweep_part(&sweep, phi_host_array(model->duals, rows, ridge->targets)), duals);
+    }
+    return phi_sweep_end(&sweep, phi_no_array());
+}

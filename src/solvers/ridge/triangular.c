@@ -1,0 +1,119 @@
+/* Ridge by a triangular factor L L' = C + mu I: from Cholesky where the columns allow, else QR. */
+#include "core/random.h"
+#include "solvers/ridge/ridge.h"
+
+#include <math.h>
+
+/* Forming C costs digits as the square of L's condition number, columns scaled. Past this, QR. */
+static const double worst_condition = 1e6;
+enum { POWER_STEPS = 3 };
+
+typedef struct triangular_factor {
+    phi_context *context;
+    phi_array lower;
+} triangular_factor;
+
+static phi_status apply_inverse(void *state, phi_array in, phi_array out)
+{
+    const triangular_factor *factor = state;
+    if (out.values != in.values) PHI_RUN(factor->context, copy, out, in);
+    PHI_RUN(factor->context, solve_triangular, factor->lower, false, out);
+    PHI_RUN(factor->context, solve_triangular, factor->lower, true, out);
+    return PHI_OK;
+}
+
+/* By inverse iteration on the matrix scaled to a unit diagonal, whose norm is at most d. */
+static phi_status estimate_condition(triangular_factor *factor, phi_array norms, double *condition)
+{
+    phi_context *context = factor->context;
+    double *start = NULL, lengths[POWER_STEPS];
+    PHI_TRY(PHI_NEW_HOST(context, norms.rows, &start));
+    phi_random random = phi_random_of(0, 0);
+    for (int64_t j = 0; j < norms.rows; j++) start[j] = phi_random_normal(&random);
+    phi_array probe, squares;
+    PHI_TRY(phi_new_copy(context, phi_host_array(start, norms.rows, 1), &probe));
+    PHI_TRY(phi_new_array(context, 1, POWER_STEPS, &squares));
+    for (int step = 0; step < POWER_STEPS; step++) {
+        PHI_RUN(context, map, PHI_MAP_PRODUCT, probe, probe, norms);
+        PHI_TRY(apply_inverse(factor, probe, probe));
+        PHI_RUN(context, map, PHI_MAP_PRODUCT, probe, probe, norms);
+        PHI_RUN(context, dots, phi_column(squares, step), probe, probe);
+    }
+    PHI_TRY(phi_download(context, lengths, squares));
+    const double inverse_norm = sqrt(lengths[POWER_STEPS - 1] / lengths[POWER_STEPS - 2]);
+    *condition = sqrt((double)norms.rows * inverse_norm);
+    return PHI_OK;
+}
+
+static phi_status factor_if_accurate(triangular_factor *factor, double mu, bool *accurate)
+{
+    phi_context *context = factor->context;
+    const phi_array diagonal = phi_diagonal(factor->lower);
+    phi_array norms;
+    PHI_TRY(phi_new_array(context, diagonal.rows, 1, &norms));
+    PHI_RUN(context, combine, diagonal, 1, diagonal, mu, phi_no_array());
+    PHI_RUN(context, map, PHI_MAP_ROOT, norms, diagonal, phi_no_array());
+    PHI_RUN(context, cholesky, factor->lower, accurate);
+    double condition = INFINITY;
+    if (*accurate) PHI_TRY(estimate_condition(factor, norms, &condition));
+    double too_rough = !(condition <= worst_condition);
+    PHI_TRY(phi_reduce_host(context, &too_rough, 1, PHI_REDUCE_MAX));
+    *accurate = too_rough == 0;
+    return PHI_OK;
+}
+
+phi_status phi_ridge_by_cholesky(phi_ridge *ridge, bool *solved)
+{
+    phi_context *context = ridge->context;
+    const phi_arena_block *mark = context->scratch.newest;
+    triangular_factor factor = {.context = context};
+    PHI_TRY(phi_new_array(context, ridge->columns, ridge->columns, &factor.lower));
+    PHI_TRY(ridge->source->covariance(ridge, factor.lower, ridge->gradient));
+    PHI_TRY(factor_if_accurate(&factor, ridge->model->reports[0].mu, solved));
+    if (*solved) {
+        ridge->solver = PHI_SOLVER_CHOLESKY;
+        PHI_TRY(apply_inverse(&factor, ridge->gradient, phi_ridge_slopes(ridge)));
+        PHI_TRY(phi_ridge_refine(ridge, (phi_linear_map){apply_inverse, &factor}));
+    }
+    phi_arena_rewind(&context->scratch, mark);
+    return PHI_OK;
+}
+
+/* Fold the rows sqrt(mu) I, with targets of 0, into a triangular root. */
+static phi_status add_penalty(const phi_ridge *ridge, double mu, const phi_ridge_root *root)
+{
+    phi_context *context = ridge->context;
+    const int64_t d = ridge->columns, k = ridge->targets;
+    phi_array stack;
+    PHI_TRY(phi_new_zeros(context, d + phi_max(d, k), d + k, &stack));
+    const phi_array factor = phi_transposed(phi_block(stack, 0, 0, d, d)),
+                    targets = phi_block(stack, 0, d, d, k);
+    PHI_RUN(context, copy, factor, root->factor);
+    PHI_RUN(context, copy, targets, root->targets);
+    PHI_RUN(context, fill, phi_diagonal(phi_block(stack, d, 0, d, d)), sqrt(mu));
+    PHI_RUN(context, qr, stack);
+    PHI_RUN(context, copy, root->factor, factor);
+    PHI_RUN(context, copy, root->targets, targets);
+    return PHI_OK;
+}
+
+phi_status phi_ridge_by_root(phi_ridge *ridge)
+{
+    phi_ridge_root root;
+    int64_t rank = 0;
+    bool shared = true;
+    const double mu = phi_ridge_least_mu(ridge, &shared);
+    ridge->solver = PHI_SOLVER_QR;
+    PHI_TRY(ridge->source->root(ridge, &root));
+    PHI_TRY(phi_ridge_rank(ridge, &root, &rank));
+    if (!root.triangular || rank < ridge->columns || !shared) {
+        phi_ridge_spectrum spectrum;
+        PHI_TRY(phi_ridge_spectrum_of_root(ridge, &root, rank, &spectrum));
+        return phi_ridge_by_spectrum(&spectrum);
+    }
+    if (mu > 0) PHI_TRY(add_penalty(ridge, mu, &root));
+    triangular_factor factor = {ridge->context, root.factor};
+    PHI_RUN(ridge->context, copy, phi_ridge_slopes(ridge), root.targets);
+    PHI_RUN(ridge->context, solve_triangular, factor.lower, true, phi_ridge_slopes(ridge));
+    return phi_ridge_refine(ridge, (phi_linear_map){apply_inverse, &factor});
+}
