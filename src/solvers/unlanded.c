@@ -9,14 +9,11 @@
         return phi_fail(PHI_ERROR_UNSUPPORTED, #name " is absent");                                \
     }
 ABSENT(phi_solve_ridge, phi_problem *problem, phi_model *model)
-ABSENT(phi_solve_linear, phi_problem *problem, phi_model *model)
 ABSENT(phi_solve_kernel_ridge, phi_problem *problem, phi_model *model)
 ABSENT(phi_solve_kernel_machine, phi_problem *problem, phi_model *model)
 ABSENT(phi_solve_nystrom, phi_problem *problem, phi_model *model)
 ABSENT(phi_kernel_variances, phi_context *context, const phi_model *model, const phi_rows *rows,
        phi_array out)
-ABSENT(phi_minimise, phi_operator *features, int64_t output, double *iterate, double *duals,
-       phi_report *report)
 __attribute__((weak)) bool phi_ridge_can_diagonalise(const phi_problem *problem)
 {
     return false;
