@@ -41,7 +41,7 @@ function(phirisk_add_simd isa vector_bytes)
   set(object_libraries ${object_libraries} PARENT_SCOPE)
 endfunction()
 
-phirisk_glob(sources src/core/*.c src/solvers/*.c src/theory/*.c src/io/*.c host/*.c)
+phirisk_glob(sources src/core/*.c src/solvers/*.c src/solvers/*/*.c src/theory/*.c src/io/*.c host/*.c)
 if(NOT sources)
   set(sources ${PROJECT_BINARY_DIR}/empty.c)
   file(CONFIGURE OUTPUT ${sources} CONTENT "typedef int empty;\n")
