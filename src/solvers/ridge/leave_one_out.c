@@ -13,7 +13,7 @@ enum { POINTS_PER_DECADE = 5, LONGEST_OWN_GRID = 100 };
 /* Leverages are only this accurate, so nearer to 1 an error left out is noise. */
 static const double least_slack = 1e-10;
 
-typedef struct path {
+typedef struct mu_path {
     phi_ridge *ridge;
     phi_ridge_spectrum spectrum;
     double *mu;
@@ -23,25 +23,25 @@ typedef struct path {
     phi_array loo, rss;  /* count x k */
     /* Room for a block; a slice is one target at every mu, or every target at one mu. */
     phi_array coordinates, shares, factors, residuals, coefficients, sums;
-} path;
+} mu_path;
 
 /* Slices are as wide as can be, for the sake of the matrix product. */
-static bool slices_are_targets(const path *path)
+static bool slices_are_targets(const mu_path *path)
 {
     return path->ridge->targets <= path->count;
 }
 
-static phi_array per_target(const path *path, phi_array array, int64_t slice, phi_array like)
+static phi_array per_target(const mu_path *path, phi_array array, int64_t slice, phi_array like)
 {
     return phi_repeated(slices_are_targets(path) ? phi_column(array, slice) : array, like);
 }
 
-static phi_array per_mu(const path *path, phi_array array, int64_t slice, phi_array like)
+static phi_array per_mu(const mu_path *path, phi_array array, int64_t slice, phi_array like)
 {
     return phi_repeated(slices_are_targets(path) ? array : phi_column(array, slice), like);
 }
 
-static phi_status add_sums(const path *path, phi_array table, int64_t slice, phi_array squares,
+static phi_status add_sums(const mu_path *path, phi_array table, int64_t slice, phi_array squares,
                            phi_array factors)
 {
     phi_context *context = path->ridge->context;
@@ -52,7 +52,7 @@ static phi_status add_sums(const path *path, phi_array table, int64_t slice, phi
     return PHI_OK;
 }
 
-static phi_status score_slice(const path *path, const phi_sweep *sweep, int64_t slice)
+static phi_status score_slice(const mu_path *path, const phi_sweep *sweep, int64_t slice)
 {
     phi_context *context = path->ridge->context;
     const int64_t count = sweep->rows.count;
@@ -74,7 +74,7 @@ static phi_status score_slice(const path *path, const phi_sweep *sweep, int64_t 
 }
 
 /* factors = p / (1 - h)^2, for each row and mu. */
-static phi_status weigh_by_leverage(const path *path, int64_t count, phi_array squares)
+static phi_status weigh_by_leverage(const mu_path *path, int64_t count, phi_array squares)
 {
     phi_context *context = path->ridge->context;
     const phi_array coordinates = phi_row_range(path->coordinates, 0, count);
@@ -95,7 +95,7 @@ static phi_status weigh_by_leverage(const path *path, int64_t count, phi_array s
     return PHI_OK;
 }
 
-static phi_status score_path(path *path)
+static phi_status score_path(mu_path *path)
 {
     phi_ridge *ridge = path->ridge;
     phi_context *context = ridge->context;
@@ -124,7 +124,7 @@ static phi_status score_path(path *path)
     return phi_sum_ranks(context, path->rss);
 }
 
-static phi_status prepare_path(path *path)
+static phi_status prepare_path(mu_path *path)
 {
     const phi_ridge *ridge = path->ridge;
     phi_context *context = ridge->context;
@@ -145,7 +145,7 @@ static phi_status prepare_path(path *path)
 }
 
 /* The caller's grid, or the distinct fixed penalties. With neither, it is left empty. */
-static phi_status take_grid(path *path)
+static phi_status take_grid(mu_path *path)
 {
     const phi_problem *problem = path->ridge->problem;
     if (!problem->mu) return phi_user_grid(problem, &path->mu, &path->count);
@@ -159,7 +159,7 @@ static phi_status take_grid(path *path)
 }
 
 /* From shrinking every direction to nothing, down to where even the weakest is left whole. */
-static phi_status span_spectrum(path *path)
+static phi_status span_spectrum(mu_path *path)
 {
     const double rows = (double)path->ridge->problem->moments.weighted_rows;
     const double high = 100 * path->spectrum.largest, low = path->spectrum.smallest / (100 * rows);
@@ -170,7 +170,7 @@ static phi_status span_spectrum(path *path)
     return PHI_OK;
 }
 
-static void fill_points(const path *path, int64_t m, const double *loo, const double *rss)
+static void fill_points(const mu_path *path, int64_t m, const double *loo, const double *rss)
 {
     const phi_problem *problem = path->ridge->problem;
     double freedom = problem->options.intercept ? 1 : 0;
@@ -189,7 +189,7 @@ static void fill_points(const path *path, int64_t m, const double *loo, const do
     }
 }
 
-static phi_status choose_penalties(const path *path)
+static phi_status choose_penalties(const mu_path *path)
 {
     phi_ridge *ridge = path->ridge;
     phi_model *model = ridge->model;
@@ -216,7 +216,7 @@ phi_status phi_ridge_by_selection(phi_ridge *ridge)
 {
     if (ridge->problem->moments.weighted_rows < 2)
         return phi_fail(PHI_ERROR_DATA, "leave-one-out needs at least 2 rows with weight");
-    path path = {.ridge = ridge};
+    mu_path path = {.ridge = ridge};
     PHI_TRY(take_grid(&path));
     double least_mu = path.count > 0 ? INFINITY : 0;
     for (int64_t m = 0; m < path.count; m++) least_mu = fmin(least_mu, path.mu[m]);
