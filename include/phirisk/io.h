@@ -172,8 +172,8 @@ typedef enum phi_export { PHI_EXPORT_LIBLINEAR = 0, PHI_EXPORT_LIBSVM = 1 } phi_
 
 /** "liblinear" or "libsvm"; NULL past the last. */
 PHI_API const char *phi_export_name(phi_export format);
-/** Write a model that liblinear-predict or svm-predict loads, and that takes raw columns counted
- *  from 1. PHI_ERROR_UNSUPPORTED, with the reason, if their format cannot hold it. */
+/** Write a model that liblinear-predict or svm-predict loads, and that takes the raw columns.
+ *  PHI_ERROR_UNSUPPORTED, with the reason, if their format cannot hold it. */
 PHI_API phi_status phi_model_export(const phi_model *model, phi_export format, const char *path);
 
 /* ---- Writing .npy files ---------------------------------------------------------------------- */

@@ -1,0 +1,29 @@
+/* What a model file holds. Saving and loading walk the same list of arrays. */
+#ifndef PHI_IO_MODEL_FILE_H
+#define PHI_IO_MODEL_FILE_H
+
+#include "core/model.h"
+#include "io/safetensors.h"
+
+#define PHI_MODEL_FORMAT "phirisk"
+
+/* Adding a key or an array that older readers may ignore does not change the version. */
+enum { PHI_MODEL_FORMAT_VERSION = 1, PHI_MOST_TENSORS = 48 };
+
+typedef struct phi_tensor_list {
+    phi_tensor tensors[PHI_MOST_TENSORS];
+    int count;
+} phi_tensor_list;
+
+/* List the arrays that the model has memory for. `sparse_values` counts those of CSR support. */
+void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_list *list);
+
+/* Refuse a model whose numbers are out of range or contradict each other. */
+phi_status phi_check_model(const phi_model *model, int64_t sparse_values);
+
+static inline int64_t phi_model_targets(const phi_model *model)
+{
+    return phi_model_classifies(model) ? 1 : model->outputs;
+}
+
+#endif

@@ -1,0 +1,115 @@
+/* Writing model files. Real numbers are stored only in arrays, so no locale can touch them. */
+#include "core/views.h"
+#include "io/model_file.h"
+#include "io/sink.h"
+#include "io/span.h"
+
+#include <inttypes.h>
+#include <phirisk/io.h>
+
+static phi_status out_of_memory(void)
+{
+    return phi_fail(PHI_ERROR_MEMORY, "not enough memory to save the model");
+}
+
+static phi_status set(json_t *metadata, const char *key, json_t *value)
+{
+    return json_object_set_new(metadata, key, value) == 0 ? PHI_OK : out_of_memory();
+}
+
+static phi_status set_text(json_t *metadata, const char *key, const char *text)
+{
+    return set(metadata, key, json_string(text));
+}
+
+static phi_status set_count(json_t *metadata, const char *key, int64_t count)
+{
+    return set(metadata, key, json_sprintf("%" PRId64, count));
+}
+
+static phi_status fill_list(json_t *list, const char *key, const char *const *names, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (!phi_is_utf8(phi_span_of(names[i])))
+            return phi_fail(PHI_ERROR_ARGUMENT, "%s[%" PRId64 "] is not UTF-8", key, i);
+        if (json_array_append_new(list, json_string(names[i])) != 0) return out_of_memory();
+    }
+    return PHI_OK;
+}
+
+/* Metadata holds only strings, so a list is stored as its JSON text. */
+static phi_status set_names(json_t *metadata, const char *key, const char *const *names,
+                            int64_t count)
+{
+    if (!names) return PHI_OK;
+    json_t *list = json_array();
+    phi_bytes text = {0};
+    phi_status status = fill_list(list, key, names, count);
+    if (status == PHI_OK) status = phi_append_json(&text, list);
+    if (status == PHI_OK) status = set_text(metadata, key, text.data);
+    phi_bytes_free(&text);
+    json_decref(list);
+    return status;
+}
+
+static phi_status fill_metadata(json_t *metadata, const phi_model *model)
+{
+    const phi_labels *labels = &model->labels;
+    PHI_TRY(set_text(metadata, "format", PHI_MODEL_FORMAT));
+    PHI_TRY(set_count(metadata, "format_version", PHI_MODEL_FORMAT_VERSION));
+    PHI_TRY(set_text(metadata, "checksum", "crc32"));
+    PHI_TRY(set_text(metadata, "loss", phi_loss_name(model->loss)));
+    PHI_TRY(set_text(metadata, "kernel", phi_kernel_name(model->kernel.kind)));
+    PHI_TRY(set_text(metadata, "gap_of", phi_gap_of_name(model->gap_of)));
+    PHI_TRY(set_text(metadata, "criterion", phi_criterion_name(model->criterion)));
+    PHI_TRY(set_count(metadata, "intercept", model->intercept));
+    PHI_TRY(set_count(metadata, "standardize", model->standardize));
+    PHI_TRY(set_count(metadata, "rows", model->rows));
+    PHI_TRY(set_count(metadata, "columns", model->columns));
+    PHI_TRY(set_count(metadata, "index_base", labels->index_base));
+    PHI_TRY(set_names(metadata, "class_names", labels->class_names, labels->class_count));
+    PHI_TRY(set_names(metadata, "column_names", labels->column_names, model->columns));
+    return set_names(metadata, "target_names", labels->target_names, phi_model_targets(model));
+}
+
+static phi_status encode(const phi_model *model, phi_bytes *file)
+{
+    PHI_REQUIRE(model);
+    const phi_matrix *support = &model->support;
+    const bool sparse = support->layout == PHI_CSR && model->terms > 0;
+    const int64_t sparse_values =
+        sparse ? phi_index_at(support->row_starts, support->index_type, model->terms) : 0;
+    PHI_TRY(phi_check_model(model, sparse_values)); /* what is saved can always be loaded */
+    phi_tensor_list list;
+    phi_list_tensors(model, sparse_values, &list);
+
+    json_t *metadata = json_object();
+    phi_status status = fill_metadata(metadata, model);
+    if (status == PHI_OK) status = phi_safetensors_write(metadata, list.tensors, list.count, file);
+    json_decref(metadata);
+    return status;
+}
+
+phi_status phi_model_save(const phi_model *model, const char *path)
+{
+    phi_bytes file = {0};
+    phi_status status = encode(model, &file);
+    if (status == PHI_OK) status = phi_write_file(path, &file);
+    phi_bytes_free(&file);
+    return status;
+}
+
+phi_status phi_model_save_bytes(const phi_model *model, void *bytes, int64_t capacity,
+                                int64_t *size)
+{
+    PHI_REQUIRE(size);
+    phi_bytes file = {0};
+    phi_status status = encode(model, &file);
+    *size = status == PHI_OK ? file.size : 0;
+    if (status == PHI_OK && bytes && capacity < file.size)
+        status = phi_fail(PHI_ERROR_ARGUMENT, "the model takes %" PRId64 " bytes, not %" PRId64,
+                          file.size, capacity);
+    if (status == PHI_OK && bytes) memcpy(bytes, file.data, (size_t)file.size);
+    phi_bytes_free(&file);
+    return status;
+}

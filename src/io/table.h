@@ -1,0 +1,59 @@
+/* A delimited table: how it is written (table_layout.c), what each column is for
+ * (table_columns.c), and its rows (table.c). */
+#ifndef PHI_IO_TABLE_H
+#define PHI_IO_TABLE_H
+
+#include "io/records.h"
+#include "io/text.h"
+
+typedef enum phi_column_role {
+    PHI_COLUMN_UNASSIGNED = 0,
+    PHI_COLUMN_FEATURE,
+    PHI_COLUMN_TARGET,
+    PHI_COLUMN_WEIGHT,
+    PHI_COLUMN_IGNORED,
+    PHI_COLUMN_BLANK /* left by a stray delimiter: it must stay empty */
+} phi_column_role;
+
+typedef struct phi_table_column {
+    const char *name;
+    phi_column_role role;
+    bool kept, unnamed;
+    int64_t position; /* among the features, or the targets */
+} phi_table_column;
+
+/* The first number whose mark could also separate thousands, as in 1,234. */
+typedef struct phi_doubtful_number {
+    int64_t line, column; /* line is 0 if there is none */
+    phi_excerpt text;
+} phi_doubtful_number;
+
+struct phi_table {
+    phi_records records;
+    bool has_header;
+    int64_t top_line;       /* of the header, or else of the first row */
+    int64_t width;          /* 0 for a file with nothing in it */
+    int64_t required_cells; /* up to the last column that is not blank */
+    phi_table_column *columns;
+    int64_t *kept; /* options.kept_count column numbers, from 0 */
+
+    phi_targets target_kind;
+    char decimal_mark; /* 0 until a number has one */
+    bool mark_certain;
+    phi_doubtful_number doubt;
+};
+
+/* Find the delimiter, pass over a title, read the header if there is one, and name the columns.
+ * Leaves the lines at the first row. */
+phi_status phi_table_find_layout(phi_reader *reader, phi_table *table);
+
+/* Give every column its role, and the reader its shape and names. */
+phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table);
+
+/* A column with no heading is called this, and then its number. */
+#define PHI_UNNAMED_PREFIX "column "
+
+/* Whether a model's columns came from a header. */
+bool phi_model_has_headings(const phi_model *model);
+
+#endif

@@ -1,0 +1,342 @@
+/* What each column of a table is for, from the options and from a model. */
+#include "io/table.h"
+
+#include <stdlib.h>
+
+typedef struct heading {
+    const char *name;
+    int64_t column;
+} heading;
+
+typedef struct assignment {
+    phi_reader *reader;
+    phi_table *table;
+    const char *file;
+    heading *headings; /* sorted without regard to case, then by column */
+    int64_t heading_count;
+    int64_t features, targets; /* assigned so far */
+} assignment;
+
+/* ---- Finding columns ------------------------------------------------------------------------- */
+
+static int folded(char character)
+{
+    return character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : (unsigned char)character;
+}
+
+static int compare_folded(const char *a, const char *b)
+{
+    for (; *a && folded(*a) == folded(*b); a++) b++;
+    return folded(*a) - folded(*b);
+}
+
+static int compare_headings(const void *first, const void *second)
+{
+    const heading *a = first, *b = second;
+    const int order = compare_folded(a->name, b->name);
+    return order ? order : (int)(a->column - b->column);
+}
+
+static phi_status sort_headings(assignment *work)
+{
+    const phi_table *table = work->table;
+    work->heading_count = table->has_header ? table->width : 0;
+    PHI_TRY(PHI_ARENA_NEW(&work->reader->arena, work->heading_count, &work->headings));
+    for (int64_t i = 0; i < work->heading_count; i++)
+        work->headings[i] = (heading){table->columns[i].name, i};
+    if (work->heading_count > 0)
+        qsort(work->headings, (size_t)work->heading_count, sizeof(heading), compare_headings);
+    return PHI_OK;
+}
+
+/* The headings that equal `name` but for case are those from the result up to *end. */
+static int64_t similar_headings(const assignment *work, const char *name, int64_t *end)
+{
+    int64_t low = 0, high = work->heading_count;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (compare_folded(work->headings[middle].name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (high < work->heading_count && compare_folded(work->headings[high].name, name) == 0)
+        high++;
+    *end = high;
+    return low;
+}
+
+/* The first column with this heading, or else with one that differs only in case; or -1. */
+static int64_t find_heading(const assignment *work, const char *name, bool unassigned_only,
+                            int64_t *matches)
+{
+    int64_t end, exact = -1, similar = -1, exact_count = 0, similar_count = 0;
+    for (int64_t i = similar_headings(work, name, &end); i < end; i++) {
+        const heading *candidate = &work->headings[i];
+        if (unassigned_only && work->table->columns[candidate->column].role) continue;
+        if (similar_count++ == 0) similar = candidate->column;
+        if (strcmp(candidate->name, name) == 0 && exact_count++ == 0) exact = candidate->column;
+    }
+    *matches = exact_count ? exact_count : similar_count;
+    return exact_count ? exact : similar;
+}
+
+/* The column that a flag names, by heading or by number. */
+static phi_status select_column(const assignment *work, const char *flag, const char *name,
+                                int64_t *column)
+{
+    const phi_excerpt shown = phi_excerpt_of(phi_span_of(name));
+    int64_t matches, number;
+    *column = find_heading(work, name, false, &matches);
+    if (matches == 1) return PHI_OK;
+    if (matches > 1)
+        return phi_fail(PHI_ERROR_FORMAT,
+                        "%s has several columns headed \"%s\"; give %s the number of one",
+                        work->file, shown.text, flag);
+    if (!phi_parse_count(phi_span_of(name), &number))
+        return phi_fail(PHI_ERROR_FORMAT, "%s: %s has no column \"%s\"%s", flag, work->file,
+                        shown.text,
+                        work->table->has_header ? "" : ", and no header; give the column's number");
+    *column = number - 1;
+    if (number >= 1 && number <= work->table->width) return PHI_OK;
+    return phi_fail(PHI_ERROR_FORMAT, "%s: %s has no column %s, only 1 to %" PRId64, flag,
+                    work->file, shown.text, work->table->width);
+}
+
+/* ---- Roles ----------------------------------------------------------------------------------- */
+
+static void assign(assignment *work, int64_t number, phi_column_role role)
+{
+    phi_table_column *column = &work->table->columns[number];
+    column->role = role;
+    if (role == PHI_COLUMN_FEATURE) column->position = work->features++;
+    if (role == PHI_COLUMN_TARGET) column->position = work->targets++;
+}
+
+static phi_status assign_listed(assignment *work, const char *flag, const char *const *names,
+                                int64_t count, phi_column_role role)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t column;
+        PHI_TRY(select_column(work, flag, names[i], &column));
+        const phi_column_role taken = work->table->columns[column].role;
+        if (taken != PHI_COLUMN_UNASSIGNED && taken != PHI_COLUMN_BLANK)
+            return phi_fail(PHI_ERROR_ARGUMENT,
+                            "%s: column %" PRId64 " of %s is named more than once", flag,
+                            column + 1, work->file);
+        assign(work, column, role);
+        work->table->required_cells = phi_max(work->table->required_cells, column + 1);
+    }
+    return PHI_OK;
+}
+
+static phi_status assign_from_options(assignment *work)
+{
+    const phi_reader_options *options = &work->reader->options;
+    phi_table *table = work->table;
+    PHI_TRY(assign_listed(work, "--target", options->targets, options->target_count,
+                          PHI_COLUMN_TARGET));
+    PHI_TRY(assign_listed(work, "--weights", &options->weights, options->weights != NULL,
+                          PHI_COLUMN_WEIGHT));
+    PHI_TRY(assign_listed(work, "--ignore", options->ignored, options->ignored_count,
+                          PHI_COLUMN_IGNORED));
+    PHI_TRY(PHI_ARENA_NEW(&work->reader->arena, options->kept_count, &table->kept));
+    for (int64_t i = 0; i < options->kept_count; i++) {
+        PHI_TRY(select_column(work, "--keep", options->kept[i], &table->kept[i]));
+        table->columns[table->kept[i]].kept = true;
+        table->required_cells = phi_max(table->required_cells, table->kept[i] + 1);
+    }
+    return PHI_OK;
+}
+
+/* A kept column is read as a number only where a model asks for it. */
+static bool is_spare(const phi_table_column *column)
+{
+    return column->role == PHI_COLUMN_UNASSIGNED && !column->kept;
+}
+
+static int64_t count_spare(const phi_table *table)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < table->width; i++) count += is_spare(&table->columns[i]);
+    return count;
+}
+
+/* The first spare columns are the features, and the others are targets. */
+static void assign_in_order(assignment *work, int64_t features)
+{
+    for (int64_t i = 0; i < work->table->width; i++)
+        if (is_spare(&work->table->columns[i]))
+            assign(work, i, work->features < features ? PHI_COLUMN_FEATURE : PHI_COLUMN_TARGET);
+}
+
+static phi_status assign_without_model(assignment *work)
+{
+    const phi_reader_options *options = &work->reader->options;
+    phi_table *table = work->table;
+    if (table->has_header && options->header == PHI_HEADER_AUTO && table->columns[0].unnamed &&
+        is_spare(&table->columns[0]))
+        return phi_line_fail(table->records.lines, table->top_line,
+                             ", column 1: it has no heading; if it numbers the rows, leave it out "
+                             "with --ignore 1, and if it is data, say --header");
+    const bool needs_target = work->targets == 0 && options->target_kind != PHI_TARGETS_NONE;
+    const int64_t spare = count_spare(table);
+    if (spare <= needs_target && options->kept_count == 0)
+        return phi_line_fail(table->records.lines, table->top_line,
+                             ": there is no column to learn from, with %" PRId64 " in all; if that "
+                             "is wrong, see --delimiter, --skip-lines and --format",
+                             table->width);
+    assign_in_order(work, spare - needs_target);
+    return PHI_OK;
+}
+
+/* ---- Against a model ------------------------------------------------------------------------- */
+
+/* The column, from 0, that a name such as "column 3" stands for; or -1. */
+static int64_t column_of_name(const char *name)
+{
+    int64_t number;
+    if (!phi_span_starts_with(phi_span_of(name), PHI_UNNAMED_PREFIX)) return -1;
+    return phi_parse_count(phi_span_of(name + strlen(PHI_UNNAMED_PREFIX)), &number) ? number - 1
+                                                                                    : -1;
+}
+
+bool phi_model_has_headings(const phi_model *model)
+{
+    for (int64_t i = 0; model->labels.column_names && i < model->columns; i++)
+        if (column_of_name(model->labels.column_names[i]) < 0) return true;
+    return false;
+}
+
+static phi_status assign_by_heading(assignment *work, const char *const *names, int64_t count,
+                                    phi_column_role role)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t matches;
+        const int64_t column = find_heading(work, names[i], true, &matches);
+        if (column < 0)
+            return phi_line_fail(work->table->records.lines, work->table->top_line,
+                                 ": the model needs a column headed \"%s\"%s",
+                                 phi_excerpt_of(phi_span_of(names[i])).text,
+                                 role == PHI_COLUMN_TARGET ? " as its target; see --target" : "");
+        assign(work, column, role);
+    }
+    return PHI_OK;
+}
+
+static int64_t last_numbered(const char *const *names, int64_t count)
+{
+    int64_t last = -1;
+    for (int64_t i = 0; names && i < count; i++) last = phi_max(last, column_of_name(names[i]));
+    return last;
+}
+
+/* Whether the table can be laid out like the one with no header that the model was fitted on. */
+static bool fits_numbered_model(const phi_table *table, const phi_model *model)
+{
+    const phi_labels *labels = &model->labels;
+    if (!labels->column_names || phi_model_has_headings(model)) return false;
+    for (int64_t i = 0; i < model->columns; i++) {
+        const int64_t column = column_of_name(labels->column_names[i]);
+        if (column >= table->width || table->columns[column].role) return false;
+    }
+    const int64_t last = phi_max(last_numbered(labels->column_names, model->columns),
+                                 last_numbered(labels->target_names, phi_model_targets(model)));
+    for (int64_t i = last + 1; i < table->width; i++)
+        if (is_spare(&table->columns[i])) return false;
+    return true;
+}
+
+static void assign_by_number(assignment *work, const char *const *names, int64_t count,
+                             phi_column_role role)
+{
+    for (int64_t i = 0; names && i < count; i++) {
+        const int64_t column = column_of_name(names[i]);
+        if (column >= 0 && column < work->table->width && !work->table->columns[column].role)
+            assign(work, column, role);
+    }
+}
+
+static phi_status assign_by_position(assignment *work, const phi_model *model, int64_t targets)
+{
+    const int64_t spare = count_spare(work->table);
+    const bool targets_last = spare == model->columns + targets && !phi_model_has_headings(model);
+    if (spare != model->columns && fits_numbered_model(work->table, model)) {
+        assign_by_number(work, model->labels.column_names, model->columns, PHI_COLUMN_FEATURE);
+        assign_by_number(work, model->labels.target_names, targets, PHI_COLUMN_TARGET);
+    } else if (spare == model->columns || targets_last) {
+        assign_in_order(work, model->columns);
+    }
+    if (work->features == model->columns) return PHI_OK;
+    return phi_line_fail(work->table->records.lines, work->table->top_line,
+                         ": %" PRId64 " columns, where the model takes %" PRId64 ", and no "
+                         "headings to match them by; name any others with --target or --ignore",
+                         spare, model->columns);
+}
+
+static phi_status assign_for_model(assignment *work, const phi_model *model)
+{
+    const phi_labels *labels = &model->labels;
+    const bool wanted = work->reader->options.target_kind != PHI_TARGETS_NONE;
+    const int64_t targets = phi_model_targets(model), missing = work->targets ? 0 : targets;
+    if (work->table->has_header && phi_model_has_headings(model)) {
+        PHI_TRY(assign_by_heading(work, labels->column_names, model->columns, PHI_COLUMN_FEATURE));
+        if (wanted && labels->target_names)
+            PHI_TRY(assign_by_heading(work, labels->target_names, missing, PHI_COLUMN_TARGET));
+        else if (wanted && count_spare(work->table) == missing)
+            assign_in_order(work, 0);
+    } else {
+        PHI_TRY(assign_by_position(work, model, missing));
+    }
+    if (!wanted || work->targets == targets) return PHI_OK;
+    return phi_line_fail(work->table->records.lines, work->table->top_line,
+                         ": %" PRId64 " target columns, where the model has %" PRId64
+                         "; see --target",
+                         work->targets, targets);
+}
+
+/* ---- The result ------------------------------------------------------------------------------ */
+
+static phi_status list_names(const assignment *work, phi_column_role role, int64_t count,
+                             const char *const **result)
+{
+    const char **names;
+    PHI_TRY(PHI_ARENA_NEW(&work->reader->arena, count, &names));
+    for (int64_t i = 0; i < work->table->width; i++) {
+        const phi_table_column *column = &work->table->columns[i];
+        if (column->role == role) names[column->position] = column->name;
+    }
+    *result = count > 0 ? names : NULL;
+    return PHI_OK;
+}
+
+static phi_status list_kept_names(const assignment *work)
+{
+    const int64_t count = work->reader->options.kept_count;
+    const char **names;
+    PHI_TRY(PHI_ARENA_NEW(&work->reader->arena, count, &names));
+    for (int64_t i = 0; i < count; i++) names[i] = work->table->columns[work->table->kept[i]].name;
+    work->reader->kept_names = count > 0 ? names : NULL;
+    return PHI_OK;
+}
+
+phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table)
+{
+    const phi_model *model = reader->options.model;
+    assignment work = {.reader = reader, .table = table, .file = reader->input.name};
+    PHI_TRY(sort_headings(&work));
+    PHI_TRY(assign_from_options(&work));
+    PHI_TRY(model ? assign_for_model(&work, model) : assign_without_model(&work));
+
+    if (reader->options.target_kind == PHI_TARGETS_NONE) {
+        for (int64_t i = 0; i < table->width; i++)
+            if (table->columns[i].role == PHI_COLUMN_TARGET) assign(&work, i, PHI_COLUMN_IGNORED);
+        work.targets = 0;
+    }
+    reader->contents.columns = work.features;
+    reader->contents.targets = work.targets;
+    PHI_TRY(list_kept_names(&work));
+    if (model) return PHI_OK;
+    PHI_TRY(list_names(&work, PHI_COLUMN_FEATURE, work.features, &reader->labels.column_names));
+    return list_names(&work, PHI_COLUMN_TARGET, work.targets, &reader->labels.target_names);
+}

@@ -1,0 +1,275 @@
+/* How a table is written, told from a sample of its first records. */
+#include "io/table.h"
+
+#include <stdio.h>
+
+enum { MOST_METADATA_CELLS = 2 /* as in "Exported, 2024" */, SHORTEST_COUNTING_HEADER = 3 };
+
+static const char comment_mark[] = "# ";
+
+typedef struct record_profile {
+    phi_line_place place;
+    int64_t extent; /* cells up to the last that is not empty */
+    int64_t filled, numeric;
+    bool starts_numeric, comment;
+} record_profile;
+
+typedef struct table_sample {
+    char delimiter;
+    record_profile records[PHI_SAMPLE_LINES];
+    int64_t count;
+    int64_t extent;          /* the most common */
+    int64_t filled, numeric; /* in all */
+} table_sample;
+
+/* NumPy writes its header as a comment. This drops the mark from the current record. */
+static bool uncomment(phi_records *records)
+{
+    if (!phi_span_starts_with(records->lines->line, comment_mark)) return false;
+    phi_span *first = (void *)records->cell_store.data;
+    if (!phi_span_starts_with(*first, "#")) return false;
+    *first = phi_trimmed((phi_span){first->begin + 1, first->end});
+    if (records->delimiter == ' ') {
+        records->cells++;
+        records->count--;
+    }
+    return true;
+}
+
+static record_profile profile_of(phi_records *records, phi_line_place place)
+{
+    record_profile profile = {.place = place, .comment = uncomment(records)};
+    for (int64_t i = 0; i < records->count; i++) {
+        if (phi_span_is_empty(records->cells[i])) continue;
+        const bool numeric = phi_looks_numeric(records->cells[i]);
+        if (profile.filled++ == 0) profile.starts_numeric = numeric;
+        profile.numeric += numeric;
+        profile.extent = i + 1;
+    }
+    return profile;
+}
+
+/* A tie goes to the later record, which is less likely to be a title. */
+static int64_t most_common_extent(const table_sample *sample)
+{
+    int64_t extent = 0, most = 0;
+    for (int64_t i = 0; i < sample->count; i++) {
+        int64_t alike = 0;
+        for (int64_t j = 0; j <= i; j++)
+            alike += !sample->records[j].comment &&
+                     sample->records[j].extent == sample->records[i].extent;
+        if (alike < most) continue;
+        most = alike;
+        extent = sample->records[i].extent;
+    }
+    return extent;
+}
+
+/* A malformed record just ends the sample: the delimiter may be wrong, and if it is right the
+ * record is refused when its turn comes. */
+static phi_status take_sample(phi_records *records, char delimiter, table_sample *sample)
+{
+    const phi_line_place top = phi_lines_place(records->lines);
+    *sample = (table_sample){.delimiter = delimiter};
+    records->delimiter = delimiter;
+    while (sample->count < PHI_SAMPLE_LINES) {
+        const phi_line_place place = phi_lines_place(records->lines);
+        if (place.offset - top.offset > PHI_SAMPLE_BYTES && sample->count > 1) break;
+        const phi_status status = phi_records_next(records);
+        if (status == PHI_ERROR_FORMAT) break;
+        PHI_TRY(status);
+        if (records->count == 0) break;
+        const record_profile profile = profile_of(records, place);
+        sample->records[sample->count++] = profile;
+        sample->filled += profile.filled;
+        sample->numeric += profile.numeric;
+    }
+    sample->extent = most_common_extent(sample);
+    return phi_lines_return(records->lines, top);
+}
+
+/* The delimiter that yields the most numbers wins. Blanks are in any text, so they come last, and
+ * beat only commas that turn out to be decimal marks. */
+static phi_status choose_delimiter(phi_records *records, table_sample *best)
+{
+    table_sample sample;
+    *best = (table_sample){.numeric = -1};
+    for (const char *candidate = "\t;,|"; *candidate; candidate++) {
+        PHI_TRY(take_sample(records, *candidate, &sample));
+        if (sample.extent > 1 && sample.numeric > best->numeric) *best = sample;
+    }
+    PHI_TRY(take_sample(records, ' ', &sample));
+    const bool commas_are_marks = best->delimiter == ',' && sample.extent > 1 &&
+                                  sample.numeric >= best->numeric && sample.numeric > 0 &&
+                                  sample.filled - sample.numeric < best->filled - best->numeric;
+    if (!best->delimiter || commas_are_marks) *best = sample;
+    records->delimiter = best->delimiter;
+    return PHI_OK;
+}
+
+static bool is_header_like(const table_sample *sample, int64_t record)
+{
+    const record_profile *profile = &sample->records[record];
+    return profile->numeric == 0 && profile->extent == sample->extent;
+}
+
+/* The record at which the table starts. What is above it is passed over only if it cannot be data:
+ * comments, or sparser lines of text above a header as wide as the rows. */
+static int64_t find_top(const table_sample *sample)
+{
+    int64_t first = 0;
+    while (first < sample->count && sample->records[first].comment) first++;
+    if (first == sample->count) return 0;
+
+    int64_t fullest = 0;
+    for (int64_t i = first; i < sample->count; i++) {
+        const record_profile *profile = &sample->records[i];
+        if (profile->starts_numeric || (profile->numeric && profile->filled > MOST_METADATA_CELLS))
+            break;
+        const bool as_full_as_next =
+            i + 1 == sample->count || profile->filled + 1 >= sample->records[i + 1].filled;
+        if (is_header_like(sample, i) && profile->filled > fullest && as_full_as_next) return i;
+        fullest = phi_max(fullest, profile->filled);
+    }
+    return first > 0 && is_header_like(sample, first - 1) ? first - 1 : first;
+}
+
+static bool has_cell(const phi_records *records, const char *name)
+{
+    int64_t number;
+    if (!name || phi_parse_count(phi_span_of(name), &number)) return false;
+    for (int64_t i = 0; i < records->count; i++)
+        if (phi_span_equals(records->cells[i], name)) return true;
+    return false;
+}
+
+static bool has_any_cell(const phi_records *records, const char *const *names, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (has_cell(records, names[i])) return true;
+    return false;
+}
+
+/* Whether the record has the name of a column that is asked for, or is the model's headings. */
+static bool names_columns(const phi_records *records, const phi_reader_options *options)
+{
+    if (has_any_cell(records, options->targets, options->target_count) ||
+        has_any_cell(records, options->ignored, options->ignored_count) ||
+        has_any_cell(records, options->kept, options->kept_count) ||
+        has_cell(records, options->weights))
+        return true;
+    const phi_model *model = options->model;
+    if (!model || !phi_model_has_headings(model)) return false;
+    int64_t found = 0;
+    for (int64_t i = 0; i < records->count && found < model->columns; i++)
+        found += phi_span_equals(records->cells[i], model->labels.column_names[found]);
+    return found == model->columns;
+}
+
+/* How many cells, after any empty first one, count 0, 1, 2...: pandas's default headings. */
+static int64_t counting_cells(const phi_records *records)
+{
+    const int64_t first = phi_span_is_empty(records->cells[0]);
+    int64_t count = 0, number;
+    while (first + count < records->count &&
+           phi_parse_count(records->cells[first + count], &number) && number == count)
+        count++;
+    return first + count + 1 >= records->count ? count : 0;
+}
+
+static phi_status name_columns(phi_reader *reader, phi_table *table)
+{
+    const phi_records *records = &table->records;
+    table->width = records->count;
+    PHI_TRY(PHI_ARENA_NEW(&reader->arena, table->width, &table->columns));
+
+    const int64_t number_bytes = sizeof PHI_UNNAMED_PREFIX "9223372036854775807";
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < table->width; i++)
+        bytes += phi_span_length(records->cells[i]) + number_bytes;
+    char *name;
+    PHI_TRY(PHI_ARENA_NEW(&reader->arena, bytes, &name));
+
+    for (int64_t i = 0; i < table->width; i++, name += strlen(name) + 1) {
+        const phi_span cell = records->cells[i];
+        phi_table_column *column = &table->columns[i];
+        column->name = name;
+        column->unnamed = !table->has_header || phi_span_is_empty(cell);
+        if (column->unnamed)
+            snprintf(name, number_bytes, PHI_UNNAMED_PREFIX "%" PRId64, i + 1);
+        else
+            memcpy(name, cell.begin, (size_t)phi_span_length(cell));
+    }
+    return PHI_OK;
+}
+
+/* With the first row current. Without a header, only cells at its end can be strays. */
+static void mark_blank_columns(phi_table *table)
+{
+    const phi_records *records = &table->records;
+    for (int64_t i = table->width - 1; i >= 0; i--) {
+        const bool empty = i >= records->count || phi_span_is_empty(records->cells[i]);
+        const bool at_end = table->required_cells == 0;
+        if (table->columns[i].unnamed && empty && (table->has_header || at_end))
+            table->columns[i].role = PHI_COLUMN_BLANK;
+        else if (at_end)
+            table->required_cells = i + 1;
+    }
+}
+
+/* With the second record current, after a first whose `count` cells counted up from 0. */
+static phi_status refuse_counting_header(phi_table *table, int64_t count)
+{
+    phi_records *records = &table->records;
+    for (int64_t i = 0; i < phi_min(count, records->count); i++) {
+        const phi_span cell = records->cells[i];
+        if (phi_looks_numeric(cell) && (phi_span_find(cell, '.') || phi_span_find(cell, ',')))
+            return phi_line_fail(records->lines, table->top_line,
+                                 ": 0, 1, 2... could be headings or data; say which with --header "
+                                 "or --no-header");
+    }
+    return PHI_OK;
+}
+
+/* With the table's first record current. */
+static phi_status read_top(phi_reader *reader, phi_table *table, const record_profile *top)
+{
+    const phi_reader_options *options = &reader->options;
+    phi_records *records = &table->records;
+    const bool guessing = options->header == PHI_HEADER_AUTO;
+    table->top_line = records->line;
+    table->has_header = guessing ? top->numeric == 0 || names_columns(records, options)
+                                 : options->header == PHI_HEADER_PRESENT;
+    PHI_TRY(name_columns(reader, table));
+
+    const phi_line_place first_row =
+        table->has_header ? phi_lines_place(records->lines) : top->place;
+    const int64_t counting = guessing && !table->has_header ? counting_cells(records) : 0;
+    if (!table->has_header) mark_blank_columns(table);
+    PHI_TRY(phi_records_next(records));
+    if (table->has_header) mark_blank_columns(table);
+    if (counting >= SHORTEST_COUNTING_HEADER) PHI_TRY(refuse_counting_header(table, counting));
+    return phi_lines_return(records->lines, first_row);
+}
+
+phi_status phi_table_find_layout(phi_reader *reader, phi_table *table)
+{
+    const phi_reader_options *options = &reader->options;
+    phi_records *records = &table->records;
+    table_sample sample;
+    PHI_TRY(options->delimiter ? take_sample(records, (char)options->delimiter, &sample)
+                               : choose_delimiter(records, &sample));
+
+    const int64_t lines_above = records->lines->number;
+    int64_t top = find_top(&sample);
+    if (options->header == PHI_HEADER_ABSENT)
+        for (top = 0; top + 1 < sample.count && sample.records[top].comment;) top++;
+    if (top > 0) PHI_TRY(phi_lines_return(records->lines, sample.records[top].place));
+
+    const phi_line_place place = phi_lines_place(records->lines);
+    PHI_TRY(phi_records_next(records));
+    if (records->count == 0) return PHI_OK;
+    if (top > 0) reader->skipped_lines = records->line - 1 - lines_above;
+    const record_profile profile = profile_of(records, place);
+    return records->count > 0 ? read_top(reader, table, &profile) : PHI_OK;
+}
