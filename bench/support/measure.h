@@ -1,0 +1,28 @@
+/* What the benchmarks share: a clock, the machine's limits, and an end to any run that fails. */
+#ifndef PHI_BENCH_MEASURE_H
+#define PHI_BENCH_MEASURE_H
+
+#include <phirisk/phirisk.h>
+
+/* Both print the cause and exit on a failure. The memory is aligned to a page. */
+void bench_check(phi_status status);
+void *bench_allocate(int64_t count, size_t size);
+
+double bench_seconds(void);
+
+typedef struct bench_timing {
+    double median, least, most; /* seconds */
+} bench_timing;
+
+/* Time up to 64 calls, after one that is not timed. */
+bench_timing bench_time(void (*work)(void *state), void *state, int calls);
+
+/* Seeded values in [-1, 1). */
+void bench_fill_uniform(void *values, phi_type type, int64_t count, uint64_t seed);
+
+/* The floating-point operations a second of a square GEMM on all of the CPU's cores. */
+double bench_gemm_rate(phi_type type);
+
+const char *bench_type_name(phi_type type);
+
+#endif
