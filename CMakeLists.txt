@@ -35,6 +35,11 @@ include(cmake/Library.cmake)
 include(cmake/CudaModule.cmake)
 include(cmake/Programs.cmake)
 
+if(PHIRISK_INSTALL)
+  include(cmake/Install.cmake)
+  include(cmake/Packages.cmake)
+endif()
+
 if(PHIRISK_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -31,21 +31,16 @@ function(phirisk_add_simd isa vector_bytes)
     target_compile_definitions(${target} PRIVATE
       PHI_ISA=${isa} PHI_VECTOR_BYTES=${vector_bytes} PHI_REAL_BITS=${bits})
     # Vectors are passed only between static functions, so their calling convention is no concern.
-    target_compile_options(${target} PRIVATE ${ARGN} -ffp-contract=fast -fno-math-errno -Wno-psabi)
-    if(NOT PHIRISK_SANITIZE)
-      target_compile_options(${target} PRIVATE -O3)
-    endif()
+    target_compile_options(${target} PRIVATE
+      ${ARGN} $<$<NOT:$<CONFIG:Debug>>:-O3> -ffp-contract=fast -fno-math-errno -Wno-psabi)
     target_link_libraries(${target} PRIVATE phirisk_private_headers phirisk_dependencies)
     list(APPEND object_libraries ${target})
   endforeach()
   set(object_libraries ${object_libraries} PARENT_SCOPE)
 endfunction()
 
-phirisk_glob(sources src/core/*.c src/solvers/*.c src/solvers/*/*.c src/theory/*.c src/io/*.c host/*.c)
-if(NOT sources)
-  set(sources ${PROJECT_BINARY_DIR}/empty.c)
-  file(CONFIGURE OUTPUT ${sources} CONTENT "typedef int empty;\n")
-endif()
+phirisk_glob(sources
+  src/core/*.c src/solvers/*.c src/solvers/*/*.c src/theory/*.c src/io/*.c host/*.c)
 add_library(phirisk_objects OBJECT ${sources})
 target_link_libraries(phirisk_objects PRIVATE phirisk_private_headers phirisk_dependencies)
 set(object_libraries phirisk_objects)

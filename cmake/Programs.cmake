@@ -27,7 +27,7 @@ function(phirisk_add_commands)
 endfunction()
 
 # Makes each C file in `folder` the program <prefix>_<name>, linked to libphirisk and to the further
-# arguments, and the target `folder` that builds them all. A name with the word "gpu" in it also
+# arguments, and phirisk-<folder> the target for them all. A name with the word "gpu" in it also
 # links the CUDA runtime and one with "mpi" links MPI; it is left out where those are missing.
 function(phirisk_add_programs folder prefix)
   add_custom_target(phirisk-${folder})

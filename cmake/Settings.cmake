@@ -27,16 +27,22 @@ set(options
 if(PHIRISK_WERROR)
   list(APPEND options -Werror)
 endif()
-if(PHIRISK_SANITIZE)
-  list(APPEND options
-    -fsanitize=${PHIRISK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=${PHIRISK_SANITIZE})
-endif()
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:${options}>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 add_compile_definitions(_GNU_SOURCE)
 add_link_options(LINKER:--as-needed)
+
+if(PHIRISK_SANITIZE)
+  set(languages C,CXX)
+  # ThreadSanitizer cannot see OpenMP's barriers, so it watches the emulated kernels alone.
+  if(PHIRISK_SANITIZE STREQUAL thread)
+    set(languages CXX)
+  endif()
+  set(options -fsanitize=${PHIRISK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<COMPILE_LANGUAGE:${languages}>:${options}>")
+  add_link_options(-fsanitize=${PHIRISK_SANITIZE})
+endif()
 
 # Sets `result` to the files that match the patterns, which are relative to the source tree.
 function(phirisk_glob result)

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES C)
+
+include(FetchContent)
+FetchContent_Declare(phirisk GIT_REPOSITORY ${PHIRISK_URL} GIT_TAG main)
+FetchContent_MakeAvailable(phirisk)
+
+add_executable(shared quickstart.c)
+target_link_libraries(shared PRIVATE phirisk::phirisk)
+add_executable(static quickstart.c)
+target_link_libraries(static PRIVATE phirisk::phirisk-static)

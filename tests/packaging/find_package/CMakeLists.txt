@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES C)
+
+find_package(phirisk 0.1 REQUIRED)
+add_executable(shared quickstart.c)
+target_link_libraries(shared PRIVATE phirisk::phirisk)
+add_executable(static quickstart.c)
+target_link_libraries(static PRIVATE phirisk::phirisk-static)
+
+if(EXPECT_MPI)
+  find_package(phirisk 0.1 REQUIRED COMPONENTS mpi)
+  foreach(library phirisk-mpi phirisk-mpi-static)
+    add_executable(with-${library} quickstart.c)
+    target_link_libraries(with-${library} PRIVATE phirisk::${library})
+  endforeach()
+endif()
