@@ -22,7 +22,6 @@ find_package(Threads REQUIRED)
 # Only OpenBLAS's OpenMP build shares its threads with ours.
 phirisk_find_library(openblas openblas_config.h libopenblas-openmp-dev openblas-openmp openblas)
 phirisk_find_library(lapacke lapacke.h liblapacke-dev)
-phirisk_find_library(sleef sleef.h libsleef-dev)
 phirisk_find_library(z zlib.h zlib1g-dev)
 phirisk_find_library(csv csv.h libcsv-dev)
 phirisk_find_library(jansson jansson.h libjansson-dev)
@@ -30,7 +29,7 @@ if(PHIRISK_COMMAND)
   phirisk_find_library(popt popt.h libpopt-dev)
 endif()
 
-set(PHIRISK_LIBRARY_NAMES openblas lapacke sleef z csv jansson)
+set(PHIRISK_LIBRARY_NAMES openblas lapacke z csv jansson)
 list(TRANSFORM PHIRISK_LIBRARY_NAMES PREPEND phirisk_dependency:: OUTPUT_VARIABLE libraries)
 add_library(phirisk_dependencies INTERFACE)
 target_link_libraries(phirisk_dependencies INTERFACE

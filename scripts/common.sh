@@ -10,7 +10,7 @@ if [[ -z ${PHIRISK_DATA_DIR:-} && -d $root/../shared/data ]]; then
 fi
 
 build_packages=(build-essential ccache cmake ninja-build pkg-config libcsv-dev libjansson-dev
-    liblapacke-dev libopenblas-openmp-dev libpopt-dev libsleef-dev zlib1g-dev)
+    liblapacke-dev libopenblas-openmp-dev libpopt-dev zlib1g-dev)
 test_packages=(abigail-tools file git libcriterion-dev liblinear-tools libopenmpi-dev libsvm-tools
     locales openmpi-bin)
 # Several packages provide gnuplot, and installing one removes the others.
