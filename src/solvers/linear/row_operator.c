@@ -26,31 +26,43 @@ typedef struct row_state {
 
 static const selection EVERY_ROW = {NULL, 0, 1};
 
-static phi_sweep begin_pass(phi_operator *features, const selection *rows)
+/* A sweep over a selection. Resident rows are one block, which a list may then replace. */
+typedef struct row_pass {
+    phi_sweep sweep;
+    const selection *selected;
+    phi_rows rows;
+} row_pass;
+
+static row_pass begin_pass(phi_operator *features, const selection *selected)
 {
-    features->passes += rows->share;
-    return phi_problem_sweep(features->problem);
+    features->passes += selected->share;
+    return (row_pass){.sweep = phi_problem_sweep(features->problem), .selected = selected};
 }
 
-/* Resident rows are one block, which a list may then replace. */
-static bool next_block(phi_sweep *sweep, const selection *rows)
+static bool next_block(row_pass *pass)
 {
-    if (!phi_sweep_next(sweep)) return false;
-    if (rows->list) {
-        sweep->rows.list = rows->list;
-        sweep->rows.count = rows->count;
+    if (!phi_sweep_next(&pass->sweep)) return false;
+    pass->rows = pass->sweep.rows;
+    if (pass->selected->list) {
+        pass->rows.list = pass->selected->list;
+        pass->rows.count = pass->selected->count;
     }
     return true;
+}
+
+static phi_array block_part(const row_pass *pass, phi_array whole)
+{
+    return phi_row_range(whole, pass->sweep.position, pass->rows.count);
 }
 
 static phi_status scores(phi_operator *features, phi_array coefficients, phi_array out)
 {
     phi_context *context = features->problem->context;
     const row_state *state = features->state;
-    phi_sweep sweep = begin_pass(features, &state->chosen);
-    while (next_block(&sweep, &state->chosen))
-        PHI_RUN(context, scores, &sweep.rows, coefficients, phi_sweep_part(&sweep, out));
-    return phi_sweep_end(&sweep, phi_no_array());
+    row_pass pass = begin_pass(features, &state->chosen);
+    while (next_block(&pass))
+        PHI_RUN(context, scores, &pass.rows, coefficients, block_part(&pass, out));
+    return phi_sweep_end(&pass.sweep, phi_no_array());
 }
 
 static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
@@ -58,10 +70,10 @@ static phi_status adjoint(phi_operator *features, phi_array factors, phi_array o
     phi_context *context = features->problem->context;
     const row_state *state = features->state;
     PHI_RUN(context, fill, out, 0);
-    phi_sweep sweep = begin_pass(features, &state->chosen);
-    while (next_block(&sweep, &state->chosen))
-        PHI_RUN(context, adjoint, &sweep.rows, phi_sweep_part(&sweep, factors), out);
-    return phi_sweep_end(&sweep, out);
+    row_pass pass = begin_pass(features, &state->chosen);
+    while (next_block(&pass))
+        PHI_RUN(context, adjoint, &pass.rows, block_part(&pass, factors), out);
+    return phi_sweep_end(&pass.sweep, out);
 }
 
 static phi_status risk_of_rows(phi_operator *features, const selection *rows,
@@ -70,18 +82,18 @@ static phi_status risk_of_rows(phi_operator *features, const selection *rows,
 {
     phi_context *context = features->problem->context;
     bool started = false;
-    phi_sweep sweep = begin_pass(features, rows);
-    while (next_block(&sweep, rows)) {
+    row_pass pass = begin_pass(features, rows);
+    while (next_block(&pass)) {
         phi_row_function block = *function;
-        block.targets = phi_sweep_offset(&sweep, function->targets);
-        block.weights = phi_sweep_offset(&sweep, function->weights);
-        block.multipliers = phi_sweep_offset(&sweep, function->multipliers);
-        PHI_RUN(context, risk, &sweep.rows, &block, coefficients, PHI_F64, true, started, sums,
-                phi_sweep_part(&sweep, scores));
+        block.targets = phi_sweep_offset(&pass.sweep, function->targets);
+        block.weights = phi_sweep_offset(&pass.sweep, function->weights);
+        block.multipliers = phi_sweep_offset(&pass.sweep, function->multipliers);
+        PHI_RUN(context, risk, &pass.rows, &block, coefficients, PHI_F64, true, started, sums,
+                block_part(&pass, scores));
         started = true;
     }
     if (!started) PHI_RUN(context, fill, sums, 0);
-    return phi_sweep_end(&sweep, sums);
+    return phi_sweep_end(&pass.sweep, sums);
 }
 
 static phi_status risk(phi_operator *features, const phi_row_function *function,
@@ -138,11 +150,11 @@ static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array ou
     phi_context *context = features->problem->context;
     const row_state *state = features->state;
     PHI_RUN(context, fill, out, 0);
-    phi_sweep sweep = begin_pass(features, &state->weighed);
-    while (next_block(&sweep, &state->weighed))
-        PHI_RUN(context, gram, &sweep.rows, phi_sweep_offset(&sweep, state->weights),
+    row_pass pass = begin_pass(features, &state->weighed);
+    while (next_block(&pass))
+        PHI_RUN(context, gram, &pass.rows, phi_sweep_offset(&pass.sweep, state->weights),
                 phi_no_array(), arithmetic, out);
-    return phi_sweep_end(&sweep, out);
+    return phi_sweep_end(&pass.sweep, out);
 }
 
 /* A'HA v is the gradient of half the weighted squared scores, which one read of the rows gives. */
@@ -174,11 +186,11 @@ static phi_status weighed_moments(phi_operator *features)
         PHI_RUN(context, dots, trace, phi_vector(context, state->weights, rows), phi_no_array());
     else
         PHI_RUN(context, fill, trace, (double)rows);
-    phi_sweep sweep = begin_pass(features, &state->weighed);
-    while (next_block(&sweep, &state->weighed))
-        PHI_RUN(context, moments, &sweep.rows, phi_sweep_offset(&sweep, state->weights),
+    row_pass pass = begin_pass(features, &state->weighed);
+    while (next_block(&pass))
+        PHI_RUN(context, moments, &pass.rows, phi_sweep_offset(&pass.sweep, state->weights),
                 phi_row_range(state->moments, 0, width));
-    PHI_TRY(phi_sweep_end(&sweep, state->moments));
+    PHI_TRY(phi_sweep_end(&pass.sweep, state->moments));
     return phi_download(context, state->host_moments, state->moments);
 }
 
