@@ -117,8 +117,19 @@ phi_status phi_safetensors_check_prefix(const char *bytes, int64_t size, int64_t
                     PHI_MAX_MODEL_HEADER_BYTES);
 }
 
+/* Jansson's lexer aborts if its buffer cannot grow, so first see that the longest string would
+ * fit: a buffer of up to twice its length, the one before that, and a copy. */
+static phi_status check_room_to_parse(int64_t length)
+{
+    phi_bytes room = {0};
+    const phi_status status = phi_bytes_reserve(&room, 4 * length);
+    phi_bytes_free(&room);
+    return status;
+}
+
 phi_status phi_parse_json(const char *text, int64_t length, json_t **value)
 {
+    PHI_TRY(check_room_to_parse(length));
     json_error_t error;
     errno = 0; /* Jansson's own code for a failed allocation is not always set */
     *value = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error);

@@ -20,6 +20,7 @@ typedef struct table_sample {
     int64_t count;
     int64_t extent;          /* the most common */
     int64_t filled, numeric; /* in all */
+    int64_t split;           /* records of more than one cell */
 } table_sample;
 
 /* NumPy writes its header as a comment. This drops the mark from the current record. */
@@ -83,6 +84,7 @@ static phi_status take_sample(phi_records *records, char delimiter, table_sample
         sample->records[sample->count++] = profile;
         sample->filled += profile.filled;
         sample->numeric += profile.numeric;
+        sample->split += records->count > 1;
     }
     sample->extent = most_common_extent(sample);
     return phi_lines_return(records->lines, top);
@@ -96,7 +98,8 @@ static phi_status choose_delimiter(phi_records *records, table_sample *best)
     *best = (table_sample){.numeric = -1};
     for (const char *candidate = "\t;,|"; *candidate; candidate++) {
         PHI_TRY(take_sample(records, *candidate, &sample));
-        if (sample.extent > 1 && sample.numeric > best->numeric) *best = sample;
+        const bool splits = sample.extent > 1 || sample.split == sample.count;
+        if (splits && sample.numeric > best->numeric) *best = sample;
     }
     PHI_TRY(take_sample(records, ' ', &sample));
     const bool commas_are_marks = best->delimiter == ',' && sample.extent > 1 &&
