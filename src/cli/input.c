@@ -1,0 +1,193 @@
+#include "input.h"
+
+#include "common.h"
+#include "text.h"
+#include "world.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Rows are held whole while they leave a quarter of the budget for the work on them. */
+static const double most_for_rows = 0.75;
+
+const cli_flag cli_target_flags[] = {
+    {"target", "COLUMN...",
+     "by heading or by number from 1; the last by default. For .npy data, a .npy file"},
+    {"weights", "COLUMN", "the rows' weights. For .npy data, a .npy file"},
+    {"word-labels", NULL, "take labels as words, even those that look like numbers"},
+    {0}};
+
+const cli_flag cli_reading_flags[] = {
+    {"ignore", "COLUMN...", "columns to leave out"},
+    {"max-rows", "N", "read only the first N rows"},
+    {"precision", "f32|f64", "the type that text is read into; f64 by default"},
+    {"format", "FORMAT", "libsvm, csv (any table) or npy; by default told from the contents"},
+    {"delimiter", "CHARACTER", "between cells; also tab or space"},
+    {"decimal", ".|,", "the decimal mark"},
+    {"header", NULL, "the first row holds headings"},
+    {"no-header", NULL, "the first row is data"},
+    {"skip-lines", "N", "pass over the first N lines"},
+    {"encoding", "NAME", "of text that is not UTF-8, as iconv names it"},
+    {"index-base", "0|1", "the first column's number in LIBSVM text"},
+    {0}};
+
+static int32_t read_delimiter(cli_arguments *arguments)
+{
+    const char *text = cli_value(arguments, "delimiter");
+    if (!text) return 0;
+    if (strcmp(text, "tab") == 0 || strcmp(text, "\\t") == 0) return '\t';
+    if (strcmp(text, "space") == 0) return ' ';
+    if (text[1])
+        cli_refuse(arguments, "--delimiter takes one ASCII character, tab or space, not '%s'",
+                   text);
+    return (unsigned char)text[0];
+}
+
+static void read_text_flags(cli_arguments *arguments, phi_reader_options *options)
+{
+    static const char *const marks[] = {".", ",", NULL};
+    const int mark = cli_choice(arguments, "decimal", marks, -1);
+    options->decimal_mark = mark < 0 ? 0 : *marks[mark];
+    options->delimiter = read_delimiter(arguments);
+    options->encoding = cli_value(arguments, "encoding");
+    options->skip_lines = cli_integer(arguments, "skip-lines", 0, INT64_MAX, 0);
+    options->index_base = (int32_t)cli_integer(arguments, "index-base", 0, 1, options->index_base);
+    cli_exclude(arguments, "header", "no-header");
+    if (cli_has(arguments, "header")) options->header = PHI_HEADER_PRESENT;
+    if (cli_has(arguments, "no-header")) options->header = PHI_HEADER_ABSENT;
+}
+
+static const char **read_columns(const cli_arguments *arguments, const char *flag, int64_t *count)
+{
+    int given;
+    const char **columns = cli_values(arguments, flag, &given);
+    *count = given;
+    return given ? columns : NULL;
+}
+
+/* What is free on the host, or under its cgroup's limit; 0 if that is not known. */
+static int64_t free_host_memory(void)
+{
+    phi_context_options options = PHI_CONTEXT_OPTIONS_INIT;
+    options.device = PHI_DEVICE_CPU;
+    phi_context *host = NULL;
+    phi_context_info info = PHI_CONTEXT_INFO_INIT;
+    if (phi_context_create(&options, &host) == PHI_OK) phi_context_describe(host, &info);
+    phi_context_free(host);
+    return info.memory_limit;
+}
+
+phi_reader_options cli_reader_options(cli_arguments *arguments)
+{
+    CLI_LIST_NAMES(formats, phi_format_name);
+    const cli_world *world = cli_current_world();
+    phi_reader_options options = PHI_READER_OPTIONS_INIT;
+    options.format = (phi_format)cli_choice(arguments, "format", formats, PHI_FORMAT_AUTO);
+    options.type = cli_precision(arguments);
+    options.max_rows = cli_integer(arguments, "max-rows", 1, INT64_MAX, 0);
+    read_text_flags(arguments, &options);
+    options.targets = read_columns(arguments, "target", &options.target_count);
+    options.ignored = read_columns(arguments, "ignore", &options.ignored_count);
+    options.kept = read_columns(arguments, "keep", &options.kept_count);
+    options.weights = cli_value(arguments, "weights");
+    const int64_t budget = cli_bytes(arguments, "memory", 0);
+    const int64_t room = budget ? budget : free_host_memory() / world->ranks;
+    options.memory_limit = room ? 1 + (int64_t)(most_for_rows * (double)room) : 0;
+    options.part = world->rank;
+    options.parts = world->ranks;
+    options.gather = world->ranks > 1 ? world->gather : NULL;
+    options.gather_state = world->state;
+    return options;
+}
+
+void cli_read_targets_for(cli_arguments *arguments, phi_loss loss, phi_reader_options *options)
+{
+    const bool labels = cli_loss_has(loss, PHI_LOSS_IS_MARGIN);
+    cli_only_if(arguments, "word-labels", labels,
+                cli_format("with the %s loss, whose targets are numbers", phi_loss_name(loss)));
+    options->target_kind = labels ? PHI_TARGETS_LABELS : PHI_TARGETS_NUMBERS;
+    if (cli_has(arguments, "word-labels")) options->target_kind = PHI_TARGETS_WORDS;
+}
+
+const char *cli_own_file(cli_arguments *arguments, int first, phi_reader_options *options)
+{
+    const cli_world *world = cli_current_world();
+    const int files = arguments->operand_count - first;
+    const char *const *paths = arguments->operands + first;
+    if (files > 1 && world->ranks == 1) {
+        cli_refuse(arguments, "one data file is expected, and '%s' is a second", paths[1]);
+    } else if (files > 1 && files != world->ranks) {
+        cli_refuse(arguments, "give one data file, or one for each of the %d ranks, not %d",
+                   world->ranks, files);
+    } else if (files > 1) {
+        options->file_per_part = 1;
+        /* The files of .npy targets then come one a rank too. */
+        if (options->target_count == files && cli_ends_with(options->targets[0], ".npy")) {
+            options->targets += world->rank;
+            options->target_count = 1;
+        }
+        return paths[world->rank];
+    }
+    return paths[0];
+}
+
+cli_status cli_input_open(cli_input *input, const char *path, const phi_reader_options *options)
+{
+    input->path = path;
+    input->info = PHI_READER_INFO_INIT;
+    CLI_TRY(cli_agree(cli_check(phi_reader_open(path, options, &input->reader))));
+    phi_reader_describe(input->reader, &input->info);
+    return cli_sum_over_ranks(input->info.rows, &input->rows);
+}
+
+cli_status cli_input_bind(cli_input *input, phi_context *context)
+{
+    return cli_agree(cli_check(phi_reader_data(input->reader, context, &input->data)));
+}
+
+void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
+{
+    const char *name = cli_input_name(input->path);
+    phi_reader_info info = PHI_READER_INFO_INIT;
+    phi_reader_describe(input->reader, &info);
+    if (info.skipped_lines > 0)
+        cli_remark(arguments, "%s: took %s above the table for a title", name,
+                   cli_counted(info.skipped_lines, "line"));
+    if (info.dropped_values > 0)
+        cli_remark(arguments, "%s: left out %s in columns that the model lacks", name,
+                   cli_counted(info.dropped_values, "value"));
+}
+
+int64_t cli_input_bytes(const cli_input *input, phi_type type)
+{
+    const phi_reader_info *info = &input->info;
+    if (info->streamed) return 0;
+    int64_t value_size = type == PHI_F32 ? sizeof(float) : sizeof(double);
+    if (info->format == PHI_FORMAT_LIBSVM) value_size += sizeof(int32_t);
+    return info->stored_values * value_size + info->rows * info->targets * (int64_t)sizeof(double);
+}
+
+void cli_input_close(cli_input *input)
+{
+    phi_data_free(input->data);
+    phi_reader_free(input->reader);
+    input->data = NULL;
+    input->reader = NULL;
+}
+
+cli_status cli_check_readable(const char *path)
+{
+    struct stat file;
+    if (!path || strcmp(path, "-") == 0) return CLI_DONE;
+    if (stat(path, &file) == 0 && access(path, R_OK) == 0) {
+        if (!S_ISDIR(file.st_mode)) return CLI_DONE;
+        errno = EISDIR;
+    }
+    return cli_fail(CLI_FAILED, "cannot read %s: %s", path, strerror(errno));
+}
+
+const char *cli_input_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}

@@ -1,0 +1,39 @@
+/* Files that the command writes, and CSV in them. */
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
+
+#include "status.h"
+
+#include <stdio.h>
+
+/* A regular file is written under another name and renamed when whole, so that a failure leaves
+ * the old one. A name that ends in .gz is compressed. */
+typedef struct cli_output {
+    FILE *stream;
+    const char *name;            /* for messages */
+    const char *draft, *settled; /* the two names of a regular file; else NULL */
+    bool terminal;
+    bool row_begun;
+} cli_output;
+
+/* @param path  NULL or "-" for standard output. */
+cli_status cli_output_open(cli_output *output, const char *path);
+/* Whether all is well so far. A long writer asks after each batch, and so also sees Ctrl-C. */
+cli_status cli_output_check(const cli_output *output);
+/* Keep the file if `status` is CLI_DONE, else discard it. Returns how it all ended. */
+cli_status cli_output_close(cli_output *output, cli_status status);
+
+/* Fail with the reason in errno. */
+cli_status cli_cannot_write(const char *name);
+/* Refuse, before any work, a path that could not be written. NULL passes. */
+cli_status cli_check_writable(const char *path);
+/* Whether both paths name one regular file, or will. Either may be NULL. */
+bool cli_same_file(const char *first, const char *second);
+
+/* Text is quoted where it must be, and what a spreadsheet would run gets an apostrophe. */
+void cli_csv_text(cli_output *output, const char *text);
+/* At full precision. NaN is an empty cell. */
+void cli_csv_number(cli_output *output, double value);
+void cli_csv_end_row(cli_output *output);
+
+#endif

@@ -1,0 +1,102 @@
+#include "world.h"
+
+#include <stdio.h>
+
+enum { MESSAGE_SIZE = 2048 };
+
+typedef struct outcome {
+    cli_status status;
+    char message[MESSAGE_SIZE];
+} outcome;
+
+static phi_status create_local_context(void *state, const phi_context_options *options,
+                                       phi_context **context)
+{
+    (void)state;
+    return phi_context_create(options, context);
+}
+
+static phi_status gather_from_self(void *state, const void *mine, int64_t bytes, void *all)
+{
+    (void)state;
+    memcpy(all, mine, bytes);
+    return PHI_OK;
+}
+
+static const cli_world alone = {
+    .ranks = 1, .create_context = create_local_context, .gather = gather_from_self};
+static const cli_world *current = &alone;
+
+void cli_join(const cli_world *world)
+{
+    current = world ? world : &alone;
+}
+
+const cli_world *cli_current_world(void)
+{
+    return current;
+}
+
+bool cli_leads(void)
+{
+    return current->rank == 0;
+}
+
+cli_status cli_gather(const void *mine, size_t bytes, void **all)
+{
+    *all = cli_allocate(current->ranks, bytes);
+    if (current->gather(current->state, mine, (int64_t)bytes, *all) == PHI_OK) return CLI_DONE;
+    return cli_fail(CLI_FAILED, "the ranks cannot reach each other");
+}
+
+/* The first rank that failed or, if none did, the first with other news. */
+static int rank_to_hear(const outcome *outcomes)
+{
+    int heard = 0;
+    for (int rank = 0; rank < current->ranks; rank++) {
+        if (cli_is_failure(outcomes[rank].status)) return rank;
+        if (outcomes[heard].status == CLI_DONE) heard = rank;
+    }
+    return heard;
+}
+
+static bool shared_by_all(const outcome *outcomes, const outcome *one)
+{
+    for (int rank = 0; rank < current->ranks; rank++)
+        if (strcmp(outcomes[rank].message, one->message) != 0) return false;
+    return true;
+}
+
+cli_status cli_agree(cli_status status)
+{
+    if (current->ranks == 1) return status;
+    outcome mine = {.status = status};
+    if (status != CLI_DONE && cli_failure())
+        snprintf(mine.message, sizeof mine.message, "%s", cli_failure());
+    void *gathered;
+    CLI_TRY(cli_gather(&mine, sizeof mine, &gathered));
+    const outcome *outcomes = gathered;
+    const int rank = rank_to_hear(outcomes);
+    const outcome *heard = &outcomes[rank];
+    if (heard->status == CLI_DONE) return CLI_DONE;
+    cli_forget_failure();
+    if (!cli_is_failure(heard->status) || shared_by_all(outcomes, heard))
+        return cli_fail(heard->status, "%s", heard->message);
+    return cli_fail(heard->status, "rank %d: %s", rank, heard->message);
+}
+
+cli_status cli_sum_over_ranks(int64_t mine, int64_t *sum)
+{
+    void *gathered;
+    CLI_TRY(cli_gather(&mine, sizeof mine, &gathered));
+    *sum = 0;
+    for (int rank = 0; rank < current->ranks; rank++) *sum += ((const int64_t *)gathered)[rank];
+    return CLI_DONE;
+}
+
+cli_status cli_create_context(const phi_context_options *options, phi_context **context)
+{
+    const phi_status status = current->create_context(current->state, options, context);
+    /* No failure here is a matter of usage: a build without CUDA is like a machine without it. */
+    return cli_agree(cli_check(status) == CLI_DONE ? CLI_DONE : CLI_FAILED);
+}
