@@ -47,8 +47,9 @@ typedef enum phi_targets {
 /** Give every part the `bytes` bytes of each part, in order: MPI_Allgather. */
 typedef phi_status (*phi_gather_callback)(void *state, const void *mine, int64_t bytes, void *all);
 
-/** Columns are named by heading or by number from 1. An option that the file's format has no use
- *  for is refused with PHI_ERROR_ARGUMENT. Nothing here is needed after phi_reader_open(). */
+/** Columns are named by heading or by number from 1; a name with commas that is no heading is a
+ *  list. An option that the file's format has no use for is refused with PHI_ERROR_ARGUMENT.
+ *  Nothing here is needed after phi_reader_open(). */
 typedef struct phi_reader_options {
     size_t size;
     phi_format format;    /**< --format */
@@ -115,6 +116,7 @@ typedef struct phi_reader_info {
     /** A table with no header has the names "column 1", "column 2", ... */
     const char *const *class_names, *const *column_names, *const *target_names;
     const char *const *kept_names;
+    int64_t kept_count;
 } phi_reader_info;
 
 static inline phi_reader_info phi_reader_info_default(void)
@@ -131,7 +133,7 @@ typedef struct phi_reader_batch {
     const phi_matrix *x;
     const phi_matrix *y;       /**< NULL with PHI_TARGETS_NONE */
     const phi_matrix *weights; /**< NULL if none were asked for */
-    const char *const *kept;   /**< kept_count cells for each row, in UTF-8; or NULL */
+    const char *const *kept;   /**< a cell for each of kept_names, row by row; or NULL */
 } phi_reader_batch;
 
 static inline phi_reader_batch phi_reader_batch_default(void)

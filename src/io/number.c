@@ -92,8 +92,9 @@ static double round_number(phi_span digits, int64_t count, uint64_t significand,
 
 static inline const char *scan_sign(const char *at, const char *end, bool *negative)
 {
-    *negative = at < end && *at == '-';
-    return at + (at < end && (*at == '-' || *at == '+'));
+    const int first = at < end ? *at : 0;
+    *negative = first == '-';
+    return at + *negative + (first == '+');
 }
 
 /* The significand wraps around past 19 digits, and is then not used. */
@@ -136,6 +137,6 @@ const char *phi_scan_number(phi_span text, char mark, double *value)
     int64_t exponent;
     const char *after = scan_exponent(digits.end, text.end, &exponent);
     const double magnitude = round_number(digits, count, significand, exponent - fraction_digits);
-    *value = negative ? -magnitude : magnitude;
+    *value = magnitude * (1 - 2 * negative); /* a branch on the sign would be mispredicted */
     return after;
 }

@@ -286,6 +286,7 @@ phi_status phi_reader_describe(const phi_reader *reader, phi_reader_info *caller
     info.column_names = reader->labels.column_names;
     info.target_names = reader->labels.target_names;
     info.kept_names = reader->kept_names;
+    info.kept_count = reader->kept_count;
     return phi_write_struct(caller_info, &info, "info");
 }
 

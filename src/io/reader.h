@@ -47,6 +47,7 @@ struct phi_reader {
     phi_labels labels;
     phi_words words;
     const char *const *kept_names;
+    int64_t kept_count;
     int64_t stored_values, dropped_values, skipped_lines;
     bool fixed_shape; /* a model, or the first pass, has settled the width and index base */
     bool streamed;

@@ -74,6 +74,15 @@ static inline phi_span phi_take_word(phi_span *rest)
     return word;
 }
 
+/* Take the next item from a list with commas; `rest` has a NULL beginning after the last. */
+static inline phi_span phi_take_item(phi_span *rest)
+{
+    const char *comma = phi_span_find(*rest, ',');
+    const phi_span item = {rest->begin, comma ? comma : rest->end};
+    rest->begin = comma ? comma + 1 : NULL;
+    return phi_trimmed(item);
+}
+
 bool phi_is_utf8(phi_span span);
 
 /* The start of some text, safe to quote in a message. */

@@ -222,7 +222,7 @@ static inline phi_status read_cell(phi_reader *reader, phi_table *table, int64_t
 static phi_status keep_cells(phi_reader *reader, const phi_table *table)
 {
     phi_bytes *text = &reader->store.kept_text;
-    for (int64_t i = 0; i < reader->options.kept_count; i++) {
+    for (int64_t i = 0; i < reader->kept_count; i++) {
         const phi_span cell = table->records.cells[table->kept[i]];
         PHI_TRY(phi_bytes_append(text, cell.begin, phi_span_length(cell)));
         text->size++; /* keeps the zero byte */

@@ -35,7 +35,7 @@ struct phi_table {
     int64_t width;          /* 0 for a file with nothing in it */
     int64_t required_cells; /* up to the last column that is not blank */
     phi_table_column *columns;
-    int64_t *kept; /* options.kept_count column numbers, from 0 */
+    int64_t *kept; /* the number, from 0, of each of the reader's kept columns */
 
     phi_targets target_kind;
     char decimal_mark; /* 0 until a number has one */

@@ -14,6 +14,7 @@ typedef struct assignment {
     const char *file;
     heading *headings; /* sorted without regard to case, then by column */
     int64_t heading_count;
+    bool by_heading;           /* a model's columns are found by their headings */
     int64_t features, targets; /* assigned so far */
 } assignment;
 
@@ -103,6 +104,35 @@ static phi_status select_column(const assignment *work, const char *flag, const 
                     work->file, shown.text, work->table->width);
 }
 
+typedef struct name_list {
+    const char **names;
+    int64_t count;
+} name_list;
+
+/* The names given to a flag, with those that are lists taken apart. */
+static phi_status split_lists(const assignment *work, const char *const *given, int64_t count,
+                              name_list *list)
+{
+    phi_arena *arena = &work->reader->arena;
+    int64_t most = 0, matches;
+    for (int64_t i = 0; i < count; i++) most += (int64_t)strlen(given[i]) + 1;
+    *list = (name_list){0};
+    char *text;
+    PHI_TRY(PHI_ARENA_NEW(arena, most, &list->names));
+    PHI_TRY(PHI_ARENA_NEW(arena, most, &text));
+    for (int64_t i = 0; i < count; i++) {
+        if (find_heading(work, given[i], false, &matches) >= 0) {
+            list->names[list->count++] = given[i];
+            continue;
+        }
+        for (phi_span rest = phi_span_of(given[i]); rest.begin; text += strlen(text) + 1) {
+            const phi_span item = phi_take_item(&rest);
+            list->names[list->count++] = memcpy(text, item.begin, (size_t)phi_span_length(item));
+        }
+    }
+    return PHI_OK;
+}
+
 /* ---- Roles ----------------------------------------------------------------------------------- */
 
 static void assign(assignment *work, int64_t number, phi_column_role role)
@@ -113,40 +143,60 @@ static void assign(assignment *work, int64_t number, phi_column_role role)
     if (role == PHI_COLUMN_TARGET) column->position = work->targets++;
 }
 
+static phi_status assign_named(assignment *work, const char *flag, const char *name,
+                               phi_column_role role)
+{
+    phi_table *table = work->table;
+    int64_t column;
+    const phi_status status = select_column(work, flag, name, &column);
+    /* Rows for a model need not have the columns that its training rows left out. */
+    if (status != PHI_OK) return role == PHI_COLUMN_IGNORED && work->by_heading ? PHI_OK : status;
+    const phi_column_role taken = table->columns[column].role;
+    if (taken != PHI_COLUMN_UNASSIGNED && taken != PHI_COLUMN_BLANK)
+        return phi_fail(PHI_ERROR_ARGUMENT, "%s: column %" PRId64 " of %s is named more than once",
+                        flag, column + 1, work->file);
+    assign(work, column, role);
+    table->required_cells = phi_max(table->required_cells, column + 1);
+    return PHI_OK;
+}
+
 static phi_status assign_listed(assignment *work, const char *flag, const char *const *names,
                                 int64_t count, phi_column_role role)
 {
-    for (int64_t i = 0; i < count; i++) {
-        int64_t column;
-        PHI_TRY(select_column(work, flag, names[i], &column));
-        const phi_column_role taken = work->table->columns[column].role;
-        if (taken != PHI_COLUMN_UNASSIGNED && taken != PHI_COLUMN_BLANK)
-            return phi_fail(PHI_ERROR_ARGUMENT,
-                            "%s: column %" PRId64 " of %s is named more than once", flag,
-                            column + 1, work->file);
-        assign(work, column, role);
-        work->table->required_cells = phi_max(work->table->required_cells, column + 1);
+    name_list list;
+    PHI_TRY(split_lists(work, names, count, &list));
+    for (int64_t i = 0; i < list.count; i++) PHI_TRY(assign_named(work, flag, list.names[i], role));
+    return PHI_OK;
+}
+
+static phi_status mark_kept(assignment *work)
+{
+    phi_reader *reader = work->reader;
+    phi_table *table = work->table;
+    name_list list;
+    PHI_TRY(split_lists(work, reader->options.kept, reader->options.kept_count, &list));
+    PHI_TRY(PHI_ARENA_NEW(&reader->arena, list.count, &table->kept));
+    for (int64_t i = 0; i < list.count; i++) {
+        PHI_TRY(select_column(work, "--keep", list.names[i], &table->kept[i]));
+        table->columns[table->kept[i]].kept = true;
+        table->required_cells = phi_max(table->required_cells, table->kept[i] + 1);
+        list.names[i] = table->columns[table->kept[i]].name;
     }
+    reader->kept_names = list.count > 0 ? list.names : NULL;
+    reader->kept_count = list.count;
     return PHI_OK;
 }
 
 static phi_status assign_from_options(assignment *work)
 {
     const phi_reader_options *options = &work->reader->options;
-    phi_table *table = work->table;
     PHI_TRY(assign_listed(work, "--target", options->targets, options->target_count,
                           PHI_COLUMN_TARGET));
-    PHI_TRY(assign_listed(work, "--weights", &options->weights, options->weights != NULL,
-                          PHI_COLUMN_WEIGHT));
+    if (options->weights)
+        PHI_TRY(assign_named(work, "--weights", options->weights, PHI_COLUMN_WEIGHT));
     PHI_TRY(assign_listed(work, "--ignore", options->ignored, options->ignored_count,
                           PHI_COLUMN_IGNORED));
-    PHI_TRY(PHI_ARENA_NEW(&work->reader->arena, options->kept_count, &table->kept));
-    for (int64_t i = 0; i < options->kept_count; i++) {
-        PHI_TRY(select_column(work, "--keep", options->kept[i], &table->kept[i]));
-        table->columns[table->kept[i]].kept = true;
-        table->required_cells = phi_max(table->required_cells, table->kept[i] + 1);
-    }
-    return PHI_OK;
+    return mark_kept(work);
 }
 
 /* A kept column is read as a number only where a model asks for it. */
@@ -279,7 +329,7 @@ static phi_status assign_for_model(assignment *work, const phi_model *model)
     const phi_labels *labels = &model->labels;
     const bool wanted = work->reader->options.target_kind != PHI_TARGETS_NONE;
     const int64_t targets = phi_model_targets(model), missing = work->targets ? 0 : targets;
-    if (work->table->has_header && phi_model_has_headings(model)) {
+    if (work->by_heading) {
         PHI_TRY(assign_by_heading(work, labels->column_names, model->columns, PHI_COLUMN_FEATURE));
         if (wanted && labels->target_names)
             PHI_TRY(assign_by_heading(work, labels->target_names, missing, PHI_COLUMN_TARGET));
@@ -310,20 +360,11 @@ static phi_status list_names(const assignment *work, phi_column_role role, int64
     return PHI_OK;
 }
 
-static phi_status list_kept_names(const assignment *work)
-{
-    const int64_t count = work->reader->options.kept_count;
-    const char **names;
-    PHI_TRY(PHI_ARENA_NEW(&work->reader->arena, count, &names));
-    for (int64_t i = 0; i < count; i++) names[i] = work->table->columns[work->table->kept[i]].name;
-    work->reader->kept_names = count > 0 ? names : NULL;
-    return PHI_OK;
-}
-
 phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table)
 {
     const phi_model *model = reader->options.model;
     assignment work = {.reader = reader, .table = table, .file = reader->input.name};
+    work.by_heading = model && table->has_header && phi_model_has_headings(model);
     PHI_TRY(sort_headings(&work));
     PHI_TRY(assign_from_options(&work));
     PHI_TRY(model ? assign_for_model(&work, model) : assign_without_model(&work));
@@ -335,7 +376,6 @@ phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table)
     }
     reader->contents.columns = work.features;
     reader->contents.targets = work.targets;
-    PHI_TRY(list_kept_names(&work));
     if (model) return PHI_OK;
     PHI_TRY(list_names(&work, PHI_COLUMN_FEATURE, work.features, &reader->labels.column_names));
     return list_names(&work, PHI_COLUMN_TARGET, work.targets, &reader->labels.target_names);

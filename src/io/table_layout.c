@@ -137,19 +137,25 @@ static int64_t find_top(const table_sample *sample)
     return first > 0 && is_header_like(sample, first - 1) ? first - 1 : first;
 }
 
-static bool has_cell(const phi_records *records, const char *name)
+static bool has_cell(const phi_records *records, phi_span name)
 {
     int64_t number;
-    if (!name || phi_parse_count(phi_span_of(name), &number)) return false;
-    for (int64_t i = 0; i < records->count; i++)
-        if (phi_span_equals(records->cells[i], name)) return true;
+    const int64_t length = phi_span_length(name);
+    if (length == 0 || phi_parse_count(name, &number)) return false;
+    for (const phi_span *cell = records->cells; cell < records->cells + records->count; cell++)
+        if (phi_span_length(*cell) == length && !memcmp(cell->begin, name.begin, (size_t)length))
+            return true;
     return false;
 }
 
 static bool has_any_cell(const phi_records *records, const char *const *names, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++)
-        if (has_cell(records, names[i])) return true;
+    for (int64_t i = 0; i < count; i++) {
+        phi_span rest = phi_span_of(names[i]);
+        if (has_cell(records, rest)) return true;
+        while (rest.begin)
+            if (has_cell(records, phi_take_item(&rest))) return true;
+    }
     return false;
 }
 
@@ -159,7 +165,7 @@ static bool names_columns(const phi_records *records, const phi_reader_options *
     if (has_any_cell(records, options->targets, options->target_count) ||
         has_any_cell(records, options->ignored, options->ignored_count) ||
         has_any_cell(records, options->kept, options->kept_count) ||
-        has_cell(records, options->weights))
+        has_any_cell(records, &options->weights, options->weights != NULL))
         return true;
     const phi_model *model = options->model;
     if (!model || !phi_model_has_headings(model)) return false;

@@ -139,8 +139,9 @@ static phi_status print_cells(phi_bytes *text, const char *mark, const phi_matri
     return PHI_OK;
 }
 
-static phi_status print_rows(phi_reader *reader, phi_bytes *text, int64_t kept_count)
+static phi_status print_rows(phi_reader *reader, phi_bytes *text)
 {
+    const int64_t kept_count = info_of(reader).kept_count;
     phi_reader_batch batch = PHI_READER_BATCH_INIT;
     do {
         PHI_TRY(phi_reader_next(reader, &batch));
@@ -159,7 +160,7 @@ static phi_status print_rows(phi_reader *reader, phi_bytes *text, int64_t kept_c
 const char *rows_of(phi_reader *reader)
 {
     phi_bytes text = {0};
-    ASSERT_OK(print_rows(reader, &text, 0));
+    ASSERT_OK(print_rows(reader, &text));
     return lasting(text).data;
 }
 
@@ -168,7 +169,7 @@ const char *outcome_of(const char *path, const phi_reader_options *options)
     phi_reader *reader;
     phi_bytes text = {0};
     phi_status status = phi_reader_open(path, options, &reader);
-    if (status == PHI_OK) status = print_rows(reader, &text, options ? options->kept_count : 0);
+    if (status == PHI_OK) status = print_rows(reader, &text);
     if (status != PHI_OK) {
         text.size = 0;
         ASSERT_OK(phi_bytes_print(&text, "%s: %s", phi_status_name(status), phi_last_error()));

@@ -109,6 +109,15 @@ Test(table, columns_are_chosen_by_heading_or_number)
                     OPTIONS(.weights = "w"));
 }
 
+Test(table, a_name_with_commas_is_a_list_unless_it_is_a_heading)
+{
+    expect_rows(CASES({"a,b,c,d,y\n1,2,3,4,5\n", "3 > 5|4|1;"}),
+                OPTIONS(IGNORE("2, a"), KEEP("d,1")));
+    expect_rows(CASES({"\"a,b\",a,b\n1,2,3\n", "2 3 > 1;"}), OPTIONS(TARGET("a,b")));
+    expect_rows(CASES({"id,2020,2021,n\nx,1,2,z\n", "1 > 2;"}), OPTIONS(IGNORE("id,n")));
+    expect_refusals(CASES({"a,b,y\n1,2,3\n", "no column \"q\""}), OPTIONS(IGNORE("a,q")));
+}
+
 Test(table, words_become_classes_in_byte_order)
 {
     const phi_reader_options *labels = OPTIONS(.target_kind = PHI_TARGETS_LABELS);
@@ -135,6 +144,7 @@ Test(table, a_model_finds_its_columns_by_heading)
     const phi_reader_options *scoring = OPTIONS(.model = model);
     const phi_reader_options *predicting = OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE);
     expect_rows(CASES({"B,note,y,a\n2,hello,zz,1\n", "1 2 > 2;"}), scoring);
+    expect_rows(CASES({"a,b,y\n1,2,no\n", "1 2 > 0;"}), OPTIONS(.model = model, IGNORE("fold")));
     expect_refusals(CASES({"a,b,y\n1,2,maybe\n", "\"maybe\" is not one of the model's classes"},
                           {"a,b\n1,2\n", "a column headed \"y\""}),
                     scoring);
