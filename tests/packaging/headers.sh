@@ -10,10 +10,11 @@ warnings=(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror)
 write_program() {
     local header=$1
     echo "#include <phirisk/${header##*/}>"
-    sed -nE 's/^#define (PHI_\w+)_INIT\b.*/\L\1 an_\1\E = \1_INIT;/p' "$header"
     grep -ow 'phi_\w*' "$header" | sort -u | grep -Fxf exported |
         sed 's/.*/void (*a_&)(void) = (void (*)(void))&;/'
-    echo "int main(void) { return 0; }"
+    echo "int main(void) {"
+    sed -nE 's/^#define (PHI_\w+)_INIT\b.*/{ \L\1\E value = \1_INIT; (void)value; }/p' "$header"
+    echo "return 0; }"
 }
 
 find "$library_folder" \( -name libphirisk.so -o -name libphirisk-mpi.so \) \
