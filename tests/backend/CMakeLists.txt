@@ -3,3 +3,8 @@ if(PHIRISK_SANITIZE STREQUAL thread)
   add_test(NAME races COMMAND test_backend --races)
   set_tests_properties(races PROPERTIES ENVIRONMENT "${test_environment}")
 endif()
+if(PHIRISK_SANITIZE)
+  target_compile_definitions(test_backend PRIVATE SANITIZED)
+  # The sanitizers' time is for the backends, not for the reference.
+  set_source_files_properties(bounded.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+endif()

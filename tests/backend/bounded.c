@@ -113,7 +113,7 @@ table side_by_side(table left, table right)
     return both;
 }
 
-table product(table a, table b)
+__attribute__((flatten)) table product(table a, table b)
 {
     const table out = zeros(a.rows, b.columns);
     for (int64_t j = 0; j < out.columns; j++) {

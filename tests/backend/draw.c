@@ -63,7 +63,8 @@ operand *draw_list(int64_t count, int64_t limit, bool repeats)
     phi_shuffle(&current.random, shuffled, limit);
     operand *list = new_operand(INPUT, PHI_I64, count, 1, PACKED);
     int64_t *numbers = list->before.values;
-    for (int64_t i = 0; i < count; i++) numbers[i] = repeats ? draw_below(limit) : shuffled[i];
+    const int64_t distinct = one_in(4) ? phi_min(limit, 2) : limit;
+    for (int64_t i = 0; i < count; i++) numbers[i] = shuffled[repeats ? draw_below(distinct) : i];
     return list;
 }
 

@@ -24,12 +24,11 @@ typedef struct setting {
 static const setting settings[] = {
     {3, 1 << 30, 2, 2, false},
     {1, 1 << 30, 1, 64, true},
-    {2, 8 << 20, 3, 2, false},
+    {2, 8 << 20, 20, 2, false},
 };
 enum { SETTINGS = sizeof settings / sizeof *settings };
 
 static void *emulator; /* the module, if it is the subject */
-static int attempts;
 static case_function *listed[MAX_FUNCTIONS];
 static int listed_count;
 
@@ -49,11 +48,21 @@ void describe(const char *format, ...)
     va_end(arguments);
 }
 
+/* Sanitizers judge each run by itself, so repeating it would only cost time. */
+static int attempt_count(void)
+{
+#ifdef SANITIZED
+    return 1;
+#else
+    return emulator ? 3 : 2;
+#endif
+}
+
 bool prepare_attempt(int attempt)
 {
     static const phi_emulator_order orders[] = {PHI_EMULATOR_SHUFFLED, PHI_EMULATOR_FORWARD,
                                                 PHI_EMULATOR_BACKWARD};
-    if (attempt >= attempts) return false;
+    if (attempt >= attempt_count()) return false;
     if (!emulator) return true;
     phi_emulator_settings card;
     CONTROL(phi_emulator_get_settings)(&card);
@@ -74,40 +83,42 @@ static bool cpu_has(const char *isa)
     return strcmp(isa, "baseline") == 0;
 }
 
+/* A GPU that is there but cannot be opened makes a failure, not a skip. */
+static bool has_gpu(void)
+{
+    unsetenv("PHIRISK_CUDA_MODULE");
+    phi_context *context = NULL;
+    const bool found = phi_context_create(NULL, &context) != PHI_OK || context->gpu_count > 0;
+    phi_context_free(context);
+    return found;
+}
+
+const char *why_absent(const char *subject)
+{
+    if (strcmp(subject, "gpu") == 0) return has_gpu() ? NULL : "there is no GPU";
+    if (strcmp(subject, "emulator") == 0)
+        return getenv("PHIRISK_TEST_EMULATOR") ? NULL : "this build has no emulator";
+    return cpu_has(subject) ? NULL : "this processor lacks that instruction set";
+}
+
 static void load_emulator(void)
 {
     const char *path = getenv("PHIRISK_TEST_EMULATOR");
-    if (!path) cr_skip_test("this build has no emulator");
+    REQUIRE(path, "this build has no emulator");
     emulator = dlopen(path, RTLD_NOW);
     REQUIRE(emulator, "%s", dlerror());
     setenv("PHIRISK_CUDA_MODULE", path, 1);
 }
 
-/* A GPU that is there but cannot be opened is a failure, not a skip. */
-static void require_gpu(void)
-{
-    unsetenv("PHIRISK_CUDA_MODULE");
-    phi_context *context = NULL;
-    SUCCEEDS(phi_context_create(NULL, &context));
-    const bool found = context->gpu_count > 0;
-    phi_context_free(context);
-    if (!found) cr_skip_test("there is no GPU");
-}
-
 static phi_device choose(const char *subject)
 {
-    attempts = 2;
+    if (strcmp(subject, "gpu") == 0) return PHI_DEVICE_CUDA;
     if (strcmp(subject, "emulator") == 0) {
         load_emulator();
-        attempts = 3;
-    } else if (strcmp(subject, "gpu") == 0) {
-        require_gpu();
-    } else {
-        if (!cpu_has(subject)) cr_skip_test("this processor lacks %s", subject);
-        setenv("PHIRISK_ISA", subject, 1);
-        return PHI_DEVICE_CPU;
+        return PHI_DEVICE_CUDA;
     }
-    return PHI_DEVICE_CUDA;
+    setenv("PHIRISK_ISA", subject, 1);
+    return PHI_DEVICE_CPU;
 }
 
 static void prepare_emulator(const setting *wanted, phi_context_options *options)
@@ -161,7 +172,6 @@ static void run_range(const char *subject, const setting *wanted, case_function 
     options.threads = wanted->threads;
     options.memory_limit = wanted->memory_limit;
     if (emulator) prepare_emulator(wanted, &options);
-    if (tiny) attempts = 1;
 
     phi_context *context = NULL;
     SUCCEEDS(phi_context_create(&options, &context));

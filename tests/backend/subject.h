@@ -31,7 +31,10 @@ bool prepare_attempt(int attempt);
 
 typedef void case_function(void);
 
-/* `subject` is an instruction set, "emulator" or "gpu". One that is not here is a visible skip. */
+/* A subject is an instruction set, "emulator" or "gpu", and begins the names of its tests. This
+ * gives NULL for one that can be tested here. */
+const char *why_absent(const char *subject);
+
 void run_cases(const char *subject, case_function *body, int count);
 
 /* A few cases of each listed function, small enough for ThreadSanitizer and compute-sanitizer. */

@@ -70,7 +70,8 @@ static table updated(double alpha, table a, table b, double beta, const operand 
 CONFORMANCE(algebra, gemm, 36)
 {
     const phi_type type = choose_type();
-    const int64_t rows = draw_order(), columns = one_in(3) ? 1 : draw_order(), terms = draw_order();
+    const int64_t rows = draw_order(), columns = one_in(3) ? 1 : draw_order();
+    const int64_t terms = one_in(6) ? 0 : draw_order();
     const double alpha = draw_uniform(), beta = draw_beta();
     const operand *a = new_operand(INPUT, type, rows, terms, EITHER_ORDER);
     const operand *b = new_operand(INPUT, type, terms, columns, EITHER_ORDER);

@@ -45,8 +45,9 @@ static phi_rows small_rows(bool sparse)
     static const int32_t starts[] = {0, 1, 3, 5}, indices[] = {0, 0, 1, 1, 0};
     static const double shift[] = {1, 1}, scale[] = {1, 2};
     static const int64_t list[] = {2, 0};
-    const phi_matrix x = sparse ? phi_csr(PHI_F64, stored, PHI_I32, starts, indices, 3, 2)
-                                : phi_dense_f64(cells, 3, 2);
+    phi_matrix x = sparse ? phi_csr(PHI_F64, stored, PHI_I32, starts, indices, 3, 2)
+                          : phi_dense_f64(cells, 3, 2);
+    x.stride = 2;
     return (phi_rows){x, NULL, 0, 2, list, shift, scale};
 }
 

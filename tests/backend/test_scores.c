@@ -177,7 +177,7 @@ static operand *draw_output_scores(int64_t count, int64_t outputs)
     operand *scores = new_operand(INPUT, PHI_F64, count, outputs, BY_COLUMNS);
     for (int64_t k = 0; k < outputs; k++)
         for (int64_t i = 0; i < count; i++)
-            set_cell(scores->before, i, k, round(9 * draw_uniform()) / 4);
+            set_cell(scores->before, i, k, i % 4 == 3 ? -2 : round(9 * draw_uniform()) / 4);
     return scores;
 }
 
