@@ -1,7 +1,7 @@
 /* Queued work runs only at a wait, so that each missing wait gives a wrong answer. */
 #include "device.h"
 
-#include <math.h>
+#include <string.h>
 
 TestSuite(streams, .timeout = 60);
 
@@ -12,7 +12,7 @@ static cudaStream_t new_stream(unsigned flags)
     return stream;
 }
 
-static void make_wait(cudaStream_t later, cudaStream_t earlier)
+static __attribute__((noinline)) void make_wait(cudaStream_t later, cudaStream_t earlier)
 {
     cudaEvent_t event = NULL;
     SUCCEEDS(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
@@ -64,6 +64,17 @@ Test(streams, a_buffer_reused_too_soon_is_caught)
 {
     cr_assert_eq(wrong_sums_in_ten(PHI_EMULATOR_BACKWARD, true, false), 10);
     cr_assert_gt(wrong_sums_in_ten(PHI_EMULATOR_SHUFFLED, true, false), 0);
+}
+
+Test(streams, a_wait_can_be_dropped_until_the_reset)
+{
+    cr_assert_eq(wrong_sums_in_ten(PHI_EMULATOR_FORWARD, true, false), 0);
+    phi_emulator_site site;
+    for (int number = 0; phi_emulator_get_site(number, &site); number++)
+        if (strcmp(site.function, "cudaStreamWaitEvent") == 0) phi_emulator_drop_waits(number);
+    cr_assert_eq(wrong_sums_in_ten(PHI_EMULATOR_FORWARD, true, false), 10);
+    phi_emulator_reset();
+    cr_assert_eq(wrong_sums_in_ten(PHI_EMULATOR_FORWARD, true, false), 0);
 }
 
 Test(streams, the_default_stream_waits_for_blocking_streams_only)

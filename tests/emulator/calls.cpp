@@ -13,8 +13,10 @@ const char *current_function;
 namespace
 {
 
+constexpr int no_site = -1;
+
 struct Fault {
-    int site = -1;
+    int site = no_site;
     int64_t use = 0;
     bool sticky = false;
     bool has_struck = false;
@@ -23,6 +25,7 @@ struct Fault {
 std::vector<phi_emulator_site> sites;
 std::map<const void *, int> site_numbers;
 Fault fault;
+int site_without_waits = no_site;
 thread_local cudaError_t last_error;
 
 bool is_dead()
@@ -30,12 +33,15 @@ bool is_dead()
     return fault.has_struck && fault.sticky;
 }
 
-bool count_use_and_strike(const char *function, const void *return_address)
+int find_site(const char *function, const void *return_address)
 {
-    current_function = function;
     const auto [entry, is_new] = site_numbers.try_emplace(return_address, int(sites.size()));
     if (is_new) sites.push_back({function, return_address, 0});
-    const int site = entry->second;
+    return entry->second;
+}
+
+bool count_use_and_strike(int site)
+{
     if (++sites[size_t(site)].uses != fault.use || site != fault.site) return is_dead();
 
     // A caller that gives up must not have its buffers written behind its back.
@@ -47,8 +53,14 @@ bool count_use_and_strike(const char *function, const void *return_address)
 } // namespace
 
 Call::Call(const char *function, const void *return_address)
-    : guard(lock), failing(count_use_and_strike(function, return_address))
+    : guard(lock), site(find_site(function, return_address)), failing(count_use_and_strike(site))
 {
+    current_function = function;
+}
+
+bool Call::drops_wait() const
+{
+    return site == site_without_waits;
 }
 
 cudaError_t Call::status(cudaError_t error) const
@@ -90,6 +102,7 @@ void phi_emulator_reset()
     counters = fresh;
     for (phi_emulator_site &site : sites) site.uses = 0;
     fault = Fault();
+    site_without_waits = no_site;
     last_error = cudaSuccess;
 }
 
@@ -111,4 +124,10 @@ bool phi_emulator_has_failed()
 {
     const std::lock_guard guard(lock);
     return fault.has_struck;
+}
+
+void phi_emulator_drop_waits(int site)
+{
+    const std::lock_guard guard(lock);
+    site_without_waits = site;
 }

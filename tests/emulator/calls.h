@@ -23,8 +23,12 @@ class Call
     // The runtime's status for this call; a fault that is not sticky is reported as `error`.
     [[nodiscard]] cudaError_t status(cudaError_t error = cudaErrorUnknown) const;
 
+    // True if a test has asked that this site's waits do nothing.
+    [[nodiscard]] bool drops_wait() const;
+
   private:
     std::lock_guard<std::mutex> guard;
+    int site;
     bool failing;
 };
 

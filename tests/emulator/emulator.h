@@ -66,6 +66,10 @@ void phi_emulator_fail(int site, int64_t use, bool sticky);
 /* Whether the fault asked for has happened. */
 bool phi_emulator_has_failed(void);
 
+/* Until the reset, that site's cudaStreamWaitEvent or cudaEventSynchronize succeeds and does
+ * nothing: a planted missing wait, in code that is not changed. */
+void phi_emulator_drop_waits(int site);
+
 #ifdef __cplusplus
 }
 #endif

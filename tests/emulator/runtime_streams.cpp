@@ -100,7 +100,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream)
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/)
 {
     EMULATOR_ENTER();
-    find_stream(stream).enqueue(nullptr, events.find(event).recorded);
+    if (!call.drops_wait()) find_stream(stream).enqueue(nullptr, events.find(event).recorded);
     return cudaSuccess;
 }
 
@@ -145,7 +145,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
 {
     EMULATOR_ENTER();
     counters.synchronisations++;
-    finish(events.find(event).recorded);
+    if (!call.drops_wait()) finish(events.find(event).recorded);
     return cudaSuccess;
 }
 
