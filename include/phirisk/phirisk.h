@@ -187,6 +187,7 @@ typedef struct phi_context_info {
     int32_t gpu_count; /**< GPUs seen; 0 under PHI_DEVICE_CPU, which does not look */
     int32_t dead;      /**< non-zero after a GPU fault that only a new process can clear */
     int32_t rank, ranks;
+    int64_t bytes_exchanged; /**< that this rank has put into reductions and broadcasts so far */
 } phi_context_info;
 
 static inline phi_context_info phi_context_info_default(void)
@@ -514,7 +515,8 @@ typedef struct phi_model_info {
     double loss_parameter, gamma, coef0;
     int32_t degree, intercept, standardize;
     phi_gap_of gap_of;
-    int64_t rows; /**< that it was fitted on */
+    int64_t rows;        /**< that it was fitted on */
+    double total_weight; /**< S: of those rows, after class weights */
     int64_t columns, outputs;
     int64_t terms; /**< coefficients for each output: the columns, or a kernel's support rows */
     int64_t class_count;

@@ -34,10 +34,24 @@ static phi_status check_options(const phi_context_options *options)
     return PHI_OK;
 }
 
-static phi_status open_backend(const phi_context_options *options, phi_context *context)
+static phi_status open_gpu(phi_context_options options, int32_t turn, phi_context *context)
+{
+    const int32_t first = options.device_number;
+    options.device_number = (int32_t)phi_min((int64_t)first + turn, INT32_MAX);
+    const phi_status status = phi_open_cuda(&options, context);
+    if (status == PHI_OK || first >= context->gpu_count ||
+        options.device_number < context->gpu_count)
+        return status;
+    options.device_number %= context->gpu_count;
+    blank_backend(context);
+    return phi_open_cuda(&options, context);
+}
+
+static phi_status open_backend(const phi_context_options *options, int32_t turn,
+                               phi_context *context)
 {
     if (options->device != PHI_DEVICE_CPU) {
-        const phi_status status = phi_open_cuda(options, context);
+        const phi_status status = open_gpu(*options, turn, context);
         if (status == PHI_OK || options->device == PHI_DEVICE_CUDA) return status;
         (void)snprintf(context->reason, sizeof context->reason, "%s", phi_last_error());
         blank_backend(context);
@@ -47,6 +61,12 @@ static phi_status open_backend(const phi_context_options *options, phi_context *
 
 phi_status phi_context_create(const phi_context_options *options, phi_context **context)
 {
+    return phi_context_create_in_turn(options, 0, context);
+}
+
+phi_status phi_context_create_in_turn(const phi_context_options *options, int32_t turn,
+                                      phi_context **context)
+{
     PHI_REQUIRE(context);
     *context = NULL;
     phi_context_options chosen = PHI_CONTEXT_OPTIONS_INIT;
@@ -55,7 +75,7 @@ phi_status phi_context_create(const phi_context_options *options, phi_context **
     phi_context *made = malloc(sizeof *made);
     if (!made) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate a context");
     blank_context(made);
-    const phi_status status = open_backend(&chosen, made);
+    const phi_status status = open_backend(&chosen, turn, made);
     if (status == PHI_OK)
         *context = made;
     else
@@ -83,7 +103,8 @@ void phi_context_close(phi_context *context)
     phi_reusable_free(backend, &buffers->results);
     phi_batch_store_free(backend, &buffers->rows);
     backend->ops->close(backend);
-    if (context->group.transport) context->group.transport->close(context->group.state);
+    if (context->group.transport.close)
+        context->group.transport.close(context->group.transport.state);
 }
 
 void phi_context_free(phi_context *context)
@@ -110,7 +131,8 @@ phi_status phi_context_describe(const phi_context *context, phi_context_info *in
         .gpu_count = context->gpu_count,
         .dead = backend->dead,
         .rank = context->group.rank,
-        .ranks = context->group.ranks};
+        .ranks = context->group.ranks,
+        .bytes_exchanged = context->group.bytes_exchanged};
     return phi_write_struct(info, &ours, "info");
 }
 

@@ -32,6 +32,10 @@ struct phi_context {
     char reason[PHI_MESSAGE_BYTES];
 };
 
+/* phi_context_create on the GPU `turn` places after the one asked for, going round if need be. */
+phi_status phi_context_create_in_turn(const phi_context_options *options, int32_t turn,
+                                      phi_context **context);
+
 /* A context on the caller's stack that runs on its thread. Opening it allocates nothing. */
 phi_status phi_context_open_local(phi_context *context);
 void phi_context_close(phi_context *context);

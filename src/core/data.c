@@ -17,7 +17,8 @@ static phi_status agree_on_shape(phi_data *data, const phi_batch *batch)
     double shape[SHAPE_FIELDS];
     for (int i = 0; i < SHAPE_FIELDS; i++) shape[i] = x->rows > 0 ? own[i] : -1;
     PHI_TRY(phi_reduce_host(data->context, shape, SHAPE_FIELDS, PHI_REDUCE_MAX));
-    if (shape[SHAPE_COLUMNS] < 0) return phi_fail(PHI_ERROR_DATA, "x has no rows");
+    if (shape[SHAPE_COLUMNS] < 0)
+        return data->may_be_empty ? PHI_OK : phi_fail(PHI_ERROR_DATA, "x has no rows");
     if (shape[SHAPE_COLUMNS] == 0) return phi_fail(PHI_ERROR_DATA, "x has no columns");
     if (shape[SHAPE_TARGETS] == 0) return phi_fail(PHI_ERROR_DATA, "y has no columns");
     /* Sparse rows may be narrower than the others: they just lack the last columns. */
@@ -33,7 +34,7 @@ static phi_status agree_on_shape(phi_data *data, const phi_batch *batch)
         ((columns != data->columns && !narrower) || targets != data->target_count))
         return phi_fail(
             PHI_ERROR_ARGUMENT,
-            "the new rows have %lld columns and %lld targets, but the handle has %lld and %lld",
+            "the new rows have %lld columns and %lld targets, but must have %lld and %lld",
             (long long)columns, (long long)targets, (long long)data->columns,
             (long long)data->target_count);
     data->columns = phi_max(columns, data->columns);
@@ -103,9 +104,6 @@ static phi_status fill_handle(phi_data *data, const phi_matrix *x, const phi_mat
     PHI_TRY(phi_labels_from_options(&data->arena, &options, data->columns, data->target_count,
                                     &data->labels));
     data->classes_declared = data->labels.class_count > 0;
-    const int64_t width = data->columns + data->target_count;
-    PHI_TRY(PHI_ARENA_NEW(&data->arena, width, &data->moments.means));
-    PHI_TRY(PHI_ARENA_NEW(&data->arena, width, &data->moments.deviations));
     if (!data->read) PHI_TRY(hold_batch(data, batch));
     return take_in_rows(data);
 }
@@ -151,8 +149,8 @@ phi_status phi_data_create_streamed(phi_context *context, phi_read_callback read
                   options, data);
 }
 
-static phi_status replace_rows(phi_data *data, const phi_matrix *x, const phi_matrix *y,
-                               const phi_matrix *weights)
+phi_status phi_data_replace_rows(phi_data *data, const phi_matrix *x, const phi_matrix *y,
+                                 const phi_matrix *weights)
 {
     PHI_REQUIRE(y);
     phi_batch batch;
@@ -167,7 +165,8 @@ phi_status phi_data_update(phi_data *data, const phi_matrix *x, const phi_matrix
 {
     PHI_REQUIRE(data);
     PHI_TRY(phi_enter_together(data->context));
-    const phi_status status = phi_leave_together(data->context, replace_rows(data, x, y, weights));
+    const phi_status status =
+        phi_leave_together(data->context, phi_data_replace_rows(data, x, y, weights));
     if (status != PHI_OK) data->total_rows = 0;
     return status;
 }
@@ -180,14 +179,18 @@ phi_status phi_enter_data(phi_data *data)
     return phi_enter_together(data->context);
 }
 
-void phi_data_free(phi_data *data)
+void phi_data_release(phi_data *data)
 {
-    if (!data) return;
     phi_backend *backend = &data->context->backend;
     phi_batch_store_free(backend, &data->stores[0]);
     phi_batch_store_free(backend, &data->stores[1]);
     phi_reusable_free(backend, &data->backend_classes);
     phi_arena_rewind(&data->arena, NULL);
     phi_arena_rewind(&data->class_arena, NULL);
+}
+
+void phi_data_free(phi_data *data)
+{
+    if (data) phi_data_release(data);
     free(data);
 }

@@ -23,6 +23,7 @@ struct phi_data {
     bool sparse, weighted;
     phi_moments moments;
     phi_labels labels; /* its classes are found on first need: see phi_data_find_classes */
+    bool may_be_empty; /* an accumulator's batch need have no rows, or no weight */
     bool classes_declared;
     phi_reusable backend_classes; /* the same classes, in the backend's memory */
 
@@ -35,6 +36,11 @@ struct phi_data {
     int next_store;
     phi_arena arena, class_arena;
 };
+
+/* The insides of phi_data_update and phi_data_free, for a handle that is part of another object. */
+phi_status phi_data_replace_rows(phi_data *data, const phi_matrix *x, const phi_matrix *y,
+                                 const phi_matrix *weights);
+void phi_data_release(phi_data *data);
 
 /* phi_enter_together for a call on a caller's handle, which it checks. */
 phi_status phi_enter_data(phi_data *data);

@@ -2,46 +2,62 @@
 
 #include <stdio.h>
 
+static phi_status reduce(phi_group *group, double *values, int64_t count, phi_reduction reduction)
+{
+    group->bytes_exchanged += count * (int64_t)sizeof *values;
+    if (group->transport.reduce(group->transport.state, values, count, reduction) == 0)
+        return PHI_OK;
+    group->failed = true;
+    return phi_fail(PHI_ERROR_NETWORK, "rank %d: a reduction over the ranks failed", group->rank);
+}
+
+static phi_status broadcast(phi_group *group, void *bytes, int64_t count, int32_t root)
+{
+    group->bytes_exchanged += count;
+    if (group->transport.broadcast(group->transport.state, bytes, count, root) == 0) return PHI_OK;
+    group->failed = true;
+    return phi_fail(PHI_ERROR_NETWORK, "rank %d: a broadcast to the ranks failed", group->rank);
+}
+
 /* Errors outrank a cancellation, which outranks non-convergence; among equals the lowest rank
  * speaks. One maximum settles all that. */
 phi_status phi_agree(phi_context *context, phi_status status)
 {
     phi_group *group = &context->group;
-    if (!group->transport || group->failed) return status;
+    if (group->ranks == 1 || group->failed) return status;
     double ballot = (double)status * group->ranks + (group->ranks - 1 - group->rank);
-    group->failed = true;
-    PHI_TRY(group->transport->reduce(group->state, &ballot, 1, PHI_REDUCE_MAX));
+    PHI_TRY(reduce(group, &ballot, 1, PHI_REDUCE_MAX));
     const phi_status worst = (phi_status)((int64_t)ballot / group->ranks);
     const int speaker = group->ranks - 1 - (int)((int64_t)ballot % group->ranks);
     group->failed = !phi_has_result(worst);
     if (!group->failed) return worst;
     char message[PHI_MESSAGE_BYTES];
     (void)snprintf(message, sizeof message, "%s", phi_last_error());
-    PHI_TRY(group->transport->broadcast(group->state, message, sizeof message, speaker));
+    PHI_TRY(broadcast(group, message, sizeof message, speaker));
     return phi_fail(worst, "rank %d: %s", speaker, message);
 }
 
 phi_status phi_reduce_host(phi_context *context, double *values, int64_t count,
                            phi_reduction reduction)
 {
-    const phi_group *group = &context->group;
-    if (!group->transport) return PHI_OK;
+    phi_group *group = &context->group;
+    if (group->ranks == 1) return PHI_OK;
     PHI_TRY(phi_agree(context, PHI_OK));
-    return group->transport->reduce(group->state, values, count, reduction);
+    return reduce(group, values, count, reduction);
 }
 
 phi_status phi_share_host(phi_context *context, void *bytes, int64_t count)
 {
-    const phi_group *group = &context->group;
-    if (!group->transport) return PHI_OK;
+    phi_group *group = &context->group;
+    if (group->ranks == 1) return PHI_OK;
     PHI_TRY(phi_agree(context, PHI_OK));
-    return group->transport->broadcast(group->state, bytes, count, 0);
+    return broadcast(group, bytes, count, 0);
 }
 
 /* Arrays travel through the host, so that MPI need not know of GPUs. */
 static phi_status exchange_array(phi_context *context, phi_array array, bool sum)
 {
-    if (!context->group.transport) return PHI_OK;
+    if (context->group.ranks == 1) return PHI_OK;
     const phi_arena_block *mark = context->scratch.newest;
     const int64_t count = array.rows * array.columns;
     double *values = NULL;

@@ -11,20 +11,13 @@
 
 #include "core/array.h"
 
-typedef enum phi_reduction { PHI_REDUCE_SUM, PHI_REDUCE_MAX } phi_reduction;
-
-/* Host memory in, host memory out; every rank receives the same bits. */
-typedef struct phi_transport {
-    phi_status (*reduce)(void *state, double *values, int64_t count, phi_reduction reduction);
-    phi_status (*broadcast)(void *state, void *bytes, int64_t count, int root);
-    void (*close)(void *state);
-} phi_transport;
+#include <phirisk/transport.h>
 
 typedef struct phi_group {
-    const phi_transport *transport; /* NULL for a lone process */
-    void *state;
+    phi_transport transport; /* unused by a lone rank */
     int32_t rank, ranks;
     bool failed; /* an error of this call is already known to every rank */
+    int64_t bytes_exchanged;
 } phi_group;
 
 /* The worst status of any rank; an error's message then names the rank. */

@@ -163,6 +163,7 @@ phi_status phi_model_describe(const phi_model *model, phi_model_info *info)
                                  .standardize = model->standardize,
                                  .gap_of = model->gap_of,
                                  .rows = model->rows,
+                                 .total_weight = model->total_weight,
                                  .columns = model->columns,
                                  .outputs = model->outputs,
                                  .terms = model->terms,

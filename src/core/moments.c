@@ -92,8 +92,6 @@ static bool finish_column(const moment_sums *sums, int which, int64_t column,
 
 static phi_status finish_moments(const moment_sums *sums, phi_moments *moments, bool *trusted)
 {
-    /* Targets are dense, so theirs count every row. */
-    moments->total_weight = sum_of(sums, OF_Y, 0, PHI_MOMENT_WEIGHT);
     moments->weighted_rows = (int64_t)sum_of(sums, OF_Y, 0, PHI_MOMENT_CELLS);
     if (!(moments->total_weight > 0)) return phi_fail(PHI_ERROR_DATA, "every row has weight 0");
     if (!isnormal(moments->total_weight))
@@ -130,6 +128,9 @@ static phi_status find_moments(phi_data *data, const double *row_weights, bool f
         }
         PHI_TRY(sum_moments(&sweep, &sums));
         data->rows = sweep.position;
+        /* Targets are dense, so their sums count every row. */
+        moments->total_weight = sum_of(&sums, OF_Y, 0, PHI_MOMENT_WEIGHT);
+        if (moments->total_weight == 0 && data->may_be_empty) return PHI_OK;
         PHI_TRY(finish_moments(&sums, moments, &trusted));
         for (int64_t j = 0; j < width; j++) trusted |= !isfinite(moments->deviations[j]);
     }
@@ -150,8 +151,17 @@ static phi_status check_dense_cells(phi_data *data)
     return phi_sweep_end(&sweep, phi_no_array());
 }
 
+static phi_status allocate_moments(const phi_data *data, phi_arena *arena, phi_moments *moments)
+{
+    const int64_t width = data->columns + data->target_count;
+    PHI_TRY(PHI_ARENA_NEW(arena, 2 * width, &moments->means));
+    moments->deviations = moments->means + width;
+    return PHI_OK;
+}
+
 phi_status phi_data_scan(phi_data *data)
 {
+    if (!data->moments.means) PHI_TRY(allocate_moments(data, &data->arena, &data->moments));
     data->stored_cells = 0;
     data->weighted = false;
     PHI_TRY(find_moments(data, NULL, true, &data->moments));
@@ -165,8 +175,6 @@ phi_status phi_data_scan(phi_data *data)
 
 phi_status phi_data_moments(phi_data *data, const double *row_weights, phi_moments *moments)
 {
-    const int64_t width = data->columns + data->target_count;
-    PHI_TRY(PHI_NEW_HOST(data->context, width, &moments->means));
-    PHI_TRY(PHI_NEW_HOST(data->context, width, &moments->deviations));
+    PHI_TRY(allocate_moments(data, &data->context->scratch, moments));
     return find_moments(data, row_weights, false, moments);
 }

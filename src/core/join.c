@@ -1,0 +1,65 @@
+/* A context for one rank of many. */
+#include "core/context.h"
+
+#include <omp.h>
+#include <unistd.h>
+
+static phi_status open_share(const phi_context_options *given, const phi_transport *place,
+                             phi_context **context)
+{
+    phi_context_options options = PHI_CONTEXT_OPTIONS_INIT;
+    PHI_TRY(phi_read_struct(&options, given, "options"));
+    if (options.threads == 0)
+        options.threads = phi_max(
+            phi_min(omp_get_max_threads(), sysconf(_SC_NPROCESSORS_ONLN) / place->local_ranks), 1);
+    PHI_TRY(phi_context_create_in_turn(&options, place->local_rank, context));
+    phi_backend *backend = &(*context)->backend;
+    const int64_t devices = backend->traits.memory == PHI_MEMORY_DEVICE ? (*context)->gpu_count : 1;
+    if (options.memory_limit == 0)
+        backend->memory_limit /= (place->local_ranks + devices - 1) / devices;
+    return PHI_OK;
+}
+
+/* Solvers choose by the traits, and must all choose alike. */
+static phi_status agree_on_traits(phi_context *context)
+{
+    phi_traits *traits = &context->backend.traits, first = *traits;
+    PHI_TRY(phi_share_host(context, &first, sizeof first));
+    if (first.memory != traits->memory)
+        return phi_fail(PHI_ERROR_DEVICE, "only some ranks found a GPU: ask for the CPU on all. %s",
+                        context->reason);
+    traits->f32_flops = first.f32_flops;
+    traits->f64_flops = first.f64_flops;
+    traits->bytes_per_second = first.bytes_per_second;
+    traits->call_seconds = first.call_seconds;
+    return PHI_OK;
+}
+
+phi_status phi_context_create_joined(const phi_context_options *options,
+                                     const phi_transport *transport, phi_context **context)
+{
+    PHI_REQUIRE(context);
+    *context = NULL;
+    PHI_REQUIRE(transport);
+    phi_transport place = PHI_TRANSPORT_INIT;
+    PHI_TRY(phi_read_struct(&place, transport, "transport"));
+    if (place.rank < 0 || place.rank >= place.ranks || place.local_rank < 0 ||
+        place.local_rank >= place.local_ranks || !place.reduce || !place.broadcast)
+        return phi_fail(
+            PHI_ERROR_NETWORK,
+            "the ranks cannot be joined: is MPI initialised, and the communicator valid?");
+    phi_context *made = NULL,
+                messenger = {
+                    .group = {.transport = place, .rank = place.rank, .ranks = place.ranks}};
+    phi_status status = phi_agree(&messenger, open_share(options, &place, &made));
+    if (status == PHI_OK) {
+        made->group = messenger.group;
+        status = phi_agree(made, agree_on_traits(made));
+        if (status != PHI_OK) made->group.transport.close = NULL;
+    }
+    if (status == PHI_OK)
+        *context = made;
+    else
+        phi_context_free(made);
+    return status;
+}
