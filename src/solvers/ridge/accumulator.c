@@ -30,7 +30,12 @@ phi_status phi_accumulator_create(phi_context *context, int64_t columns, int64_t
         "an accumulator", "stream the rows through phi_data_create_streamed"));
     phi_accumulator *made = malloc(sizeof *made);
     if (!made) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate an accumulator");
-    *made = (phi_accumulator){.context = context, .columns = columns, .targets = targets};
+    *made = (phi_accumulator){
+        .context = context,
+        .columns = columns,
+        .targets = targets,
+        .batch = {
+            .context = context, .columns = columns, .target_count = targets, .may_be_empty = true}};
     const phi_status status = allocate_moments(made);
     if (status == PHI_OK)
         *accumulator = made;
@@ -42,13 +47,13 @@ phi_status phi_accumulator_create(phi_context *context, int64_t columns, int64_t
 void phi_accumulator_free(phi_accumulator *accumulator)
 {
     if (!accumulator) return;
-    phi_data_free(accumulator->batch);
+    phi_data_release(&accumulator->batch);
     phi_arena_rewind(&accumulator->arena, NULL);
     free(accumulator);
 }
 
 /* Pool two sets of moments, each about its own means, so that offsets never cancel. */
-static void pool(phi_accumulator *self, int64_t rows, phi_moments other, const double *covariance)
+static void pool(phi_accumulator *self, phi_moments other, const double *covariance)
 {
     const int64_t width = self->columns + self->targets;
     phi_moments *own = &self->moments;
@@ -68,7 +73,6 @@ static void pool(phi_accumulator *self, int64_t rows, phi_moments other, const d
                                    self->moves[i] * self->moves[j];
     own->total_weight = total;
     own->weighted_rows += other.weighted_rows;
-    self->rows += rows;
 }
 
 static phi_status measure_batch(phi_accumulator *self, phi_problem *problem, phi_model *model,
@@ -87,19 +91,12 @@ static phi_status measure_batch(phi_accumulator *self, phi_problem *problem, phi
 
 static phi_status summarise_batch(phi_accumulator *self, double **covariance)
 {
-    const phi_data *batch = self->batch;
-    if (batch->columns != self->columns || batch->target_count != self->targets)
-        return phi_fail(
-            PHI_ERROR_ARGUMENT,
-            "the batch has %lld columns and %lld targets, but the accumulator has %lld and %lld",
-            (long long)batch->columns, (long long)batch->target_count, (long long)self->columns,
-            (long long)self->targets);
     phi_watch watch = phi_watch_of(self->context);
     phi_problem problem;
     phi_model *model = NULL;
     PHI_TRY(
         PHI_NEW_HOST(self->context, (self->columns + self->targets) * self->columns, covariance));
-    PHI_TRY(phi_problem_prepare(self->batch, NULL, &watch, &problem));
+    PHI_TRY(phi_problem_prepare(&self->batch, NULL, &watch, &problem));
     PHI_TRY(phi_problem_new_model(&problem, &model));
     const phi_status status = measure_batch(self, &problem, model, *covariance);
     phi_model_free(model);
@@ -109,27 +106,23 @@ static phi_status summarise_batch(phi_accumulator *self, double **covariance)
 static phi_status add_batch(phi_accumulator *self, const phi_matrix *x, const phi_matrix *y,
                             const phi_matrix *weights)
 {
-    phi_data_options options = PHI_DATA_OPTIONS_INIT;
-    options.weights = weights;
-    PHI_TRY(self->batch ? phi_data_update(self->batch, x, y, weights)
-                        : phi_data_create(self->context, x, y, &options, &self->batch));
-    PHI_TRY(phi_enter_together(self->context));
-    double *covariance = NULL;
-    const phi_status status = phi_agree(self->context, summarise_batch(self, &covariance));
-    if (status == PHI_OK) pool(self, self->batch->total_rows, self->batch->moments, covariance);
-    return phi_leave(self->context, status);
+    PHI_TRY(phi_data_replace_rows(&self->batch, x, y, weights));
+    if (self->batch.moments.total_weight > 0) {
+        double *covariance = NULL;
+        PHI_TRY(summarise_batch(self, &covariance));
+        PHI_TRY(phi_agree(self->context, PHI_OK));
+        pool(self, self->batch.moments, covariance);
+    }
+    self->rows += self->batch.total_rows;
+    return PHI_OK;
 }
 
 phi_status phi_accumulator_add(phi_accumulator *accumulator, const phi_matrix *x,
                                const phi_matrix *y, const phi_matrix *weights)
 {
     PHI_REQUIRE(accumulator);
-    const phi_status status = add_batch(accumulator, x, y, weights);
-    if (status != PHI_OK) {
-        phi_data_free(accumulator->batch);
-        accumulator->batch = NULL;
-    }
-    return status;
+    PHI_TRY(phi_enter_together(accumulator->context));
+    return phi_leave_together(accumulator->context, add_batch(accumulator, x, y, weights));
 }
 
 phi_status phi_accumulator_merge(phi_accumulator *accumulator, const phi_accumulator *other)
@@ -142,6 +135,7 @@ phi_status phi_accumulator_merge(phi_accumulator *accumulator, const phi_accumul
             "accumulators of %lld columns and %lld targets, and of %lld and %lld, cannot be merged",
             (long long)accumulator->columns, (long long)accumulator->targets,
             (long long)other->columns, (long long)other->targets);
-    if (other->rows > 0) pool(accumulator, other->rows, other->moments, other->covariance);
+    if (other->moments.total_weight > 0) pool(accumulator, other->moments, other->covariance);
+    accumulator->rows += other->rows;
     return PHI_OK;
 }

@@ -11,7 +11,7 @@ struct phi_accumulator {
     phi_moments moments; /* of the columns, then the targets */
     double *covariance;  /* (columns + targets) x columns, column-major, about the means */
     double *moves;       /* room for how far the means move in a merge */
-    phi_data *batch;     /* the last one's handle, for its allocations */
+    phi_data batch;      /* the last one's handle, for its allocations */
     phi_arena arena;
 };
 

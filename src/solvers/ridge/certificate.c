@@ -159,8 +159,9 @@ static bool judge(phi_ridge *ridge, int64_t target, bool exact_inverse)
     const double decrement =
         exact_inverse || report->mu > 0 ? fabs(figures[FIGURE_DECREMENT]) : objective;
     const double excess = decrement + offset * offset;
-    if (!isnan(ridge->excess[target]) && !(excess < clear_gain * ridge->excess[target]))
-        return false;
+    const bool gained = isnan(ridge->excess[target]) || excess < clear_gain * ridge->excess[target];
+    /* A step from precise residuals mends digits that the objective is too flat to show. */
+    if (!gained && !(ridge->precise && clear_gain * excess <= ridge->excess[target])) return false;
 
     /* Undoing the shift rounds the intercept. */
     const double worst_offset =
@@ -171,7 +172,7 @@ static bool judge(phi_ridge *ridge, int64_t target, bool exact_inverse)
     report->objective = objective;
     report->risk = risk;
     report->gap = phi_relative_gap(decrement + worst_offset * worst_offset, objective, at_zero);
-    return excess > negligible_excess * objective;
+    return gained && excess > (ridge->precise ? 0 : negligible_excess * objective);
 }
 
 phi_status phi_ridge_certify(phi_ridge *ridge, phi_linear_map inverse, bool *gaining)

@@ -118,7 +118,8 @@ static phi_status solve(const phi_accumulator *accumulator, const phi_fit_option
 {
     static const phi_ridge_source source = {covariance, root, residuals};
     PHI_TRY(check_options(options));
-    if (accumulator->rows == 0) return phi_fail(PHI_ERROR_DATA, "the accumulator holds no rows");
+    if (accumulator->moments.total_weight == 0)
+        return phi_fail(PHI_ERROR_DATA, "the accumulator holds no rows with weight");
     phi_data summary = {.context = accumulator->context,
                         .columns = accumulator->columns,
                         .target_count = accumulator->targets,

@@ -18,7 +18,6 @@ typedef struct phi_ridge phi_ridge;
 typedef struct phi_ridge_root {
     phi_array factor;  /* d x m with m <= d, column-major */
     phi_array targets; /* m x k */
-    bool triangular;   /* the factor is square and lower triangular */
     double noise;      /* below this share of the largest, a scaled singular value is rounding */
 } phi_ridge_root;
 
@@ -39,6 +38,7 @@ struct phi_ridge {
     const void *source_state;
     int64_t columns, targets; /* d and k */
     phi_solver solver;
+    bool precise; /* residuals are taken to more digits than float64 has */
     double passes;
     int64_t iterations;
 
@@ -98,6 +98,29 @@ int64_t phi_ridge_block_rows(const phi_ridge *ridge, int64_t width);
 /* out (count x 1) = p for the sweep's current block. */
 phi_status phi_ridge_block_shares(const phi_ridge *ridge, const phi_sweep *sweep, phi_array out);
 
+/* ---- precise.c */
+
+/* As `residuals`, with some 20 more bits in the sums that cancel. */
+phi_status phi_ridge_precise_residuals(phi_ridge *ridge, phi_array iterate);
+
+/* ---- rank.c */
+
+/* The singular value decomposition of a root's factor. */
+typedef struct phi_singular_parts {
+    phi_array left, values, right; /* factor = left diag(values) right */
+    double *host_values;
+    phi_array norms; /* that first divided the factor's rows, if any */
+    int64_t rank;
+} phi_singular_parts;
+
+phi_status phi_ridge_decompose(phi_context *context, phi_array factor, phi_array norms,
+                               phi_singular_parts *parts);
+/* Decompose with the columns scaled to norm 1, and count the values that are not rounding. */
+phi_status phi_ridge_rank(phi_ridge *ridge, const phi_ridge_root *root, phi_singular_parts *scaled);
+/* For a square factor: out ((d - rank) x d) = rows whose products with w are 0 where w is least. */
+phi_status phi_ridge_null_rows(phi_ridge *ridge, const phi_ridge_root *root,
+                               const phi_singular_parts *scaled, phi_array out);
+
 /* ---- root.c */
 
 phi_status phi_ridge_root_of_rows(phi_ridge *ridge, phi_ridge_root *root);
@@ -111,7 +134,6 @@ phi_status phi_ridge_by_root(phi_ridge *ridge);
 phi_status phi_ridge_diagonalise(phi_ridge *ridge, double least_mu, phi_ridge_spectrum *spectrum);
 phi_status phi_ridge_spectrum_of_root(phi_ridge *ridge, const phi_ridge_root *root, int64_t rank,
                                       phi_ridge_spectrum *spectrum);
-phi_status phi_ridge_rank(phi_ridge *ridge, const phi_ridge_root *root, int64_t *rank);
 phi_status phi_ridge_by_spectrum(phi_ridge_spectrum *spectrum);
 /* Whichever of the above suits the penalties and the columns. */
 phi_status phi_ridge_by_factorising(phi_ridge *ridge);

@@ -4,6 +4,10 @@
 #include <float.h>
 #include <math.h>
 
+/* A square root keeps more digits of unequally scaled columns, so up to this size even few rows get
+ * one. */
+enum { LARGEST_WASTED_SQUARE = 256 };
+
 /* out = sqrt(p) [1 Z Y] for the sweep's block, with Y centred. The column of ones comes first, so
  * that QR takes it out of the others; without an intercept it is left out. */
 static phi_status weigh_block(phi_ridge *ridge, const phi_sweep *sweep, phi_array roots,
@@ -99,13 +103,12 @@ phi_status phi_ridge_root_of_rows(phi_ridge *ridge, phi_ridge_root *root)
     phi_context *context = ridge->context;
     const int64_t d = ridge->columns, rows = ridge->problem->data->total_rows;
     const int64_t lead = ridge->problem->options.intercept ? 1 : 0;
-    const bool wide = rows < d && context->group.ranks == 1;
+    const bool wide = rows < d && d > LARGEST_WASTED_SQUARE && context->group.ranks == 1;
     const int64_t size = wide ? rows : d;
-    const double width = (double)(d + ridge->targets), copies = 6;
+    const double width = (double)(d + ridge->targets), copies = 8;
     PHI_TRY(phi_require_memory(context, 8 * copies * width * (wide ? (double)rows : width),
                                "ridge on ill-conditioned columns, or with no penalty,",
                                "try a larger penalty, or the solver cg"));
-    root->triangular = !wide;
     root->noise = 4 * DBL_EPSILON * fmax((double)d, sqrt((double)rows));
     PHI_TRY(phi_new_array(context, d, size, &root->factor));
     PHI_TRY(phi_new_array(context, size, ridge->targets, &root->targets));

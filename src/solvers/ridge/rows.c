@@ -83,6 +83,7 @@ static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep
 static phi_status residuals(phi_ridge *ridge, phi_array iterate)
 {
     phi_context *context = ridge->context;
+    if (ridge->precise) return phi_ridge_precise_residuals(ridge, iterate);
     if (ridge->targets <= FEW_TARGETS || ridge->problem->data->sparse)
         return fused_residuals(ridge, iterate, true);
     const phi_arena_block *mark = context->scratch.newest;

@@ -8,44 +8,6 @@
  * the largest than this, they come from the root's singular values instead. */
 static const double least_trusted_share = 1e-9;
 
-typedef struct singular_parts {
-    phi_array left, values, right; /* factor = left diag(values) right */
-    double *host_values;
-} singular_parts;
-
-/* `norms`, if given, first divides the factor's rows: the columns of X. */
-static phi_status decompose(phi_context *context, phi_array factor, phi_array norms,
-                            singular_parts *parts)
-{
-    const int64_t size = factor.columns;
-    PHI_TRY(phi_new_array(context, factor.rows, size, &parts->left));
-    PHI_TRY(phi_new_array(context, size, 1, &parts->values));
-    PHI_TRY(phi_new_array(context, size, size, &parts->right));
-    PHI_TRY(PHI_NEW_HOST(context, size, &parts->host_values));
-    const phi_arena_block *mark = context->scratch.newest;
-    phi_array copy;
-    PHI_TRY(phi_new_copy(context, factor, &copy));
-    if (norms.values)
-        PHI_RUN(context, map, PHI_MAP_QUOTIENT, copy, copy, phi_repeated(norms, copy));
-    PHI_RUN(context, svd, copy, parts->left, parts->values, parts->right);
-    phi_arena_rewind(&context->scratch, mark);
-    return phi_download(context, parts->host_values, parts->values);
-}
-
-phi_status phi_ridge_rank(phi_ridge *ridge, const phi_ridge_root *root, int64_t *rank)
-{
-    phi_context *context = ridge->context;
-    const phi_arena_block *mark = context->scratch.newest;
-    phi_array norms;
-    singular_parts parts;
-    PHI_TRY(phi_ridge_column_norms(ridge, &norms));
-    PHI_TRY(decompose(context, root->factor, norms, &parts));
-    const double noise = root->noise * fmax(parts.host_values[0], 1);
-    for (*rank = 0; *rank < parts.values.rows && parts.host_values[*rank] > noise;) ++*rank;
-    phi_arena_rewind(&context->scratch, mark);
-    return phi_share_host(context, rank, sizeof *rank);
-}
-
 /* Given its vectors, values and loadings, make the ranks agree on a spectrum, and finish it. */
 static phi_status complete(phi_ridge *ridge, phi_ridge_spectrum *spectrum)
 {
@@ -70,8 +32,8 @@ phi_status phi_ridge_spectrum_of_root(phi_ridge *ridge, const phi_ridge_root *ro
                                       phi_ridge_spectrum *spectrum)
 {
     phi_context *context = ridge->context;
-    singular_parts parts;
-    PHI_TRY(decompose(context, root->factor, phi_no_array(), &parts));
+    phi_singular_parts parts;
+    PHI_TRY(phi_ridge_decompose(context, root->factor, phi_no_array(), &parts));
     const phi_array values = phi_row_range(parts.values, 0, rank);
     phi_array loadings;
     PHI_TRY(phi_new_array(context, rank, ridge->targets, &loadings));
@@ -106,10 +68,10 @@ phi_status phi_ridge_diagonalise(phi_ridge *ridge, double least_mu, phi_ridge_sp
         phi_arena_rewind(&ridge->context->scratch, mark);
     }
     phi_ridge_root root;
-    int64_t rank = 0;
+    phi_singular_parts scaled;
     PHI_TRY(ridge->source->root(ridge, &root));
-    PHI_TRY(phi_ridge_rank(ridge, &root, &rank));
-    return phi_ridge_spectrum_of_root(ridge, &root, rank, spectrum);
+    PHI_TRY(phi_ridge_rank(ridge, &root, &scaled));
+    return phi_ridge_spectrum_of_root(ridge, &root, scaled.rank, spectrum);
 }
 
 /* out = vectors (coordinates / (values + mu)). */

@@ -6,6 +6,9 @@
 
 /* Forming C costs digits as the square of L's condition number, columns scaled. Past this, QR. */
 static const double worst_condition = 1e6;
+/* Past this, least squares is refined by precise residuals: its coefficients are read one by one.
+ */
+static const double precise_condition = 1e3;
 enum { POWER_STEPS = 3 };
 
 typedef struct triangular_factor {
@@ -45,7 +48,7 @@ static phi_status estimate_condition(triangular_factor *factor, phi_array norms,
     return PHI_OK;
 }
 
-static phi_status factor_if_accurate(triangular_factor *factor, double mu, bool *accurate)
+static phi_status factorise(triangular_factor *factor, double mu, double *condition)
 {
     phi_context *context = factor->context;
     const phi_array diagonal = phi_diagonal(factor->lower);
@@ -53,13 +56,11 @@ static phi_status factor_if_accurate(triangular_factor *factor, double mu, bool 
     PHI_TRY(phi_new_array(context, diagonal.rows, 1, &norms));
     PHI_RUN(context, combine, diagonal, 1, diagonal, mu, phi_no_array());
     PHI_RUN(context, map, PHI_MAP_ROOT, norms, diagonal, phi_no_array());
-    PHI_RUN(context, cholesky, factor->lower, accurate);
-    double condition = INFINITY;
-    if (*accurate) PHI_TRY(estimate_condition(factor, norms, &condition));
-    double too_rough = !(condition <= worst_condition);
-    PHI_TRY(phi_reduce_host(context, &too_rough, 1, PHI_REDUCE_MAX));
-    *accurate = too_rough == 0;
-    return PHI_OK;
+    bool factored = false;
+    PHI_RUN(context, cholesky, factor->lower, &factored);
+    if (factored) PHI_TRY(estimate_condition(factor, norms, condition));
+    if (!factored || isnan(*condition)) *condition = INFINITY;
+    return phi_reduce_host(context, condition, 1, PHI_REDUCE_MAX);
 }
 
 phi_status phi_ridge_by_cholesky(phi_ridge *ridge, bool *solved)
@@ -69,7 +70,11 @@ phi_status phi_ridge_by_cholesky(phi_ridge *ridge, bool *solved)
     triangular_factor factor = {.context = context};
     PHI_TRY(phi_new_array(context, ridge->columns, ridge->columns, &factor.lower));
     PHI_TRY(ridge->source->covariance(ridge, factor.lower, ridge->gradient));
-    PHI_TRY(factor_if_accurate(&factor, ridge->model->reports[0].mu, solved));
+    const double mu = ridge->model->reports[0].mu;
+    double condition = INFINITY;
+    PHI_TRY(factorise(&factor, mu, &condition));
+    *solved = condition <= worst_condition;
+    ridge->precise = mu == 0 && condition > precise_condition;
     if (*solved) {
         ridge->solver = PHI_SOLVER_CHOLESKY;
         PHI_TRY(apply_inverse(&factor, ridge->gradient, phi_ridge_slopes(ridge)));
@@ -79,18 +84,22 @@ phi_status phi_ridge_by_cholesky(phi_ridge *ridge, bool *solved)
     return PHI_OK;
 }
 
-/* Fold the rows sqrt(mu) I, with targets of 0, into a triangular root. */
-static phi_status add_penalty(const phi_ridge *ridge, double mu, const phi_ridge_root *root)
+/* Make a square root triangular, with the penalty's rows sqrt(mu) I folded in. Rows that rule out
+ * the null directions join them: they change no residual, and leave the least norm. */
+static phi_status add_penalty(phi_ridge *ridge, double mu, const phi_singular_parts *scaled,
+                              const phi_ridge_root *root)
 {
     phi_context *context = ridge->context;
-    const int64_t d = ridge->columns, k = ridge->targets;
+    const int64_t d = ridge->columns, k = ridge->targets, nullity = d - scaled->rank;
     phi_array stack;
-    PHI_TRY(phi_new_zeros(context, d + phi_max(d, k), d + k, &stack));
+    PHI_TRY(phi_new_zeros(context, d + phi_max(d + nullity, k), d + k, &stack));
     const phi_array factor = phi_transposed(phi_block(stack, 0, 0, d, d)),
                     targets = phi_block(stack, 0, d, d, k);
     PHI_RUN(context, copy, factor, root->factor);
     PHI_RUN(context, copy, targets, root->targets);
     PHI_RUN(context, fill, phi_diagonal(phi_block(stack, d, 0, d, d)), sqrt(mu));
+    if (nullity > 0)
+        PHI_TRY(phi_ridge_null_rows(ridge, root, scaled, phi_block(stack, 2 * d, 0, nullity, d)));
     PHI_RUN(context, qr, stack);
     PHI_RUN(context, copy, root->factor, factor);
     PHI_RUN(context, copy, root->targets, targets);
@@ -100,18 +109,19 @@ static phi_status add_penalty(const phi_ridge *ridge, double mu, const phi_ridge
 phi_status phi_ridge_by_root(phi_ridge *ridge)
 {
     phi_ridge_root root;
-    int64_t rank = 0;
+    phi_singular_parts scaled;
     bool shared = true;
     const double mu = phi_ridge_least_mu(ridge, &shared);
     ridge->solver = PHI_SOLVER_QR;
+    ridge->precise = true;
     PHI_TRY(ridge->source->root(ridge, &root));
-    PHI_TRY(phi_ridge_rank(ridge, &root, &rank));
-    if (!root.triangular || rank < ridge->columns || !shared) {
+    PHI_TRY(phi_ridge_rank(ridge, &root, &scaled));
+    if (root.factor.columns < ridge->columns || !shared) {
         phi_ridge_spectrum spectrum;
-        PHI_TRY(phi_ridge_spectrum_of_root(ridge, &root, rank, &spectrum));
+        PHI_TRY(phi_ridge_spectrum_of_root(ridge, &root, scaled.rank, &spectrum));
         return phi_ridge_by_spectrum(&spectrum);
     }
-    if (mu > 0) PHI_TRY(add_penalty(ridge, mu, &root));
+    PHI_TRY(add_penalty(ridge, mu, &scaled, &root));
     triangular_factor factor = {ridge->context, root.factor};
     PHI_RUN(ridge->context, copy, phi_ridge_slopes(ridge), root.targets);
     PHI_RUN(ridge->context, solve_triangular, factor.lower, true, phi_ridge_slopes(ridge));

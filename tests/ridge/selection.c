@@ -1,0 +1,151 @@
+/* Leave-one-out, GCV, cross-validation and paths, against refitting. */
+#include "reference.h"
+
+#include <math.h>
+
+TestSuite(selection, .timeout = 120);
+
+static phi_curve_point point_at(const phi_model *model, int64_t output, int64_t index)
+{
+    phi_curve_point point = PHI_CURVE_POINT_INIT;
+    ASSERT_OK(phi_model_curve(model, output, index, &point));
+    return point;
+}
+
+/* The weighted mean squared error of each row under the fit that leaves out its fold. */
+static double held_out_error(const ridge_case *problem, int64_t target, double alpha, int64_t folds)
+{
+    ridge_case rest = *problem;
+    rest.weights = test_allocate(problem->rows, sizeof(double));
+    double sum = 0, total = 0;
+    for (int64_t fold = 0; fold < folds; fold++) {
+        for (int64_t i = 0; i < problem->rows; i++)
+            rest.weights[i] = i % folds == fold ? 0 : problem->weights[i];
+        const double *fit = reference_ridge(&rest, target, alpha);
+        for (int64_t i = fold; i < problem->rows; i += folds) {
+            sum += problem->weights[i] *
+                   pow(problem->y[i * problem->targets + target] - reference_score(problem, fit, i),
+                       2);
+            total += problem->weights[i];
+        }
+    }
+    return sum / total;
+}
+
+static const double alphas[] = {300, 10, 0.1};
+
+static phi_fit_options on_the_grid(const ridge_case *problem)
+{
+    phi_fit_options options = ridge_case_options(problem, 1);
+    options.penalty_kind = PHI_PENALTY_AUTO;
+    options.grid_kind = PHI_PENALTY_ALPHA;
+    options.grid = alphas;
+    options.grid_count = 3;
+    return options;
+}
+
+static void assert_chosen_by_refitting(const ridge_case *problem, const phi_model *model,
+                                       int64_t folds)
+{
+    for (int64_t target = 0; target < problem->targets; target++) {
+        int best = 0;
+        for (int m = 0; m < 3; m++) {
+            const double want = held_out_error(problem, target, alphas[m], folds);
+            ASSERT_NEAR(point_at(model, target, m).score, want, 1e-8 * want);
+            if (point_at(model, target, m).score < point_at(model, target, best).score) best = m;
+        }
+        cr_assert_eq(test_report(model, target).score, point_at(model, target, best).score);
+        assert_matches_reference(problem, model, target, alphas[best], 1e-8);
+    }
+}
+
+TestOnDevices(selection, leave_one_out_equals_refitting)
+{
+    const int64_t shapes[][3] = {{25, 4, 2}, {25, 4, 10}, {10, 16, 2}};
+    phi_context *context = test_context(device, 0);
+    for (int variant = 0; variant < 6; variant++) {
+        const int64_t *shape = shapes[variant / 2];
+        ridge_case problem = ridge_case_new(shape[0], shape[1], shape[2], true, variant);
+        problem.intercept = variant & 1;
+        const phi_fit_options options = on_the_grid(&problem);
+        phi_model *model = ridge_case_fit(context, &problem, &options);
+        assert_chosen_by_refitting(&problem, model, problem.rows);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+TestOnDevices(selection, the_callers_folds_equal_refitting)
+{
+    phi_context *context = test_context(device, 0);
+    const ridge_case problem = ridge_case_new(24, 3, 3, true, 31);
+    int32_t folds[24];
+    for (int i = 0; i < 24; i++) folds[i] = i % 3;
+    phi_fit_options options = on_the_grid(&problem);
+    options.fold_of_row = folds;
+    phi_model *model = ridge_case_fit(context, &problem, &options);
+    assert_chosen_by_refitting(&problem, model, 3);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
+TestOnDevices(selection, four_points_with_known_errors)
+{
+    phi_context *context = test_context(device, 0);
+    const phi_matrix x = phi_dense_f64((double[]){0, 1, 2, 3}, 4, 1);
+    const double penalties[] = {0, 1e-15, 1}, errors[] = {0.742630, 0.742630, 0.924644};
+    for (int i = 0; i < 3; i++) {
+        phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+        options.penalty = penalties[i];
+        options.criterion = PHI_CRITERION_LOO;
+        phi_model *model = test_fit(context, &x, (double[]){0, 1, 1, 3}, 1, NULL, &options);
+        const phi_report report = test_report(model, 0);
+        const double freedom = 1 + 5 / (5 + penalties[i]);
+        ASSERT_NEAR(report.score, errors[i], 5e-7);
+        ASSERT_NEAR(report.degrees_of_freedom, freedom, 1e-14);
+        ASSERT_NEAR(point_at(model, 0, 0).gcv, report.risk / pow(1 - freedom / 4, 2), 1e-14);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+Test(selection, the_own_grid_brackets_the_best_penalty_at_any_scale)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 4; variant++) {
+        const ridge_case problem = ridge_case_new(40, 25, 4, true, 33);
+        for (int i = 0; i < 40 * 25; i++) problem.x[i] *= variant & 1 ? 1e5 : 1e-5;
+        phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+        options.penalty_kind = PHI_PENALTY_AUTO;
+        options.folds = variant & 2 ? 8 : 0;
+        phi_model *model = ridge_case_fit(context, &problem, &options);
+        phi_model_info info = PHI_MODEL_INFO_INIT;
+        ASSERT_OK(phi_model_describe(model, &info));
+        const double best = test_report(model, 3).score;
+        cr_assert(best < point_at(model, 3, 0).score &&
+                  best < point_at(model, 3, info.curve_length - 1).score);
+        cr_assert(test_report(model, 0).mu < test_report(model, 3).mu,
+                  "the noisier target needs more penalty");
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+Test(selection, a_path_equals_separate_fits)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const ridge_case problem = ridge_case_new(30, 4, 1, true, 35);
+    const phi_matrix x = ridge_case_x(&problem);
+    phi_data *data = test_data(context, &x, problem.y, 1, problem.weights);
+    phi_model *models[3];
+    ASSERT_OK(phi_fit_path(data, NULL, alphas, 3, models));
+    for (int m = 0; m < 3; m++) {
+        assert_matches_reference(&problem, models[m], 0, alphas[m], 1e-11);
+        phi_model_free(models[m]);
+    }
+    ASSERT_REFUSED(phi_fit_path(data, NULL, (double[]){1, -1, 1}, 3, models), PHI_ERROR_ARGUMENT,
+                   "not negative");
+    cr_assert(!models[0] && !models[1] && !models[2]);
+    phi_data_free(data);
+    phi_context_free(context);
+}
