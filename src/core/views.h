@@ -33,11 +33,11 @@ static inline double phi_element(phi_array array, int64_t row, int64_t column)
 
 static inline void phi_set_element(phi_array array, int64_t row, int64_t column, double value)
 {
-    void *element = phi_block(array, row, column, 1, 1).values;
+    const int64_t at = row * array.row_step + column * array.column_step;
     if (array.type == PHI_F64)
-        *(double *)element = value;
+        ((double *)array.values)[at] = value;
     else
-        *(float *)element = (float)value;
+        ((float *)array.values)[at] = (float)value;
 }
 
 /* An element of a host array of indices. */

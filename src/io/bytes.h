@@ -4,6 +4,8 @@
 
 #include "core/error.h"
 
+#include <stdbool.h>
+
 /* Empty when zeroed. */
 typedef struct phi_bytes {
     char *data;
@@ -15,7 +17,8 @@ phi_status phi_bytes_grow(phi_bytes *bytes, int64_t extra);
 /* Make room for more than `extra` bytes past the size. The data is never NULL afterwards. */
 static inline phi_status phi_bytes_reserve(phi_bytes *bytes, int64_t extra)
 {
-    return extra < bytes->capacity - bytes->size ? PHI_OK : phi_bytes_grow(bytes, extra);
+    const bool fits = bytes->data && extra < bytes->capacity - bytes->size;
+    return fits ? PHI_OK : phi_bytes_grow(bytes, extra);
 }
 
 static inline void *phi_bytes_end(const phi_bytes *bytes)

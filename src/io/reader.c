@@ -243,7 +243,7 @@ phi_status phi_reader_open(const char *path, const phi_reader_options *caller_op
     phi_status status = open_part(path, &options, &reader);
     int64_t total_rows = status == PHI_OK ? reader->contents.rows : 0;
     if (options.gather) status = phi_agree_on_contents(&options, reader, status, &total_rows);
-    if (status == PHI_OK) status = settle(reader, total_rows);
+    if (status == PHI_OK && reader) status = settle(reader, total_rows);
     if (options.gather) status = phi_agree_on_status(&options, status);
     if (status == PHI_OK)
         *result = reader;

@@ -46,7 +46,8 @@ static void on_cell(void *text, size_t length, void *state)
 {
     phi_records *records = state;
     if (records->parser_status != PHI_OK || (!text && records->delimiter == ' ')) return;
-    records->parser_status = phi_bytes_append(&records->unquoted, text, (int64_t)length);
+    records->parser_status =
+        phi_bytes_append(&records->unquoted, text ? text : "", (int64_t)length);
     if (records->parser_status == PHI_OK) records->unquoted.size++; /* keeps the zero byte */
 }
 

@@ -218,6 +218,11 @@ Test(model_file, a_full_disk_leaves_the_old_file_and_no_other)
     phi_model_free(model);
 }
 
+static void save_for_ever(const phi_model *model)
+{
+    for (;;) phi_model_save(model, "model");
+}
+
 Test(model_file, a_kill_leaves_a_whole_file)
 {
     phi_model *model = full_model(PHI_CSR, PHI_F64);
@@ -225,7 +230,7 @@ Test(model_file, a_kill_leaves_a_whole_file)
     for (int delay = 1; delay <= 20; delay++) {
         const pid_t saver = fork();
         if (saver < 0) cr_assert_fail("cannot fork");
-        while (saver == 0) phi_model_save(model, "model");
+        if (saver == 0) save_for_ever(model);
         usleep(250 * delay);
         kill(saver, SIGKILL);
         waitpid(saver, NULL, 0);
