@@ -27,9 +27,24 @@ inline dim3 extent(int64_t x, int64_t y = 1)
 }
 
 /* One warp a block, for work on up to `wanted` pieces. */
-inline int64_t warp_blocks(const phi_backend *backend, int64_t wanted, int64_t shared_bytes = 0)
+inline int64_t warp_blocks(const phi_backend *backend, int64_t wanted)
 {
-    return gpu_clamp(wanted, 1, gpu_resident_blocks(backend, GPU_WARP, shared_bytes));
+    return gpu_clamp(wanted, 1, gpu_resident_blocks(backend, GPU_WARP));
+}
+
+/* Lower *blocks to what the device runs at once. Blocks that share a pass evenly must all start
+ * together: a few left for a second wave would double its time. */
+template <class Kernel>
+phi_status fit_one_wave(phi_backend *backend, Kernel kernel, int64_t threads, int64_t shared_bytes,
+                        int64_t *blocks)
+{
+    const int64_t multiprocessors = gpu_of(backend)->multiprocessors;
+    if (*blocks <= multiprocessors) return PHI_OK;
+    int each = 0;
+    GPU_CALL(backend, cudaOccupancyMaxActiveBlocksPerMultiprocessor, &each,
+             reinterpret_cast<const void *>(kernel), int(threads), size_t(shared_bytes));
+    *blocks = phi_min(*blocks, multiprocessors * phi_max(each, 1));
+    return PHI_OK;
 }
 
 /* ---- Arrays. A type is the same for all threads, so choosing by it costs no divergence. */

@@ -156,7 +156,7 @@ phi_status gpu_touch(phi_backend *backend, const void *block, int64_t bytes)
     void *sink = nullptr;
     PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_VECTORS, sizeof(int), &sink));
     const int64_t blocks = gpu_clamp(gpu_divide_up(packs, GPU_BLOCK_THREADS), 1,
-                                     gpu_resident_blocks(backend, GPU_BLOCK_THREADS, 0));
+                                     gpu_resident_blocks(backend, GPU_BLOCK_THREADS));
     return launch(backend, read_packs, extent(blocks), extent(GPU_BLOCK_THREADS), 0,
                   static_cast<const float *>(block), packs, -1.0f / 3, static_cast<int *>(sink));
 }

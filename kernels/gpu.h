@@ -45,7 +45,6 @@ typedef struct gpu_state {
     int device;
     cudaStream_t stream; /* the caller's */
     int64_t multiprocessors, multiprocessor_threads, multiprocessor_blocks;
-    int64_t multiprocessor_shared_bytes;
 
     int callers_device;
     int depth; /* of calls to enter, which nest when a callback uses the context */
@@ -130,16 +129,12 @@ static inline int64_t gpu_power_of_two(int64_t count, int64_t limit)
     return phi_min(power, limit);
 }
 
-/* How many such blocks the whole device runs at once, as far as registers allow. */
-static inline int64_t gpu_resident_blocks(const phi_backend *backend, int64_t threads,
-                                          int64_t shared_bytes)
+/* How many such blocks the whole device runs at once, if registers and shared memory allow. */
+static inline int64_t gpu_resident_blocks(const phi_backend *backend, int64_t threads)
 {
-    const int64_t reserved_bytes = 1024; /* that the driver adds to each block */
     const gpu_state *gpu = gpu_of(backend);
-    const int64_t by_threads = gpu->multiprocessor_threads / threads;
-    const int64_t by_memory = gpu->multiprocessor_shared_bytes / (shared_bytes + reserved_bytes);
     return gpu->multiprocessors *
-           gpu_clamp(phi_min(by_threads, by_memory), 1, gpu->multiprocessor_blocks);
+           phi_min(gpu->multiprocessor_threads / threads, gpu->multiprocessor_blocks);
 }
 
 static inline bool gpu_is_empty(phi_array a)

@@ -272,7 +272,7 @@ dim3 grid_for(const phi_backend *backend, const gpu_point_pairs *pairs, int64_t 
               int64_t most_splits)
 {
     constexpr int64_t rounds = 2;
-    const int64_t blocks = rounds * gpu_resident_blocks(backend, GPU_BLOCK_THREADS, 0);
+    const int64_t blocks = rounds * gpu_resident_blocks(backend, GPU_BLOCK_THREADS);
     const int64_t rows = gpu_divide_up(pairs->left.rows, tiles * tile_side);
     const int64_t columns = gpu_divide_up(pairs->right.rows, tile_side);
     return extent(rows, gpu_clamp(blocks / rows, 1, phi_min(columns, most_splits)));

@@ -36,7 +36,7 @@ phi_status for_each_cell(phi_backend *backend, phi_array out, phi_array source, 
     const int64_t width = gpu_power_of_two(length, GPU_BLOCK_THREADS / sharing_lines);
     const int64_t height = phi_min(lines, GPU_BLOCK_THREADS / width);
 
-    const int64_t blocks = gpu_resident_blocks(backend, GPU_BLOCK_THREADS, 0);
+    const int64_t blocks = gpu_resident_blocks(backend, GPU_BLOCK_THREADS);
     const int64_t across = phi_min(gpu_divide_up(length, width), blocks);
     const int64_t deep = phi_min(gpu_divide_up(lines, height), blocks / across);
     return launch(backend, visit_cells<Visit>, extent(across, deep), extent(width, height), 0,
@@ -130,7 +130,7 @@ inline SumPlan plan_sums(int64_t rows, int64_t columns, bool down, int64_t most_
 inline int64_t column_blocks(const phi_backend *backend, const SumPlan &plan)
 {
     return phi_min(gpu_divide_up(plan.columns, plan.column_lanes),
-                   gpu_resident_blocks(backend, GPU_BLOCK_THREADS, 0));
+                   gpu_resident_blocks(backend, GPU_BLOCK_THREADS));
 }
 
 template <class Terms>
@@ -165,7 +165,7 @@ phi_status sum_columns(phi_backend *backend, const Terms &terms, phi_array shape
     const int64_t cells = shape.columns * Terms::count;
     const int64_t wanted =
         phi_min(gpu_divide_up(shape.rows, plan.row_lanes * rows_for_a_thread),
-                gpu_resident_blocks(backend, GPU_BLOCK_THREADS, 0) / column_blocks(backend, plan));
+                gpu_resident_blocks(backend, GPU_BLOCK_THREADS) / column_blocks(backend, plan));
     const int64_t slices =
         gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, cells * int64_t(sizeof(double)), wanted);
     if (slices == 1) return launch_sums(backend, terms, plan, 1);

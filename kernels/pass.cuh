@@ -126,4 +126,13 @@ inline bool is_aligned(const phi_matrix &x, int64_t first)
            x.stride * bytes % pack_bytes == 0;
 }
 
+/* Take a slice for each of up to `blocks` blocks of this kernel. */
+template <class Kernel>
+phi_status take_slices_for(phi_backend *backend, gpu_pass *pass, Kernel kernel, int64_t blocks,
+                           int64_t threads, int64_t shared_bytes)
+{
+    PHI_TRY(fit_one_wave(backend, kernel, threads, shared_bytes, &blocks));
+    return gpu_take_slices(backend, pass, blocks);
+}
+
 #endif

@@ -239,16 +239,15 @@ phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass)
     const int64_t lanes = gpu_power_of_two(lanes_needed(pass), most_threads);
     const int64_t threads =
         gpu_power_of_two(phi_max(count * lanes, GPU_WARP), phi_max(lanes, most_groups));
-    const int64_t groups = threads / lanes;
-    const int64_t resident = gpu_of(backend)->multiprocessors * (most_threads / threads);
-    PHI_TRY(gpu_take_slices(backend, pass, phi_min(gpu_divide_up(count, groups), resident)));
-
-    const Shape shape = {int(lanes), is_aligned(pass->rows.x, 0),
-                         gpu_divide_up(count, groups * pass->slices)};
+    const int64_t groups = threads / lanes, shared_bytes = threads * thread_bytes;
     auto kernel = pass_in_registers<double, double>;
     if (pass->rows.x.type == PHI_F32)
         kernel = pass->arithmetic == PHI_F32 ? pass_in_registers<float, float>
                                              : pass_in_registers<float, double>;
-    return launch(backend, kernel, extent(pass->slices), extent(threads), threads * thread_bytes,
-                  *pass, shape);
+    PHI_TRY(take_slices_for(backend, pass, kernel, gpu_divide_up(count, groups), threads,
+                            shared_bytes));
+    const Shape shape = {int(lanes), is_aligned(pass->rows.x, 0),
+                         gpu_divide_up(count, groups * pass->slices)};
+    return launch(backend, kernel, extent(pass->slices), extent(threads), shared_bytes, *pass,
+                  shape);
 }

@@ -278,32 +278,32 @@ struct CollectByRow {
 
 phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass)
 {
+    const phi_matrix &x = pass->rows.x;
+    auto kernel = x.type == PHI_F32 ? pass_sparse<float, int32_t> : pass_sparse<double, int32_t>;
+    if (x.index_type == PHI_I64)
+        kernel = x.type == PHI_F32 ? pass_sparse<float, int64_t> : pass_sparse<double, int64_t>;
     const int64_t slice_bytes = pass->kind == GPU_PASS_SCORES ? 0 : gpu_slice_bytes(pass);
     const int64_t shared_bytes = slice_bytes <= most_shared_slice_bytes ? slice_bytes : 0;
-    const int64_t wanted = gpu_divide_up(pass->rows.count, GPU_WARP);
-    PHI_TRY(gpu_take_slices(backend, pass, warp_blocks(backend, wanted, shared_bytes)));
+    PHI_TRY(take_slices_for(backend, pass, kernel, gpu_divide_up(pass->rows.count, GPU_WARP),
+                            GPU_WARP, shared_bytes));
     if (shared_bytes < slice_bytes)
         GPU_CALL(backend, cudaMemsetAsync, pass->partials, 0, size_t(pass->slices * slice_bytes),
                  gpu_of(backend)->stream);
-    const phi_matrix &x = pass->rows.x;
-    const auto with_i32 =
-        x.type == PHI_F32 ? pass_sparse<float, int32_t> : pass_sparse<double, int32_t>;
-    const auto with_i64 =
-        x.type == PHI_F32 ? pass_sparse<float, int64_t> : pass_sparse<double, int64_t>;
-    return launch(backend, x.index_type == PHI_I32 ? with_i32 : with_i64, extent(pass->slices),
-                  extent(GPU_WARP), shared_bytes, *pass,
+    return launch(backend, kernel, extent(pass->slices), extent(GPU_WARP), shared_bytes, *pass,
                   int(shared_bytes / int64_t(sizeof(double))));
 }
 
 phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass)
 {
     const phi_matrix &x = pass->rows.x;
-    const auto with_i32 =
+    auto kernel =
         x.type == PHI_F32 ? sum_by_columns<float, int32_t> : sum_by_columns<double, int32_t>;
-    const auto with_i64 =
-        x.type == PHI_F32 ? sum_by_columns<float, int64_t> : sum_by_columns<double, int64_t>;
-    return launch(backend, row_number_type(x) == PHI_I32 ? with_i32 : with_i64,
-                  extent(warp_blocks(backend, pass->sums.rows)), extent(GPU_WARP), 0, *pass);
+    if (row_number_type(x) == PHI_I64)
+        kernel =
+            x.type == PHI_F32 ? sum_by_columns<float, int64_t> : sum_by_columns<double, int64_t>;
+    int64_t blocks = pass->sums.rows;
+    PHI_TRY(fit_one_wave(backend, kernel, GPU_WARP, 0, &blocks));
+    return launch(backend, kernel, extent(blocks), extent(GPU_WARP), 0, *pass);
 }
 
 phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,

@@ -11,6 +11,8 @@ namespace
 constexpr int most_tile_rows = 128, least_tile_rows = Pack<float>::size;
 constexpr int64_t most_tile_bytes = 36 << 10; /* with the other arrays, under 48 KiB */
 constexpr int loads_in_flight = 4;
+/* Row-major rows are read 64 bytes at a time, so that a warp's stores spread over the banks. */
+constexpr int packs_in_a_run = 4;
 
 /* The tile is column-major. Its columns lie an odd number of packs apart, so that threads which
  * each read one meet in no bank. */
@@ -42,15 +44,14 @@ struct TileThread {
         return pass.rows.x.layout == PHI_ROW_MAJOR;
     }
 
-    /* Where a pack of x starts. Row-major rows are read 64 bytes at a time, so that a warp's stores
-     * spread over the banks. */
+    /* Where a pack of x starts. */
     [[nodiscard]] GPU_INLINE Place place_of_load(int load) const
     {
-        constexpr int run = 4;
         if (!is_row_major())
             return {load * cell_pack & (rows - 1), load * cell_pack >> shape.rows_log2};
-        const int line = load / run;
-        return {line & (rows - 1), ((line >> shape.rows_log2) * run + load % run) * cell_pack};
+        const int line = load / packs_in_a_run;
+        return {line & (rows - 1),
+                ((line >> shape.rows_log2) * packs_in_a_run + load % packs_in_a_run) * cell_pack};
     }
 
     [[nodiscard]] GPU_INLINE Place cell_of(Place first, int n) const
@@ -101,7 +102,7 @@ struct TileThread {
         if (panel == loaded_panel) return width;
         loaded_panel = panel;
         __syncthreads();
-        const int padded_width = is_row_major() ? width + 4 * cell_pack : width;
+        const int padded_width = is_row_major() ? width + packs_in_a_run * cell_pack : width;
         const int loads = padded_width * rows / cell_pack;
         for (int first = thread; first < loads; first += loads_in_flight * threads) {
             Pack<Cell> fetched[loads_in_flight];
@@ -248,13 +249,11 @@ phi_status gpu_pass_in_tiles(phi_backend *backend, gpu_pass *pass)
     const int64_t threads = gpu_power_of_two(
         phi_max(tile_bytes / pack_bytes / loads_in_flight, phi_max(rows, GPU_WARP)),
         GPU_BLOCK_THREADS);
-    const int64_t blocks = phi_min(gpu_divide_up(pass->rows.count, rows),
-                                   gpu_resident_blocks(backend, threads, tile_bytes));
-    PHI_TRY(gpu_take_slices(backend, pass, blocks));
-
     auto kernel = pass_in_tiles<double, double>;
     if (pass->rows.x.type == PHI_F32)
         kernel = pass->arithmetic == PHI_F32 ? pass_in_tiles<float, float>
                                              : pass_in_tiles<float, double>;
+    PHI_TRY(take_slices_for(backend, pass, kernel, gpu_divide_up(pass->rows.count, rows), threads,
+                            tile_bytes));
     return launch(backend, kernel, extent(pass->slices), extent(threads), tile_bytes, *pass, shape);
 }
