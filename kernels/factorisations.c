@@ -16,6 +16,7 @@ typedef struct outcome {
 typedef struct factorisation {
     phi_backend *backend;
     cusolverDnHandle_t solver;
+    cusolverDnParams_t defaults;
     const char *name;
     outcome *outcome; /* on the device */
     double *vector;   /* likewise: eigenvalues, singular values or reflectors' scales */
@@ -33,23 +34,26 @@ static phi_status check(const factorisation *job, cusolverStatus_t status)
     return no_memory ? PHI_ERROR_MEMORY : PHI_ERROR_DEVICE;
 }
 
+/* Nothing can be done about a failure here. */
 void gpu_close_solver(phi_backend *backend)
 {
     gpu_state *gpu = gpu_of(backend);
-    if (gpu->solver) (void)cusolverDnDestroy(gpu->solver); /* nothing can be done about a failure */
-    gpu->solver = NULL;
+    if (gpu->solver_defaults) (void)cusolverDnDestroyParams(gpu->solver_defaults);
+    if (gpu->solver) (void)cusolverDnDestroy(gpu->solver);
 }
 
 static phi_status open_solver(factorisation *job)
 {
     gpu_state *gpu = gpu_of(job->backend);
     job->solver = gpu->solver;
-    if (job->solver) return PHI_OK;
-    PHI_TRY(check(job, cusolverDnCreate(&job->solver)));
+    job->defaults = gpu->solver_defaults;
+    if (job->defaults) return PHI_OK;
+    if (!job->solver) PHI_TRY(check(job, cusolverDnCreate(&job->solver)));
     gpu->solver = job->solver;
-    const phi_status status = check(job, cusolverDnSetStream(job->solver, gpu->stream));
-    if (status != PHI_OK) gpu_close_solver(job->backend);
-    return status;
+    PHI_TRY(check(job, cusolverDnSetStream(job->solver, gpu->stream)));
+    PHI_TRY(check(job, cusolverDnCreateParams(&job->defaults)));
+    gpu->solver_defaults = job->defaults;
+    return PHI_OK;
 }
 
 static phi_status begin(phi_backend *backend, const char *name, int64_t vector_length,
@@ -126,13 +130,13 @@ phi_status gpu_cholesky(phi_backend *backend, phi_array a, bool *factored)
     const int64_t leading = phi_blas_view_of(a).leading;
     factorisation job;
     PHI_TRY(begin(backend, "the Cholesky factorisation", 0, &job));
-    PHI_TRY(
-        take_workspaces(&job, cusolverDnXpotrf_bufferSize(job.solver, NULL, CUBLAS_FILL_MODE_LOWER,
-                                                          a.rows, type, a.values, leading, type,
-                                                          &job.device_bytes, &job.host_bytes)));
+    PHI_TRY(take_workspaces(&job, cusolverDnXpotrf_bufferSize(job.solver, job.defaults,
+                                                              CUBLAS_FILL_MODE_LOWER, a.rows, type,
+                                                              a.values, leading, type,
+                                                              &job.device_bytes, &job.host_bytes)));
     const cusolverStatus_t solved = cusolverDnXpotrf(
-        job.solver, NULL, CUBLAS_FILL_MODE_LOWER, a.rows, type, a.values, leading, type, job.device,
-        job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
+        job.solver, job.defaults, CUBLAS_FILL_MODE_LOWER, a.rows, type, a.values, leading, type,
+        job.device, job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
     outcome found;
     PHI_TRY(end(&job, solved, phi_diagonal(a), &found));
     *factored = found.info == 0 && !found.not_finite;
@@ -145,13 +149,14 @@ phi_status gpu_qr(phi_backend *backend, phi_array a)
     const int64_t leading = phi_blas_view_of(a).leading;
     factorisation job;
     PHI_TRY(begin(backend, "the QR factorisation", a.columns, &job));
-    PHI_TRY(take_workspaces(&job, cusolverDnXgeqrf_bufferSize(job.solver, NULL, a.rows, a.columns,
-                                                              CUDA_R_64F, a.values, leading,
-                                                              CUDA_R_64F, job.vector, CUDA_R_64F,
-                                                              &job.device_bytes, &job.host_bytes)));
-    const cusolverStatus_t solved = cusolverDnXgeqrf(
-        job.solver, NULL, a.rows, a.columns, CUDA_R_64F, a.values, leading, CUDA_R_64F, job.vector,
-        CUDA_R_64F, job.device, job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
+    const cusolverStatus_t sized = cusolverDnXgeqrf_bufferSize(
+        job.solver, job.defaults, a.rows, a.columns, CUDA_R_64F, a.values, leading, CUDA_R_64F,
+        job.vector, CUDA_R_64F, &job.device_bytes, &job.host_bytes);
+    PHI_TRY(take_workspaces(&job, sized));
+    const cusolverStatus_t solved =
+        cusolverDnXgeqrf(job.solver, job.defaults, a.rows, a.columns, CUDA_R_64F, a.values, leading,
+                         CUDA_R_64F, job.vector, CUDA_R_64F, job.device, job.device_bytes, job.host,
+                         job.host_bytes, &job.outcome->info);
     return end_with_success(&job, solved, phi_row_range(a, 0, a.columns));
 }
 
@@ -162,15 +167,15 @@ phi_status gpu_eigen(phi_backend *backend, phi_array a, phi_array values)
     factorisation job;
     PHI_TRY(begin(backend, "the eigendecomposition", a.rows, &job));
     PHI_TRY(require_finite(&job, a, true));
-    PHI_TRY(take_workspaces(
-        &job, cusolverDnXsyevd_bufferSize(job.solver, NULL, CUSOLVER_EIG_MODE_VECTOR,
-                                          CUBLAS_FILL_MODE_LOWER, a.rows, CUDA_R_64F, a.values,
-                                          leading, CUDA_R_64F, job.vector, CUDA_R_64F,
-                                          &job.device_bytes, &job.host_bytes)));
+    const cusolverStatus_t sized = cusolverDnXsyevd_bufferSize(
+        job.solver, job.defaults, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, a.rows,
+        CUDA_R_64F, a.values, leading, CUDA_R_64F, job.vector, CUDA_R_64F, &job.device_bytes,
+        &job.host_bytes);
+    PHI_TRY(take_workspaces(&job, sized));
     const cusolverStatus_t solved = cusolverDnXsyevd(
-        job.solver, NULL, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, a.rows, CUDA_R_64F,
-        a.values, leading, CUDA_R_64F, job.vector, CUDA_R_64F, job.device, job.device_bytes,
-        job.host, job.host_bytes, &job.outcome->info);
+        job.solver, job.defaults, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, a.rows,
+        CUDA_R_64F, a.values, leading, CUDA_R_64F, job.vector, CUDA_R_64F, job.device,
+        job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
     const phi_array found = gpu_array(PHI_F64, job.vector, a.rows, 1);
     PHI_TRY(end_with_success(&job, solved, found));
     return gpu_copy_on_device(backend, values, found);
@@ -185,13 +190,13 @@ phi_status gpu_svd(phi_backend *backend, phi_array a, phi_array u, phi_array val
     factorisation job;
     PHI_TRY(begin(backend, "the singular value decomposition", a.columns, &job));
     PHI_TRY(require_finite(&job, a, false));
-    PHI_TRY(take_workspaces(&job, cusolverDnXgesvd_bufferSize(
-                                      job.solver, NULL, thin, thin, a.rows, a.columns, CUDA_R_64F,
-                                      a.values, a_leading, CUDA_R_64F, job.vector, CUDA_R_64F,
-                                      u.values, u_leading, CUDA_R_64F, vt.values, vt_leading,
-                                      CUDA_R_64F, &job.device_bytes, &job.host_bytes)));
+    const cusolverStatus_t sized = cusolverDnXgesvd_bufferSize(
+        job.solver, job.defaults, thin, thin, a.rows, a.columns, CUDA_R_64F, a.values, a_leading,
+        CUDA_R_64F, job.vector, CUDA_R_64F, u.values, u_leading, CUDA_R_64F, vt.values, vt_leading,
+        CUDA_R_64F, &job.device_bytes, &job.host_bytes);
+    PHI_TRY(take_workspaces(&job, sized));
     const cusolverStatus_t solved = cusolverDnXgesvd(
-        job.solver, NULL, thin, thin, a.rows, a.columns, CUDA_R_64F, a.values, a_leading,
+        job.solver, job.defaults, thin, thin, a.rows, a.columns, CUDA_R_64F, a.values, a_leading,
         CUDA_R_64F, job.vector, CUDA_R_64F, u.values, u_leading, CUDA_R_64F, vt.values, vt_leading,
         CUDA_R_64F, job.device, job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
     const phi_array found = gpu_array(PHI_F64, job.vector, a.columns, 1);

@@ -52,6 +52,7 @@ typedef struct gpu_state {
 
     struct cublasContext *blas;
     struct cusolverDnContext *solver;
+    struct cusolverDnParams *solver_defaults;
     gpu_block scratch[GPU_SCRATCH_KINDS];
     gpu_ring ring;
     gpu_staging staging;

@@ -17,16 +17,18 @@ typedef struct gpu_point_pairs {
 } gpu_point_pairs;
 
 /* out = K. Cell (i, j) may be left out if j - i > last_diagonal. */
-phi_status gpu_store_kernel(phi_backend *, const gpu_point_pairs *, int64_t last_diagonal,
-                            phi_array out);
+phi_status gpu_store_kernel(phi_backend *backend, const gpu_point_pairs *pairs,
+                            int64_t last_diagonal, phi_array out);
 /* out += K v, for up to GPU_FUSED_VECTORS columns. */
-phi_status gpu_multiply_kernel(phi_backend *, const gpu_point_pairs *, phi_array v, phi_array out);
+phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pairs, phi_array v,
+                               phi_array out);
 /* Replace each distance or dot product by the kernel's value. */
-phi_status gpu_apply_kernel(phi_backend *, const phi_kernel_function *, phi_array measures);
+phi_status gpu_apply_kernel(phi_backend *backend, const phi_kernel_function *kernel,
+                            phi_array measures);
 
 /* With R = residuals - targets for the chosen rows: residuals = diag(weights) R, and sums (k x 2) =
  * the weighted sums of R and of R^2. `weights` and `targets` are optional. */
-phi_status gpu_weigh_residuals(phi_backend *, const phi_rows *, const double *weights,
+phi_status gpu_weigh_residuals(phi_backend *backend, const phi_rows *rows, const double *weights,
                                phi_array targets, phi_array residuals, phi_array sums);
 
 #ifdef __cplusplus

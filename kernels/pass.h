@@ -44,23 +44,25 @@ static inline int64_t gpu_slice_bytes(const gpu_pass *pass)
 }
 
 /* Make room for `wanted` slices, or as many as fit; a kernel then runs a block for each. */
-phi_status gpu_take_slices(phi_backend *, gpu_pass *, int64_t wanted);
+phi_status gpu_take_slices(phi_backend *backend, gpu_pass *pass, int64_t wanted);
 
 /* The kernels, for one row or more. Each takes its slices and fills them. */
-bool gpu_suits_registers(const gpu_pass *);
-phi_status gpu_pass_in_registers(phi_backend *, gpu_pass *);
-phi_status gpu_pass_in_tiles(phi_backend *, gpu_pass *);
-phi_status gpu_pass_sparse(phi_backend *, gpu_pass *);
+bool gpu_suits_registers(const gpu_pass *pass);
+phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass);
+phi_status gpu_pass_in_tiles(phi_backend *backend, gpu_pass *pass);
+phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass);
 
-phi_status gpu_pass_offsets(phi_backend *, const gpu_pass *, phi_array offsets);
+phi_status gpu_pass_offsets(phi_backend *backend, const gpu_pass *pass, phi_array offsets);
 /* The sums, from the slices. */
-phi_status gpu_finish_pass(phi_backend *, const gpu_pass *);
+phi_status gpu_finish_pass(phi_backend *backend, const gpu_pass *pass);
 /* The sums of a range of rows, from the factors, the transposed copy, and slices of width 0. */
-phi_status gpu_finish_by_columns(phi_backend *, const gpu_pass *);
+phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass);
 /* Row i of `by_row` = the sum of the factors of the list's entries that name row i. `links` is room
  * for a number for each row and each entry. */
-phi_status gpu_collect_by_row(phi_backend *, const gpu_pass *, int64_t *links, phi_array by_row);
-phi_status gpu_dense_moments(phi_backend *, const phi_rows *, const double *weights, phi_array out);
+phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,
+                              phi_array by_row);
+phi_status gpu_dense_moments(phi_backend *backend, const phi_rows *rows, const double *weights,
+                             phi_array out);
 
 #ifdef __cplusplus
 }

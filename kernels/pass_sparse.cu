@@ -140,13 +140,13 @@ GPU_INLINE void sum_rows(const gpu_pass &pass, const Stored &cells, double *slic
     }
 }
 
-/* With shared_cells = 0, the warp sums straight into its slice, if it has one. */
+/* With shared_cells = 0, the warp sums straight into its slice. Scores need neither. */
 template <class Cell, class Number>
 __global__ void __launch_bounds__(GPU_WARP, least_warps)
     pass_sparse(gpu_pass pass, int shared_cells)
 {
     SIMT_DYN_SHARED(double, shared_slice);
-    double *slice = pass.partials ? slice_of(pass, blockIdx.x, 0) : nullptr;
+    double *slice = pass.kind == GPU_PASS_SCORES ? shared_slice : slice_of(pass, blockIdx.x, 0);
     for (int at = int(threadIdx.x); at < shared_cells; at += GPU_WARP) shared_slice[at] = 0;
     const Cells<Cell, Number> cells(pass.rows.x.values, pass.rows.x.column_indices);
     sum_rows(pass, cells, shared_cells > 0 ? shared_slice : slice);

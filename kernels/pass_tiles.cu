@@ -15,7 +15,7 @@ constexpr int loads_in_flight = 4;
 constexpr int packs_in_a_run = 4;
 
 /* The tile is column-major. Its columns lie an odd number of packs apart, so that threads which
- * each read one meet in no bank. */
+ * each read one meet in no bank; only the shortest do without, to leave room for wider rows. */
 struct Shape {
     int rows_log2;
     int columns; /* of a panel */
@@ -220,7 +220,8 @@ constexpr int64_t pack_bytes = sizeof(Pack<float>);
 
 int64_t pitch_for(const gpu_pass *pass, int64_t rows)
 {
-    return rows * phi_type_bytes(pass->arithmetic) / pack_bytes | 1;
+    const int64_t packs = rows * phi_type_bytes(pass->arithmetic) / pack_bytes;
+    return packs <= 2 ? packs : packs + 1;
 }
 
 /* As many whole rows as fit, or else the fewest. */

@@ -25,8 +25,8 @@ static void copy_host_column(phi_array to, phi_array from)
             ((float *)to.values)[i * to.row_step] = (float)host_value(from, i);
     } else {
         for (int64_t i = 0; i < to.rows; i++)
-            memmove(phi_row_range(to, i, 1).values, phi_row_range(from, i, 1).values,
-                    (size_t)bytes);
+            memmove((char *)to.values + i * to.row_step * bytes,
+                    (const char *)from.values + i * from.row_step * bytes, (size_t)bytes);
     }
 }
 
