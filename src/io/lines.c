@@ -53,11 +53,11 @@ phi_status phi_lines_next(phi_lines *lines)
         return phi_line_fail(lines, lines->number, ": longer than the limit of %d bytes",
                              PHI_MAX_LINE_BYTES);
     const bool has_zero = !phi_span_is_empty(lines->ending) && *lines->ending.begin == '\0';
-    if (has_zero || !phi_is_utf8(lines->line))
-        return phi_line_fail(lines, lines->number,
-                             ": this is not UTF-8 text; name its encoding with --encoding, such as "
-                             "UTF-16 or windows-1252");
-    return PHI_OK;
+    if (!has_zero && phi_is_utf8(lines->line)) return PHI_OK;
+    return phi_line_fail(lines, lines->number,
+                         ": this is not UTF-8 text%s; name its encoding with --encoding, such as "
+                         "UTF-16 or windows-1252",
+                         has_zero ? ", as it has a zero byte" : "");
 }
 
 phi_status phi_lines_start(phi_lines *lines, phi_input *input, int64_t skipped)

@@ -58,23 +58,43 @@ static bool is_near_top(const phi_table *table)
            table->records.line <= table->top_line + table->has_header;
 }
 
-static phi_status refuse_number(phi_table *table, int64_t column)
+static bool marks_missing_value(phi_span cell)
 {
-    const char *cause = "is not a number";
-    if (phi_looks_numeric(table->records.cells[column]))
-        cause = table->decimal_mark == ','
-                    ? "has a point, but the decimal mark is a comma; see --decimal"
-                    : "has a comma, but the decimal mark is a point; see --decimal";
-    else if (is_near_top(table) && !table->has_header)
-        cause = "is not a number; if this line is a header or a title, say --header or "
-                "--skip-lines, and to leave the column out, --ignore";
-    else if (is_near_top(table) && table->columns[column].role == PHI_COLUMN_TARGET)
-        cause = "is not a number; words can be labels only for a classifier's --loss, and "
-                "--target names another column";
-    else if (is_near_top(table))
-        cause = "is not a number; --ignore leaves a column out, and --skip-lines the lines above "
-                "a header";
-    return refuse_cell(table, column, cause);
+    static const char *const marks[] = {"NA",  "N/A",  "n/a",  "#N/A", "NaN",
+                                        "nan", "NULL", "null", "None", "?"};
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
+        if (phi_span_equals(cell, marks[i])) return true;
+    return false;
+}
+
+static bool has_digit(phi_span cell)
+{
+    while (cell.begin < cell.end && !phi_is_digit(*cell.begin)) cell.begin++;
+    return !phi_span_is_empty(cell);
+}
+
+static const char *why_not_a_number(const phi_table *table, int64_t column)
+{
+    const phi_span cell = table->records.cells[column];
+    if (marks_missing_value(cell))
+        return "is not a number; fill in missing values, or remove their rows";
+    if (phi_looks_numeric(cell))
+        return table->decimal_mark == ',' ? "has a point, but the decimal mark is a comma; see "
+                                            "--decimal, or remove thousands separators"
+                                          : "has a comma, but the decimal mark is a point; see "
+                                            "--decimal, or remove thousands separators";
+    if (has_digit(cell))
+        return "is not a number as plain as -1234.5, with no thousands separators or units; "
+               "--ignore leaves a column out";
+    if (!is_near_top(table)) return "is not a number";
+    if (!table->has_header)
+        return "is not a number; if this line is a header or a title, say --header or "
+               "--skip-lines, and to leave the column out, --ignore";
+    if (table->columns[column].role == PHI_COLUMN_TARGET)
+        return "is not a number; words can be labels only for a classifier's --loss, and "
+               "--target names another column";
+    return "is not a number; --ignore leaves a column out, --target makes it the labels, and "
+           "--skip-lines passes over what is above a header";
 }
 
 static phi_status check_cell_count(phi_table *table)
@@ -84,9 +104,10 @@ static phi_status check_cell_count(phi_table *table)
     while (count > table->width && phi_span_is_empty(records->cells[count - 1])) count--;
     if (count >= table->required_cells && count <= table->width) return PHI_OK;
     return phi_line_fail(records->lines, records->line,
-                         ": %" PRId64 " cell%s, where line %" PRId64 " has %" PRId64 "%s", count,
-                         count == 1 ? "" : "s", table->top_line, table->required_cells,
-                         records->line <= table->top_line + PHI_SAMPLE_LINES / 10
+                         ": %" PRId64 " cell%s in \"%s\", where line %" PRId64 " has %" PRId64 "%s",
+                         count, count == 1 ? "" : "s", phi_excerpt_of(records->lines->line).text,
+                         table->top_line, table->required_cells,
+                         is_near_top(table)
                              ? "; if the table starts lower or is split otherwise, see "
                                "--skip-lines and --delimiter"
                              : "");
@@ -146,7 +167,7 @@ static inline phi_status read_number(phi_table *table, int64_t column, phi_type 
     if (!table->mark_certain) learn_mark(table, column);
     const char mark = table->decimal_mark == ',' ? ',' : '.';
     if (!phi_parse_number(table->records.cells[column], mark, value))
-        return refuse_number(table, column);
+        return refuse_cell(table, column, why_not_a_number(table, column));
     return phi_type_holds(type, *value) ? PHI_OK
                                         : refuse_cell(table, column, phi_too_large_for(type));
 }

@@ -232,10 +232,11 @@ static phi_status assign_without_model(assignment *work)
     const bool needs_target = work->targets == 0 && options->target_kind != PHI_TARGETS_NONE;
     const int64_t spare = count_spare(table);
     if (spare <= needs_target && options->kept_count == 0)
-        return phi_line_fail(table->records.lines, table->top_line,
-                             ": there is no column to learn from, with %" PRId64 " in all; if that "
-                             "is wrong, see --delimiter, --skip-lines and --format",
-                             table->width);
+        return phi_line_fail(
+            table->records.lines, table->top_line,
+            ": there is no column to learn from, with %" PRId64 " in all; if "
+            "this line is a title say --skip-lines, and if it is split wrongly, --delimiter",
+            table->width);
     assign_in_order(work, spare - needs_target);
     return PHI_OK;
 }

@@ -210,9 +210,9 @@ Test(batches, a_part_may_start_anywhere_in_a_line)
 
 Test(batches, a_fault_in_one_part_reaches_all_with_its_line)
 {
-    const char *path = write_text("data", "a,y\n1,2\n3,4\n5,6\n7,8\n9,1\n2,?\n");
+    const char *path = write_text("data", "a,y\n1,2\n3,4\n5,6\n7,8\n9,1\n2,x\n");
     ASSERT_TEXT(outcome_of_parts(&path, 3, PHI_READER_OPTIONS_INIT),
-                "rank 2: data, line 7, column 2 (y): \"?\" is not a number");
+                "rank 2: data, line 7, column 2 (y): \"x\" is not a number");
     write_text(path, "a,y,n\n1,2,\"x\n3,4,\n5,6,y\"\n");
     cr_assert_not_null(strstr(outcome_of_parts(&path, 2, *OPTIONS(IGNORE("n"))), "next part"));
     write_text(path, "1,0\n2,1\n3,a\n4,b\n");

@@ -59,11 +59,12 @@ Test(table, no_cell_is_guessed_and_no_row_dropped)
               {"a,y\n1,2\n1e999,3\n", "too large for float64"}, {"a,b,y\n1,2,\n", "column 3 (y)"},
               {"1,,3\n", "line 1, column 2: the cell is empty"},
               {"1,2,\n4,5,6\n", "line 2, column 3"}, {"1,NA,3\n4,5,6\n", "line 1, column 2"},
-              {"a,b,y\n1,2,3\n1,2\n", "line 3: 2 cells, where line 1 has 3"},
+              {"a,b,y\n1,2,3\n1,2\n", "line 3: 2 cells in \"1,2\", where line 1 has 3"},
               {"a,b,y\n1,2,3\n1,2,3,4\n", "line 3: 4 cells"},
               {"1,2\n1,2,3\n4,5,6\n", "line 2: 3 cells"}, {"a,y\ncm,kg\n1,2\n", "line 2, column 1"},
               {"a,y\n1,2\n\"3,4\n5,6\n", "line 3: a quote is opened and never closed"},
-              {"a,y\n1,\x1b[2J\n", "\"?[2J\""}, {"a,b,y\n", "data has no rows"},
+              {"a,y\n1,\x1b[2J\n", "\"?[2J\""}, {"a,y\n1,NA\n", "missing values"},
+              {"a;y\n1.234,5;1\n", "thousands separators"}, {"a,b,y\n", "data has no rows"},
               {"y\n1\n2\n", "no column to learn from"}),
         NULL);
 }
