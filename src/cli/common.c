@@ -82,6 +82,12 @@ bool cli_loss_has(phi_loss loss, phi_loss_property property)
     return (phi_loss_properties(loss) & property) != 0;
 }
 
+bool cli_kernel_has_gamma(phi_kernel kernel)
+{
+    return kernel != PHI_KERNEL_NONE && kernel != PHI_KERNEL_LINEAR &&
+           kernel != PHI_KERNEL_PRECOMPUTED;
+}
+
 phi_loss cli_loss_named(cli_arguments *arguments, const char *flag, const char *name)
 {
     CLI_LIST_NAMES(names, phi_loss_name);

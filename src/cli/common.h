@@ -30,6 +30,7 @@ phi_type cli_precision(cli_arguments *arguments);
 /* One loss of a list given to `flag`. */
 phi_loss cli_loss_named(cli_arguments *arguments, const char *flag, const char *name);
 bool cli_loss_has(phi_loss loss, phi_loss_property property);
+bool cli_kernel_has_gamma(phi_kernel kernel);
 
 /* Before any work: refuse a file named by one of the flags `written` (which end with NULL) that
  * cannot be written, or that is also an operand or the value of another flag. */

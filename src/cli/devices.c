@@ -104,7 +104,7 @@ static void print_text(const inventory *all, bool timed)
         if (timed) cli_table_cell(&table, "%.1f GB/s", 1e-9 * one->bandwidth);
     }
     cli_table_print(&table);
-    cli_line("%s", "");
+    cli_blank_line();
     for (const device *one = all->devices; one < all->devices + all->count; one++)
         if (one->problem) cli_line("%s cannot be used: %s", one->id, one->problem);
     cli_line("--device auto takes %s%s%s", all->automatic, *all->reason ? ": " : "", all->reason);

@@ -41,11 +41,6 @@ static void read_shape(cli_arguments *arguments, request *asked)
     asked->targets = cli_integer(arguments, "targets", 1, MOST_OUTPUTS, 1);
 }
 
-static bool is_standard_output(const char *path)
-{
-    return path && strcmp(path, "-") == 0;
-}
-
 static void read_destinations(cli_arguments *arguments, request *asked)
 {
     CLI_LIST_NAMES(formats, phi_format_name);
@@ -58,7 +53,7 @@ static void read_destinations(cli_arguments *arguments, request *asked)
                 "on text, which holds its own targets");
     if (asked->format == PHI_FORMAT_LIBSVM && asked->targets > 1)
         cli_refuse(arguments, "LIBSVM text holds one target a row; use --format csv or npy");
-    if (is_standard_output(asked->target_path) || is_standard_output(asked->truth_path))
+    if (cli_is_dash(asked->target_path) || cli_is_dash(asked->truth_path))
         cli_refuse(arguments, "--target and --truth need a file; standard output is for the rows");
 }
 

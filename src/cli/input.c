@@ -15,7 +15,6 @@ const cli_flag cli_target_flags[] = {
     {"target", "COLUMN...",
      "by heading or by number from 1; the last by default. For .npy data, a .npy file"},
     {"weights", "COLUMN", "the rows' weights. For .npy data, a .npy file"},
-    {"word-labels", NULL, "take labels as words, even those that look like numbers"},
     {0}};
 
 const cli_flag cli_reading_flags[] = {
@@ -78,11 +77,21 @@ static int64_t free_host_memory(void)
     return info.memory_limit;
 }
 
+phi_reader_options cli_part_options(void)
+{
+    const cli_world *world = cli_current_world();
+    phi_reader_options options = PHI_READER_OPTIONS_INIT;
+    options.part = world->rank;
+    options.parts = world->ranks;
+    options.gather = world->ranks > 1 ? world->gather : NULL;
+    options.gather_state = world->state;
+    return options;
+}
+
 phi_reader_options cli_reader_options(cli_arguments *arguments)
 {
     CLI_LIST_NAMES(formats, phi_format_name);
-    const cli_world *world = cli_current_world();
-    phi_reader_options options = PHI_READER_OPTIONS_INIT;
+    phi_reader_options options = cli_part_options();
     options.format = (phi_format)cli_choice(arguments, "format", formats, PHI_FORMAT_AUTO);
     options.type = cli_precision(arguments);
     options.max_rows = cli_integer(arguments, "max-rows", 1, INT64_MAX, 0);
@@ -92,12 +101,8 @@ phi_reader_options cli_reader_options(cli_arguments *arguments)
     options.kept = read_columns(arguments, "keep", &options.kept_count);
     options.weights = cli_value(arguments, "weights");
     const int64_t budget = cli_bytes(arguments, "memory", 0);
-    const int64_t room = budget ? budget : free_host_memory() / world->ranks;
+    const int64_t room = budget ? budget : free_host_memory() / options.parts;
     options.memory_limit = room ? 1 + (int64_t)(most_for_rows * (double)room) : 0;
-    options.part = world->rank;
-    options.parts = world->ranks;
-    options.gather = world->ranks > 1 ? world->gather : NULL;
-    options.gather_state = world->state;
     return options;
 }
 
@@ -141,9 +146,15 @@ cli_status cli_input_open(cli_input *input, const char *path, const phi_reader_o
     return cli_sum_over_ranks(input->info.rows, &input->rows);
 }
 
+cli_status cli_input_check(const cli_input *input, phi_status status)
+{
+    if (status != PHI_ERROR_DATA) return cli_agree(cli_check(status));
+    return cli_agree(cli_fail(CLI_FAILED, "%s: %s", cli_input_name(input->path), phi_last_error()));
+}
+
 cli_status cli_input_bind(cli_input *input, phi_context *context)
 {
-    return cli_agree(cli_check(phi_reader_data(input->reader, context, &input->data)));
+    return cli_input_check(input, phi_reader_data(input->reader, context, &input->data));
 }
 
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
@@ -176,10 +187,18 @@ void cli_input_close(cli_input *input)
     input->reader = NULL;
 }
 
+cli_status cli_load_model_for(cli_arguments *arguments, const char *data_path, phi_model **model)
+{
+    if (cli_is_dash(arguments->operands[0]) && cli_is_dash(data_path))
+        cli_refuse(arguments, "standard input can be read only once");
+    CLI_TRY(arguments->status);
+    return cli_agree(cli_check(phi_model_load(arguments->operands[0], model)));
+}
+
 cli_status cli_check_readable(const char *path)
 {
     struct stat file;
-    if (!path || strcmp(path, "-") == 0) return CLI_DONE;
+    if (!path || cli_is_dash(path)) return CLI_DONE;
     if (stat(path, &file) == 0 && access(path, R_OK) == 0) {
         if (!S_ISDIR(file.st_mode)) return CLI_DONE;
         errno = EISDIR;
@@ -189,5 +208,5 @@ cli_status cli_check_readable(const char *path)
 
 const char *cli_input_name(const char *path)
 {
-    return strcmp(path, "-") == 0 ? "standard input" : path;
+    return cli_is_dash(path) ? "standard input" : path;
 }

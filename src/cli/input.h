@@ -6,9 +6,11 @@
 
 #include <phirisk/io.h>
 
-extern const cli_flag cli_target_flags[];  /* --target, --weights, --word-labels */
+extern const cli_flag cli_target_flags[];  /* --target and --weights */
 extern const cli_flag cli_reading_flags[]; /* --ignore, --format, --delimiter and the like */
 
+/* The defaults, for this rank's part of a file. */
+phi_reader_options cli_part_options(void);
 /* Whichever of the flags above are given, and --keep. */
 phi_reader_options cli_reader_options(cli_arguments *arguments);
 /* Read the targets as labels or as numbers, as the loss needs. */
@@ -28,12 +30,16 @@ typedef struct cli_input {
 /* Read this rank's part of a file. Rows that would crowd the memory budget are streamed. */
 cli_status cli_input_open(cli_input *input, const char *path, const phi_reader_options *options);
 cli_status cli_input_bind(cli_input *input, phi_context *context);
+/* cli_check() and cli_agree() for a call on these rows: a fault in them names their file. */
+cli_status cli_input_check(const cli_input *input, phi_status status);
 /* Say what the reader passed over, if anything. */
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments);
 /* Roughly the memory that the rows take while they are open. */
 int64_t cli_input_bytes(const cli_input *input, phi_type type);
 void cli_input_close(cli_input *input);
 
+/* Once the flags are read: load the first operand, as the model to apply to `data_path`. */
+cli_status cli_load_model_for(cli_arguments *arguments, const char *data_path, phi_model **model);
 /* Refuse, before any work, a file that is missing or unreadable. NULL passes. */
 cli_status cli_check_readable(const char *path);
 /* "standard input" for "-". */

@@ -62,6 +62,11 @@ void cli_json_set_number(json_t *object, const char *key, double value)
     cli_json_set(object, key, cli_json_number(value));
 }
 
+void cli_json_set_if_known(json_t *object, const char *key, double value)
+{
+    if (!isnan(value)) cli_json_set_number(object, key, value);
+}
+
 void cli_json_set_integer(json_t *object, const char *key, int64_t value)
 {
     cli_json_set(object, key, json_integer(value));

@@ -20,6 +20,7 @@ json_t *cli_json_texts(const char *const *texts, int64_t count);
 /* Each of these adds a member to an object. */
 void cli_json_set(json_t *object, const char *key, json_t *value);
 void cli_json_set_number(json_t *object, const char *key, double value);
+void cli_json_set_if_known(json_t *object, const char *key, double value); /* unless NaN */
 void cli_json_set_integer(json_t *object, const char *key, int64_t value);
 void cli_json_set_text(json_t *object, const char *key, const char *text);
 void cli_json_set_boolean(json_t *object, const char *key, bool value);

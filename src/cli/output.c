@@ -69,7 +69,7 @@ static cli_status create_draft(cli_output *output, const char *path, const struc
 cli_status cli_output_open(cli_output *output, const char *path)
 {
     *output = (cli_output){.stream = stdout, .name = "standard output"};
-    if (!path || strcmp(path, "-") == 0) {
+    if (!path || cli_is_dash(path)) {
         output->terminal = isatty(STDOUT_FILENO);
         return CLI_DONE;
     }
@@ -110,7 +110,7 @@ cli_status cli_output_close(cli_output *output, cli_status status)
 
 cli_status cli_check_writable(const char *path)
 {
-    if (!path || strcmp(path, "-") == 0) return CLI_DONE;
+    if (!path || cli_is_dash(path)) return CLI_DONE;
     struct stat old;
     if (stat(path, &old) == 0) {
         errno = EISDIR;
@@ -125,7 +125,7 @@ cli_status cli_check_writable(const char *path)
 bool cli_same_file(const char *first, const char *second)
 {
     struct stat file;
-    if (!first || !second || strcmp(first, "-") == 0) return false;
+    if (!first || !second || cli_is_dash(first)) return false;
     if (stat(first, &file) == 0 && !S_ISREG(file.st_mode)) return false;
     return strcmp(resolve(first), resolve(second)) == 0;
 }

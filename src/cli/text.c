@@ -71,6 +71,11 @@ bool cli_ends_with(const char *text, const char *ending)
     return length >= tail && strcasecmp(text + length - tail, ending) == 0;
 }
 
+bool cli_is_dash(const char *path)
+{
+    return path && strcmp(path, "-") == 0;
+}
+
 const char **cli_split(const char *text, int *count)
 {
     const char **pieces = NULL;
@@ -89,6 +94,11 @@ void cli_line(const char *format, ...)
     va_start(arguments, format);
     puts(cli_printable(cli_vformat(format, arguments)));
     va_end(arguments);
+}
+
+void cli_blank_line(void)
+{
+    putchar('\n');
 }
 
 void cli_note(const char *format, ...)

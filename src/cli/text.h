@@ -12,12 +12,15 @@ const char *cli_printable(const char *text);
 /* The terminal cells that printable text takes. */
 int cli_text_width(const char *text);
 bool cli_ends_with(const char *text, const char *ending);
+/* Whether a path, which may be NULL, is "-": standard input or output. */
+bool cli_is_dash(const char *path);
 /* The pieces of `text` between commas. */
 const char **cli_split(const char *text, int *count);
 
 /* A line on standard output, and one on standard error. Both are made printable. */
 CLI_PRINTF(1, 2) void cli_line(const char *format, ...);
 CLI_PRINTF(1, 2) void cli_note(const char *format, ...);
+void cli_blank_line(void);
 
 enum { CLI_NUMBER_SIZE = 32 };
 /* The fewest digits that read back as `value`. Returns `buffer`. */

@@ -1,0 +1,249 @@
+/* phirisk fit. What can be checked is checked before the work, and the model is written first
+ * after it, so that a fit is not lost to a mistake in something else. */
+#include "commands.h"
+#include "common.h"
+#include "curve.h"
+#include "fit_request.h"
+#include "plot.h"
+#include "progress.h"
+#include "score.h"
+#include "table.h"
+#include "text.h"
+#include "world.h"
+
+#include <limits.h>
+#include <math.h>
+
+typedef struct job {
+    cli_arguments *arguments;
+    cli_fit_request request;
+    phi_context *context;
+    phi_context_info device;
+    cli_input input;
+    phi_model *warm_start, *model;
+    phi_status outcome;
+    const char *shortfall; /* why the outcome is not PHI_OK */
+    double read_seconds, fit_seconds;
+    bool saved;
+    cli_score test;
+} job;
+
+static cli_status check_files(job *work)
+{
+    const cli_fit_request *request = &work->request;
+    CLI_TRY(cli_check_readable(request->test_path));
+    if (request->warm_start_path)
+        CLI_TRY(cli_check(phi_model_load(request->warm_start_path, &work->warm_start)));
+    if (!cli_leads()) return CLI_DONE;
+    CLI_TRY(cli_check_plot(request->plot_path));
+    return cli_check_destinations(work->arguments,
+                                  (const char *[]){"model", "duals", "plot", NULL});
+}
+
+static cli_status open_device(job *work)
+{
+    CLI_TRY(cli_create_context(&work->request.device, &work->context));
+    work->device = PHI_CONTEXT_INFO_INIT;
+    phi_context_describe(work->context, &work->device);
+    work->device.name = cli_format("%s", work->device.name);
+    work->device.reason = cli_format("%s", work->device.reason);
+    return CLI_DONE;
+}
+
+/* On the CPU the rows and the work on them share one budget, so a new context gets the rest. */
+static cli_status charge_rows_to_budget(job *work)
+{
+    if (work->device.device != PHI_DEVICE_CPU || work->device.ranks > 1) return CLI_DONE;
+    phi_context_options options = work->request.device;
+    options.device = PHI_DEVICE_CPU;
+    const int64_t left =
+        work->device.memory_limit - cli_input_bytes(&work->input, work->request.reading.type);
+    if (left <= 0) return CLI_DONE; /* a mapped file, which the system pages in and out */
+    options.memory_limit = left;
+    phi_context_free(work->context);
+    work->context = NULL;
+    return cli_create_context(&options, &work->context);
+}
+
+/* The training rows' .npy targets and weights are not the test rows'. */
+static cli_status check_npy_test(job *work)
+{
+    cli_arguments *arguments = work->arguments;
+    phi_reader_options *reading = &work->request.test_reading;
+    if (!cli_has(arguments, "test-target")) reading->target_count = 0;
+    if (!cli_has(arguments, "test-weights")) reading->weights = NULL;
+    if (reading->target_count == 0 && cli_ends_with(work->request.test_path, ".npy"))
+        return cli_fail(CLI_USAGE, "--test needs --test-target for .npy rows");
+    CLI_TRY(cli_check_readable(cli_value(arguments, "test-target")));
+    return cli_check_readable(reading->weights);
+}
+
+static cli_status read_data(job *work)
+{
+    cli_fit_request *request = &work->request;
+    const double started = cli_seconds();
+    CLI_TRY(cli_input_open(&work->input, request->data_path, &request->reading));
+    if (request->folds) CLI_TRY(cli_read_folds(request, &work->input, &request->options));
+    work->read_seconds = cli_seconds() - started;
+    cli_input_remarks(&work->input, work->arguments);
+    cli_read_class_weights(work->arguments, &work->input.info, &request->options);
+    CLI_TRY(work->arguments->status);
+    if (request->test_path && work->input.info.format == PHI_FORMAT_NPY)
+        CLI_TRY(cli_agree(check_npy_test(work)));
+    return charge_rows_to_budget(work);
+}
+
+static cli_status fit(job *work)
+{
+    const double started = cli_seconds();
+    CLI_TRY(cli_input_bind(&work->input, work->context));
+    phi_fit_options options = work->request.options;
+    options.warm_start = work->warm_start;
+    cli_progress progress;
+    cli_progress_begin(&progress, work->arguments, &options);
+    work->outcome = phi_fit(work->input.data, &options, &work->model);
+    work->fit_seconds = cli_seconds() - started;
+    cli_progress_clear(&progress);
+    work->shortfall = cli_format("%s", phi_last_error());
+    return cli_agree(work->model ? CLI_DONE : cli_check(work->outcome));
+}
+
+static cli_status save_model(job *work)
+{
+    if (!work->request.model_path || !cli_leads()) return CLI_DONE;
+    const cli_status status = cli_check(phi_model_save(work->model, work->request.model_path));
+    work->saved = status == CLI_DONE;
+    return status == CLI_DONE ? CLI_DONE : CLI_FAILED;
+}
+
+static cli_status test_model(job *work)
+{
+    int64_t interruptions;
+    CLI_TRY(cli_sum_over_ranks(cli_interrupted(), &interruptions));
+    if (!work->request.test_path || interruptions > 0) return CLI_DONE;
+    phi_reader_options reading = work->request.test_reading;
+    reading.model = work->model;
+    reading.kept_count = 0;
+    return cli_score_file(work->context, work->request.test_path, &reading, NULL, work->arguments,
+                          &work->test);
+}
+
+static void print_json(const job *work, const cli_summary *summary)
+{
+    json_t *document = cli_json_document();
+    cli_json_set_text(document, "status", phi_status_name(work->outcome));
+    cli_json_set_device(document, &work->device);
+    cli_json_set_integer(document, "ranks", cli_current_world()->ranks);
+    cli_json_set_boolean(document, "streamed", work->input.info.streamed);
+    json_t *seconds = cli_json_add_object(document, "seconds");
+    cli_json_set_number(seconds, "read", work->read_seconds);
+    cli_json_set_number(seconds, "fit", work->fit_seconds);
+    if (work->saved) cli_json_set_text(document, "model", work->request.model_path);
+    if (work->test.rows > 0) cli_json_set_score(cli_json_add_object(document, "test"), &work->test);
+    cli_json_set_summary(document, summary);
+    cli_json_print(document);
+}
+
+static void print_test(const cli_score *test)
+{
+    const phi_evaluation *figures = &test->figures;
+    const char *headline = isnan(figures->error)
+                               ? cli_format("rmse %.6g", figures->rmse)
+                               : cli_format("error %s", cli_percent_text(figures->error));
+    cli_field("test", "%s (risk %.6g) on %s", headline, figures->risk,
+              cli_counted(test->rows, "row"));
+}
+
+/* The tables come first, so that the summary is what stays on the screen. */
+static void print_text(const job *work, const cli_summary *summary)
+{
+    cli_print_curve(summary);
+    cli_print_outputs(summary);
+    cli_field("data", "%s", cli_shape_text(&summary->info));
+    cli_print_model(summary);
+    cli_print_choice(summary);
+    cli_print_device(&work->device);
+    cli_field("solver", "%s", cli_solver_text(summary));
+    cli_field("time", "%s to read, %s to fit%s", cli_duration_text(work->read_seconds),
+              cli_duration_text(work->fit_seconds),
+              work->input.info.streamed ? ", streaming the rows in every pass" : "");
+    cli_print_objective(summary);
+    if (work->test.rows > 0) print_test(&work->test);
+    if (work->saved) cli_field("saved", "%s", work->request.model_path);
+}
+
+static cli_status ending(const job *work)
+{
+    const char *kept =
+        work->saved ? cli_format("; the best model so far is in %s", work->request.model_path) : "";
+    if (work->outcome == PHI_CANCELLED || cli_interrupted())
+        return cli_fail(CLI_INTERRUPTED, "interrupted%s", kept);
+    if (work->outcome == PHI_OK) return CLI_DONE;
+    return cli_fail(CLI_NOT_CONVERGED, "not converged: %s%s", work->shortfall, kept);
+}
+
+static cli_status first_of(cli_status earlier, cli_status later)
+{
+    return earlier != CLI_DONE ? earlier : later;
+}
+
+/* Each result is delivered even if one before it failed. */
+static cli_status deliver(job *work)
+{
+    const cli_fit_request *request = &work->request;
+    cli_status status = cli_agree(save_model(work));
+    status = first_of(status, test_model(work));
+    if (!cli_leads()) return status;
+    const cli_summary summary = cli_summarise(work->model);
+    (cli_has(work->arguments, "json") ? print_json : print_text)(work, &summary);
+    if (request->duals_path && !cli_interrupted())
+        status = first_of(status, cli_write_duals(&summary, request->duals_path));
+    if (request->plot_path && !cli_interrupted())
+        status = first_of(status, cli_plot_curve(&summary, request->plot_path));
+    /* The flags were good enough to fit with, so whatever went wrong since is a failure. */
+    return cli_is_failure(status) ? CLI_FAILED : first_of(status, ending(work));
+}
+
+static cli_status carry_out(job *work)
+{
+    CLI_TRY(work->arguments->status);
+    CLI_TRY(cli_agree(check_files(work)));
+    CLI_TRY(open_device(work));
+    CLI_TRY(read_data(work));
+    CLI_TRY(fit(work));
+    cli_input_close(&work->input); /* makes room for the test rows */
+    return deliver(work);
+}
+
+static cli_status run(cli_arguments *arguments)
+{
+    job work = {.arguments = arguments, .request = cli_read_fit_request(arguments)};
+    const cli_status status = carry_out(&work);
+    cli_input_close(&work.input);
+    phi_context_free(work.context);
+    phi_model_free(work.model);
+    phi_model_free(work.warm_start);
+    return status;
+}
+
+const cli_command cli_fit_command = {
+    .name = "fit",
+    .operands = "DATA",
+    .least_operands = 1,
+    .most_operands = INT_MAX,
+    .summary = "fit a model, and prove how near the optimum it is",
+    .description = "Minimise a weighted mean loss plus mu |w|^2, and prove a gap: a bound on how "
+                   "far the objective is above its least, as a share of it. DATA is LIBSVM text, "
+                   "a table or .npy, plain or gzip; - is standard input. Ctrl-C keeps the best "
+                   "model so far.",
+    .groups = cli_fit_flag_groups,
+    .examples =
+        (const char *const[]){
+            "phirisk fit houses.csv --target price --standardize --model ridge.phi",
+            "phirisk fit houses.csv --target price --mu auto --plot curve.png",
+            "phirisk fit train.svm --loss hinge --C 1 --test test.svm --model svm.phi",
+            "phirisk fit train.svm --loss logistic --C 0.1,1,10 --cv 5",
+            "phirisk fit x.npy --target y.npy --kernel rbf --landmarks 2000 --memory 4G", NULL},
+    .distributed = true,
+    .run = run,
+};

@@ -1,0 +1,305 @@
+#include "fit_request.h"
+
+#include "common.h"
+#include "sink.h"
+#include "text.h"
+
+static const cli_flag objective_flags[] = {
+    {"loss", "LOSS",
+     "square (the default), absolute, eps-insensitive or huber; for classes hinge, "
+     "squared-hinge, smoothed-hinge, logistic, exponential or square-margin"},
+    {"loss-param", "X", "epsilon (0.1), Huber's delta (1) or the smoothed hinge's h (1)"},
+    {"mu", "X|auto|X,Y,..", "the penalty mu |w|^2; auto chooses it, and a list chooses among them"},
+    {"alpha", "X|auto|X,Y,..", "the same in scikit-learn's convention; --alpha 1 is the default"},
+    {"C", "X|auto|X,Y,..", "the same in LIBSVM's convention"},
+    {"no-intercept", NULL, "fix the intercept at 0"},
+    {"standardize", NULL, "fit on columns of mean 0 and deviation 1; the model takes raw ones"},
+    {"class-weight", "LABEL=W...", "multiply the weights of a class's rows"},
+    {0}};
+
+static const cli_flag kernel_flags[] = {
+    {"kernel", "KERNEL", "rbf, laplacian, polynomial, linear, matern32, matern52 or precomputed"},
+    {"gamma", "X|auto", "the kernel's inverse width; 1 / columns by default"},
+    {"degree", "N", "of the polynomial kernel; 3 by default"},
+    {"coef0", "X", "the polynomial kernel's constant; 1 by default"},
+    {"length-scales", "X,Y,..", "divide each column by its own"},
+    {"landmarks", "M", "restrict the model to M rows (Nystrom), for data too large to fit exactly"},
+    {"landmark-rule", "RULE", "uniform (the default) or pivoted"},
+    {0}};
+
+static const cli_flag selection_flags[] = {
+    {"cv", "K", "cross-validate on K seeded, stratified folds"},
+    {"folds", "COLUMN",
+     "cross-validate on your own folds, from a column or a .npy file; -1 is never held out"},
+    {"criterion", "NAME",
+     "what scores a candidate: loo, gcv, likelihood, risk or error. By default loo for exact "
+     "ridge, error for classes, and otherwise risk"},
+    {0}};
+
+static const cli_flag solving_flags[] = {
+    {"solver", "NAME",
+     "auto (the default), cholesky, qr, dual-cholesky, eigen, cg, newton, newton-cg, lbfgs, "
+     "coordinate-descent or decomposition"},
+    {"tol", "GAP", "the gap to reach; 1e-6 by default"},
+    {"max-passes", "N", "stop after N passes over the rows, for each output"},
+    {"seed", "N", "for folds, landmarks and sampling; 0 by default"},
+    {"warm-start", "MODEL", "start from this model"},
+    {0}};
+
+static const cli_flag label_flags[] = {
+    {"word-labels", NULL, "take labels as words, even those that look like numbers"}, {0}};
+
+static const cli_flag result_flags[] = {
+    {"model", "FILE", "write the model"},
+    {"test", "DATA", "score the model on these rows, which are read like the others"},
+    {"test-target", "FILE", "the .npy targets of .npy test rows"},
+    {"test-weights", "FILE", "the .npy weights of .npy test rows"},
+    {"keep-duals", NULL, "keep the dual variables that prove the gap in the model"},
+    {"duals", "FILE", "write them, a line for each row, or as .npy"},
+    {"plot", "FILE", "draw the candidates' scores, as .svg or .png"},
+    {0}};
+
+const cli_flag_group cli_fit_flag_groups[] = {{"The objective", objective_flags},
+                                              {"Kernels", kernel_flags},
+                                              {"Choosing and validating", selection_flags},
+                                              {"Solving", solving_flags},
+                                              {NULL, cli_device_flags},
+                                              {"Reading data", cli_target_flags},
+                                              {NULL, label_flags},
+                                              {NULL, cli_reading_flags},
+                                              {"Results", result_flags},
+                                              {NULL, cli_json_flags},
+                                              {NULL, cli_quiet_flags},
+                                              {0}};
+
+static bool says(const cli_arguments *arguments, const char *flag, const char *word)
+{
+    const char *value = cli_value(arguments, flag);
+    return value && strcmp(value, word) == 0;
+}
+
+static void read_loss(cli_arguments *arguments, phi_fit_options *options)
+{
+    options->loss = cli_loss(arguments, PHI_LOSS_SQUARE);
+    const char *name = phi_loss_name(options->loss);
+    if (!cli_loss_has(options->loss, PHI_LOSS_IS_CONVEX))
+        cli_refuse(arguments,
+                   "--loss %s is not convex: 'phirisk risk' evaluates it, but it "
+                   "cannot be fitted",
+                   name);
+    options->loss_parameter = cli_loss_parameter(arguments, options->loss, PHI_DEFAULT);
+    options->intercept = !cli_has(arguments, "no-intercept");
+    options->standardize = cli_has(arguments, "standardize");
+    cli_only_if(arguments, "class-weight", cli_loss_has(options->loss, PHI_LOSS_IS_MARGIN),
+                cli_format("with the %s loss, which has no classes", name));
+}
+
+static void read_penalty_as(cli_arguments *arguments, const char *flag, phi_penalty_kind kind,
+                            phi_fit_options *options)
+{
+    if (!cli_has(arguments, flag)) return;
+    options->penalty_kind = PHI_PENALTY_AUTO;
+    if (says(arguments, flag, "auto")) return;
+    int64_t count;
+    const cli_range range = kind == PHI_PENALTY_C ? CLI_POSITIVE : CLI_NOT_NEGATIVE;
+    const double *values = cli_numbers(arguments, flag, range, &count);
+    const bool ridge = options->loss == PHI_LOSS_SQUARE && options->kernel == PHI_KERNEL_NONE;
+    for (int64_t i = 0; i < count; i++)
+        if (values[i] == 0 && !ridge)
+            cli_refuse(arguments, "--%s must be above 0, but for the square loss with no kernel",
+                       flag);
+    if (count == 1) {
+        options->penalty_kind = kind;
+        options->penalty = values[0];
+    } else {
+        options->grid_kind = kind;
+        options->grid = values;
+        options->grid_count = count;
+    }
+}
+
+static void read_penalty(cli_arguments *arguments, phi_fit_options *options)
+{
+    cli_exclude(arguments, "mu", "alpha");
+    cli_exclude(arguments, "mu", "C");
+    cli_exclude(arguments, "alpha", "C");
+    if (cli_has(arguments, "C") && !cli_has(arguments, "loss"))
+        cli_refuse(arguments, "--C needs --loss, such as hinge or logistic: without it the fit "
+                              "would be ridge regression");
+    read_penalty_as(arguments, "mu", PHI_PENALTY_MU, options);
+    read_penalty_as(arguments, "alpha", PHI_PENALTY_ALPHA, options);
+    read_penalty_as(arguments, "C", PHI_PENALTY_C, options);
+}
+
+static void check_kernel_flags(cli_arguments *arguments, phi_kernel kernel)
+{
+    const bool any = kernel != PHI_KERNEL_NONE, given = kernel == PHI_KERNEL_PRECOMPUTED;
+    const char *when =
+        any ? cli_format("with --kernel %s", phi_kernel_name(kernel)) : "without --kernel";
+    cli_only_if(arguments, "gamma", cli_kernel_has_gamma(kernel), when);
+    cli_only_if(arguments, "degree", kernel == PHI_KERNEL_POLYNOMIAL, when);
+    cli_only_if(arguments, "coef0", kernel == PHI_KERNEL_POLYNOMIAL, when);
+    cli_only_if(arguments, "length-scales", any && !given, when);
+    cli_only_if(arguments, "standardize", !given, when);
+    cli_only_if(arguments, "landmarks", any, when);
+    cli_only_if(arguments, "landmark-rule", cli_has(arguments, "landmarks"), "without --landmarks");
+}
+
+static void read_kernel(cli_arguments *arguments, phi_fit_options *options)
+{
+    static const char *const rules[] = {
+        [PHI_LANDMARKS_UNIFORM] = "uniform", [PHI_LANDMARKS_PIVOTED] = "pivoted", NULL};
+    CLI_LIST_NAMES(kernels, phi_kernel_name);
+    options->kernel = (phi_kernel)cli_choice(arguments, "kernel", kernels, PHI_KERNEL_NONE);
+    check_kernel_flags(arguments, options->kernel);
+    options->select_gamma = says(arguments, "gamma", "auto");
+    if (!options->select_gamma)
+        options->gamma = cli_number(arguments, "gamma", CLI_POSITIVE, options->gamma);
+    options->degree = (int32_t)cli_integer(arguments, "degree", 1, INT32_MAX, options->degree);
+    options->coef0 = cli_number(arguments, "coef0", CLI_NOT_NEGATIVE, options->coef0);
+    options->length_scales =
+        cli_numbers(arguments, "length-scales", CLI_POSITIVE, &options->length_scale_count);
+    options->landmarks = cli_integer(arguments, "landmarks", 1, INT64_MAX, 0);
+    options->landmark_rule =
+        (phi_landmark_rule)cli_choice(arguments, "landmark-rule", rules, PHI_LANDMARKS_UNIFORM);
+}
+
+static void read_selection(cli_arguments *arguments, phi_fit_options *options)
+{
+    CLI_LIST_NAMES(criteria, phi_criterion_name);
+    const phi_criterion criterion =
+        (phi_criterion)cli_choice(arguments, "criterion", criteria, PHI_CRITERION_AUTO);
+    options->criterion = criterion;
+    options->folds = cli_integer(arguments, "cv", 2, INT32_MAX, 0);
+    cli_exclude(arguments, "cv", "folds");
+    const bool held_out = criterion == PHI_CRITERION_AUTO || criterion >= PHI_CRITERION_RISK;
+    const char *when = cli_format("with --criterion %s, which uses no folds", criteria[criterion]);
+    cli_only_if(arguments, "cv", held_out, when);
+    cli_only_if(arguments, "folds", held_out, when);
+
+    const bool chooses = options->penalty_kind == PHI_PENALTY_AUTO || options->select_gamma;
+    cli_only_if(arguments, "plot", chooses,
+                "without candidates to draw: give the penalty as auto or a list, or --gamma auto");
+    const bool may_deal_folds =
+        options->folds || criterion >= PHI_CRITERION_RISK || (chooses && held_out);
+    const bool ridge = options->loss == PHI_LOSS_SQUARE && options->kernel == PHI_KERNEL_NONE &&
+                       options->solver < PHI_SOLVER_NEWTON;
+    cli_only_if(arguments, "seed", !ridge || (may_deal_folds && !cli_has(arguments, "folds")),
+                "on this ridge fit, in which nothing is random");
+}
+
+static void read_solving(cli_arguments *arguments, phi_fit_options *options)
+{
+    CLI_LIST_NAMES(solvers, phi_solver_name);
+    options->solver = (phi_solver)cli_choice(arguments, "solver", solvers, PHI_SOLVER_AUTO);
+    options->tolerance = cli_number(arguments, "tol", CLI_POSITIVE, options->tolerance);
+    options->max_passes = cli_integer(arguments, "max-passes", 1, INT64_MAX, 0);
+    options->seed = cli_seed(arguments);
+    const bool factorises = options->solver != PHI_SOLVER_AUTO && options->solver < PHI_SOLVER_CG;
+    cli_only_if(arguments, "warm-start", !factorises,
+                cli_format("with --solver %s, which does not iterate", solvers[options->solver]));
+}
+
+static void read_files(cli_arguments *arguments, cli_fit_request *request)
+{
+    request->test_path = cli_value(arguments, "test");
+    request->model_path = cli_value(arguments, "model");
+    request->duals_path = cli_value(arguments, "duals");
+    request->plot_path = cli_value(arguments, "plot");
+    request->warm_start_path = cli_value(arguments, "warm-start");
+    request->options.keep_duals = request->duals_path || cli_has(arguments, "keep-duals");
+    cli_only_if(arguments, "keep-duals", request->model_path, "without --model");
+    cli_only_if(arguments, "test-target", request->test_path, "without --test");
+    cli_only_if(arguments, "test-weights", request->test_path, "without --test");
+    if (says(arguments, "model", "-") || says(arguments, "duals", "-"))
+        cli_refuse(arguments,
+                   "--model and --duals need a file; standard output is for the summary");
+    const bool piped = cli_is_dash(request->data_path);
+    if (piped + says(arguments, "test", "-") + says(arguments, "warm-start", "-") > 1)
+        cli_refuse(arguments, "standard input can be read only once");
+}
+
+/* The test rows are laid out like the others, but the files of .npy rows are their own. */
+static phi_reader_options read_test_flags(cli_arguments *arguments, phi_reader_options reading)
+{
+    reading.max_rows = 0;
+    reading.file_per_part = 0;
+    if (cli_has(arguments, "test-target")) {
+        int count;
+        reading.targets = cli_values(arguments, "test-target", &count);
+        reading.target_count = count;
+    }
+    if (cli_has(arguments, "test-weights")) reading.weights = cli_value(arguments, "test-weights");
+    return reading;
+}
+
+cli_fit_request cli_read_fit_request(cli_arguments *arguments)
+{
+    cli_fit_request request = {.options = PHI_FIT_OPTIONS_INIT};
+    read_loss(arguments, &request.options);
+    read_kernel(arguments, &request.options);
+    read_penalty(arguments, &request.options);
+    read_solving(arguments, &request.options);
+    read_selection(arguments, &request.options);
+    request.device = cli_context_options(arguments);
+    request.reading = cli_reader_options(arguments);
+    cli_read_targets_for(arguments, request.options.loss, &request.reading);
+    request.data_path = cli_own_file(arguments, 0, &request.reading);
+    read_files(arguments, &request);
+    request.folds = cli_value(arguments, "folds");
+    if (request.folds && !cli_is_npy(request.folds)) {
+        int count;
+        request.reading.kept = cli_values(arguments, "folds", &count);
+        request.reading.kept_count = count;
+    }
+    request.test_reading = read_test_flags(arguments, request.reading);
+    return request;
+}
+
+static bool find_label(const phi_reader_info *data, const char *name, double *label)
+{
+    for (int64_t k = 0; k < data->class_count; k++) {
+        *label = data->classes[k];
+        if (strcmp(name, data->class_names[k]) == 0) return true;
+    }
+    return data->class_count == 0 && cli_read_number(name, label);
+}
+
+/* A label may itself hold '=' or ',', so the weight is what follows the last '='. */
+static const char *label_of(const char *pair)
+{
+    const char *equals = strrchr(pair, '=');
+    return equals ? cli_format("%.*s", (int)(equals - pair), pair) : pair;
+}
+
+static void add_class_weight(cli_arguments *arguments, const phi_reader_info *data,
+                             const char *pair, phi_fit_options *options)
+{
+    const int64_t count = options->class_weight_count++;
+    double *labels = cli_grow((double *)options->class_labels, count, sizeof *labels);
+    double *weights = cli_grow((double *)options->class_weights, count, sizeof *weights);
+    options->class_labels = labels;
+    options->class_weights = weights;
+    const char *equals = strrchr(pair, '='), *name = label_of(pair);
+    if (!equals || !cli_read_number(equals + 1, &weights[count]) || weights[count] < 0)
+        cli_refuse(arguments, "--class-weight takes LABEL=W with W at least 0, not '%s'", pair);
+    if (!find_label(data, name, &labels[count]))
+        cli_refuse(arguments, "--class-weight: no row has the label '%s'", name);
+    for (int64_t i = 0; i < count; i++)
+        if (labels[i] == labels[count])
+            cli_refuse(arguments, "--class-weight names the label '%s' twice", name);
+}
+
+void cli_read_class_weights(cli_arguments *arguments, const phi_reader_info *data,
+                            phi_fit_options *options)
+{
+    int count;
+    const char **values = cli_values(arguments, "class-weight", &count);
+    for (int i = 0; i < count; i++) {
+        double label;
+        int pair_count = 1;
+        const bool whole = find_label(data, label_of(values[i]), &label);
+        const char **pairs = whole ? &values[i] : cli_split(values[i], &pair_count);
+        for (int k = 0; k < pair_count; k++) add_class_weight(arguments, data, pairs[k], options);
+    }
+}

@@ -1,0 +1,26 @@
+/* What the flags of `phirisk fit` ask for. */
+#ifndef CLI_FIT_REQUEST_H
+#define CLI_FIT_REQUEST_H
+
+#include "input.h"
+
+typedef struct cli_fit_request {
+    phi_context_options device;
+    phi_reader_options reading, test_reading;
+    phi_fit_options options; /* but for what needs the data: class weights and folds */
+    const char *data_path, *test_path;
+    const char *model_path, *duals_path, *plot_path, *warm_start_path;
+    const char *folds; /* a column or a .npy file */
+} cli_fit_request;
+
+extern const cli_flag_group cli_fit_flag_groups[];
+
+cli_fit_request cli_read_fit_request(cli_arguments *arguments);
+/* Add --class-weight to the options, now that the labels are known. */
+void cli_read_class_weights(cli_arguments *arguments, const phi_reader_info *data,
+                            phi_fit_options *options);
+/* Add --folds to the options. Each distinct value is a fold, and -1 is never held out. */
+cli_status cli_read_folds(const cli_fit_request *request, cli_input *data,
+                          phi_fit_options *options);
+
+#endif

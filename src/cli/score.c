@@ -1,0 +1,30 @@
+#include "score.h"
+
+#include "world.h"
+
+cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,
+                          const phi_risk_options *loss, const cli_arguments *arguments,
+                          cli_score *score)
+{
+    *score = (cli_score){.figures = PHI_EVALUATION_INIT};
+    cli_input input = {0};
+    cli_status status = cli_input_open(&input, path, reading);
+    if (status == CLI_DONE) status = cli_input_bind(&input, context);
+    if (status == CLI_DONE)
+        status = cli_input_check(&input,
+                                 phi_model_risk(reading->model, input.data, loss, &score->figures));
+    if (status == CLI_DONE) {
+        cli_input_remarks(&input, arguments);
+        score->rows = input.rows;
+    }
+    cli_input_close(&input);
+    return status;
+}
+
+void cli_json_set_score(json_t *object, const cli_score *score)
+{
+    cli_json_set_integer(object, "rows", score->rows);
+    cli_json_set_number(object, "risk", score->figures.risk);
+    cli_json_set_if_known(object, "error", score->figures.error);
+    cli_json_set_if_known(object, "rmse", score->figures.rmse);
+}

@@ -1,0 +1,20 @@
+/* A model scored on a data file: for `risk`, and for `fit --test`. */
+#ifndef CLI_SCORE_H
+#define CLI_SCORE_H
+
+#include "input.h"
+#include "json.h"
+
+typedef struct cli_score {
+    int64_t rows; /* of all the ranks; 0 until scored */
+    phi_evaluation figures;
+} cli_score;
+
+/* @param reading  Names the model.
+ * @param loss     NULL for the model's own. */
+cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,
+                          const phi_risk_options *loss, const cli_arguments *arguments,
+                          cli_score *score);
+void cli_json_set_score(json_t *object, const cli_score *score);
+
+#endif

@@ -1,0 +1,36 @@
+/* What a model is and how its fit ended, as text and as JSON: shared by `fit` and `show`. */
+#ifndef CLI_SUMMARY_H
+#define CLI_SUMMARY_H
+
+#include "json.h"
+#include "status.h"
+
+typedef struct cli_summary {
+    const phi_model *model;
+    phi_model_info info;
+    phi_report *reports; /* of each output */
+    phi_report whole;    /* sums and the worst gap; mu is NaN where the outputs differ */
+} cli_summary;
+
+cli_summary cli_summarise(const phi_model *model);
+/* The word, or the number in full. */
+const char *cli_class_name(const phi_model_info *info, int64_t place);
+/* The class that an output scores, or its target. */
+const char *cli_output_name(const phi_model_info *info, int64_t output);
+
+/* "32,561 rows, 123 columns, 2 classes" */
+const char *cli_shape_text(const phi_model_info *info);
+/* "huber loss (delta 1)" */
+const char *cli_loss_text(phi_loss loss, double parameter);
+/* "newton: 26 iterations, 80 passes" */
+const char *cli_solver_text(const cli_summary *summary);
+
+void cli_print_model(const cli_summary *summary);     /* the loss, kernel and penalty */
+void cli_print_objective(const cli_summary *summary); /* and the gap */
+void cli_print_outputs(const cli_summary *summary);   /* a table, if there are several */
+void cli_json_set_summary(json_t *object, const cli_summary *summary);
+
+/* The dual variables, a line for each row, or as .npy. */
+cli_status cli_write_duals(const cli_summary *summary, const char *path);
+
+#endif
