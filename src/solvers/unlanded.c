@@ -8,8 +8,5 @@
     {                                                                                              \
         return phi_fail(PHI_ERROR_UNSUPPORTED, #name " is absent");                                \
     }
-ABSENT(phi_solve_kernel_ridge, phi_problem *problem, phi_model *model)
 ABSENT(phi_solve_kernel_machine, phi_problem *problem, phi_model *model)
 ABSENT(phi_solve_nystrom, phi_problem *problem, phi_model *model)
-ABSENT(phi_kernel_variances, phi_context *context, const phi_model *model, const phi_rows *rows,
-       phi_array out)

@@ -1,0 +1,233 @@
+/* A precomputed matrix is ordinary data: its products with some columns are the passes over whole
+ * rows, with zeros for the other columns. */
+#include "solvers/kernel/evaluator.h"
+
+#include <math.h>
+
+enum { VECTORS_AT_ONCE = 32 };
+
+static bool precomputed(const phi_evaluator *evaluator)
+{
+    return evaluator->kernel.kind == PHI_KERNEL_PRECOMPUTED;
+}
+
+phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluator)
+{
+    phi_context *context = problem->context;
+    const phi_data *data = problem->data;
+    *evaluator = (phi_evaluator){.context = context,
+                                 .kernel = problem->kernel,
+                                 .cells_per_row = data->stored_cells / (double)data->total_rows};
+    if (!precomputed(evaluator)) return PHI_OK;
+    PHI_TRY(phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->wide));
+    PHI_TRY(phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->first_spare));
+    return phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->second_spare);
+}
+
+double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_type arithmetic)
+{
+    const double function_flops = 60, unshared_bytes = 16;
+    const phi_traits *traits = &evaluator->context->backend.traits;
+    if (precomputed(evaluator)) return values * unshared_bytes / traits->bytes_per_second;
+    return values * (2 * evaluator->cells_per_row + function_flops) /
+           (arithmetic == PHI_F32 ? traits->f32_flops : traits->f64_flops);
+}
+
+bool phi_kernel_f32_pays(const phi_evaluator *evaluator)
+{
+    return phi_kernel_seconds(evaluator, 1, PHI_F32) < phi_kernel_seconds(evaluator, 1, PHI_F64);
+}
+
+phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
+                           const phi_points *right, bool lower, phi_array out)
+{
+    phi_context *context = evaluator->context;
+    if (!precomputed(evaluator)) {
+        if (out.row_step == 1)
+            PHI_RUN(context, kernel_tile, &evaluator->kernel, left, &right->rows, lower, out);
+        else
+            PHI_RUN(context, kernel_tile, &evaluator->kernel, &right->rows, left, false,
+                    phi_transposed(out));
+        return PHI_OK;
+    }
+    for (int64_t first = 0; first < left->count; first += VECTORS_AT_ONCE) {
+        const phi_rows some =
+            phi_some_rows(*left, first, phi_min(VECTORS_AT_ONCE, left->count - first));
+        const phi_array whole_rows = phi_block(evaluator->wide, 0, 0, left->x.columns, some.count);
+        const int64_t width = lower ? first + some.count : out.columns;
+        const phi_array taken = phi_block(evaluator->first_spare, 0, 0, width, some.count);
+        PHI_RUN(context, gather, &some, phi_transposed(whole_rows));
+        PHI_RUN(context, take, taken, whole_rows, right->columns.values);
+        PHI_RUN(context, copy, phi_block(out, first, 0, some.count, width), phi_transposed(taken));
+    }
+    return PHI_OK;
+}
+
+static phi_status precomputed_diagonal(const phi_evaluator *evaluator, const phi_points *points,
+                                       phi_array out)
+{
+    for (int64_t first = 0; first < out.rows; first += VECTORS_AT_ONCE) {
+        const int64_t count = phi_min(VECTORS_AT_ONCE, out.rows - first);
+        const phi_points some = {.rows = phi_some_rows(points->rows, first, count),
+                                 .columns = phi_row_range(points->columns, first, count)};
+        const phi_array square = phi_block(evaluator->second_spare, 0, 0, count, count);
+        PHI_TRY(phi_kernel_tile(evaluator, &some.rows, &some, false, square));
+        PHI_RUN(evaluator->context, copy, phi_row_range(out, first, count), phi_diagonal(square));
+    }
+    return PHI_OK;
+}
+
+phi_status phi_kernel_diagonal(const phi_evaluator *evaluator, const phi_points *points,
+                               double *diagonal, double *largest)
+{
+    phi_context *context = evaluator->context;
+    const phi_arena_block *mark = context->scratch.newest;
+    phi_array values;
+    PHI_TRY(phi_new_array(context, points->rows.count, 1, &values));
+    if (precomputed(evaluator))
+        PHI_TRY(precomputed_diagonal(evaluator, points, values));
+    else
+        PHI_RUN(context, kernel_diagonal, &evaluator->kernel, &points->rows, values);
+    PHI_TRY(phi_download(context, diagonal, values));
+    phi_arena_rewind(&context->scratch, mark);
+    *largest = 0;
+    for (int64_t i = 0; i < points->rows.count; i++) {
+        if (!isfinite(diagonal[i] * diagonal[i]))
+            return phi_fail(PHI_ERROR_RANGE,
+                            "the kernel of row %lld with itself is too large, at %g: rescale the "
+                            "data, or use --standardize",
+                            (long long)points->numbers[i], diagonal[i]);
+        *largest = fmax(*largest, diagonal[i]);
+    }
+    if (*largest == 0) *largest = 1; /* callers use it as a scale */
+    return PHI_OK;
+}
+
+/* ---- Products with a precomputed matrix, for a few vectors */
+
+/* wide = v, spread over the points' columns. A row of v beyond them is the intercept. */
+static phi_status spread(const phi_evaluator *evaluator, const phi_points *right, phi_array v,
+                         phi_array wide)
+{
+    const int64_t count = right->rows.count;
+    PHI_RUN(evaluator->context, fill, wide, 0);
+    PHI_RUN(evaluator->context, scatter, wide, phi_row_range(v, 0, count), right->columns.values);
+    if (v.rows > count)
+        PHI_RUN(evaluator->context, copy, phi_row_range(wide, wide.rows - 1, 1),
+                phi_row_range(v, count, 1));
+    return PHI_OK;
+}
+
+/* out += [K 1]' v, less the last row if `out` lacks it. Spoils `wide` and `first_spare`. */
+static phi_status add_adjoint(const phi_evaluator *evaluator, const phi_rows *left,
+                              const phi_points *right, phi_array v, phi_array out)
+{
+    phi_context *context = evaluator->context;
+    const int64_t count = right->rows.count;
+    const phi_array wide = phi_column_range(evaluator->wide, 0, v.columns);
+    const phi_array taken = phi_block(evaluator->first_spare, 0, 0, count + 1, v.columns);
+    PHI_RUN(context, fill, wide, 0);
+    PHI_RUN(context, adjoint, left, v, wide);
+    PHI_RUN(context, take, phi_row_range(taken, 0, count), wide, right->columns.values);
+    PHI_RUN(context, copy, phi_row_range(taken, count, 1), phi_row_range(wide, wide.rows - 1, 1));
+    PHI_RUN(context, combine, out, 1, out, 1, phi_row_range(taken, 0, out.rows));
+    return PHI_OK;
+}
+
+/* *scores = [K 1] v, in `first_spare`. */
+static phi_status spare_scores(const phi_evaluator *evaluator, const phi_rows *left,
+                               const phi_points *right, phi_array v, phi_array *scores)
+{
+    const phi_array wide = phi_column_range(evaluator->wide, 0, v.columns);
+    *scores = phi_block(evaluator->first_spare, 0, 0, left->count, v.columns);
+    PHI_TRY(spread(evaluator, right, v, wide));
+    PHI_RUN(evaluator->context, scores, left, wide, *scores);
+    return PHI_OK;
+}
+
+static phi_array few_columns(phi_array a, int64_t first)
+{
+    return phi_column_range(a, first, phi_min(VECTORS_AT_ONCE, a.columns - first));
+}
+
+phi_status phi_kernel_product(const phi_evaluator *evaluator, const phi_rows *left,
+                              const phi_points *right, phi_array v, phi_type arithmetic,
+                              phi_array out)
+{
+    phi_context *context = evaluator->context;
+    if (!precomputed(evaluator)) {
+        PHI_RUN(context, kernel_product, &evaluator->kernel, left, &right->rows, v, arithmetic,
+                out);
+        return PHI_OK;
+    }
+    for (int64_t first = 0; first < v.columns; first += VECTORS_AT_ONCE) {
+        const phi_array sums = few_columns(out, first);
+        phi_array scores;
+        PHI_TRY(spare_scores(evaluator, left, right, few_columns(v, first), &scores));
+        PHI_RUN(context, combine, sums, 1, sums, 1, scores);
+    }
+    return PHI_OK;
+}
+
+phi_status phi_kernel_adjoint(const phi_evaluator *evaluator, const phi_rows *left,
+                              const phi_points *right, phi_array v, phi_type arithmetic,
+                              phi_array out)
+{
+    if (!precomputed(evaluator)) {
+        PHI_RUN(evaluator->context, kernel_product, &evaluator->kernel, &right->rows, left, v,
+                arithmetic, out);
+        return PHI_OK;
+    }
+    for (int64_t first = 0; first < v.columns; first += VECTORS_AT_ONCE)
+        PHI_TRY(
+            add_adjoint(evaluator, left, right, few_columns(v, first), few_columns(out, first)));
+    return PHI_OK;
+}
+
+static phi_status weigh(const phi_evaluator *evaluator, const phi_rows *left, const double *weights,
+                        phi_array residuals, phi_array weighted)
+{
+    phi_context *context = evaluator->context;
+    if (!weights) {
+        PHI_RUN(context, copy, weighted, residuals);
+        return PHI_OK;
+    }
+    const phi_array all = phi_vector(context, weights, left->x.rows);
+    phi_array own = phi_row_range(all, left->first, left->count);
+    if (left->list) {
+        own = phi_block(evaluator->wide, 0, 0, left->count, 1);
+        PHI_RUN(context, take, own, all, left->list);
+    }
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted, residuals, phi_repeated(own, residuals));
+    return PHI_OK;
+}
+
+phi_status phi_kernel_normal(const phi_evaluator *evaluator, const phi_rows *left,
+                             const phi_points *right, const double *weights, phi_array v,
+                             phi_array targets, phi_type arithmetic, phi_array out,
+                             phi_array squares)
+{
+    phi_context *context = evaluator->context;
+    if (!precomputed(evaluator)) {
+        PHI_RUN(context, kernel_normal, &evaluator->kernel, left, &right->rows, weights, v, targets,
+                arithmetic, out, squares);
+        return PHI_OK;
+    }
+    for (int64_t first = 0; first < v.columns; first += VECTORS_AT_ONCE) {
+        phi_array residuals;
+        PHI_TRY(spare_scores(evaluator, left, right, few_columns(v, first), &residuals));
+        if (targets.values)
+            PHI_RUN(context, combine, residuals, 1, residuals, -1, few_columns(targets, first));
+        const phi_array weighted =
+            phi_block(evaluator->second_spare, 0, 0, left->count, residuals.columns);
+        PHI_TRY(weigh(evaluator, left, weights, residuals, weighted));
+        if (squares.values) {
+            const phi_array sums = few_columns(squares, first);
+            const phi_array added = phi_block(evaluator->wide, 0, 0, 1, sums.columns);
+            PHI_RUN(context, dots, added, residuals, weighted);
+            PHI_RUN(context, combine, sums, 1, sums, 1, added);
+        }
+        PHI_TRY(add_adjoint(evaluator, left, right, weighted, few_columns(out, first)));
+    }
+    return PHI_OK;
+}

@@ -1,0 +1,51 @@
+/* The backend's kernel operations, extended to precomputed matrices. K(i, j) is the value between
+ * row i on the left and point j on the right; arguments are otherwise as in backend.h. */
+#ifndef PHI_SOLVERS_KERNEL_EVALUATOR_H
+#define PHI_SOLVERS_KERNEL_EVALUATOR_H
+
+#include "solvers/kernel/points.h"
+
+typedef struct phi_evaluator {
+    phi_context *context;
+    phi_kernel_function kernel;
+    double cells_per_row;
+    /* Precomputed only: a few vectors, each with room for a whole row and an intercept. */
+    phi_array wide, first_spare, second_spare;
+} phi_evaluator;
+
+/* Allocates in the scratch arena. */
+phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluator);
+
+/* The nominal time that so many kernel values take. */
+double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_type arithmetic);
+
+/* Whether float32 arithmetic saves time here. */
+bool phi_kernel_f32_pays(const phi_evaluator *evaluator);
+
+/* `out` may be row-major unless `lower`. */
+phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
+                           const phi_points *right, bool lower, phi_array out);
+
+/* k(point, point) for each, to the host. Refuses values that overflow. */
+phi_status phi_kernel_diagonal(const phi_evaluator *evaluator, const phi_points *points,
+                               double *diagonal, double *largest);
+
+/* out += K v, and out += K' v. */
+phi_status phi_kernel_product(const phi_evaluator *evaluator, const phi_rows *left,
+                              const phi_points *right, phi_array v, phi_type arithmetic,
+                              phi_array out);
+phi_status phi_kernel_adjoint(const phi_evaluator *evaluator, const phi_rows *left,
+                              const phi_points *right, phi_array v, phi_type arithmetic,
+                              phi_array out);
+
+phi_status phi_kernel_normal(const phi_evaluator *evaluator, const phi_rows *left,
+                             const phi_points *right, const double *weights, phi_array v,
+                             phi_array targets, phi_type arithmetic, phi_array out,
+                             phi_array squares);
+
+/* Refuse precomputed values that are not square; and those among some points unless they are
+ * symmetric and positive semidefinite. Any other kernel passes. */
+phi_status phi_check_square(const phi_problem *problem);
+phi_status phi_check_kernel(const phi_evaluator *evaluator, const phi_points *points);
+
+#endif

@@ -1,0 +1,284 @@
+/* Exact kernel ridge: choosing its method, and its gamma. */
+#include "solvers/grid.h"
+#include "solvers/kernel/dual_ridge.h"
+#include "solvers/solvers.h"
+
+#include <float.h>
+#include <math.h>
+
+/* A factorisation that is nominally quicker than the first is float64, and gives the likelihood.
+ * One that is quicker than the second is not worth replacing by an iteration. */
+static const double instant_seconds = 0.1, short_seconds = 1.5;
+
+enum { TYPICAL_GAMMAS = 8 };
+
+static bool fits(const phi_dual_ridge *ridge, double bytes)
+{
+    const phi_backend *backend = &ridge->training.problem->context->backend;
+    const double vectors = PHI_RIDGE_VECTORS_EACH * (double)ridge->model->outputs;
+    return bytes + vectors * (double)ridge->training.size * sizeof(double) <=
+           (double)(phi_memory_left(backend) - phi_scratch_limit(backend));
+}
+
+static int64_t count_runs(const phi_model *model)
+{
+    int64_t runs = 0;
+    for (int64_t first = 0; first < model->outputs; first += phi_same_mu_run(model, first)) runs++;
+    return runs;
+}
+
+static bool must_be_f64(const phi_dual_ridge *ridge)
+{
+    const phi_fit_options *options = &ridge->training.problem->options;
+    return options->solver == PHI_SOLVER_DUAL_CHOLESKY || options->criterion != PHI_CRITERION_AUTO;
+}
+
+static phi_type factor_type(const phi_dual_ridge *ridge, int64_t output)
+{
+    const double wide_seconds = phi_dual_ridge_cholesky_seconds(ridge, PHI_F64);
+    const double error =
+        FLT_EPSILON * sqrt(phi_dual_ridge_largest(ridge) * phi_dual_ridge_trace(ridge));
+    if (must_be_f64(ridge) || !(error < phi_dual_ridge_lambda(ridge, output))) return PHI_F64;
+    if (!fits(ridge, phi_dual_ridge_cholesky_bytes(ridge, PHI_F64))) return PHI_F32;
+    return wide_seconds > fmax(instant_seconds, phi_dual_ridge_cholesky_seconds(ridge, PHI_F32))
+               ? PHI_F32
+               : PHI_F64;
+}
+
+/* Infinite if the factor does not fit. */
+static double factor_seconds(const phi_dual_ridge *ridge, int64_t output)
+{
+    const phi_type type = factor_type(ridge, output);
+    return fits(ridge, phi_dual_ridge_cholesky_bytes(ridge, type))
+               ? phi_dual_ridge_cholesky_seconds(ridge, type)
+               : INFINITY;
+}
+
+static phi_solver choose_solver(const phi_dual_ridge *ridge)
+{
+    const phi_problem *problem = ridge->training.problem;
+    if (problem->options.solver != PHI_SOLVER_AUTO) return problem->options.solver;
+    if (!problem->mu) return PHI_SOLVER_EIGEN;
+    const double factoring = factor_seconds(ridge, 0), iterating = phi_dual_ridge_cg_seconds(ridge);
+    const bool iterates = !must_be_f64(ridge) && factoring > fmax(short_seconds, iterating);
+    const int64_t runs = count_runs(ridge->model);
+    if (runs > 1 && fits(ridge, phi_dual_ridge_eigen_bytes(ridge)) &&
+        phi_dual_ridge_eigen_seconds(ridge) < (double)runs * (iterates ? iterating : factoring))
+        return PHI_SOLVER_EIGEN;
+    return iterates ? PHI_SOLVER_CG : PHI_SOLVER_DUAL_CHOLESKY;
+}
+
+static phi_status check_options(const phi_problem *problem)
+{
+    const phi_fit_options *options = &problem->options;
+    const phi_solver solver = options->solver;
+    const bool scored = options->criterion != PHI_CRITERION_AUTO;
+    if (solver == PHI_SOLVER_AUTO || solver == PHI_SOLVER_EIGEN) return PHI_OK;
+    if (!problem->mu) return phi_refuse_solver(problem, "every mu at once", "or eigen");
+    if (solver == PHI_SOLVER_DUAL_CHOLESKY || (solver == PHI_SOLVER_CG && !scored)) return PHI_OK;
+    return scored ? phi_refuse_solver(problem, "kernel ridge with this criterion",
+                                      "dual-cholesky or eigen")
+                  : phi_refuse_solver(problem, "kernel ridge", "dual-cholesky, eigen or cg");
+}
+
+/* Refuse what cannot fit, and announce what is long. */
+static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
+{
+    const phi_problem *problem = ridge->training.problem;
+    const char *advice = problem->options.criterion == PHI_CRITERION_AUTO
+                             ? "try --solver cg, --landmarks, or a larger --memory"
+                             : "select on held-out rows with --cv, or try --landmarks";
+    double seconds = phi_dual_ridge_cg_seconds(ridge), bytes = 0;
+    if (solver == PHI_SOLVER_EIGEN) {
+        seconds = phi_dual_ridge_eigen_seconds(ridge);
+        bytes = phi_dual_ridge_eigen_bytes(ridge);
+    } else if (solver == PHI_SOLVER_DUAL_CHOLESKY) {
+        seconds = phi_dual_ridge_cholesky_seconds(ridge, factor_type(ridge, 0));
+        bytes = phi_dual_ridge_cholesky_bytes(ridge, factor_type(ridge, 0));
+    }
+    PHI_TRY(phi_require_memory(problem->context, bytes, "factorising the kernel matrix", advice));
+    if (solver != PHI_SOLVER_EIGEN) seconds *= (double)count_runs(ridge->model);
+    if (problem->options.select_gamma) seconds *= TYPICAL_GAMMAS;
+    return phi_training_announce(&ridge->training, solver, seconds);
+}
+
+/* ---- At one gamma */
+
+typedef struct output_run {
+    phi_dual_ridge *ridge;
+    int64_t first, count;
+} output_run;
+
+static void name_solver(const output_run *run, phi_solver solver)
+{
+    for (int64_t k = 0; k < run->count; k++)
+        run->ridge->model->reports[run->first + k].solver = solver;
+}
+
+static phi_status iterate(const output_run *run, double affordable_seconds, bool *abandoned)
+{
+    phi_arena *scratch = &run->ridge->training.problem->context->scratch;
+    const phi_arena_block *mark = scratch->newest;
+    name_solver(run, PHI_SOLVER_CG);
+    PHI_TRY(
+        phi_dual_ridge_by_cg(run->ridge, run->first, run->count, affordable_seconds, abandoned));
+    phi_arena_rewind(scratch, mark);
+    return PHI_OK;
+}
+
+/* *stalled is set, with nothing done, if the factor does not fit and need not be used. */
+static phi_status factorise(const output_run *run, phi_type type, bool *stalled)
+{
+    phi_dual_ridge *ridge = run->ridge;
+    phi_arena *scratch = &ridge->training.problem->context->scratch;
+    const phi_arena_block *mark = scratch->newest;
+    *stalled = !must_be_f64(ridge) && !fits(ridge, phi_dual_ridge_cholesky_bytes(ridge, type));
+    if (*stalled) return PHI_OK;
+    name_solver(run, PHI_SOLVER_DUAL_CHOLESKY);
+    PHI_TRY(phi_dual_ridge_by_cholesky(ridge, type, run->first, run->count, stalled));
+    phi_arena_rewind(scratch, mark);
+    return PHI_OK;
+}
+
+/* Each method hands over to the next if it gets nowhere. */
+static phi_status solve_run(const output_run *run, phi_solver solver)
+{
+    phi_dual_ridge *ridge = run->ridge;
+    const phi_problem *problem = ridge->training.problem;
+    bool unsolved = true;
+    if (problem->watch->cancelled)
+        return phi_dual_ridge_refine(
+            ridge, &(phi_ridge_plan){.first = run->first, .count = run->count}, NULL);
+    if (solver == PHI_SOLVER_CG) {
+        const double alternative = factor_seconds(ridge, run->first);
+        const bool free_to_leave = problem->options.solver == PHI_SOLVER_AUTO;
+        PHI_TRY(iterate(run, free_to_leave && isfinite(alternative) ? alternative : 0, &unsolved));
+        if (!unsolved || problem->watch->cancelled) return PHI_OK;
+        phi_watch_forget(problem->watch);
+    }
+    if (factor_type(ridge, run->first) == PHI_F32) PHI_TRY(factorise(run, PHI_F32, &unsolved));
+    if (unsolved) PHI_TRY(factorise(run, PHI_F64, &unsolved));
+    return unsolved ? iterate(run, 0, &unsolved) : PHI_OK;
+}
+
+static phi_status solve(phi_dual_ridge *ridge, phi_solver solver)
+{
+    const phi_problem *problem = ridge->training.problem;
+    phi_model *model = ridge->model;
+    phi_open_reports(model->reports, model->outputs, solver);
+    for (int64_t output = 0; output < model->outputs; output++) {
+        /* The mu stands only if the fit is cancelled before one is chosen. */
+        model->reports[output].mu =
+            problem->mu ? problem->mu[output] : 1 / problem->moments.total_weight;
+        ridge->chosen[output] = phi_blank_curve_point();
+        ridge->chosen[output].mu = model->reports[output].mu;
+        ridge->chosen[output].gamma = ridge->training.evaluator.kernel.gamma;
+    }
+    if (solver == PHI_SOLVER_EIGEN && !problem->watch->cancelled)
+        return phi_dual_ridge_by_eigen(ridge);
+    for (output_run run = {ridge, 0, 0}; run.first < model->outputs; run.first += run.count) {
+        run.count = phi_same_mu_run(model, run.first);
+        PHI_TRY(solve_run(&run, solver));
+    }
+    return PHI_OK;
+}
+
+/* ---- Over gammas. Each is solved as well as scored, which costs little more, so the best needs no
+ * second factorisation and a cancelled search still has a model. */
+
+typedef struct gamma_trials {
+    phi_dual_ridge *ridge;
+    phi_solver solver;
+    phi_model *best, trial;
+    double best_score;
+    int64_t count;
+    phi_curve_point *points; /* PHI_MOST_GAMMAS for each output, by ascending gamma */
+} gamma_trials;
+
+static void copy_results(const phi_model *from, phi_model *to)
+{
+    const size_t outputs = (size_t)from->outputs;
+    memcpy(to->reports, from->reports, outputs * sizeof *to->reports);
+    memcpy(to->coefficients, from->coefficients,
+           outputs * (size_t)(from->terms + 1) * sizeof(double));
+    if (from->duals)
+        memcpy(to->duals, from->duals, outputs * (size_t)from->dual_count * sizeof(double));
+}
+
+static void insert_point(phi_curve_point *points, int64_t count, phi_curve_point point)
+{
+    for (; count > 0 && points[count - 1].gamma > point.gamma; count--)
+        points[count] = points[count - 1];
+    points[count] = point;
+}
+
+static phi_status try_gamma(void *state, double gamma, double *score)
+{
+    gamma_trials *trials = state;
+    phi_dual_ridge *ridge = trials->ridge;
+    const phi_problem *problem = ridge->training.problem;
+    const phi_arena_block *mark = problem->context->scratch.newest;
+    for (int64_t output = 0; output < problem->outputs; output++) {
+        phi_report *report = &trials->trial.reports[output];
+        report->passes = 0;
+        report->iterations = 0;
+        report->score = report->degrees_of_freedom = report->log_likelihood = NAN;
+    }
+    PHI_TRY(phi_training_set_gamma(&ridge->training, gamma));
+    PHI_TRY(solve(ridge, trials->solver));
+    phi_arena_rewind(&problem->context->scratch, mark);
+    *score = 0;
+    for (int64_t output = 0; output < problem->outputs; output++) {
+        *score += ridge->chosen[output].score;
+        insert_point(trials->points + output * PHI_MOST_GAMMAS, trials->count,
+                     ridge->chosen[output]);
+    }
+    if (trials->count++ > 0 && (problem->watch->cancelled || !(*score < trials->best_score)))
+        return PHI_OK;
+    trials->best_score = isnan(*score) ? INFINITY : *score;
+    trials->best->kernel.gamma = gamma;
+    copy_results(&trials->trial, trials->best);
+    return PHI_OK;
+}
+
+static phi_status select_gamma(phi_dual_ridge *ridge, phi_solver solver)
+{
+    const phi_problem *problem = ridge->training.problem;
+    phi_arena *scratch = &problem->context->scratch;
+    phi_model *model = ridge->model;
+    const int64_t outputs = model->outputs;
+    gamma_trials trials = {.ridge = ridge, .solver = solver, .best = model, .trial = *model};
+    phi_model *trial = &trials.trial;
+    PHI_TRY(PHI_ARENA_COPY(scratch, model->reports, outputs, &trial->reports));
+    PHI_TRY(PHI_ARENA_NEW(scratch, outputs * (model->terms + 1), &trial->coefficients));
+    PHI_TRY(PHI_ARENA_COPY(scratch, model->duals, outputs * model->dual_count, &trial->duals));
+    PHI_TRY(PHI_ARENA_NEW(scratch, outputs * PHI_MOST_GAMMAS, &trials.points));
+
+    double gamma = 0;
+    ridge->model = trial;
+    problem->watch->selecting = true;
+    const phi_status status = phi_search_gamma(problem, try_gamma, &trials, &gamma);
+    problem->watch->selecting = false;
+    ridge->model = model;
+    PHI_TRY(status);
+    PHI_TRY(phi_model_add_curve(model, problem->options.criterion, trials.count));
+    for (int64_t output = 0; output < outputs; output++)
+        memcpy(model->curve + output * trials.count, trials.points + output * PHI_MOST_GAMMAS,
+               (size_t)trials.count * sizeof *model->curve);
+    return PHI_OK;
+}
+
+phi_status phi_solve_kernel_ridge(phi_problem *problem, phi_model *model)
+{
+    const phi_fit_options *options = &problem->options;
+    PHI_TRY(check_options(problem));
+    if (options->criterion != PHI_CRITERION_AUTO && options->intercept &&
+        problem->moments.weighted_rows < 2)
+        return phi_fail(PHI_ERROR_DATA, "scoring by %s needs two rows that carry weight",
+                        phi_criterion_name(options->criterion));
+    phi_dual_ridge ridge;
+    PHI_TRY(phi_dual_ridge_new(problem, model, &ridge));
+    const phi_solver solver = choose_solver(&ridge);
+    PHI_TRY(open_work(&ridge, solver));
+    return options->select_gamma ? select_gamma(&ridge, solver) : solve(&ridge, solver);
+}

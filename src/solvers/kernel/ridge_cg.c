@@ -1,0 +1,139 @@
+/* Exact kernel ridge with K never stored: conjugate gradients, preconditioned by F F' + lambda I
+ * for a randomly pivoted factor F. The factor does not depend on mu, so a path shares it. */
+#include "solvers/kernel/dual_ridge.h"
+#include "solvers/kernel/pivoted.h"
+
+#include <float.h>
+
+/* The factor is given about the time of SETUP_STEPS, and then TYPICAL_STEPS remain. */
+enum { SETUP_STEPS = 16, TYPICAL_STEPS = 30 };
+
+typedef struct low_rank {
+    phi_pivoted pivoted;
+    phi_array gram; /* F'F */
+    int64_t gram_rank;
+} low_rank;
+
+typedef struct preconditioner {
+    phi_context *context;
+    phi_array factor;
+    phi_array core; /* the Cholesky factor of F'F + shift I */
+    phi_array reduced;
+} preconditioner;
+
+static double step_seconds(const phi_dual_ridge *ridge, phi_type arithmetic)
+{
+    const double size = (double)ridge->training.size;
+    return phi_kernel_seconds(&ridge->training.evaluator, size * size / 2, arithmetic);
+}
+
+double phi_dual_ridge_cg_seconds(const phi_dual_ridge *ridge)
+{
+    return (SETUP_STEPS + TYPICAL_STEPS) * step_seconds(ridge, PHI_F32) +
+           step_seconds(ridge, PHI_F64);
+}
+
+static double bytes_for(const phi_dual_ridge *ridge, int64_t rank)
+{
+    const double size = (double)ridge->training.size, outputs = (double)ridge->model->outputs;
+    return phi_pivoted_bytes(ridge->training.size, rank) +
+           sizeof(double) * ((double)rank * (2 * (double)rank + outputs) +
+                             size * (PHI_RIDGE_VECTORS_EACH - 1) * outputs);
+}
+
+static int64_t choose_rank(const phi_dual_ridge *ridge)
+{
+    const phi_backend *backend = &ridge->training.problem->context->backend;
+    const int64_t size = ridge->training.size;
+    const double flops = SETUP_STEPS * step_seconds(ridge, PHI_F32) * backend->traits.f64_flops;
+    const double room = (double)(phi_memory_left(backend) - 2 * phi_scratch_limit(backend));
+    int64_t rank = phi_min((int64_t)sqrt(flops / (2 * (double)size)) + 1, (size + 1) / 2);
+    while (rank > 1 && bytes_for(ridge, rank) > room) rank -= (rank + 15) / 16;
+    return rank;
+}
+
+static phi_status find_low_rank(phi_dual_ridge *ridge, low_rank **found)
+{
+    const phi_problem *problem = ridge->training.problem;
+    phi_watch *watch = problem->watch;
+    *found = watch->setup;
+    if (*found) {
+        (*found)->pivoted.proposed.rows = ridge->training.points.rows;
+        return PHI_OK;
+    }
+    const int64_t rank = choose_rank(ridge);
+    PHI_TRY(PHI_ARENA_NEW(&watch->kept, 1, found));
+    PHI_TRY(phi_pivoted_new(&ridge->matrix, rank, problem->options.seed, &watch->kept,
+                            &(*found)->pivoted));
+    PHI_TRY(phi_arena_array(&watch->kept, PHI_F64, rank, rank, &(*found)->gram));
+    watch->setup = *found;
+    return PHI_OK;
+}
+
+/* Up to a factor, inverse(F F' + shift I) = I - F inverse(F'F + shift I) F'. */
+static phi_status apply_inverse(void *state, phi_array in, phi_array out)
+{
+    const preconditioner *inverse = state;
+    const phi_array reduced = phi_column_range(inverse->reduced, 0, in.columns);
+    PHI_RUN(inverse->context, copy, out, in);
+    if (reduced.rows == 0) return PHI_OK;
+    PHI_RUN(inverse->context, gemm, reduced, 1, phi_transposed(inverse->factor), in, 0);
+    PHI_TRY(phi_solve_factored(inverse->context, inverse->core, reduced));
+    PHI_RUN(inverse->context, gemm, out, -1, inverse->factor, reduced, 1);
+    return PHI_OK;
+}
+
+static phi_status make_preconditioner(phi_dual_ridge *ridge, double lambda, int64_t count,
+                                      preconditioner *inverse)
+{
+    /* Below this share of the trace, a shift is lost when the two terms cancel. */
+    const double least_shift = 1e3 * DBL_EPSILON;
+    phi_context *context = inverse->context;
+    const double shift = fmax(lambda, least_shift * phi_dual_ridge_trace(ridge));
+    low_rank *known = NULL;
+    PHI_TRY(find_low_rank(ridge, &known));
+    PHI_TRY(phi_pivoted_extend(&known->pivoted, &ridge->matrix, shift));
+    const int64_t rank = known->pivoted.rank;
+    const phi_array gram = phi_block(known->gram, 0, 0, rank, rank);
+    inverse->factor = phi_column_range(known->pivoted.factor, 0, rank);
+    if (known->gram_rank != rank) {
+        PHI_RUN(context, fill, gram, 0);
+        PHI_RUN(context, syrk, gram, 1, phi_transposed(inverse->factor), 0);
+        known->gram_rank = rank;
+    }
+    PHI_TRY(phi_new_array(context, rank, count, &inverse->reduced));
+    PHI_TRY(phi_new_copy(context, gram, &inverse->core));
+    const phi_array diagonal = phi_diagonal(inverse->core);
+    bool factored = false;
+    PHI_RUN(context, combine, diagonal, 1, diagonal, shift, phi_no_array());
+    PHI_RUN(context, cholesky, inverse->core, &factored);
+    if (factored) return PHI_OK;
+    return phi_fail(PHI_ERROR_RANGE,
+                    "the kernel matrix overflows: rescale the data or the weights");
+}
+
+/* Float32 moves the matrix by about its rounding unit times the norm of a row. */
+static phi_type choose_arithmetic(const phi_dual_ridge *ridge, double lambda)
+{
+    const double harmless = 0.01;
+    const double largest = phi_dual_ridge_largest(ridge);
+    const double error = FLT_EPSILON * sqrt(largest * phi_dual_ridge_trace(ridge));
+    return phi_kernel_f32_pays(&ridge->training.evaluator) && error < harmless * lambda ? PHI_F32
+                                                                                        : PHI_F64;
+}
+
+phi_status phi_dual_ridge_by_cg(phi_dual_ridge *ridge, int64_t first, int64_t count,
+                                double affordable_seconds, bool *abandoned)
+{
+    const double lambda = phi_dual_ridge_lambda(ridge, first);
+    const phi_type arithmetic = choose_arithmetic(ridge, lambda);
+    preconditioner inverse = {.context = ridge->training.problem->context};
+    PHI_TRY(make_preconditioner(ridge, lambda, count, &inverse));
+    const phi_ridge_plan plan = {.first = first,
+                                 .count = count,
+                                 .inverse = {apply_inverse, &inverse},
+                                 .arithmetic = arithmetic,
+                                 .affordable_steps =
+                                     affordable_seconds / step_seconds(ridge, arithmetic)};
+    return phi_dual_ridge_refine(ridge, &plan, abandoned);
+}

@@ -1,0 +1,94 @@
+#include "solvers/kernel/training.h"
+
+phi_status phi_refuse_solver(const phi_problem *problem, const char *fit, const char *solvers)
+{
+    return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s does not fit %s: use auto, %s",
+                    phi_solver_name(problem->options.solver), fit, solvers);
+}
+
+static phi_status require_memory(const phi_problem *problem, int64_t vectors)
+{
+    const phi_data *data = problem->data;
+    const double cell_bytes = (double)phi_type_bytes(data->type) + (data->sparse ? 4 : 0);
+    const double rows_bytes = data->resident ? 0 : data->stored_cells * cell_bytes;
+    const double vector_bytes = (double)problem->moments.weighted_rows * sizeof(double);
+    return phi_require_memory(problem->context, rows_bytes + (double)vectors * vector_bytes,
+                              "an exact kernel fit", "try --landmarks, or a larger --memory");
+}
+
+/* Download the weights and targets, and close up the rows of weight 0. */
+static phi_status keep_weighted_rows(phi_training *training, int64_t *numbers)
+{
+    phi_problem *problem = training->problem;
+    phi_context *context = problem->context;
+    const int64_t rows = problem->data->rows, columns = problem->data->target_count;
+    PHI_TRY(phi_problem_hold_rows(problem));
+    PHI_TRY(PHI_NEW_HOST(context, rows, &training->weights));
+    PHI_TRY(PHI_NEW_HOST(context, rows * columns, &training->targets));
+    PHI_TRY(phi_download(context, training->targets, problem->targets));
+    if (problem->weights)
+        PHI_TRY(
+            phi_download(context, training->weights, phi_vector(context, problem->weights, rows)));
+    for (int64_t i = 0; i < rows; i++) {
+        const double weight = problem->weights ? training->weights[i] : 1;
+        if (weight == 0) continue;
+        training->weights[training->size] = weight;
+        numbers[training->size++] = i;
+    }
+    for (int64_t k = 0; k < columns; k++)
+        for (int64_t i = 0; i < training->size; i++)
+            training->targets[k * training->size + i] = training->targets[k * rows + numbers[i]];
+    return PHI_OK;
+}
+
+static phi_status find_points(phi_training *training, const int64_t *numbers)
+{
+    const phi_problem *problem = training->problem;
+    phi_context *context = problem->context;
+    phi_points *points = &training->points;
+    if (!problem->data->resident)
+        return phi_points_copy(problem, numbers, training->size, &context->scratch, points);
+    phi_sweep sweep = phi_problem_sweep(problem);
+    if (!phi_sweep_next(&sweep)) PHI_TRY(sweep.status);
+    PHI_TRY(phi_points_new(&context->scratch, &sweep.rows, training->size, points));
+    for (int64_t i = 0; i < training->size; i++)
+        points->places[i] = points->numbers[i] = numbers[i];
+    return phi_points_commit(context, points, training->size);
+}
+
+phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training *training)
+{
+    phi_context *context = problem->context;
+    if (context->group.ranks > 1)
+        return phi_fail(PHI_ERROR_UNSUPPORTED,
+                        "an exact kernel fit cannot be shared among %d ranks: use --landmarks",
+                        context->group.ranks);
+    PHI_TRY(phi_check_square(problem));
+    PHI_TRY(require_memory(problem, vectors));
+    *training = (phi_training){.problem = problem};
+    int64_t *numbers = NULL;
+    PHI_TRY(PHI_NEW_HOST(context, problem->data->rows, &numbers));
+    PHI_TRY(keep_weighted_rows(training, numbers));
+    PHI_TRY(find_points(training, numbers));
+    PHI_TRY(phi_evaluator_new(problem, &training->evaluator));
+    PHI_TRY(PHI_NEW_HOST(context, training->size, &training->diagonal));
+    PHI_TRY(phi_training_set_gamma(training, problem->kernel.gamma));
+    /* Candidates that start from one another share their rows, which the first has checked. */
+    if (problem->watch->selecting && problem->warm_start) return PHI_OK;
+    return phi_check_kernel(&training->evaluator, &training->points);
+}
+
+phi_status phi_training_set_gamma(phi_training *training, double gamma)
+{
+    training->evaluator.kernel.gamma = gamma;
+    return phi_kernel_diagonal(&training->evaluator, &training->points, training->diagonal,
+                               &training->largest);
+}
+
+phi_status phi_training_announce(const phi_training *training, phi_solver solver, double seconds)
+{
+    const double worth_mentioning = 1;
+    const phi_problem *problem = training->problem;
+    if (seconds < worth_mentioning || problem->watch->selecting) return PHI_OK;
+    return phi_problem_announce(problem, solver, seconds);
+}
