@@ -24,6 +24,7 @@ typedef struct job {
     phi_status outcome;
     const char *shortfall; /* why the outcome is not PHI_OK */
     double read_seconds, fit_seconds;
+    int64_t bytes_exchanged; /* with the other ranks, until the fit ended */
     bool saved;
     cli_score test;
 } job;
@@ -105,6 +106,9 @@ static cli_status fit(job *work)
     work->fit_seconds = cli_seconds() - started;
     cli_progress_clear(&progress);
     work->shortfall = cli_format("%s", phi_last_error());
+    phi_context_info after = PHI_CONTEXT_INFO_INIT;
+    phi_context_describe(work->context, &after);
+    work->bytes_exchanged = after.bytes_exchanged;
     return cli_agree(work->model ? CLI_DONE : cli_check(work->outcome));
 }
 
@@ -134,6 +138,8 @@ static void print_json(const job *work, const cli_summary *summary)
     cli_json_set_text(document, "status", phi_status_name(work->outcome));
     cli_json_set_device(document, &work->device);
     cli_json_set_integer(document, "ranks", cli_current_world()->ranks);
+    if (work->device.ranks > 1)
+        cli_json_set_integer(document, "bytes_exchanged", work->bytes_exchanged);
     cli_json_set_boolean(document, "streamed", work->input.info.streamed);
     json_t *seconds = cli_json_add_object(document, "seconds");
     cli_json_set_number(seconds, "read", work->read_seconds);
