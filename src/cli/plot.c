@@ -200,6 +200,8 @@ static void write_figure(FILE *script, const cli_figure *figure, bool png)
             png ? "pngcairo font 'sans,11'" : "svg font 'sans-serif,14'",
             across == 1 ? LONE_PANEL_WIDTH : across * PANEL_WIDTH, down * PANEL_HEIGHT);
     fputs("set border 3 lc '#444444'\nset tics nomirror out\nset grid lt 1 lc '#e4e4e4'\n", script);
+    /* By default an error bar blanks a disc at its middle, and the x label crowds the legend. */
+    fputs("set pointintervalbox 0\nset xlabel offset 0,0.5\n", script);
     fprintf(script, "set multiplot layout %zu,%zu", down, across);
     if (figure->title) fprintf(script, " title %s", literal(figure->title));
     fputc('\n', script);
