@@ -6,11 +6,12 @@
 #include "solvers/cg.h"
 #include "solvers/linear/search.h"
 
-/* Stands for the intercept's curvature when no row has any: a typical row's weight. */
+/* Stands for the intercept's curvature when no row has any: about one row's. */
 static inline double phi_least_curvature(const phi_search *search)
 {
-    const phi_moments *moments = &search->problem->moments;
-    return moments->total_weight / (double)moments->weighted_rows;
+    const double rows = (double)search->problem->moments.weighted_rows;
+    const double objective = phi_search_scale(search, search->objective);
+    return objective / rows / search->residual_scale / search->residual_scale;
 }
 
 /* ---- A Cholesky factor of the Hessian, or of an estimate from a sample of the rows */

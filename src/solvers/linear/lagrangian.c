@@ -16,6 +16,7 @@ static const double MISMATCH_SHARE = 0.25, DECREASE_SHARE = 0.05;
 static const double NARROWING = 0.3, STRONG_NARROWING = 0.1, QUICK_FALL = 0.03, SLOW_FALL = 0.8;
 static const double WIDENING = 30;
 
+static const double FIRST_WIDTH = 2;
 static const double WARM_WIDTH =
     1e-4;                            /* of the scale: the narrowest band that a warm start tries */
 static const double AIM_SHARE = 0.1; /* of the tolerance */
@@ -25,19 +26,11 @@ static const double RESELECT_NARROWING = 0.1, RESELECT_SHARE = 0.03;
 
 enum { MAX_IDLE_UPDATES = 20 };
 
-/* The size of the residuals that the loss acts on. */
-static double residual_scale(const phi_search *search)
-{
-    const phi_loss_shape *loss = &search->function.loss;
-    const double mean_loss = search->objective_at_zero / search->problem->moments.total_weight;
-    return loss->margin || mean_loss == 0 ? 1 : mean_loss / loss->high;
-}
-
 bool phi_needs_lagrangian(const phi_search *search)
 {
     const phi_loss_shape *loss = &search->function.loss;
     return phi_loss_may_kink(loss) &&
-           loss->smoothing * loss->high < SHARP_BEND * residual_scale(search);
+           loss->smoothing * loss->high < SHARP_BEND * search->residual_scale;
 }
 
 phi_status phi_lagrangian_create(phi_newton *newton, phi_lagrangian *lagrangian)
@@ -104,7 +97,7 @@ static phi_status start(phi_lagrangian *lagrangian, bool has_duals)
 {
     phi_newton *newton = lagrangian->newton;
     phi_search *search = newton->search;
-    lagrangian->tau = residual_scale(search) / search->function.loss.high;
+    lagrangian->tau = FIRST_WIDTH * search->residual_scale / search->function.loss.high;
     lagrangian->least_tau = 0;
     lagrangian->reach = FIRST_REACH;
     lagrangian->slack_at_update = lagrangian->least_excess = lagrangian->refuted = INFINITY;
@@ -115,9 +108,17 @@ static phi_status start(phi_lagrangian *lagrangian, bool has_duals)
     return set_band(lagrangian, 0);
 }
 
+/* The part of the gap that Newton's method closes, with the cost of balancing the duals. */
+static double newton_excess(const phi_lagrangian *lagrangian)
+{
+    const phi_newton *newton = lagrangian->newton;
+    const phi_search *search = newton->search;
+    return newton->mismatch + fabs(newton->gradient[search->width]) * search->residual_scale;
+}
+
 static double excess_of(const phi_lagrangian *lagrangian)
 {
-    return lagrangian->sums.slack + lagrangian->newton->mismatch;
+    return lagrangian->sums.slack + newton_excess(lagrangian);
 }
 
 /* Sum the true loss and the slack on the rows in use. Only sums on all rows are worth reporting. */
@@ -149,7 +150,7 @@ static bool update_is_due(const phi_lagrangian *lagrangian)
     const phi_newton *newton = lagrangian->newton;
     const double slack = lagrangian->sums.slack;
     if (isinf(newton->decrease)) return false;
-    return newton->mismatch <= MISMATCH_SHARE * slack ||
+    return newton_excess(lagrangian) <= MISMATCH_SHARE * slack ||
            (newton->decrease <= DECREASE_SHARE * slack && newton->length > 0.5 &&
             2 * slack > allowance_of(lagrangian));
 }
@@ -183,7 +184,7 @@ static phi_status update(phi_lagrangian *lagrangian, double tau)
             phi_row_range(search->duals, 0, rows));
     const double mass = lagrangian->sums.positive + lagrangian->sums.negative;
     const double budget = AIM_SHARE * phi_search_allowance(search, search->objective);
-    const double most = AIM_SHARE * search->problem->options.tolerance * residual_scale(search);
+    const double most = AIM_SHARE * search->problem->options.tolerance * search->residual_scale;
     return set_band(lagrangian, fmin(budget / mass, most));
 }
 

@@ -51,8 +51,9 @@ static phi_status choose_freely(methods *chosen)
         chosen->plan = (phi_newton_plan){PHI_SOLVER_NEWTON_CG, seconds};
     else
         chosen->plan = (phi_newton_plan){PHI_SOLVER_LBFGS, seconds};
-    chosen->by_coordinates =
-        chosen->plan.method != PHI_SOLVER_NEWTON && !phi_coordinate_descent_obstacle(search);
+    chosen->by_coordinates = chosen->plan.method != PHI_SOLVER_NEWTON &&
+                             (!fits || search->problem->data->total_rows < search->width) &&
+                             !phi_coordinate_descent_obstacle(search);
     return PHI_OK;
 }
 

@@ -90,6 +90,9 @@ static phi_status start_at_constant(phi_search *search)
     PHI_TRY(
         phi_summed_loss(search->context, &search->function, search->scores, &search->objective));
     search->objective_at_zero = search->objective;
+    const phi_loss_shape *loss = &search->function.loss;
+    const double scale = search->objective / search->problem->moments.total_weight / loss->high;
+    search->residual_scale = !loss->margin && scale > 0 ? scale : 1;
     if (isfinite(search->objective)) return PHI_OK;
     return phi_fail(PHI_ERROR_RANGE, "the loss of a constant model overflows; rescale the targets "
                                      "or the weights");

@@ -28,7 +28,9 @@ typedef struct phi_search {
     phi_row_function function;
     double lambda;
     double objective_at_zero, passes_before;
-    bool warm; /* the start is the caller's */
+    double
+        residual_scale; /* of the residuals at w = 0, where the loss has a bounded slope; else 1 */
+    bool warm;          /* the start is the caller's */
 
     double *point;
     phi_array scores; /* of the point */
