@@ -9,4 +9,3 @@
         return phi_fail(PHI_ERROR_UNSUPPORTED, #name " is absent");                                \
     }
 ABSENT(phi_solve_kernel_machine, phi_problem *problem, phi_model *model)
-ABSENT(phi_solve_nystrom, phi_problem *problem, phi_model *model)

@@ -1,0 +1,144 @@
+/* A Nystrom fit: its set-up, its start, and the choice of its method. */
+#include "solvers/nystrom/nystrom.h"
+
+#include "solvers/kernel/training.h"
+#include "solvers/predict.h"
+#include "solvers/solvers.h"
+
+#include <float.h>
+#include <math.h>
+
+phi_status phi_nystrom_to_raw(const phi_nystrom *fit, phi_array iterates, phi_array raw)
+{
+    PHI_RUN(fit->context, copy, raw, iterates);
+    PHI_RUN(fit->context, solve_triangular, fit->setup->landmarks.lower, true,
+            phi_row_range(raw, 0, fit->width));
+    return phi_share(fit->context, raw);
+}
+
+phi_status phi_nystrom_end_sweep(const phi_nystrom *fit, phi_sweep *sweep, phi_array sums)
+{
+    PHI_TRY(phi_sweep_end(sweep, sums));
+    PHI_RUN(fit->context, solve_triangular, fit->setup->landmarks.lower, false,
+            phi_row_range(sums, 0, fit->width));
+    return phi_share(fit->context, sums);
+}
+
+phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_array raw,
+                              phi_array out)
+{
+    PHI_RUN(fit->context, combine, out, 1, phi_repeated(phi_row_range(raw, fit->width, 1), out), 0,
+            phi_no_array());
+    return phi_kernel_product(&fit->evaluator, rows, fit->points, phi_row_range(raw, 0, fit->width),
+                              PHI_F64, out);
+}
+
+phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t output)
+{
+    const phi_model *model = fit->model;
+    double *coefficients = model->coefficients + output * (fit->width + 1);
+    PHI_TRY(phi_download(fit->context, fit->column, raw));
+    for (int64_t j = 0; j < fit->width; j++)
+        coefficients[phi_find_number(model->support_indices, fit->width, fit->points->numbers[j])] =
+            fit->column[j];
+    coefficients[fit->width] = fit->column[fit->width];
+    return PHI_OK;
+}
+
+bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda)
+{
+    const double widest_range = 1e12;
+    const phi_landmarks *landmarks = &fit->setup->landmarks;
+    const double error = FLT_EPSILON * landmarks->largest;
+    return phi_kernel_f32_pays(&fit->evaluator) && landmarks->largest < widest_range &&
+           landmarks->largest > 1 / widest_range &&
+           fit->problem->moments.total_weight * error * error * landmarks->inverse_norm < lambda;
+}
+
+static bool uses_cg(const phi_problem *problem)
+{
+    return problem->options.loss == PHI_LOSS_SQUARE && problem->options.solver < PHI_SOLVER_NEWTON;
+}
+
+static phi_status check_solver(const phi_problem *problem)
+{
+    const phi_solver solver = problem->options.solver;
+    const bool square = problem->options.loss == PHI_LOSS_SQUARE;
+    if (solver == PHI_SOLVER_AUTO || (square && solver == PHI_SOLVER_CG) ||
+        (solver >= PHI_SOLVER_NEWTON && solver <= PHI_SOLVER_LBFGS))
+        return PHI_OK;
+    return phi_refuse_solver(problem, "this loss with landmarks",
+                             square ? "cg, newton, newton-cg or lbfgs"
+                                    : "newton, newton-cg or lbfgs");
+}
+
+static phi_status require_memory(const phi_problem *problem)
+{
+    const double width = (double)problem->options.landmarks;
+    const double solving =
+        sizeof(double) * width * (width + (double)problem->outputs) +
+        (uses_cg(problem) ? phi_nystrom_cg_bytes(problem) : phi_nystrom_newton_bytes(problem));
+    return phi_require_memory(problem->context, fmax(solving, phi_landmarks_bytes(problem)),
+                              "a fit with so many landmarks",
+                              "try fewer --landmarks, or a larger --memory");
+}
+
+static phi_status find_setup(phi_nystrom *fit)
+{
+    phi_watch *watch = fit->problem->watch;
+    fit->setup = watch->setup;
+    if (fit->setup) return PHI_OK;
+    PHI_TRY(require_memory(fit->problem));
+    PHI_TRY(PHI_ARENA_NEW(&watch->kept, 1, &fit->setup));
+    PHI_TRY(
+        phi_choose_landmarks(fit->problem, &fit->evaluator, &watch->kept, &fit->setup->landmarks));
+    watch->setup = fit->setup;
+    return PHI_OK;
+}
+
+static phi_status shape_model(const phi_nystrom *fit)
+{
+    int64_t *numbers = NULL;
+    PHI_TRY(PHI_ARENA_COPY(&fit->context->scratch, fit->points->numbers, fit->width, &numbers));
+    phi_sort_numbers(numbers, fit->width);
+    fit->model->gap_of = PHI_GAP_OF_LANDMARKS;
+    PHI_TRY(phi_set_support(fit->problem, numbers, fit->width, fit->model));
+    if (!fit->problem->options.keep_duals) return PHI_OK;
+    return phi_model_add_duals(fit->model, fit->problem->data->rows);
+}
+
+/* The function that agrees with the start at the landmarks, whatever its own support was. */
+static phi_status start_warm(const phi_nystrom *fit, const phi_model *start)
+{
+    phi_context *context = fit->context;
+    const phi_array w = phi_row_range(fit->iterates, 0, fit->width);
+    const phi_array intercepts = phi_row_range(fit->iterates, fit->width, 1);
+    PHI_TRY(phi_load_model(context, start));
+    PHI_RUN(context, copy, intercepts, phi_row_range(phi_model_array(start), start->terms, 1));
+    const int64_t block = phi_rows_to_score(context, start);
+    for (int64_t first = 0; first < fit->width; first += block) {
+        const int64_t count = phi_min(block, fit->width - first);
+        PHI_TRY(phi_model_scores(context, start, phi_some_rows(fit->points->rows, first, count),
+                                 phi_row_range(w, first, count)));
+    }
+    PHI_RUN(context, combine, w, 1, w, -1, phi_repeated(intercepts, w));
+    PHI_RUN(context, solve_triangular, fit->setup->landmarks.lower, false, w);
+    if (!fit->problem->options.intercept) PHI_RUN(context, fill, intercepts, 0);
+    return phi_share(context, fit->iterates);
+}
+
+phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
+{
+    phi_nystrom fit = {.context = problem->context, .problem = problem, .model = model};
+    PHI_TRY(check_solver(problem));
+    PHI_TRY(phi_check_square(problem));
+    PHI_TRY(phi_evaluator_new(problem, &fit.evaluator));
+    PHI_TRY(find_setup(&fit));
+    fit.points = &fit.setup->landmarks.points;
+    fit.width = fit.points->rows.count;
+    PHI_TRY(shape_model(&fit));
+    PHI_TRY(PHI_NEW_HOST(fit.context, fit.width + 1, &fit.column));
+    PHI_TRY(phi_new_zeros(fit.context, fit.width + 1, problem->outputs, &fit.iterates));
+    if (problem->warm_start) PHI_TRY(start_warm(&fit, problem->warm_start));
+    return uses_cg(problem) ? phi_nystrom_by_cg(&fit) : phi_nystrom_by_newton(&fit);
+}

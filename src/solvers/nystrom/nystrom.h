@@ -1,0 +1,68 @@
+/* One Nystrom fit. A is the matrix of the rows' features with a last column of ones; it is never
+ * stored. An iterate is w and then the intercept; its raw form has the landmarks' coefficients. */
+#ifndef PHI_SOLVERS_NYSTROM_NYSTROM_H
+#define PHI_SOLVERS_NYSTROM_NYSTROM_H
+
+#include "solvers/nystrom/landmarks.h"
+
+/* What a path shares: nothing here depends on mu. */
+typedef struct phi_nystrom_setup {
+    phi_landmarks landmarks;
+    /* Ridge only */
+    phi_array gram; /* A' diag(s) A, estimated from a sample */
+    bool has_gram;
+    phi_type gram_type;
+    double gram_share; /* the whole matrix is at least this share of the estimate */
+} phi_nystrom_setup;
+
+typedef struct phi_nystrom {
+    phi_context *context;
+    phi_problem *problem;
+    phi_model *model;
+    phi_evaluator evaluator;
+    phi_nystrom_setup *setup;
+    const phi_points *points;
+    int64_t width;
+    phi_array iterates; /* one for each output: where to start */
+    double *column;     /* host: room for an iterate */
+} phi_nystrom;
+
+/* raw = the raw form of some iterates. And in place: from sums of kernel values to sums of
+ * features, over all ranks. */
+phi_status phi_nystrom_to_raw(const phi_nystrom *fit, phi_array iterates, phi_array raw);
+phi_status phi_nystrom_end_sweep(const phi_nystrom *fit, phi_sweep *sweep, phi_array sums);
+
+/* out = A v for some rows, from the raw form of v. */
+phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_array raw,
+                              phi_array out);
+
+/* Put one raw column in the model. */
+phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t output);
+
+/* Whether float32 is quicker, and moves A' diag(s) A by little beside this lambda. */
+bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda);
+
+/* ---- gram.c */
+
+typedef struct phi_gram_request {
+    const double *weights; /* for all the rank's rows, in place of the problem's; or NULL */
+    double threshold;      /* a lighter row is raised to this weight or dropped, by fair chance */
+    phi_type arithmetic;
+} phi_gram_request;
+
+/* The lower triangle of out = A' diag(weights) A, over all ranks. *least_chance is that of the
+ * rows that were kept. */
+phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, phi_array out,
+                            double *least_chance);
+double phi_nystrom_gram_bytes(double width);
+double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type arithmetic);
+
+/* ---- The methods, and the memory that each needs beyond the landmarks' */
+
+phi_status phi_nystrom_by_cg(const phi_nystrom *fit);
+double phi_nystrom_cg_bytes(const phi_problem *problem);
+
+phi_status phi_nystrom_by_newton(const phi_nystrom *fit);
+double phi_nystrom_newton_bytes(const phi_problem *problem);
+
+#endif

@@ -1,0 +1,239 @@
+/* Any convex loss on the landmarks: their features as an operator, for the Newton family. */
+#include "solvers/operator.h"
+
+#include "solvers/nystrom/nystrom.h"
+
+enum { TILE_ROWS = 256, ROW_VECTORS = 16, WIDTH_VECTORS = 64 };
+
+typedef struct feature_state {
+    const phi_nystrom *fit;
+    double lambda;
+    const double *weights; /* H, for all the rank's rows; NULL for the identity */
+    double kept_share;
+    phi_array raw, tile, list, spare;
+    phi_array norms; /* the mean square of each feature over the landmarks, and then 1 */
+} feature_state;
+
+static int64_t tile_rows(const phi_problem *problem)
+{
+    return phi_min(phi_min(TILE_ROWS, problem->options.landmarks), problem->data->rows);
+}
+
+double phi_nystrom_newton_bytes(const phi_problem *problem)
+{
+    const double width = (double)problem->options.landmarks;
+    return phi_nystrom_gram_bytes(width) +
+           sizeof(double) * (ROW_VECTORS * (double)problem->data->rows +
+                             width * (double)(WIDTH_VECTORS + tile_rows(problem)));
+}
+
+static phi_status scores(phi_operator *features, phi_array coefficients, phi_array out)
+{
+    const feature_state *state = features->state;
+    PHI_TRY(phi_nystrom_to_raw(state->fit, coefficients, state->raw));
+    features->passes++;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    while (phi_sweep_next(&sweep))
+        PHI_TRY(
+            phi_nystrom_scores(state->fit, &sweep.rows, state->raw, phi_sweep_part(&sweep, out)));
+    return phi_sweep_end(&sweep, phi_no_array());
+}
+
+/* Rows whose factor is 0, as most are for the hinge, cost nothing. */
+static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    phi_context *context = fit->context;
+    PHI_RUN(context, fill, out, 0);
+    PHI_RUN(context, dots, phi_row_range(out, fit->width, 1), factors, phi_no_array());
+    features->passes++;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    while (phi_sweep_next(&sweep)) {
+        const phi_array block = phi_sweep_part(&sweep, factors);
+        phi_rows rows;
+        PHI_TRY(phi_select_rows(context, &sweep.rows, block.values, state->list, &rows));
+        const phi_array taken = phi_row_range(state->spare, 0, rows.count);
+        PHI_RUN(context, take, taken, block, rows.list);
+        PHI_TRY(phi_kernel_adjoint(&fit->evaluator, &rows, fit->points, taken, PHI_F64,
+                                   phi_row_range(out, 0, fit->width)));
+    }
+    return phi_nystrom_end_sweep(fit, &sweep, out);
+}
+
+static const double *from_row(const double *per_row, int64_t row)
+{
+    return per_row ? per_row + row : NULL;
+}
+
+/* A tile of kernel values stands for its rows. */
+static phi_status risk(phi_operator *features, const phi_row_function *function,
+                       phi_array coefficients, phi_array sums, phi_array row_scores)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    PHI_TRY(phi_nystrom_to_raw(fit, coefficients, state->raw));
+    PHI_RUN(fit->context, fill, sums, 0);
+    features->passes++;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    sweep.max_rows = state->tile.rows;
+    while (phi_sweep_next(&sweep)) {
+        const phi_array tile = phi_row_range(state->tile, 0, sweep.rows.count);
+        const phi_matrix values = phi_array_matrix(tile);
+        const phi_rows rows = phi_all_rows(&values);
+        phi_row_function block = *function;
+        block.targets = from_row(function->targets, sweep.position);
+        block.weights = from_row(function->weights, sweep.position);
+        block.multipliers = from_row(function->multipliers, sweep.position);
+        PHI_TRY(phi_kernel_tile(&fit->evaluator, &sweep.rows, fit->points, false, tile));
+        PHI_RUN(fit->context, risk, &rows, &block, state->raw, PHI_F64, true, true, sums,
+                phi_sweep_part(&sweep, row_scores));
+    }
+    return phi_nystrom_end_sweep(fit, &sweep, sums);
+}
+
+static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
+{
+    feature_state *state = features->state;
+    phi_context *context = state->fit->context;
+    const phi_data *data = features->problem->data;
+    int64_t count = data->rows;
+    state->weights = weights;
+    if (weights) PHI_RUN(context, select, weights, data->rows, state->list.values, &count);
+    double total = (double)count;
+    PHI_TRY(phi_reduce_host(context, &total, 1, PHI_REDUCE_SUM));
+    *kept = (int64_t)total;
+    state->kept_share = total / (double)data->total_rows;
+    return PHI_OK;
+}
+
+static phi_type arithmetic_for(const feature_state *state, phi_type wanted)
+{
+    return phi_nystrom_f32_serves(state->fit, state->lambda) ? wanted : PHI_F64;
+}
+
+/* The diagonal of H, good until the next operation. */
+static phi_status diagonal_of_h(const feature_state *state, phi_array *weights)
+{
+    phi_context *context = state->fit->context;
+    *weights =
+        state->weights ? phi_vector(context, state->weights, state->spare.rows) : state->spare;
+    if (!state->weights) PHI_RUN(context, fill, state->spare, 1);
+    return PHI_OK;
+}
+
+static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array out)
+{
+    const feature_state *state = features->state;
+    phi_array weights;
+    double least_chance = 1;
+    PHI_TRY(diagonal_of_h(state, &weights));
+    features->passes += state->kept_share;
+    const phi_gram_request request = {.weights = weights.values,
+                                      .arithmetic = arithmetic_for(state, arithmetic)};
+    return phi_nystrom_gram(state->fit, request, out, &least_chance);
+}
+
+static phi_status normal(phi_operator *features, phi_array v, phi_array out)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    PHI_TRY(phi_nystrom_to_raw(fit, v, state->raw));
+    PHI_RUN(fit->context, fill, out, 0);
+    features->passes += state->kept_share;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    while (phi_sweep_next(&sweep)) {
+        const double *weights = from_row(state->weights, sweep.position);
+        phi_rows rows = sweep.rows;
+        if (weights)
+            PHI_TRY(phi_select_rows(fit->context, &sweep.rows, weights, state->list, &rows));
+        PHI_TRY(phi_kernel_normal(&fit->evaluator, &rows, fit->points, weights, state->raw,
+                                  phi_no_array(), PHI_F64, out, phi_no_array()));
+    }
+    return phi_nystrom_end_sweep(fit, &sweep, out);
+}
+
+/* The landmarks are a sample of the rows, and their features are the rows of L. */
+static phi_status diagonal(phi_operator *features, phi_array out)
+{
+    const feature_state *state = features->state;
+    phi_context *context = state->fit->context;
+    const phi_array trace = phi_row_range(state->raw, 0, 1);
+    phi_array weights;
+    PHI_TRY(diagonal_of_h(state, &weights));
+    PHI_RUN(context, dots, trace, weights, phi_no_array());
+    PHI_TRY(phi_sum_ranks(context, trace));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, out, state->norms, phi_repeated(trace, out));
+    return phi_share(context, out);
+}
+
+static phi_status equip(feature_state *state)
+{
+    const phi_nystrom *fit = state->fit;
+    phi_context *context = fit->context;
+    const phi_array lower = fit->setup->landmarks.lower;
+    const int64_t rows = fit->problem->data->rows;
+    PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->raw));
+    PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->norms));
+    PHI_TRY(phi_new_array(context, fit->width, tile_rows(fit->problem), &state->tile));
+    state->tile = phi_transposed(state->tile);
+    PHI_TRY(phi_new_array(context, rows, 1, &state->spare));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &state->list));
+    const phi_array norms = phi_row_range(state->norms, 0, fit->width);
+    PHI_RUN(context, fill, state->norms, 1);
+    PHI_RUN(context, dots, phi_transposed(norms), lower, lower);
+    PHI_RUN(context, combine, norms, 1 / (double)phi_max(fit->width, 1), norms, 0, phi_no_array());
+    return PHI_OK;
+}
+
+/* The slowest rank sets the pace. */
+static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
+{
+    const phi_traits *traits = &fit->context->backend.traits;
+    const double rows = (double)fit->problem->data->rows, width = (double)fit->width;
+    const double fixed =
+        traits->call_seconds + sizeof(double) * width * width / traits->bytes_per_second;
+    double worst[] = {fixed + phi_kernel_seconds(&fit->evaluator, rows * width, PHI_F64),
+                      fixed + phi_nystrom_gram_seconds(fit, rows, PHI_F64)};
+    PHI_TRY(phi_reduce_host(fit->context, worst, 2, PHI_REDUCE_MAX));
+    features->pass_seconds = worst[0];
+    features->gram_seconds = worst[1];
+    return PHI_OK;
+}
+
+static phi_status solve_output(phi_operator *features, int64_t output)
+{
+    feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    const phi_model *model = fit->model;
+    const phi_arena_block *mark = fit->context->scratch.newest;
+    const phi_array iterate = phi_column(fit->iterates, output);
+    double *duals = model->duals ? model->duals + output * model->dual_count : NULL;
+    state->lambda = model->reports[output].mu * fit->problem->moments.total_weight;
+    PHI_TRY(phi_download(fit->context, fit->column, iterate));
+    PHI_TRY(phi_minimise(features, output, fit->column, duals, &model->reports[output]));
+    phi_arena_rewind(&fit->context->scratch, mark);
+    PHI_TRY(phi_upload(fit->context, iterate, fit->column));
+    PHI_TRY(phi_nystrom_to_raw(fit, iterate, state->raw));
+    return phi_nystrom_keep(fit, state->raw, output);
+}
+
+phi_status phi_nystrom_by_newton(const phi_nystrom *fit)
+{
+    static const phi_operator_ops ops = {.scores = scores,
+                                         .adjoint = adjoint,
+                                         .risk = risk,
+                                         .weigh = weigh,
+                                         .gram = gram,
+                                         .normal = normal,
+                                         .diagonal = diagonal};
+    feature_state state = {.fit = fit};
+    phi_operator features = {
+        .ops = &ops, .problem = fit->problem, .width = fit->width, .state = &state};
+    PHI_TRY(phi_problem_hold_rows(fit->problem));
+    PHI_TRY(equip(&state));
+    PHI_TRY(estimate_costs(fit, &features));
+    for (int64_t output = 0; output < fit->problem->outputs; output++)
+        PHI_TRY(solve_output(&features, output));
+    return PHI_OK;
+}

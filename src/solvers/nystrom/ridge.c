@@ -1,0 +1,369 @@
+/* Nystrom ridge: conjugate gradients on H = A' diag(s) A + lambda I (the intercept has no lambda),
+ * preconditioned by B, the same matrix from a sample of the rows. For the residual g of those
+ * equations, S (P - min P) = g' inverse(H) g, which has two bounds:
+ *
+ *     the duality gap, g_b^2 / S + |g_w - g_b m|^2 / lambda, with m the mean of the features;
+ *     g' inverse(B) g / share, since H is at least that share of B, if B is exact enough. */
+#include "solvers/kernel/refinement.h"
+#include "solvers/kernel/weighted.h"
+#include "solvers/nystrom/nystrom.h"
+
+#include <float.h>
+#include <math.h>
+
+/* The sample is given about the time of SETUP_STEPS, within these rows for each landmark. */
+enum { SETUP_STEPS = 16, LEAST_SAMPLE = 3, MOST_SAMPLE = 64, MOST_F32_STEPS = 150 };
+enum { TARGET_CELLS = 1 << 18, VECTORS_EACH = 8 };
+
+typedef struct nystrom_ridge {
+    const phi_nystrom *fit;
+    phi_context *context;
+    phi_refinement refinement;
+    int64_t first, count;
+    double lambda;
+    phi_array factor; /* of B; no array until it is needed */
+    double share;     /* 0 where B bounds nothing */
+    /* With an intercept, these have one more column, in which a certificate finds m. */
+    phi_array raw, sums, squares, targets;
+    phi_array means;
+    double *dots; /* host: one for each column of those */
+} nystrom_ridge;
+
+static int64_t target_rows(const phi_problem *problem)
+{
+    const int64_t cells =
+        phi_min(TARGET_CELLS, phi_scratch_limit(&problem->context->backend) / 4 / sizeof(double));
+    return phi_max(phi_min(problem->data->rows, cells / (problem->outputs + 1)), 1);
+}
+
+double phi_nystrom_cg_bytes(const phi_problem *problem)
+{
+    const double width = (double)problem->options.landmarks, columns = (double)problem->outputs + 1;
+    return phi_nystrom_gram_bytes(width) +
+           sizeof(double) * ((width + 1) * (width + 1 + VECTORS_EACH * columns) +
+                             (double)target_rows(problem) * columns);
+}
+
+static bool has_intercept(const nystrom_ridge *ridge)
+{
+    return ridge->fit->problem->options.intercept;
+}
+
+static phi_array without_intercept(const nystrom_ridge *ridge, phi_array a)
+{
+    return phi_row_range(a, 0, ridge->fit->width);
+}
+
+static phi_status download_dots(const nystrom_ridge *ridge, phi_array a, phi_array b)
+{
+    PHI_RUN(ridge->context, dots, ridge->refinement.cg.scalars, a, b);
+    return phi_download(ridge->context, ridge->dots, ridge->refinement.cg.scalars);
+}
+
+/* Add the penalty's part of H v to the rows' part. */
+static phi_status add_penalty(nystrom_ridge *ridge, phi_array v, phi_array sums)
+{
+    const phi_array penalised = without_intercept(ridge, sums);
+    PHI_RUN(ridge->context, combine, penalised, 1, penalised, ridge->lambda,
+            without_intercept(ridge, v));
+    if (!has_intercept(ridge))
+        PHI_RUN(ridge->context, fill, phi_row_range(sums, penalised.rows, 1), 0);
+    phi_count_passes(ridge->refinement.reports, ridge->count, 1);
+    return PHI_OK;
+}
+
+static phi_status apply_matrix(void *state, phi_array in, phi_array out)
+{
+    nystrom_ridge *ridge = state;
+    const phi_nystrom *fit = ridge->fit;
+    const phi_array raw = phi_column_range(ridge->raw, 0, ridge->count);
+    PHI_TRY(phi_nystrom_to_raw(fit, in, raw));
+    PHI_RUN(ridge->context, fill, out, 0);
+    phi_sweep sweep = phi_problem_sweep(fit->problem);
+    while (phi_sweep_next(&sweep))
+        PHI_TRY(phi_kernel_normal(&fit->evaluator, &sweep.rows, fit->points, sweep.weights, raw,
+                                  phi_no_array(), ridge->refinement.arithmetic, out,
+                                  phi_no_array()));
+    PHI_TRY(phi_nystrom_end_sweep(fit, &sweep, out));
+    return add_penalty(ridge, in, out);
+}
+
+static phi_status apply_inverse(void *state, phi_array in, phi_array out)
+{
+    const nystrom_ridge *ridge = state;
+    PHI_RUN(ridge->context, copy, out, in);
+    if (!ridge->factor.values) return PHI_OK;
+    return phi_solve_factored(ridge->context, ridge->factor,
+                              phi_row_range(out, 0, ridge->factor.rows));
+}
+
+/* ---- The certificate */
+
+/* sums = A' diag(s) (A solution - y), and the squares of those residuals on the host. */
+static phi_status sweep_residuals(nystrom_ridge *ridge)
+{
+    const phi_nystrom *fit = ridge->fit;
+    phi_context *context = ridge->context;
+    PHI_TRY(phi_nystrom_to_raw(fit, ridge->refinement.cg.solution,
+                               phi_column_range(ridge->raw, 0, ridge->count)));
+    PHI_RUN(context, fill, ridge->sums, 0);
+    PHI_RUN(context, fill, ridge->squares, 0);
+    phi_sweep sweep = phi_problem_sweep(fit->problem);
+    sweep.max_rows = ridge->targets.rows;
+    while (phi_sweep_next(&sweep)) {
+        const phi_array targets = phi_row_range(ridge->targets, 0, sweep.rows.count);
+        PHI_RUN(context, copy, phi_column_range(targets, 0, ridge->count),
+                phi_column_range(phi_sweep_targets(&sweep), ridge->first, ridge->count));
+        PHI_TRY(phi_kernel_normal(&fit->evaluator, &sweep.rows, fit->points, sweep.weights,
+                                  ridge->raw, targets, PHI_F64, ridge->sums, ridge->squares));
+    }
+    PHI_TRY(phi_nystrom_end_sweep(fit, &sweep, ridge->sums));
+    PHI_TRY(phi_sum_ranks(context, ridge->squares));
+    return phi_download(context, ridge->dots, ridge->squares);
+}
+
+static phi_status measure_excess(nystrom_ridge *ridge)
+{
+    phi_context *context = ridge->context;
+    const phi_cg *cg = &ridge->refinement.cg;
+    const double total = ridge->fit->problem->moments.total_weight;
+    const phi_array centred = without_intercept(ridge, cg->product);
+    const phi_array last = phi_row_range(cg->product, centred.rows, 1);
+    PHI_RUN(context, copy, cg->product, cg->residual);
+    if (has_intercept(ridge))
+        PHI_RUN(context, gemm, centred, -1 / total, without_intercept(ridge, ridge->means), last,
+                1);
+    PHI_RUN(context, combine, last, sqrt(ridge->lambda) / sqrt(total), last, 0, phi_no_array());
+    PHI_TRY(download_dots(ridge, cg->product, cg->product));
+    for (int64_t k = 0; k < ridge->count; k++) {
+        double bound = ridge->dots[k] / ridge->lambda;
+        if (ridge->share > 0 && cg->energy[k] > 0)
+            bound = fmin(bound, cg->energy[k] / ridge->share);
+        ridge->refinement.standings[k].excess = bound / total;
+    }
+    return PHI_OK;
+}
+
+static phi_status certify(void *state)
+{
+    nystrom_ridge *ridge = state;
+    phi_cg *cg = &ridge->refinement.cg;
+    phi_standing *standings = ridge->refinement.standings;
+    const double total = ridge->fit->problem->moments.total_weight;
+    const phi_array w = without_intercept(ridge, cg->solution);
+    const phi_array gradient = phi_column_range(ridge->sums, 0, ridge->count);
+    PHI_TRY(sweep_residuals(ridge));
+    for (int64_t k = 0; k < ridge->count; k++) standings[k].risk = ridge->dots[k] / total;
+    PHI_TRY(download_dots(ridge, w, w));
+    for (int64_t k = 0; k < ridge->count; k++) {
+        standings[k].objective = standings[k].risk + ridge->lambda / total * ridge->dots[k];
+        if (!isfinite(standings[k].objective))
+            return phi_fail(PHI_ERROR_RANGE, "the objective overflows: rescale the data");
+    }
+    PHI_TRY(add_penalty(ridge, cg->solution, gradient));
+    PHI_RUN(ridge->context, combine, cg->residual, -1, gradient, 0, phi_no_array());
+    PHI_TRY(phi_cg_start(cg));
+    return measure_excess(ridge);
+}
+
+static phi_status estimate(void *state)
+{
+    nystrom_ridge *ridge = state;
+    const double total = ridge->fit->problem->moments.total_weight;
+    for (int64_t k = 0; k < ridge->count; k++) {
+        double *objective = &ridge->refinement.standings[k].objective;
+        *objective =
+            fmax(*objective - ridge->refinement.cg.decrease[k] / total, DBL_EPSILON * *objective);
+    }
+    return measure_excess(ridge);
+}
+
+static phi_status keep(void *state, int64_t column)
+{
+    const nystrom_ridge *ridge = state;
+    return phi_nystrom_keep(ridge->fit, phi_column(ridge->raw, column), ridge->first + column);
+}
+
+/* ---- The preconditioner */
+
+static phi_status sample_gram(const nystrom_ridge *ridge, phi_type arithmetic)
+{
+    const phi_nystrom *fit = ridge->fit;
+    const phi_problem *problem = fit->problem;
+    phi_nystrom_setup *setup = fit->setup;
+    if (setup->has_gram && (setup->gram_type == PHI_F64 || arithmetic == PHI_F32)) return PHI_OK;
+    const double size = (double)fit->width + 1, rows = (double)problem->moments.weighted_rows;
+    const double step = phi_kernel_seconds(&fit->evaluator, rows * size, arithmetic);
+    const double affordable = SETUP_STEPS * step / phi_nystrom_gram_seconds(fit, 1, arithmetic);
+    double sample = fmin(fmax(affordable, LEAST_SAMPLE * size), MOST_SAMPLE * size);
+    PHI_TRY(phi_share_host(ridge->context, &sample, sizeof sample));
+    const phi_gram_request request = {
+        .threshold = 3 * sample > 2 * rows ? 0 : problem->moments.total_weight / sample,
+        .arithmetic = arithmetic};
+    if (!setup->gram.values)
+        PHI_TRY(phi_arena_array(&problem->watch->kept, PHI_F64, fit->width + 1, fit->width + 1,
+                                &setup->gram));
+    PHI_TRY(phi_nystrom_gram(fit, request, setup->gram, &setup->gram_share));
+    setup->has_gram = true;
+    setup->gram_type = arithmetic;
+    return PHI_OK;
+}
+
+static phi_status try_factor(const nystrom_ridge *ridge, double jitter, bool *factored)
+{
+    phi_context *context = ridge->context;
+    const phi_array factor = ridge->factor, diagonal = phi_diagonal(factor);
+    const phi_array penalised = without_intercept(ridge, diagonal);
+    PHI_RUN(context, copy, factor,
+            phi_block(ridge->fit->setup->gram, 0, 0, factor.rows, factor.rows));
+    PHI_RUN(context, combine, diagonal, 1 + jitter, diagonal, 0, phi_no_array());
+    PHI_RUN(context, combine, penalised, 1, penalised, ridge->lambda, phi_no_array());
+    PHI_RUN(context, cholesky, factor, factored);
+    double failed = !*factored;
+    PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
+    *factored = failed == 0;
+    return PHI_OK;
+}
+
+static phi_status make_preconditioner(nystrom_ridge *ridge, phi_type arithmetic)
+{
+    const double growth = 30, safety = 100;
+    const phi_nystrom *fit = ridge->fit;
+    const phi_nystrom_setup *setup = fit->setup;
+    const int64_t unknowns = fit->width + has_intercept(ridge);
+    bool factored = false;
+    PHI_TRY(sample_gram(ridge, arithmetic));
+    PHI_TRY(phi_new_array(ridge->context, unknowns, unknowns, &ridge->factor));
+    PHI_TRY(try_factor(ridge, 0, &factored));
+    const double rounding =
+        DBL_EPSILON * fit->problem->moments.total_weight * setup->landmarks.largest;
+    const bool bounds =
+        factored && setup->gram_type == PHI_F64 && safety * rounding < ridge->lambda;
+    ridge->share = bounds ? setup->gram_share * (1 - 1 / safety) : 0;
+    double jitter = setup->gram_type == PHI_F32 ? FLT_EPSILON : DBL_EPSILON;
+    while (!factored && jitter < 1) {
+        jitter *= growth;
+        PHI_TRY(try_factor(ridge, jitter, &factored));
+    }
+    if (!factored) ridge->factor = phi_no_array();
+    return PHI_OK;
+}
+
+/* ---- Outputs that share a mu */
+
+static phi_status start(nystrom_ridge *ridge)
+{
+    const phi_nystrom *fit = ridge->fit;
+    const phi_problem *problem = fit->problem;
+    const phi_array solution = ridge->refinement.cg.solution;
+    const int64_t offset = problem->data->columns + ridge->first;
+    for (int64_t k = 0; k < ridge->count; k++) {
+        const double mean = problem->moments.means[offset + k];
+        const double size =
+            hypot(problem->moments.deviations[offset + k], has_intercept(ridge) ? 0 : mean);
+        ridge->refinement.standings[k].objective_at_zero = size * size;
+        ridge->dots[k] = has_intercept(ridge) ? mean : 0;
+    }
+    if (!problem->warm_start)
+        return phi_upload(ridge->context, phi_row_range(solution, fit->width, 1), ridge->dots);
+    PHI_RUN(ridge->context, copy, solution,
+            phi_column_range(fit->iterates, ridge->first, ridge->count));
+    return PHI_OK;
+}
+
+static phi_status equip(nystrom_ridge *ridge)
+{
+    phi_context *context = ridge->context;
+    const int64_t size = ridge->fit->width + 1, columns = ridge->count + has_intercept(ridge);
+    PHI_TRY(phi_cg_create(context, size, ridge->count, (phi_linear_map){apply_matrix, ridge},
+                          (phi_linear_map){apply_inverse, ridge}, &ridge->refinement.cg));
+    PHI_TRY(phi_new_zeros(context, size, columns, &ridge->raw));
+    PHI_TRY(phi_new_array(context, size, columns, &ridge->sums));
+    PHI_TRY(phi_new_array(context, 1, columns, &ridge->squares));
+    PHI_TRY(phi_new_zeros(context, target_rows(ridge->fit->problem), columns, &ridge->targets));
+    PHI_TRY(PHI_NEW_HOST(context, columns, &ridge->dots));
+    PHI_TRY(PHI_NEW_HOST(context, ridge->count, &ridge->refinement.standings));
+    if (!has_intercept(ridge)) return PHI_OK;
+    ridge->means = phi_column(ridge->sums, ridge->count);
+    PHI_RUN(context, fill, phi_block(ridge->raw, size - 1, ridge->count, 1, 1), 1);
+    return PHI_OK;
+}
+
+static phi_status refine(nystrom_ridge *ridge, phi_type arithmetic)
+{
+    const phi_arena_block *mark = ridge->context->scratch.newest;
+    ridge->refinement.arithmetic = arithmetic;
+    ridge->refinement.affordable_steps = arithmetic == PHI_F32 ? MOST_F32_STEPS : 0;
+    ridge->refinement.abandoned = false;
+    if (!ridge->fit->problem->watch->cancelled) PHI_TRY(make_preconditioner(ridge, arithmetic));
+    PHI_TRY(phi_refine(&ridge->refinement));
+    phi_arena_rewind(&ridge->context->scratch, mark);
+    return PHI_OK;
+}
+
+static phi_status solve_run(const phi_nystrom *fit, int64_t first, int64_t count)
+{
+    static const phi_refinement_ops ops = {certify, estimate, keep};
+    phi_report *reports = fit->model->reports + first;
+    nystrom_ridge ridge = {.fit = fit,
+                           .context = fit->context,
+                           .first = first,
+                           .count = count,
+                           .lambda = reports->mu * fit->problem->moments.total_weight,
+                           .refinement = {.problem = fit->problem,
+                                          .ops = &ops,
+                                          .state = &ridge,
+                                          .first_output = first,
+                                          .reports = reports}};
+    bool narrow = phi_nystrom_f32_serves(fit, ridge.lambda), unfinished = false;
+    PHI_TRY(phi_share_host(fit->context, &narrow, sizeof narrow));
+    PHI_TRY(equip(&ridge));
+    PHI_TRY(start(&ridge));
+    if (narrow) PHI_TRY(refine(&ridge, PHI_F32));
+    for (int64_t k = 0; narrow && k < count; k++)
+        unfinished |= reports[k].stop == PHI_STOP_ROUNDING;
+    return !narrow || unfinished ? refine(&ridge, PHI_F64) : PHI_OK;
+}
+
+/* They are twice the residuals. */
+static phi_status find_duals(const phi_nystrom *fit)
+{
+    phi_context *context = fit->context;
+    const phi_model *model = fit->model;
+    const phi_array duals = phi_host_array(model->duals, model->dual_count, model->outputs);
+    phi_array room;
+    PHI_TRY(phi_new_array(context, target_rows(fit->problem), model->outputs, &room));
+    for (int64_t output = 0; output < model->outputs; output++) {
+        phi_warm_coefficients(model, output, fit->points, fit->column);
+        fit->column[fit->width] = model->coefficients[output * (fit->width + 1) + fit->width];
+        PHI_TRY(phi_upload(context, phi_column(fit->iterates, output), fit->column));
+    }
+    phi_sweep sweep = phi_problem_sweep(fit->problem);
+    sweep.max_rows = room.rows;
+    while (phi_sweep_next(&sweep)) {
+        const phi_array block = phi_row_range(room, 0, sweep.rows.count);
+        PHI_TRY(phi_nystrom_scores(fit, &sweep.rows, fit->iterates, block));
+        PHI_RUN(context, combine, block, 2, phi_sweep_targets(&sweep), -2, block);
+        if (sweep.weights) { /* s d / s is 0 where s is */
+            const phi_array weights = phi_repeated(
+                phi_vector(context, sweep.weights + sweep.rows.first, block.rows), block);
+            PHI_RUN(context, map, PHI_MAP_PRODUCT, block, block, weights);
+            PHI_RUN(context, map, PHI_MAP_QUOTIENT, block, block, weights);
+        }
+        PHI_RUN(context, copy, phi_sweep_part(&sweep, duals), block);
+    }
+    return phi_sweep_end(&sweep, phi_no_array());
+}
+
+phi_status phi_nystrom_by_cg(const phi_nystrom *fit)
+{
+    phi_model *model = fit->model;
+    phi_open_reports(model->reports, model->outputs, PHI_SOLVER_CG);
+    for (int64_t first = 0, count = 0; first < model->outputs; first += count) {
+        const phi_arena_block *mark = fit->context->scratch.newest;
+        count = phi_same_mu_run(model, first);
+        PHI_TRY(solve_run(fit, first, count));
+        phi_arena_rewind(&fit->context->scratch, mark);
+    }
+    return fit->problem->options.keep_duals ? find_duals(fit) : PHI_OK;
+}
