@@ -41,9 +41,9 @@ endfunction()
 
 phirisk_install(phirisk main)
 install(DIRECTORY include/phirisk TYPE INCLUDE COMPONENT main PATTERN distributed.h EXCLUDE)
-install(FILES docs/phirisk.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT main OPTIONAL)
+install(FILES docs/phirisk.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT main)
 install(DIRECTORY docs examples TYPE DOC COMPONENT main PATTERN phirisk.1 EXCLUDE)
-install(FILES README.md TYPE DOC COMPONENT main OPTIONAL)
+install(FILES README.md TYPE DOC COMPONENT main)
 
 write_basic_package_version_file(phirisk-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/phirisk-config.cmake ${PROJECT_BINARY_DIR}/phirisk-config-version.cmake
