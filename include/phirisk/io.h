@@ -117,6 +117,8 @@ typedef struct phi_reader_info {
     const char *const *class_names, *const *column_names, *const *target_names;
     const char *const *kept_names;
     int64_t kept_count;
+    phi_type type; /**< of x */
+    int32_t reserved;
 } phi_reader_info;
 
 static inline phi_reader_info phi_reader_info_default(void)

@@ -57,8 +57,7 @@ static cli_status charge_rows_to_budget(job *work)
     if (work->device.device != PHI_DEVICE_CPU || work->device.ranks > 1) return CLI_DONE;
     phi_context_options options = work->request.device;
     options.device = PHI_DEVICE_CPU;
-    const int64_t left =
-        work->device.memory_limit - cli_input_bytes(&work->input, work->request.reading.type);
+    const int64_t left = work->device.memory_limit - cli_input_bytes(&work->input);
     if (left <= 0) return CLI_DONE; /* a mapped file, which the system pages in and out */
     options.memory_limit = left;
     phi_context_free(work->context);
@@ -84,10 +83,11 @@ static cli_status read_data(job *work)
     cli_fit_request *request = &work->request;
     const double started = cli_seconds();
     CLI_TRY(cli_input_open(&work->input, request->data_path, &request->reading));
+    CLI_TRY(cli_check_precision(&work->input, work->arguments));
     if (request->folds) CLI_TRY(cli_read_folds(request, &work->input, &request->options));
     work->read_seconds = cli_seconds() - started;
     cli_input_remarks(&work->input, work->arguments);
-    cli_read_class_weights(work->arguments, &work->input.info, &request->options);
+    cli_complete_options(work->arguments, &work->input.info, &request->options);
     CLI_TRY(work->arguments->status);
     if (request->test_path && work->input.info.format == PHI_FORMAT_NPY)
         CLI_TRY(cli_agree(check_npy_test(work)));
@@ -185,7 +185,10 @@ static cli_status ending(const job *work)
     if (work->outcome == PHI_CANCELLED || cli_interrupted())
         return cli_fail(CLI_INTERRUPTED, "interrupted%s", kept);
     if (work->outcome == PHI_OK) return CLI_DONE;
-    return cli_fail(CLI_NOT_CONVERGED, "not converged: %s%s", work->shortfall, kept);
+    const bool spent = cli_summarise(work->model).whole.stop == PHI_STOP_MAX_PASSES;
+    return cli_fail(
+        CLI_NOT_CONVERGED, "not converged: %s (%s)%s", work->shortfall,
+        spent ? "see --max-passes" : "a larger --tol or penalty, or --standardize, helps", kept);
 }
 
 static cli_status first_of(cli_status earlier, cli_status later)

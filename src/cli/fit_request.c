@@ -4,6 +4,8 @@
 #include "sink.h"
 #include "text.h"
 
+enum { HIGHEST_DEGREE = 64 };
+
 static const cli_flag objective_flags[] = {
     {"loss", "LOSS",
      "square (the default), absolute, eps-insensitive or huber; for classes hinge, "
@@ -153,9 +155,12 @@ static void read_kernel(cli_arguments *arguments, phi_fit_options *options)
     options->kernel = (phi_kernel)cli_choice(arguments, "kernel", kernels, PHI_KERNEL_NONE);
     check_kernel_flags(arguments, options->kernel);
     options->select_gamma = says(arguments, "gamma", "auto");
+    if (says(arguments, "gamma", "scale"))
+        cli_refuse(arguments, "--gamma takes a number or auto; --standardize with the default "
+                              "gamma comes nearest to scikit-learn's scale");
     if (!options->select_gamma)
         options->gamma = cli_number(arguments, "gamma", CLI_POSITIVE, options->gamma);
-    options->degree = (int32_t)cli_integer(arguments, "degree", 1, INT32_MAX, options->degree);
+    options->degree = (int32_t)cli_integer(arguments, "degree", 1, HIGHEST_DEGREE, options->degree);
     options->coef0 = cli_number(arguments, "coef0", CLI_NOT_NEGATIVE, options->coef0);
     options->length_scales =
         cli_numbers(arguments, "length-scales", CLI_POSITIVE, &options->length_scale_count);
@@ -164,12 +169,29 @@ static void read_kernel(cli_arguments *arguments, phi_fit_options *options)
         (phi_landmark_rule)cli_choice(arguments, "landmark-rule", rules, PHI_LANDMARKS_UNIFORM);
 }
 
+static void check_criterion(cli_arguments *arguments, const phi_fit_options *options)
+{
+    const phi_criterion criterion = options->criterion;
+    const bool closed_form = criterion != PHI_CRITERION_AUTO && criterion < PHI_CRITERION_RISK;
+    const char *need = NULL;
+    if (closed_form && (options->loss != PHI_LOSS_SQUARE || options->landmarks)) {
+        need = "the square loss and no --landmarks; risk works with any fit";
+    } else if (criterion == PHI_CRITERION_LIKELIHOOD && options->kernel == PHI_KERNEL_NONE) {
+        need = "a --kernel";
+    } else if (criterion == PHI_CRITERION_ERROR &&
+               !cli_loss_has(options->loss, PHI_LOSS_IS_MARGIN)) {
+        need = "a classifier's --loss, such as hinge or logistic";
+    }
+    if (need) cli_refuse(arguments, "--criterion %s needs %s", phi_criterion_name(criterion), need);
+}
+
 static void read_selection(cli_arguments *arguments, phi_fit_options *options)
 {
     CLI_LIST_NAMES(criteria, phi_criterion_name);
     const phi_criterion criterion =
         (phi_criterion)cli_choice(arguments, "criterion", criteria, PHI_CRITERION_AUTO);
     options->criterion = criterion;
+    check_criterion(arguments, options);
     options->folds = cli_integer(arguments, "cv", 2, INT32_MAX, 0);
     cli_exclude(arguments, "cv", "folds");
     const bool held_out = criterion == PHI_CRITERION_AUTO || criterion >= PHI_CRITERION_RISK;
@@ -254,52 +276,4 @@ cli_fit_request cli_read_fit_request(cli_arguments *arguments)
     }
     request.test_reading = read_test_flags(arguments, request.reading);
     return request;
-}
-
-static bool find_label(const phi_reader_info *data, const char *name, double *label)
-{
-    for (int64_t k = 0; k < data->class_count; k++) {
-        *label = data->classes[k];
-        if (strcmp(name, data->class_names[k]) == 0) return true;
-    }
-    return data->class_count == 0 && cli_read_number(name, label);
-}
-
-/* A label may itself hold '=' or ',', so the weight is what follows the last '='. */
-static const char *label_of(const char *pair)
-{
-    const char *equals = strrchr(pair, '=');
-    return equals ? cli_format("%.*s", (int)(equals - pair), pair) : pair;
-}
-
-static void add_class_weight(cli_arguments *arguments, const phi_reader_info *data,
-                             const char *pair, phi_fit_options *options)
-{
-    const int64_t count = options->class_weight_count++;
-    double *labels = cli_grow((double *)options->class_labels, count, sizeof *labels);
-    double *weights = cli_grow((double *)options->class_weights, count, sizeof *weights);
-    options->class_labels = labels;
-    options->class_weights = weights;
-    const char *equals = strrchr(pair, '='), *name = label_of(pair);
-    if (!equals || !cli_read_number(equals + 1, &weights[count]) || weights[count] < 0)
-        cli_refuse(arguments, "--class-weight takes LABEL=W with W at least 0, not '%s'", pair);
-    if (!find_label(data, name, &labels[count]))
-        cli_refuse(arguments, "--class-weight: no row has the label '%s'", name);
-    for (int64_t i = 0; i < count; i++)
-        if (labels[i] == labels[count])
-            cli_refuse(arguments, "--class-weight names the label '%s' twice", name);
-}
-
-void cli_read_class_weights(cli_arguments *arguments, const phi_reader_info *data,
-                            phi_fit_options *options)
-{
-    int count;
-    const char **values = cli_values(arguments, "class-weight", &count);
-    for (int i = 0; i < count; i++) {
-        double label;
-        int pair_count = 1;
-        const bool whole = find_label(data, label_of(values[i]), &label);
-        const char **pairs = whole ? &values[i] : cli_split(values[i], &pair_count);
-        for (int k = 0; k < pair_count; k++) add_class_weight(arguments, data, pairs[k], options);
-    }
 }

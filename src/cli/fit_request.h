@@ -16,9 +16,9 @@ typedef struct cli_fit_request {
 extern const cli_flag_group cli_fit_flag_groups[];
 
 cli_fit_request cli_read_fit_request(cli_arguments *arguments);
-/* Add --class-weight to the options, now that the labels are known. */
-void cli_read_class_weights(cli_arguments *arguments, const phi_reader_info *data,
-                            phi_fit_options *options);
+/* Add --class-weight and check --length-scales, now that the labels and columns are known. */
+void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
+                          phi_fit_options *options);
 /* Add --folds to the options. Each distinct value is a fold, and -1 is never held out. */
 cli_status cli_read_folds(const cli_fit_request *request, cli_input *data,
                           phi_fit_options *options);

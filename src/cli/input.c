@@ -157,6 +157,14 @@ cli_status cli_input_bind(cli_input *input, phi_context *context)
     return cli_input_check(input, phi_reader_data(input->reader, context, &input->data));
 }
 
+cli_status cli_check_precision(const cli_input *input, cli_arguments *arguments)
+{
+    cli_only_if(arguments, "precision", cli_precision(arguments) == input->info.type,
+                cli_format("on %s, whose float%s values keep their type",
+                           cli_input_name(input->path), input->info.type == PHI_F32 ? "32" : "64"));
+    return arguments->status;
+}
+
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
 {
     const char *name = cli_input_name(input->path);
@@ -170,11 +178,11 @@ void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
                    cli_counted(info.dropped_values, "value"));
 }
 
-int64_t cli_input_bytes(const cli_input *input, phi_type type)
+int64_t cli_input_bytes(const cli_input *input)
 {
     const phi_reader_info *info = &input->info;
     if (info->streamed) return 0;
-    int64_t value_size = type == PHI_F32 ? sizeof(float) : sizeof(double);
+    int64_t value_size = info->type == PHI_F32 ? sizeof(float) : sizeof(double);
     if (info->format == PHI_FORMAT_LIBSVM) value_size += sizeof(int32_t);
     return info->stored_values * value_size + info->rows * info->targets * (int64_t)sizeof(double);
 }

@@ -32,10 +32,12 @@ cli_status cli_input_open(cli_input *input, const char *path, const phi_reader_o
 cli_status cli_input_bind(cli_input *input, phi_context *context);
 /* cli_check() and cli_agree() for a call on these rows: a fault in them names their file. */
 cli_status cli_input_check(const cli_input *input, phi_status status);
+/* Refuse --precision where a .npy file has overruled it. */
+cli_status cli_check_precision(const cli_input *input, cli_arguments *arguments);
 /* Say what the reader passed over, if anything. */
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments);
 /* Roughly the memory that the rows take while they are open. */
-int64_t cli_input_bytes(const cli_input *input, phi_type type);
+int64_t cli_input_bytes(const cli_input *input);
 void cli_input_close(cli_input *input);
 
 /* Once the flags are read: load the first operand, as the model to apply to `data_path`. */

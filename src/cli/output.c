@@ -1,5 +1,6 @@
 #include "output.h"
 
+#include "flags.h"
 #include "text.h"
 
 #include <errno.h>
@@ -136,20 +137,24 @@ static void begin_cell(cli_output *output)
     output->row_begun = true;
 }
 
-/* Signed numbers, and words such as "-ve" or "@name", compute nothing and are left as they are. */
+/* A signed number, under either decimal mark, and a lone sign compute nothing. */
 static bool looks_like_formula(const char *text)
 {
     text += strspn(text, " \t\r\n");
     if (!text[0] || !text[1] || !strchr("=+-@", text[0])) return false;
-    char *end;
-    strtod(text, &end);
-    return *end && (text[0] == '=' || strpbrk(text + 1, "(|!&=+-*/^"));
+    char digits[2 * CLI_NUMBER_SIZE];
+    if (snprintf(digits, sizeof digits, "%s", text) >= (int)sizeof digits) return true;
+    char *comma = strchr(digits, ',');
+    if (comma) *comma = '.';
+    double number;
+    return !cli_read_number(digits, &number);
 }
 
 void cli_csv_text(cli_output *output, const char *text)
 {
     if (output->terminal) text = cli_printable(text);
-    const bool quoted = strpbrk(text, ",\"\r\n") != NULL;
+    /* Some spreadsheets split at semicolons or tabs, which could start a formula mid-text. */
+    const bool quoted = strpbrk(text, ",;\t\"\r\n") != NULL;
     begin_cell(output);
     if (quoted) putc('"', output->stream);
     if (looks_like_formula(text)) putc('\'', output->stream);

@@ -128,6 +128,7 @@ static cli_status carry_out(job *work)
     reading.single_pass = 1;
     CLI_TRY(cli_create_context(&device, &work->context));
     CLI_TRY(cli_input_open(&work->input, path, &reading));
+    CLI_TRY(cli_check_precision(&work->input, arguments));
     return cli_sink_close(&work->sink, predict_all(work));
 }
 

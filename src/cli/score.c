@@ -3,12 +3,13 @@
 #include "world.h"
 
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,
-                          const phi_risk_options *loss, const cli_arguments *arguments,
-                          cli_score *score)
+                          const phi_risk_options *loss, cli_arguments *arguments, cli_score *score)
 {
     *score = (cli_score){.figures = PHI_EVALUATION_INIT};
     cli_input input = {0};
     cli_status status = cli_input_open(&input, path, reading);
+    /* The test rows of a fit may keep their type: its --precision was for the training rows. */
+    if (status == CLI_DONE && loss) status = cli_check_precision(&input, arguments);
     if (status == CLI_DONE) status = cli_input_bind(&input, context);
     if (status == CLI_DONE)
         status = cli_input_check(&input,

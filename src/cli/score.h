@@ -13,8 +13,7 @@ typedef struct cli_score {
 /* @param reading  Names the model.
  * @param loss     NULL for the model's own. */
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,
-                          const phi_risk_options *loss, const cli_arguments *arguments,
-                          cli_score *score);
+                          const phi_risk_options *loss, cli_arguments *arguments, cli_score *score);
 void cli_json_set_score(json_t *object, const cli_score *score);
 
 #endif

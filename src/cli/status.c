@@ -35,6 +35,9 @@ cli_status cli_check(phi_status status)
     case PHI_NOT_CONVERGED: return cli_fail(CLI_NOT_CONVERGED, "%s", phi_last_error());
     case PHI_ERROR_ARGUMENT:
     case PHI_ERROR_UNSUPPORTED: return cli_fail(CLI_USAGE, "%s", phi_last_error());
+    case PHI_ERROR_MEMORY:
+        return cli_fail(CLI_FAILED, "%s%s", phi_last_error(),
+                        strstr(phi_last_error(), "memory limit") ? "; see --memory" : "");
     default: return cli_fail(CLI_FAILED, "%s", phi_last_error());
     }
 }

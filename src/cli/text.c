@@ -112,6 +112,10 @@ void cli_note(const char *format, ...)
 
 const char *cli_exact(double value, char buffer[CLI_NUMBER_SIZE])
 {
+    if (fabs(value) < INT32_MAX && value == (int32_t)value) { /* the quick way for labels */
+        snprintf(buffer, CLI_NUMBER_SIZE, "%d", (int32_t)value);
+        return buffer;
+    }
     for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
         snprintf(buffer, CLI_NUMBER_SIZE, "%.*g", digits, value);
         if (digits == DBL_DECIMAL_DIG || strtod(buffer, NULL) == value) break;

@@ -97,6 +97,9 @@ cli_status cli_sum_over_ranks(int64_t mine, int64_t *sum)
 cli_status cli_create_context(const phi_context_options *options, phi_context **context)
 {
     const phi_status status = current->create_context(current->state, options, context);
+    if (status != PHI_OK && options->device == PHI_DEVICE_CUDA)
+        cli_fail(CLI_FAILED, "--device cuda: %s; --device auto falls back on the CPU",
+                 phi_last_error());
     /* No failure here is a matter of usage: a build without CUDA is like a machine without it. */
     return cli_agree(cli_check(status) == CLI_DONE ? CLI_DONE : CLI_FAILED);
 }

@@ -139,6 +139,11 @@ static phi_status refuse_pair(const phi_reader *reader, phi_lines *lines, phi_sp
         return refuse_word(lines, rest, "has an index past the limit of 100,000,000 columns");
     if (!phi_type_holds(reader->contents.type, value))
         return refuse_word(lines, rest, phi_too_large_for(reader->contents.type));
+    if (reader->options.model && reader->options.index_base == PHI_INDEX_BASE_AUTO)
+        return refuse_word(lines, rest,
+                           "has index 0, but the model counts its columns from 1; if its training "
+                           "file also counted from 0, fit again with --index-base 0, and if only "
+                           "this one does, give that flag here");
     return refuse_word(lines, rest,
                        "has index 0, but the columns are counted from 1; if this file counts from "
                        "0, say so with --index-base 0");

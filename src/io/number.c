@@ -119,9 +119,14 @@ static const char *scan_exponent(const char *at, const char *end, int64_t *expon
 
 const char *phi_scan_number(phi_span text, char mark, double *value)
 {
+    static const char minus_sign[] = "\xE2\x88\x92"; /* U+2212, as Nordic locales write it */
     bool negative;
     uint64_t significand = 0;
     phi_span digits = {scan_sign(text.begin, text.end, &negative), NULL};
+    if (phi_span_starts_with(text, minus_sign)) {
+        negative = true;
+        digits.begin += strlen(minus_sign);
+    }
     digits.end = scan_digits(digits.begin, text.end, &significand);
     const int64_t whole_digits = phi_span_length(digits);
 

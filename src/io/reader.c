@@ -100,6 +100,9 @@ static phi_status refuse_other_formats(const phi_input *input)
         {"BZh91AY&", "compressed by bzip2; unpack it, or pipe it in through bzcat"},
         {"\xFD\x37zXZ", "compressed by xz; unpack it, or pipe it in through xzcat"},
         {"\x28\xB5\x2F\xFD", "compressed by zstd; unpack it, or pipe it in through zstdcat"},
+        {"PAR1\x15", "a Parquet file; save it as CSV or .npy"},
+        {"\x89HDF", "an HDF5 file; save it as CSV or .npy"},
+        {"\xD0\xCF\x11\xE0", "an .xls workbook; save it as CSV"},
         {"PK\x03\x04", "a zip archive, as .npz and .xlsx files are; unpack it, or save it as CSV"},
     };
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
@@ -272,6 +275,7 @@ phi_status phi_reader_describe(const phi_reader *reader, phi_reader_info *caller
     const bool sparse = contents->format == PHI_FORMAT_LIBSVM;
     phi_reader_info info = PHI_READER_INFO_INIT;
     info.format = contents->format;
+    info.type = contents->type;
     info.streamed = reader->streamed;
     info.rows = contents->rows;
     info.columns = contents->columns;

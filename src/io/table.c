@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-enum { THOUSANDS_DIGITS = 3 };
-
 phi_status phi_table_open(phi_reader *reader, phi_text *text)
 {
     const phi_reader_options *options = &reader->options;
@@ -33,7 +31,7 @@ void phi_table_close(phi_table *table)
 
 /* ---- Messages -------------------------------------------------------------------------------- */
 
-static phi_status refuse_at(phi_table *table, int64_t line, int64_t column, const char *cause)
+phi_status phi_table_refuse_at(phi_table *table, int64_t line, int64_t column, const char *cause)
 {
     if (column >= table->width || table->columns[column].unnamed)
         return phi_line_fail(table->records.lines, line, ", column %" PRId64 ": %s", column + 1,
@@ -48,8 +46,8 @@ static phi_status refuse_cell(phi_table *table, int64_t column, const char *caus
     const phi_span cell = table->records.cells[column];
     char text[PHI_MESSAGE_BYTES];
     snprintf(text, sizeof text, "\"%s\" %s", phi_excerpt_of(cell).text, cause);
-    return refuse_at(table, table->records.line, column,
-                     phi_span_is_empty(cell) ? "the cell is empty" : text);
+    return phi_table_refuse_at(table, table->records.line, column,
+                               phi_span_is_empty(cell) ? "the cell is empty" : text);
 }
 
 static bool is_near_top(const phi_table *table)
@@ -60,11 +58,19 @@ static bool is_near_top(const phi_table *table)
 
 static bool marks_missing_value(phi_span cell)
 {
-    static const char *const marks[] = {"NA",  "N/A",  "n/a",  "#N/A", "NaN",
-                                        "nan", "NULL", "null", "None", "?"};
+    static const char *const marks[] = {"NA",    "N/A",     "n/a",     "#N/A", "NaN",
+                                        "nan",   "NULL",    "null",    "None", "?",
+                                        "#NUM!", "#DIV/0!", "#VALUE!", "#REF!"};
     for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
         if (phi_span_equals(cell, marks[i])) return true;
     return false;
+}
+
+static bool spells_infinity(phi_span cell)
+{
+    cell.begin += phi_span_starts_with(cell, "-") || phi_span_starts_with(cell, "+");
+    return phi_span_equals(cell, "inf") || phi_span_equals(cell, "Inf") ||
+           phi_span_equals(cell, "Infinity");
 }
 
 static bool has_digit(phi_span cell)
@@ -78,6 +84,7 @@ static const char *why_not_a_number(const phi_table *table, int64_t column)
     const phi_span cell = table->records.cells[column];
     if (marks_missing_value(cell))
         return "is not a number; fill in missing values, or remove their rows";
+    if (spells_infinity(cell)) return "is not a finite number";
     if (phi_looks_numeric(cell))
         return table->decimal_mark == ',' ? "has a point, but the decimal mark is a comma; see "
                                             "--decimal, or remove thousands separators"
@@ -113,58 +120,11 @@ static phi_status check_cell_count(phi_table *table)
                              : "");
 }
 
-/* ---- The decimal mark ------------------------------------------------------------------------ */
-
-static const char *find_mark(phi_span cell)
-{
-    for (const char *at = cell.begin; at < cell.end; at++)
-        if (*at == '.' || *at == ',') return at;
-    return NULL;
-}
-
-/* Points separate thousands only where decimals take commas, and such tables use semicolons. */
-static bool could_separate_thousands(const phi_table *table, phi_span cell, const char *mark)
-{
-    if (*mark == '.' && table->records.delimiter != ';') return false;
-    int64_t number;
-    const phi_span before = {cell.begin + (*cell.begin == '-' || *cell.begin == '+'), mark};
-    const phi_span after = {mark + 1, cell.end};
-    return phi_parse_count(before, &number) && *before.begin != '0' &&
-           phi_span_length(before) <= THOUSANDS_DIGITS && phi_parse_count(after, &number) &&
-           phi_span_length(after) == THOUSANDS_DIGITS;
-}
-
-/* The first mark in a number is the table's. It is in doubt until some number rules out that it
- * separates thousands. */
-static void learn_mark(phi_table *table, int64_t column)
-{
-    const phi_span cell = table->records.cells[column];
-    const char *mark = find_mark(cell);
-    if (!mark || !phi_looks_numeric(cell)) return;
-    if (!table->decimal_mark) {
-        table->decimal_mark = *mark;
-        table->doubt = (phi_doubtful_number){table->records.line, column, phi_excerpt_of(cell)};
-    }
-    table->mark_certain =
-        *mark == table->decimal_mark && !could_separate_thousands(table, cell, mark);
-}
-
-phi_status phi_table_check_mark(phi_table *table)
-{
-    if (table->mark_certain || !table->decimal_mark) return PHI_OK;
-    char cause[PHI_MESSAGE_BYTES];
-    snprintf(cause, sizeof cause,
-             "the mark in \"%s\" could start the decimals or separate thousands; if it starts the "
-             "decimals say --decimal '%c', and if not, save the numbers without it",
-             table->doubt.text.text, table->decimal_mark);
-    return refuse_at(table, table->doubt.line, table->doubt.column, cause);
-}
-
 /* ---- Cells ----------------------------------------------------------------------------------- */
 
 static inline phi_status read_number(phi_table *table, int64_t column, phi_type type, double *value)
 {
-    if (!table->mark_certain) learn_mark(table, column);
+    if (!table->mark_certain) phi_table_learn_mark(table, column);
     const char mark = table->decimal_mark == ',' ? ',' : '.';
     if (!phi_parse_number(table->records.cells[column], mark, value))
         return refuse_cell(table, column, why_not_a_number(table, column));
@@ -178,6 +138,7 @@ static phi_status read_word(phi_reader *reader, phi_table *table, int64_t column
     int64_t number = -1;
     if (!phi_span_is_empty(cell)) PHI_TRY(phi_words_number(&reader->words, cell, &number));
     *label = (double)number;
+    table->rows_of_first_label += number == 0;
     if (number >= 0) return PHI_OK;
     return refuse_cell(table, column,
                        reader->words.classes ? "is not one of the model's classes"
@@ -222,6 +183,7 @@ static inline phi_status read_feature(phi_reader *reader, phi_table *table, int6
         ((double *)row)[position] = value;
     else
         ((float *)row)[position] = (float)value;
+    if (position == 0) phi_table_watch_totals(table, reader->next_row + reader->batch_rows, value);
     return PHI_OK;
 }
 

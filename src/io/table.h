@@ -1,5 +1,5 @@
 /* A delimited table: how it is written (table_layout.c), what each column is for
- * (table_columns.c), and its rows (table.c). */
+ * (table_columns.c), its rows (table.c), and what is in doubt about them (table_doubts.c). */
 #ifndef PHI_IO_TABLE_H
 #define PHI_IO_TABLE_H
 
@@ -41,6 +41,9 @@ struct phi_table {
     char decimal_mark; /* 0 until a number has one */
     bool mark_certain;
     phi_doubtful_number doubt;
+    int64_t rows_of_first_label;
+    double first_feature_sum; /* over this pass */
+    int64_t totals_line; /* of the latest row, if it looks like a spreadsheet's totals; else 0 */
 };
 
 /* Find the delimiter, pass over a title, read the header if there is one, and name the columns.
@@ -49,6 +52,13 @@ phi_status phi_table_find_layout(phi_reader *reader, phi_table *table);
 
 /* Give every column its role, and the reader its shape and names. */
 phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table);
+
+/* Blame the cell in this line and column, counted from 0. */
+phi_status phi_table_refuse_at(phi_table *table, int64_t line, int64_t column, const char *cause);
+
+/* These two look at the current record. */
+void phi_table_learn_mark(phi_table *table, int64_t column);
+void phi_table_watch_totals(phi_table *table, int64_t rows_above, double first_feature);
 
 /* A column with no heading is called this, and then its number. */
 #define PHI_UNNAMED_PREFIX "column "

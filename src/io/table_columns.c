@@ -320,9 +320,9 @@ static phi_status assign_by_position(assignment *work, const phi_model *model, i
     }
     if (work->features == model->columns) return PHI_OK;
     return phi_line_fail(work->table->records.lines, work->table->top_line,
-                         ": %" PRId64 " columns, where the model takes %" PRId64 ", and no "
+                         ": %" PRId64 " column%s, where the model takes %" PRId64 ", and no "
                          "headings to match them by; name any others with --target or --ignore",
-                         spare, model->columns);
+                         spare, spare == 1 ? "" : "s", model->columns);
 }
 
 static phi_status assign_for_model(assignment *work, const phi_model *model)

@@ -116,9 +116,17 @@ static bool is_header_like(const table_sample *sample, int64_t record)
     return profile->numeric == 0 && profile->extent == sample->extent;
 }
 
+/* One cell of text, which is too few to be the header of rows of three or more. */
+static bool is_title_like(const table_sample *sample, int64_t record)
+{
+    const record_profile *profile = &sample->records[record];
+    return profile->filled == 1 && profile->numeric == 0 && sample->extent > 2;
+}
+
 /* The record at which the table starts. What is above it is passed over only if it cannot be data:
- * comments, or sparser lines of text above a header as wide as the rows. */
-static int64_t find_top(const table_sample *sample)
+ * comments, sparser lines of text above a header as wide as the rows, or, where there is no such
+ * header and none is promised, lone cells of text. */
+static int64_t find_top(const table_sample *sample, phi_header header)
 {
     int64_t first = 0;
     while (first < sample->count && sample->records[first].comment) first++;
@@ -134,6 +142,10 @@ static int64_t find_top(const table_sample *sample)
         if (is_header_like(sample, i) && profile->filled > fullest && as_full_as_next) return i;
         fullest = phi_max(fullest, profile->filled);
     }
+    int64_t below = first;
+    while (below + 1 < sample->count && is_title_like(sample, below)) below++;
+    if (below > first && header == PHI_HEADER_AUTO && sample->records[below].numeric > 1)
+        return below;
     return first > 0 && is_header_like(sample, first - 1) ? first - 1 : first;
 }
 
@@ -270,7 +282,7 @@ phi_status phi_table_find_layout(phi_reader *reader, phi_table *table)
                                : choose_delimiter(records, &sample));
 
     const int64_t lines_above = records->lines->number;
-    int64_t top = find_top(&sample);
+    int64_t top = find_top(&sample, options->header);
     if (options->header == PHI_HEADER_ABSENT)
         for (top = 0; top + 1 < sample.count && sample.records[top].comment;) top++;
     if (top > 0) PHI_TRY(phi_lines_return(records->lines, sample.records[top].place));

@@ -40,7 +40,7 @@ static phi_status read_rows(phi_reader *reader, int64_t budget)
     } while (!reader->ended && !is_full(&reader->store, budget));
 
     const bool rows_leave = reader->ended || reader->options.single_pass;
-    return text->table && rows_leave ? phi_table_check_mark(text->table) : PHI_OK;
+    return text->table && rows_leave ? phi_table_check_doubts(reader, text->table) : PHI_OK;
 }
 
 static void present_sparse(phi_reader *reader)

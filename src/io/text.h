@@ -30,8 +30,8 @@ phi_status phi_libsvm_read_row(phi_reader *reader, phi_text *text);
 
 phi_status phi_table_open(phi_reader *reader, phi_text *text);
 phi_status phi_table_read_row(phi_reader *reader, phi_table *table);
-/* Refuse the rows so far if they leave the decimal mark in doubt. */
-phi_status phi_table_check_mark(phi_table *table);
+/* Refuse the rows so far if they leave the decimal mark, the header or the last row in doubt. */
+phi_status phi_table_check_doubts(const phi_reader *reader, phi_table *table);
 void phi_table_close(phi_table *table);
 
 static inline bool phi_type_holds(phi_type type, double value)

@@ -29,6 +29,10 @@ Test(table, tables_as_people_save_them_give_the_clean_rows)
         "Results,,\nRows,2,\n,,\na,b,y\n1.5,2,3\n4,-5.25,6\n",
         "sep=;\na;b;y\n1.5;2;3\n4;-5.25;6\n",
         "# made today\n1.5,2,3\n4,-5.25,6\n",
+        "Results,,\n,,\n1.5,2,3\n4,-5.25,6\n",
+        "sep=;\n1.5;2;3\n4;-5.25;6\n",
+        "a;b;y\n1,5;2;3\n4;\xE2\x88\x92"
+        "5,25;6\n",
         "# a b y\n1.5 2 3\n4 -5.25 6\n",
     };
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
@@ -64,6 +68,7 @@ Test(table, no_cell_is_guessed_and_no_row_dropped)
               {"1,2\n1,2,3\n4,5,6\n", "line 2: 3 cells"}, {"a,y\ncm,kg\n1,2\n", "line 2, column 1"},
               {"a,y\n1,2\n\"3,4\n5,6\n", "line 3: a quote is opened and never closed"},
               {"a,y\n1,\x1b[2J\n", "\"?[2J\""}, {"a,y\n1,NA\n", "missing values"},
+              {"a,y\n1,#DIV/0!\n", "missing values"}, {"a,y\n-inf,1\n", "not a finite number"},
               {"a;y\n1.234,5;1\n", "thousands separators"}, {"a,b,y\n", "data has no rows"},
               {"y\n1\n2\n", "no column to learn from"}),
         NULL);
@@ -89,6 +94,29 @@ Test(table, an_ambiguity_names_the_flag_that_settles_it)
     expect_rows(CASES({years, "1 > 2;"}), OPTIONS(IGNORE("id")));
     expect_rows(CASES({"1:2\n3:4\n", "1 > 2; 3 > 4;"}),
                 OPTIONS(.delimiter = ':', .format = PHI_FORMAT_CSV));
+}
+
+Test(table, a_row_of_totals_is_not_data)
+{
+    const char *totalled = "id,a,y\nx,1.5,2\ny,2,3\nGrand Total,3.5,5\n";
+    expect_refusals(CASES({totalled, "line 4: this is the total"}, {totalled, "--max-rows 2"}),
+                    OPTIONS(IGNORE("id")));
+    expect_rows(CASES({totalled, "1.5 > 2; 2 > 3;"}), OPTIONS(IGNORE("id"), .max_rows = 2));
+    expect_rows(CASES({"id,a,y\nx,1,2\ny,2,3\nTotal Recall,4,5\n", "1 > 2; 2 > 3; 4 > 5;"},
+                      {"id,a,y\nx,1,2\ny,2,3\nz,3,5\n", "1 > 2; 2 > 3; 3 > 5;"}),
+                OPTIONS(IGNORE("id")));
+}
+
+Test(table, numeric_headings_above_word_labels_are_not_a_row)
+{
+    const char *spectra = "400,kind\n1,a\n2,b\n3,a\n4,b\n5,a\n6,b\n7,a\n8,b\n";
+    expect_refusals(CASES({spectra, "line 1: no other row has this label"}, {spectra, "--header"}),
+                    OPTIONS(.target_kind = PHI_TARGETS_LABELS));
+    expect_rows(CASES({spectra, "1 > 0; 2 > 1; 3 > 0; 4 > 1; 5 > 0; 6 > 1; 7 > 0; 8 > 1;"}),
+                OPTIONS(.target_kind = PHI_TARGETS_LABELS, .header = PHI_HEADER_PRESENT));
+    expect_rows(
+        CASES({spectra, "400 > 2; 1 > 0; 2 > 1; 3 > 0; 4 > 1; 5 > 0; 6 > 1; 7 > 0; 8 > 1;"}),
+        OPTIONS(.target_kind = PHI_TARGETS_LABELS, .header = PHI_HEADER_ABSENT));
 }
 
 Test(table, a_time_of_day_does_not_make_it_libsvm_text)

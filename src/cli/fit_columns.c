@@ -1,0 +1,61 @@
+/* The flags of `phirisk fit` that speak of the data's labels and columns. */
+#include "fit_request.h"
+
+#include "text.h"
+
+static bool find_label(const phi_reader_info *data, const char *name, double *label)
+{
+    for (int64_t k = 0; k < data->class_count; k++) {
+        *label = data->classes[k];
+        if (strcmp(name, data->class_names[k]) == 0) return true;
+    }
+    return data->class_count == 0 && cli_read_number(name, label);
+}
+
+/* A label may itself hold '=' or ',', so the weight is what follows the last '='. */
+static const char *label_of(const char *pair)
+{
+    const char *equals = strrchr(pair, '=');
+    return equals ? cli_format("%.*s", (int)(equals - pair), pair) : pair;
+}
+
+static void add_class_weight(cli_arguments *arguments, const phi_reader_info *data,
+                             const char *pair, phi_fit_options *options)
+{
+    const int64_t count = options->class_weight_count++;
+    double *labels = cli_grow((double *)options->class_labels, count, sizeof *labels);
+    double *weights = cli_grow((double *)options->class_weights, count, sizeof *weights);
+    options->class_labels = labels;
+    options->class_weights = weights;
+    const char *equals = strrchr(pair, '='), *name = label_of(pair);
+    if (!equals || !cli_read_number(equals + 1, &weights[count]) || weights[count] < 0)
+        cli_refuse(arguments, "--class-weight takes LABEL=W with W at least 0, not '%s'", pair);
+    if (!find_label(data, name, &labels[count]))
+        cli_refuse(arguments, "--class-weight: no row has the label '%s'", name);
+    for (int64_t i = 0; i < count; i++)
+        if (labels[i] == labels[count])
+            cli_refuse(arguments, "--class-weight names the label '%s' twice", name);
+}
+
+static void read_class_weights(cli_arguments *arguments, const phi_reader_info *data,
+                               phi_fit_options *options)
+{
+    int count;
+    const char **values = cli_values(arguments, "class-weight", &count);
+    for (int i = 0; i < count; i++) {
+        double label;
+        int pair_count = 1;
+        const bool whole = find_label(data, label_of(values[i]), &label);
+        const char **pairs = whole ? &values[i] : cli_split(values[i], &pair_count);
+        for (int k = 0; k < pair_count; k++) add_class_weight(arguments, data, pairs[k], options);
+    }
+}
+
+void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
+                          phi_fit_options *options)
+{
+    read_class_weights(arguments, data, options);
+    if (options->length_scales && options->length_scale_count != data->columns)
+        cli_refuse(arguments, "--length-scales needs a number for each of the %s, and has %s",
+                   cli_counted(data->columns, "column"), cli_grouped(options->length_scale_count));
+}
