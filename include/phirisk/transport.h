@@ -16,6 +16,7 @@ typedef struct phi_transport {
     size_t size;
     int32_t rank, ranks;
     int32_t local_rank, local_ranks; /**< among the ranks on this machine */
+    int64_t local_cores;             /**< that those may use between them; 0 if not known */
     void *state;
     /** In place. Every rank must receive the same bits. */
     int (*reduce)(void *state, double *values, int64_t count, phi_reduction reduction);

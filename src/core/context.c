@@ -148,16 +148,22 @@ phi_status phi_leave(phi_context *context, phi_status status)
     return status;
 }
 
+phi_status phi_refuse_together(phi_context *context, phi_status status)
+{
+    context->group.failure = PHI_OK;
+    return phi_agree_on_end(context, status);
+}
+
 phi_status phi_enter_together(phi_context *context)
 {
-    context->group.failed = false;
+    context->group.failure = PHI_OK;
     const phi_status status = phi_enter(context);
-    return status == PHI_OK ? status : phi_agree(context, status);
+    return status == PHI_OK ? status : phi_refuse_together(context, status);
 }
 
 phi_status phi_leave_together(phi_context *context, phi_status status)
 {
-    return phi_leave(context, phi_agree(context, status));
+    return phi_leave(context, phi_agree_on_end(context, status));
 }
 
 double phi_seconds(void)

@@ -50,6 +50,15 @@ phi_status phi_leave(phi_context *context, phi_status status);
 phi_status phi_enter_together(phi_context *context);
 phi_status phi_leave_together(phi_context *context, phi_status status);
 
+/* End such a call before it has been entered, with an error that the other ranks then get too. */
+phi_status phi_refuse_together(phi_context *context, phi_status status);
+#define PHI_REQUIRE_TOGETHER(context, argument)                                                    \
+    do {                                                                                           \
+        if (!(argument))                                                                           \
+            return phi_refuse_together(context,                                                    \
+                                       phi_fail(PHI_ERROR_ARGUMENT, #argument " is NULL"));        \
+    } while (0)
+
 /* Run a backend operation, and return from the caller if it fails. */
 #define PHI_RUN(context, operation, ...)                                                           \
     PHI_TRY((context)->backend.ops->operation(&(context)->backend, __VA_ARGS__))

@@ -103,6 +103,10 @@ static phi_status fill_handle(phi_data *data, const phi_matrix *x, const phi_mat
     if (batch.targets.columns != data->target_count) options.target_names = NULL;
     PHI_TRY(phi_labels_from_options(&data->arena, &options, data->columns, data->target_count,
                                     &data->labels));
+    const size_t class_bytes = (size_t)data->labels.class_count * sizeof *data->labels.classes;
+    PHI_TRY(phi_require_same(data->context,
+                             phi_hash(PHI_HASH_START, data->labels.classes, class_bytes),
+                             "declared classes"));
     data->classes_declared = data->labels.class_count > 0;
     if (!data->read) PHI_TRY(hold_batch(data, batch));
     return take_in_rows(data);
@@ -121,9 +125,9 @@ static phi_status create(const phi_data *blank, const phi_matrix *x, const phi_m
                          const phi_data_options *options, phi_data **data)
 {
     phi_context *context = blank->context;
-    PHI_REQUIRE(data);
-    *data = NULL;
+    if (data) *data = NULL;
     PHI_REQUIRE(context);
+    PHI_REQUIRE_TOGETHER(context, data);
     PHI_TRY(phi_enter_together(context));
     phi_data *made = NULL;
     const phi_status status = phi_leave_together(context, make_handle(blank, x, y, options, &made));
@@ -144,7 +148,8 @@ phi_status phi_data_create_streamed(phi_context *context, phi_read_callback read
                                     const phi_data_options *options, phi_data **data)
 {
     if (data) *data = NULL;
-    PHI_REQUIRE(read);
+    PHI_REQUIRE(context);
+    PHI_REQUIRE_TOGETHER(context, read);
     return create(&(phi_data){.context = context, .read = read, .read_state = state}, NULL, NULL,
                   options, data);
 }
@@ -164,9 +169,9 @@ phi_status phi_data_update(phi_data *data, const phi_matrix *x, const phi_matrix
                            const phi_matrix *weights)
 {
     PHI_REQUIRE(data);
-    PHI_TRY(phi_enter_together(data->context));
-    const phi_status status =
-        phi_leave_together(data->context, phi_data_replace_rows(data, x, y, weights));
+    phi_status status = phi_enter_together(data->context);
+    if (status == PHI_OK)
+        status = phi_leave_together(data->context, phi_data_replace_rows(data, x, y, weights));
     if (status != PHI_OK) data->total_rows = 0;
     return status;
 }

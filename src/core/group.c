@@ -7,7 +7,7 @@ static phi_status reduce(phi_group *group, double *values, int64_t count, phi_re
     group->bytes_exchanged += count * (int64_t)sizeof *values;
     if (group->transport.reduce(group->transport.state, values, count, reduction) == 0)
         return PHI_OK;
-    group->failed = true;
+    group->failure = PHI_ERROR_NETWORK;
     return phi_fail(PHI_ERROR_NETWORK, "rank %d: a reduction over the ranks failed", group->rank);
 }
 
@@ -15,26 +15,61 @@ static phi_status broadcast(phi_group *group, void *bytes, int64_t count, int32_
 {
     group->bytes_exchanged += count;
     if (group->transport.broadcast(group->transport.state, bytes, count, root) == 0) return PHI_OK;
-    group->failed = true;
+    group->failure = PHI_ERROR_NETWORK;
     return phi_fail(PHI_ERROR_NETWORK, "rank %d: a broadcast to the ranks failed", group->rank);
 }
 
-/* Errors outrank a cancellation, which outranks non-convergence; among equals the lowest rank
- * speaks. One maximum settles all that. */
-phi_status phi_agree(phi_context *context, phi_status status)
+/* As many bits of a hash as a double holds. */
+static double as_number(uint64_t hash)
 {
-    phi_group *group = &context->group;
-    if (group->ranks == 1 || group->failed) return status;
-    double ballot = (double)status * group->ranks + (group->ranks - 1 - group->rank);
-    PHI_TRY(reduce(group, &ballot, 1, PHI_REDUCE_MAX));
-    const phi_status worst = (phi_status)((int64_t)ballot / group->ranks);
-    const int speaker = group->ranks - 1 - (int)((int64_t)ballot % group->ranks);
-    group->failed = !phi_has_result(worst);
-    if (!group->failed) return worst;
-    char message[PHI_MESSAGE_BYTES];
+    return (double)(hash >> 11);
+}
+
+static phi_status hear_failure(phi_group *group, int speaker)
+{
+    char message[PHI_MESSAGE_BYTES] = "";
     (void)snprintf(message, sizeof message, "%s", phi_last_error());
     PHI_TRY(broadcast(group, message, sizeof message, speaker));
-    return phi_fail(worst, "rank %d: %s", speaker, message);
+    return phi_fail(group->failure, "rank %d: %s", speaker, message);
+}
+
+typedef enum step { STEP_END, STEP_AGREE, STEP_SHARE, STEP_SUM, STEP_MAX, STEPS } step;
+
+/* Every rank says how it has fared, and what it is about to do or why it failed. Errors outrank a
+ * cancellation, which outranks non-convergence; among equals the lowest rank speaks. One maximum
+ * settles all that, and shows whether the ranks all said the same. */
+static phi_status meet(phi_group *group, phi_status status, step next, int64_t count)
+{
+    if (group->ranks == 1) return status;
+    if (group->failure != PHI_OK) return group->failure;
+    const char *message = phi_last_error();
+    const double word = phi_has_result(status)
+                            ? (double)(count * STEPS + next)
+                            : as_number(phi_hash(PHI_HASH_START, message, strlen(message)));
+    double ballot[] = {(double)status * group->ranks + (group->ranks - 1 - group->rank), word,
+                       -word};
+    PHI_TRY(reduce(group, ballot, 3, PHI_REDUCE_MAX));
+    const phi_status worst = (phi_status)((int64_t)ballot[0] / group->ranks);
+    const int speaker = group->ranks - 1 - (int)((int64_t)ballot[0] % group->ranks);
+    const bool unanimous = ballot[1] == -ballot[2];
+    if (phi_has_result(worst) && unanimous) return worst;
+    if (phi_has_result(worst)) {
+        group->failure = PHI_ERROR_ARGUMENT;
+        return phi_fail(group->failure, "the ranks are out of step: each must make the same calls, "
+                                        "in the same order and with the same options");
+    }
+    group->failure = worst;
+    return unanimous ? worst : hear_failure(group, speaker);
+}
+
+phi_status phi_agree(phi_context *context, phi_status status)
+{
+    return meet(&context->group, status, STEP_AGREE, 0);
+}
+
+phi_status phi_agree_on_end(phi_context *context, phi_status status)
+{
+    return meet(&context->group, status, STEP_END, 0);
 }
 
 phi_status phi_reduce_host(phi_context *context, double *values, int64_t count,
@@ -42,7 +77,7 @@ phi_status phi_reduce_host(phi_context *context, double *values, int64_t count,
 {
     phi_group *group = &context->group;
     if (group->ranks == 1) return PHI_OK;
-    PHI_TRY(phi_agree(context, PHI_OK));
+    PHI_TRY(meet(group, PHI_OK, reduction == PHI_REDUCE_SUM ? STEP_SUM : STEP_MAX, count));
     return reduce(group, values, count, reduction);
 }
 
@@ -50,8 +85,16 @@ phi_status phi_share_host(phi_context *context, void *bytes, int64_t count)
 {
     phi_group *group = &context->group;
     if (group->ranks == 1) return PHI_OK;
-    PHI_TRY(phi_agree(context, PHI_OK));
+    PHI_TRY(meet(group, PHI_OK, STEP_SHARE, count));
     return broadcast(group, bytes, count, 0);
+}
+
+phi_status phi_require_same(phi_context *context, uint64_t hash, const char *what)
+{
+    uint64_t first = hash;
+    PHI_TRY(phi_share_host(context, &first, sizeof first));
+    if (first == hash) return PHI_OK;
+    return phi_fail(PHI_ERROR_ARGUMENT, "its %s differ from those of rank 0", what);
 }
 
 /* Arrays travel through the host, so that MPI need not know of GPUs. */

@@ -2,10 +2,10 @@
  * call them without asking.
  *
  * Each exchange begins by agreeing on a status. A rank that fails simply returns; its public call
- * then ends with phi_agree, which meets the others at the start of their next exchange, and all
+ * then ends with phi_agree_on_end, which meets the others at the start of their next exchange, and all
  * return the same error. Solvers owe two things: every rank makes the same exchanges in the same
  * order, so a decision taken on a rank's own rounding must be shared before it is acted on; and an
- * error from an exchange is returned, never handled. */
+ * error from an exchange is returned, never handled. Ranks that fall out of step all get an error. */
 #ifndef PHI_CORE_GROUP_H
 #define PHI_CORE_GROUP_H
 
@@ -16,12 +16,26 @@
 typedef struct phi_group {
     phi_transport transport; /* unused by a lone rank */
     int32_t rank, ranks;
-    bool failed; /* an error of this call is already known to every rank */
+    phi_status failure; /* an error of this call that every rank already knows, or PHI_OK */
     int64_t bytes_exchanged;
 } phi_group;
 
-/* The worst status of any rank; an error's message then names the rank. */
+/* The worst status of any rank. An error's message then names the rank, unless all gave the same.
+ * The second form is the last exchange of a public call. */
 phi_status phi_agree(phi_context *context, phi_status status);
+phi_status phi_agree_on_end(phi_context *context, phi_status status);
+
+/* FNV-1a of some bytes, continued from `hash`. */
+#define PHI_HASH_START UINT64_C(0xcbf29ce484222325)
+static inline uint64_t phi_hash(uint64_t hash, const void *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+/* Refuse arguments, `what`, whose hash is not the one that rank 0 has. */
+phi_status phi_require_same(phi_context *context, uint64_t hash, const char *what);
 
 /* Reduce over the ranks, in place. */
 phi_status phi_reduce_host(phi_context *context, double *values, int64_t count,

@@ -2,16 +2,15 @@
 #include "core/context.h"
 
 #include <omp.h>
-#include <unistd.h>
 
 static phi_status open_share(const phi_context_options *given, const phi_transport *place,
                              phi_context **context)
 {
     phi_context_options options = PHI_CONTEXT_OPTIONS_INIT;
     PHI_TRY(phi_read_struct(&options, given, "options"));
+    const int64_t cores = place->local_cores > 0 ? place->local_cores : omp_get_num_procs();
     if (options.threads == 0)
-        options.threads = phi_max(
-            phi_min(omp_get_max_threads(), sysconf(_SC_NPROCESSORS_ONLN) / place->local_ranks), 1);
+        options.threads = phi_max(phi_min(omp_get_max_threads(), cores / place->local_ranks), 1);
     PHI_TRY(phi_context_create_in_turn(&options, place->local_rank, context));
     phi_backend *backend = &(*context)->backend;
     const int64_t devices = backend->traits.memory == PHI_MEMORY_DEVICE ? (*context)->gpu_count : 1;
@@ -54,7 +53,7 @@ phi_status phi_context_create_joined(const phi_context_options *options,
     phi_status status = phi_agree(&messenger, open_share(options, &place, &made));
     if (status == PHI_OK) {
         made->group = messenger.group;
-        status = phi_agree(made, agree_on_traits(made));
+        status = phi_agree_on_end(made, agree_on_traits(made));
         if (status != PHI_OK) made->group.transport.close = NULL;
     }
     if (status == PHI_OK)

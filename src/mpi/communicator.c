@@ -1,6 +1,7 @@
 /* An MPI communicator as a transport. */
 #include <phirisk/distributed.h>
 #include <phirisk/transport.h>
+#include <sched.h>
 
 /* MPI counts in ints. */
 enum { LARGEST_MESSAGE = 1 << 27 };
@@ -56,6 +57,17 @@ static void close_communicator(void *state)
     MPI_Comm_free(&communicator);
 }
 
+/* A launcher may bind each rank to its own cores, or leave them all the same few of many. */
+static int count_cores(MPI_Comm machine, int64_t *cores)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) CPU_ZERO(&allowed);
+    const int error =
+        MPI_Allreduce(MPI_IN_PLACE, &allowed, sizeof allowed, MPI_BYTE, MPI_BOR, machine);
+    *cores = CPU_COUNT(&allowed);
+    return error;
+}
+
 static int find_place(MPI_Comm communicator, phi_transport *transport)
 {
     MPI_Comm machine = MPI_COMM_NULL;
@@ -65,7 +77,8 @@ static int find_place(MPI_Comm communicator, phi_transport *transport)
         MPI_Comm_size(communicator, &transport->ranks) ||
         MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine) ||
         MPI_Comm_rank(machine, &transport->local_rank) ||
-        MPI_Comm_size(machine, &transport->local_ranks);
+        MPI_Comm_size(machine, &transport->local_ranks) ||
+        count_cores(machine, &transport->local_cores);
     if (machine != MPI_COMM_NULL) MPI_Comm_free(&machine);
     return failed;
 }

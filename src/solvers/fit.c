@@ -110,8 +110,9 @@ static phi_status fit(phi_data *data, const phi_fit_options *options, phi_watch 
 
 phi_status phi_fit(phi_data *data, const phi_fit_options *options, phi_model **model)
 {
-    PHI_REQUIRE(model);
-    *model = NULL;
+    if (model) *model = NULL;
+    PHI_REQUIRE(data);
+    PHI_REQUIRE_TOGETHER(data->context, model);
     PHI_TRY(phi_enter_data(data));
     phi_watch watch = phi_watch_of(data->context);
     const phi_status status = fit(data, options, &watch, model);
@@ -144,7 +145,11 @@ static phi_status walk_path(phi_problem *problem, const double *path, int64_t co
 static phi_status fit_path(phi_data *data, const phi_fit_options *options, phi_watch *watch,
                            const double *penalties, int64_t count, phi_model **models)
 {
+    if (count < 1) return phi_fail(PHI_ERROR_ARGUMENT, "a path needs at least one penalty");
     PHI_REQUIRE(penalties);
+    PHI_TRY(phi_require_same(data->context,
+                             phi_hash(PHI_HASH_START, penalties, (size_t)count * sizeof *penalties),
+                             "penalties"));
     phi_problem problem;
     PHI_TRY(phi_problem_prepare(data, options, watch, &problem));
     if (!problem.mu || problem.options.penalties || problem.options.select_gamma)
@@ -160,9 +165,9 @@ static phi_status fit_path(phi_data *data, const phi_fit_options *options, phi_w
 phi_status phi_fit_path(phi_data *data, const phi_fit_options *options, const double *penalties,
                         int64_t count, phi_model **models)
 {
-    PHI_REQUIRE(models);
-    if (count < 1) return phi_fail(PHI_ERROR_ARGUMENT, "a path needs at least one penalty");
-    for (int64_t i = 0; i < count; i++) models[i] = NULL;
+    for (int64_t i = 0; models && i < count; i++) models[i] = NULL;
+    PHI_REQUIRE(data);
+    PHI_REQUIRE_TOGETHER(data->context, models);
     PHI_TRY(phi_enter_data(data));
     phi_watch watch = phi_watch_of(data->context);
     phi_status status = fit_path(data, options, &watch, penalties, count, models);

@@ -118,3 +118,41 @@ phi_status phi_read_fit_options(const phi_fit_options *given, phi_fit_options *o
     PHI_TRY(check_kernel(options));
     return check_selection(options, classifies);
 }
+
+static uint64_t hash_list(uint64_t hash, const double *values, int64_t count)
+{
+    return phi_hash(hash, values, values && count > 0 ? (size_t)count * sizeof *values : 0);
+}
+
+uint64_t phi_hash_fit_options(const phi_fit_options *options)
+{
+    const double numbers[] = {options->loss,
+                              options->solver,
+                              options->loss_parameter,
+                              options->tolerance,
+                              (double)options->max_passes,
+                              options->intercept != 0,
+                              options->standardize != 0,
+                              options->keep_duals != 0,
+                              options->penalty_kind,
+                              options->penalty,
+                              options->kernel,
+                              options->degree,
+                              options->gamma,
+                              options->coef0,
+                              (double)options->landmarks,
+                              options->landmark_rule,
+                              options->select_gamma != 0,
+                              options->criterion,
+                              options->grid_kind,
+                              (double)options->folds};
+    uint64_t hash = phi_hash(PHI_HASH_START, numbers, sizeof numbers);
+    hash = phi_hash(hash, &options->seed, sizeof options->seed);
+    hash = hash_list(hash, options->penalties, options->penalty_count);
+    hash = hash_list(hash, options->class_labels, options->class_weight_count);
+    hash = hash_list(hash, options->class_weights, options->class_weight_count);
+    hash = hash_list(hash, options->length_scales, options->length_scale_count);
+    hash = hash_list(hash, options->grid, options->grid_count);
+    const phi_model *start = options->warm_start;
+    return start ? hash_list(hash, start->coefficients, (start->terms + 1) * start->outputs) : hash;
+}

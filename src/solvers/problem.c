@@ -197,6 +197,7 @@ phi_status phi_problem_prepare(phi_data *data, const phi_fit_options *options, p
                              .moments = data->moments};
     phi_fit_options *chosen = &problem->options;
     PHI_TRY(phi_read_fit_options(options, chosen));
+    PHI_TRY(phi_require_same(data->context, phi_hash_fit_options(chosen), "options"));
     if (chosen->length_scales && chosen->length_scale_count != data->columns)
         return phi_fail(PHI_ERROR_ARGUMENT, "there are %lld length scales for %lld columns",
                         (long long)chosen->length_scale_count, (long long)data->columns);

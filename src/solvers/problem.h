@@ -55,6 +55,9 @@ phi_status phi_problem_prepare(phi_data *data, const phi_fit_options *options, p
 /* Read a caller's options, check them on their own, and resolve the loss parameter. */
 phi_status phi_read_fit_options(const phi_fit_options *given, phi_fit_options *options);
 
+/* A hash of the checked options that must be the same on every rank. */
+uint64_t phi_hash_fit_options(const phi_fit_options *options);
+
 /* Replace the problem's weights by these, on the host, and its moments and scaling with them. */
 phi_status phi_problem_reweigh(phi_problem *problem, const double *weights);
 

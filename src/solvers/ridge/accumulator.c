@@ -15,12 +15,9 @@ static phi_status allocate_moments(phi_accumulator *self)
     return PHI_ARENA_NEW(&self->arena, width * self->columns, &self->covariance);
 }
 
-phi_status phi_accumulator_create(phi_context *context, int64_t columns, int64_t targets,
-                                  phi_accumulator **accumulator)
+static phi_status make_accumulator(phi_context *context, int64_t columns, int64_t targets,
+                                   phi_accumulator **made)
 {
-    PHI_REQUIRE(accumulator);
-    *accumulator = NULL;
-    PHI_REQUIRE(context);
     if (columns < 1 || targets < 1)
         return phi_fail(PHI_ERROR_ARGUMENT,
                         "an accumulator needs at least one column and one target");
@@ -28,15 +25,27 @@ phi_status phi_accumulator_create(phi_context *context, int64_t columns, int64_t
     PHI_TRY(phi_require_memory(
         context, 8 * copies * ((double)columns + (double)targets) * (double)columns,
         "an accumulator", "stream the rows through phi_data_create_streamed"));
-    phi_accumulator *made = malloc(sizeof *made);
-    if (!made) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate an accumulator");
-    *made = (phi_accumulator){
+    *made = malloc(sizeof **made);
+    if (!*made) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate an accumulator");
+    **made = (phi_accumulator){
         .context = context,
         .columns = columns,
         .targets = targets,
         .batch = {
             .context = context, .columns = columns, .target_count = targets, .may_be_empty = true}};
-    const phi_status status = allocate_moments(made);
+    return allocate_moments(*made);
+}
+
+phi_status phi_accumulator_create(phi_context *context, int64_t columns, int64_t targets,
+                                  phi_accumulator **accumulator)
+{
+    if (accumulator) *accumulator = NULL;
+    PHI_REQUIRE(context);
+    PHI_REQUIRE_TOGETHER(context, accumulator);
+    PHI_TRY(phi_enter_together(context));
+    phi_accumulator *made = NULL;
+    const phi_status status =
+        phi_leave_together(context, make_accumulator(context, columns, targets, &made));
     if (status == PHI_OK)
         *accumulator = made;
     else

@@ -142,9 +142,9 @@ static phi_status solve(const phi_accumulator *accumulator, const phi_fit_option
 phi_status phi_accumulator_solve(phi_accumulator *accumulator, const phi_fit_options *options,
                                  phi_model **model)
 {
-    PHI_REQUIRE(model);
-    *model = NULL;
+    if (model) *model = NULL;
     PHI_REQUIRE(accumulator);
+    PHI_REQUIRE_TOGETHER(accumulator->context, model);
     PHI_TRY(phi_enter_together(accumulator->context));
     return phi_model_keep_if(
         phi_leave_together(accumulator->context, solve(accumulator, options, model)), model);
