@@ -1,0 +1,22 @@
+/* The two ways to raise the dual objective within a block. Each leaves feasible duals, with their
+ * scores, that are no worse than those it found. */
+#ifndef PHI_SOLVERS_MACHINE_METHODS_H
+#define PHI_SOLVERS_MACHINE_METHODS_H
+
+#include "solvers/machine/block.h"
+
+typedef struct phi_block_goal {
+    double slack;       /* stop once the block's is under this */
+    double noise;       /* a change of the objective that rounding could make */
+    phi_loss_shape aim; /* the loss to minimise: the true one, but for where its kinks are */
+} phi_block_goal;
+
+/* Sequential minimal optimisation, for a quadratic dual. It gives up, with *reached false, once it
+ * has taken as long as Newton's method would. */
+phi_status phi_improve_by_pairs(phi_block_problem *block, const phi_block_goal *goal,
+                                bool *reached);
+
+/* Newton's method, with an augmented Lagrangian where the loss is kinked, or nearly. */
+phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal *goal);
+
+#endif

@@ -1,0 +1,180 @@
+/* Sequential minimal optimisation with second-order selection (Fan, Chen and Lin 2005). Its steps
+ * are cheap, and enough where the kernel matrix is well conditioned or the goal is loose. */
+#include "core/scalar_math.h"
+#include "solvers/machine/methods.h"
+
+#include <float.h>
+
+/* Nominal: the host's time for one row of a step, and the solves that Newton's method needs. */
+static const double seconds_per_row = 2e-9, newton_solves = 4, newton_products = 16;
+
+typedef struct pairs {
+    phi_subproblem rows; /* the block's, with the loss aimed at */
+    const double *kernel;
+    /* A row's slopes are rising - score and falling + score. */
+    double *rising, *falling;
+    double *diagonal; /* of the dual's Hessian */
+} pairs;
+
+static void set_offsets(const pairs *state, int64_t i)
+{
+    const phi_slopes slopes = phi_dual_slopes(&state->rows, i);
+    state->rising[i] = slopes.rising + state->rows.scores[i];
+    state->falling[i] = slopes.falling - state->rows.scores[i];
+}
+
+static const double *column_of(const pairs *state, int64_t i)
+{
+    return state->kernel + i * state->rows.count;
+}
+
+/* The row that gains fastest as it moves in this direction. */
+static int64_t steepest_row(const pairs *state, double direction, double *slope)
+{
+    const double *offsets = direction > 0 ? state->rising : state->falling;
+    const double *scores = state->rows.scores;
+    double steepest = -HUGE_VAL;
+    int64_t best = 0;
+    for (int64_t i = 0; i < state->rows.count; i++) {
+        const double own = offsets[i] - direction * scores[i];
+        if (__builtin_expect(own > steepest, 0)) {
+            steepest = own;
+            best = i;
+        }
+    }
+    *slope = steepest;
+    return best;
+}
+
+static double pair_curvature(const pairs *state, int64_t i, int64_t j)
+{
+    const double sum = state->diagonal[i] + state->diagonal[j];
+    return real_max(sum - 2 * column_of(state, i)[j], DBL_EPSILON * sum + DBL_MIN);
+}
+
+/* The row whose fall gains the most beside the rise of row i, bounds aside; or -1. */
+static int64_t best_partner(const pairs *state, int64_t i, double slope)
+{
+    double best_gain = 0;
+    int64_t best = -1;
+    for (int64_t j = 0; j < state->rows.count; j++) {
+        const double joint = slope + state->falling[j] + state->rows.scores[j];
+        const double square = joint * fabs(joint), curvature = pair_curvature(state, i, j);
+        if (__builtin_expect(square > best_gain * curvature, 0) && j != i) {
+            best_gain = square / curvature;
+            best = j;
+        }
+    }
+    return best;
+}
+
+/* Where a dual variable must stop as it moves in this direction. */
+static double limit_of(const phi_subproblem *rows, int64_t i, double direction)
+{
+    const phi_piece piece =
+        phi_dual_piece(rows, i, rows->duals[i] == 0 ? direction : rows->duals[i]);
+    return direction > 0 ? piece.high : piece.low;
+}
+
+static double room_of(const phi_subproblem *rows, int64_t i, double direction)
+{
+    return rows->costs[i] * fabs(limit_of(rows, i, direction) - rows->duals[i]);
+}
+
+/* Move a coefficient by `length`; one that reaches its limit lands on it exactly. */
+static void move(const pairs *state, int64_t i, double direction, double length)
+{
+    const phi_subproblem *rows = &state->rows;
+    const double limit = limit_of(rows, i, direction);
+    const double moved = rows->duals[i] + direction * length / rows->costs[i];
+    const bool stops = length >= room_of(rows, i, direction) || direction * (moved - limit) > 0;
+    rows->duals[i] = stops ? limit : moved;
+    const double *column = column_of(state, i), change = direction * length;
+    double *scores = rows->scores;
+#pragma omp simd
+    for (int64_t k = 0; k < rows->count; k++) scores[k] += change * column[k];
+    set_offsets(state, i);
+}
+
+/* Each kind of step gives false if there is nothing to gain. */
+static bool step_pair(const pairs *state)
+{
+    double slope;
+    const int64_t i = steepest_row(state, 1, &slope), j = best_partner(state, i, slope);
+    if (j < 0) return false;
+    slope += state->falling[j] + state->rows.scores[j];
+    const double length = fmin(slope / pair_curvature(state, i, j),
+                               fmin(room_of(&state->rows, i, 1), room_of(&state->rows, j, -1)));
+    move(state, i, 1, length);
+    move(state, j, -1, length);
+    return true;
+}
+
+static bool step_alone(const pairs *state)
+{
+    double rising, falling;
+    const int64_t riser = steepest_row(state, 1, &rising);
+    const int64_t faller = steepest_row(state, -1, &falling);
+    const int64_t i = rising > falling ? riser : faller;
+    const double direction = rising > falling ? 1 : -1, slope = fmax(rising, falling);
+    if (!(slope > 0)) return false;
+    move(state, i, direction,
+         fmin(slope / state->diagonal[i], room_of(&state->rows, i, direction)));
+    return true;
+}
+
+/* The whole kernel matrix on the host: in place, or in the scratch arena. */
+static phi_status open_pairs(phi_block_problem *block, const phi_block_goal *goal, pairs *state)
+{
+    phi_context *context = block->training->problem->context;
+    const phi_subproblem *rows = &block->rows;
+    *state = (pairs){*rows, block->kernel.values, block->work[0], block->work[1], block->work[2]};
+    state->rows.loss = goal->aim;
+    if (block->kernel.memory != PHI_MEMORY_HOST) {
+        double *copy = NULL;
+        PHI_TRY(PHI_NEW_HOST(context, rows->count * rows->count, &copy));
+        PHI_TRY(phi_download(context, copy, block->kernel));
+        state->kernel = copy;
+    }
+    for (int64_t i = 0; i < rows->count; i++) {
+        state->diagonal[i] = column_of(state, i)[i] + rows->loss.smoothing / rows->costs[i];
+        set_offsets(state, i);
+    }
+    return PHI_OK;
+}
+
+static double newton_seconds(const phi_block_problem *block)
+{
+    const phi_backend *backend = &block->training->problem->context->backend;
+    const double count = (double)block->rows.count;
+    int64_t free_count = 0;
+    for (int64_t i = 0; i < block->rows.count; i++) free_count += phi_is_free(&block->rows, i);
+    return 1 *
+           (newton_solves * phi_block_solve_seconds(backend, (free_count + block->rows.count) / 2) +
+            newton_products * count * count * sizeof(double) / backend->traits.bytes_per_second);
+}
+
+phi_status phi_improve_by_pairs(phi_block_problem *block, const phi_block_goal *goal, bool *reached)
+{
+    enum { STEPS_BETWEEN_CHECKS = 128 };
+    phi_subproblem *rows = &block->rows;
+    phi_arena *scratch = &block->training->problem->context->scratch;
+    const phi_arena_block *mark = scratch->newest;
+    const phi_row_function function = phi_subproblem_function(rows);
+    pairs state;
+    PHI_TRY(open_pairs(block, goal, &state));
+    double seconds = 0;
+    bool gains = true;
+    do {
+        for (int k = 0; k < STEPS_BETWEEN_CHECKS && gains; k++)
+            gains = rows->has_intercept ? step_pair(&state) : step_alone(&state);
+        seconds += STEPS_BETWEEN_CHECKS * seconds_per_row * (double)rows->count;
+        phi_dual_sums sums;
+        PHI_TRY(phi_subproblem_centre(rows, &function, goal->slack / 16));
+        PHI_TRY(phi_subproblem_sums(rows, &sums));
+        *reached = sums.slack <= goal->slack;
+    } while (gains && !*reached && seconds < newton_seconds(block));
+    block->seconds += seconds;
+    phi_arena_rewind(scratch, mark);
+    return PHI_OK;
+}
