@@ -78,7 +78,7 @@ static void gemv(phi_array out, double alpha, phi_array a, phi_array b, double b
          vector_step(out));
 }
 
-void phi_blas_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta)
+static void gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta)
 {
     if (out.rows == 0 || out.columns == 0) return;
     if (out.columns > 1 && (out.rows == 1 || is_transposed(out))) {
@@ -102,40 +102,37 @@ void phi_blas_gemm(phi_array out, double alpha, phi_array a, phi_array b, double
 void phi_serial_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta)
 {
     const phi_blas_call call = phi_begin_blas(1, false);
-    phi_blas_gemm(out, alpha, a, b, beta);
+    gemm(out, alpha, a, b, beta);
     phi_end_blas(call);
 }
 
-void phi_blas_syrk(phi_array out, double alpha, phi_array a, double beta)
+void phi_blas_product(const phi_product *product)
 {
-    BLAS(out.type, syrk, CblasLower, transposition(is_transposed(a)), (int)out.rows, (int)a.columns,
-         (number)alpha, a.values, leading(a), (number)beta, out.values, leading(out));
+    const phi_array out = product->out, a = product->a;
+    const int64_t top = product->lower ? out.columns : 0;
+    if (top > 0)
+        BLAS(out.type, syrk, CblasLower, transposition(is_transposed(a)), (int)top, (int)a.columns,
+             (number)product->alpha, a.values, leading(a), (number)product->beta, out.values,
+             leading(out));
+    gemm(phi_row_range(out, top, out.rows - top), product->alpha,
+         phi_row_range(a, top, out.rows - top), product->b, product->beta);
 }
 
-phi_status phi_host_gemm(phi_backend *backend, phi_array out, double alpha, phi_array a,
-                         phi_array b, double beta)
+phi_status phi_multiply_by_blas(phi_backend *backend, const phi_product *product)
 {
-    PHI_TRY(check_sizes(backend, out, a, b));
-    const double flops =
-        out.rows >= out.columns ? product_flops(a, out.columns) : product_flops(b, out.rows);
+    const phi_array out = product->out;
+    PHI_TRY(check_sizes(backend, out, product->a, product->b));
+    const double flops = out.rows >= out.columns
+                             ? product_flops(product->a, out.columns / (product->lower ? 2 : 1))
+                             : product_flops(product->b, out.rows);
     const phi_blas_call call = phi_begin_algebra(backend, out.type, flops);
-    phi_blas_gemm(out, alpha, a, b, beta);
+    phi_blas_product(product);
     phi_end_blas(call);
     return PHI_OK;
 }
 
-phi_status phi_host_syrk(phi_backend *backend, phi_array out, double alpha, phi_array a,
-                         double beta)
-{
-    PHI_TRY(check_sizes(backend, out, a, a));
-    const phi_blas_call call = phi_begin_algebra(backend, out.type, product_flops(a, out.rows / 2));
-    phi_blas_syrk(out, alpha, a, beta);
-    phi_end_blas(call);
-    return PHI_OK;
-}
-
-phi_status phi_host_symm(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
-                         phi_array b, double beta)
+phi_status phi_symm_by_blas(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
+                            phi_array b, double beta)
 {
     enum { FEW_COLUMNS = 3 }; /* symm packs the matrix, which costs more than reading it thrice */
     PHI_TRY(check_sizes(backend, out, symmetric, b));
@@ -155,8 +152,7 @@ phi_status phi_host_symm(phi_backend *backend, phi_array out, double alpha, phi_
     return PHI_OK;
 }
 
-phi_status phi_host_solve_triangular(phi_backend *backend, phi_array lower, bool transposed,
-                                     phi_array b)
+phi_status phi_solve_by_blas(phi_backend *backend, phi_array lower, bool transposed, phi_array b)
 {
     PHI_TRY(check_sizes(backend, b, lower, lower));
     if (b.rows == 0 || b.columns == 0) return PHI_OK;

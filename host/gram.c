@@ -1,264 +1,202 @@
-/* Weighted Gram matrices of A = [Z 1 extra]. Each part sums its own rows into its own triangle:
- * dense rows a packed panel at a time, and sparse ones by outer products. */
-#include "host/host.h"
+/* Gram matrices, a packed panel of rows at a time. Each part sums its own rows into its own
+ * triangle; or, where triangles are large, all the rows into its own columns of the result. */
+#include "host/gram.h"
 
 #include <math.h>
 
 enum {
-    PANEL_ROWS = 256,
-    SMALL_PANEL_ROWS = 128,
-    SMALL_ORDER = 160,   /* up to here our register tiles beat syrk, which packs the panel again */
-    LARGE_ORDER = 2048,  /* from here the threads share one triangle, inside syrk */
+    SMALL_ORDER = 320, /* up to here the tiles read the panel as it lies */
+    SMALL_PANEL_ROWS = 64,
+    LARGE_ORDER = 1536,  /* from here the parts share one triangle */
     FLOAT32_ROWS = 2048, /* the most that are summed in float32 */
     SPARSE_RATIO = 4     /* outer products win if a row has under 1 cell in so many */
 };
 
-typedef struct entry {
-    int64_t column;
-    double value;
-} entry;
-
-typedef struct gram_job {
+typedef struct dense_job {
+    phi_gram *gram;
     const phi_simd *simd;
-    const phi_rows *rows;
-    const double *weights;
-    phi_array extra, out;
     phi_type arithmetic;
-    int64_t order, stride, panel_rows;
-    int blas_threads;
-    phi_team team;
-    int64_t sums_at, panel_at, product_at; /* offsets in a part's scratch space */
-} gram_job;
+    bool small, by_columns;
+    int64_t stride, panel_rows;
+    int64_t panel_at, pending_at, room_at; /* offsets in a part's scratch space, or -1 */
+} dense_job;
 
-static double weight_of(const gram_job *job, int64_t row)
+void phi_gram_reserve_sums(const phi_backend *backend, phi_gram *gram)
 {
-    return job->weights ? job->weights[row] : 1;
+    phi_team *team = &gram->team;
+    const int64_t bytes = gram->order * gram->order * (int64_t)sizeof(double);
+    const int64_t fitting =
+        phi_scratch_budget(backend) / (team->part_bytes + bytes + PHI_CACHE_LINE);
+    team->parts = (int)phi_max(phi_min(team->parts, fitting), 1);
+    if (team->parts > 1) gram->sums_at = phi_reserve(team, bytes);
 }
 
-/* A lone part adds straight to the result. */
-static phi_array open_sums(const gram_job *job, int part)
+phi_array phi_gram_open_sums(const phi_gram *gram, int part)
 {
-    if (job->team.parts == 1) return job->out;
-    double *sums = phi_scratch_of(&job->team, part, job->sums_at);
-    return phi_host_array(memset(sums, 0, job->order * job->order * sizeof(double)), job->order,
-                          job->order);
+    if (gram->sums_at < 0) return gram->out;
+    double *sums = phi_scratch_of(&gram->team, part, gram->sums_at);
+    return phi_host_array(memset(sums, 0, gram->order * gram->order * sizeof(double)), gram->order,
+                          gram->order);
 }
-
-/* ---- Sparse rows */
-
-/* Insert among entries that ascend by column. Most rows come in order. */
-static void insert(entry *entries, int64_t count, entry added)
-{
-    for (; count > 0 && entries[count - 1].column > added.column; count--)
-        entries[count] = entries[count - 1];
-    entries[count] = added;
-}
-
-/* Room for one row of A, without its zeros. */
-typedef struct sparse_row {
-    entry *entries;
-    int64_t *shifted, shifted_count; /* the columns whose shift is not 0 */
-    double *dense; /* a cell for each column; only the shifted are used, and are left 0 */
-} sparse_row;
-
-static int64_t list_entries(const gram_job *job, int64_t position, const sparse_row *row)
-{
-    const phi_rows *rows = job->rows;
-    const phi_range cells = phi_stored_cells(&rows->x, phi_row_number(rows, position));
-    int64_t count = 0;
-    for (int64_t at = cells.first; at < cells.end; at++) {
-        const entry cell = {phi_stored_column(&rows->x, at), phi_stored_value(&rows->x, at)};
-        if (rows->shift && rows->shift[cell.column] != 0)
-            row->dense[cell.column] = cell.value;
-        else
-            insert(row->entries, count++, cell);
-    }
-    for (int64_t i = 0; rows->shift && i < row->shifted_count; i++) {
-        const int64_t column = row->shifted[i];
-        insert(row->entries, count++, (entry){column, row->dense[column] - rows->shift[column]});
-        row->dense[column] = 0;
-    }
-    for (int64_t i = 0; rows->scale && i < count; i++)
-        row->entries[i].value *= rows->scale[row->entries[i].column];
-    row->entries[count++] = (entry){rows->x.columns, 1};
-    for (int64_t k = 0; k < job->extra.columns; k++)
-        row->entries[count++] =
-            (entry){rows->x.columns + 1 + k, phi_element(job->extra, position, k)};
-    return count;
-}
-
-/* Two columns at a time share each load of an entry. */
-static void add_outer_product(phi_array sums, const entry *entries, int64_t count, double weight)
-{
-    int64_t a = 0;
-    for (; a + 1 < count; a += 2) {
-        double *first = phi_doubles(sums, 0, entries[a].column);
-        double *second = phi_doubles(sums, 0, entries[a + 1].column);
-        const double first_factor = weight * entries[a].value,
-                     second_factor = weight * entries[a + 1].value;
-        first[entries[a].column] += first_factor * entries[a].value;
-        for (int64_t b = a + 1; b < count; b++) {
-            const entry other = entries[b];
-            first[other.column] += first_factor * other.value;
-            second[other.column] += second_factor * other.value;
-        }
-    }
-    if (a < count)
-        *phi_doubles(sums, entries[a].column, entries[a].column) +=
-            weight * entries[a].value * entries[a].value;
-}
-
-static void add_sparse_share(void *argument, int part)
-{
-    const gram_job *job = argument;
-    const phi_rows *rows = job->rows;
-    sparse_row row = {.entries = phi_scratch_of(&job->team, part, job->panel_at)};
-    row.shifted = (int64_t *)(row.entries + job->order);
-    row.dense = memset(row.shifted + job->order, 0, job->order * sizeof(double));
-    for (int64_t j = 0; rows->shift && j < rows->x.columns; j++) {
-        if (rows->shift[j] != 0) row.shifted[row.shifted_count++] = j;
-    }
-    const phi_array sums = open_sums(job, part);
-    const phi_range share = phi_share_of(&job->team, part, rows->count);
-    for (int64_t i = share.first; i < share.end; i++) {
-        const double weight = weight_of(job, phi_row_number(rows, i));
-        if (weight != 0) add_outer_product(sums, row.entries, list_entries(job, i, &row), weight);
-    }
-}
-
-/* ---- Dense panels */
 
 /* Pack the next rows of A whose weight is not 0, each times the root of its weight. */
-static phi_array pack_panel(const gram_job *job, void *memory, phi_range *left)
+static phi_array pack_panel(const dense_job *job, void *memory, phi_range *left)
 {
-    int64_t numbers[PANEL_ROWS], count = 0;
-    double roots[PANEL_ROWS];
-    phi_array panel = phi_row_major(job->arithmetic, memory, 0, job->order, job->stride);
-    const int64_t width = job->rows->x.columns;
-    for (; left->first < left->end && count < job->panel_rows; left->first++) {
-        numbers[count] = phi_row_number(job->rows, left->first);
-        const double weight = weight_of(job, numbers[count]);
-        if (weight == 0) continue;
-        const double root = roots[count] = job->weights ? sqrt(weight) : 1;
-        phi_set_element(panel, count, width, root);
-        for (int64_t k = 0; k < job->extra.columns; k++)
-            phi_set_element(panel, count, width + 1 + k,
-                            root * phi_element(job->extra, left->first, k));
-        count++;
+    const phi_gram *gram = job->gram;
+    int64_t positions[PHI_PRODUCT_DEPTH], numbers[PHI_PRODUCT_DEPTH], count = 0, at = left->first;
+    double roots[PHI_PRODUCT_DEPTH];
+    for (; at < left->end && count < job->panel_rows; at++) {
+        positions[count] = at;
+        numbers[count] = phi_row_number(gram->rows, at);
+        roots[count] = gram->weights ? gram->weights[numbers[count]] : 1;
+        count += roots[count] != 0;
     }
-    phi_rows kept = *job->rows;
-    kept.list = numbers;
-    kept.count = panel.rows = count;
-    job->simd->pack(&kept, job->weights ? roots : NULL, phi_column_range(panel, 0, width));
+    for (int64_t i = 0; gram->weights && i < count; i++) roots[i] = sqrt(roots[i]);
+    phi_rows kept = phi_some_rows(*gram->rows, left->first, count);
+    if (at - left->first > count) kept.list = numbers;
+    left->first = at;
+
+    const phi_array panel = phi_row_major(job->arithmetic, memory, count, gram->order, job->stride);
+    const phi_array extra = gram->extra;
+    const int64_t width = kept.x.columns;
+    job->simd->pack(&kept, gram->weights ? roots : NULL, phi_column_range(panel, 0, width));
+    for (int64_t i = 0; i < count; i++) phi_set_element(panel, i, width, roots[i]);
+    for (int64_t k = 0; k < extra.columns; k++) {
+        for (int64_t i = 0; i < count; i++)
+            phi_set_element(panel, i, width + 1 + k,
+                            roots[i] * phi_element(extra, positions[i], k));
+    }
     return panel;
 }
 
-static void multiply_in_registers(const gram_job *job, phi_array panel, phi_array product)
+/* The lower triangle of sums += terms, which may be taller than they are wide. */
+static void add_triangle(const phi_simd *simd, phi_array sums, phi_array terms)
 {
-    const int64_t step = job->simd->panel;
-    for (int64_t first = 0; first < job->order; first += step) {
-        const phi_measure_job tiles = {.measure = PHI_DOT_PRODUCT,
-                                       .rows = phi_min(first + step, job->order),
-                                       .columns = phi_min(step, job->order - first),
-                                       .depth = panel.rows,
-                                       .a = panel.values,
-                                       .b = phi_column(panel, first).values,
-                                       .a_row_step = 1,
-                                       .a_depth_step = job->stride,
-                                       .b_depth_step = job->stride,
-                                       .out = phi_row_range(product, first, 1).values,
-                                       .out_row_step = job->stride};
-        job->simd->measure(&tiles);
+    for (int64_t j = 0; j < sums.columns; j++) {
+        if (terms.row_step == 1) {
+            simd->accumulate(phi_doubles(sums, j, j), 1, phi_block(terms, j, j, 1, 1).values,
+                             sums.rows - j);
+            continue;
+        }
+        for (int64_t i = j; i < sums.rows; i++)
+            *phi_doubles(sums, i, j) += phi_element(terms, i, j);
     }
 }
 
-static void add_triangle(const phi_simd *simd, phi_array sums, phi_array terms)
+/* Where consecutive rows lie together, the next panel's arrive while this one is multiplied. */
+static void multiply_small(const dense_job *job, phi_array panel, phi_range left, void *out)
 {
-    for (int64_t j = 0; j < sums.columns; j++)
-        simd->accumulate(phi_doubles(sums, j, j), 1, phi_block(terms, j, j, 1, 1).values,
-                         sums.rows - j);
+    const phi_rows *rows = job->gram->rows;
+    phi_square square = {panel.values, out, panel.rows, panel.columns, job->stride, out, 0};
+    if (rows->x.layout == PHI_ROW_MAJOR && !rows->list && left.first < left.end) {
+        square.ahead =
+            phi_row_range(phi_matrix_array(&rows->x), rows->first + left.first, 1).values;
+        square.ahead_bytes = job->panel_rows * rows->x.stride * phi_type_bytes(rows->x.type);
+    }
+    if (panel.rows > 0) job->simd->square(&square);
 }
 
-static void add_by_syrk(const gram_job *job, phi_array sums, phi_array panel, double beta)
+/* The columns of a triangle that hold a part's share of its cells. */
+static phi_range columns_of(const phi_gram *gram, int part)
 {
-    const bool shared = job->blas_threads > 1;
-    const phi_blas_call call =
-        phi_begin_blas(job->blas_threads, shared && job->arithmetic == PHI_F32);
-    phi_blas_syrk(sums, 1, phi_transposed(panel), beta);
-    phi_end_blas(call);
+    const double order = (double)gram->order, parts = gram->team.parts;
+    return (phi_range){(int64_t)(order * (1 - sqrt(1 - part / parts))),
+                       (int64_t)(order * (1 - sqrt(1 - (part + 1) / parts)))};
 }
 
 static void add_dense_share(void *argument, int part)
 {
-    const gram_job *job = argument;
-    const phi_array sums = open_sums(job, part);
-    const phi_array product = phi_transposed(
-        phi_row_major(job->arithmetic, phi_scratch_of(&job->team, part, job->product_at),
-                      job->order, job->order, job->stride));
-    void *memory = phi_scratch_of(&job->team, part, job->panel_at);
-    phi_range left = phi_share_of(&job->team, part, job->rows->count);
-    memset(memory, 0,
-           phi_min(job->panel_rows, left.end - left.first) * job->stride *
-               phi_type_bytes(job->arithmetic));
-    for (int64_t pending = 0; left.first < left.end;) {
-        const phi_array panel = pack_panel(job, memory, &left);
-        if (job->order <= SMALL_ORDER) {
-            multiply_in_registers(job, panel, product);
-            add_triangle(job->simd, sums, product);
-        } else if (job->arithmetic == PHI_F64) {
-            add_by_syrk(job, sums, panel, 1);
-        } else {
-            add_by_syrk(job, product, panel, pending > 0);
-            pending += panel.rows;
-            if (pending + job->panel_rows <= FLOAT32_ROWS && left.first < left.end) continue;
-            add_triangle(job->simd, sums, product);
-            pending = 0;
+    const dense_job *job = argument;
+    const phi_gram *gram = job->gram;
+    const phi_range own = job->by_columns ? columns_of(gram, part) : (phi_range){0, gram->order};
+    phi_range left = job->by_columns ? (phi_range){0, gram->rows->count}
+                                     : phi_share_of(&gram->team, part, gram->rows->count);
+    const phi_array sums = phi_block(phi_gram_open_sums(gram, part), own.first, own.first,
+                                     gram->order - own.first, own.end - own.first);
+    const int64_t row_bytes = job->stride * phi_type_bytes(job->arithmetic);
+    void *memory = phi_scratch_of(&gram->team, part, job->panel_at);
+    void *room = job->room_at < 0 ? NULL : phi_scratch_of(&gram->team, part, job->room_at);
+    memset(memory, 0, phi_min(job->panel_rows, left.end - left.first) * row_bytes);
+    phi_array pending = sums;
+    if (job->pending_at >= 0) {
+        void *values = phi_scratch_of(&gram->team, part, job->pending_at);
+        pending = job->small
+                      ? phi_row_major(job->arithmetic, values, sums.rows, sums.rows, job->stride)
+                      : phi_array_of(PHI_MEMORY_HOST, PHI_F32, values, sums.rows, sums.columns);
+    }
+    while (left.first < left.end) {
+        if (job->small)
+            memset(pending.values, 0, phi_round_up(gram->order, PHI_PRODUCT_COLUMNS) * row_bytes);
+        const int64_t most = job->arithmetic == PHI_F32 ? FLOAT32_ROWS : INT64_MAX;
+        for (int64_t done = 0; left.first < left.end && done <= most - job->panel_rows;) {
+            const phi_array panel = pack_panel(job, memory, &left);
+            const phi_array a = phi_transposed(phi_column_range(panel, own.first, sums.rows));
+            const double beta = done > 0 || job->pending_at < 0;
+            if (job->small)
+                multiply_small(job, panel, left, pending.values);
+            else
+                phi_serial_product(job->simd,
+                                   (phi_product){pending, a,
+                                                 phi_transposed(phi_row_range(a, 0, sums.columns)),
+                                                 1, beta, true},
+                                   room);
+            done += panel.rows;
         }
+        if (job->pending_at >= 0) add_triangle(job->simd, sums, pending);
     }
 }
 
-static void plan_dense(const phi_backend *backend, gram_job *job)
+/* Of the products that wait to be added to the float64 sums. */
+static int64_t pending_cells(const dense_job *job)
 {
-    const int64_t budget = phi_scratch_budget(backend), order = job->order;
-    if (order > SMALL_ORDER && order * order * (int64_t)sizeof(float) > budget / 2)
+    const phi_gram *gram = job->gram;
+    if (job->small) return phi_round_up(gram->order, PHI_PRODUCT_COLUMNS) * job->stride;
+    if (!job->by_columns) return gram->order * gram->order;
+    int64_t most = 0;
+    for (int part = 0; part < gram->team.parts; part++) {
+        const phi_range own = columns_of(gram, part);
+        most = phi_max(most, (gram->order - own.first) * (own.end - own.first));
+    }
+    return most;
+}
+
+static void plan_dense(const phi_backend *backend, dense_job *job)
+{
+    phi_team *team = &job->gram->team;
+    const int64_t order = job->gram->order, share = phi_scratch_budget(backend) / team->parts;
+    const int64_t square_bytes = order * order * (int64_t)sizeof(double);
+    job->small = order <= SMALL_ORDER && 4 * square_bytes <= share;
+    job->by_columns = !job->small && (order >= LARGE_ORDER || 3 * square_bytes > share);
+    if (!job->small && pending_cells(job) * (int64_t)sizeof(float) > share / 2)
         job->arithmetic = PHI_F64;
     job->simd = phi_host_simd(backend, job->arithmetic);
+    team->flush_subnormals = job->arithmetic == PHI_F32;
+
     /* An odd number of cache lines in a row spreads a column over the whole cache. */
     const int64_t bytes = phi_type_bytes(job->arithmetic);
-    const int64_t lines =
-        phi_divide_up(phi_round_up(order, job->simd->panel) * bytes, PHI_CACHE_LINE) | 1;
-    job->stride = lines * PHI_CACHE_LINE / bytes;
-    const int64_t fitting = phi_max(budget / 4 / job->team.parts / (job->stride * bytes), 1);
-    job->panel_rows = phi_min(order <= SMALL_ORDER ? SMALL_PANEL_ROWS : PANEL_ROWS, fitting);
-    job->panel_at = phi_reserve(&job->team, job->panel_rows * job->stride * bytes);
-    if (order <= SMALL_ORDER || job->arithmetic == PHI_F32)
-        job->product_at =
-            phi_reserve(&job->team, phi_round_up(order, PHI_TILE_ROWS) * job->stride * bytes);
+    const int64_t row_bytes = (phi_divide_up(order * bytes, PHI_CACHE_LINE) | 1) * PHI_CACHE_LINE;
+    job->stride = row_bytes / bytes;
+    const int64_t wanted = job->small ? SMALL_PANEL_ROWS : PHI_PRODUCT_DEPTH;
+    job->panel_rows = phi_min(wanted, phi_max(share / 6 / row_bytes, 1));
+    job->panel_at = phi_reserve(team, job->panel_rows * row_bytes);
+    if (job->small || job->arithmetic == PHI_F32)
+        job->pending_at = phi_reserve(team, pending_cells(job) * bytes);
+    const int64_t room = job->small ? 0 : phi_product_room(job->simd, order, job->panel_rows);
+    if (room > 0 && room <= share / 4) job->room_at = phi_reserve(team, room);
+    if (!job->by_columns) phi_gram_reserve_sums(backend, job->gram);
 }
 
-/* ---- Both */
-
-static double entries_per_row(const gram_job *job)
+static phi_status gram_of_dense(phi_backend *backend, phi_gram *gram, phi_type arithmetic)
 {
-    const phi_rows *rows = job->rows;
-    double entries = phi_cells_per_row(&rows->x) + 1 + (double)job->extra.columns;
-    for (int64_t j = 0; rows->shift && j < rows->x.columns; j++) entries += rows->shift[j] != 0;
-    return entries;
-}
-
-/* Give each part a triangle; or, if they are too large, leave one part, whose syrk has threads. */
-static void plan_parts(const phi_backend *backend, gram_job *job, bool sparse)
-{
-    phi_team *team = &job->team;
-    const int64_t sums_bytes =
-        phi_round_up(job->order * job->order * (int64_t)sizeof(double), PHI_CACHE_LINE);
-    const int64_t fitting = phi_scratch_budget(backend) / (team->part_bytes + sums_bytes);
-    const bool share_one = !sparse && job->order > SMALL_ORDER && team->parts > 1 &&
-                           (job->order >= LARGE_ORDER || fitting < team->parts);
-    job->blas_threads = share_one ? (int)phi_min(backend->traits.threads, PHI_MAX_PARTS) : 1;
-    team->parts = share_one ? 1 : (int)phi_max(phi_min(team->parts, fitting), 1);
-    team->flush_subnormals = !sparse && !share_one && job->arithmetic == PHI_F32;
-    if (team->parts > 1) job->sums_at = phi_reserve(team, sums_bytes);
+    dense_job job = {.gram = gram, .arithmetic = arithmetic, .pending_at = -1, .room_at = -1};
+    /* Dropping a part would widen the others' columns, so there are only as many as surely fit. */
+    const int64_t least_bytes = 8 * (gram->order + PHI_CACHE_LINE) * (int64_t)sizeof(double);
+    gram->team.parts =
+        (int)phi_max(phi_min(gram->team.parts, phi_scratch_budget(backend) / least_bytes), 1);
+    plan_dense(backend, &job);
+    PHI_TRY(phi_equip(backend, &gram->team));
+    phi_run_parts(&gram->team, add_dense_share, &job);
+    return PHI_OK;
 }
 
 phi_status phi_host_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
@@ -266,31 +204,25 @@ phi_status phi_host_gram(phi_backend *backend, const phi_rows *rows, const doubl
 {
     PHI_TRY(phi_check_blas_size(backend, out));
     if (rows->count == 0) return PHI_OK;
-    gram_job job = {.rows = rows,
-                    .weights = weights,
-                    .extra = extra.values ? extra : phi_no_array(),
-                    .out = out,
-                    .arithmetic = arithmetic,
-                    .order = out.rows};
-    const double order = (double)job.order, entries = entries_per_row(&job);
+    phi_gram gram = {.rows = rows,
+                     .weights = weights,
+                     .extra = extra.values ? extra : phi_no_array(),
+                     .out = out,
+                     .order = out.rows,
+                     .sums_at = -1};
+    const double order = (double)gram.order, entries = phi_gram_entries(&gram);
     const bool sparse = rows->x.layout == PHI_CSR && SPARSE_RATIO * entries < order;
     const double cycles =
-        (double)rows->count * (sparse ? entries * entries : order * (order / 16 + 2));
+        (double)rows->count * (sparse ? entries * entries : order * (order / 24 + 1) + 16);
     /* A part must do more than clear its triangle and add it to the others. */
     const int64_t worthwhile = (int64_t)fmin(cycles / (2 * order * order), PHI_MAX_PARTS);
-    job.team.parts = (int)phi_max(phi_min(phi_parts_for(backend, cycles), worthwhile), 1);
-    if (sparse)
-        job.panel_at = phi_reserve(
-            &job.team, job.order * (int64_t)(sizeof(entry) + sizeof(int64_t) + sizeof(double)));
-    else
-        plan_dense(backend, &job);
-    plan_parts(backend, &job, sparse);
-    PHI_TRY(phi_equip(backend, &job.team));
-    phi_run_parts(&job.team, sparse ? add_sparse_share : add_dense_share, &job);
-    for (int part = 0; job.team.parts > 1 && part < job.team.parts; part++) {
-        const double *sums = phi_scratch_of(&job.team, part, job.sums_at);
+    gram.team.parts = (int)phi_max(phi_min(phi_parts_for(backend, cycles), worthwhile), 1);
+    PHI_TRY(sparse ? phi_gram_of_sparse(backend, &gram)
+                   : gram_of_dense(backend, &gram, arithmetic));
+    for (int part = 0; gram.sums_at >= 0 && part < gram.team.parts; part++) {
+        const double *sums = phi_scratch_of(&gram.team, part, gram.sums_at);
         add_triangle(phi_host_simd(backend, PHI_F64), out,
-                     phi_host_array(sums, job.order, job.order));
+                     phi_host_array(sums, gram.order, gram.order));
     }
     return PHI_OK;
 }

@@ -78,13 +78,28 @@ typedef struct phi_blas_call {
 phi_blas_call phi_begin_blas(int threads, bool flush_subnormals);
 void phi_end_blas(phi_blas_call call);
 
-/* ---- BLAS on the calling thread's setting, for sizes that fit an int (blas.c) */
+/* ---- Products (products.c) */
 
-void phi_blas_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta);
-void phi_blas_syrk(phi_array out, double alpha, phi_array a, double beta);
+/* On all the threads that it deserves. It takes the scratch space. */
+phi_status phi_multiply(phi_backend *backend, phi_product product);
 
-/* phi_blas_gemm on one thread, as a part calls it. */
+/* On one thread, as a part calls it, for sizes that fit an int. `room` is NULL, which leaves the
+ * work to BLAS, or has phi_product_room bytes for out's longer side. */
+void phi_serial_product(const phi_simd *simd, phi_product product, void *room);
+int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth);
+
+/* ---- BLAS (blas.c) */
+
+/* On the calling thread's setting, for sizes that fit an int. */
+void phi_blas_product(const phi_product *product);
+
+/* The same on one thread. */
 void phi_serial_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta);
+
+phi_status phi_multiply_by_blas(phi_backend *backend, const phi_product *product);
+phi_status phi_symm_by_blas(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
+                            phi_array b, double beta);
+phi_status phi_solve_by_blas(phi_backend *backend, phi_array lower, bool transposed, phi_array b);
 
 /* Refuse an array that the 32-bit sizes of BLAS and LAPACK cannot describe. */
 phi_status phi_check_blas_size(phi_backend *backend, phi_array a);
@@ -166,7 +181,7 @@ PHI_HOST_OPERATION(kernel_tile); /* kernel.c */
 PHI_HOST_OPERATION(kernel_diagonal);
 PHI_HOST_OPERATION(kernel_product);
 PHI_HOST_OPERATION(kernel_normal);
-PHI_HOST_OPERATION(gemm); /* blas.c */
+PHI_HOST_OPERATION(gemm); /* products.c */
 PHI_HOST_OPERATION(syrk);
 PHI_HOST_OPERATION(symm);
 PHI_HOST_OPERATION(solve_triangular);

@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <math.h>
 
+enum { SMALL_BLOCK = 96, QR_BLOCK = 32 };
+
 typedef struct workspace {
     double *reals;
     int *integers;
@@ -41,9 +43,8 @@ static bool is_finite(phi_array a, bool lower_only)
     return true;
 }
 
-phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
+static bool cholesky_by_lapack(const phi_backend *backend, phi_array a)
 {
-    PHI_TRY(phi_check_blas_size(backend, a));
     const int order = (int)a.rows;
     const phi_blas_call call = phi_begin_algebra(backend, a.type, cubic_flops(a) / 3);
     const int info = a.type == PHI_F32
@@ -51,8 +52,25 @@ phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
                          : LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'L', order, a.values, leading(a));
     phi_end_blas(call);
     /* OpenBLAS reports no NaN, but any that there is reaches the diagonal. */
-    *factored = info == 0 && is_finite(phi_diagonal(a), false);
-    return PHI_OK;
+    return info == 0 && is_finite(phi_diagonal(a), false);
+}
+
+/* LAPACK factors the blocks on the diagonal, and products.c does the rest. */
+phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
+{
+    PHI_TRY(phi_check_blas_size(backend, a));
+    const int64_t tiled_step = a.rows > 8 * PHI_PRODUCT_DEPTH ? PHI_PRODUCT_DEPTH : SMALL_BLOCK;
+    const int64_t step = phi_host_simd(backend, a.type)->beats_blas ? tiled_step : a.rows;
+    for (;;) {
+        const int64_t count = phi_min(step, a.rows), left = a.rows - count;
+        const phi_array corner = phi_block(a, 0, 0, count, count);
+        *factored = cholesky_by_lapack(backend, corner);
+        if (!*factored || left == 0) return PHI_OK;
+        const phi_array below = phi_block(a, count, 0, left, count);
+        a = phi_block(a, count, count, left, left);
+        PHI_TRY(phi_host_solve_triangular(backend, corner, false, phi_transposed(below)));
+        PHI_TRY(phi_host_syrk(backend, a, -1, below, 1));
+    }
 }
 
 static phi_status factorise(phi_backend *backend, const factorisation *job)
@@ -90,8 +108,6 @@ static phi_status factorise_if_finite(phi_backend *backend, const factorisation 
     backend->set_message("the %s met a number outside the range of float64", job->name);
     return PHI_ERROR_RANGE;
 }
-
-enum { QR_BLOCK = 32 };
 
 /* geqrt recurses within a block of columns, which suits tall matrices far better than geqrf. */
 static int call_qr(const factorisation *job, workspace space)

@@ -7,8 +7,10 @@
 
 enum {
     PHI_CACHE_LINE = 64,
-    PHI_SPAN_ROWS = 1024, /* the most rows in a span */
-    PHI_TILE_ROWS = 4     /* rows that share each load of the other operand */
+    PHI_PRODUCT_DEPTH = 256, /* the most terms that a register tile sums at once */
+    PHI_PRODUCT_COLUMNS = 8, /* the most that it has */
+    PHI_SPAN_ROWS = 1024,    /* the most rows in a span */
+    PHI_TILE_ROWS = 4        /* rows that share each load of the other operand */
 };
 
 /* A distance taken from norms has lost too many digits if it is under this share of their sum. */
@@ -44,6 +46,24 @@ typedef struct phi_measure_job {
     int64_t out_row_step;
 } phi_measure_job;
 
+/* out = alpha a b + beta out. If `lower`, b is the first columns of a', and nothing above out's
+ * diagonal is touched. */
+typedef struct phi_product {
+    phi_array out, a, b;
+    double alpha, beta;
+    bool lower;
+} phi_product;
+
+/* The upper triangle of the column-major out += panel' panel, for a row-major panel. Both have the
+ * same stride, of whole cache lines, and out is padded to a multiple of PHI_PRODUCT_COLUMNS. */
+typedef struct phi_square {
+    const void *panel;
+    void *out;
+    int64_t rows, order, stride;
+    const char *ahead; /* prefetched meanwhile */
+    int64_t ahead_bytes;
+} phi_square;
+
 /* The arguments of the operations on cached scores, for rows [first, end). */
 typedef struct phi_cached_rows {
     const phi_row_function *function;
@@ -69,6 +89,16 @@ typedef struct phi_simd {
      * norms, out(i, j) = the squared distance, from minus twice the dot product that it holds. */
     void (*norms)(const void *a, int64_t rows, int64_t depth, void *out);
     void (*distances)(const phi_measure_job *, const void *a_norms, const void *b_norms);
+
+    /* ---- Dense algebra, on arrays that are not empty */
+
+    bool beats_blas;
+    /* For a column-major out. It packs into `room`. */
+    void (*multiply)(const phi_product *, void *room);
+    int64_t (*room)(int64_t rows, int64_t columns, int64_t depth); /* in bytes */
+    void (*square)(const phi_square *);
+    /* b = inverse(triangle) b. The room takes the triangle and one more ribbon, padded. */
+    void (*solve)(phi_array triangle, bool upper, phi_array b, void *room);
 
     /* ---- In float64 only */
 

@@ -5,6 +5,7 @@
 #include "host/simd/vector.h"
 
 #define add_lines SIMD_NAME(add_lines)
+#define add_square SIMD_NAME(add_square)
 #define add_to_sums SIMD_NAME(add_to_sums)
 #define are_valid SIMD_NAME(are_valid)
 #define block_adjoint SIMD_NAME(block_adjoint)
@@ -17,20 +18,26 @@
 #define dot_product SIMD_NAME(dot_product)
 #define kernel_values SIMD_NAME(kernel_values)
 #define measure_tiles SIMD_NAME(measure_tiles)
+#define multiply_arrays SIMD_NAME(multiply_arrays)
 #define open_span SIMD_NAME(open_span)
+#define pack_ribbons SIMD_NAME(pack_ribbons)
 #define pack_rows SIMD_NAME(pack_rows)
+#define product_room SIMD_NAME(product_room)
 #define row_moments SIMD_NAME(row_moments)
 #define row_norms SIMD_NAME(row_norms)
+#define solve_small SIMD_NAME(solve_small)
 #define span_adjoint SIMD_NAME(span_adjoint)
 #define span_risk SIMD_NAME(span_risk)
 #define span_scores SIMD_NAME(span_scores)
 #define sparse_adjoint SIMD_NAME(sparse_adjoint)
 #define sparse_scores SIMD_NAME(sparse_scores)
 #define touch_lines SIMD_NAME(touch_lines)
+#define unpack_ribbon SIMD_NAME(unpack_ribbon)
 
 enum {
     PANEL_VECTORS = 2,
     PANEL = PANEL_VECTORS * LANES,
+    RIBBON = 3 * LANES,
     BLOCK_ROWS = 64 /* the most rows of a row-major block */
 };
 
@@ -74,8 +81,18 @@ void block_scores(span_reader *reader, int64_t first, int64_t count, const scala
 void block_adjoint(span_reader *reader, int64_t first, int64_t count, const scalar *factors,
                    scalar *gradient);
 
+/* ---- ribbons.c */
+
+/* The last ribbon is filled up with zeros. */
+void pack_ribbons(phi_array array, scalar *ribbons);
+void unpack_ribbon(const scalar *ribbon, phi_array array);
+
 /* ---- The table's entries */
 
+void multiply_arrays(const phi_product *product, void *room);
+int64_t product_room(int64_t rows, int64_t columns, int64_t depth);
+void add_square(const phi_square *square);
+void solve_small(phi_array triangle, bool upper, phi_array b, void *room);
 double span_risk(const phi_span *span, const phi_candidate *candidate);
 void pack_rows(const phi_rows *rows, const double *factors, phi_array out);
 void measure_tiles(const phi_measure_job *job);

@@ -69,6 +69,11 @@ const phi_simd SIMD_NAME(simd) = {
     .all_valid = are_valid,
     .norms = row_norms,
     .distances = distances_from_products,
+    .beats_blas = PHI_VECTOR_BYTES >= 32,
+    .multiply = multiply_arrays,
+    .room = product_room,
+    .square = add_square,
+    .solve = solve_small,
 #if IS_F64
     .scores = span_scores,
     .adjoint = span_adjoint,

@@ -1,0 +1,216 @@
+/* Large products and triangular solves, by our own register tiles.
+ *
+ * An OpenBLAS that is older than the processor runs it with narrower vectors, or with none, and a
+ * library cannot choose for it. So it keeps only what is small or bound by memory, and the
+ * instruction sets for which we have nothing better. */
+#include "host/host.h"
+
+#include <stdatomic.h>
+
+enum {
+    LEAST_SIDE = 8,  /* of a result, for packing to pay */
+    BLOCK_UNIT = 48, /* a whole number of ribbons of every instruction set */
+    LARGEST_BLOCK = 1152
+};
+
+static bool suits_tiles(const phi_simd *simd, phi_array out, int64_t depth)
+{
+    return simd->beats_blas && phi_min(out.rows, out.columns) >= LEAST_SIDE && depth > 0;
+}
+
+/* The same product, into columns with a unit step. */
+static phi_product by_columns(phi_product product)
+{
+    if (product.out.row_step == 1) return product;
+    const phi_array a = phi_transposed(product.b);
+    product.b = phi_transposed(product.a);
+    product.a = a;
+    product.out = phi_transposed(product.out);
+    return product;
+}
+
+/* The block at (i, j), which in a lower triangle is on the diagonal or wholly below it. */
+static phi_product block_of(phi_product product, int64_t i, int64_t j, int64_t rows,
+                            int64_t columns)
+{
+    rows = phi_min(rows, product.out.rows - i);
+    columns = phi_min(columns, product.out.columns - j);
+    product.out = phi_block(product.out, i, j, rows, columns);
+    product.a = phi_row_range(product.a, i, rows);
+    product.b = phi_column_range(product.b, j, columns);
+    product.lower &= i == j;
+    return product;
+}
+
+int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth)
+{
+    return simd->beats_blas ? simd->room(side, phi_min(side, LARGEST_BLOCK), depth) : 0;
+}
+
+void phi_serial_product(const phi_simd *simd, phi_product product, void *room)
+{
+    if (!room || !suits_tiles(simd, product.out, product.a.columns)) {
+        const phi_blas_call call = phi_begin_blas(1, false);
+        phi_blas_product(&product);
+        phi_end_blas(call);
+        return;
+    }
+    product = by_columns(product);
+    for (int64_t j = 0; j < product.out.columns; j += LARGEST_BLOCK) {
+        const phi_product block =
+            block_of(product, product.lower ? j : 0, j, product.out.rows, LARGEST_BLOCK);
+        simd->multiply(&block, room);
+    }
+}
+
+/* Parts take blocks as they come. No result depends on which part made it. */
+typedef struct product_job {
+    const phi_simd *simd;
+    phi_product product;
+    int64_t block_rows, block_columns;
+    phi_team team;
+    atomic_int_fast64_t next;
+} product_job;
+
+static void multiply_blocks(void *argument, int part)
+{
+    product_job *job = argument;
+    const int64_t down = phi_divide_up(job->product.out.rows, job->block_rows);
+    const int64_t across = phi_divide_up(job->product.out.columns, job->block_columns);
+    for (int64_t at = job->next++; at < down * across; at = job->next++) {
+        const int64_t i = at % down * job->block_rows, j = at / down * job->block_columns;
+        if (job->product.lower && i < j) continue;
+        const phi_product block = block_of(job->product, i, j, job->block_rows, job->block_columns);
+        job->simd->multiply(&block, phi_scratch_of(&job->team, part, 0));
+    }
+}
+
+static int64_t even_block(int64_t side, int64_t pieces)
+{
+    return phi_round_up(phi_divide_up(side, pieces), BLOCK_UNIT);
+}
+
+static phi_team team_for(const phi_backend *backend, phi_array out, int64_t depth)
+{
+    const double products_per_cycle = out.type == PHI_F32 ? 32 : 16;
+    const double cycles =
+        (double)out.rows * (double)out.columns * (1 + (double)depth / products_per_cycle);
+    return (phi_team){.parts = phi_parts_for(backend, cycles),
+                      .flush_subnormals = out.type == PHI_F32};
+}
+
+/* The largest blocks that share the work evenly and fit the budget. False if none fit. */
+static bool plan_blocks(const phi_backend *backend, product_job *job)
+{
+    const phi_array out = job->product.out;
+    const int64_t parts = job->team.parts, budget = phi_scratch_budget(backend) / parts;
+    int64_t down = 1, across = phi_divide_up(out.columns, LARGEST_BLOCK);
+    for (;;) {
+        if (job->product.lower) down = across;
+        job->block_rows = even_block(out.rows, down);
+        job->block_columns = even_block(out.columns, across);
+        const int64_t room = phi_round_up(
+            job->simd->room(job->block_rows, job->block_columns, job->product.a.columns),
+            PHI_CACHE_LINE);
+        const int64_t blocks = job->product.lower ? across * across / 2 : down * across;
+        const bool shared =
+            parts == 1 || blocks >= 4 * parts || (!job->product.lower && blocks % parts == 0);
+        const bool smallest = phi_max(job->block_rows, job->block_columns) == BLOCK_UNIT;
+        if (smallest || (shared && room <= budget)) {
+            phi_reserve(&job->team, room);
+            return room <= budget;
+        }
+        if (!job->product.lower && job->block_rows > job->block_columns)
+            down++;
+        else
+            across++;
+    }
+}
+
+phi_status phi_multiply(phi_backend *backend, phi_product product)
+{
+    product_job job = {.simd = phi_host_simd(backend, product.out.type),
+                       .product = by_columns(product),
+                       .team = team_for(backend, product.out, product.a.columns)};
+    if (!suits_tiles(job.simd, product.out, product.a.columns) || !plan_blocks(backend, &job))
+        return phi_multiply_by_blas(backend, &product);
+    PHI_TRY(phi_equip(backend, &job.team));
+    phi_run_parts(&job.team, multiply_blocks, &job);
+    return PHI_OK;
+}
+
+phi_status phi_host_gemm(phi_backend *backend, phi_array out, double alpha, phi_array a,
+                         phi_array b, double beta)
+{
+    return phi_multiply(backend, (phi_product){out, a, b, alpha, beta, false});
+}
+
+phi_status phi_host_syrk(phi_backend *backend, phi_array out, double alpha, phi_array a,
+                         double beta)
+{
+    return phi_multiply(backend, (phi_product){out, a, phi_transposed(a), alpha, beta, true});
+}
+
+phi_status phi_host_symm(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
+                         phi_array b, double beta)
+{
+    const bool tiled = suits_tiles(phi_host_simd(backend, out.type), out, out.rows);
+    const int64_t step = tiled ? PHI_PRODUCT_DEPTH : out.rows;
+    for (int64_t first = 0; first < out.rows; first += step, beta = 1) {
+        const int64_t count = phi_min(step, out.rows - first), end = first + count;
+        const phi_array below = phi_block(symmetric, end, first, out.rows - end, count);
+        const phi_array own_out = phi_row_range(out, first, count);
+        const phi_array own_b = phi_row_range(b, first, count);
+        PHI_TRY(phi_symm_by_blas(backend, own_out, alpha,
+                                 phi_block(symmetric, first, first, count, count), own_b, beta));
+        if (below.rows == 0) break;
+        PHI_TRY(phi_host_gemm(backend, own_out, alpha, phi_transposed(below),
+                              phi_row_range(b, end, below.rows), 1));
+        PHI_TRY(
+            phi_host_gemm(backend, phi_row_range(out, end, below.rows), alpha, below, own_b, beta));
+    }
+    return PHI_OK;
+}
+
+typedef struct solve_job {
+    const phi_simd *simd;
+    phi_array triangle, b;
+    bool upper;
+    phi_team team;
+} solve_job;
+
+static void solve_share(void *argument, int part)
+{
+    const solve_job *job = argument;
+    const phi_range share = phi_share_of(&job->team, part, job->b.columns);
+    job->simd->solve(job->triangle, job->upper,
+                     phi_column_range(job->b, share.first, share.end - share.first),
+                     phi_scratch_of(&job->team, part, 0));
+}
+
+/* Solve for a block of unknowns at a time, and take it out of those that are left. */
+phi_status phi_host_solve_triangular(phi_backend *backend, phi_array lower, bool transposed,
+                                     phi_array b)
+{
+    const int64_t order = b.rows, step = phi_min(order, PHI_PRODUCT_DEPTH);
+    const phi_array triangle = transposed ? phi_transposed(lower) : lower;
+    solve_job job = {.simd = phi_host_simd(backend, b.type),
+                     .upper = transposed,
+                     .team = team_for(backend, phi_row_range(b, 0, step), step / 2)};
+    phi_reserve(&job.team,
+                (step + 2 * BLOCK_UNIT) * (step + PHI_PRODUCT_COLUMNS) * phi_type_bytes(b.type));
+    if (!suits_tiles(job.simd, b, order) || job.team.part_bytes > phi_scratch_budget(backend))
+        return phi_solve_by_blas(backend, lower, transposed, b);
+    for (int64_t done = 0; done < order; done += step) {
+        const int64_t count = phi_min(step, order - done), left = order - done - count;
+        const int64_t first = transposed ? left : done, others = transposed ? 0 : done + count;
+        job.triangle = phi_block(triangle, first, first, count, count);
+        job.b = phi_row_range(b, first, count);
+        PHI_TRY(phi_equip(backend, &job.team));
+        phi_run_parts(&job.team, solve_share, &job);
+        if (left == 0) break;
+        PHI_TRY(phi_host_gemm(backend, phi_row_range(b, others, left), -1,
+                              phi_block(triangle, others, first, left, count), job.b, 1));
+    }
+    return PHI_OK;
+}

@@ -1,0 +1,105 @@
+/* Gram matrices of rows that are mostly zeros, by their outer products. */
+#include "host/gram.h"
+
+typedef struct entry {
+    int64_t column;
+    double value;
+} entry;
+
+/* Insert among entries that ascend by column. Most rows come in order. */
+static void insert(entry *entries, int64_t count, entry added)
+{
+    for (; count > 0 && entries[count - 1].column > added.column; count--)
+        entries[count] = entries[count - 1];
+    entries[count] = added;
+}
+
+/* Room for one row of A, without its zeros. */
+typedef struct sparse_row {
+    entry *entries;
+    int64_t *shifted, shifted_count; /* the columns whose shift is not 0 */
+    double *dense; /* a cell for each column; only the shifted are used, and are left 0 */
+} sparse_row;
+
+static int64_t list_entries(const phi_gram *gram, int64_t position, const sparse_row *row)
+{
+    const phi_rows *rows = gram->rows;
+    const phi_range cells = phi_stored_cells(&rows->x, phi_row_number(rows, position));
+    int64_t count = 0;
+    for (int64_t at = cells.first; at < cells.end; at++) {
+        const entry cell = {phi_stored_column(&rows->x, at), phi_stored_value(&rows->x, at)};
+        if (rows->shift && rows->shift[cell.column] != 0)
+            row->dense[cell.column] = cell.value;
+        else
+            insert(row->entries, count++, cell);
+    }
+    for (int64_t i = 0; rows->shift && i < row->shifted_count; i++) {
+        const int64_t column = row->shifted[i];
+        insert(row->entries, count++, (entry){column, row->dense[column] - rows->shift[column]});
+        row->dense[column] = 0;
+    }
+    for (int64_t i = 0; rows->scale && i < count; i++)
+        row->entries[i].value *= rows->scale[row->entries[i].column];
+    row->entries[count++] = (entry){rows->x.columns, 1};
+    for (int64_t k = 0; k < gram->extra.columns; k++)
+        row->entries[count++] =
+            (entry){rows->x.columns + 1 + k, phi_element(gram->extra, position, k)};
+    return count;
+}
+
+/* Two columns at a time share each load of an entry. */
+static void add_outer_product(phi_array sums, const entry *entries, int64_t count, double weight)
+{
+    int64_t a = 0;
+    for (; a + 1 < count; a += 2) {
+        double *first = phi_doubles(sums, 0, entries[a].column);
+        double *second = phi_doubles(sums, 0, entries[a + 1].column);
+        const double first_factor = weight * entries[a].value,
+                     second_factor = weight * entries[a + 1].value;
+        first[entries[a].column] += first_factor * entries[a].value;
+        for (int64_t b = a + 1; b < count; b++) {
+            const entry other = entries[b];
+            first[other.column] += first_factor * other.value;
+            second[other.column] += second_factor * other.value;
+        }
+    }
+    if (a < count)
+        *phi_doubles(sums, entries[a].column, entries[a].column) +=
+            weight * entries[a].value * entries[a].value;
+}
+
+static void add_sparse_share(void *argument, int part)
+{
+    const phi_gram *gram = argument;
+    const phi_rows *rows = gram->rows;
+    sparse_row row = {.entries = phi_scratch_of(&gram->team, part, 0)};
+    row.shifted = (int64_t *)(row.entries + gram->order);
+    row.dense = memset(row.shifted + gram->order, 0, gram->order * sizeof(double));
+    for (int64_t j = 0; rows->shift && j < rows->x.columns; j++) {
+        if (rows->shift[j] != 0) row.shifted[row.shifted_count++] = j;
+    }
+    const phi_array sums = phi_gram_open_sums(gram, part);
+    const phi_range share = phi_share_of(&gram->team, part, rows->count);
+    for (int64_t i = share.first; i < share.end; i++) {
+        const double weight = gram->weights ? gram->weights[phi_row_number(rows, i)] : 1;
+        if (weight != 0) add_outer_product(sums, row.entries, list_entries(gram, i, &row), weight);
+    }
+}
+
+double phi_gram_entries(const phi_gram *gram)
+{
+    const phi_rows *rows = gram->rows;
+    double entries = phi_cells_per_row(&rows->x) + 1 + (double)gram->extra.columns;
+    for (int64_t j = 0; rows->shift && j < rows->x.columns; j++) entries += rows->shift[j] != 0;
+    return entries;
+}
+
+phi_status phi_gram_of_sparse(phi_backend *backend, phi_gram *gram)
+{
+    phi_reserve(&gram->team,
+                gram->order * (int64_t)(sizeof(entry) + sizeof(int64_t) + sizeof(double)));
+    phi_gram_reserve_sums(backend, gram);
+    PHI_TRY(phi_equip(backend, &gram->team));
+    phi_run_parts(&gram->team, add_sparse_share, gram);
+    return PHI_OK;
+}
