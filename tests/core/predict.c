@@ -44,8 +44,11 @@ Test(predict, one_row_through_a_linear_model_allocates_nothing)
     cr_assert_gt(allocations, unmade);
     const double wanted[] = {copysign(1, score), score, 1 / (1 + exp(-score))};
     const phi_buffer out = phi_buffer_f64(&got, 1, 1);
+    int32_t starts[] = {0, WIDE}, ascending[WIDE];
+    for (int j = 0; j < WIDE; j++) ascending[j] = j;
     for (int form = 0; form < 6; form++) {
-        const phi_matrix x = test_convert(&row.x, (phi_layout)(form / 2), (phi_type)(form % 2));
+        phi_matrix x = test_convert(&row.x, (phi_layout)(form / 2 % 2), (phi_type)(form % 2));
+        if (form >= 4) x = phi_csr(x.type, x.values, PHI_I32, starts, ascending, 1, WIDE);
         for (phi_output output = 0; output <= PHI_OUTPUT_PROBABILITIES; output++) {
             const int before = allocations;
             const phi_status status = phi_predict(NULL, model, &x, output, &out);
