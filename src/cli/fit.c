@@ -104,7 +104,7 @@ static cli_status fit(job *work)
     cli_progress_begin(&progress, work->arguments, &options);
     work->outcome = phi_fit(work->input.data, &options, &work->model);
     work->fit_seconds = cli_seconds() - started;
-    cli_progress_clear(&progress);
+    cli_progress_end(&progress);
     work->shortfall = cli_format("%s", phi_last_error());
     phi_context_info after = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(work->context, &after);

@@ -13,7 +13,7 @@ enum { USUAL_WIDTH = 80, LINE_SIZE = 160 };
 static const double seconds_between_draws = 0.1;
 static const char erase_line[] = "\r\033[K";
 
-void cli_progress_clear(cli_progress *progress)
+static void clear_line(cli_progress *progress)
 {
     if (progress->drawn) fputs(erase_line, stderr);
     progress->drawn = false;
@@ -42,7 +42,7 @@ static int report(const phi_progress *now, void *state)
 {
     cli_progress *progress = state;
     if (now->expected_seconds > 0 && !progress->warned) {
-        cli_progress_clear(progress);
+        clear_line(progress);
         cli_remark(progress->arguments,
                    "this exact kernel fit will take about %s; --landmarks M gives a much faster "
                    "approximation",
@@ -68,5 +68,15 @@ void cli_progress_begin(cli_progress *progress, const cli_arguments *arguments,
     *progress = (cli_progress){.arguments = arguments, .width = shown ? terminal_width() : 0};
     options->progress = report;
     options->progress_state = progress;
+    /* The pass that proves the gap of the model so far may itself take a while. */
+    if (progress->width > 0)
+        cli_answer_interrupt("\r\033[Kphirisk: finishing the best model so far; Ctrl-C again "
+                             "abandons it\n");
     cli_catch_interrupts();
+}
+
+void cli_progress_end(cli_progress *progress)
+{
+    cli_answer_interrupt(NULL);
+    clear_line(progress);
 }

@@ -15,6 +15,6 @@ typedef struct cli_progress {
 void cli_progress_begin(cli_progress *progress, const cli_arguments *arguments,
                         phi_fit_options *options);
 /* Take the line off the terminal. */
-void cli_progress_clear(cli_progress *progress);
+void cli_progress_end(cli_progress *progress);
 
 #endif

@@ -2,11 +2,13 @@
 
 #include "text.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
 static const char *failure;
 static _Atomic double interrupted_at; /* 0 until then */
+static const char *_Atomic interrupt_notice;
 
 cli_status cli_fail(cli_status status, const char *format, ...)
 {
@@ -47,7 +49,12 @@ static void note_interrupt(int signal_number)
 {
     (void)signal_number;
     const double echo_seconds = 1, now = cli_seconds();
-    if (!cli_interrupted()) interrupted_at = now;
+    const char *notice = interrupt_notice;
+    const int error_before = errno;
+    if (!cli_interrupted()) {
+        interrupted_at = now;
+        if (notice && write(STDERR_FILENO, notice, strlen(notice)) < 0) errno = error_before;
+    }
     if (now - interrupted_at > echo_seconds) _exit(CLI_INTERRUPTED);
 }
 
@@ -55,6 +62,11 @@ void cli_catch_interrupts(void)
 {
     const struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
+}
+
+void cli_answer_interrupt(const char *notice)
+{
+    interrupt_notice = notice;
 }
 
 bool cli_interrupted(void)

@@ -38,6 +38,8 @@ cli_status cli_check(phi_status status);
 
 /* From now on Ctrl-C only sets cli_interrupted(); a later one ends the process. */
 void cli_catch_interrupts(void);
+/* What the first Ctrl-C prints at once on standard error; NULL for nothing. */
+void cli_answer_interrupt(const char *notice);
 bool cli_interrupted(void);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,6 +89,25 @@ int run_program(const char *const *arguments)
     int status;
     cr_assert_eq(waitpid(child, &status, 0), child);
     return status;
+}
+
+/* Compiled here, as few machines have one installed. localedef warns of all that it lacks. */
+const char *decimal_comma_locale(void)
+{
+    write_text("map", "<code_set_name> ANSI_X3.4-1968\nCHARMAP\n<U002C> \\x2c\nEND CHARMAP\n");
+    write_text("source", "LC_NUMERIC\ndecimal_point \"<U002C>\"\nthousands_sep \"\"\ngrouping -1\n"
+                         "END LC_NUMERIC\n");
+    run_program(NAMES("localedef", "-c", "-f", "./map", "-i", "./source", "./comma", NULL));
+    setenv("LOCPATH", ".", 1);
+    return "comma";
+}
+
+size_t temporary_files(void)
+{
+    glob_t found = {0};
+    const size_t count = glob(".phirisk-*", 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    globfree(&found);
+    return count;
 }
 
 phi_bytes lasting(phi_bytes bytes)

@@ -27,6 +27,12 @@ void pipe_to_standard_input(const void *bytes, int64_t size);
 /* Run a command quietly, and give its wait status. The test is skipped if it is not installed. */
 int run_program(const char *const *arguments);
 
+/* The name of such a locale, made in the current folder. */
+const char *decimal_comma_locale(void);
+
+/* How many files an unfinished save has left in the current folder. */
+size_t temporary_files(void);
+
 /* The results of these last until the test ends. */
 phi_bytes lasting(phi_bytes bytes);
 phi_bytes read_file(const char *path);

@@ -1,6 +1,5 @@
 #include "io/models.h"
 
-#include <glob.h>
 #include <locale.h>
 #include <math.h>
 #include <signal.h>
@@ -159,25 +158,14 @@ Test(model_file, saving_to_memory_checks_the_room)
     phi_model_free(model);
 }
 
-/* Compiled here, as few machines have one installed. localedef warns of all that it lacks. */
-static void take_decimal_comma_locale(void)
-{
-    write_text("map", "<code_set_name> ANSI_X3.4-1968\nCHARMAP\n<U002C> \\x2c\nEND CHARMAP\n");
-    write_text("source", "LC_NUMERIC\ndecimal_point \"<U002C>\"\nthousands_sep \"\"\ngrouping -1\n"
-                         "END LC_NUMERIC\n");
-    run_program(NAMES("localedef", "-c", "-f", "./map", "-i", "./source", "./comma", NULL));
-    setenv("LOCPATH", ".", 1);
-    cr_assert_not_null(setlocale(LC_NUMERIC, "comma"));
-    ASSERT_TEXT(localeconv()->decimal_point, ",");
-}
-
 Test(model_file, the_locale_changes_no_byte)
 {
     phi_model *model = made_model(PHI_LOSS_HINGE, 2, PHI_KERNEL_RBF, PHI_CSR, PHI_F64), *loaded;
     const phi_bytes plain = model_bytes(model);
     ASSERT_OK(phi_model_export(model, PHI_EXPORT_LIBSVM, "plain"));
 
-    take_decimal_comma_locale();
+    cr_assert_not_null(setlocale(LC_NUMERIC, decimal_comma_locale()));
+    ASSERT_TEXT(localeconv()->decimal_point, ",");
     assert_same_bytes(model_bytes(model), plain);
     ASSERT_OK(phi_model_load_bytes(plain.data, plain.size, &loaded));
     ASSERT_OK(phi_model_export(loaded, PHI_EXPORT_LIBSVM, "local"));
@@ -192,14 +180,6 @@ Test(model_file, the_locale_changes_no_byte)
 }
 
 /* ---- Faults while saving --------------------------------------------------------------------- */
-
-static size_t temporary_files(void)
-{
-    glob_t found = {0};
-    const size_t count = glob(".phirisk-*", 0, NULL, &found) == 0 ? found.gl_pathc : 0;
-    globfree(&found);
-    return count;
-}
 
 Test(model_file, a_full_disk_leaves_the_old_file_and_no_other)
 {

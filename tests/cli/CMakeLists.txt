@@ -1,0 +1,5 @@
+phirisk_add_test_suite(cli)
+target_sources(test_cli PRIVATE ../io/files.c)
+if(TARGET phirisk-cuda-emulator)
+  add_dependencies(test_cli phirisk-cuda-emulator)
+endif()

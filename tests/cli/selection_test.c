@@ -1,0 +1,88 @@
+/* Choosing mu and gamma, cross-validation, and the curve. */
+#include "cli/command.h"
+
+CommandSuite(selection);
+
+/* The fit must have taken the candidate with the least score. */
+static void assert_best_won(const json_t *fit, const char *varied)
+{
+    size_t i, winners = 0;
+    const json_t *point;
+    cr_assert_gt(json_array_size(member(fit, "curve")), 2);
+    json_array_foreach(member(fit, "curve"), i, point)
+    {
+        cr_assert_leq(number_at(fit, "score"), number_at(point, "score"));
+        winners += number_at(point, varied) == number_at(fit, varied) &&
+                   number_at(point, "score") == number_at(fit, "score");
+    }
+    cr_assert_eq(winners, 1);
+}
+
+Test(selection, ridge_is_scored_by_exact_leave_one_out)
+{
+    write_text("data", "x,y,fold\n0,0,a\n1,1,b\n2,1,c\n3,3,d\n");
+    const json_t *fit = run_json("phirisk fit data --ignore fold --alpha 1,0");
+    ASSERT_NEAR(number_at(fit, "loo"), 0.742630, 1e-6);
+    ASSERT_NEAR(number_at(fit, "curve.1.loo"), 0.924644, 1e-6);
+    ASSERT_NEAR(number_at(fit, "mu"), 0, 0);
+    /* A fold for each row is leave-one-out too. */
+    ASSERT_NEAR(number_at(run_json("phirisk fit data --folds fold"), "cv.risk"), 0.924644, 1e-6);
+    ASSERT_NEAR(number_at(run_json("phirisk fit data --ignore fold --cv 4"), "cv.risk"), 0.924644,
+                1e-6);
+}
+
+Test(selection, folds_may_come_from_a_file_and_spare_some_rows)
+{
+    write_text("data", "0 1:0\n1 1:1\n1 1:2\n3 1:3\n");
+    const int8_t folds[] = {-1, -1, -1, 7};
+    write_npy("folds.npy", "{'descr': '|i1', 'fortran_order': False, 'shape': (4,), }", folds, 4);
+    /* The line through the first three rows gives 5/3 at the last. */
+    ASSERT_NEAR(number_at(run_json("phirisk fit data --alpha 0 --folds folds.npy"), "cv.risk"),
+                16.0 / 9, 1e-12);
+    expect_exit(FAILED, "each of the 3 rows", "head -3 data | phirisk fit - --folds folds.npy");
+}
+
+Test(selection, auto_takes_the_best_candidate_and_prints_the_curve)
+{
+    generate_classes();
+    const json_t *ridge = run_json("phirisk fit classes.svm --mu auto");
+    assert_best_won(ridge, "mu");
+    ASSERT_NEAR(number_at(ridge, "loo"), number_at(ridge, "score"), 0);
+    const json_t *classifier = run_json("phirisk fit classes.svm --loss logistic --C auto");
+    assert_best_won(classifier, "mu");
+    ASSERT_TEXT(text_at(classifier, "criterion"), "error");
+    assert_best_won(run_json("phirisk fit classes.svm --kernel rbf --landmarks 20 --mu auto"),
+                    "mu");
+    ASSERT_HAS(run("phirisk fit classes.svm --loss hinge --C 0.1,1,10 --cv 3"), "<- chosen");
+}
+
+Test(selection, gamma_is_chosen_by_each_criterion)
+{
+    generate_values();
+    for (const char *const *name = NAMES("likelihood", "loo", "risk", NULL); *name; name++)
+        assert_best_won(
+            run_json("phirisk fit values.csv --kernel rbf --gamma auto --criterion %s", *name),
+            "gamma");
+}
+
+Test(selection, each_target_gets_its_own_penalty)
+{
+    run("phirisk generate regression --rows 40 --columns 4 --targets 2 --out data");
+    const json_t *both = run_json("phirisk fit data --target y1,y2 --alpha 0.01,0.3,10");
+    const json_t *one = run_json("phirisk fit data --target y2 --ignore y1 --alpha 0.01,0.3,10");
+    ASSERT_TEXT(text_at(both, "outputs.1.name"), "y2");
+    ASSERT_NEAR(number_at(both, "outputs.1.mu"), number_at(one, "mu"), 0);
+    ASSERT_NEAR(number_at(both, "outputs.1.loo"), number_at(one, "loo"), 1e-12);
+}
+
+Test(selection, the_curve_is_drawn_by_fit_and_by_show)
+{
+    skip_unless_installed("gnuplot");
+    generate_values();
+    run("phirisk fit values.csv --mu auto --plot fit.svg --model model");
+    ASSERT_HAS(read_file("fit.svg").data, "leave-one-out mean squared error");
+    ASSERT_HAS(read_file("fit.svg").data, "degrees of freedom");
+    run("phirisk show model --plot show.png");
+    cr_assert_arr_eq(read_file("show.png").data, "\x89PNG", 4);
+    expect_exit(FAILED, "--plot needs gnuplot", "PATH=bin phirisk show model --plot none.svg");
+}
