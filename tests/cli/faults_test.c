@@ -62,7 +62,7 @@ static int finish(session *running, struct rusage *usage)
 
 Test(faults, ctrl_c_keeps_the_best_model_so_far)
 {
-    run("phirisk generate classes --rows 3000 --columns 100 --classes 60 --out x.npy --target "
+    run("phirisk generate classes --rows 3000 --columns 100 --classes 150 --out x.npy --target "
         "y.npy");
     session *fit =
         start("phirisk fit x.npy --target y.npy --loss hinge --C 100 --model model --json");
