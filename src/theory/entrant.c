@@ -1,0 +1,174 @@
+/* One loss in a race: its mu, its optimum, and the recorded run of the library's solver. */
+#include "theory/race.h"
+
+#include <math.h>
+
+enum { FOLDS = 3, CANDIDATES = 7, FIRST_ROOM = 64 };
+/* Of the passes, from one kept iterate to the next. It is well within what counts as a tie. */
+static const double trace_growth = 1.07;
+
+typedef struct fit_watcher {
+    const phi_entrant *entrant;
+    const char *stage;
+} fit_watcher;
+
+static int pass_on_progress(const phi_progress *progress, void *state)
+{
+    (void)progress;
+    const fit_watcher *watcher = state;
+    return phi_race_stage(watcher->entrant->course, watcher->stage, &watcher->entrant->fit.loss) !=
+           PHI_OK;
+}
+
+phi_status phi_untimed_fit(const phi_entrant *entrant, const char *stage, phi_data *data,
+                           phi_fit_options options, phi_model **model)
+{
+    fit_watcher watcher = {entrant, stage};
+    options.progress = pass_on_progress;
+    options.progress_state = &watcher;
+    const phi_status status = phi_fit(data, &options, model);
+    return status == PHI_NOT_CONVERGED ? PHI_OK : status;
+}
+
+/* The mean squared length of a row about the mean, as the penalty sees it. */
+static double row_spread(const phi_course *course)
+{
+    double spread = 0;
+    for (int64_t j = 0; j < course->training->columns; j++) {
+        const double deviation = course->training->moments.deviations[j];
+        spread += course->options.standardize ? deviation > 0 : deviation * deviation;
+    }
+    return spread > 0 ? spread : 1;
+}
+
+/* By held-out risk: error counts tie or differ by chance over most of the grid, and a needlessly
+ * strong penalty would spoil the bound. The grid ends where the penalty has ceased to matter. */
+static phi_status choose_mu(phi_entrant *entrant)
+{
+    const phi_course *course = entrant->course;
+    const double strongest = row_spread(course) / 10;
+    const double weakest = strongest / (10 * (double)course->training->rows);
+    double grid[CANDIDATES];
+    for (int i = 0; i < CANDIDATES; i++)
+        grid[i] = strongest * pow(weakest / strongest, (double)i / (CANDIDATES - 1));
+    phi_fit_options options = entrant->fit;
+    options.penalty_kind = PHI_PENALTY_AUTO;
+    options.criterion = PHI_CRITERION_RISK;
+    options.grid = grid;
+    options.grid_count = CANDIDATES;
+    options.folds = FOLDS;
+    phi_model *model = NULL;
+    phi_report report = PHI_REPORT_INIT;
+    phi_status status = phi_untimed_fit(entrant, "choosing mu", course->training, options, &model);
+    if (status == PHI_OK) status = phi_model_report(model, 0, &report);
+    phi_model_free(model);
+    entrant->fit.penalty = report.mu;
+    return status;
+}
+
+static phi_status find_optimum(phi_entrant *entrant)
+{
+    phi_course *course = entrant->course;
+    const int64_t d = course->training->columns;
+    phi_fit_options options = entrant->fit;
+    options.tolerance = 1e-9;
+    PHI_TRY(phi_untimed_fit(entrant, "finding the optimum", course->training, options,
+                            &entrant->optimum));
+    phi_report report = PHI_REPORT_INIT;
+    phi_model_info info = PHI_MODEL_INFO_INIT;
+    PHI_TRY(phi_model_report(entrant->optimum, 0, &report));
+    PHI_TRY(phi_model_describe(entrant->optimum, &info));
+    entrant->least_objective = report.objective * (1 - report.gap);
+    PHI_TRY(PHI_ARENA_NEW(&course->arena, d, &entrant->scale));
+    for (int64_t j = 0; j < d; j++)
+        entrant->scale[j] = info.column_scales ? info.column_scales[j] : 1;
+    return PHI_OK;
+}
+
+phi_status phi_enter_loss(phi_entrant *entrant, phi_loss loss)
+{
+    const phi_race_options *options = &entrant->course->options;
+    entrant->fit = PHI_FIT_OPTIONS_INIT;
+    entrant->fit.loss = loss;
+    if (phi_loss_properties(loss) & PHI_LOSS_HAS_PARAMETER)
+        entrant->fit.loss_parameter = options->loss_parameter;
+    entrant->fit.standardize = options->standardize;
+    entrant->fit.seed = options->seed;
+    entrant->fit.penalty_kind = PHI_PENALTY_MU;
+    entrant->fit.penalty = options->mu;
+    PHI_TRY(phi_calibration_create(loss, entrant->fit.loss_parameter, &entrant->calibration));
+    if (options->mu == PHI_DEFAULT) PHI_TRY(choose_mu(entrant));
+    return find_optimum(entrant);
+}
+
+void phi_entrant_free(phi_entrant *entrant)
+{
+    phi_calibration_free(entrant->calibration);
+    phi_model_free(entrant->optimum);
+}
+
+static phi_status make_room(phi_recording *recording, int64_t room)
+{
+    const size_t entry_bytes = (size_t)(PHI_ENTRY_ITERATE + recording->width) * sizeof(double);
+    double *entries = NULL;
+    PHI_TRY(phi_arena_host(recording->arena, room, entry_bytes, (void *)&entries));
+    if (recording->entries)
+        memcpy(entries, recording->entries, (size_t)recording->count * entry_bytes);
+    recording->entries = entries;
+    recording->room = room;
+    return PHI_OK;
+}
+
+phi_status phi_start_recording(const phi_course *course, phi_arena *arena, phi_recording *recording)
+{
+    *recording = (phi_recording){.arena = arena, .width = course->training->columns + 1};
+    PHI_TRY(make_room(recording, FIRST_ROOM));
+    recording->count = 1;
+    recording->started = phi_seconds();
+    return PHI_OK;
+}
+
+bool phi_recording_due(const phi_recording *recording, double passes)
+{
+    return passes > trace_growth * phi_recorded(recording, recording->count - 1)[PHI_ENTRY_PASSES];
+}
+
+phi_status phi_record(phi_recording *recording, double passes, const double *iterate)
+{
+    const double seconds = phi_seconds() - recording->started;
+    if (recording->count == recording->room) PHI_TRY(make_room(recording, 2 * recording->room));
+    double *entry = phi_recorded(recording, recording->count++);
+    entry[PHI_ENTRY_PASSES] = passes;
+    entry[PHI_ENTRY_SECONDS] = seconds;
+    memcpy(entry + PHI_ENTRY_ITERATE, iterate, (size_t)recording->width * sizeof *iterate);
+    recording->started = phi_seconds() - seconds;
+    return PHI_OK;
+}
+
+static int record_progress(const phi_progress *progress, void *state)
+{
+    phi_recording *recording = state;
+    if (progress->coefficients && phi_recording_due(recording, progress->passes))
+        recording->status = phi_record(recording, progress->passes, progress->coefficients);
+    return recording->status != PHI_OK;
+}
+
+phi_status phi_run_solver(const phi_entrant *entrant, phi_recording *recording, phi_solver *solver)
+{
+    double *last = NULL;
+    PHI_TRY(PHI_ARENA_NEW(recording->arena, recording->width, &last));
+    phi_fit_options options = entrant->fit;
+    options.progress = record_progress;
+    options.progress_state = recording;
+    phi_model *model = NULL;
+    phi_report report = PHI_REPORT_INIT;
+    phi_status status = phi_fit(entrant->course->training, &options, &model);
+    if (recording->status != PHI_OK)
+        status = phi_fail(recording->status, "cannot allocate the trace of a run");
+    if (phi_has_result(status)) status = phi_model_report(model, 0, &report);
+    if (status == PHI_OK) status = phi_iterate_of(model, recording->width - 1, last);
+    if (status == PHI_OK) status = phi_record(recording, report.passes, last);
+    phi_model_free(model);
+    *solver = report.solver;
+    return status;
+}
