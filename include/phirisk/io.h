@@ -86,7 +86,9 @@ typedef struct phi_reader_options {
      *  Without it, each part is read as if it were a file with the same header. */
     int32_t part, parts;
     int32_t file_per_part; /**< non-zero: this part is the whole of its own file */
-    int32_t reserved;
+    /** --kernel precomputed: non-zero if the rows are a kernel matrix. In LIBSVM text "0:" then
+     *  numbers the row, unless index_base is 0. Against a model, it is the model that says. */
+    int32_t precomputed;
     phi_gather_callback gather;
     void *gather_state;
 } phi_reader_options;

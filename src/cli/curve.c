@@ -261,10 +261,6 @@ static void add_score_panel(cli_figure *figure, const cli_summary *summary, bool
     const phi_model_info *info = &summary->info;
     const bool shared = cli_curve_is_shared(summary);
     cli_panel *panel = add_log_panel(figure, by_gamma ? "γ" : "μ", criterion_text(info->criterion));
-    if (!shared)
-        panel->title = info->outputs > MOST_OUTPUTS_DRAWN
-                           ? cli_format("the first %d targets; dots are chosen", MOST_OUTPUTS_DRAWN)
-                           : "dots are chosen";
     for (int64_t k = 0; k < (shared ? 1 : info->outputs) && k < MOST_OUTPUTS_DRAWN; k++) {
         const curve all = curve_of(summary, k);
         const curve drawn = by_gamma ? across_gammas(&all) : along_mu(all);
@@ -295,6 +291,11 @@ cli_status cli_plot_curve(const cli_summary *summary, const char *path)
                             info->kernel ? cli_format("%s kernel", phi_kernel_name(info->kernel))
                                          : "linear",
                             cli_counted(info->rows, "row"))};
+    if (!cli_curve_is_shared(summary))
+        figure.title = cli_format("%s; a dot marks the choice for each %s", figure.title,
+                                  info->outputs > MOST_OUTPUTS_DRAWN
+                                      ? cli_format("of the first %d targets", MOST_OUTPUTS_DRAWN)
+                                      : "target");
     if (varies_gamma(&all)) add_score_panel(&figure, summary, true);
     if (by_mu.count > 1 || !varies_gamma(&all)) add_score_panel(&figure, summary, false);
     if (by_mu.count > 1 && !isnan(all.chosen.degrees_of_freedom))

@@ -265,6 +265,7 @@ cli_fit_request cli_read_fit_request(cli_arguments *arguments)
     read_selection(arguments, &request.options);
     request.device = cli_context_options(arguments);
     request.reading = cli_reader_options(arguments);
+    request.reading.precomputed = request.options.kernel == PHI_KERNEL_PRECOMPUTED;
     cli_read_targets_for(arguments, request.options.loss, &request.reading);
     request.data_path = cli_own_file(arguments, 0, &request.reading);
     read_files(arguments, &request);

@@ -139,8 +139,10 @@ static const char *write_series(FILE *script, const cli_panel *panel, size_t ind
     const char *curve = cli_format("$series%zu using 1:2 with %s lc '%s' title %s, ", index,
                                    styles[series->style], colour, literal(series->name));
     if (!any_point(panel, series, has_bar)) return curve;
-    return cli_format("%s$series%zu using 1:2:3 with yerrorbars pt -1 lc '%s' notitle, ", curve,
-                      index, colour);
+    /* gnuplot's own error bars blank a disc at their middle. */
+    return cli_format(
+        "%s$series%zu using 1:($2-$3):(0):(2*$3) with vectors nohead lc '%s' notitle, ", curve,
+        index, colour);
 }
 
 /* Returns the part of the plot command that puts it in the legend. */
@@ -164,14 +166,14 @@ static const char *write_mark(FILE *script, const cli_panel *panel, size_t index
 static void write_panel(FILE *script, const cli_panel *panel)
 {
     static const char *const legends[] = {
-        [CLI_LEGEND_BELOW] = "on below horizontal",
+        [CLI_LEGEND_BELOW] = "on below horizontal height 1",
         [CLI_LEGEND_TOP_LEFT] = "on inside top left vertical",
         [CLI_LEGEND_TOP_RIGHT] = "on inside top right vertical",
         [CLI_LEGEND_BOTTOM_LEFT] = "on inside bottom left vertical",
         [CLI_LEGEND_BOTTOM_RIGHT] = "on inside bottom right vertical",
         [CLI_LEGEND_NONE] = "off"};
     fprintf(script, "unset arrow\nset title %s\n", literal(panel->title));
-    fprintf(script, "set key %s Left reverse samplen 2.5\n", legends[panel->legend]);
+    fprintf(script, "set key height 0 %s Left reverse samplen 2.5\n", legends[panel->legend]);
     write_axis(script, 'x', &panel->x);
     write_axis(script, 'y', &panel->y);
     const char *parts = "";
@@ -200,8 +202,6 @@ static void write_figure(FILE *script, const cli_figure *figure, bool png)
             png ? "pngcairo font 'sans,11'" : "svg font 'sans-serif,14'",
             across == 1 ? LONE_PANEL_WIDTH : across * PANEL_WIDTH, down * PANEL_HEIGHT);
     fputs("set border 3 lc '#444444'\nset tics nomirror out\nset grid lt 1 lc '#e4e4e4'\n", script);
-    /* By default an error bar blanks a disc at its middle, and the x label crowds the legend. */
-    fputs("set pointintervalbox 0\nset xlabel offset 0,0.5\n", script);
     fprintf(script, "set multiplot layout %zu,%zu", down, across);
     if (figure->title) fprintf(script, " title %s", literal(figure->title));
     fputc('\n', script);

@@ -69,12 +69,16 @@ phi_status phi_libsvm_detect(const phi_reader *reader, phi_lines *lines, bool *i
     return phi_lines_return(lines, top);
 }
 
-phi_status phi_libsvm_open(phi_reader *reader)
+phi_status phi_libsvm_open(phi_reader *reader, phi_text *text)
 {
     const phi_reader_options *options = &reader->options;
     PHI_TRY(phi_refuse_table_options(reader));
     PHI_TRY(phi_refuse_option(reader, options->target_count, "--target"));
     PHI_TRY(phi_refuse_option(reader, options->weights, "--weights"));
+    const bool precomputed = options->model ? options->model->kernel.kind == PHI_KERNEL_PRECOMPUTED
+                                            : options->precomputed;
+    text->numbered_rows = precomputed && reader->labels.index_base == 1;
+    text->checks_row_numbers = !options->model && options->parts == 1;
     reader->contents.targets = options->target_kind != PHI_TARGETS_NONE;
     if (options->model && reader->contents.targets && phi_model_targets(options->model) > 1)
         return phi_fail(PHI_ERROR_FORMAT, "%s has one target, but the model has %" PRId64,
@@ -118,6 +122,22 @@ static void skip_query(phi_span *rest)
 {
     rest->begin = phi_skip_blanks(rest->begin, rest->end);
     if (phi_span_starts_with(*rest, query_prefix)) phi_take_word(rest);
+}
+
+/* LIBSVM starts each row of a kernel matrix with its number, which for a test row is anything. */
+static phi_status skip_row_number(const phi_reader *reader, phi_text *text, phi_span *rest)
+{
+    const phi_span start = phi_trimmed(*rest);
+    if (!phi_span_starts_with(start, "0:")) return PHI_OK;
+    const phi_span word = phi_take_word(rest), digits = {word.begin + strlen("0:"), word.end};
+    double number;
+    if (!text->checks_row_numbers ||
+        (phi_parse_number(digits, '.', &number) &&
+         number == (double)(reader->next_row + reader->batch_rows + 1)))
+        return PHI_OK;
+    return refuse_word(&text->lines, start,
+                       "is not this row's number, as LIBSVM's precomputed kernels have it; if it "
+                       "is a kernel value, say --index-base 0");
 }
 
 /* Read "index:value" from the start of `rest`. Returns where it ends, or NULL. */
@@ -250,6 +270,7 @@ phi_status phi_libsvm_read_row(phi_reader *reader, phi_text *text)
 
     PHI_TRY(read_label(reader, &text->lines, &rest));
     skip_query(&rest);
+    if (text->numbered_rows) PHI_TRY(skip_row_number(reader, text, &rest));
     PHI_TRY(read_pairs(reader, text, rest));
     reader->batch_rows++;
     return PHI_OK;

@@ -137,7 +137,7 @@ phi_status phi_open_text(phi_reader *reader)
     if (options->format == PHI_FORMAT_AUTO)
         PHI_TRY(phi_libsvm_detect(reader, &text->lines, &is_libsvm));
     reader->contents.format = is_libsvm ? PHI_FORMAT_LIBSVM : PHI_FORMAT_CSV;
-    PHI_TRY(is_libsvm ? phi_libsvm_open(reader) : phi_table_open(reader, text));
+    PHI_TRY(is_libsvm ? phi_libsvm_open(reader, text) : phi_table_open(reader, text));
     reader->input.holding = false;
 
     text->first_row = phi_lines_place(&text->lines);

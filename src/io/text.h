@@ -14,8 +14,9 @@ typedef struct phi_text {
     phi_lines lines;
     phi_line_place first_row; /* of this part */
     int64_t max_rows;
-    phi_table *table; /* NULL for LIBSVM text */
-    phi_bytes sorted; /* a LIBSVM row whose indices are out of order */
+    phi_table *table;                       /* NULL for LIBSVM text */
+    phi_bytes sorted;                       /* a LIBSVM row whose indices are out of order */
+    bool numbered_rows, checks_row_numbers; /* of a kernel matrix in LIBSVM text */
 } phi_text;
 
 /* How much of a file is looked at to tell how it is written. */
@@ -25,7 +26,7 @@ enum { PHI_SAMPLE_LINES = 100, PHI_SAMPLE_BYTES = 4 << 20 };
  * counts it in batch_rows, or sets `ended`. */
 
 phi_status phi_libsvm_detect(const phi_reader *reader, phi_lines *lines, bool *is_libsvm);
-phi_status phi_libsvm_open(phi_reader *reader);
+phi_status phi_libsvm_open(phi_reader *reader, phi_text *text);
 phi_status phi_libsvm_read_row(phi_reader *reader, phi_text *text);
 
 phi_status phi_table_open(phi_reader *reader, phi_text *text);

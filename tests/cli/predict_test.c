@@ -132,6 +132,18 @@ Test(predict, exported_models_predict_alike)
     expect_exit(FAILED, "cannot hold a kernel", "phirisk export model --to liblinear");
 }
 
+Test(predict, a_kernel_matrix_may_be_in_libsvms_own_form)
+{
+    write_text("numbered", "3 0:1 1:2 2:1\n-3 0:2 1:1 2:2\n");
+    write_text("from0", "3 0:2 1:1\n-3 0:1 1:2\n");
+    const char *line = "phirisk fit --kernel precomputed --no-intercept --model model";
+    run("%s numbered", line); /* (K + I) c = y has c = (1.5, -1.5) */
+    assert_numbers(run("printf '0 0:? 1:4 2:2\\n0 2:2' | phirisk predict model -"), "3 -3", 1e-14);
+    expect_exit(FAILED, "--index-base 0", "%s from0", line);
+    run("%s from0 --index-base 0", line);
+    assert_numbers(run("echo 0 0:4 1:2 | phirisk predict model -"), "3", 1e-14);
+}
+
 Test(predict, the_locale_changes_no_byte)
 {
     generate_values();
