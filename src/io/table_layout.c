@@ -204,7 +204,7 @@ static phi_status name_columns(phi_reader *reader, phi_table *table)
     table->width = records->count;
     PHI_TRY(PHI_ARENA_NEW(&reader->arena, table->width, &table->columns));
 
-    const int64_t number_bytes = sizeof PHI_UNNAMED_PREFIX "9223372036854775807";
+    const int64_t number_bytes = sizeof PHI_UNNAMED_PREFIX "-9223372036854775808";
     int64_t bytes = 0;
     for (int64_t i = 0; i < table->width; i++)
         bytes += phi_span_length(records->cells[i]) + number_bytes;
