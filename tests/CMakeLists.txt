@@ -74,6 +74,12 @@ function(phirisk_add_test_suite folder)
   phirisk_add_criterion_run(${folder} test_${folder})
 endfunction()
 
+# Sends a program's allocations, and the library's, through support/allocations.c.
+function(phirisk_watch_allocations program)
+  target_link_options(${program} PRIVATE
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
+endfunction()
+
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 # The second glob is only there to notice a new CMakeLists.txt.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
@@ -106,4 +112,6 @@ endfunction()
 phirisk_test_needs(phirisk-tests phirisk-cuda-emulator phirisk-cuda)
 phirisk_test_needs(test_backend phirisk-cuda-emulator)
 phirisk_test_needs(test_cli phirisk-command)
-phirisk_test_needs(test_mpi phirisk-command phirisk-mpi-command)
+phirisk_test_needs(test_faults phirisk-cuda-emulator)
+phirisk_test_needs(test_ranks phirisk-cuda-emulator)
+phirisk_test_needs(test_mpi phirisk-command phirisk-mpi-command phirisk-cuda-emulator)

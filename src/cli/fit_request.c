@@ -3,6 +3,7 @@
 #include "common.h"
 #include "sink.h"
 #include "text.h"
+#include "world.h"
 
 enum { HIGHEST_DEGREE = 64 };
 
@@ -231,6 +232,9 @@ static void read_files(cli_arguments *arguments, cli_fit_request *request)
     request->warm_start_path = cli_value(arguments, "warm-start");
     request->options.keep_duals = request->duals_path || cli_has(arguments, "keep-duals");
     cli_only_if(arguments, "keep-duals", request->model_path, "without --model");
+    if (request->options.keep_duals && cli_current_world()->ranks > 1)
+        cli_refuse(arguments, "--duals and --keep-duals need a single rank: dual variables stay "
+                              "with their rows");
     cli_only_if(arguments, "test-target", request->test_path, "without --test");
     cli_only_if(arguments, "test-weights", request->test_path, "without --test");
     if (says(arguments, "model", "-") || says(arguments, "duals", "-"))

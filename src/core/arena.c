@@ -85,7 +85,8 @@ phi_status phi_reuse(phi_backend *backend, phi_reusable *reusable, phi_type type
                      int64_t columns, phi_array *array)
 {
     int64_t bytes = 0;
-    if (__builtin_mul_overflow(rows, columns, &bytes) ||
+    /* Even with no rows, each column starts inside the block. */
+    if (__builtin_mul_overflow(rows == 0 ? 1 : rows, columns, &bytes) ||
         __builtin_mul_overflow(bytes, phi_type_bytes(type), &bytes))
         return phi_fail(PHI_ERROR_MEMORY, "an array of %lld x %lld is too large to allocate",
                         (long long)rows, (long long)columns);

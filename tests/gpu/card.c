@@ -43,6 +43,18 @@ void assert_card_is_empty(void)
               counters.live_pinned_bytes, counters.live_handles);
 }
 
+bool may_fail_quietly(const char *function)
+{
+    return strstr(function, "Free") || strstr(function, "Destroy") ||
+           strcmp(function, "cudaSetDevice") == 0 || strcmp(function, "cudaGetDevice") == 0;
+}
+
+bool is_a_wait(const phi_emulator_site *site)
+{
+    return strcmp(site->function, "cudaStreamWaitEvent") == 0 ||
+           strcmp(site->function, "cudaEventSynchronize") == 0;
+}
+
 phi_context_options card_options(void)
 {
     setenv("PHIRISK_CUDA_MODULE", emulator_path(), 1);

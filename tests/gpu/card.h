@@ -27,6 +27,10 @@ phi_emulator_settings card_settings(void);
 phi_emulator_counters card_counters(void);
 void assert_card_is_empty(void);
 
+/* Calls that give something back, or restore the caller's device, have no status to return. */
+bool may_fail_quietly(const char *function);
+bool is_a_wait(const phi_emulator_site *site);
+
 /* Options for the emulator, which phi_context_create will now load. */
 phi_context_options card_options(void);
 

@@ -141,13 +141,6 @@ typedef struct workload {
     const double *y;
 } workload;
 
-/* Calls that give something back, or restore the caller's device, have no status to return. */
-static bool may_fail_quietly(const char *function)
-{
-    return strstr(function, "Free") || strstr(function, "Destroy") ||
-           strcmp(function, "cudaSetDevice") == 0 || strcmp(function, "cudaGetDevice") == 0;
-}
-
 static void assert_dead(phi_context *context)
 {
     double rate = 0;

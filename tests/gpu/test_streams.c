@@ -76,12 +76,6 @@ static bool streamed_pass_is_right(phi_data *data, const sample *rows, int dropp
     return right;
 }
 
-static bool is_a_wait(const phi_emulator_site *site)
-{
-    return strcmp(site->function, "cudaStreamWaitEvent") == 0 ||
-           strcmp(site->function, "cudaEventSynchronize") == 0;
-}
-
 Test(streams, staging_needs_each_of_its_waits)
 {
     const sample rows = make_sample(ROWS_BEYOND_THE_CARD, COLUMNS, 1);
