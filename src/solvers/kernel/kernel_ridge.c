@@ -12,11 +12,16 @@ static const double instant_seconds = 0.1, short_seconds = 1.5;
 
 enum { TYPICAL_GAMMAS = 8 };
 
+static double vector_bytes(const phi_dual_ridge *ridge)
+{
+    const double vectors = PHI_RIDGE_VECTORS_EACH * (double)ridge->model->outputs;
+    return vectors * (double)ridge->training.size * sizeof(double);
+}
+
 static bool fits(const phi_dual_ridge *ridge, double bytes)
 {
     const phi_backend *backend = &ridge->training.problem->context->backend;
-    const double vectors = PHI_RIDGE_VECTORS_EACH * (double)ridge->model->outputs;
-    return bytes + vectors * (double)ridge->training.size * sizeof(double) <=
+    return bytes + vector_bytes(ridge) <=
            (double)(phi_memory_left(backend) - phi_scratch_limit(backend));
 }
 
@@ -85,9 +90,10 @@ static phi_status check_options(const phi_problem *problem)
 static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
 {
     const phi_problem *problem = ridge->training.problem;
-    const char *advice = problem->options.criterion == PHI_CRITERION_AUTO
-                             ? "try --solver cg, --landmarks, or a larger --memory"
-                             : "select on held-out rows with --cv, or try --landmarks";
+    const char *advice =
+        problem->options.criterion == PHI_CRITERION_AUTO
+            ? "try --solver cg, --landmarks, or a larger --memory"
+            : "select on held-out rows with --cv, or try --landmarks or a larger --memory";
     double seconds = phi_dual_ridge_cg_seconds(ridge), bytes = 0;
     if (solver == PHI_SOLVER_EIGEN) {
         seconds = phi_dual_ridge_eigen_seconds(ridge);
@@ -96,7 +102,9 @@ static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
         seconds = phi_dual_ridge_cholesky_seconds(ridge, factor_type(ridge, 0));
         bytes = phi_dual_ridge_cholesky_bytes(ridge, factor_type(ridge, 0));
     }
-    PHI_TRY(phi_require_memory(problem->context, bytes, "factorising the kernel matrix", advice));
+    if (bytes > 0)
+        PHI_TRY(phi_require_arrays(problem->context, bytes + vector_bytes(ridge),
+                                   "factorising the kernel matrix", advice));
     if (solver != PHI_SOLVER_EIGEN) seconds *= (double)count_runs(ridge->model);
     if (problem->options.select_gamma) seconds *= TYPICAL_GAMMAS;
     return phi_training_announce(&ridge->training, solver, seconds);

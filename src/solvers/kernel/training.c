@@ -6,13 +6,23 @@ phi_status phi_refuse_solver(const phi_problem *problem, const char *fit, const 
                     phi_solver_name(problem->options.solver), fit, solvers);
 }
 
+phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
+                              const char *advice)
+{
+    /* That space grows with the limit, so it is counted at the least limit that would do. */
+    const phi_backend *backend = &context->backend;
+    const double share = (double)phi_scratch_limit(backend) / (double)backend->memory_limit;
+    const double scratch = (bytes + (double)backend->memory_used) * share / (1 - share);
+    return phi_require_memory(context, bytes + scratch, task, advice);
+}
+
 static phi_status require_memory(const phi_problem *problem, int64_t vectors)
 {
     const phi_data *data = problem->data;
     const double cell_bytes = (double)phi_type_bytes(data->type) + (data->sparse ? 4 : 0);
     const double rows_bytes = data->resident ? 0 : data->stored_cells * cell_bytes;
     const double vector_bytes = (double)problem->moments.weighted_rows * sizeof(double);
-    return phi_require_memory(problem->context, rows_bytes + (double)vectors * vector_bytes,
+    return phi_require_arrays(problem->context, rows_bytes + (double)vectors * vector_bytes,
                               "an exact kernel fit", "try --landmarks, or a larger --memory");
 }
 

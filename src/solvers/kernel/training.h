@@ -25,6 +25,10 @@ phi_status phi_training_set_gamma(phi_training *training, double gamma);
 /* Announce work that is long enough to mention. */
 phi_status phi_training_announce(const phi_training *training, phi_solver solver, double seconds);
 
+/* phi_require_memory, for arrays that must leave the backend room for its scratch space. */
+phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
+                              const char *advice);
+
 /* The refusal of a forced solver: `fit` names the kind of fit, and `solvers` those that it has. */
 phi_status phi_refuse_solver(const phi_problem *problem, const char *fit, const char *solvers);
 

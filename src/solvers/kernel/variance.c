@@ -3,6 +3,7 @@
  *
  *     k(x, x) - z.z,   and an intercept adds   (1 - h.z)^2 / h.h. */
 #include "solvers/kernel/refinement.h"
+#include "solvers/kernel/training.h"
 #include "solvers/kernel/weighted.h"
 #include "solvers/solvers.h"
 
@@ -39,7 +40,7 @@ static phi_status load(phi_context *context, const phi_model *model, posterior *
 {
     phi_arena *arena = &context->loaded.arena;
     const int64_t size = model->terms, block = phi_min(ROWS_AT_ONCE, phi_max(size, 1));
-    PHI_TRY(phi_require_memory(context, sizeof(double) * (double)size * (double)(size + block + 2),
+    PHI_TRY(phi_require_arrays(context, sizeof(double) * (double)size * (double)(size + block + 2),
                                "the factor behind variances",
                                "fit fewer rows, or give a larger --memory"));
     posterior *process = NULL;

@@ -78,7 +78,7 @@ static phi_status require_memory(const phi_problem *problem)
     const double solving =
         sizeof(double) * width * (width + (double)problem->outputs) +
         (uses_cg(problem) ? phi_nystrom_cg_bytes(problem) : phi_nystrom_newton_bytes(problem));
-    return phi_require_memory(problem->context, fmax(solving, phi_landmarks_bytes(problem)),
+    return phi_require_arrays(problem->context, fmax(solving, phi_landmarks_bytes(problem)),
                               "a fit with so many landmarks",
                               "try fewer --landmarks, or a larger --memory");
 }

@@ -1,0 +1,264 @@
+/* Nystrom fits. */
+#include "reference.h"
+
+#include <math.h>
+
+TestSuite(landmarks, .timeout = 120);
+
+TestOnDevices(landmarks, every_kernel_matches_the_reference)
+{
+    phi_context *context = test_context(device, 0);
+    const bool tiny = device == ON_EMULATOR;
+    for (int variant = 0; variant < KERNEL_KINDS * (tiny ? 1 : 8); variant++) {
+        kernel_case problem = kernel_case_variant(tiny ? 35 : 150, variant);
+        problem.options.landmarks = tiny ? 5 : 13;
+        problem.options.landmark_rule = variant / 4 % 2;
+        problem.options.tolerance = 1e-18;
+        problem.options.keep_duals = 1;
+        const phi_matrix x = kernel_case_x_variant(&problem, variant);
+        phi_model *model = test_fit(context, &x, problem.y, 2, problem.weights, &problem.options);
+        const phi_model_info info = model_info(model);
+        cr_assert_eq(info.terms, info.kernel == PHI_KERNEL_LINEAR ? 3 : problem.options.landmarks);
+        for (int64_t t = 0; t < info.terms; t++)
+            cr_assert(kernel_case_weight(&problem, info.support_indices[t]) > 0);
+        assert_honest_ridge(&problem, model, 0);
+        assert_best_ridge(&problem, model, 1, 1e-7);
+        const double *scores = reference_evaluate(&problem, model, 1).scores;
+        const double *duals = model_duals(model) + problem.rows;
+        for (int64_t i = 0; i < problem.rows; i++)
+            ASSERT_NEAR(duals[i],
+                        kernel_case_weight(&problem, i) > 0 ? 2 * (problem.y[2 * i + 1] - scores[i])
+                                                            : 0,
+                        1e-9);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+/* The smaller alphas take float64 steps, and the bound from the preconditioner. */
+Test(landmarks, the_gap_is_true_wherever_cg_stops)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 24; variant++) {
+        kernel_case problem = kernel_case_new(400, 2, 1, variant & 1, variant);
+        problem.options.intercept = (variant & 2) != 0;
+        problem.options.landmarks = 20;
+        problem.options.gamma = 0.1;
+        problem.options.penalty = variant % 3 ? 1e-7 : 1000;
+        problem.options.max_passes = 1 + variant / 4;
+        problem.options.tolerance = 1e-25;
+        phi_model *model = NULL;
+        ASSERT_STATUS(kernel_case_try(context, &problem, &model), PHI_NOT_CONVERGED);
+        cr_assert_eq(test_report(model, 0).stop, PHI_STOP_MAX_PASSES);
+        assert_honest_ridge(&problem, model, 0);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+TestOnDevices(landmarks, all_rows_give_the_exact_fit)
+{
+    phi_context *context = test_context(device, 0);
+    for (int variant = 0; variant < (device == ON_EMULATOR ? 2 : 2 * KERNEL_KINDS); variant++) {
+        kernel_case problem = kernel_case_variant(device == ON_EMULATOR ? 12 : 60, variant);
+        problem.options.tolerance = 1e-18;
+        phi_model *exact = kernel_case_fit(context, &problem);
+        problem.options.landmarks = problem.rows + variant;
+        phi_model *model = kernel_case_fit(context, &problem);
+        assert_same_scores(&problem, model, exact, 1e-7);
+        phi_model_free(model);
+        phi_model_free(exact);
+    }
+    phi_context_free(context);
+}
+
+TestOnDevices(landmarks, repeated_points_give_the_exact_fit)
+{
+    phi_context *context = test_context(device, 0);
+    kernel_case problem = kernel_case_new(100, 2, 1, false, 1);
+    for (int64_t at = 10; at < 200; at++) problem.x[at] = problem.x[at % 10];
+    phi_model *exact = kernel_case_fit(context, &problem);
+    problem.options.landmarks = 50;
+    problem.options.tolerance = 1e-18;
+    for (int rule = 0; rule < 2; rule++) {
+        problem.options.landmark_rule = rule;
+        phi_model *model = kernel_case_fit(context, &problem);
+        cr_assert_eq(model_info(model).terms, 5);
+        assert_same_scores(&problem, model, exact, 1e-8);
+        phi_model_free(model);
+    }
+    phi_model_free(exact);
+    phi_context_free(context);
+}
+
+Test(landmarks, pivots_find_the_rare_rows_and_the_seed_picks_the_rest)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    kernel_case problem = kernel_case_new(500, 1, 1, false, 2);
+    for (int64_t i = 0; i < 500; i++) problem.x[i] = i < 497 ? problem.x[i] / 1000 : 10.0 * i;
+    problem.options.landmarks = 6;
+    int64_t firsts[3];
+    problem.options.landmark_rule = PHI_LANDMARKS_PIVOTED;
+    for (int run = 0; run < 3; run++) {
+        problem.options.seed = run / 2;
+        phi_model *model = kernel_case_fit(context, &problem);
+        const int64_t *rows = model_info(model).support_indices;
+        for (int t = 3; t < 6; t++) cr_assert_eq(rows[t], 494 + t);
+        firsts[run] = rows[0];
+        phi_model_free(model);
+    }
+    cr_assert(firsts[0] == firsts[1] && firsts[1] != firsts[2]);
+    phi_context_free(context);
+}
+
+TestOnDevices(landmarks, what_cannot_be_done_is_refused)
+{
+    phi_context *context = test_context(device, 0);
+    kernel_case problem = kernel_case_new(20, 2, 1, false, 3);
+    phi_model *model = NULL;
+    problem.options.landmarks = 512000;
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "bytes");
+    cr_assert_not_null(strstr(phi_last_error(), "fewer --landmarks"));
+    problem.options.landmarks = INT64_MAX;
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--landmarks");
+    problem.options.landmarks = 5;
+    problem.options.solver = PHI_SOLVER_EIGEN;
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED, "cg");
+    problem.options.solver = PHI_SOLVER_AUTO;
+    model = kernel_case_fit(context, &problem);
+    const phi_matrix x = kernel_case_x(&problem);
+    const phi_buffer out = phi_buffer_f64(problem.y, 20, 1);
+    ASSERT_REFUSED(phi_predict(context, model, &x, PHI_OUTPUT_VARIANCE, &out),
+                   PHI_ERROR_UNSUPPORTED, "exact");
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
+TestOnDevices(landmarks, rows_larger_than_the_card_stream_through_it)
+{
+    enum { LIMIT = 1 << 18 };
+    kernel_case problem = kernel_case_new(1100, 32, 1, true, 4);
+    cr_assert(problem.rows * problem.columns * sizeof(double) > LIMIT);
+    problem.options.landmarks = 4;
+    problem.options.gamma = 0.02;
+    problem.options.tolerance = 1e-12;
+    phi_context *small = test_context(device, LIMIT), *large = test_context(ON_CPU, 0);
+    phi_model *streamed = kernel_case_fit(small, &problem);
+    phi_model *resident = kernel_case_fit(large, &problem);
+    assert_same_scores(&problem, streamed, resident, 1e-5);
+    phi_model_free(streamed);
+    phi_model_free(resident);
+    phi_context_free(small);
+    phi_context_free(large);
+}
+
+Test(landmarks, memory_does_not_grow_with_the_rows)
+{
+    kernel_case problem = kernel_case_new(200000, 2, 1, false, 5);
+    problem.options.landmarks = 16;
+    phi_context *context = test_context(ON_CPU, 1 << 18);
+    phi_model *model = kernel_case_fit(context, &problem);
+    cr_assert(test_report(model, 0).passes <= 20);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
+/* ---- The other losses */
+
+static kernel_case loss_case(int64_t rows, int variant, phi_loss loss, int classes)
+{
+    kernel_case problem = kernel_case_variant(rows, variant);
+    problem.options.loss = loss;
+    problem.options.landmarks = rows / 5;
+    if (!(phi_loss_properties(loss) & PHI_LOSS_IS_MARGIN)) return problem;
+    problem.targets = 1;
+    for (int64_t i = 0; i < rows; i++)
+        problem.y[i] = classes == 3 && problem.y[2 * i] > 0.5 ? 3 : problem.y[2 * i] > 0 ? 1 : -1;
+    return problem;
+}
+
+static void assert_equals_linear_fit(const kernel_case *problem, const phi_model *model)
+{
+    int64_t width = 0;
+    const double *features = reference_features(problem, model, &width);
+    const phi_matrix x = phi_dense_f64(features, problem->rows, width);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = problem->options.loss;
+    options.intercept = problem->options.intercept;
+    options.penalty = problem->options.penalty;
+    phi_context *context = test_context(ON_CPU, 0);
+    phi_model *linear =
+        test_fit(context, &x, problem->y, problem->targets, problem->weights, &options);
+    const phi_matrix rows = kernel_case_x(problem);
+    phi_data *data = test_data(context, &rows, problem->y, problem->targets, problem->weights);
+    phi_evaluation evaluation = PHI_EVALUATION_INIT;
+    ASSERT_OK(phi_model_risk(model, data, NULL, &evaluation));
+    double risk = 0;
+    for (int64_t output = 0; output < model_info(model).outputs; output++) {
+        const phi_report report = test_report(model, output);
+        const double penalty = reference_evaluate(problem, model, output).penalty;
+        ASSERT_NEAR(report.objective, test_report(linear, output).objective,
+                    1e-6 * report.objective);
+        ASSERT_NEAR(report.objective, report.risk + report.mu * penalty, 1e-10);
+        risk += report.risk;
+    }
+    ASSERT_NEAR(evaluation.risk, risk, 1e-10);
+    phi_data_free(data);
+    phi_model_free(linear);
+    phi_context_free(context);
+}
+
+TestOnDevices(landmarks, every_loss_equals_the_linear_fit_on_the_features)
+{
+    enum { LOSSES = PHI_LOSS_SQUARE_MARGIN + 1 };
+    const phi_solver solvers[] = {PHI_SOLVER_NEWTON, PHI_SOLVER_NEWTON_CG, PHI_SOLVER_AUTO,
+                                  PHI_SOLVER_LBFGS};
+    phi_context *context = test_context(device, 0);
+    const bool tiny = device == ON_EMULATOR;
+    for (int variant = 0; variant < (tiny ? 1 : 8) * LOSSES; variant++) {
+        const phi_loss loss = variant % LOSSES;
+        kernel_case problem =
+            loss_case(tiny ? 15 : 80, variant, loss, 2 + (!tiny && variant % 3 == 0));
+        problem.options.solver = solvers[(variant + variant / LOSSES) %
+                                         (phi_loss_properties(loss) & PHI_LOSS_IS_SMOOTH ? 4 : 3)];
+        const phi_matrix x = kernel_case_x_variant(&problem, variant);
+        phi_model *model =
+            test_fit(context, &x, problem.y, problem.targets, problem.weights, &problem.options);
+        cr_assert_eq(model_info(model).gap_of, PHI_GAP_OF_LANDMARKS);
+        assert_equals_linear_fit(&problem, model);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+TestOnDevices(landmarks, the_duals_of_a_streamed_hinge_fit_prove_its_gap)
+{
+    phi_context *context = test_context(device, 0);
+    kernel_case problem = loss_case(device == ON_EMULATOR ? 20 : 200, 7, PHI_LOSS_HINGE, 2);
+    problem.options.keep_duals = 1;
+    test_stream stream = {problem.x, problem.y, problem.weights, problem.rows, 3, 1, .batch = 16};
+    phi_data *data = NULL;
+    phi_model *model = NULL;
+    ASSERT_OK(phi_data_create_streamed(context, test_stream_read, &stream, NULL, &data));
+    ASSERT_OK(phi_fit(data, &problem.options, &model));
+
+    int64_t width = 0;
+    const double *features = reference_features(&problem, model, &width);
+    const double *duals = model_duals(model), mu = test_report(model, 0).mu;
+    const reference_fit fit = reference_evaluate(&problem, model, 0);
+    double *w = test_allocate(width, sizeof *w), primal = mu * fit.penalty, dual = 0, balance = 0;
+    for (int64_t i = 0; i < problem.rows; i++) {
+        const double share = problem.weights[i] / kernel_case_total(&problem), y = problem.y[i];
+        cr_assert(y * duals[i] >= 0 && y * duals[i] <= 1);
+        primal += share * fmax(1 - y * fit.scores[i], 0);
+        dual += share * y * duals[i];
+        balance += share * duals[i];
+        for (int64_t j = 0; j < width; j++) w[j] += share * duals[i] * features[i * width + j];
+    }
+    for (int64_t j = 0; j < width; j++) dual -= w[j] * w[j] / (4 * mu);
+    ASSERT_NEAR(balance, 0, 1e-14);
+    ASSERT_NEAR(dual, primal, 1e-6 * primal);
+    phi_model_free(model);
+    phi_data_free(data);
+    phi_context_free(context);
+}
