@@ -1,5 +1,6 @@
 #include "reference.h"
 
+#include <float.h>
 #include <math.h>
 
 kernel_case kernel_case_new(int64_t rows, int64_t columns, int64_t targets, bool weighted,
@@ -287,14 +288,28 @@ static reference_fit best_for(const kernel_case *problem, const phi_model *model
                            test_report(model, output).mu * kernel_case_total(problem));
 }
 
+/* How far the objective moves if every term of every score is off by a few roundings. */
+static double score_rounding(const kernel_case *problem, const phi_model *model, int64_t output,
+                             double objective)
+{
+    const phi_model_info info = model_info(model);
+    const double *k = reference_kernel(problem);
+    const double *c = test_coefficients(model) + output * (info.terms + 1);
+    double size = 0;
+    for (int64_t t = 0; t < info.terms; t++)
+        size += fabs(c[t]) * sqrt(k[info.support_indices[t] * (problem->rows + 1)]);
+    const double unit = 4 * DBL_EPSILON, mu = test_report(model, output).mu;
+    return unit * (2 * sqrt(objective) * (size + fabs(c[info.terms])) + mu * size * size);
+}
+
 void assert_honest_ridge(const kernel_case *problem, const phi_model *model, int64_t output)
 {
-    const double rounding = 1e-9;
     const phi_report report = test_report(model, output);
     const reference_fit fit = reference_evaluate(problem, model, output);
     const double objective = ridge_objective(problem, fit, output, report.mu);
     const double least =
         ridge_objective(problem, best_for(problem, model, output), output, report.mu);
+    const double rounding = 1e-12 + score_rounding(problem, model, output, objective) / objective;
     ASSERT_NEAR(report.objective, objective, rounding * objective);
     ASSERT_NEAR(report.risk, ridge_objective(problem, fit, output, 0), rounding * objective);
     cr_assert(objective - least <= (report.gap + rounding) * objective,

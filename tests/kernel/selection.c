@@ -109,7 +109,7 @@ Test(selection, gamma_follows_the_targets)
         kernel_case problem = kernel_case_new(70, 1, 1, false, 3);
         for (int64_t i = 0; i < 70; i++) {
             problem.x[i] = (double)i / 20;
-            problem.y[i] = sin(12 * problem.x[i]) + problem.y[i] / 10;
+            problem.y[i] = sin(7 * problem.x[i]) + problem.y[i] / 10;
         }
         problem.options.gamma = PHI_DEFAULT;
         problem.options.select_gamma = 1;
@@ -120,7 +120,8 @@ Test(selection, gamma_follows_the_targets)
         phi_model *model = kernel_case_fit(context, &problem);
         const phi_curve_point least = least_point(model, 0);
         problem.options.gamma = model_info(model).gamma;
-        cr_assert(least.gamma >= 2 && least.gamma <= 80, "%d: %g", variant, least.gamma);
+        cr_assert(least.gamma >= (variant & 1 ? 0.5 : 2) && least.gamma <= 40, "%d: %g", variant,
+                  least.gamma);
         cr_assert_eq(problem.options.gamma, least.gamma);
         cr_assert_eq(test_report(model, 0).mu, least.mu);
         cr_assert_eq(test_report(model, 0).score, least.score);

@@ -9,8 +9,7 @@ enum { INVERSE_COLUMNS = 256 };
 typedef struct factorisation {
     phi_dual_ridge *ridge;
     phi_context *context;
-    phi_array factor;
-    phi_array narrowed, norms; /* float32 only: right-hand sides, divided by their norms */
+    phi_cholesky inverse;
 } factorisation;
 
 static bool needs_diagonal(const phi_dual_ridge *ridge)
@@ -35,38 +34,13 @@ double phi_dual_ridge_cholesky_bytes(const phi_dual_ridge *ridge, phi_type type)
     return (double)size * (double)columns * (double)phi_type_bytes(type);
 }
 
-static phi_status apply_inverse(void *state, phi_array in, phi_array out)
+static phi_status factor_f32(factorisation *system, double lambda, bool *factored)
 {
-    const factorisation *system = state;
     phi_context *context = system->context;
-    if (system->factor.type == PHI_F64) {
-        PHI_RUN(context, copy, out, in);
-        return phi_solve_factored(context, system->factor, out);
-    }
-    /* Residuals shrink out of the range of float32. */
-    const phi_array narrowed = phi_column_range(system->narrowed, 0, in.columns);
-    const phi_array norms = phi_column_range(system->norms, 0, in.columns);
-    PHI_RUN(context, dots, norms, in, in);
-    PHI_RUN(context, map, PHI_MAP_ROOT, norms, norms, norms);
-    PHI_RUN(context, map, PHI_MAP_QUOTIENT, narrowed, in, phi_repeated(norms, in));
-    PHI_TRY(phi_solve_factored(context, system->factor, narrowed));
-    PHI_RUN(context, map, PHI_MAP_PRODUCT, out, narrowed, phi_repeated(norms, in));
-    return PHI_OK;
-}
-
-/* A constant far below float32's rounding keeps the factor clear of subnormal numbers, on which
- * some processors are a hundred times slower. */
-static phi_status factor_f32(factorisation *system, double lambda, int64_t count, bool *factored)
-{
-    const double floor_share = 1e-12;
-    phi_context *context = system->context;
-    PHI_TRY(
-        phi_arena_array(&context->scratch, PHI_F32, system->factor.rows, count, &system->narrowed));
-    PHI_TRY(phi_new_array(context, 1, count, &system->norms));
     PHI_TRY(phi_weighted_triangle(&system->ridge->matrix,
-                                  floor_share * phi_dual_ridge_largest(system->ridge), lambda,
-                                  system->factor));
-    PHI_RUN(context, cholesky, system->factor, factored);
+                                  PHI_F32_FLOOR * phi_dual_ridge_largest(system->ridge), lambda,
+                                  system->inverse.factor));
+    PHI_RUN(context, cholesky, system->inverse.factor, factored);
     return PHI_OK;
 }
 
@@ -74,7 +48,7 @@ static phi_status factor_f32(factorisation *system, double lambda, int64_t count
 static phi_status inverse_diagonal(const factorisation *system, phi_array diagonal)
 {
     phi_context *context = system->context;
-    const int64_t size = system->factor.rows;
+    const int64_t size = system->inverse.factor.rows;
     phi_array room;
     PHI_TRY(phi_new_array(context, size, phi_min(INVERSE_COLUMNS, size), &room));
     for (int64_t first = 0; first < size; first += room.columns) {
@@ -82,8 +56,8 @@ static phi_status inverse_diagonal(const factorisation *system, phi_array diagon
         const phi_array columns = phi_block(room, 0, 0, rows, phi_min(room.columns, rows));
         PHI_RUN(context, fill, columns, 0);
         PHI_RUN(context, fill, phi_diagonal(columns), 1);
-        PHI_RUN(context, solve_triangular, phi_block(system->factor, first, first, rows, rows),
-                false, columns);
+        PHI_RUN(context, solve_triangular,
+                phi_block(system->inverse.factor, first, first, rows, rows), false, columns);
         PHI_RUN(context, dots, phi_transposed(phi_row_range(diagonal, first, columns.columns)),
                 columns, columns);
     }
@@ -95,10 +69,10 @@ static phi_status measure_inverse(const factorisation *system, phi_array along, 
                                   phi_array *diagonal, phi_ridge_sums *sums)
 {
     phi_context *context = system->context;
-    const int64_t size = system->factor.rows;
+    const int64_t size = system->inverse.factor.rows;
     double *values = NULL;
     PHI_TRY(PHI_NEW_HOST(context, size, &values));
-    PHI_TRY(phi_download(context, values, phi_diagonal(system->factor)));
+    PHI_TRY(phi_download(context, values, phi_diagonal(system->inverse.factor)));
     *sums = (phi_ridge_sums){.log_determinant = log(curvature), .trace = NAN};
     for (int64_t i = 0; i < size; i++) sums->log_determinant += 2 * log(values[i]);
     *diagonal = phi_no_array();
@@ -128,9 +102,9 @@ static phi_status score(factorisation *system, int64_t first, int64_t count)
     PHI_TRY(phi_new_array(context, targets.rows, count, &u));
     PHI_TRY(phi_new_array(context, targets.rows, 1, &along));
     PHI_TRY(PHI_NEW_HOST(context, count, &sums));
-    PHI_TRY(phi_dual_ridge_constraint(ridge, (phi_linear_map){apply_inverse, system}, along,
-                                      &curvature));
-    PHI_TRY(apply_inverse(system, targets, u));
+    PHI_TRY(phi_dual_ridge_constraint(ridge, (phi_linear_map){phi_cholesky_solve, &system->inverse},
+                                      along, &curvature));
+    PHI_TRY(phi_cholesky_solve(&system->inverse, targets, u));
     PHI_TRY(phi_dual_ridge_project(ridge, along, u));
     PHI_TRY(measure_inverse(system, along, curvature, &diagonal, &sums[0]));
     for (int64_t k = 1; k < count; k++) sums[k] = sums[0];
@@ -168,18 +142,18 @@ phi_status phi_dual_ridge_by_cholesky(phi_dual_ridge *ridge, phi_type type, int6
     factorisation system = {.ridge = ridge, .context = context};
     bool factored = true;
     double jitter = 0;
-    PHI_TRY(phi_arena_array(&context->scratch, type, size, size, &system.factor));
+    PHI_TRY(phi_cholesky_new(context, type, size, count, &system.inverse));
     if (type == PHI_F32)
-        PHI_TRY(factor_f32(&system, lambda, count, &factored));
+        PHI_TRY(factor_f32(&system, lambda, &factored));
     else
         PHI_TRY(phi_weighted_factor(&ridge->matrix, lambda, phi_dual_ridge_largest(ridge),
-                                    system.factor, &jitter));
+                                    system.inverse.factor, &jitter));
     *stalled = !factored;
     if (!factored) return PHI_OK;
     if (type == PHI_F64 && jitter == 0) PHI_TRY(score(&system, first, count));
     const phi_ridge_plan plan = {.first = first,
                                  .count = count,
-                                 .inverse = {apply_inverse, &system},
+                                 .inverse = {phi_cholesky_solve, &system.inverse},
                                  .exact_inverse = true,
                                  .affordable_steps = type == PHI_F32 ? most_f32_steps : 0};
     PHI_TRY(phi_dual_ridge_refine(ridge, &plan, NULL));

@@ -80,10 +80,3 @@ phi_status phi_weighted_factor(const phi_weighted_kernel *matrix, double lambda,
     return phi_fail(PHI_ERROR_RANGE, "the kernel matrix cannot be factorised in float64: rescale "
                                      "the data or the weights");
 }
-
-phi_status phi_solve_factored(phi_context *context, phi_array factor, phi_array b)
-{
-    PHI_RUN(context, solve_triangular, factor, false, b);
-    PHI_RUN(context, solve_triangular, factor, true, b);
-    return PHI_OK;
-}

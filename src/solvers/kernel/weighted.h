@@ -3,6 +3,7 @@
 #ifndef PHI_SOLVERS_KERNEL_WEIGHTED_H
 #define PHI_SOLVERS_KERNEL_WEIGHTED_H
 
+#include "solvers/kernel/cholesky.h"
 #include "solvers/kernel/evaluator.h"
 
 typedef struct phi_weighted_kernel {
@@ -28,8 +29,5 @@ phi_status phi_weighted_triangle(const phi_weighted_kernel *matrix, double const
  * makes that matrix indefinite. `scale` is the largest element of W K W. */
 phi_status phi_weighted_factor(const phi_weighted_kernel *matrix, double lambda, double scale,
                                phi_array factor, double *jitter);
-
-/* b = inverse(L L') b. */
-phi_status phi_solve_factored(phi_context *context, phi_array factor, phi_array b);
 
 #endif

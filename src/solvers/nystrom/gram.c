@@ -5,6 +5,10 @@
 
 enum { SAMPLE_STREAM = 0x6772616d, ROWS_AT_ONCE = 16384, MOST_HELD = 1024, LEAST_HELD = 32 };
 
+/* A small sample misses directions that only rows near one landmark have. So the landmarks join
+ * every sample, at this share of its threshold, which halves the steps that it leaves to CG. */
+static const double LANDMARK_SHARE = 0.7;
+
 typedef struct gram_builder {
     const phi_nystrom *fit;
     phi_gram_request request;
@@ -12,7 +16,7 @@ typedef struct gram_builder {
     phi_array held;        /* a column for each row that waits to be added */
     phi_array roots, list;
     int64_t count;
-    double least_chance;
+    double least_weight;
     double *host_roots, *weights;
     int64_t *host_list;
 } gram_builder;
@@ -24,7 +28,7 @@ static double held_rows(double width)
 
 double phi_nystrom_gram_bytes(double width)
 {
-    return sizeof(double) * (width + 3) * (width + held_rows(width));
+    return sizeof(double) * (width + 4) * (width + 1 + held_rows(width));
 }
 
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type arithmetic)
@@ -41,10 +45,14 @@ static phi_status add_held(gram_builder *builder)
     phi_context *context = builder->fit->context;
     const int64_t width = builder->fit->width;
     const phi_array held = phi_column_range(builder->held, 0, builder->count);
+    const phi_array values = phi_row_range(held, 0, width);
     const phi_array roots = phi_column_range(builder->roots, 0, builder->count);
     builder->count = 0;
     PHI_TRY(phi_upload(context, roots, builder->host_roots));
-    PHI_RUN(context, solve_triangular, builder->lower, false, phi_row_range(held, 0, width));
+    if (held.type == PHI_F32)
+        PHI_RUN(context, combine, values, 1, values,
+                PHI_F32_FLOOR * builder->fit->setup->landmarks.largest, phi_no_array());
+    PHI_RUN(context, solve_triangular, builder->lower, false, values);
     PHI_RUN(context, fill, phi_row_range(held, width, 1), 1);
     PHI_RUN(context, map, PHI_MAP_PRODUCT, held, held, phi_repeated(roots, held));
     PHI_RUN(context, syrk, builder->sums, 1, held, 1);
@@ -67,15 +75,13 @@ static phi_status hold(gram_builder *builder, phi_rows rows, int64_t count)
 }
 
 /* A row's luck depends on its number alone, so blocks and ranks do not change the sample. */
-static bool keeps(gram_builder *builder, int64_t number, double weight)
+static bool keeps(const gram_builder *builder, int64_t number, double weight)
 {
     const double threshold = builder->request.threshold;
     if (weight == 0 || weight >= threshold) return weight > 0;
     phi_random random =
         phi_random_of(builder->fit->problem->options.seed ^ SAMPLE_STREAM, (uint64_t)number);
-    if (phi_random_uniform(&random) * threshold >= weight) return false;
-    builder->least_chance = fmin(builder->least_chance, weight / threshold);
-    return true;
+    return phi_random_uniform(&random) * threshold < weight;
 }
 
 static phi_status add_block(gram_builder *builder, const phi_sweep *sweep)
@@ -85,6 +91,7 @@ static phi_status add_block(gram_builder *builder, const phi_sweep *sweep)
     PHI_TRY(phi_block_weights(sweep, builder->weights));
     for (int64_t i = 0; i < sweep->rows.count; i++) {
         const double weight = builder->weights[i];
+        if (weight > 0) builder->least_weight = fmin(builder->least_weight, weight);
         if (!keeps(builder, first_number + i, weight)) continue;
         builder->host_roots[builder->count + listed] =
             sqrt(fmax(weight, builder->request.threshold));
@@ -94,6 +101,29 @@ static phi_status add_block(gram_builder *builder, const phi_sweep *sweep)
         listed = 0;
     }
     return hold(builder, sweep->rows, listed);
+}
+
+/* Their features are the rows of L, whose panels the ranks take in turn. */
+static phi_status add_landmarks(const gram_builder *builder, double weight)
+{
+    enum { PANEL = 256 };
+    phi_context *context = builder->fit->context;
+    const int64_t width = builder->fit->width, ranks = context->group.ranks;
+    const phi_array corner = phi_block(builder->sums, width, width, 1, 1);
+    phi_array totals;
+    PHI_TRY(phi_new_array(context, 1, width, &totals));
+    for (int64_t first = context->group.rank * (int64_t)PANEL; first < width;
+         first += ranks * PANEL) {
+        const int64_t end = phi_min(first + PANEL, width);
+        const phi_array panel = phi_block(builder->lower, first, 0, end - first, end);
+        const phi_array edge = phi_block(builder->sums, width, 0, 1, end);
+        PHI_RUN(context, syrk, phi_block(builder->sums, 0, 0, end, end), weight,
+                phi_transposed(panel), 1);
+        PHI_RUN(context, dots, phi_column_range(totals, 0, end), panel, phi_no_array());
+        PHI_RUN(context, combine, edge, 1, edge, weight, phi_column_range(totals, 0, end));
+        PHI_RUN(context, combine, corner, 1, corner, weight * (double)panel.rows, phi_no_array());
+    }
+    return PHI_OK;
 }
 
 static phi_status equip(gram_builder *builder)
@@ -108,22 +138,26 @@ static phi_status equip(gram_builder *builder)
     PHI_TRY(PHI_NEW_HOST(context, room, &builder->host_list));
     PHI_TRY(PHI_NEW_HOST(context, ROWS_AT_ONCE, &builder->weights));
     if (builder->request.arithmetic == PHI_F64) return PHI_OK;
-    PHI_TRY(phi_arena_array(scratch, PHI_F32, width + 1, width + 1, &builder->sums));
+    if (builder->sums.type == PHI_F64)
+        PHI_TRY(phi_arena_array(scratch, PHI_F32, width + 1, width + 1, &builder->sums));
     PHI_TRY(phi_arena_array(scratch, PHI_F32, width, width, &builder->lower));
-    PHI_RUN(context, copy, builder->lower, builder->fit->setup->landmarks.lower);
+    const phi_landmarks *landmarks = &builder->fit->setup->landmarks;
+    PHI_RUN(context, combine, builder->lower, 1, landmarks->lower,
+            PHI_F32_FLOOR * sqrt(landmarks->largest), phi_no_array());
     return PHI_OK;
 }
 
 phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, phi_array out,
-                            double *least_chance)
+                            double *share)
 {
     phi_context *context = fit->context;
     const phi_arena_block *mark = context->scratch.newest;
+    const double landmark_weight = LANDMARK_SHARE * request.threshold;
     gram_builder builder = {.fit = fit,
                             .request = request,
                             .lower = fit->setup->landmarks.lower,
                             .sums = out,
-                            .least_chance = 1};
+                            .least_weight = INFINITY};
     PHI_TRY(equip(&builder));
     PHI_RUN(context, fill, builder.sums, 0);
     phi_sweep sweep = phi_problem_sweep(fit->problem);
@@ -131,11 +165,13 @@ phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, ph
     if (request.weights) sweep.row_weights = request.weights;
     while (phi_sweep_next(&sweep)) PHI_TRY(add_block(&builder, &sweep));
     if (builder.count > 0) PHI_TRY(add_held(&builder));
-    if (request.arithmetic == PHI_F32) PHI_RUN(context, copy, out, builder.sums);
+    if (landmark_weight > 0) PHI_TRY(add_landmarks(&builder, landmark_weight));
+    if (builder.sums.type != out.type) PHI_RUN(context, copy, out, builder.sums);
     phi_arena_rewind(&context->scratch, mark);
     PHI_TRY(phi_sweep_end(&sweep, out));
-    double rarest = 1 / builder.least_chance;
-    PHI_TRY(phi_reduce_host(context, &rarest, 1, PHI_REDUCE_MAX));
-    *least_chance = 1 / rarest;
+    double overweight =
+        fmax(request.threshold / builder.least_weight, 1) + landmark_weight / builder.least_weight;
+    PHI_TRY(phi_reduce_host(context, &overweight, 1, PHI_REDUCE_MAX));
+    *share = 1 / overweight;
     return PHI_OK;
 }

@@ -3,15 +3,14 @@
 #ifndef PHI_SOLVERS_NYSTROM_NYSTROM_H
 #define PHI_SOLVERS_NYSTROM_NYSTROM_H
 
+#include "solvers/kernel/cholesky.h"
 #include "solvers/nystrom/landmarks.h"
 
 /* What a path shares: nothing here depends on mu. */
 typedef struct phi_nystrom_setup {
     phi_landmarks landmarks;
     /* Ridge only */
-    phi_array gram; /* A' diag(s) A, estimated from a sample */
-    bool has_gram;
-    phi_type gram_type;
+    phi_array gram;    /* A' diag(s) A, estimated from a sample */
     double gram_share; /* the whole matrix is at least this share of the estimate */
 } phi_nystrom_setup;
 
@@ -50,12 +49,20 @@ typedef struct phi_gram_request {
     phi_type arithmetic;
 } phi_gram_request;
 
-/* The lower triangle of out = A' diag(weights) A, over all ranks. *least_chance is that of the
- * rows that were kept. */
+/* The lower triangle of out = A' diag(weights) A, over all ranks; with a threshold, an estimate
+ * to precondition by. The whole matrix is at least *share times `out`. */
 phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, phi_array out,
-                            double *least_chance);
+                            double *share);
 double phi_nystrom_gram_bytes(double width);
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type arithmetic);
+
+/* ---- preconditioner.c */
+
+/* Factorise B, an estimate of H = A' diag(s) A + lambda I, in at least this type and in the scratch
+ * arena. It has no factor if that fails. H >= *share B; the share is 0 where rounding forbids more.
+ */
+phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, phi_type type,
+                                    int64_t columns, phi_cholesky *inverse, double *share);
 
 /* ---- The methods, and the memory that each needs beyond the landmarks' */
 

@@ -126,12 +126,12 @@ static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array ou
 {
     const feature_state *state = features->state;
     phi_array weights;
-    double least_chance = 1;
+    double share = 1;
     PHI_TRY(diagonal_of_h(state, &weights));
     features->passes += state->kept_share;
     const phi_gram_request request = {.weights = weights.values,
                                       .arithmetic = arithmetic_for(state, arithmetic)};
-    return phi_nystrom_gram(state->fit, request, out, &least_chance);
+    return phi_nystrom_gram(state->fit, request, out, &share);
 }
 
 static phi_status normal(phi_operator *features, phi_array v, phi_array out)

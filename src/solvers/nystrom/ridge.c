@@ -5,15 +5,12 @@
  *     the duality gap, g_b^2 / S + |g_w - g_b m|^2 / lambda, with m the mean of the features;
  *     g' inverse(B) g / share, since H is at least that share of B, if B is exact enough. */
 #include "solvers/kernel/refinement.h"
-#include "solvers/kernel/weighted.h"
 #include "solvers/nystrom/nystrom.h"
 
 #include <float.h>
 #include <math.h>
 
-/* The sample is given about the time of SETUP_STEPS, within these rows for each landmark. */
-enum { SETUP_STEPS = 16, LEAST_SAMPLE = 3, MOST_SAMPLE = 64, MOST_F32_STEPS = 150 };
-enum { TARGET_CELLS = 1 << 18, VECTORS_EACH = 8 };
+enum { TARGET_CELLS = 1 << 18, VECTORS_EACH = 9, MOST_F32_STEPS = 150 };
 
 typedef struct nystrom_ridge {
     const phi_nystrom *fit;
@@ -21,8 +18,8 @@ typedef struct nystrom_ridge {
     phi_refinement refinement;
     int64_t first, count;
     double lambda;
-    phi_array factor; /* of B; no array until it is needed */
-    double share;     /* 0 where B bounds nothing */
+    phi_cholesky inverse; /* of B; or with no factor, the identity */
+    double share;         /* 0 where B bounds nothing */
     /* With an intercept, these have one more column, in which a certificate finds m. */
     phi_array raw, sums, squares, targets;
     phi_array means;
@@ -90,17 +87,18 @@ static phi_status apply_matrix(void *state, phi_array in, phi_array out)
 
 static phi_status apply_inverse(void *state, phi_array in, phi_array out)
 {
-    const nystrom_ridge *ridge = state;
+    nystrom_ridge *ridge = state;
+    const int64_t unknowns = ridge->inverse.factor.rows;
     PHI_RUN(ridge->context, copy, out, in);
-    if (!ridge->factor.values) return PHI_OK;
-    return phi_solve_factored(ridge->context, ridge->factor,
-                              phi_row_range(out, 0, ridge->factor.rows));
+    if (unknowns == 0) return PHI_OK;
+    return phi_cholesky_solve(&ridge->inverse, phi_row_range(in, 0, unknowns),
+                              phi_row_range(out, 0, unknowns));
 }
 
 /* ---- The certificate */
 
 /* sums = A' diag(s) (A solution - y), and the squares of those residuals on the host. */
-static phi_status sweep_residuals(nystrom_ridge *ridge)
+static phi_status sweep_residuals(nystrom_ridge *ridge, phi_type arithmetic)
 {
     const phi_nystrom *fit = ridge->fit;
     phi_context *context = ridge->context;
@@ -115,7 +113,7 @@ static phi_status sweep_residuals(nystrom_ridge *ridge)
         PHI_RUN(context, copy, phi_column_range(targets, 0, ridge->count),
                 phi_column_range(phi_sweep_targets(&sweep), ridge->first, ridge->count));
         PHI_TRY(phi_kernel_normal(&fit->evaluator, &sweep.rows, fit->points, sweep.weights,
-                                  ridge->raw, targets, PHI_F64, ridge->sums, ridge->squares));
+                                  ridge->raw, targets, arithmetic, ridge->sums, ridge->squares));
     }
     PHI_TRY(phi_nystrom_end_sweep(fit, &sweep, ridge->sums));
     PHI_TRY(phi_sum_ranks(context, ridge->squares));
@@ -152,7 +150,9 @@ static phi_status certify(void *state)
     const double total = ridge->fit->problem->moments.total_weight;
     const phi_array w = without_intercept(ridge, cg->solution);
     const phi_array gradient = phi_column_range(ridge->sums, 0, ridge->count);
-    PHI_TRY(sweep_residuals(ridge));
+    /* At w = 0 the scores are exact in any arithmetic, and the objective is its own bound. */
+    const phi_type arithmetic = ridge->refinement.moved ? PHI_F64 : ridge->refinement.arithmetic;
+    PHI_TRY(sweep_residuals(ridge, arithmetic));
     for (int64_t k = 0; k < ridge->count; k++) standings[k].risk = ridge->dots[k] / total;
     PHI_TRY(download_dots(ridge, w, w));
     for (int64_t k = 0; k < ridge->count; k++) {
@@ -163,7 +163,9 @@ static phi_status certify(void *state)
     PHI_TRY(add_penalty(ridge, cg->solution, gradient));
     PHI_RUN(ridge->context, combine, cg->residual, -1, gradient, 0, phi_no_array());
     PHI_TRY(phi_cg_start(cg));
-    return measure_excess(ridge);
+    if (arithmetic == PHI_F64) return measure_excess(ridge);
+    for (int64_t k = 0; k < ridge->count; k++) standings[k].excess = standings[k].objective;
+    return PHI_OK;
 }
 
 static phi_status estimate(void *state)
@@ -184,71 +186,6 @@ static phi_status keep(void *state, int64_t column)
     return phi_nystrom_keep(ridge->fit, phi_column(ridge->raw, column), ridge->first + column);
 }
 
-/* ---- The preconditioner */
-
-static phi_status sample_gram(const nystrom_ridge *ridge, phi_type arithmetic)
-{
-    const phi_nystrom *fit = ridge->fit;
-    const phi_problem *problem = fit->problem;
-    phi_nystrom_setup *setup = fit->setup;
-    if (setup->has_gram && (setup->gram_type == PHI_F64 || arithmetic == PHI_F32)) return PHI_OK;
-    const double size = (double)fit->width + 1, rows = (double)problem->moments.weighted_rows;
-    const double step = phi_kernel_seconds(&fit->evaluator, rows * size, arithmetic);
-    const double affordable = SETUP_STEPS * step / phi_nystrom_gram_seconds(fit, 1, arithmetic);
-    double sample = fmin(fmax(affordable, LEAST_SAMPLE * size), MOST_SAMPLE * size);
-    PHI_TRY(phi_share_host(ridge->context, &sample, sizeof sample));
-    const phi_gram_request request = {
-        .threshold = 3 * sample > 2 * rows ? 0 : problem->moments.total_weight / sample,
-        .arithmetic = arithmetic};
-    if (!setup->gram.values)
-        PHI_TRY(phi_arena_array(&problem->watch->kept, PHI_F64, fit->width + 1, fit->width + 1,
-                                &setup->gram));
-    PHI_TRY(phi_nystrom_gram(fit, request, setup->gram, &setup->gram_share));
-    setup->has_gram = true;
-    setup->gram_type = arithmetic;
-    return PHI_OK;
-}
-
-static phi_status try_factor(const nystrom_ridge *ridge, double jitter, bool *factored)
-{
-    phi_context *context = ridge->context;
-    const phi_array factor = ridge->factor, diagonal = phi_diagonal(factor);
-    const phi_array penalised = without_intercept(ridge, diagonal);
-    PHI_RUN(context, copy, factor,
-            phi_block(ridge->fit->setup->gram, 0, 0, factor.rows, factor.rows));
-    PHI_RUN(context, combine, diagonal, 1 + jitter, diagonal, 0, phi_no_array());
-    PHI_RUN(context, combine, penalised, 1, penalised, ridge->lambda, phi_no_array());
-    PHI_RUN(context, cholesky, factor, factored);
-    double failed = !*factored;
-    PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
-    *factored = failed == 0;
-    return PHI_OK;
-}
-
-static phi_status make_preconditioner(nystrom_ridge *ridge, phi_type arithmetic)
-{
-    const double growth = 30, safety = 100;
-    const phi_nystrom *fit = ridge->fit;
-    const phi_nystrom_setup *setup = fit->setup;
-    const int64_t unknowns = fit->width + has_intercept(ridge);
-    bool factored = false;
-    PHI_TRY(sample_gram(ridge, arithmetic));
-    PHI_TRY(phi_new_array(ridge->context, unknowns, unknowns, &ridge->factor));
-    PHI_TRY(try_factor(ridge, 0, &factored));
-    const double rounding =
-        DBL_EPSILON * fit->problem->moments.total_weight * setup->landmarks.largest;
-    const bool bounds =
-        factored && setup->gram_type == PHI_F64 && safety * rounding < ridge->lambda;
-    ridge->share = bounds ? setup->gram_share * (1 - 1 / safety) : 0;
-    double jitter = setup->gram_type == PHI_F32 ? FLT_EPSILON : DBL_EPSILON;
-    while (!factored && jitter < 1) {
-        jitter *= growth;
-        PHI_TRY(try_factor(ridge, jitter, &factored));
-    }
-    if (!factored) ridge->factor = phi_no_array();
-    return PHI_OK;
-}
-
 /* ---- Outputs that share a mu */
 
 static phi_status start(nystrom_ridge *ridge)
@@ -266,6 +203,7 @@ static phi_status start(nystrom_ridge *ridge)
     }
     if (!problem->warm_start)
         return phi_upload(ridge->context, phi_row_range(solution, fit->width, 1), ridge->dots);
+    ridge->refinement.moved = true;
     PHI_RUN(ridge->context, copy, solution,
             phi_column_range(fit->iterates, ridge->first, ridge->count));
     return PHI_OK;
@@ -289,14 +227,23 @@ static phi_status equip(nystrom_ridge *ridge)
     return PHI_OK;
 }
 
-static phi_status refine(nystrom_ridge *ridge, phi_type arithmetic)
+/* *settled is false if float64 may yet do better. */
+static phi_status refine(nystrom_ridge *ridge, phi_type arithmetic, bool *settled)
 {
+    phi_refinement *refinement = &ridge->refinement;
     const phi_arena_block *mark = ridge->context->scratch.newest;
-    ridge->refinement.arithmetic = arithmetic;
-    ridge->refinement.affordable_steps = arithmetic == PHI_F32 ? MOST_F32_STEPS : 0;
-    ridge->refinement.abandoned = false;
-    if (!ridge->fit->problem->watch->cancelled) PHI_TRY(make_preconditioner(ridge, arithmetic));
-    PHI_TRY(phi_refine(&ridge->refinement));
+    const bool cancelled = ridge->fit->problem->watch->cancelled;
+    refinement->arithmetic = arithmetic;
+    refinement->affordable_steps = arithmetic == PHI_F32 ? MOST_F32_STEPS : 0;
+    refinement->abandoned = false;
+    ridge->inverse.factor = phi_no_array();
+    if (!cancelled)
+        PHI_TRY(phi_nystrom_precondition(ridge->fit, ridge->lambda, arithmetic, ridge->count,
+                                         &ridge->inverse, &ridge->share));
+    *settled = cancelled || arithmetic == PHI_F64 || ridge->inverse.factor.values;
+    if (*settled) PHI_TRY(phi_refine(refinement));
+    for (int64_t k = 0; k < ridge->count; k++)
+        if (refinement->reports[k].stop == PHI_STOP_ROUNDING) *settled = false;
     phi_arena_rewind(&ridge->context->scratch, mark);
     return PHI_OK;
 }
@@ -315,14 +262,12 @@ static phi_status solve_run(const phi_nystrom *fit, int64_t first, int64_t count
                                           .state = &ridge,
                                           .first_output = first,
                                           .reports = reports}};
-    bool narrow = phi_nystrom_f32_serves(fit, ridge.lambda), unfinished = false;
+    bool narrow = phi_nystrom_f32_serves(fit, ridge.lambda), settled = false;
     PHI_TRY(phi_share_host(fit->context, &narrow, sizeof narrow));
     PHI_TRY(equip(&ridge));
     PHI_TRY(start(&ridge));
-    if (narrow) PHI_TRY(refine(&ridge, PHI_F32));
-    for (int64_t k = 0; narrow && k < count; k++)
-        unfinished |= reports[k].stop == PHI_STOP_ROUNDING;
-    return !narrow || unfinished ? refine(&ridge, PHI_F64) : PHI_OK;
+    if (narrow) PHI_TRY(refine(&ridge, PHI_F32, &settled));
+    return settled ? PHI_OK : refine(&ridge, PHI_F64, &settled);
 }
 
 /* They are twice the residuals. */
