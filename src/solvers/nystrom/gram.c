@@ -74,27 +74,30 @@ static phi_status hold(gram_builder *builder, phi_rows rows, int64_t count)
     return builder->count == builder->held.columns ? add_held(builder) : PHI_OK;
 }
 
-/* A row's luck depends on its number alone, so blocks and ranks do not change the sample. */
-static bool keeps(const gram_builder *builder, int64_t number, double weight)
+/* Replace a block's weights by those that its rows have in the sample. A row's luck depends on its
+ * number alone, so blocks and ranks do not change the sample. */
+static void thin(const phi_nystrom *fit, const phi_sweep *sweep, double threshold, double *weights)
 {
-    const double threshold = builder->request.threshold;
-    if (weight == 0 || weight >= threshold) return weight > 0;
-    phi_random random =
-        phi_random_of(builder->fit->problem->options.seed ^ SAMPLE_STREAM, (uint64_t)number);
-    return phi_random_uniform(&random) * threshold < weight;
+    const uint64_t seed = fit->problem->options.seed ^ SAMPLE_STREAM;
+    const int64_t first_number = sweep->data->first_row + sweep->position;
+    for (int64_t i = 0; i < sweep->rows.count; i++) {
+        if (weights[i] >= threshold) continue;
+        phi_random random = phi_random_of(seed, (uint64_t)(first_number + i));
+        weights[i] = phi_random_uniform(&random) * threshold < weights[i] ? threshold : 0;
+    }
 }
 
 static phi_status add_block(gram_builder *builder, const phi_sweep *sweep)
 {
-    const int64_t first_number = sweep->data->first_row + sweep->position;
+    double *weights = builder->weights;
     int64_t listed = 0;
-    PHI_TRY(phi_block_weights(sweep, builder->weights));
+    PHI_TRY(phi_block_weights(sweep, weights));
+    for (int64_t i = 0; i < sweep->rows.count; i++)
+        if (weights[i] > 0) builder->least_weight = fmin(builder->least_weight, weights[i]);
+    thin(builder->fit, sweep, builder->request.threshold, weights);
     for (int64_t i = 0; i < sweep->rows.count; i++) {
-        const double weight = builder->weights[i];
-        if (weight > 0) builder->least_weight = fmin(builder->least_weight, weight);
-        if (!keeps(builder, first_number + i, weight)) continue;
-        builder->host_roots[builder->count + listed] =
-            sqrt(fmax(weight, builder->request.threshold));
+        if (weights[i] == 0) continue;
+        builder->host_roots[builder->count + listed] = sqrt(weights[i]);
         builder->host_list[listed++] = sweep->rows.first + i;
         if (builder->count + listed < builder->held.columns) continue;
         PHI_TRY(hold(builder, sweep->rows, listed));
@@ -174,4 +177,37 @@ phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, ph
     PHI_TRY(phi_reduce_host(context, &overweight, 1, PHI_REDUCE_MAX));
     *share = 1 / overweight;
     return PHI_OK;
+}
+
+phi_status phi_nystrom_sample_product(const phi_nystrom *fit, double threshold, phi_array v,
+                                      phi_array out)
+{
+    phi_context *context = fit->context;
+    const phi_arena_block *mark = context->scratch.newest;
+    phi_sweep sweep = phi_problem_sweep(fit->problem);
+    sweep.max_rows = phi_min(phi_nystrom_block_rows(fit->problem), ROWS_AT_ONCE);
+    phi_array raw, weights, list;
+    double *host_weights = NULL;
+    PHI_TRY(phi_new_array(context, v.rows, v.columns, &raw));
+    PHI_TRY(phi_new_array(context, sweep.max_rows, 1, &weights));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, sweep.max_rows, 1, &list));
+    PHI_TRY(PHI_NEW_HOST(context, sweep.max_rows, &host_weights));
+    PHI_TRY(phi_nystrom_to_raw(fit, v, raw));
+    PHI_RUN(context, fill, out, 0);
+    if (threshold > 0 && context->group.rank == 0) {
+        PHI_TRY(phi_kernel_normal(&fit->evaluator, &fit->points->rows, fit->points, NULL, raw,
+                                  phi_no_array(), PHI_F64, out, phi_no_array()));
+        PHI_RUN(context, combine, out, LANDMARK_SHARE * threshold, out, 0, phi_no_array());
+    }
+    while (phi_sweep_next(&sweep)) {
+        phi_rows rows;
+        PHI_TRY(phi_block_weights(&sweep, host_weights));
+        thin(fit, &sweep, threshold, host_weights);
+        PHI_TRY(phi_upload(context, phi_row_range(weights, 0, sweep.rows.count), host_weights));
+        PHI_TRY(phi_select_rows(context, &sweep.rows, weights.values, list, &rows));
+        PHI_TRY(phi_kernel_normal(&fit->evaluator, &rows, fit->points, weights.values, raw,
+                                  phi_no_array(), PHI_F64, out, phi_no_array()));
+    }
+    phi_arena_rewind(&context->scratch, mark);
+    return phi_nystrom_end_sweep(fit, &sweep, out);
 }

@@ -33,6 +33,13 @@ phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_
                               PHI_F64, out);
 }
 
+int64_t phi_nystrom_block_rows(const phi_problem *problem)
+{
+    const int64_t most_cells = 1 << 18, room = phi_scratch_limit(&problem->context->backend) / 8;
+    const int64_t cells = phi_min(most_cells, room / (int64_t)sizeof(double));
+    return phi_max(phi_min(problem->data->rows, cells / (problem->outputs + 1)), 1);
+}
+
 phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t output)
 {
     const phi_model *model = fit->model;
@@ -127,6 +134,36 @@ static phi_status start_warm(const phi_nystrom *fit, const phi_model *start)
     return phi_share(context, fit->iterates);
 }
 
+/* Those of ridge are twice the residuals. */
+static phi_status find_duals(const phi_nystrom *fit)
+{
+    phi_context *context = fit->context;
+    const phi_model *model = fit->model;
+    const phi_array duals = phi_host_array(model->duals, model->dual_count, model->outputs);
+    phi_array room;
+    PHI_TRY(phi_new_array(context, phi_nystrom_block_rows(fit->problem), model->outputs, &room));
+    for (int64_t output = 0; output < model->outputs; output++) {
+        phi_warm_coefficients(model, output, fit->points, fit->column);
+        fit->column[fit->width] = model->coefficients[output * (fit->width + 1) + fit->width];
+        PHI_TRY(phi_upload(context, phi_column(fit->iterates, output), fit->column));
+    }
+    phi_sweep sweep = phi_problem_sweep(fit->problem);
+    sweep.max_rows = room.rows;
+    while (phi_sweep_next(&sweep)) {
+        const phi_array block = phi_row_range(room, 0, sweep.rows.count);
+        PHI_TRY(phi_nystrom_scores(fit, &sweep.rows, fit->iterates, block));
+        PHI_RUN(context, combine, block, 2, phi_sweep_targets(&sweep), -2, block);
+        if (sweep.weights) { /* s d / s is 0 where s is */
+            const phi_array weights = phi_repeated(
+                phi_vector(context, sweep.weights + sweep.rows.first, block.rows), block);
+            PHI_RUN(context, map, PHI_MAP_PRODUCT, block, block, weights);
+            PHI_RUN(context, map, PHI_MAP_QUOTIENT, block, block, weights);
+        }
+        PHI_RUN(context, copy, phi_sweep_part(&sweep, duals), block);
+    }
+    return phi_sweep_end(&sweep, phi_no_array());
+}
+
 phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
 {
     phi_nystrom fit = {.context = problem->context, .problem = problem, .model = model};
@@ -140,5 +177,7 @@ phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
     PHI_TRY(PHI_NEW_HOST(fit.context, fit.width + 1, &fit.column));
     PHI_TRY(phi_new_zeros(fit.context, fit.width + 1, problem->outputs, &fit.iterates));
     if (problem->warm_start) PHI_TRY(start_warm(&fit, problem->warm_start));
-    return uses_cg(problem) ? phi_nystrom_by_cg(&fit) : phi_nystrom_by_newton(&fit);
+    if (!uses_cg(problem)) return phi_nystrom_by_newton(&fit);
+    PHI_TRY(phi_nystrom_by_cg(&fit));
+    return problem->options.keep_duals ? find_duals(&fit) : PHI_OK;
 }

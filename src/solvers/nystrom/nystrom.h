@@ -10,8 +10,8 @@
 typedef struct phi_nystrom_setup {
     phi_landmarks landmarks;
     /* Ridge only */
-    phi_array gram;    /* A' diag(s) A, estimated from a sample */
-    double gram_share; /* the whole matrix is at least this share of the estimate */
+    phi_array gram;          /* A' diag(s) A, estimated from a sample */
+    double threshold, share; /* of that sample: see phi_nystrom_gram */
 } phi_nystrom_setup;
 
 typedef struct phi_nystrom {
@@ -35,6 +35,9 @@ phi_status phi_nystrom_end_sweep(const phi_nystrom *fit, phi_sweep *sweep, phi_a
 phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_array raw,
                               phi_array out);
 
+/* How many rows to take at a time where each needs room for a few values an output. */
+int64_t phi_nystrom_block_rows(const phi_problem *problem);
+
 /* Put one raw column in the model. */
 phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t output);
 
@@ -53,16 +56,18 @@ typedef struct phi_gram_request {
  * to precondition by. The whole matrix is at least *share times `out`. */
 phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, phi_array out,
                             double *share);
+/* out = that estimate, under the problem's weights, times v: afresh, and in float64. */
+phi_status phi_nystrom_sample_product(const phi_nystrom *fit, double threshold, phi_array v,
+                                      phi_array out);
 double phi_nystrom_gram_bytes(double width);
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type arithmetic);
 
 /* ---- preconditioner.c */
 
-/* Factorise B, an estimate of H = A' diag(s) A + lambda I, in at least this type and in the scratch
- * arena. It has no factor if that fails. H >= *share B; the share is 0 where rounding forbids more.
- */
+/* Factorise the sample's A' diag(s) A + lambda I, in at least this type, in the scratch arena.
+ * There is no factor if that fails. */
 phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, phi_type type,
-                                    int64_t columns, phi_cholesky *inverse, double *share);
+                                    int64_t columns, phi_cholesky *inverse);
 
 /* ---- The methods, and the memory that each needs beyond the landmarks' */
 

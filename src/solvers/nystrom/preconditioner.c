@@ -4,8 +4,9 @@
 #include <float.h>
 #include <math.h>
 
-/* The sample is given about the time of SETUP_STEPS, within these rows for each landmark. */
-enum { SETUP_STEPS = 8, LEAST_SAMPLE = 2, MOST_SAMPLE = 64 };
+/* The sample is given about the time of SETUP_STEPS, or more where many penalties will share it,
+ * within these rows for each landmark. */
+enum { SETUP_STEPS = 8, SHARED_SETUP_STEPS = 64, LEAST_SAMPLE = 2, MOST_SAMPLE = 64 };
 
 static phi_status sample_gram(const phi_nystrom *fit, phi_type type)
 {
@@ -14,17 +15,17 @@ static phi_status sample_gram(const phi_nystrom *fit, phi_type type)
     if (setup->gram.values && (setup->gram.type == PHI_F64 || type == PHI_F32)) return PHI_OK;
     const double size = (double)fit->width + 1, rows = (double)problem->moments.weighted_rows;
     const double step = phi_kernel_seconds(&fit->evaluator, rows * size, type);
-    const double affordable = SETUP_STEPS * step / phi_nystrom_gram_seconds(fit, 1, type);
+    const double steps = problem->watch->selecting ? SHARED_SETUP_STEPS : SETUP_STEPS;
+    const double affordable = steps * step / phi_nystrom_gram_seconds(fit, 1, type);
     double sample = fmin(fmax(affordable, LEAST_SAMPLE * size), MOST_SAMPLE * size);
     PHI_TRY(phi_share_host(fit->context, &sample, sizeof sample));
-    const phi_gram_request request = {
-        .threshold = 3 * sample > 2 * rows ? 0 : problem->moments.total_weight / sample,
-        .arithmetic = type};
+    setup->threshold = 3 * sample > 2 * rows ? 0 : problem->moments.total_weight / sample;
+    const phi_gram_request request = {.threshold = setup->threshold, .arithmetic = type};
     if (!setup->gram.values)
         PHI_TRY(phi_arena_array(&problem->watch->kept, PHI_F64, fit->width + 1, fit->width + 1,
                                 &setup->gram));
     setup->gram.type = type; /* float32 leaves half of the room untouched */
-    return phi_nystrom_gram(fit, request, setup->gram, &setup->gram_share);
+    return phi_nystrom_gram(fit, request, setup->gram, &setup->share);
 }
 
 static phi_status try_factor(const phi_nystrom *fit, double lambda, double jitter, phi_array factor,
@@ -44,9 +45,9 @@ static phi_status try_factor(const phi_nystrom *fit, double lambda, double jitte
 }
 
 phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, phi_type type,
-                                    int64_t columns, phi_cholesky *inverse, double *share)
+                                    int64_t columns, phi_cholesky *inverse)
 {
-    const double growth = 30, safety = 100;
+    const double growth = 30;
     const phi_nystrom_setup *setup = fit->setup;
     const int64_t unknowns = fit->width + (fit->problem->options.intercept != 0);
     bool factored = false;
@@ -54,10 +55,6 @@ phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, phi_t
     const bool wide = setup->gram.type == PHI_F64;
     PHI_TRY(phi_cholesky_new(fit->context, setup->gram.type, unknowns, columns, inverse));
     PHI_TRY(try_factor(fit, lambda, 0, inverse->factor, &factored));
-    const double rounding =
-        DBL_EPSILON * fit->problem->moments.total_weight * setup->landmarks.largest;
-    const bool bounds = factored && wide && safety * rounding < lambda;
-    *share = bounds ? setup->gram_share * (1 - 1 / safety) : 0;
     double jitter = wide ? DBL_EPSILON : FLT_EPSILON;
     while (!factored && jitter < (wide ? 1 : FLT_EPSILON * growth)) {
         jitter *= growth;

@@ -1,16 +1,19 @@
 /* Nystrom ridge: conjugate gradients on H = A' diag(s) A + lambda I (the intercept has no lambda),
  * preconditioned by B, the same matrix from a sample of the rows. For the residual g of those
- * equations, S (P - min P) = g' inverse(H) g, which has two bounds:
+ * equations, S (P - min P) = |g|^2 in the norm of inverse(H). Two bounds hold on that norm:
  *
- *     the duality gap, g_b^2 / S + |g_w - g_b m|^2 / lambda, with m the mean of the features;
- *     g' inverse(B) g / share, since H is at least that share of B, if B is exact enough. */
+ *     |g|^2 <= g_b^2 / S + |g_w - g_b m|^2 / lambda, with m the mean of the features;
+ *     |B z|^2 <= z' B z / share for any z, since H is at least that share of B.
+ *
+ * The first is the duality gap. The second is tighter: it takes for z what the preconditioner makes
+ * of g, and leaves to the first only g - B z, so that the factor need not be trusted. */
 #include "solvers/kernel/refinement.h"
 #include "solvers/nystrom/nystrom.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { TARGET_CELLS = 1 << 18, VECTORS_EACH = 9, MOST_F32_STEPS = 150 };
+enum { VECTORS_EACH = 10, MOST_F32_STEPS = 150 };
 
 typedef struct nystrom_ridge {
     const phi_nystrom *fit;
@@ -19,26 +22,18 @@ typedef struct nystrom_ridge {
     int64_t first, count;
     double lambda;
     phi_cholesky inverse; /* of B; or with no factor, the identity */
-    double share;         /* 0 where B bounds nothing */
     /* With an intercept, these have one more column, in which a certificate finds m. */
     phi_array raw, sums, squares, targets;
     phi_array means;
-    double *dots; /* host: one for each column of those */
+    double *dots, *bounds; /* host: one for each column of those */
 } nystrom_ridge;
-
-static int64_t target_rows(const phi_problem *problem)
-{
-    const int64_t cells =
-        phi_min(TARGET_CELLS, phi_scratch_limit(&problem->context->backend) / 4 / sizeof(double));
-    return phi_max(phi_min(problem->data->rows, cells / (problem->outputs + 1)), 1);
-}
 
 double phi_nystrom_cg_bytes(const phi_problem *problem)
 {
     const double width = (double)problem->options.landmarks, columns = (double)problem->outputs + 1;
     return phi_nystrom_gram_bytes(width) +
            sizeof(double) * ((width + 1) * (width + 1 + VECTORS_EACH * columns) +
-                             (double)target_rows(problem) * columns);
+                             (double)phi_nystrom_block_rows(problem) * (columns + 2));
 }
 
 static bool has_intercept(const nystrom_ridge *ridge)
@@ -65,7 +60,6 @@ static phi_status add_penalty(nystrom_ridge *ridge, phi_array v, phi_array sums)
             without_intercept(ridge, v));
     if (!has_intercept(ridge))
         PHI_RUN(ridge->context, fill, phi_row_range(sums, penalised.rows, 1), 0);
-    phi_count_passes(ridge->refinement.reports, ridge->count, 1);
     return PHI_OK;
 }
 
@@ -82,6 +76,7 @@ static phi_status apply_matrix(void *state, phi_array in, phi_array out)
                                   phi_no_array(), ridge->refinement.arithmetic, out,
                                   phi_no_array()));
     PHI_TRY(phi_nystrom_end_sweep(fit, &sweep, out));
+    phi_count_passes(ridge->refinement.reports, ridge->count, 1);
     return add_penalty(ridge, in, out);
 }
 
@@ -116,29 +111,67 @@ static phi_status sweep_residuals(nystrom_ridge *ridge, phi_type arithmetic)
                                   ridge->raw, targets, arithmetic, ridge->sums, ridge->squares));
     }
     PHI_TRY(phi_nystrom_end_sweep(fit, &sweep, ridge->sums));
+    phi_count_passes(ridge->refinement.reports, ridge->count, 1);
     PHI_TRY(phi_sum_ranks(context, ridge->squares));
     return phi_download(context, ridge->dots, ridge->squares);
 }
 
-static phi_status measure_excess(nystrom_ridge *ridge)
+/* dots = the first bound on the vectors in cg.product, over S. It spoils them. */
+static phi_status bound_by_duality(nystrom_ridge *ridge)
 {
     phi_context *context = ridge->context;
-    const phi_cg *cg = &ridge->refinement.cg;
+    const phi_array g = ridge->refinement.cg.product, centred = without_intercept(ridge, g);
+    const phi_array last = phi_row_range(g, centred.rows, 1);
     const double total = ridge->fit->problem->moments.total_weight;
-    const phi_array centred = without_intercept(ridge, cg->product);
-    const phi_array last = phi_row_range(cg->product, centred.rows, 1);
-    PHI_RUN(context, copy, cg->product, cg->residual);
     if (has_intercept(ridge))
         PHI_RUN(context, gemm, centred, -1 / total, without_intercept(ridge, ridge->means), last,
                 1);
-    PHI_RUN(context, combine, last, sqrt(ridge->lambda) / sqrt(total), last, 0, phi_no_array());
-    PHI_TRY(download_dots(ridge, cg->product, cg->product));
+    PHI_RUN(context, combine, centred, 1 / sqrt(ridge->lambda) / sqrt(total), centred, 0,
+            phi_no_array());
+    PHI_RUN(context, combine, last, 1 / total, last, 0, phi_no_array());
+    return download_dots(ridge, g, g);
+}
+
+static phi_status find_duality_gaps(nystrom_ridge *ridge)
+{
+    PHI_RUN(ridge->context, copy, ridge->refinement.cg.product, ridge->refinement.cg.residual);
+    PHI_TRY(bound_by_duality(ridge));
+    for (int64_t k = 0; k < ridge->count; k++)
+        ridge->refinement.standings[k].excess = ridge->dots[k];
+    return PHI_OK;
+}
+
+/* The second bound, over S, from z' B z. */
+static double bound_by_sample(const nystrom_ridge *ridge, double energy)
+{
+    if (!ridge->inverse.factor.values || !(energy > 0)) return INFINITY;
+    return energy / ridge->fit->setup->share / ridge->fit->problem->moments.total_weight;
+}
+
+static phi_status tighten(nystrom_ridge *ridge)
+{
+    const phi_cg *cg = &ridge->refinement.cg;
+    phi_standing *standings = ridge->refinement.standings;
+    bool pays = false;
     for (int64_t k = 0; k < ridge->count; k++) {
-        double bound = ridge->dots[k] / ridge->lambda;
-        if (ridge->share > 0 && cg->energy[k] > 0)
-            bound = fmin(bound, cg->energy[k] / ridge->share);
-        ridge->refinement.standings[k].excess = bound / total;
+        const double allowed = ridge->fit->problem->options.tolerance * standings[k].objective;
+        pays |=
+            standings[k].excess > allowed && bound_by_sample(ridge, cg->energy[k]) <
+                                                 fmin(standings[k].excess, standings[k].objective);
     }
+    PHI_TRY(phi_share_host(ridge->context, &pays, sizeof pays));
+    if (!pays) return PHI_OK;
+    PHI_TRY(phi_nystrom_sample_product(ridge->fit, ridge->fit->setup->threshold, cg->preconditioned,
+                                       cg->product));
+    PHI_TRY(add_penalty(ridge, cg->preconditioned, cg->product));
+    PHI_TRY(download_dots(ridge, cg->preconditioned, cg->product));
+    for (int64_t k = 0; k < ridge->count; k++)
+        ridge->bounds[k] = bound_by_sample(ridge, ridge->dots[k]);
+    PHI_RUN(ridge->context, combine, cg->product, 1, cg->residual, -1, cg->product);
+    PHI_TRY(bound_by_duality(ridge));
+    for (int64_t k = 0; k < ridge->count; k++)
+        standings[k].excess =
+            fmin(standings[k].excess, pow(sqrt(ridge->bounds[k]) + sqrt(ridge->dots[k]), 2));
     return PHI_OK;
 }
 
@@ -163,21 +196,25 @@ static phi_status certify(void *state)
     PHI_TRY(add_penalty(ridge, cg->solution, gradient));
     PHI_RUN(ridge->context, combine, cg->residual, -1, gradient, 0, phi_no_array());
     PHI_TRY(phi_cg_start(cg));
-    if (arithmetic == PHI_F64) return measure_excess(ridge);
     for (int64_t k = 0; k < ridge->count; k++) standings[k].excess = standings[k].objective;
-    return PHI_OK;
+    if (arithmetic == PHI_F32) return PHI_OK;
+    PHI_TRY(find_duality_gaps(ridge));
+    return tighten(ridge);
 }
 
 static phi_status estimate(void *state)
 {
     nystrom_ridge *ridge = state;
+    const phi_cg *cg = &ridge->refinement.cg;
     const double total = ridge->fit->problem->moments.total_weight;
+    PHI_TRY(find_duality_gaps(ridge));
     for (int64_t k = 0; k < ridge->count; k++) {
-        double *objective = &ridge->refinement.standings[k].objective;
-        *objective =
-            fmax(*objective - ridge->refinement.cg.decrease[k] / total, DBL_EPSILON * *objective);
+        phi_standing *standing = &ridge->refinement.standings[k];
+        standing->objective =
+            fmax(standing->objective - cg->decrease[k] / total, DBL_EPSILON * standing->objective);
+        standing->excess = fmin(standing->excess, bound_by_sample(ridge, cg->energy[k]));
     }
-    return measure_excess(ridge);
+    return PHI_OK;
 }
 
 static phi_status keep(void *state, int64_t column)
@@ -218,8 +255,10 @@ static phi_status equip(nystrom_ridge *ridge)
     PHI_TRY(phi_new_zeros(context, size, columns, &ridge->raw));
     PHI_TRY(phi_new_array(context, size, columns, &ridge->sums));
     PHI_TRY(phi_new_array(context, 1, columns, &ridge->squares));
-    PHI_TRY(phi_new_zeros(context, target_rows(ridge->fit->problem), columns, &ridge->targets));
+    PHI_TRY(phi_new_zeros(context, phi_nystrom_block_rows(ridge->fit->problem), columns,
+                          &ridge->targets));
     PHI_TRY(PHI_NEW_HOST(context, columns, &ridge->dots));
+    PHI_TRY(PHI_NEW_HOST(context, columns, &ridge->bounds));
     PHI_TRY(PHI_NEW_HOST(context, ridge->count, &ridge->refinement.standings));
     if (!has_intercept(ridge)) return PHI_OK;
     ridge->means = phi_column(ridge->sums, ridge->count);
@@ -239,7 +278,7 @@ static phi_status refine(nystrom_ridge *ridge, phi_type arithmetic, bool *settle
     ridge->inverse.factor = phi_no_array();
     if (!cancelled)
         PHI_TRY(phi_nystrom_precondition(ridge->fit, ridge->lambda, arithmetic, ridge->count,
-                                         &ridge->inverse, &ridge->share));
+                                         &ridge->inverse));
     *settled = cancelled || arithmetic == PHI_F64 || ridge->inverse.factor.values;
     if (*settled) PHI_TRY(phi_refine(refinement));
     for (int64_t k = 0; k < ridge->count; k++)
@@ -270,36 +309,6 @@ static phi_status solve_run(const phi_nystrom *fit, int64_t first, int64_t count
     return settled ? PHI_OK : refine(&ridge, PHI_F64, &settled);
 }
 
-/* They are twice the residuals. */
-static phi_status find_duals(const phi_nystrom *fit)
-{
-    phi_context *context = fit->context;
-    const phi_model *model = fit->model;
-    const phi_array duals = phi_host_array(model->duals, model->dual_count, model->outputs);
-    phi_array room;
-    PHI_TRY(phi_new_array(context, target_rows(fit->problem), model->outputs, &room));
-    for (int64_t output = 0; output < model->outputs; output++) {
-        phi_warm_coefficients(model, output, fit->points, fit->column);
-        fit->column[fit->width] = model->coefficients[output * (fit->width + 1) + fit->width];
-        PHI_TRY(phi_upload(context, phi_column(fit->iterates, output), fit->column));
-    }
-    phi_sweep sweep = phi_problem_sweep(fit->problem);
-    sweep.max_rows = room.rows;
-    while (phi_sweep_next(&sweep)) {
-        const phi_array block = phi_row_range(room, 0, sweep.rows.count);
-        PHI_TRY(phi_nystrom_scores(fit, &sweep.rows, fit->iterates, block));
-        PHI_RUN(context, combine, block, 2, phi_sweep_targets(&sweep), -2, block);
-        if (sweep.weights) { /* s d / s is 0 where s is */
-            const phi_array weights = phi_repeated(
-                phi_vector(context, sweep.weights + sweep.rows.first, block.rows), block);
-            PHI_RUN(context, map, PHI_MAP_PRODUCT, block, block, weights);
-            PHI_RUN(context, map, PHI_MAP_QUOTIENT, block, block, weights);
-        }
-        PHI_RUN(context, copy, phi_sweep_part(&sweep, duals), block);
-    }
-    return phi_sweep_end(&sweep, phi_no_array());
-}
-
 phi_status phi_nystrom_by_cg(const phi_nystrom *fit)
 {
     phi_model *model = fit->model;
@@ -310,5 +319,5 @@ phi_status phi_nystrom_by_cg(const phi_nystrom *fit)
         PHI_TRY(solve_run(fit, first, count));
         phi_arena_rewind(&fit->context->scratch, mark);
     }
-    return fit->problem->options.keep_duals ? find_duals(fit) : PHI_OK;
+    return PHI_OK;
 }
