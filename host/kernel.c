@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-enum { GEMM_COLUMNS = 8 }; /* from here, tiles are float64 and are multiplied by GEMM */
+enum { GEMM_COLUMNS = 16 }; /* from here, tiles are float64 and are multiplied by GEMM */
 
 typedef struct kernel_job kernel_job;
 
@@ -18,7 +18,7 @@ typedef struct placed_tile {
 struct kernel_job {
     phi_tiler plan;
     phi_team team;
-    void (*use)(const kernel_job *, placed_tile, phi_array out);
+    void (*use)(const kernel_job *, const phi_tiler *, placed_tile, phi_array out);
     bool upper;     /* only tiles from the diagonal on are made */
     bool by_chunks; /* the parts share out the chunks, not the strips */
     bool own_sums;  /* each part adds to a copy of `out` */
@@ -44,27 +44,29 @@ static phi_span span_of(phi_array tile)
 }
 
 /* out += tile v. */
-static void multiply(const kernel_job *job, phi_array tile, phi_array v, phi_array out)
+static void multiply(const phi_tiler *tiler, phi_array tile, phi_array v, phi_array out)
 {
     if (suits_gemm(tile, v, out)) {
-        phi_serial_gemm(out, 1, tile, v, 1);
+        phi_serial_product(tiler->wide, (phi_product){out, tile, v, 1, 1, false},
+                           phi_product_room_of(tiler));
         return;
     }
     const phi_span span = span_of(tile);
     for (int64_t k = 0; k < v.columns; k++)
-        job->plan.wide->scores(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+        tiler->wide->scores(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
 }
 
 /* out += tile' v. */
-static void multiply_transposed(const kernel_job *job, phi_array tile, phi_array v, phi_array out)
+static void multiply_transposed(const phi_tiler *tiler, phi_array tile, phi_array v, phi_array out)
 {
     if (suits_gemm(tile, v, out)) {
-        phi_serial_gemm(out, 1, phi_transposed(tile), v, 1);
+        phi_serial_product(tiler->wide, (phi_product){out, phi_transposed(tile), v, 1, 1, false},
+                           phi_product_room_of(tiler));
         return;
     }
     const phi_span span = span_of(tile);
     for (int64_t k = 0; k < v.columns; k++)
-        job->plan.wide->adjoint(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+        tiler->wide->adjoint(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
 }
 
 static phi_array zeroed_scratch(const kernel_job *job, int part, int64_t offset, int64_t rows,
@@ -101,7 +103,7 @@ static void sweep_tiles(void *argument, int part)
             const phi_array tile =
                 tile_of(job, part, phi_min(strip, tiler.rows.count - row), width);
             phi_fill_tile(&tiler, row, skip, tile);
-            job->use(job,
+            job->use(job, &tiler,
                      (placed_tile){phi_column_range(tile, skip, width - skip), row, column + skip},
                      out);
         }
@@ -117,6 +119,7 @@ static int parts_for(const phi_backend *backend, const phi_tile_request *request
 static void plan_job(const phi_backend *backend, kernel_job *job, phi_tile_request request)
 {
     request.bytes = phi_scratch_budget(backend) / job->team.parts - job->team.part_bytes;
+    request.product_columns = job->v.columns >= GEMM_COLUMNS ? job->v.columns : 0;
     job->plan = phi_plan_tiles(backend, &request, &job->team);
     const phi_tiler *plan = &job->plan;
     job->tile_stride =
@@ -135,9 +138,11 @@ static bool prefers_chunks(const kernel_job *job, const phi_tile_request *reques
 
 /* ---- kernel_tile. A row-major tile of K' is a column-major one of K. */
 
-static void store_tile(const kernel_job *job, placed_tile tile, phi_array out)
+static void store_tile(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
+                       phi_array out)
 {
     (void)job;
+    (void)tiler;
     const phi_array values = phi_transposed(tile.values);
     phi_serial_copy(phi_block(out, tile.column, tile.row, values.rows, values.columns), values);
 }
@@ -160,28 +165,31 @@ phi_status phi_host_kernel_tile(phi_backend *backend, const phi_kernel_function 
 
 /* ---- kernel_product */
 
-static void add_product(const kernel_job *job, placed_tile tile, phi_array out)
+static void add_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
+                        phi_array out)
 {
-    multiply(job, tile.values, phi_row_range(job->v, tile.column, tile.values.columns),
+    multiply(tiler, tile.values, phi_row_range(job->v, tile.column, tile.values.columns),
              phi_row_range(out, tile.row, tile.values.rows));
 }
 
-static void add_transposed_product(const kernel_job *job, placed_tile tile, phi_array out)
+static void add_transposed_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
+                                   phi_array out)
 {
-    multiply_transposed(job, tile.values, phi_row_range(job->v, tile.row, tile.values.rows),
+    multiply_transposed(tiler, tile.values, phi_row_range(job->v, tile.row, tile.values.rows),
                         phi_row_range(out, tile.column, tile.values.columns));
 }
 
 /* A strip's square on the diagonal is made whole; what lies beyond it also stands for its mirror.
  */
-static void add_symmetric_product(const kernel_job *job, placed_tile tile, phi_array out)
+static void add_symmetric_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
+                                  phi_array out)
 {
-    add_product(job, tile, out);
+    add_product(job, tiler, tile, out);
     const int64_t square = phi_max(tile.row + tile.values.rows - tile.column, 0);
     if (square >= tile.values.columns) return;
     tile.values = phi_column_range(tile.values, square, tile.values.columns - square);
     tile.column += square;
-    add_transposed_product(job, tile, out);
+    add_transposed_product(job, tiler, tile, out);
 }
 
 static phi_type arithmetic_for(phi_array v, phi_type arithmetic)
@@ -270,13 +278,13 @@ static void normal_of_share(void *argument, int part)
         const phi_array residuals =
             zeroed_scratch(job, part, job->residuals_at, tile.rows, columns);
         fill_whole_rows(&tiler, row, tile);
-        multiply(job, tile, phi_row_range(job->v, 0, width), residuals);
+        multiply(&tiler, tile, phi_row_range(job->v, 0, width), residuals);
         weigh_residuals(job, row, residuals, sums, squares);
         for (int64_t i = 0; job->weights && i < tile.rows; i++) {
             if (job->weights[phi_row_number(&tiler.rows, row + i)] == 0)
                 memset(phi_row_range(tile, i, 1).values, 0, width * phi_type_bytes(tile.type));
         }
-        multiply_transposed(job, tile, residuals, phi_row_range(sums, 0, width));
+        multiply_transposed(&tiler, tile, residuals, phi_row_range(sums, 0, width));
     }
 }
 

@@ -34,14 +34,13 @@ typedef struct phi_candidate {
     double *scores; /* or NULL */
 } phi_candidate;
 
-/* out(i, j) = the measure of a(i, .) and b(., j). Whole tiles are read and written: PHI_TILE_ROWS
- * values of i by `panel` values of j. */
+/* out(i, j) = the measure of a(i, .) and b(., j). The rows of a are packed. b is in panels, each
+ * with `panel` values of j for one step of depth after another; whole panels are read and written.
+ */
 typedef struct phi_measure_job {
     phi_measure measure;
     int64_t rows, columns, depth;
     const void *a, *b;
-    int64_t a_row_step, a_depth_step;
-    int64_t b_depth_step, b_panel_step; /* j has a unit step within a panel */
     void *out;
     int64_t out_row_step;
 } phi_measure_job;
@@ -79,7 +78,7 @@ typedef struct phi_simd {
     /* out(i, j) = factors[i] Z(i, j), for rows of any kind; `factors` is optional. */
     void (*pack)(const phi_rows *, const double *factors, phi_array out);
     void (*measure)(const phi_measure_job *);
-    /* Replace measures by the kernel's values. */
+    /* Replace measures by the kernel's values, in whole vectors. */
     void (*values)(const phi_kernel_function *, void *measures, int64_t count);
     /* sums += unit * values. */
     void (*accumulate)(double *sums, double unit, const void *values, int64_t count);
@@ -105,6 +104,10 @@ typedef struct phi_simd {
     /* out += rows . coefficients, and gradient += rows' factors. */
     void (*scores)(const phi_span *, const double *coefficients, double *out);
     void (*adjoint)(const phi_span *, const double *factors, double *gradient);
+    /* `measure` with CSR rows for a, whose shift is ignored. b_norms are the measures of b from the
+     * origin, and `zeros` is room for a row, which is all 0 before and after. */
+    void (*measure_sparse)(const phi_measure_job *, const phi_rows *a, const double *b_norms,
+                           double *zeros);
     /* out is packed, d x PHI_MOMENTS. */
     void (*moments)(const phi_rows *, const double *weights, double *out);
     void (*row_map)(const phi_cached_rows *);

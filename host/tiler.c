@@ -5,16 +5,19 @@
 enum {
     GEMM_DEPTH = 64,       /* from here, GEMM */
     SPARSE_RATIO = 10,     /* the index wins if a row has under 1 cell in so many */
+    MIXED_RATIO = 4,       /* and stored cells against panels, if it has under 1 in so many, */
+    MIXED_DEPTH = 2048,    /* while a few panels fit in the cache */
     CHUNK_BYTES = 1 << 17, /* of a direct chunk: it stays in the second-level cache, */
     PIECE_BYTES = 1 << 14, /* and so much of a tile in the first, until its values are taken */
     MOST_CHUNK_COLUMNS = 1024,
-    GEMM_SIDE = 256
+    MIXED_SIDE = 64,
+    GEMM_SIDE = 288 /* whole tiles of the products of every instruction set */
 };
 
-static bool is_sparse(const phi_rows *rows)
+static bool is_sparse(const phi_rows *rows, int ratio)
 {
     return rows->x.layout == PHI_CSR &&
-           SPARSE_RATIO * phi_cells_per_row(&rows->x) < (double)rows->x.columns;
+           ratio * phi_cells_per_row(&rows->x) < (double)rows->x.columns;
 }
 
 double phi_kernel_cycles(const phi_rows *rows, const phi_rows *columns)
@@ -27,14 +30,38 @@ static phi_tile_method method_for(const phi_tiler *plan)
 {
     /* A shift changes no distance, but it fills in the rows of a dot product. */
     const bool filled_in = plan->measure == PHI_DOT_PRODUCT && plan->rows.shift;
-    if (is_sparse(&plan->rows) && is_sparse(&plan->columns) && !filled_in) return PHI_TILE_SPARSE;
-    const bool long_rows = plan->rows.x.columns >= GEMM_DEPTH;
-    return long_rows && plan->measure != PHI_L1_DISTANCE ? PHI_TILE_GEMM : PHI_TILE_DIRECT;
+    const int64_t depth = plan->rows.x.columns;
+    const bool indexed =
+        is_sparse(&plan->rows, SPARSE_RATIO) && is_sparse(&plan->columns, SPARSE_RATIO);
+    const bool mixed = is_sparse(&plan->rows, MIXED_RATIO) && depth <= MIXED_DEPTH;
+    /* Filling in the panels pays only over enough rows. */
+    if (!filled_in && indexed && (!mixed || SPARSE_RATIO * plan->rows.count < depth))
+        return PHI_TILE_SPARSE;
+    if (!filled_in && mixed) return PHI_TILE_MIXED;
+    return depth >= GEMM_DEPTH && plan->measure != PHI_L1_DISTANCE ? PHI_TILE_GEMM
+                                                                   : PHI_TILE_DIRECT;
 }
 
 int64_t phi_tile_stride(const phi_tiler *plan, int64_t columns)
 {
     return phi_round_up(columns, plan->simd->panel);
+}
+
+static int64_t tile_columns(const phi_tiler *plan, const phi_tile_request *request)
+{
+    return request->whole_rows ? plan->columns.count : plan->chunk_columns;
+}
+
+static int64_t room_bytes(const phi_tiler *plan, const phi_tile_request *request)
+{
+    const int64_t side = phi_max(plan->strip_rows, plan->chunk_columns);
+    const int64_t measuring = plan->method == PHI_TILE_GEMM
+                                  ? phi_product_room(plan->simd, side, plan->rows.x.columns)
+                                  : 0;
+    if (request->product_columns == 0) return measuring;
+    const int64_t longer = phi_max(plan->strip_rows, tile_columns(plan, request));
+    return phi_max(measuring,
+                   phi_product_room(plan->wide, phi_max(longer, request->product_columns), longer));
 }
 
 static void reserve(phi_tiler *plan, phi_team *team)
@@ -47,18 +74,20 @@ static void reserve(phi_tiler *plan, phi_team *team)
             phi_reserve(team, phi_sparse_chunk_bytes(&plan->columns, plan->chunk_columns));
         return;
     }
-    plan->strip_at = phi_reserve(team, plan->strip_rows * depth * bytes);
+    const int64_t packed = plan->method == PHI_TILE_MIXED ? 1 : plan->strip_rows;
+    plan->strip_at = phi_reserve(team, packed * depth * bytes);
     plan->chunk_at = phi_reserve(team, plan->chunk_columns * depth * bytes);
 }
 
-static bool fits(phi_tiler plan, const phi_tile_request *request)
+/* A part's bytes, with its tile but without the room. */
+static int64_t bytes_needed(phi_tiler plan, const phi_tile_request *request)
 {
     phi_team trial = {0};
     reserve(&plan, &trial);
-    const int64_t width = request->whole_rows ? plan.columns.count : plan.chunk_columns;
+    const int64_t width = tile_columns(&plan, request);
     phi_reserve(&trial,
                 plan.strip_rows * phi_tile_stride(&plan, width) * phi_type_bytes(plan.type));
-    return trial.part_bytes <= request->bytes;
+    return trial.part_bytes;
 }
 
 static void choose_sizes(phi_tiler *plan, const phi_tile_request *request)
@@ -68,6 +97,12 @@ static void choose_sizes(phi_tiler *plan, const phi_tile_request *request)
     if (plan->method == PHI_TILE_GEMM) {
         strip = request->whole_rows ? GEMM_SIDE / 2 : GEMM_SIDE;
         chunk = 2 * GEMM_SIDE;
+    } else if (request->product_columns > 0) {
+        strip = GEMM_SIDE / 2;
+        chunk = GEMM_SIDE;
+    } else if (plan->method == PHI_TILE_MIXED) {
+        strip = 16 * PHI_TILE_ROWS;
+        chunk = phi_max(CHUNK_BYTES / row_bytes / MIXED_SIDE, 1) * MIXED_SIDE;
     } else if (plan->method == PHI_TILE_DIRECT && CHUNK_BYTES / row_bytes < chunk) {
         strip = 8 * PHI_TILE_ROWS;
         chunk = phi_max(CHUNK_BYTES / row_bytes, GEMM_SIDE);
@@ -75,7 +110,7 @@ static void choose_sizes(phi_tiler *plan, const phi_tile_request *request)
     if (request->whole_rows || chunk > plan->columns.count) chunk = plan->columns.count;
     plan->chunk_columns = phi_tile_stride(plan, phi_max(chunk, 1));
     plan->strip_rows = phi_min(strip, phi_round_up(plan->rows.count, PHI_TILE_ROWS));
-    while (!fits(*plan, request)) {
+    while (bytes_needed(*plan, request) > request->bytes) {
         const bool can_narrow = plan->chunk_columns > plan->simd->panel;
         const bool can_shorten = plan->strip_rows > PHI_TILE_ROWS;
         if (can_shorten &&
@@ -88,6 +123,12 @@ static void choose_sizes(phi_tiler *plan, const phi_tile_request *request)
     }
 }
 
+/* Such rows cannot be moved to the origin, so float32 would lose their digits. */
+static bool keeps_zeros(const phi_tiler *plan)
+{
+    return plan->method == PHI_TILE_SPARSE || plan->method == PHI_TILE_MIXED;
+}
+
 phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *request,
                          phi_team *team)
 {
@@ -96,11 +137,15 @@ phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *req
                       .rows = *request->rows,
                       .columns = *request->columns};
     plan.method = method_for(&plan);
-    plan.type = plan.method == PHI_TILE_SPARSE ? PHI_F64 : request->arithmetic;
+    plan.type = keeps_zeros(&plan) ? PHI_F64 : request->arithmetic;
     plan.simd = phi_host_simd(backend, plan.type);
     plan.wide = phi_host_simd(backend, PHI_F64);
     choose_sizes(&plan, request);
     reserve(&plan, team);
+    /* Without room, products are left to BLAS. */
+    const int64_t room = room_bytes(&plan, request);
+    plan.room_bytes = bytes_needed(plan, request) + room <= request->bytes / 2 ? room : 0;
+    plan.room_at = phi_reserve(team, plan.room_bytes);
     team->flush_subnormals = plan.type == PHI_F32;
     return plan;
 }
@@ -113,7 +158,7 @@ static void choose_origin(phi_tiler *tiler)
         tiler->rows.scale || (tiler->type == PHI_F32 &&
                               (tiler->rows.x.type == PHI_F64 || tiler->columns.x.type == PHI_F64));
     tiler->rows.shift = tiler->columns.shift = NULL;
-    if (!rounds && tiler->method != PHI_TILE_GEMM) return;
+    if (keeps_zeros(tiler) || (!rounds && tiler->method != PHI_TILE_GEMM)) return;
     const int64_t depth = tiler->columns.x.columns, count = tiler->columns.count;
     double *origin = (double *)(tiler->scratch + tiler->centre_at);
     const phi_matrix *x = &tiler->columns.x;
@@ -146,6 +191,11 @@ phi_tiler phi_open_tiler(const phi_tiler *plan, const phi_team *team, int part)
     return tiler;
 }
 
+void *phi_product_room_of(const phi_tiler *tiler)
+{
+    return tiler->room_bytes > 0 ? tiler->scratch + tiler->room_at : NULL;
+}
+
 static phi_array packed_rows(const phi_tiler *tiler, int64_t offset, int64_t count)
 {
     const int64_t depth = tiler->rows.x.columns;
@@ -161,6 +211,19 @@ static void *norms_from(const phi_tiler *tiler, int64_t first)
 static void *panel_from(const phi_tiler *tiler, int64_t column)
 {
     return phi_row_range(packed_rows(tiler, tiler->chunk_at, 0), column, 0).values;
+}
+
+/* For the columns of `tile`, which start at column `first` of the chunk. */
+static phi_measure_job measure_job(const phi_tiler *tiler, int64_t first, phi_array tile)
+{
+    return (phi_measure_job){.measure = tiler->measure,
+                             .rows = tile.rows,
+                             .columns = tile.columns,
+                             .depth = tiler->rows.x.columns,
+                             .a = tiler->scratch + tiler->strip_at,
+                             .b = panel_from(tiler, first),
+                             .out = tile.values,
+                             .out_row_step = tile.row_step};
 }
 
 static void pack_panels(const phi_tiler *tiler, const phi_rows *chunk)
@@ -183,6 +246,11 @@ void phi_load_chunk(phi_tiler *tiler, int64_t first, int64_t count)
         phi_index_chunk(tiler, &chunk);
     } else if (tiler->method == PHI_TILE_DIRECT) {
         pack_panels(tiler, &chunk);
+    } else if (tiler->method == PHI_TILE_MIXED) {
+        const phi_measure_job from_origin =
+            measure_job(tiler, 0, phi_row_major(PHI_F64, norms_from(tiler, 0), 1, count, count));
+        pack_panels(tiler, &chunk);
+        tiler->simd->measure(&from_origin);
     } else {
         const phi_array packed = packed_rows(tiler, tiler->chunk_at, count);
         tiler->simd->pack(&chunk, NULL, packed);
@@ -196,24 +264,6 @@ static void take_values(const phi_tiler *tiler, phi_array tile)
     for (int64_t i = 0; i < tile.rows; i++)
         tiler->simd->values(&tiler->kernel, phi_row_range(tile, i, 1).values,
                             phi_tile_stride(tiler, tile.columns));
-}
-
-/* For the columns of `tile`, which start at column `first` of the chunk. */
-static phi_measure_job measure_job(const phi_tiler *tiler, int64_t first, phi_array tile)
-{
-    const int64_t depth = tiler->rows.x.columns, width = tiler->simd->panel;
-    return (phi_measure_job){.measure = tiler->measure,
-                             .rows = tile.rows,
-                             .columns = tile.columns,
-                             .depth = depth,
-                             .a = tiler->scratch + tiler->strip_at,
-                             .b = panel_from(tiler, first),
-                             .a_row_step = depth,
-                             .a_depth_step = 1,
-                             .b_depth_step = width,
-                             .b_panel_step = width * depth,
-                             .out = tile.values,
-                             .out_row_step = tile.row_step};
 }
 
 static void fill_directly(const phi_tiler *tiler, int64_t skip, phi_array tile)
@@ -235,8 +285,10 @@ static void fill_by_gemm(const phi_tiler *tiler, int64_t skip, phi_array tile)
     const phi_array chunk = packed_rows(tiler, tiler->chunk_at, tile.columns);
     const phi_array piece = phi_column_range(tile, skip, tile.columns - skip);
     const bool distances = tiler->measure != PHI_DOT_PRODUCT;
-    phi_serial_gemm(piece, distances ? -2 : 1, strip,
-                    phi_transposed(phi_row_range(chunk, skip, piece.columns)), 0);
+    const phi_array right = phi_transposed(phi_row_range(chunk, skip, piece.columns));
+    phi_serial_product(tiler->simd,
+                       (phi_product){piece, strip, right, distances ? -2 : 1, 0, false},
+                       phi_product_room_of(tiler));
     if (distances) {
         void *strip_norms = norms_from(tiler, tiler->chunk_columns);
         const phi_measure_job job = measure_job(tiler, skip, piece);
@@ -246,13 +298,25 @@ static void fill_by_gemm(const phi_tiler *tiler, int64_t skip, phi_array tile)
     take_values(tiler, piece);
 }
 
+static void measure_mixed(const phi_tiler *tiler, const phi_rows *strip, int64_t skip,
+                          phi_array piece)
+{
+    const phi_measure_job job = measure_job(tiler, skip, piece);
+    tiler->simd->measure_sparse(&job, strip, norms_from(tiler, skip),
+                                (double *)(tiler->scratch + tiler->strip_at));
+}
+
 void phi_fill_tile(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile)
 {
     const phi_rows strip = phi_some_rows(tiler->rows, first, tile.rows);
     skip -= skip % tiler->simd->panel;
-    if (tiler->method == PHI_TILE_SPARSE) {
-        phi_measure_sparse(tiler, &strip, tile);
-        take_values(tiler, phi_column_range(tile, skip, tile.columns - skip));
+    if (keeps_zeros(tiler)) {
+        const phi_array piece = phi_column_range(tile, skip, tile.columns - skip);
+        if (tiler->method == PHI_TILE_SPARSE)
+            phi_measure_sparse(tiler, &strip, tile);
+        else
+            measure_mixed(tiler, &strip, skip, piece);
+        take_values(tiler, piece);
         return;
     }
     tiler->simd->pack(&strip, NULL, packed_rows(tiler, tiler->strip_at, tile.rows));

@@ -8,6 +8,7 @@
 typedef enum phi_tile_method {
     PHI_TILE_DIRECT, /* register tiles over the transposed chunk */
     PHI_TILE_GEMM,   /* long rows: distances from norms and products */
+    PHI_TILE_MIXED,  /* CSR rows against the transposed chunk */
     PHI_TILE_SPARSE  /* wide CSR: an index of the chunk's cells by column */
 } phi_tile_method;
 
@@ -20,7 +21,9 @@ typedef struct phi_tiler {
     phi_type type;
     const phi_simd *simd, *wide; /* for `type`, and for float64 */
     int64_t strip_rows, chunk_columns;
-    int64_t centre_at, strip_at, chunk_at, norms_at; /* offsets in a part's scratch space */
+    int64_t room_bytes;
+    int64_t centre_at, strip_at, chunk_at, norms_at,
+        room_at; /* offsets in a part's scratch space */
     /* Of one part's copy */
     char *scratch;
     phi_rows chunk; /* the columns that are loaded */
@@ -29,9 +32,10 @@ typedef struct phi_tiler {
 typedef struct phi_tile_request {
     const phi_kernel_function *kernel;
     const phi_rows *rows, *columns;
-    phi_type arithmetic; /* the tiles may come in float64 instead */
-    int64_t bytes;       /* for one part, its tile included */
-    bool whole_rows;     /* a tile has room for all the columns, however many chunks they are */
+    phi_type arithmetic;     /* the tiles may come in float64 instead */
+    int64_t bytes;           /* for one part, its tile included */
+    bool whole_rows;         /* a tile has room for all the columns, however many chunks they are */
+    int64_t product_columns; /* of what GEMM will multiply the tiles by, in the room; or 0 */
 } phi_tile_request;
 
 /* About how many cycles the whole matrix takes. */
@@ -45,10 +49,12 @@ phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *req
 int64_t phi_tile_stride(const phi_tiler *plan, int64_t columns);
 
 phi_tiler phi_open_tiler(const phi_tiler *plan, const phi_team *team, int part);
+/* The room for phi_serial_product. */
+void *phi_product_room_of(const phi_tiler *tiler);
 void phi_load_chunk(phi_tiler *tiler, int64_t first, int64_t count);
 
 /* Row-major `tile` = the kernel of its number of rows, from `first`, with the chunk. Columns before
- * `skip` may be left out. It must have room for strip_rows, and for whole panels. */
+ * `skip` may be left out. It must have room for whole panels. */
 void phi_fill_tile(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile);
 
 /* ---- sparse_tiles.c. Its tiles hold measures, not yet the kernel's values. */

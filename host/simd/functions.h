@@ -17,6 +17,7 @@
 #define dot_lines SIMD_NAME(dot_lines)
 #define dot_product SIMD_NAME(dot_product)
 #define kernel_values SIMD_NAME(kernel_values)
+#define measure_sparse_rows SIMD_NAME(measure_sparse_rows)
 #define measure_tiles SIMD_NAME(measure_tiles)
 #define multiply_arrays SIMD_NAME(multiply_arrays)
 #define open_span SIMD_NAME(open_span)
@@ -107,6 +108,8 @@ void span_scores(const phi_span *span, const double *coefficients, double *out);
 void span_adjoint(const phi_span *span, const double *factors, double *gradient);
 void sparse_scores(const phi_rows *rows, const double *coefficients, double *scores);
 void sparse_adjoint(const phi_rows *rows, const double *factors, double *gradient);
+void measure_sparse_rows(const phi_measure_job *job, const phi_rows *strip, const double *b_norms,
+                         double *zeros);
 void row_moments(const phi_rows *rows, const double *weights, double *out);
 void cached_row_map(const phi_cached_rows *rows);
 phi_probe cached_probe(const phi_cached_rows *rows, double step);

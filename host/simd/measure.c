@@ -1,7 +1,6 @@
-/* Distances and dot products between two sets of packed rows, a register tile at a time; and the
- * kernel functions of them. Distances are sums of direct differences, which cannot cancel. */
+/* Distances and dot products between two sets of rows, a register tile at a time. Distances are
+ * sums of direct differences, which cannot cancel, or are taken again that way where they did. */
 #include "host/simd/functions.h"
-#include "host/simd/vector_math.h"
 
 SPECIALISED real add_measure(real sum, real a, real b, phi_measure measure)
 {
@@ -10,19 +9,20 @@ SPECIALISED real add_measure(real sum, real a, real b, phi_measure measure)
     return measure == PHI_L1_DISTANCE ? sum + real_abs(difference) : sum + difference * difference;
 }
 
+/* For a few packed rows and one panel. */
 SPECIALISED void measure_tile(const phi_measure_job *job, const scalar *a, const scalar *b,
-                              scalar *out, phi_measure measure)
+                              scalar *out, int rows, phi_measure measure)
 {
     real sums[PHI_TILE_ROWS][PANEL_VECTORS] = {0};
-    for (int64_t k = 0; k < job->depth; k++, a += job->a_depth_step, b += job->b_depth_step) {
-        UNROLLED for (int i = 0; i < PHI_TILE_ROWS; i++)
+    for (int64_t k = 0; k < job->depth; k++, a++, b += PANEL) {
+        UNROLLED for (int i = 0; i < rows; i++)
         {
-            const real spread = broadcast(a[i * job->a_row_step]);
+            const real spread = broadcast(a[i * job->depth]);
             UNROLLED for (int j = 0; j < PANEL_VECTORS; j++) sums[i][j] =
                 add_measure(sums[i][j], spread, load(b + j * LANES), measure);
         }
     }
-    UNROLLED for (int i = 0; i < PHI_TILE_ROWS; i++)
+    UNROLLED for (int i = 0; i < rows; i++)
     {
         UNROLLED for (int j = 0; j < PANEL_VECTORS; j++)
             store(out + i * job->out_row_step + j * LANES, sums[i][j]);
@@ -33,9 +33,13 @@ SPECIALISED void measure_all(phi_measure_job job, phi_measure measure)
 {
     const scalar *a = job.a, *b = job.b;
     scalar *out = job.out;
-    for (int64_t j = 0; j < job.columns; j += PANEL, b += job.b_panel_step) {
-        for (int64_t i = 0; i < job.rows; i += PHI_TILE_ROWS)
-            measure_tile(&job, a + i * job.a_row_step, b, out + i * job.out_row_step + j, measure);
+    for (int64_t j = 0; j < job.columns; j += PANEL, b += PANEL * job.depth) {
+        int64_t i = 0;
+        for (; i + PHI_TILE_ROWS <= job.rows; i += PHI_TILE_ROWS)
+            measure_tile(&job, a + i * job.depth, b, out + i * job.out_row_step + j, PHI_TILE_ROWS,
+                         measure);
+        for (; i < job.rows; i++)
+            measure_tile(&job, a + i * job.depth, b, out + i * job.out_row_step + j, 1, measure);
     }
 }
 
@@ -87,26 +91,4 @@ void distances_from_products(const phi_measure_job *job, const void *a_norms, co
             }
         }
     }
-}
-
-SPECIALISED void values_of(phi_kernel_function kernel, scalar *measures, int64_t count)
-{
-    enum { GROUP = 4 }; /* vectors in flight, to hide the latency of exp */
-    int64_t i = 0;
-    for (; i + GROUP * LANES <= count; i += GROUP * LANES) {
-        UNROLLED for (int64_t at = i; at < i + GROUP * LANES; at += LANES)
-            store(measures + at, kernel_value(&kernel, load(measures + at)));
-    }
-    for (; i < count; i += LANES)
-        store_some(measures + i, kernel_value(&kernel, load_some(measures + i, count - i)),
-                   count - i);
-}
-
-void kernel_values(const phi_kernel_function *kernel, void *measures, int64_t count)
-{
-    const phi_kernel_function rbf = {.kind = PHI_KERNEL_RBF, .gamma = kernel->gamma};
-    if (kernel->kind == PHI_KERNEL_RBF)
-        values_of(rbf, measures, count);
-    else
-        values_of(*kernel, measures, count);
 }

@@ -20,8 +20,12 @@ static void pack_sparse(const phi_rows *rows, const double *factors, phi_array o
     for (int64_t i = 0; i < rows->count; i++) {
         scalar *to = (scalar *)out.values + i * out.row_step;
         const double factor = factors ? factors[i] : 1;
-        for (int64_t j = 0; j < out.columns; j++)
-            to[j * out.column_step] = packed_value(rows, 0, j, factor);
+        if (!rows->shift && out.column_step == 1) {
+            memset(to, 0, out.columns * sizeof(scalar));
+        } else {
+            for (int64_t j = 0; j < out.columns; j++)
+                to[j * out.column_step] = rows->shift ? packed_value(rows, 0, j, factor) : 0;
+        }
         const phi_range cells = phi_stored_cells(&rows->x, phi_row_number(rows, i));
         for (int64_t at = cells.first; at < cells.end; at++) {
             const int64_t j = phi_stored_column(&rows->x, at);

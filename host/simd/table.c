@@ -77,6 +77,7 @@ const phi_simd SIMD_NAME(simd) = {
 #if IS_F64
     .scores = span_scores,
     .adjoint = span_adjoint,
+    .measure_sparse = measure_sparse_rows,
     .moments = row_moments,
     .row_map = cached_row_map,
     .probe = cached_probe,

@@ -1,4 +1,4 @@
-/* The losses and kernel functions on vectors. Their exp and log are inline, because a call spills
+/* The losses on vectors. Their exp and log are inline, because a call spills
  * every vector register in loops that do little else. Each is within 2 units in the last place. */
 #ifndef PHI_HOST_SIMD_VECTOR_MATH_H
 #define PHI_HOST_SIMD_VECTOR_MATH_H
@@ -76,7 +76,6 @@ SPECIALISED real real_log(real x)
 }
 
 #define PHI_MATH SPECIALISED
-#include "core/kernel_math.h"
 #include "core/loss_math.h"
 
 #endif
