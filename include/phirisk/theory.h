@@ -326,10 +326,10 @@ PHI_API void phi_race_free(phi_race *race);
 typedef struct phi_race_info {
     size_t size;
     int64_t rows, columns, evaluation_rows;
-    int64_t batch;          /**< rows in a first-order step */
-    int64_t runs, timings;  /**< how many phi_race_run_at and phi_race_timing_at give */
-    double bandwidth;       /**< bytes a second, by phi_context_bandwidth; NaN with no sweep */
-    double bayes_error;     /**< on the evaluation rows */
+    int64_t batch;         /**< rows in a first-order step */
+    int64_t runs, timings; /**< how many phi_race_run_at and phi_race_timing_at give */
+    double bandwidth;      /**< bytes a second, by phi_context_bandwidth; NaN with no sweep */
+    double bayes_error;    /**< on the evaluation rows */
     double target_error, target_excess;
     /** The run that was first to reach the target, and to have it guaranteed. PHI_NO_WINNER if none
      *  did, or if another loss (with one loss, its other method) took less than 15% longer. */

@@ -10,6 +10,9 @@ extern const cli_command cli_risk_command;
 extern const cli_command cli_show_command;
 extern const cli_command cli_export_command;
 extern const cli_command cli_generate_command;
+extern const cli_command cli_calibrate_command;
+extern const cli_command cli_ridge_risk_command;
+extern const cli_command cli_tradeoff_command;
 extern const cli_command cli_devices_command;
 
 #endif

@@ -39,7 +39,7 @@ phi_bayes phi_closed_bayes(const phi_calibration *calibration, double minority)
 {
     const double m = minority, likelier = 1 - m;
     switch (calibration->loss) {
-    case PHI_LOSS_HINGE: return bayes_of(2 * m, 1, m < 0.5, m > 0 && m < 0.5);
+    case PHI_LOSS_HINGE: return bayes_of(2 * m, 1, m<0.5, m> 0 && m < 0.5);
     case PHI_LOSS_SQUARED_HINGE: return bayes_of(4 * m * likelier, 1, 1 - 2 * m, m > 0);
     case PHI_LOSS_SQUARE_MARGIN: return bayes_of(4 * m * likelier, 1, 1 - 2 * m, true);
     case PHI_LOSS_SMOOTHED_HINGE:

@@ -75,7 +75,8 @@ static phi_status judge_convex(phi_calibration *calibration)
 }
 
 /* Any loss is calibrated exactly when H_minus - H is above 0 for every theta > 0. Only a clear
- * theta counts against it, and a risk that is still falling where the range ends settles nothing. */
+ * theta counts against it, and a risk that is still falling where the range ends settles nothing.
+ */
 static phi_status judge_by_definition(phi_calibration *calibration)
 {
     enum { EVEN = 64, HALVED = 7 };

@@ -88,8 +88,8 @@ static phi_status prepare_loss(meeting *event, int64_t place)
     PHI_TRY(phi_enter_loss(entrant, loss));
     PHI_TRY(phi_choose_step(entrant));
     phi_race_run *runs = &event->race->runs[place * PHI_RUNS_A_LOSS];
-    runs[1] = (phi_race_run){
-        .size = sizeof *runs, .loss = loss, .mu = entrant->fit.penalty, .step = NAN};
+    runs[1] =
+        (phi_race_run){.size = sizeof *runs, .loss = loss, .mu = entrant->fit.penalty, .step = NAN};
     PHI_TRY(phi_measure_optimum(entrant, &runs[1], &event->race->info.bayes_error));
     runs[0] = runs[1];
     runs[0].first_order = 1;
@@ -107,7 +107,8 @@ static void keep_least_times(const phi_recording *kept, const phi_recording *rep
     }
 }
 
-static phi_status time_run(meeting *event, int64_t index, phi_arena *arena, phi_recording *recording)
+static phi_status time_run(meeting *event, int64_t index, phi_arena *arena,
+                           phi_recording *recording)
 {
     const phi_entrant *entrant = &event->entrants[index / PHI_RUNS_A_LOSS];
     phi_race_run *run = &event->race->runs[index];

@@ -59,7 +59,8 @@ static phi_status fit_draws(const simulation *trial, phi_data *data, int64_t pla
 
 static phi_status fit_along_mu(const simulation *trial)
 {
-    phi_matrix y = phi_dense_f64(trial->targets.values, trial->targets.rows, trial->targets.columns);
+    phi_matrix y =
+        phi_dense_f64(trial->targets.values, trial->targets.rows, trial->targets.columns);
     y.layout = PHI_COLUMN_MAJOR;
     phi_data *data = NULL;
     phi_status status = phi_data_create(trial->risk->context, &trial->risk->x, &y, NULL, &data);

@@ -63,7 +63,8 @@ static void say_run(phi_race *race, const phi_race_run *run, goal aim)
 {
     const double seconds = seconds_to(run, aim);
     say(race, "%s with %s (", phi_loss_name(run->loss), run->method);
-    say(race, seconds < 0.9995 ? "%.3g ms)" : "%.4g s)", seconds < 0.9995 ? 1e3 * seconds : seconds);
+    say(race, seconds < 0.9995 ? "%.3g ms)" : "%.4g s)",
+        seconds < 0.9995 ? 1e3 * seconds : seconds);
 }
 
 static void say_why_faster(phi_race *race, const phi_race_run *winner, const phi_race_run *rival,
@@ -126,7 +127,8 @@ static int64_t judge(phi_race *race, goal aim)
     } else if (rival_seconds == 0) {
         say(race, "%s before the first step, so nothing won", done);
     } else if (isinf(rival_seconds)) {
-        say(race, "%s %s one %s only, ", done, by, race->info.runs > PHI_RUNS_A_LOSS ? "loss" : "run");
+        say(race, "%s %s one %s only, ", done, by,
+            race->info.runs > PHI_RUNS_A_LOSS ? "loss" : "run");
         say_run(race, leader, aim);
         say_why_missed(race, leader, aim);
     } else {

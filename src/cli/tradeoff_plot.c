@@ -1,0 +1,105 @@
+/* A race as one figure. A loss keeps its colour in every panel. */
+#include "tradeoff.h"
+
+#include "plot.h"
+#include "text.h"
+
+#include <math.h>
+
+typedef enum quantity {
+    SUBOPTIMALITY,
+    EXCESS_SURROGATE,
+    BOUND,
+    EXCESS_ERROR,
+    RISK,
+    ERROR
+} quantity;
+
+static double value_of(const phi_race_point *point, quantity which)
+{
+    const double values[] = {point->suboptimality, point->excess_surrogate,
+                             point->bound,         point->excess_error,
+                             point->risk,          point->error};
+    return values[which];
+}
+
+static cli_panel *add_traces(cli_figure *figure, const cli_race *race, const char *title,
+                             quantity which, bool by_seconds)
+{
+    static const char *const labels[] = {"objective less its minimum",
+                                         "excess surrogate risk",
+                                         "ψ⁻¹ of the excess surrogate risk",
+                                         "error less the Bayes error",
+                                         "mean loss",
+                                         "share of wrong labels"};
+    cli_panel *panel = cli_add_panel(figure, title, by_seconds ? "seconds" : "passes over the rows",
+                                     labels[which]);
+    panel->x.log = true;
+    panel->y.log = which <= BOUND;
+    for (int64_t i = 0; i < race->info.runs; i++) {
+        const phi_race_run *run = &race->runs[i];
+        cli_series *series =
+            cli_add_series(panel, cli_format("%s, %s", phi_loss_name(run->loss), run->method),
+                           run->first_order ? CLI_DASHES : CLI_LINES_AND_POINTS);
+        series->colour = (int)(i / 2);
+        for (const phi_race_point *point = race->traces[i]; point < race->traces[i] + run->points;
+             point++)
+            cli_add_point(series, by_seconds ? point->seconds : point->passes,
+                          value_of(point, which));
+    }
+    return panel;
+}
+
+static void add_throughput(cli_figure *figure, const cli_race *race)
+{
+    static const cli_style styles[] = {CLI_DOTS, CLI_DASHES, CLI_LINES};
+    cli_panel *panel = cli_add_panel(figure, "Risk and gradient", "rows in a batch", "GB/s");
+    panel->x.log = true;
+    panel->y.low = 0;
+    double highest = race->info.bandwidth;
+    const int64_t losses = cli_race_losses(race);
+    for (int64_t loss = 0; loss < losses; loss++) {
+        cli_series *series = NULL;
+        for (int64_t i = loss, widths = 0; i < race->info.timings; i += losses) {
+            const phi_race_timing *timing = &race->timings[i];
+            if (!series || timing->columns != timing[-losses].columns) {
+                series = cli_add_series(panel,
+                                        cli_format("%s, %s", phi_loss_name(timing->loss),
+                                                   cli_counted(timing->columns, "column")),
+                                        styles[widths++ % CLI_COUNT(styles)]);
+                series->colour = (int)loss;
+            }
+            cli_add_point(series, (double)timing->batch, timing->bytes_per_second / 1e9);
+            highest = fmax(highest, timing->bytes_per_second);
+        }
+    }
+    panel->y.high = 1.1 * highest / 1e9;
+    cli_mark_y(panel, race->info.bandwidth / 1e9, "plain reads");
+}
+
+cli_status cli_draw_race(const cli_race *race, const char *path)
+{
+    const phi_race_info *info = &race->info;
+    cli_figure figure = {.title =
+                             cli_format("%s: %s, %s", race->data, cli_counted(info->rows, "row"),
+                                        cli_counted(info->columns, "column"))};
+    const quantity error = race->generated ? EXCESS_ERROR : ERROR;
+    const char *error_title = race->generated ? "The true excess error" : "Held-out error";
+    const double target = race->generated ? info->target_excess : info->target_error;
+    if (info->timings > 0)
+        add_throughput(&figure, race);
+    else
+        cli_mark_y(add_traces(&figure, race, error_title, error, false), target, "target");
+    add_traces(&figure, race, "Suboptimality, by passes", SUBOPTIMALITY, false);
+    add_traces(&figure, race, "Suboptimality, by time", SUBOPTIMALITY, true);
+    if (race->generated) {
+        add_traces(&figure, race, "Excess surrogate risk", EXCESS_SURROGATE, true);
+        cli_panel *bound = add_traces(&figure, race, "Its bound on the excess error", BOUND, true);
+        cli_mark_y(bound, target, "target");
+    } else {
+        add_traces(&figure, race, "Held-out risk, by passes", RISK, false);
+        add_traces(&figure, race, "Held-out risk, by time", RISK, true);
+    }
+    cli_mark_y(add_traces(&figure, race, error_title, error, true), target, "target");
+    return cli_draw(&figure, path);
+}

@@ -1,0 +1,151 @@
+/* A race for people. */
+#include "tradeoff.h"
+
+#include "common.h"
+#include "table.h"
+#include "text.h"
+
+#include <math.h>
+
+enum { PAGE_WIDTH = 100 };
+
+/* `headings` has commas between them. */
+static cli_table start_table(const char *title, const char *alignment, const char *headings)
+{
+    cli_blank_line();
+    cli_line("%s", title);
+    cli_table table = {.alignment = alignment};
+    int count;
+    const char **names = cli_split(headings, &count);
+    for (int i = 0; i < count; i++) cli_table_text(&table, names[i]);
+    return table;
+}
+
+static void add_figure(cli_table *table, double value)
+{
+    cli_table_text(table, isnan(value) ? "-" : cli_format("%.3g", value));
+}
+
+static void add_name(cli_table *table, const phi_race_run *run)
+{
+    cli_table_text(table, phi_loss_name(run->loss));
+    cli_table_text(table, run->method);
+}
+
+static void print_setting(const cli_race *race)
+{
+    const phi_race_info *info = &race->info;
+    cli_field("data", "%s: %s, %s%s", race->data, cli_counted(info->rows, "row"),
+              cli_counted(info->columns, "column"),
+              race->generated ? cli_format(", noise %g", race->noise) : "");
+    cli_print_device(&race->device);
+    if (race->generated) {
+        cli_field("target", "an error of %s: the Bayes error of %s, plus %s",
+                  cli_percent_text(info->target_error), cli_percent_text(info->bayes_error),
+                  cli_percent_text(info->target_excess));
+    } else {
+        cli_field("target", "an error of %s on %s held out", cli_percent_text(info->target_error),
+                  cli_counted(info->evaluation_rows, "row"));
+    }
+    if (info->batch < info->rows)
+        cli_field("batch", "%s in a first-order step", cli_counted(info->batch, "row"));
+}
+
+static void print_throughput(const cli_race *race)
+{
+    const int64_t losses = cli_race_losses(race);
+    const char *headings = "columns,batch", *alignment = "rr";
+    for (int64_t k = 0; k < losses; k++) {
+        headings = cli_format("%s,%s Mrows/s,GB/s", headings, phi_loss_name(race->timings[k].loss));
+        alignment = cli_format("%srr", alignment);
+    }
+    cli_table table = start_table(cli_format("Risk and gradient, on a device that reads %.3g GB/s",
+                                             race->info.bandwidth / 1e9),
+                                  alignment, headings);
+    for (int64_t i = 0; i < race->info.timings; i++) {
+        const phi_race_timing *timing = &race->timings[i];
+        if (i % losses == 0) {
+            cli_table_text(&table, cli_grouped(timing->columns));
+            cli_table_text(&table, cli_grouped(timing->batch));
+        }
+        cli_table_cell(&table, "%.2f", timing->rows_per_second / 1e6);
+        cli_table_cell(&table, "%.1f", timing->bytes_per_second / 1e9);
+    }
+    cli_table_print(&table);
+}
+
+static void print_endings(const cli_race *race)
+{
+    cli_table table = start_table("The runs", "llrrrrrrr",
+                                  "loss,method,mu,step,passes,time,Mrows/s,suboptimality,error");
+    for (int64_t i = 0; i < race->info.runs; i++) {
+        const phi_race_run *run = &race->runs[i];
+        const phi_race_point *last = &race->traces[i][run->points - 1];
+        add_name(&table, run);
+        add_figure(&table, run->mu);
+        add_figure(&table, run->step);
+        cli_table_cell(&table, "%.0f", last->passes);
+        cli_table_text(&table, cli_duration_text(last->seconds));
+        add_figure(&table, run->rows_per_second / 1e6);
+        add_figure(&table, last->suboptimality);
+        cli_table_text(&table, cli_percent_text(last->error));
+    }
+    cli_table_print(&table);
+}
+
+static void print_excesses(const cli_race *race)
+{
+    cli_table table = start_table(
+        "The excess surrogate risk where they end, its parts, and its bound on the excess error",
+        "llrrrrrr", "loss,method,excess,approx.,estimation,optimisation,bound,excess error");
+    for (int64_t i = 0; i < race->info.runs; i++) {
+        const phi_race_run *run = &race->runs[i];
+        const phi_race_point *last = &race->traces[i][run->points - 1];
+        const double figures[] = {last->excess_surrogate, run->approximation, run->estimation,
+                                  last->optimisation,     last->bound,        last->excess_error};
+        add_name(&table, run);
+        for (int k = 0; k < CLI_COUNT(figures); k++) add_figure(&table, figures[k]);
+    }
+    cli_table_print(&table);
+}
+
+static void add_arrival(cli_table *table, double seconds, double passes)
+{
+    cli_table_text(table, isinf(seconds) ? "never" : cli_duration_text(seconds));
+    cli_table_text(table, isinf(passes) ? "-" : cli_format("%.4g", passes));
+}
+
+static void print_arrivals(const cli_race *race)
+{
+    cli_table table = start_table(
+        "Time to the target", race->generated ? "llrrrr" : "llrr",
+        cli_format("loss,method,reached,passes%s", race->generated ? ",guaranteed,passes" : ""));
+    for (const phi_race_run *run = race->runs; run < race->runs + race->info.runs; run++) {
+        add_name(&table, run);
+        add_arrival(&table, run->seconds_to_target, run->passes_to_target);
+        if (race->generated)
+            add_arrival(&table, run->seconds_to_guarantee, run->passes_to_guarantee);
+    }
+    cli_table_print(&table);
+}
+
+static void print_wrapped(const char *text)
+{
+    while (*text) {
+        int length = (int)strnlen(text, PAGE_WIDTH);
+        while (text[length] && text[length] != ' ') length--;
+        cli_line("%.*s", length, text);
+        text += length + (text[length] == ' ');
+    }
+}
+
+void cli_print_race(const cli_race *race)
+{
+    print_setting(race);
+    if (race->info.timings > 0) print_throughput(race);
+    print_endings(race);
+    if (race->generated) print_excesses(race);
+    print_arrivals(race);
+    cli_blank_line();
+    print_wrapped(race->info.verdict);
+}
