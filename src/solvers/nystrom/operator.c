@@ -3,13 +3,16 @@
 
 #include "solvers/nystrom/nystrom.h"
 
-enum { TILE_ROWS = 256, ROW_VECTORS = 16, WIDTH_VECTORS = 64 };
+enum { TILE_ROWS = 256, ROW_VECTORS = 18, WIDTH_VECTORS = 64 };
 
 typedef struct feature_state {
     const phi_nystrom *fit;
     double lambda;
-    const double *weights; /* H, for all the rank's rows; NULL for the identity */
-    double kept_share;
+    const double *weights; /* H, for all the rank's rows */
+    const int64_t *chosen; /* the rows that it is narrowed to, which are resident; or NULL */
+    int64_t chosen_count;
+    double chosen_share, kept_share; /* of the rows of all ranks: those, and those with weight */
+    phi_array spread_factors, spread_weights; /* values of the chosen rows, among zeros */
     phi_array raw, tile, list, spare;
     phi_array norms; /* the mean square of each feature over the landmarks, and then 1 */
 } feature_state;
@@ -31,12 +34,28 @@ static phi_status scores(phi_operator *features, phi_array coefficients, phi_arr
 {
     const feature_state *state = features->state;
     PHI_TRY(phi_nystrom_to_raw(state->fit, coefficients, state->raw));
-    features->passes++;
+    features->passes += state->chosen_share;
     phi_sweep sweep = phi_problem_sweep(features->problem);
-    while (phi_sweep_next(&sweep))
-        PHI_TRY(
-            phi_nystrom_scores(state->fit, &sweep.rows, state->raw, phi_sweep_part(&sweep, out)));
+    while (phi_sweep_next(&sweep)) {
+        phi_rows rows = sweep.rows;
+        rows.list = state->chosen;
+        if (state->chosen) rows.count = state->chosen_count;
+        PHI_TRY(phi_nystrom_scores(state->fit, &rows, state->raw,
+                                   phi_row_range(out, sweep.position, rows.count)));
+    }
     return phi_sweep_end(&sweep, phi_no_array());
+}
+
+/* Turn values of the chosen rows into values of all the rows, in `room` if need be. */
+static phi_status spread(const feature_state *state, phi_array room, const double **values)
+{
+    phi_context *context = state->fit->context;
+    if (!state->chosen) return PHI_OK;
+    PHI_RUN(context, fill, room, 0);
+    PHI_RUN(context, scatter, room, phi_vector(context, *values, state->chosen_count),
+            state->chosen);
+    *values = room.values;
+    return PHI_OK;
 }
 
 /* Rows whose factor is 0, as most are for the hinge, cost nothing. */
@@ -47,10 +66,12 @@ static phi_status adjoint(phi_operator *features, phi_array factors, phi_array o
     phi_context *context = fit->context;
     PHI_RUN(context, fill, out, 0);
     PHI_RUN(context, dots, phi_row_range(out, fit->width, 1), factors, phi_no_array());
-    features->passes++;
+    const double *values = factors.values;
+    PHI_TRY(spread(state, state->spread_factors, &values));
+    features->passes += state->chosen_share;
     phi_sweep sweep = phi_problem_sweep(features->problem);
     while (phi_sweep_next(&sweep)) {
-        const phi_array block = phi_sweep_part(&sweep, factors);
+        const phi_array block = phi_vector(context, values + sweep.position, sweep.rows.count);
         phi_rows rows;
         PHI_TRY(phi_select_rows(context, &sweep.rows, block.values, state->list, &rows));
         const phi_array taken = phi_row_range(state->spare, 0, rows.count);
@@ -92,19 +113,39 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
     return phi_nystrom_end_sweep(fit, &sweep, sums);
 }
 
+static phi_status count_rows(const phi_operator *features, int64_t count, int64_t *kept,
+                             double *share)
+{
+    double total = (double)count;
+    PHI_TRY(phi_reduce_host(features->problem->context, &total, 1, PHI_REDUCE_SUM));
+    *kept = (int64_t)total;
+    *share = total / (double)features->problem->data->total_rows;
+    return PHI_OK;
+}
+
+static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, int64_t *kept)
+{
+    feature_state *state = features->state;
+    state->chosen = list;
+    state->chosen_count = list ? count : features->problem->data->rows;
+    return count_rows(features, state->chosen_count, kept, &state->chosen_share);
+}
+
 static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
 {
     feature_state *state = features->state;
     phi_context *context = state->fit->context;
-    const phi_data *data = features->problem->data;
-    int64_t count = data->rows;
-    state->weights = weights;
-    if (weights) PHI_RUN(context, select, weights, data->rows, state->list.values, &count);
-    double total = (double)count;
-    PHI_TRY(phi_reduce_host(context, &total, 1, PHI_REDUCE_SUM));
-    *kept = (int64_t)total;
-    state->kept_share = total / (double)data->total_rows;
-    return PHI_OK;
+    const int64_t rows = features->problem->data->rows;
+    int64_t count = 0;
+    if (!weights) {
+        PHI_RUN(context, fill, state->spread_weights, 1);
+        state->weights = state->spread_weights.values;
+    } else {
+        state->weights = weights;
+        PHI_TRY(spread(state, state->spread_weights, &state->weights));
+    }
+    PHI_RUN(context, select, state->weights, rows, state->list.values, &count);
+    return count_rows(features, count, kept, &state->kept_share);
 }
 
 static phi_type arithmetic_for(const feature_state *state, phi_type wanted)
@@ -112,24 +153,12 @@ static phi_type arithmetic_for(const feature_state *state, phi_type wanted)
     return phi_nystrom_f32_serves(state->fit, state->lambda) ? wanted : PHI_F64;
 }
 
-/* The diagonal of H, good until the next operation. */
-static phi_status diagonal_of_h(const feature_state *state, phi_array *weights)
-{
-    phi_context *context = state->fit->context;
-    *weights =
-        state->weights ? phi_vector(context, state->weights, state->spare.rows) : state->spare;
-    if (!state->weights) PHI_RUN(context, fill, state->spare, 1);
-    return PHI_OK;
-}
-
 static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array out)
 {
     const feature_state *state = features->state;
-    phi_array weights;
     double share = 1;
-    PHI_TRY(diagonal_of_h(state, &weights));
     features->passes += state->kept_share;
-    const phi_gram_request request = {.weights = weights.values,
+    const phi_gram_request request = {.weights = state->weights,
                                       .arithmetic = arithmetic_for(state, arithmetic)};
     return phi_nystrom_gram(state->fit, request, out, &share);
 }
@@ -143,10 +172,9 @@ static phi_status normal(phi_operator *features, phi_array v, phi_array out)
     features->passes += state->kept_share;
     phi_sweep sweep = phi_problem_sweep(features->problem);
     while (phi_sweep_next(&sweep)) {
-        const double *weights = from_row(state->weights, sweep.position);
-        phi_rows rows = sweep.rows;
-        if (weights)
-            PHI_TRY(phi_select_rows(fit->context, &sweep.rows, weights, state->list, &rows));
+        const double *weights = state->weights + sweep.position;
+        phi_rows rows;
+        PHI_TRY(phi_select_rows(fit->context, &sweep.rows, weights, state->list, &rows));
         PHI_TRY(phi_kernel_normal(&fit->evaluator, &rows, fit->points, weights, state->raw,
                                   phi_no_array(), PHI_F64, out, phi_no_array()));
     }
@@ -159,8 +187,7 @@ static phi_status diagonal(phi_operator *features, phi_array out)
     const feature_state *state = features->state;
     phi_context *context = state->fit->context;
     const phi_array trace = phi_row_range(state->raw, 0, 1);
-    phi_array weights;
-    PHI_TRY(diagonal_of_h(state, &weights));
+    const phi_array weights = phi_vector(context, state->weights, state->spare.rows);
     PHI_RUN(context, dots, trace, weights, phi_no_array());
     PHI_TRY(phi_sum_ranks(context, trace));
     PHI_RUN(context, map, PHI_MAP_PRODUCT, out, state->norms, phi_repeated(trace, out));
@@ -178,6 +205,8 @@ static phi_status equip(feature_state *state)
     PHI_TRY(phi_new_array(context, fit->width, tile_rows(fit->problem), &state->tile));
     state->tile = phi_transposed(state->tile);
     PHI_TRY(phi_new_array(context, rows, 1, &state->spare));
+    PHI_TRY(phi_new_array(context, rows, 1, &state->spread_factors));
+    PHI_TRY(phi_new_array(context, rows, 1, &state->spread_weights));
     PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &state->list));
     const phi_array norms = phi_row_range(state->norms, 0, fit->width);
     PHI_RUN(context, fill, state->norms, 1);
@@ -185,6 +214,11 @@ static phi_status equip(feature_state *state)
     PHI_RUN(context, combine, norms, 1 / (double)phi_max(fit->width, 1), norms, 0, phi_no_array());
     return PHI_OK;
 }
+
+static const phi_operator_ops STREAMED_OPS = {scores, adjoint, risk,     weigh,
+                                              gram,   normal,  diagonal, NULL};
+static const phi_operator_ops RESIDENT_OPS = {scores, adjoint, risk,     weigh,
+                                              gram,   normal,  diagonal, narrow};
 
 /* The slowest rank sets the pace. */
 static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
@@ -194,10 +228,12 @@ static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
     const double fixed =
         traits->call_seconds + sizeof(double) * width * width / traits->bytes_per_second;
     double worst[] = {fixed + phi_kernel_seconds(&fit->evaluator, rows * width, PHI_F64),
-                      fixed + phi_nystrom_gram_seconds(fit, rows, PHI_F64)};
-    PHI_TRY(phi_reduce_host(fit->context, worst, 2, PHI_REDUCE_MAX));
+                      fixed + phi_nystrom_gram_seconds(fit, rows, PHI_F64),
+                      !fit->problem->data->resident};
+    PHI_TRY(phi_reduce_host(fit->context, worst, 3, PHI_REDUCE_MAX));
     features->pass_seconds = worst[0];
     features->gram_seconds = worst[1];
+    features->ops = worst[2] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
     return PHI_OK;
 }
 
@@ -220,16 +256,8 @@ static phi_status solve_output(phi_operator *features, int64_t output)
 
 phi_status phi_nystrom_by_newton(const phi_nystrom *fit)
 {
-    static const phi_operator_ops ops = {.scores = scores,
-                                         .adjoint = adjoint,
-                                         .risk = risk,
-                                         .weigh = weigh,
-                                         .gram = gram,
-                                         .normal = normal,
-                                         .diagonal = diagonal};
-    feature_state state = {.fit = fit};
-    phi_operator features = {
-        .ops = &ops, .problem = fit->problem, .width = fit->width, .state = &state};
+    feature_state state = {.fit = fit, .chosen_share = 1};
+    phi_operator features = {.problem = fit->problem, .width = fit->width, .state = &state};
     PHI_TRY(phi_problem_hold_rows(fit->problem));
     PHI_TRY(equip(&state));
     PHI_TRY(estimate_costs(fit, &features));
