@@ -21,10 +21,9 @@ static const double powers_of_ten[EXACT_TENS + 1] = {1e0,  1e1,  1e2,  1e3,  1e4
 
 static uint64_t power_of_five(int exponent)
 {
-    uint64_t power = 1;
-    for (uint64_t base = 5; exponent > 0; exponent /= 2, base *= base)
-        if (exponent % 2) power *= base;
-    return power;
+    static const uint64_t low[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
+    static const uint64_t high[] = {1, 390625, 152587890625, 59604644775390625};
+    return low[exponent % 8] * high[exponent / 8];
 }
 
 /* For exponents of normal doubles. */
@@ -106,6 +105,21 @@ static inline const char *scan_digits(const char *at, const char *end, uint64_t 
     return at;
 }
 
+/* Fractions are long, so they are taken eight digits at a time, each step joining neighbours. */
+static inline const char *scan_fraction(const char *at, const char *end, uint64_t *significand)
+{
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    for (uint64_t word; end - at >= (int)sizeof word; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        word ^= '0' * each_byte;
+        if ((word | (word + 6 * each_byte)) & 0xF0 * each_byte) break; /* some byte is above 9 */
+        word = (word * 10 + (word >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+        word = (word * 100 + (word >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+        *significand = *significand * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
+    }
+    return scan_digits(at, end, significand);
+}
+
 static const char *scan_exponent(const char *at, const char *end, int64_t *exponent)
 {
     *exponent = 0;
@@ -133,7 +147,7 @@ const char *phi_scan_number(phi_span text, char mark, double *value)
     int64_t fraction_digits = 0;
     if (digits.end < text.end && *digits.end == mark) {
         const char *fraction = digits.end + 1;
-        digits.end = scan_digits(fraction, text.end, &significand);
+        digits.end = scan_fraction(fraction, text.end, &significand);
         fraction_digits = digits.end - fraction;
     }
     const int64_t count = whole_digits + fraction_digits;
