@@ -80,6 +80,24 @@ Test(both, scales_and_penalties_may_be_extreme)
     phi_context_free(context);
 }
 
+Test(both, weights_of_any_size_are_no_obstacle)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const double units[] = {1, 1e-50, 1e50};
+    for (int variant = 0; variant < 3 * METHODS; variant++) {
+        kernel_case problem = kernel_case_new(120, 2, 1, true, 6);
+        problem.weights[0] = 1e-200;
+        problem.weights[1] = 1e6;
+        for (int64_t i = 0; i < problem.rows; i++) problem.weights[i] *= units[variant / METHODS];
+        problem.options.penalty *= units[variant / METHODS];
+        use_method(&problem, variant % METHODS, 12);
+        phi_model *model = kernel_case_fit(context, &problem);
+        assert_honest_ridge(&problem, model, 0);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 Test(both, rounding_stops_a_fit_promptly)
 {
     phi_context *context = test_context(ON_CPU, 0);

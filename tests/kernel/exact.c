@@ -1,4 +1,5 @@
 /* Exact kernel ridge: every method, on every kind of input, against the reference. */
+#include "core/context.h"
 #include "reference.h"
 
 #include <math.h>
@@ -75,16 +76,18 @@ TestOnDevices(exact, each_target_may_have_its_own_penalty)
     phi_context_free(context);
 }
 
-Test(exact, weights_of_any_size_are_no_obstacle)
+/* On a device this slow, every method takes long enough for the choice to matter. */
+Test(exact, cg_is_chosen_where_it_is_quicker_and_left_where_it_is_not)
 {
+    kernel_case problem = kernel_case_new(3600, 2, 1, false, 6);
     phi_context *context = test_context(ON_CPU, 0);
-    kernel_case problem = kernel_case_new(40, 2, 1, true, 6);
-    problem.weights[0] = 1e-300;
-    problem.weights[1] = 1e6;
-    for (int s = 0; s < 3; s++) {
-        problem.options.solver = solvers[s];
+    phi_traits *traits = &context->backend.traits;
+    traits->f64_flops = 1e8;
+    traits->f32_flops = 2e8;
+    for (int hard = 0; hard < 2; hard++) {
+        problem.options.penalty = hard ? 1e-4 : 10;
         phi_model *model = kernel_case_fit(context, &problem);
-        assert_honest_ridge(&problem, model, 0);
+        cr_assert_eq(test_report(model, 0).solver, hard ? PHI_SOLVER_DUAL_CHOLESKY : PHI_SOLVER_CG);
         phi_model_free(model);
     }
     phi_context_free(context);

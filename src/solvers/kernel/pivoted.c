@@ -119,13 +119,13 @@ static void eliminate(double *block, int64_t size, int64_t pivot)
 
 /* Accept each proposal with the share of its diagonal that the earlier ones have left. The accepted
  * move to the front, and their own Cholesky factor, packed, to the front of host_block. */
-static int64_t thin(phi_pivoted *pivoted, int64_t count)
+static int64_t thin(phi_pivoted *pivoted, int64_t count, int64_t most)
 {
     double *block = pivoted->host_block;
     int64_t kept[BATCH], accepted = 0;
     for (int64_t j = 0; j < count; j++)
         pivoted->unexplained[pivoted->proposals[j]] = block[j * count + j];
-    for (int64_t j = 0; j < count && pivoted->rank + accepted < pivoted->factor.columns; j++) {
+    for (int64_t j = 0; j < count && pivoted->rank + accepted < most; j++) {
         const int64_t point = pivoted->proposals[j];
         const double level = phi_random_uniform(&pivoted->random) * pivoted->unexplained[point];
         if (!(block[j * count + j] > fmax(level, null_share * pivoted->diagonal[point]))) continue;
@@ -159,18 +159,18 @@ static phi_status add_columns(phi_pivoted *pivoted, const phi_weighted_kernel *m
     return PHI_OK;
 }
 
-phi_status phi_pivoted_extend(phi_pivoted *pivoted, const phi_weighted_kernel *matrix,
+phi_status phi_pivoted_extend(phi_pivoted *pivoted, const phi_weighted_kernel *matrix, int64_t most,
                               double enough)
 {
     const int64_t batch = pivoted->block.rows;
-    while (pivoted->rank < pivoted->factor.columns) {
-        const double total = sum_unexplained(pivoted);
-        if (!(total > enough)) break;
-        for (int64_t j = 0; j < batch; j++) pivoted->proposals[j] = draw(pivoted, total);
+    pivoted->left = sum_unexplained(pivoted);
+    while (pivoted->rank < most && pivoted->left > enough) {
+        for (int64_t j = 0; j < batch; j++) pivoted->proposals[j] = draw(pivoted, pivoted->left);
         PHI_TRY(unexplained_columns(pivoted, matrix, false, pivoted->block));
         PHI_TRY(phi_download(matrix->evaluator->context, pivoted->host_block, pivoted->block));
-        const int64_t accepted = thin(pivoted, batch);
+        const int64_t accepted = thin(pivoted, batch, most);
         if (accepted > 0) PHI_TRY(add_columns(pivoted, matrix, accepted));
+        pivoted->left = sum_unexplained(pivoted);
     }
     return PHI_OK;
 }

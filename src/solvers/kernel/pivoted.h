@@ -10,6 +10,7 @@ typedef struct phi_pivoted {
     phi_array factor; /* F is its first `rank` columns; the pivots' rows are lower triangular */
     int64_t rank;
     int64_t *pivots; /* host: positions among the points, in the order drawn */
+    double left;     /* the sum of the unexplained diagonal, after phi_pivoted_extend */
     phi_random random;
     double *diagonal, *unexplained; /* host: one for each point */
 
@@ -26,9 +27,9 @@ double phi_pivoted_bytes(int64_t size, int64_t most);
 phi_status phi_pivoted_new(const phi_weighted_kernel *matrix, int64_t most, uint64_t seed,
                            phi_arena *arena, phi_pivoted *pivoted);
 
-/* Add columns until the factor is full, the unexplained diagonal sums to at most `enough`, or every
+/* Add columns until there are `most`, the unexplained diagonal sums to at most `enough`, or every
  * point lies in the pivots' span as far as float64 can tell. */
-phi_status phi_pivoted_extend(phi_pivoted *pivoted, const phi_weighted_kernel *matrix,
+phi_status phi_pivoted_extend(phi_pivoted *pivoted, const phi_weighted_kernel *matrix, int64_t most,
                               double enough);
 
 #endif

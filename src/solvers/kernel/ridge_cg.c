@@ -5,13 +5,16 @@
 
 #include <float.h>
 
-/* The factor is given about the time of SETUP_STEPS, and then TYPICAL_STEPS remain. */
-enum { SETUP_STEPS = 16, TYPICAL_STEPS = 30 };
+/* A whole fit takes about the time of TYPICAL_STEPS; the factor at most that of MOST_SETUP_STEPS.
+ */
+enum { TYPICAL_STEPS = 46, MOST_SETUP_STEPS = 100, LEAST_STAGE = 240 };
 
 typedef struct low_rank {
     phi_pivoted pivoted;
     phi_array gram; /* F'F */
     int64_t gram_rank;
+    double
+        gain; /* what each of the latest pivots explained: about half the largest eigenvalue left */
 } low_rank;
 
 typedef struct preconditioner {
@@ -29,8 +32,7 @@ static double step_seconds(const phi_dual_ridge *ridge, phi_type arithmetic)
 
 double phi_dual_ridge_cg_seconds(const phi_dual_ridge *ridge)
 {
-    return (SETUP_STEPS + TYPICAL_STEPS) * step_seconds(ridge, PHI_F32) +
-           step_seconds(ridge, PHI_F64);
+    return TYPICAL_STEPS * step_seconds(ridge, PHI_F32) + step_seconds(ridge, PHI_F64);
 }
 
 static double bytes_for(const phi_dual_ridge *ridge, int64_t rank)
@@ -45,7 +47,8 @@ static int64_t choose_rank(const phi_dual_ridge *ridge)
 {
     const phi_backend *backend = &ridge->training.problem->context->backend;
     const int64_t size = ridge->training.size;
-    const double flops = SETUP_STEPS * step_seconds(ridge, PHI_F32) * backend->traits.f64_flops;
+    const double flops =
+        MOST_SETUP_STEPS * step_seconds(ridge, PHI_F32) * backend->traits.f64_flops;
     const double room = (double)(phi_memory_left(backend) - 2 * phi_scratch_limit(backend));
     int64_t rank = phi_min((int64_t)sqrt(flops / (2 * (double)size)) + 1, (size + 1) / 2);
     while (rank > 1 && bytes_for(ridge, rank) > room) rank -= (rank + 15) / 16;
@@ -83,16 +86,56 @@ static phi_status apply_inverse(void *state, phi_array in, phi_array out)
     return PHI_OK;
 }
 
-static phi_status make_preconditioner(phi_dual_ridge *ridge, double lambda, int64_t count,
+/* The classical bound, at the condition number that the factor leaves. */
+static double steps_needed(const phi_dual_ridge *ridge, double gain, double shift)
+{
+    const double root = sqrt(1 + 2 * gain / shift);
+    const double tolerance = fmin(fmax(ridge->training.problem->options.tolerance, 1e-24), 0.1);
+    return -log(tolerance) / (2 * log1p(2 / (root - 1)));
+}
+
+/* A quarter more columns save about a fifth of the steps. They cost their making, their part of
+ * F'F, and two reads in every step. */
+static bool worth_growing(const phi_dual_ridge *ridge, const low_rank *known, double shift,
+                          int64_t stage, double affordable_seconds)
+{
+    const double saving = 0.2, trial_share = 0.02;
+    const phi_traits *traits = &ridge->training.problem->context->backend.traits;
+    const double cells = (double)ridge->training.size * (double)stage;
+    const double steps = steps_needed(ridge, known->gain, shift);
+    const double making = 2 * cells * (double)(2 * known->pivoted.rank + stage) / traits->f64_flops;
+    const double reading = 2 * cells * sizeof(double) / traits->bytes_per_second;
+    const double step = step_seconds(ridge, PHI_F32);
+    const bool hopeless = affordable_seconds > 0 && making > trial_share * affordable_seconds &&
+                          steps * step > 2 * affordable_seconds;
+    return known->pivoted.rank == 0 || (!hopeless && steps * (saving * step - reading) > making);
+}
+
+static phi_status grow(const phi_dual_ridge *ridge, int64_t output, double shift,
+                       double affordable_seconds, low_rank *known)
+{
+    const phi_problem *problem = ridge->training.problem;
+    phi_pivoted *pivoted = &known->pivoted;
+    phi_report pulse = ridge->model->reports[output];
+    pulse.objective = pulse.gap = NAN;
+    while (!problem->watch->cancelled) {
+        const int64_t rank = pivoted->rank, stage = phi_max(rank / 4, LEAST_STAGE);
+        if (!worth_growing(ridge, known, shift, stage, affordable_seconds)) break;
+        const double before = rank > 0 ? pivoted->left : phi_dual_ridge_trace(ridge);
+        PHI_TRY(phi_pivoted_extend(pivoted, &ridge->matrix,
+                                   phi_min(rank + stage, pivoted->factor.columns), shift));
+        if (pivoted->rank == rank) break;
+        known->gain =
+            fmin((before - pivoted->left) / (double)(pivoted->rank - rank), pivoted->left);
+        PHI_TRY(phi_problem_progress(problem, output, &pulse, NULL));
+    }
+    return PHI_OK;
+}
+
+static phi_status make_preconditioner(low_rank *known, double shift, int64_t count,
                                       preconditioner *inverse)
 {
-    /* Below this share of the trace, a shift is lost when the two terms cancel. */
-    const double least_shift = 1e3 * DBL_EPSILON;
     phi_context *context = inverse->context;
-    const double shift = fmax(lambda, least_shift * phi_dual_ridge_trace(ridge));
-    low_rank *known = NULL;
-    PHI_TRY(find_low_rank(ridge, &known));
-    PHI_TRY(phi_pivoted_extend(&known->pivoted, &ridge->matrix, shift));
     const int64_t rank = known->pivoted.rank;
     const phi_array gram = phi_block(known->gram, 0, 0, rank, rank);
     inverse->factor = phi_column_range(known->pivoted.factor, 0, rank);
@@ -125,15 +168,25 @@ static phi_type choose_arithmetic(const phi_dual_ridge *ridge, double lambda)
 phi_status phi_dual_ridge_by_cg(phi_dual_ridge *ridge, int64_t first, int64_t count,
                                 double affordable_seconds, bool *abandoned)
 {
+    /* Below this share of the trace, a shift is lost when the two terms cancel. */
+    const double least_shift = 1e3 * DBL_EPSILON;
+    const phi_problem *problem = ridge->training.problem;
     const double lambda = phi_dual_ridge_lambda(ridge, first);
+    const double shift = fmax(lambda, least_shift * phi_dual_ridge_trace(ridge));
     const phi_type arithmetic = choose_arithmetic(ridge, lambda);
-    preconditioner inverse = {.context = ridge->training.problem->context};
-    PHI_TRY(make_preconditioner(ridge, lambda, count, &inverse));
+    const double affordable_steps = affordable_seconds / step_seconds(ridge, arithmetic);
+    low_rank *known = NULL;
+    PHI_TRY(find_low_rank(ridge, &known));
+    PHI_TRY(grow(ridge, first, shift, affordable_seconds, known));
+    *abandoned = affordable_steps > 0 && !problem->watch->cancelled &&
+                 steps_needed(ridge, known->gain, shift) > affordable_steps;
+    if (*abandoned) return PHI_OK;
+    preconditioner inverse = {.context = problem->context};
+    PHI_TRY(make_preconditioner(known, shift, count, &inverse));
     const phi_ridge_plan plan = {.first = first,
                                  .count = count,
                                  .inverse = {apply_inverse, &inverse},
                                  .arithmetic = arithmetic,
-                                 .affordable_steps =
-                                     affordable_seconds / step_seconds(ridge, arithmetic)};
+                                 .affordable_steps = affordable_steps};
     return phi_dual_ridge_refine(ridge, &plan, abandoned);
 }

@@ -72,7 +72,7 @@ static phi_status pivot(const phi_problem *problem, const phi_evaluator *evaluat
     phi_array positions;
     PHI_TRY(phi_weighted_kernel_new(evaluator, &pool, NULL, &context->scratch, &matrix));
     PHI_TRY(phi_pivoted_new(&matrix, most, problem->options.seed, &context->scratch, &pivoted));
-    PHI_TRY(phi_pivoted_extend(&pivoted, &matrix, 0));
+    PHI_TRY(phi_pivoted_extend(&pivoted, &matrix, most, 0));
     const int64_t own_rank = pivoted.rank;
     int64_t rank = own_rank;
     PHI_TRY(phi_share_host(context, &rank, sizeof rank));
