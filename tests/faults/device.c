@@ -61,7 +61,7 @@ static int list_sites(phi_emulator_site *sites)
 /* Each site fails in the first job that meets it, and in one of every STRIDE after that. */
 Test(device, each_call_fails_at_its_first_use_and_its_last)
 {
-    enum { STRIDE = 41 };
+    enum { STRIDE = 23 };
     static phi_emulator_site sites[MOST_SITES];
     int known = 0, turn = 0;
     for (const job_kind *kind = job_kinds; kind->name; kind++) {

@@ -3,7 +3,9 @@
 
 TestSuite(small_card, .timeout = FAULTS_TIMEOUT);
 
-enum { CARD_BYTES = 3 * MEBIBYTE / 8, ROWS = 800 };
+enum { CARD_BYTES = 3 * MEBIBYTE / 8, ROWS = 800, COLUMNS = 64 };
+
+_Static_assert(sizeof(double) * ROWS * COLUMNS > CARD_BYTES, "the rows must not fit");
 
 static void set_card(int64_t bytes, phi_emulator_order order)
 {
@@ -16,11 +18,10 @@ static void set_card(int64_t bytes, phi_emulator_order order)
 
 static job *large_job(job_kind *kind)
 {
-    kind->flags |= JOB_LONG_ROWS;
+    kind->columns = COLUMNS;
     job *work = job_prepare(kind, (job_shard){0, ROWS, ROWS});
     work->options.penalty = 100;
     work->context_options = card_options();
-    cr_assert_gt(ROWS * work->x.columns * (int64_t)sizeof(double), CARD_BYTES);
     return work;
 }
 

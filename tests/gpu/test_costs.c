@@ -216,3 +216,41 @@ Test(costs, ridge_cg_iterations)
     const phi_fit_options options = options_for(PHI_LOSS_SQUARE, PHI_SOLVER_CG);
     check_iterations(options, FIT_ROWS, (limits){.calls = 33, .waits = 6, .bytes = 200});
 }
+
+Test(costs, hinge_cg_iterations)
+{
+    const phi_fit_options options = options_for(PHI_LOSS_HINGE, PHI_SOLVER_NEWTON_CG);
+    check_iterations(options, FIT_ROWS, (limits){0});
+}
+
+static phi_fit_options kernel_options(phi_loss loss, phi_solver solver, int64_t landmarks)
+{
+    phi_fit_options options = options_for(loss, solver);
+    options.kernel = PHI_KERNEL_RBF;
+    options.landmarks = landmarks;
+    return options;
+}
+
+Test(costs, nystrom_cg_iterations)
+{
+    const phi_fit_options options = kernel_options(PHI_LOSS_SQUARE, PHI_SOLVER_CG, 12);
+    check_iterations(options, FIT_ROWS, (limits){0});
+}
+
+Test(costs, nystrom_newton_iterations)
+{
+    const phi_fit_options options = kernel_options(PHI_LOSS_LOGISTIC, PHI_SOLVER_NEWTON, 12);
+    check_iterations(options, FIT_ROWS, (limits){0});
+}
+
+Test(costs, kernel_ridge_cg_iterations)
+{
+    const phi_fit_options options = kernel_options(PHI_LOSS_SQUARE, PHI_SOLVER_CG, 0);
+    check_iterations(options, 300, (limits){0});
+}
+
+Test(costs, decomposition_iterations)
+{
+    const phi_fit_options options = kernel_options(PHI_LOSS_HINGE, PHI_SOLVER_DECOMPOSITION, 0);
+    check_iterations(options, 1200, (limits){0});
+}

@@ -53,9 +53,10 @@ void check_uneven_memory(phi_device device)
 void check_many_rows(phi_device device)
 {
     enum { ROWS = 20000 };
-    static const char *const names[] = {"ridge-qr",      "ridge-loo",        "absolute",
-                                        "hinge",         "logistic",         "nystrom-ridge",
-                                        "nystrom-hinge", "nystrom-ridge-cg", NULL};
+    static const char *const names[] = {
+        "ridge-qr",         "ridge-loo", "absolute",      "hinge",
+        "logistic-sampled", "logistic",  "nystrom-ridge", "nystrom-hinge",
+        "nystrom-ridge-cg", NULL};
     for (const job_kind *kind = job_kinds; kind->name; kind++) {
         if (!is_one_of(kind, names)) continue;
         job *work = world_job(kind, world_shard(ROWS, NO_EMPTY_RANK), device);
@@ -120,7 +121,7 @@ void check_bytes(phi_device device)
 {
     enum { FEW = 100, MANY = 100 * FEW, PIVOT_CANDIDATES = 1024 };
     for (const job_kind *kind = job_kinds; kind->name; kind++) {
-        if (!job_can_be_shared(kind) || kind->flags & JOB_WIDE) continue;
+        if (!job_can_be_shared(kind) || kind->flags & JOB_WIDE || kind->columns > 0) continue;
         const int rows = kind->flags & JOB_PIVOTED ? PIVOT_CANDIDATES : FEW;
         const traffic few = traffic_of(kind, rows, device), many = traffic_of(kind, MANY, device);
         const bool fixed = kind->task == JOB_RISK;

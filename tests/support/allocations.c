@@ -6,7 +6,7 @@
 #include <execinfo.h>
 #include <stdlib.h>
 
-enum { DEEPEST_STACK = 64 };
+enum { SITE_FRAMES = 7, DEEPEST_STACK = 64 };
 
 static _Thread_local struct {
     bool on;
@@ -45,7 +45,8 @@ bool allocation_sites_add(allocation_sites *set, allocation_site site)
 static void record_site(int64_t number)
 {
     void *frames[DEEPEST_STACK];
-    const size_t depth = (size_t)backtrace(frames, DEEPEST_STACK);
+    const size_t depth =
+        (size_t)backtrace(frames, getenv("PHIRISK_TEST_SLOW") ? DEEPEST_STACK : SITE_FRAMES);
     const uint64_t stack = phi_hash(PHI_HASH_START, (const void *)frames, depth * sizeof *frames);
     allocation_sites_add(watch.sites, (allocation_site){stack, number, number});
 }

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Nearly all memory comes from arenas, so a site is a whole stack of calls. */
+/* Nearly all memory comes from arenas, so a site is the last few calls that lead to it; under
+ * PHIRISK_TEST_SLOW, all of them. */
 typedef struct allocation_site {
     uint64_t stack;      /* a hash of the return addresses */
     int64_t first, last; /* its uses, among all allocations, from 1 */

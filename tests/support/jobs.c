@@ -1,5 +1,5 @@
 /* Running a job, one public call after another. */
-#include "support/jobs.h"
+#include "support/job_steps.h"
 
 #include "core/context.h"
 #include "core/model.h"
@@ -8,21 +8,9 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { PATH_LENGTH = 2, STREAM_BATCHES = 3, PREDICTED_ROWS = 3, MOST_COEFFICIENTS = 80 };
+enum { STREAM_BATCHES = 3, PREDICTED_ROWS = 3, MOST_COEFFICIENTS = 528 };
 
-typedef struct run {
-    const job *work;
-    job_result result;
-    bool has_retried;
-    test_stream stream;
-    phi_context *context;
-    phi_data *data;
-    phi_accumulator *accumulator;
-    phi_model *models[PATH_LENGTH];
-} run;
-
-/* Record how a call ended, and say whether to make it again. */
-static bool again(run *state, phi_status status, const void *made)
+bool job_again(job_state *state, phi_status status, const void *made)
 {
     job_result *result = &state->result;
     result->status = phi_has_result(status) ? PHI_OK : status;
@@ -36,31 +24,20 @@ static bool again(run *state, phi_status status, const void *made)
     return state->has_retried = true;
 }
 
-/* Make a call, which gives `made` if anything, and return from the caller if it fails for good. */
-#define STEP(state, call, made)                                                                    \
-    do {                                                                                           \
-        phi_status status_;                                                                        \
-        do {                                                                                       \
-            phi_set_message("%s", "");                                                             \
-            status_ = (call);                                                                      \
-        } while (again(state, status_, made));                                                     \
-        PHI_TRY((state)->result.status);                                                           \
-    } while (0)
-
-static void hash_items(run *state, const void *items, int64_t count, size_t item_bytes)
+static void hash_items(job_state *state, const void *items, int64_t count, size_t item_bytes)
 {
     if (items) state->result.bits = phi_hash(state->result.bits, items, (size_t)count * item_bytes);
 }
 #define HASH(state, items, count) hash_items(state, items, count, sizeof *(items))
 
-static void add_figures(run *state, const double *figures, int64_t count)
+void job_add_figures(job_state *state, const double *figures, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && state->result.figure_count < JOB_MOST_FIGURES; i++)
         state->result.figures[state->result.figure_count++] = figures[i];
     HASH(state, figures, count);
 }
 
-static void hash_support(run *state, const phi_matrix *support)
+static void hash_support(job_state *state, const phi_matrix *support)
 {
     const int64_t cells =
         support->layout == PHI_CSR
@@ -70,7 +47,7 @@ static void hash_support(run *state, const phi_matrix *support)
 }
 
 /* All but the dual variables, which are a rank's own. */
-static void hash_model(run *state, const phi_model *model)
+static void hash_model(job_state *state, const phi_model *model)
 {
     HASH(state, model->coefficients, (model->terms + 1) * model->outputs);
     HASH(state, model->reports, model->outputs);
@@ -85,7 +62,7 @@ static void hash_model(run *state, const phi_model *model)
     if (phi_model_has_support(model) && model->terms > 0) hash_support(state, &model->support);
 }
 
-static phi_status make_data(run *state)
+static phi_status make_data(job_state *state)
 {
     const job *work = state->work;
     const phi_data_options *options = &work->data_options;
@@ -103,7 +80,7 @@ static phi_status make_data(run *state)
 }
 
 /* On all rows; on all again, by a list; and after they have been put behind the handle anew. */
-static phi_status evaluate_risks(run *state)
+static phi_status evaluate_risks(job_state *state)
 {
     const job *work = state->work;
     const bool margin = phi_loss_properties(work->kind->loss) & PHI_LOSS_IS_MARGIN;
@@ -117,21 +94,21 @@ static phi_status evaluate_risks(run *state)
     phi_risk_options options = PHI_RISK_OPTIONS_INIT;
     options.loss = work->kind->loss;
     STEP(state, phi_risk(state->data, &options, &coefficients, &risk, &gradient), NULL);
-    add_figures(state, results, count + count * width);
+    job_add_figures(state, results, count + count * width);
 
     options.row_list = work->row_list;
     options.row_count = work->x.rows;
     STEP(state, phi_risk(state->data, &options, &coefficients, &risk, &gradient), NULL);
-    add_figures(state, results, count + count * width);
+    job_add_figures(state, results, count + count * width);
 
     const phi_matrix *weights = work->weights ? &work->weight_view : NULL;
     STEP(state, phi_data_update(state->data, &work->x, &work->y, weights), NULL);
     STEP(state, phi_risk(state->data, &options, &coefficients, &risk, NULL), NULL);
-    add_figures(state, results, count);
+    job_add_figures(state, results, count);
     return PHI_OK;
 }
 
-static phi_status add_rows(run *state, int64_t first, int64_t count)
+static phi_status add_rows(job_state *state, int64_t first, int64_t count)
 {
     const job *work = state->work;
     const int64_t columns = work->x.columns, targets = work->y.columns;
@@ -144,7 +121,7 @@ static phi_status add_rows(run *state, int64_t first, int64_t count)
     return PHI_OK;
 }
 
-static phi_status accumulate(run *state)
+static phi_status accumulate(job_state *state)
 {
     const job *work = state->work;
     const int64_t half = work->x.rows / 2;
@@ -159,7 +136,7 @@ static phi_status accumulate(run *state)
     return PHI_OK;
 }
 
-static phi_status predict(run *state, const phi_model *model, phi_output output)
+static phi_status predict(job_state *state, const phi_model *model, phi_output output)
 {
     const job *work = state->work;
     double values[PREDICTED_ROWS * JOB_MOST_OUTPUTS];
@@ -171,13 +148,13 @@ static phi_status predict(run *state, const phi_model *model, phi_output output)
     return PHI_OK;
 }
 
-static phi_status use_model(run *state, const phi_model *model)
+static phi_status use_model(job_state *state, const phi_model *model)
 {
     state->result.outputs = model->outputs;
     memcpy(state->result.reports, model->reports, (size_t)model->outputs * sizeof(phi_report));
     phi_evaluation evaluation = PHI_EVALUATION_INIT;
     STEP(state, phi_model_risk(model, state->data, NULL, &evaluation), NULL);
-    add_figures(state, &evaluation.risk, 1);
+    job_add_figures(state, &evaluation.risk, 1);
     if (state->context->group.ranks > 1) return PHI_OK; /* predictions are a rank's own */
     PHI_TRY(predict(state, model, PHI_OUTPUT_LABELS));
     if (phi_loss_properties(model->loss) & PHI_LOSS_HAS_PROBABILITIES)
@@ -186,7 +163,7 @@ static phi_status use_model(run *state, const phi_model *model)
     return has_variance ? predict(state, model, PHI_OUTPUT_VARIANCE) : PHI_OK;
 }
 
-static phi_status fit(run *state)
+static phi_status fit(job_state *state)
 {
     static const double path[PATH_LENGTH] = {4, 1};
     const job *work = state->work;
@@ -200,12 +177,14 @@ static phi_status fit(run *state)
     return PHI_OK;
 }
 
-static phi_status carry_out(run *state)
+static phi_status carry_out(job_state *state)
 {
     const job *work = state->work;
     if (!state->context)
         STEP(state, work->open(&work->context_options, &state->context), state->context);
+    if (work->kind->task == JOB_ANALYSE) return job_analyse(state);
     STEP(state, make_data(state), state->data);
+    if (work->kind->task >= JOB_RACE) return job_race(state);
     if (work->kind->task == JOB_RISK) return evaluate_risks(state);
     PHI_TRY(fit(state));
     const int made = state->models[1] ? PATH_LENGTH : 1;
@@ -215,9 +194,12 @@ static phi_status carry_out(run *state)
 
 job_result job_run(const job *work)
 {
-    run state = {.work = work, .context = work->context, .result.bits = PHI_HASH_START};
+    job_state state = {.work = work, .context = work->context, .result.bits = PHI_HASH_START};
     carry_out(&state);
     for (int i = 0; i < PATH_LENGTH; i++) phi_model_free(state.models[i]);
+    phi_calibration_free(state.calibration);
+    phi_ridge_risk_free(state.ridge_risk);
+    phi_race_free(state.race);
     phi_accumulator_free(state.accumulator);
     phi_data_free(state.data);
     phi_context_info info = PHI_CONTEXT_INFO_INIT;
@@ -259,9 +241,9 @@ const char *job_difference(const job *work, const job_result *a, const job_resul
         const char *difference = report_difference(&a->reports[output], &b->reports[output]);
         if (difference) return difference;
     }
-    if (work->kind->task != JOB_RISK)
+    if (a->outputs > 0)
         return risk_is_as_reported(work, a) && risk_is_as_reported(work, b) ? NULL : "the risk";
     for (int64_t i = 0; i < a->figure_count; i++)
-        if (!(fabs(a->figures[i] - b->figures[i]) <= rounding)) return "the risk or the gradient";
+        if (!(fabs(a->figures[i] - b->figures[i]) <= rounding)) return "a figure";
     return NULL;
 }

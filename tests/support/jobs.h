@@ -8,14 +8,23 @@
 
 #include <stdbool.h>
 
-typedef enum job_task { JOB_FIT, JOB_PATH, JOB_ACCUMULATE, JOB_RISK } job_task;
+typedef enum job_task {
+    JOB_FIT,
+    JOB_PATH,
+    JOB_ACCUMULATE,
+    JOB_RISK,
+    JOB_ANALYSE, /* calibration and the risk of ridge; from here on, the tasks of theory.h */
+    JOB_RACE,
+    JOB_CELLS_RACE,
+    JOB_GAUSSIAN_RACE
+} job_task;
 
 enum {
     JOB_FLOAT32 = 1 << 0,
     JOB_WEIGHTED = 1 << 1,
     JOB_STREAMED = 1 << 2,
-    JOB_SEVERAL = 1 << 3, /* three classes, or two targets */
-    JOB_DECLARED = 1 << 4,
+    JOB_SEVERAL = 1 << 3,  /* three classes, or two targets */
+    JOB_DECLARED = 1 << 4, /* the classes, with names */
     JOB_COLLINEAR = 1 << 5,
     JOB_WIDE = 1 << 6,
     JOB_STANDARDIZE = 1 << 7,
@@ -29,7 +38,8 @@ enum {
     JOB_OWN_FOLDS = 1 << 15,
     JOB_LANDMARKS = 1 << 16,
     JOB_PIVOTED = 1 << 17,
-    JOB_LONG_ROWS = 1 << 18
+    JOB_GRID = 1 << 18,
+    JOB_OFFSET = 1 << 19 /* the first column's mean dwarfs its deviation */
 };
 
 typedef struct job_kind {
@@ -41,6 +51,7 @@ typedef struct job_kind {
     job_task task;
     phi_kernel kernel;
     phi_criterion criterion;
+    int64_t columns; /* 0 for a few */
 } job_kind;
 
 /* The list ends with a kind that has no name. */
@@ -66,6 +77,7 @@ typedef struct job {
     phi_context_options context_options; /* the CPU, on one thread */
     phi_status (*open)(const phi_context_options *options, phi_context **context);
     phi_context *context; /* if not NULL, it is used in place of a new one */
+    int64_t sweep_bytes;  /* of a race; 0, since that part repeats its calls by the clock */
     bool retries;         /* the first call that fails is made again */
 } job;
 job *job_prepare(const job_kind *kind, job_shard shard);
