@@ -49,7 +49,7 @@ void cli_print_help(const cli_command *command)
 void cli_print_overview(const cli_command *const *commands, int count)
 {
     puts("Usage: phirisk SUBCOMMAND [FLAGS]\n\n"
-         "Fit ridge, SVM, logistic and kernel models, on a GPU or the CPU, to a proven gap.\n\n"
+         "Fit ridge, SVM, logistic and kernel models to a proven gap, on a GPU or CPU.\n\n"
          "Subcommands:");
     for (int i = 0; i < count; i++) printf("  %-12s%s\n", commands[i]->name, commands[i]->summary);
     puts("\nExamples:\n"

@@ -69,7 +69,7 @@ static const ranked_column *rank_columns(const contents *model, int64_t columns,
 static const char *column_name(const phi_model_info *info, int64_t column)
 {
     if (info->column_names) return info->column_names[column];
-    return cli_format("column %lld", (long long)(column + info->index_base));
+    return cli_format("column %lld", (long long)column + info->index_base);
 }
 
 static void print_coefficients(const contents *model)

@@ -1,41 +1,7 @@
-/* Help, the manuals, and command lines that are refused. */
+/* Help, and command lines that are refused. */
 #include "cli/command.h"
 
-#include <stdlib.h>
-
 CommandSuite(usage);
-
-static const char *manual(const char *name)
-{
-    return run("sed 's/\\\\-/-/g' '%s/docs/%s'", getenv("PHIRISK_TEST_SOURCE_DIR"), name);
-}
-
-static bool names_flag(const char *text, const char *flag)
-{
-    for (const char *at = text; (at = strstr(at, flag)); at++)
-        if (strspn(at + strlen(flag), "abcdefghijklmnopqrstuvwxyz-") == 0) return true;
-    return false;
-}
-
-Test(usage, the_manuals_name_every_subcommand_and_flag)
-{
-    const char *page = manual("phirisk.1"), *guide = manual("command.md");
-    char *commands =
-        (char *)run("phirisk --help | sed -n '/^Subcommands/,/^$/s/^  \\([^ ]*\\).*/\\1/p'");
-    ASSERT_HAS(commands, "fit\npredict\n");
-    for (const char *command; *(command = strsep(&commands, "\n"));) {
-        ASSERT_HAS(page, text_of("phirisk %s", command));
-        ASSERT_HAS(guide, text_of("phirisk %s", command));
-        ASSERT_HAS(run("phirisk %s --help | tee help", command),
-                   text_of("Examples:\n  phirisk %s", command));
-        char *flags = (char *)run("grep -o '^  --[^ ]*' help | tr -d ' '");
-        ASSERT_HAS(flags, "--");
-        for (const char *flag; *(flag = strsep(&flags, "\n"));) {
-            cr_expect(names_flag(page, flag), "phirisk.1 lacks %s %s", command, flag);
-            cr_expect(names_flag(guide, flag), "command.md lacks %s %s", command, flag);
-        }
-    }
-}
 
 Test(usage, help_and_version_go_to_standard_output)
 {

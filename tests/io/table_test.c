@@ -31,8 +31,7 @@ Test(table, tables_as_people_save_them_give_the_clean_rows)
         "# made today\n1.5,2,3\n4,-5.25,6\n",
         "Results,,\n,,\n1.5,2,3\n4,-5.25,6\n",
         "sep=;\n1.5;2;3\n4;-5.25;6\n",
-        "a;b;y\n1,5;2;3\n4;\xE2\x88\x92"
-        "5,25;6\n",
+        "a;b;y\n1,5;2;3\n4;\u22125,25;6\n",
         "# a b y\n1.5 2 3\n4 -5.25 6\n",
     };
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
