@@ -76,16 +76,36 @@ TestOnDevices(exact, each_target_may_have_its_own_penalty)
     phi_context_free(context);
 }
 
-/* On a device this slow, every method takes long enough for the choice to matter. */
+/* A device so slow that the choice of a method matters for few rows. */
+static phi_context *slow_context(double f64_flops)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    context->backend.traits.f64_flops = f64_flops;
+    context->backend.traits.f32_flops = 30 * f64_flops;
+    return context;
+}
+
+TestOnDevices(exact, a_float32_factor_is_refined_to_float64_accuracy)
+{
+    phi_context *context = test_context(device, 130000);
+    for (int variant = 0; variant < 4; variant += 3) {
+        kernel_case problem = kernel_case_new(variant ? 140 : 120, 2, 2, variant, variant);
+        problem.options.intercept = variant;
+        phi_model *model = kernel_case_fit(context, &problem);
+        const phi_report report = test_report(model, 0);
+        cr_assert(report.solver == PHI_SOLVER_DUAL_CHOLESKY && isnan(report.log_likelihood));
+        assert_best_ridge(&problem, model, 1, 1e-10);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 Test(exact, cg_is_chosen_where_it_is_quicker_and_left_where_it_is_not)
 {
-    kernel_case problem = kernel_case_new(3600, 2, 1, false, 6);
-    phi_context *context = test_context(ON_CPU, 0);
-    phi_traits *traits = &context->backend.traits;
-    traits->f64_flops = 1e8;
-    traits->f32_flops = 2e8;
+    kernel_case problem = kernel_case_new(600, 6, 1, false, 6);
+    phi_context *context = slow_context(1e6);
     for (int hard = 0; hard < 2; hard++) {
-        problem.options.penalty = hard ? 1e-4 : 10;
+        problem.options.penalty = hard ? 1e-5 : 10;
         phi_model *model = kernel_case_fit(context, &problem);
         cr_assert_eq(test_report(model, 0).solver, hard ? PHI_SOLVER_DUAL_CHOLESKY : PHI_SOLVER_CG);
         phi_model_free(model);
@@ -151,8 +171,8 @@ static int cancel_when_told(const phi_progress *progress, void *seconds)
 
 Test(exact, a_long_fit_is_announced_before_any_work)
 {
-    phi_context *context = test_context(ON_CPU, 1 << 28);
-    for (int64_t rows = 30; rows <= 300000; rows *= 10000) {
+    phi_context *context = slow_context(1e9);
+    for (int64_t rows = 30; rows <= 90000; rows *= 3000) {
         kernel_case problem = kernel_case_new(rows, 2, 1, false, 9);
         double seconds = 0;
         problem.options.progress = cancel_when_told;
@@ -163,5 +183,29 @@ Test(exact, a_long_fit_is_announced_before_any_work)
         cr_assert(rows == 30 || test_report(model, 0).passes == 0);
         phi_model_free(model);
     }
+    phi_context_free(context);
+}
+
+static int add_announcements(const phi_progress *progress, void *sums)
+{
+    ((double *)sums)[0] += progress->expected_seconds > 0;
+    ((double *)sums)[1] += progress->expected_seconds;
+    return 0;
+}
+
+Test(exact, a_selection_is_announced_once_and_as_longer)
+{
+    phi_context *context = slow_context(1e3);
+    double announced[2][2] = {{0}};
+    for (int selects = 0; selects < 2; selects++) {
+        kernel_case problem = kernel_case_new(30, 2, 1, false, 9);
+        problem.options.progress = add_announcements;
+        problem.options.progress_state = announced[selects];
+        problem.options.penalty_kind = selects ? PHI_PENALTY_AUTO : PHI_PENALTY_ALPHA;
+        problem.options.folds = selects ? 3 : 0;
+        phi_model_free(kernel_case_fit(context, &problem));
+        cr_assert_eq(announced[selects][0], 1);
+    }
+    cr_assert(announced[1][1] > 4 * announced[0][1]);
     phi_context_free(context);
 }

@@ -35,21 +35,21 @@ TestOnDevices(landmarks, every_kernel_matches_the_reference)
     phi_context_free(context);
 }
 
-/* The smaller alphas take float64 steps, and the bound from the preconditioner. */
+/* So few landmarks that the preconditioner sees only a sample of the rows, and so small an alpha
+ * that the duality gap is of little use. */
 Test(landmarks, the_gap_is_true_wherever_cg_stops)
 {
     phi_context *context = test_context(ON_CPU, 0);
-    for (int variant = 0; variant < 24; variant++) {
-        kernel_case problem = kernel_case_new(400, 2, 1, variant & 1, variant);
-        problem.options.intercept = (variant & 2) != 0;
-        problem.options.landmarks = 20;
-        problem.options.gamma = 0.1;
-        problem.options.penalty = variant % 3 ? 1e-7 : 1000;
-        problem.options.max_passes = 1 + variant / 4;
-        problem.options.tolerance = 1e-25;
+    for (int variant = 0; variant < 3 * KERNEL_KINDS; variant++) {
+        kernel_case problem = kernel_case_variant(400, variant);
+        problem.options.landmarks = 3;
+        problem.options.penalty = variant % 4 ? 1e-7 : 10;
+        problem.options.max_passes = 2 + variant / KERNEL_KINDS / 2;
+        problem.options.tolerance = 1e-60;
         phi_model *model = NULL;
         ASSERT_STATUS(kernel_case_try(context, &problem, &model), PHI_NOT_CONVERGED);
         cr_assert_eq(test_report(model, 0).stop, PHI_STOP_MAX_PASSES);
+        cr_assert(test_report(model, 0).gap <= 0.9);
         assert_honest_ridge(&problem, model, 0);
         phi_model_free(model);
     }

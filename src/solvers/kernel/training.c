@@ -95,10 +95,23 @@ phi_status phi_training_set_gamma(phi_training *training, double gamma)
                                &training->largest);
 }
 
+/* How many fits like its first a cross-validation is worth. Warm starts make later ones cheaper. */
+static double validation_fits(const phi_fit_options *options)
+{
+    const double usual_folds = 5, usual_grid = 16, warm_share = 0.5;
+    const double folds = options->folds > 0 ? (double)options->folds : usual_folds;
+    const double grid = options->grid ? (double)options->grid_count : usual_grid;
+    const double later = options->penalty_kind == PHI_PENALTY_AUTO ? grid - 1 : 0;
+    return (folds + 1) * (1 + warm_share * later);
+}
+
 phi_status phi_training_announce(const phi_training *training, phi_solver solver, double seconds)
 {
     const double worth_mentioning = 1;
     const phi_problem *problem = training->problem;
-    if (seconds < worth_mentioning || problem->watch->selecting) return PHI_OK;
+    phi_watch *watch = problem->watch;
+    if (watch->selecting) seconds *= validation_fits(&problem->options);
+    if (seconds < worth_mentioning || watch->announced) return PHI_OK;
+    watch->announced = true;
     return phi_problem_announce(problem, solver, seconds);
 }
