@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The names that one version of cgroups uses. */
@@ -75,6 +76,15 @@ static int64_t room_in_cgroups(const cgroup_files *files)
     }
 }
 
+/* `usage` is the key in /proc/self/status of what counts against the limit. */
+static int64_t room_under(int resource, const char *usage)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur > INT64_MAX) return INT64_MAX;
+    const int64_t used = 1024 * phi_max(read_number("/proc/self", "status", usage), 0);
+    return phi_max((int64_t)limit.rlim_cur - used, 0);
+}
+
 int64_t phi_host_free_memory(void)
 {
     const int64_t kibibytes = read_number("/proc", "meminfo", "MemAvailable:");
@@ -82,5 +92,6 @@ int64_t phi_host_free_memory(void)
         kibibytes >= 0 ? kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     for (size_t i = 0; i < sizeof cgroup_versions / sizeof *cgroup_versions; i++)
         bytes = phi_min(bytes, room_in_cgroups(&cgroup_versions[i]));
-    return bytes;
+    return phi_min(bytes,
+                   phi_min(room_under(RLIMIT_AS, "VmSize:"), room_under(RLIMIT_DATA, "VmData:")));
 }

@@ -148,7 +148,9 @@ static inline int phi_parts_for_pass(const phi_backend *backend, const phi_rows 
 {
     const double cycles_per_row = 8, cycles_per_cell = rows->x.layout == PHI_CSR ? 3 : 0.75;
     const double cycles = cycles_per_row + cycles_per_cell * phi_cells_per_row(&rows->x);
-    return phi_parts_for(backend, cycles * (double)rows->count * (double)columns);
+    /* Listed rows wait for memory, which a second thread does alongside at once. */
+    const double waiting = rows->list ? 800 : 0;
+    return phi_parts_for(backend, (cycles * (double)columns + waiting) * (double)rows->count);
 }
 
 /* ---- The operations, as backend.h describes them */

@@ -9,7 +9,7 @@
 #include <math.h>
 
 enum {
-    SPAN_ROWS = 256,             /* few enough for their sum to be taken in float32 */
+    SPAN_ROWS = 512,             /* few enough for their sum to be taken in float32 */
     SHARED_SPAN_BYTES = 1 << 17, /* of a span that several columns read from the cache */
     GEMM_COLUMNS = 8,            /* from here on, dense rows go through GEMM */
     GEMM_ROWS = 256
@@ -32,7 +32,9 @@ typedef struct pass {
 
 /* What one part works with. */
 typedef struct pass_part {
-    phi_range share;
+    phi_range left; /* of its share */
+    int64_t strand; /* as in a span, or 0 once the strands are done */
+    int64_t strand_end;
     const void *shift;
     phi_array slopes, intercepts; /* the coefficients, as the vector loops need them */
     phi_array sums;
@@ -69,7 +71,9 @@ static phi_status run_pass(phi_backend *backend, pass *job, phi_task *task)
     const phi_rows *rows = job->rows;
     const bool narrow = job->arithmetic == PHI_F32, given = job->coefficients.values != NULL;
     const bool sparse_shift = rows->shift && rows->x.layout == PHI_CSR;
-    const bool convert = narrow || rows->scale || job->coefficients.type != PHI_F64;
+    const bool worth_aligning = rows->x.layout == PHI_ROW_MAJOR && rows->count >= SPAN_ROWS;
+    const bool convert =
+        narrow || rows->scale || job->coefficients.type != PHI_F64 || worth_aligning;
     job->shift_at = reserve_if(job, narrow && rows->shift, job->width, PHI_F32);
     job->slopes_at = reserve_if(job, given && convert, job->width * job->columns, job->arithmetic);
     job->intercepts_at = reserve_if(job, given && (convert || sparse_shift), job->columns, PHI_F64);
@@ -119,10 +123,20 @@ static void convert_coefficients(const pass *job, int part, pass_part *own)
     }
 }
 
+/* An odd length keeps long strands out of each other's cache sets. */
+static int64_t strand_of(int64_t count)
+{
+    const int64_t most = count / PHI_TILE_ROWS;
+    return most > SPAN_ROWS ? (most - 1) | 1 : most;
+}
+
 static pass_part open_part(const pass *job, int part)
 {
-    pass_part own = {.share = phi_share_of(&job->team, part, job->rows->count),
+    pass_part own = {.left = phi_share_of(&job->team, part, job->rows->count),
                      .shift = job->rows->shift};
+    if (job->rows->x.layout == PHI_ROW_MAJOR && !job->rows->list)
+        own.strand = strand_of(own.left.end - own.left.first);
+    own.strand_end = own.left.first + own.strand;
     if (job->shift_at >= 0) {
         float *shift = phi_scratch_of(&job->team, part, job->shift_at);
         for (int64_t j = 0; j < job->width; j++) shift[j] = (float)job->rows->shift[j];
@@ -150,11 +164,29 @@ static void finish_gradients(const pass *job, phi_array sums)
     }
 }
 
-static phi_span span_at(const pass *job, const pass_part *own, int64_t first)
+/* Take a span off what is left of a share, and give the position of its first row. */
+static int64_t take_span(const pass *job, pass_part *own, phi_span *span)
 {
-    const int64_t count = phi_min(job->span_rows, own->share.end - first);
-    return (phi_span){phi_some_rows(*job->rows, first, count), own->share.end - first - count,
-                      own->shift, false};
+    const int64_t first = own->left.first, ways = own->strand ? PHI_TILE_ROWS : 1;
+    const int64_t available = ((own->strand ? own->strand_end : own->left.end) - first) * ways;
+    const int64_t count = phi_min(job->span_rows, available);
+    *span = (phi_span){phi_some_rows(*job->rows, first, count), own->strand, available - count,
+                       own->shift, false};
+    own->left.first += count / ways;
+    if (count == available) {
+        own->left.first += (ways - 1) * own->strand;
+        own->strand = 0;
+    }
+    return first;
+}
+
+static void fill_span(const phi_span *span, double *values, double value)
+{
+    const int64_t ways = span->strand ? PHI_TILE_ROWS : 1, count = span->rows.count / ways;
+    for (int64_t k = 0; k < ways; k++, values += span->strand) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) values[i] = value;
+    }
 }
 
 static phi_candidate candidate_of(const pass *job, const pass_part *own, int64_t k, int64_t first)
@@ -174,13 +206,14 @@ static phi_candidate candidate_of(const pass *job, const pass_part *own, int64_t
 static void risk_of_share(void *argument, int part)
 {
     const pass *job = argument;
-    const pass_part own = open_part(job, part);
+    pass_part own = open_part(job, part);
     float *partial =
         job->partial_at >= 0 ? phi_scratch_of(&job->team, part, job->partial_at) : NULL;
-    for (int64_t first = own.share.first; first < own.share.end; first += job->span_rows) {
-        const phi_span span = span_at(job, &own, first);
-        for (int64_t k = 0; k < job->columns; k++) {
+    for (phi_span span; own.left.first < own.left.end;) {
+        const int64_t first = take_span(job, &own, &span);
+        for (int64_t k = 0; k < job->columns; k++, span.cached = true) {
             phi_candidate candidate = candidate_of(job, &own, k, first);
+            if (candidate.scores) fill_span(&span, candidate.scores, 0);
             if (partial) candidate.gradient = memset(partial, 0, job->width * sizeof(float));
             const double unit = job->simd->risk(&span, &candidate);
             if (partial)
@@ -236,13 +269,12 @@ phi_status phi_host_risk_means(phi_backend *backend, phi_array sums, phi_array r
 static void scores_of_share(void *argument, int part)
 {
     const pass *job = argument;
-    const pass_part own = open_part(job, part);
-    for (int64_t first = own.share.first; first < own.share.end; first += job->span_rows) {
-        const phi_span span = span_at(job, &own, first);
-        for (int64_t k = 0; k < job->columns; k++) {
+    pass_part own = open_part(job, part);
+    for (phi_span span; own.left.first < own.left.end;) {
+        const int64_t first = take_span(job, &own, &span);
+        for (int64_t k = 0; k < job->columns; k++, span.cached = true) {
             double *scores = phi_doubles(job->per_row, first, k);
-            const double intercept = phi_element(own.intercepts, 0, k);
-            for (int64_t i = 0; i < span.rows.count; i++) scores[i] = intercept;
+            fill_span(&span, scores, phi_element(own.intercepts, 0, k));
             job->simd->scores(&span, phi_doubles(own.slopes, 0, k), scores);
         }
     }
@@ -251,14 +283,13 @@ static void scores_of_share(void *argument, int part)
 static void adjoint_of_share(void *argument, int part)
 {
     const pass *job = argument;
-    const pass_part own = open_part(job, part);
-    for (int64_t first = own.share.first; first < own.share.end; first += job->span_rows) {
-        const phi_span span = span_at(job, &own, first);
-        for (int64_t k = 0; k < job->columns; k++) {
+    pass_part own = open_part(job, part);
+    for (phi_span span; own.left.first < own.left.end;) {
+        const int64_t first = take_span(job, &own, &span);
+        for (int64_t k = 0; k < job->columns; k++, span.cached = true) {
             const double *factors = phi_doubles(job->per_row, first, k);
             double *gradient = phi_doubles(own.sums, 0, k);
-            job->simd->adjoint(&span, factors, gradient);
-            gradient[job->width] += job->simd->dot(factors, NULL, span.rows.count);
+            gradient[job->width] += job->simd->adjoint(&span, factors, gradient);
         }
     }
     finish_gradients(job, own.sums);

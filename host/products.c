@@ -188,10 +188,30 @@ static void solve_share(void *argument, int part)
                      phi_scratch_of(&job->team, part, 0));
 }
 
+/* BLAS solves for one column on one thread, but shares out its products with a column. */
+static phi_status solve_column(phi_backend *backend, phi_array lower, bool transposed, phi_array b)
+{
+    const int64_t step = 2 * PHI_PRODUCT_DEPTH;
+    for (int64_t done = 0; done < b.rows; done += step) {
+        const int64_t count = phi_min(step, b.rows - done);
+        const int64_t first = transposed ? b.rows - done - count : done, end = first + count;
+        const phi_array below = phi_block(lower, end, first, b.rows - end, count);
+        const phi_array own = phi_row_range(b, first, count);
+        const phi_array rest = phi_row_range(b, end, below.rows);
+        if (transposed && below.rows > 0)
+            PHI_TRY(phi_host_gemm(backend, own, -1, phi_transposed(below), rest, 1));
+        PHI_TRY(phi_solve_by_blas(backend, phi_block(lower, first, first, count, count), transposed,
+                                  own));
+        if (!transposed) PHI_TRY(phi_host_gemm(backend, rest, -1, below, own, 1));
+    }
+    return PHI_OK;
+}
+
 /* Solve for a block of unknowns at a time, and take it out of those that are left. */
 phi_status phi_host_solve_triangular(phi_backend *backend, phi_array lower, bool transposed,
                                      phi_array b)
 {
+    if (b.columns == 1) return solve_column(backend, lower, transposed, b);
     const int64_t order = b.rows, step = phi_min(order, PHI_PRODUCT_DEPTH);
     const phi_array triangle = transposed ? phi_transposed(lower) : lower;
     solve_job job = {.simd = phi_host_simd(backend, b.type),

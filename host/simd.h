@@ -16,9 +16,14 @@ enum {
 /* A distance taken from norms has lost too many digits if it is under this share of their sum. */
 #define PHI_TRUSTED_SHARE 0.0625
 
-/* A few consecutive chosen rows. Their own shift and scale are ignored. */
+/* A few chosen rows. Their own shift and scale are ignored.
+ *
+ * They are consecutive, unless a range of row-major rows has a `strand`. Then they are taken in
+ * turn from PHI_TILE_ROWS places, that many rows apart: a core reads several streams faster than
+ * one. */
 typedef struct phi_span {
     phi_rows rows;
+    int64_t strand;
     int64_t following; /* how many more chosen rows may be prefetched */
     const void *shift; /* subtracted from dense rows; or NULL */
     bool cached;       /* nothing needs prefetching */
@@ -31,7 +36,7 @@ typedef struct phi_candidate {
     double intercept;
     void *gradient; /* added to, in units of the number that `risk` returns; or NULL */
     double *sums;   /* PHI_EXTRA_SUMS of them, added to */
-    double *scores; /* or NULL */
+    double *scores; /* added to; or NULL */
 } phi_candidate;
 
 /* out(i, j) = the measure of a(i, .) and b(., j). The rows of a are packed. b is in panels, each
@@ -101,9 +106,9 @@ typedef struct phi_simd {
 
     /* ---- In float64 only */
 
-    /* out += rows . coefficients, and gradient += rows' factors. */
+    /* out += rows . coefficients, and gradient += rows' factors, whose sum it gives. */
     void (*scores)(const phi_span *, const double *coefficients, double *out);
-    void (*adjoint)(const phi_span *, const double *factors, double *gradient);
+    double (*adjoint)(const phi_span *, const double *factors, double *gradient);
     /* `measure` with CSR rows for a, whose shift is ignored. b_norms are the measures of b from the
      * origin, and `zeros` is room for a row, which is all 0 before and after. */
     void (*measure_sparse)(const phi_measure_job *, const phi_rows *a, const double *b_norms,

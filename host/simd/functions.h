@@ -5,10 +5,12 @@
 #include "host/simd/vector.h"
 
 #define add_lines SIMD_NAME(add_lines)
+#define add_span_values SIMD_NAME(add_span_values)
 #define add_square SIMD_NAME(add_square)
 #define add_to_sums SIMD_NAME(add_to_sums)
 #define are_valid SIMD_NAME(are_valid)
 #define block_adjoint SIMD_NAME(block_adjoint)
+#define block_rows_of SIMD_NAME(block_rows_of)
 #define block_scores SIMD_NAME(block_scores)
 #define cached_dual_sums SIMD_NAME(cached_dual_sums)
 #define cached_probe SIMD_NAME(cached_probe)
@@ -23,6 +25,7 @@
 #define open_span SIMD_NAME(open_span)
 #define pack_ribbons SIMD_NAME(pack_ribbons)
 #define pack_rows SIMD_NAME(pack_rows)
+#define prefetch_span_values SIMD_NAME(prefetch_span_values)
 #define product_room SIMD_NAME(product_room)
 #define row_moments SIMD_NAME(row_moments)
 #define row_norms SIMD_NAME(row_norms)
@@ -30,8 +33,11 @@
 #define span_adjoint SIMD_NAME(span_adjoint)
 #define span_risk SIMD_NAME(span_risk)
 #define span_scores SIMD_NAME(span_scores)
+#define span_values SIMD_NAME(span_values)
 #define sparse_adjoint SIMD_NAME(sparse_adjoint)
 #define sparse_scores SIMD_NAME(sparse_scores)
+#define step_along_strands SIMD_NAME(step_along_strands)
+#define strand_lookahead SIMD_NAME(strand_lookahead)
 #define touch_lines SIMD_NAME(touch_lines)
 #define unpack_ribbon SIMD_NAME(unpack_ribbon)
 
@@ -44,17 +50,17 @@ enum {
 
 /* ---- lines.c */
 
-/* The rows of a row-major block, or the columns of a column-major one. */
+/* Up to BLOCK_ROWS rows of a row-major block, or columns of a column-major one. */
 typedef struct lines {
     const char *const *starts; /* a whole number of tiles */
     int64_t count, length, step;
     bool narrow;                /* the cells are floats */
     const scalar *shift_along;  /* one for each position, */
     const scalar *shift_across; /* or one for each line, or neither */
-    /* What to prefetch meanwhile: `pace` bytes from `stream` for each vector of a tile, */
-    const char *stream;
-    int64_t pace;
-    const char *const *ahead; /* and, if not NULL, the beginning of as many other lines */
+    /* Meanwhile the first `fetched` of each tile of these, half or all, are prefetched. */
+    const char *const *ahead;
+    int fetched;
+    bool scattered; /* they do not follow lines that were prefetched */
 } lines;
 
 /* out[i] = line i . vector. A whole number of tiles is written. */
@@ -71,16 +77,36 @@ typedef struct span_reader {
     bool by_rows;
     bool reads_twice;
     lines rows;
-    int64_t stream_bytes; /* of a row, if each follows the last in memory; else 0 */
-    const char *starts[PHI_SPAN_ROWS + 2 * BLOCK_ROWS];
+    const char *starts[PHI_SPAN_ROWS + 3 * BLOCK_ROWS];
 } span_reader;
 
+/* The rows of a dense block of about so many bytes. */
+int64_t block_rows_of(const phi_matrix *x, int64_t bytes);
 void open_span(span_reader *reader, const phi_span *span, bool reads_twice);
+/* A value for each of the span's rows, from an array that starts at its first: in place, or else
+ * in `buffer`. And the reverse: adding them to such an array. */
+const double *span_values(const phi_span *span, const double *values, double *restrict buffer);
+void add_span_values(const phi_span *span, const double *values, double *out);
+/* Of `count` rows from `first` in the span that follows; `values` is indexed like the matrix. */
+void prefetch_span_values(const phi_span *span, const double *values, int64_t first, int64_t count);
 /* For `count` rows from `first`. `scores` needs room for a whole number of tiles. */
 void block_scores(span_reader *reader, int64_t first, int64_t count, const scalar *coefficients,
                   scalar *scores);
 void block_adjoint(span_reader *reader, int64_t first, int64_t count, const scalar *factors,
                    scalar *gradient);
+
+/* ---- strands.c, for a span in strands whose rows are at least a vector long */
+
+/* Score `count` rows from `first`, and add slopes times as many rows from `first - behind`. */
+typedef struct strand_step {
+    int64_t first, count, behind;
+    int64_t ahead_bytes; /* from strand_lookahead */
+    const scalar *coefficients, *slopes;
+    scalar *scores, *gradient;
+} strand_step;
+
+int64_t strand_lookahead(const phi_matrix *x);
+void step_along_strands(const phi_span *span, const strand_step *step);
 
 /* ---- ribbons.c */
 
@@ -105,7 +131,7 @@ void distances_from_products(const phi_measure_job *job, const void *a_norms, co
 
 #if IS_F64
 void span_scores(const phi_span *span, const double *coefficients, double *out);
-void span_adjoint(const phi_span *span, const double *factors, double *gradient);
+double span_adjoint(const phi_span *span, const double *factors, double *gradient);
 void sparse_scores(const phi_rows *rows, const double *coefficients, double *scores);
 void sparse_adjoint(const phi_rows *rows, const double *factors, double *gradient);
 void measure_sparse_rows(const phi_measure_job *job, const phi_rows *strip, const double *b_norms,

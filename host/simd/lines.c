@@ -4,20 +4,19 @@
  * lengths cost nothing and no byte past a line is read. */
 #include "host/simd/functions.h"
 
-enum {
-    TILE = PHI_TILE_ROWS,
-    HEAD_BYTES = 2048 /* of a line to prefetch; the processor then follows by itself */
-};
+enum { TILE = PHI_TILE_ROWS };
 
 typedef enum shift_kind { UNSHIFTED, SHIFT_ALONG, SHIFT_ACROSS } shift_kind;
 
 typedef struct variant {
     bool narrow;
     shift_kind shift;
+    bool masked; /* the lines are shorter than a vector */
+    int fetched;
 } variant;
 
 typedef struct tile {
-    const char *starts[TILE];
+    const char *starts[TILE], *ahead[TILE];
     real shifts[TILE];
 } tile;
 
@@ -27,95 +26,101 @@ SPECIALISED tile open_tile(const lines *block, int64_t first, variant kind)
     UNROLLED for (int i = 0; i < TILE; i++)
     {
         opened.starts[i] = block->starts[first + i];
+        opened.ahead[i] = i < kind.fetched ? block->ahead[first + i] : NULL;
         const bool shifted = kind.shift == SHIFT_ACROSS && first + i < block->count;
         opened.shifts[i] = broadcast(shifted ? block->shift_across[first + i] : 0);
-    }
-    if (!block->ahead) return opened;
-    const int64_t bytes = block->length * (int64_t)(kind.narrow ? sizeof(float) : sizeof(scalar));
-    const int64_t head = phi_min(bytes, HEAD_BYTES);
-    for (int i = 0; i < TILE; i++) {
-        const char *start = block->ahead[first + i];
-        for (int64_t at = 0; at < head; at += PHI_CACHE_LINE) __builtin_prefetch(start + at);
-        __builtin_prefetch(start + head - 1);
     }
     return opened;
 }
 
+SPECIALISED real vector_at(const lines *block, const void *cells, int64_t at, variant kind)
+{
+    return kind.masked ? load_first_cells(cells, block->length, kind.narrow)
+                       : load_cells(cells, at, kind.narrow);
+}
+
+SPECIALISED real reals_at(const lines *block, const scalar *reals, int64_t at, variant kind)
+{
+    return vector_at(block, reals, at, (variant){.masked = kind.masked});
+}
+
 SPECIALISED real cells_of(const lines *block, const tile *from, int line, int64_t at, variant kind)
 {
-    const real cells = load_cells(from->starts[line], at, kind.narrow);
-    if (kind.shift == SHIFT_ALONG) return cells - load(block->shift_along + at);
+    const real cells = vector_at(block, from->starts[line], at, kind);
+    if (kind.shift == SHIFT_ALONG) return cells - reals_at(block, block->shift_along, at, kind);
     return kind.shift == SHIFT_ACROSS ? cells - from->shifts[line] : cells;
 }
 
-SPECIALISED void prefetch_stream(lines *block)
+SPECIALISED void prefetch_cells(const tile *from, int64_t at, variant kind)
 {
-    UNROLLED for (int at = 0; at < TILE * PHI_VECTOR_BYTES; at += PHI_CACHE_LINE)
-        __builtin_prefetch(block->stream + at);
-    block->stream += block->pace;
+    at *= kind.narrow ? sizeof(float) : sizeof(scalar);
+    UNROLLED for (int i = 0; i < TILE; i++)
+    {
+        if (i < kind.fetched) __builtin_prefetch(from->ahead[i] + at);
+    }
 }
 
-/* The lanes of a line's last vector that no earlier vector holds. */
-SPECIALISED real only_new_lanes(real last, int64_t length)
+SPECIALISED void prefetch_end(const lines *block, const tile *from, int64_t last, variant kind)
 {
-    const scalar shared = (scalar)(phi_round_up(length, LANES) - length);
-    return real_if(lane_numbers() < broadcast(shared), real_of(0), last);
+    prefetch_cells(from, last, kind);
+    if (__builtin_expect(block->scattered, 0)) prefetch_cells(from, block->length - 1, kind);
 }
 
 SPECIALISED void dot_tiles(lines block, const scalar *vector, scalar *out, variant kind)
 {
-    const int64_t last = block.length - LANES;
-    const real tail = only_new_lanes(load(vector + last), block.length);
+    const int64_t last = kind.masked ? 0 : block.length - LANES;
+    const real tail = kind.masked ? reals_at(&block, vector, 0, kind)
+                                  : only_new_lanes(load(vector + last), block.length);
     for (int64_t first = 0; first < block.count; first += TILE) {
         const tile from = open_tile(&block, first, kind);
         real sums[TILE] = {0};
         for (int64_t at = 0; at < last; at += LANES) {
-            prefetch_stream(&block);
+            prefetch_cells(&from, at, kind);
             UNROLLED for (int i = 0; i < TILE; i++) sums[i] +=
                 cells_of(&block, &from, i, at, kind) * load(vector + at);
         }
-        prefetch_stream(&block);
+        prefetch_end(&block, &from, last, kind);
         UNROLLED for (int i = 0; i < TILE; i++) sums[i] +=
             cells_of(&block, &from, i, last, kind) * tail;
         store_four_sums(out + first, sums);
     }
 }
 
-SPECIALISED real weighted_cells(const lines *block, const tile *from, const real *factors,
-                                int64_t at, variant kind)
+SPECIALISED real add_cells(real sum, const lines *block, const tile *from, const real *factors,
+                           int64_t at, variant kind)
 {
-    real sum = factors[0] * cells_of(block, from, 0, at, kind);
-    UNROLLED for (int i = 1; i < TILE; i++) sum += factors[i] * cells_of(block, from, i, at, kind);
-    return sum;
+    real added = factors[0] * cells_of(block, from, 0, at, kind);
+    UNROLLED for (int i = 1; i < TILE; i++) added +=
+        factors[i] * cells_of(block, from, i, at, kind);
+    return sum + added;
 }
 
 SPECIALISED void add_tiles(lines block, const scalar *factors, scalar *sum, variant kind)
 {
-    const int64_t last = block.length - LANES;
-    scalar padded[TILE] = {0};
+    const int64_t last = kind.masked ? 0 : block.length - LANES;
     real tail = real_of(0);
-    for (int64_t first = 0; first < block.count; first += TILE, factors += TILE) {
-        if (block.count - first < TILE) {
-            for (int64_t i = 0; i < block.count - first; i++) padded[i] = factors[i];
-            factors = padded;
-        }
+    for (int64_t first = 0; first < block.count; first += TILE) {
         const tile from = open_tile(&block, first, kind);
         real spread[TILE];
-        UNROLLED for (int i = 0; i < TILE; i++) spread[i] = broadcast(factors[i]);
+        UNROLLED for (int i = 0; i < TILE; i++) spread[i] = broadcast(factors[first + i]);
         for (int64_t at = 0; at < last; at += LANES) {
-            prefetch_stream(&block);
-            store(sum + at, load(sum + at) + weighted_cells(&block, &from, spread, at, kind));
+            prefetch_cells(&from, at, kind);
+            store(sum + at, add_cells(load(sum + at), &block, &from, spread, at, kind));
         }
-        prefetch_stream(&block);
-        tail += weighted_cells(&block, &from, spread, last, kind);
+        prefetch_end(&block, &from, last, kind);
+        tail = add_cells(tail, &block, &from, spread, last, kind);
     }
-    store(sum + last, load(sum + last) + only_new_lanes(tail, block.length));
+    if (kind.masked)
+        store_some(sum, reals_at(&block, sum, 0, kind) + tail, block.length);
+    else
+        store(sum + last, load(sum + last) + only_new_lanes(tail, block.length));
 }
 
-/* Lines that are strided, or shorter than a vector, go a cell at a time. */
+/* Other lines go a cell at a time. */
 static bool has_vectors(const lines *block)
 {
-    return block->step == 1 && block->length >= LANES;
+    const bool can_mask = HAS_MASKS && !block->shift_across && block->length > 0;
+    return block->step == 1 && (block->length >= LANES || can_mask);
 }
 
 static inline scalar one_cell(const lines *block, int64_t line, int64_t at)
@@ -126,10 +131,30 @@ static inline scalar one_cell(const lines *block, int64_t line, int64_t at)
     return block->shift_across ? cell - block->shift_across[line] : cell;
 }
 
-#define WITH_SHIFT(loop, block, in, out, narrow)                                                   \
-    ((block)->shift_along    ? loop(*(block), in, out, (variant){narrow, SHIFT_ALONG})             \
-     : (block)->shift_across ? loop(*(block), in, out, (variant){narrow, SHIFT_ACROSS})            \
-                             : loop(*(block), in, out, (variant){narrow, UNSHIFTED}))
+SPECIALISED void run_tiles(bool dots, lines block, const scalar *in, scalar *out, variant kind)
+{
+    const variant half = {kind.narrow, kind.shift, kind.masked, TILE / 2};
+    const variant all = {kind.narrow, kind.shift, kind.masked, TILE};
+    if (dots)
+        block.fetched < TILE ? dot_tiles(block, in, out, half) : dot_tiles(block, in, out, all);
+    else
+        block.fetched < TILE ? add_tiles(block, in, out, half) : add_tiles(block, in, out, all);
+}
+
+SPECIALISED void choose_variant(bool dots, lines block, const scalar *in, scalar *out, bool narrow)
+{
+    const bool masked = HAS_MASKS && block.length < LANES;
+    if (masked && block.shift_along)
+        run_tiles(dots, block, in, out, (variant){narrow, SHIFT_ALONG, true, 0});
+    else if (masked)
+        run_tiles(dots, block, in, out, (variant){narrow, UNSHIFTED, true, 0});
+    else if (block.shift_along)
+        run_tiles(dots, block, in, out, (variant){narrow, SHIFT_ALONG, false, 0});
+    else if (block.shift_across)
+        run_tiles(dots, block, in, out, (variant){narrow, SHIFT_ACROSS, false, 0});
+    else
+        run_tiles(dots, block, in, out, (variant){narrow, UNSHIFTED, false, 0});
+}
 
 void dot_lines(const lines *block, const scalar *vector, scalar *out)
 {
@@ -141,10 +166,19 @@ void dot_lines(const lines *block, const scalar *vector, scalar *out)
             out[line] = sum;
         }
     } else if (IS_F64 && block->narrow) {
-        WITH_SHIFT(dot_tiles, block, vector, out, true);
+        choose_variant(true, *block, vector, out, true);
     } else {
-        WITH_SHIFT(dot_tiles, block, vector, out, false);
+        choose_variant(true, *block, vector, out, false);
     }
+}
+
+/* Reads a whole number of tiles of factors. */
+static void add_whole_tiles(const lines *block, const scalar *factors, scalar *sum)
+{
+    if (IS_F64 && block->narrow)
+        choose_variant(false, *block, factors, sum, true);
+    else
+        choose_variant(false, *block, factors, sum, false);
 }
 
 void add_lines(const lines *block, const scalar *factors, scalar *sum)
@@ -156,9 +190,10 @@ void add_lines(const lines *block, const scalar *factors, scalar *sum)
                 added += factors[line] * one_cell(block, line, at);
             sum[at] += added;
         }
-    } else if (IS_F64 && block->narrow) {
-        WITH_SHIFT(add_tiles, block, factors, sum, true);
+    } else if (block->count % TILE == 0) {
+        add_whole_tiles(block, factors, sum);
     } else {
-        WITH_SHIFT(add_tiles, block, factors, sum, false);
+        scalar padded[BLOCK_ROWS] = {0};
+        add_whole_tiles(block, memcpy(padded, factors, block->count * sizeof(scalar)), sum);
     }
 }

@@ -3,7 +3,10 @@
 #include "host/simd/functions.h"
 #include "host/simd/vector_math.h"
 
-enum { PADDED_ROWS = PHI_SPAN_ROWS + LANES };
+enum {
+    PADDED_ROWS = PHI_SPAN_ROWS + LANES,
+    STRAND_BLOCK_BYTES = 4096 /* with longer rows than these hold, two blocks crowd the cache */
+};
 
 /* The span's rows in this arithmetic, and what is summed over them. */
 typedef struct row_values {
@@ -13,6 +16,7 @@ typedef struct row_values {
     real loss_sum, slope_sum;
     scalar targets[PADDED_ROWS], weights[PADDED_ROWS], multipliers[PADDED_ROWS];
     scalar scores[PADDED_ROWS], slopes[PADDED_ROWS]; /* of one block */
+    double all_scores[PHI_SPAN_ROWS];
 } row_values;
 
 /* One value for each of the span's rows: in place, or else in `buffer`. NULL stands for zeros. */
@@ -20,15 +24,9 @@ static const double *chosen_values(const phi_span *span, const double *values, d
 {
     const phi_rows *rows = &span->rows;
     if (!values) return memset(buffer, 0, rows->count * sizeof(double));
-    const int64_t ahead = phi_min(rows->count, span->following);
-    if (rows->list) {
-        for (int64_t i = 0; i < rows->count; i++) buffer[i] = values[rows->list[i]];
-        return buffer;
-    }
-    values += rows->first;
-    for (int64_t i = 0; i < ahead; i += PHI_CACHE_LINE / sizeof(double))
-        __builtin_prefetch(values + rows->count + i);
-    return values;
+    if (!rows->list) return span_values(span, values + rows->first, buffer);
+    for (int64_t i = 0; i < rows->count; i++) buffer[i] = values[rows->list[i]];
+    return buffer;
 }
 
 static void convert(scalar *to, const double *from, double factor, int64_t count)
@@ -118,29 +116,77 @@ static void take_losses(row_values *rows, int64_t first, int64_t count)
     }
 }
 
-double span_risk(const phi_span *span, const phi_candidate *candidate)
+/* Once a block is scored. */
+static void finish_block(row_values *rows, const phi_span *span, const phi_candidate *candidate,
+                         int64_t first, int64_t count)
+{
+    const phi_row_function *function = &candidate->function;
+    if (function->targets) prefetch_span_values(span, function->targets, first, count);
+    if (function->weights) prefetch_span_values(span, function->weights, first, count);
+    if (function->multipliers) prefetch_span_values(span, function->multipliers, first, count);
+    take_losses(rows, first, count);
+    for (int64_t i = 0; candidate->scores && i < count; i++)
+        rows->all_scores[first + i] = rows->scores[i] + rows->intercept;
+}
+
+/* The lanes past the last row are masked, but should not hold slow or undefined values. */
+static void clear_scores(row_values *rows, int64_t count)
+{
+    memset(rows->scores, 0, (count + LANES) * sizeof(scalar));
+}
+
+static void take_blocks(row_values *rows, const phi_span *span, const phi_candidate *candidate)
 {
     span_reader reader;
     open_span(&reader, span, candidate->gradient != NULL);
+    clear_scores(rows, phi_min(reader.block_rows, span->rows.count));
+    for (int64_t first = 0; first < span->rows.count; first += reader.block_rows) {
+        const int64_t count = phi_min(reader.block_rows, span->rows.count - first);
+        block_scores(&reader, first, count, candidate->coefficients, rows->scores);
+        finish_block(rows, span, candidate, first, count);
+        if (candidate->gradient)
+            block_adjoint(&reader, first, count, rows->slopes, candidate->gradient);
+    }
+}
+
+/* The first step has nothing to add, and a last one scores the last block again. */
+static void take_strands(row_values *rows, const phi_span *span, const phi_candidate *candidate,
+                         int64_t block_rows)
+{
+    strand_step step = {.count = block_rows,
+                        .ahead_bytes = strand_lookahead(&span->rows.x),
+                        .coefficients = candidate->coefficients,
+                        .slopes = memset(rows->slopes, 0, block_rows * sizeof(scalar)),
+                        .scores = rows->scores,
+                        .gradient = candidate->gradient};
+    clear_scores(rows, block_rows);
+    for (; step.first < span->rows.count; step.first += block_rows, step.behind = block_rows) {
+        step_along_strands(span, &step);
+        finish_block(rows, span, candidate, step.first, block_rows);
+    }
+    step.first -= block_rows;
+    step.behind = 0;
+    step.ahead_bytes *= 2;
+    step_along_strands(span, &step);
+}
+
+double span_risk(const phi_span *span, const phi_candidate *candidate)
+{
     row_values rows;
     rows.loss = candidate->function.loss;
     rows.intercept = (scalar)candidate->intercept;
     rows.loss_sum = rows.slope_sum = real_of(0);
     const double unit =
         read_rows(&rows, span, &candidate->function, candidate->sums + PHI_SUM_WEIGHT);
-    /* The lanes past the last row are masked, but should not hold slow or undefined values. */
-    memset(rows.scores, 0, (phi_min(reader.block_rows, span->rows.count) + LANES) * sizeof(scalar));
-
-    for (int64_t first = 0; first < span->rows.count; first += reader.block_rows) {
-        const int64_t count = phi_min(reader.block_rows, span->rows.count - first);
-        block_scores(&reader, first, count, candidate->coefficients, rows.scores);
-        take_losses(&rows, first, count);
-        if (candidate->gradient)
-            block_adjoint(&reader, first, count, rows.slopes, candidate->gradient);
-        if (!candidate->scores) continue;
-        for (int64_t i = 0; i < count; i++)
-            candidate->scores[first + i] = rows.scores[i] + rows.intercept;
-    }
+    const phi_matrix *x = &span->rows.x;
+    const int64_t block_rows = block_rows_of(x, STRAND_BLOCK_BYTES);
+    const bool short_rows = block_rows * x->columns * phi_type_bytes(x->type) <= STRAND_BLOCK_BYTES;
+    if (span->strand && !span->cached && candidate->gradient && short_rows && x->columns >= LANES &&
+        span->rows.count % block_rows == 0)
+        take_strands(&rows, span, candidate, block_rows);
+    else
+        take_blocks(&rows, span, candidate);
+    if (candidate->scores) add_span_values(span, rows.all_scores, candidate->scores);
     candidate->sums[PHI_SUM_LOSS] += unit * sum_lanes(rows.loss_sum);
     if (candidate->gradient) candidate->sums[PHI_SUM_INTERCEPT] += unit * sum_lanes(rows.slope_sum);
     return unit;

@@ -94,6 +94,27 @@ SPECIALISED real load_cells(const void *cells, int64_t at, bool narrow)
     return (real){EACH_LANE(ELEMENT, floats)};
 }
 
+/* As load_cells, for 0 < count < LANES, with zeros after them. Only where HAS_MASKS. */
+#if PHI_VECTOR_BYTES == 64 && defined(__AVX512VL__)
+#define HAS_MASKS 1
+#else
+#define HAS_MASKS 0
+#endif
+SPECIALISED real load_first_cells(const void *cells, int64_t count, bool narrow)
+{
+#if HAS_MASKS && IS_F64
+    const __mmask8 mask = (__mmask8)((1U << count) - 1);
+    return narrow ? _mm512_cvtps_pd(_mm256_maskz_loadu_ps(mask, cells))
+                  : _mm512_maskz_loadu_pd(mask, cells);
+#elif HAS_MASKS
+    (void)narrow;
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), cells);
+#else
+    (void)cells, (void)count, (void)narrow;
+    return real_of(0);
+#endif
+}
+
 /* The first `count` lanes, of which there may be fewer than LANES; the others are 0. */
 SPECIALISED real load_some(const scalar *from, int64_t count)
 {
@@ -137,6 +158,13 @@ SPECIALISED real first_lanes(real value, int64_t count)
 {
     if (count >= LANES) return value;
     return real_if(lane_numbers() < broadcast((scalar)count), value, real_of(0));
+}
+
+/* The lanes of a line's last vector that no earlier vector holds. */
+SPECIALISED real only_new_lanes(real last, int64_t length)
+{
+    const scalar shared = (scalar)(phi_round_up(length, LANES) - length);
+    return real_if(lane_numbers() < broadcast(shared), real_of(0), last);
 }
 
 SPECIALISED real real_abs(real x)

@@ -136,7 +136,8 @@ ON_EACH_CPU(syrk_and_cholesky)
 ON_EACH_CPU(solve_triangular)
 {
     const phi_array lower = draw_factor(531);
-    const phi_array x = draw_whole(case_type(), lower.rows, 107, false);
+    const phi_array x =
+        draw_whole(case_type(), lower.rows, current.number % 3 == 1 ? 1 : 107, false);
     const phi_array probe = draw_probe(x.columns), wanted = applied(x, FULL, probe);
     for (int transposed = 0; transposed < 2; transposed++) {
         const phi_array b = draw_whole(case_type(), x.rows, x.columns, one_in(2));
