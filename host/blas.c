@@ -99,13 +99,6 @@ static void gemm(phi_array out, double alpha, phi_array a, phi_array b, double b
     }
 }
 
-void phi_serial_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta)
-{
-    const phi_blas_call call = phi_begin_blas(1, false);
-    gemm(out, alpha, a, b, beta);
-    phi_end_blas(call);
-}
-
 void phi_blas_product(const phi_product *product)
 {
     const phi_array out = product->out, a = product->a;

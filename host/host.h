@@ -93,9 +93,6 @@ int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth);
 /* On the calling thread's setting, for sizes that fit an int. */
 void phi_blas_product(const phi_product *product);
 
-/* The same on one thread. */
-void phi_serial_gemm(phi_array out, double alpha, phi_array a, phi_array b, double beta);
-
 phi_status phi_multiply_by_blas(phi_backend *backend, const phi_product *product);
 phi_status phi_symm_by_blas(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
                             phi_array b, double beta);

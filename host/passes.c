@@ -12,7 +12,7 @@ enum {
     SPAN_ROWS = 512,             /* few enough for their sum to be taken in float32 */
     SHARED_SPAN_BYTES = 1 << 17, /* of a span that several columns read from the cache */
     GEMM_COLUMNS = 8,            /* from here on, dense rows go through GEMM */
-    GEMM_ROWS = 256
+    GEMM_ROWS = 384
 };
 
 typedef struct pass {
@@ -27,7 +27,7 @@ typedef struct pass {
     bool gradient;
     int64_t sum_rows; /* of each column's sums; 0 if there are none */
     /* Offsets in a part's scratch space, or -1 */
-    int64_t shift_at, slopes_at, intercepts_at, sums_at, partial_at, panel_at;
+    int64_t shift_at, slopes_at, intercepts_at, sums_at, partial_at, panel_at, room_at;
 } pass;
 
 /* What one part works with. */
@@ -308,7 +308,17 @@ static bool plan_panels(const phi_backend *backend, pass *job, phi_array other)
         return false;
     job->span_rows = count;
     job->panel_at = phi_reserve(&job->team, count * row_bytes);
+    const int64_t side = phi_max(phi_max(count, job->width + 1), job->columns);
+    const int64_t room = phi_product_room(job->simd, side, phi_max(count, job->width + 1));
+    const bool fits = room > 0 && room <= phi_scratch_budget(backend) / 2 / job->team.parts;
+    job->room_at = fits ? phi_reserve(&job->team, room) : -1;
     return true;
+}
+
+static void multiply(const pass *job, int part, phi_product product)
+{
+    phi_serial_product(job->simd, product,
+                       job->room_at < 0 ? NULL : phi_scratch_of(&job->team, part, job->room_at));
 }
 
 static phi_array pack_panel(const pass *job, int part, int64_t first, int64_t end)
@@ -327,8 +337,8 @@ static void scores_of_panels(void *argument, int part)
     const phi_range share = phi_share_of(&job->team, part, job->rows->count);
     for (int64_t first = share.first; first < share.end; first += job->span_rows) {
         const phi_array panel = pack_panel(job, part, first, share.end);
-        phi_serial_gemm(phi_row_range(job->per_row, first, panel.rows), 1, panel, job->coefficients,
-                        0);
+        const phi_array out = phi_row_range(job->per_row, first, panel.rows);
+        multiply(job, part, (phi_product){out, panel, job->coefficients, 1, 0, false});
     }
 }
 
@@ -341,8 +351,8 @@ static void adjoint_of_panels(void *argument, int part)
     const phi_array out = phi_column_range(job->coefficients, share.first, factors.columns);
     for (int64_t first = 0; first < job->rows->count; first += job->span_rows) {
         const phi_array panel = pack_panel(job, part, first, job->rows->count);
-        phi_serial_gemm(out, 1, phi_transposed(panel), phi_row_range(factors, first, panel.rows),
-                        1);
+        const phi_array own = phi_row_range(factors, first, panel.rows);
+        multiply(job, part, (phi_product){out, phi_transposed(panel), own, 1, 1, false});
     }
 }
 
