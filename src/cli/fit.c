@@ -87,6 +87,7 @@ static cli_status read_data(job *work)
     if (request->folds) CLI_TRY(cli_read_folds(request, &work->input, &request->options));
     work->read_seconds = cli_seconds() - started;
     cli_input_remarks(&work->input, work->arguments);
+    cli_remark_on_labels(work->arguments, &work->input.info);
     cli_complete_options(work->arguments, &work->input.info, &request->options);
     CLI_TRY(work->arguments->status);
     if (request->test_path && work->input.info.format == PHI_FORMAT_NPY)
@@ -109,7 +110,7 @@ static cli_status fit(job *work)
     phi_context_info after = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(work->context, &after);
     work->bytes_exchanged = after.bytes_exchanged;
-    return cli_agree(work->model ? CLI_DONE : cli_check(work->outcome));
+    return cli_input_check(&work->input, work->model ? PHI_OK : work->outcome);
 }
 
 static cli_status save_model(job *work)
@@ -128,6 +129,8 @@ static cli_status test_model(job *work)
     phi_reader_options reading = work->request.test_reading;
     reading.model = work->model;
     reading.kept_count = 0;
+    if (!cli_has(work->arguments, "test-weights"))
+        cli_drop_absent_weights(work->request.test_path, &reading, work->arguments);
     return cli_score_file(work->context, work->request.test_path, &reading, NULL, work->arguments,
                           &work->test);
 }

@@ -1,7 +1,12 @@
 /* The flags of `phirisk fit` that speak of the data's labels and columns. */
 #include "fit_request.h"
 
+#include "common.h"
 #include "text.h"
+
+#include <strings.h>
+
+enum { MOST_LABELS_COMPARED = 1000 };
 
 static bool find_label(const phi_reader_info *data, const char *name, double *label)
 {
@@ -58,4 +63,19 @@ void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
     if (options->length_scales && options->length_scale_count != data->columns)
         cli_refuse(arguments, "--length-scales needs a number for each of the %s, and has %s",
                    cli_counted(data->columns, "column"), cli_grouped(options->length_scale_count));
+}
+
+void cli_remark_on_labels(const cli_arguments *arguments, const phi_reader_info *data)
+{
+    static const char *const gaps[] = {"NA", "N/A", "#N/A", "NaN", "NULL", "?"};
+    for (int64_t k = 0; k < data->class_count && k < MOST_LABELS_COMPARED; k++) {
+        const char *name = data->class_names[k];
+        for (int i = 0; i < CLI_COUNT(gaps); i++)
+            if (strcasecmp(name, gaps[i]) == 0)
+                cli_remark(arguments, "the label '%s' is a class, not a missing value", name);
+        for (int64_t earlier = 0; earlier < k; earlier++)
+            if (strcasecmp(name, data->class_names[earlier]) == 0)
+                cli_remark(arguments, "the labels '%s' and '%s' are two classes",
+                           data->class_names[earlier], name);
+    }
 }

@@ -19,6 +19,8 @@ cli_fit_request cli_read_fit_request(cli_arguments *arguments);
 /* Add --class-weight and check --length-scales, now that the labels and columns are known. */
 void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
                           phi_fit_options *options);
+/* Point out word labels that may not have been meant as classes of their own. */
+void cli_remark_on_labels(const cli_arguments *arguments, const phi_reader_info *data);
 /* Add --folds to the options. Each distinct value is a fold, and -1 is never held out. */
 cli_status cli_read_folds(const cli_fit_request *request, cli_input *data,
                           phi_fit_options *options);

@@ -1,6 +1,33 @@
 #include "score.h"
 
+#include "common.h"
+#include "text.h"
 #include "world.h"
+
+#include <sys/stat.h>
+
+/* The reader begins its complaint about a column that a flag names with that flag. */
+static bool lacks_weights(const char *path, phi_reader_options reading)
+{
+    static const char complaint[] = "--weights:";
+    reading.max_rows = reading.parts = 1;
+    reading.part = 0;
+    reading.gather = NULL;
+    phi_reader *reader;
+    const phi_status status = phi_reader_open(path, &reading, &reader);
+    phi_reader_free(reader);
+    return status == PHI_ERROR_FORMAT && !strncmp(phi_last_error(), complaint, strlen(complaint));
+}
+
+void cli_drop_absent_weights(const char *path, phi_reader_options *reading,
+                             const cli_arguments *arguments)
+{
+    struct stat file;
+    const bool reads_twice = !cli_is_dash(path) && stat(path, &file) == 0 && S_ISREG(file.st_mode);
+    if (!reading->weights || !reads_twice || !lacks_weights(path, *reading)) return;
+    cli_remark(arguments, "%s has no column %s, so its rows count equally", path, reading->weights);
+    reading->weights = NULL;
+}
 
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,
                           const phi_risk_options *loss, cli_arguments *arguments, cli_score *score)

@@ -10,6 +10,9 @@ typedef struct cli_score {
     phi_evaluation figures;
 } cli_score;
 
+/* Test rows need not have the training rows' column of weights. */
+void cli_drop_absent_weights(const char *path, phi_reader_options *reading,
+                             const cli_arguments *arguments);
 /* @param reading  Names the model.
  * @param loss     NULL for the model's own. */
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,

@@ -2,6 +2,8 @@
 
 #include "text.h"
 
+#include <unistd.h>
+
 bool cli_is_npy(const char *path)
 {
     return path && cli_ends_with(path, ".npy");
@@ -21,6 +23,8 @@ cli_status cli_sink_open(cli_sink *sink, const char *path, bool npy, phi_type ty
     if (path && cli_ends_with(path, npy ? ".gz" : ".npy.gz"))
         return cli_fail(CLI_USAGE, "%s: .npy files are written uncompressed; leave out .gz", path);
     if (!npy) return cli_output_open(&sink->text, path);
+    if ((!path || cli_is_dash(path)) && isatty(STDOUT_FILENO))
+        return cli_fail(CLI_USAGE, "a .npy file is not for a terminal; name one with --out");
     if (path) cli_catch_interrupts(); /* so that no unfinished file is left behind */
     return cli_check(phi_npy_writer_create(path ? path : "-", type, rows, columns, &sink->npy));
 }

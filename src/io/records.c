@@ -19,8 +19,30 @@ void phi_records_free(phi_records *records)
     phi_bytes_free(&records->unquoted);
 }
 
+/* What comes with cells pasted from the web, or files joined end to end: no-break, narrow and
+ * ideographic spaces, and byte order marks. */
+static phi_span without_unicode_blanks(phi_span cell)
+{
+    static const char *const blanks[] = {"\xC2\xA0", "\xE2\x80\xAF", "\xE3\x80\x80",
+                                         "\xEF\xBB\xBF"};
+    for (int64_t before = -1; before != phi_span_length(cell); cell = phi_trimmed(cell)) {
+        before = phi_span_length(cell);
+        for (size_t i = 0; i < sizeof blanks / sizeof *blanks; i++) {
+            const int64_t length = (int64_t)strlen(blanks[i]);
+            if (phi_span_starts_with(cell, blanks[i])) cell.begin += length;
+            if (phi_span_length(cell) >= length &&
+                !memcmp(cell.end - length, blanks[i], (size_t)length))
+                cell.end -= length;
+        }
+    }
+    return cell;
+}
+
 static inline phi_status add_cell(phi_records *records, phi_span cell)
 {
+    const bool ends_in_ascii =
+        phi_span_is_empty(cell) || ((*cell.begin | cell.end[-1]) & 0x80) == 0;
+    if (!ends_in_ascii) cell = without_unicode_blanks(cell);
     if (records->count++ == PHI_MAX_TABLE_COLUMNS)
         return phi_line_fail(records->lines, records->line, ": more than the limit of %d columns",
                              PHI_MAX_TABLE_COLUMNS);

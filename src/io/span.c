@@ -58,7 +58,7 @@ phi_excerpt phi_excerpt_of(phi_span span)
     for (int64_t i = 0; i < length; i++) {
         const unsigned char byte = (unsigned char)span.begin[i];
         const bool printable = byte >= ' ' && (byte < 0x7F || (byte > 0x7F && valid));
-        excerpt.text[i] = (char)(printable ? byte : '?');
+        excerpt.text[i] = (char)(printable ? byte : byte == '\t' ? ' ' : '?');
     }
     return excerpt;
 }

@@ -110,14 +110,17 @@ static phi_status check_cell_count(phi_table *table)
     int64_t count = records->count;
     while (count > table->width && phi_span_is_empty(records->cells[count - 1])) count--;
     if (count >= table->required_cells && count <= table->width) return PHI_OK;
+    const char *advice = "";
+    if (is_near_top(table))
+        advice = table->has_header && count == table->width + 1
+                     ? "; if each row starts with its name, as R writes it, say --ignore 1, and if "
+                       "the table starts lower, --skip-lines"
+                     : "; if the table starts lower or is split otherwise, see --skip-lines and "
+                       "--delimiter";
     return phi_line_fail(records->lines, records->line,
                          ": %" PRId64 " cell%s in \"%s\", where line %" PRId64 " has %" PRId64 "%s",
                          count, count == 1 ? "" : "s", phi_excerpt_of(records->lines->line).text,
-                         table->top_line, table->required_cells,
-                         is_near_top(table)
-                             ? "; if the table starts lower or is split otherwise, see "
-                               "--skip-lines and --delimiter"
-                             : "");
+                         table->top_line, table->required_cells, advice);
 }
 
 /* ---- Cells ----------------------------------------------------------------------------------- */

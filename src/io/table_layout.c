@@ -198,21 +198,29 @@ static int64_t counting_cells(const phi_records *records)
     return first + count + 1 >= records->count ? count : 0;
 }
 
-static phi_status name_columns(phi_reader *reader, phi_table *table)
+static bool lists_first_column(const char *const *names, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        for (phi_span rest = phi_span_of(names[i]); rest.begin;)
+            if (phi_span_equals(phi_take_item(&rest), "1")) return true;
+    return false;
+}
+
+/* @param unheaded  Columns at the left that the current record has no cell for. */
+static phi_status name_columns(phi_reader *reader, phi_table *table, int64_t unheaded)
 {
     const phi_records *records = &table->records;
-    table->width = records->count;
+    table->width = unheaded + records->count;
     PHI_TRY(PHI_ARENA_NEW(&reader->arena, table->width, &table->columns));
 
     const int64_t number_bytes = sizeof PHI_UNNAMED_PREFIX "-9223372036854775808";
-    int64_t bytes = 0;
-    for (int64_t i = 0; i < table->width; i++)
-        bytes += phi_span_length(records->cells[i]) + number_bytes;
+    int64_t bytes = table->width * number_bytes;
+    for (int64_t i = 0; i < records->count; i++) bytes += phi_span_length(records->cells[i]);
     char *name;
     PHI_TRY(PHI_ARENA_NEW(&reader->arena, bytes, &name));
 
     for (int64_t i = 0; i < table->width; i++, name += strlen(name) + 1) {
-        const phi_span cell = records->cells[i];
+        const phi_span cell = i < unheaded ? phi_span_of("") : records->cells[i - unheaded];
         phi_table_column *column = &table->columns[i];
         column->name = name;
         column->unnamed = !table->has_header || phi_span_is_empty(cell);
@@ -253,7 +261,8 @@ static phi_status refuse_counting_header(phi_table *table, int64_t count)
 }
 
 /* With the table's first record current. */
-static phi_status read_top(phi_reader *reader, phi_table *table, const record_profile *top)
+static phi_status read_top(phi_reader *reader, phi_table *table, const record_profile *top,
+                           int64_t row_extent)
 {
     const phi_reader_options *options = &reader->options;
     phi_records *records = &table->records;
@@ -261,7 +270,11 @@ static phi_status read_top(phi_reader *reader, phi_table *table, const record_pr
     table->top_line = records->line;
     table->has_header = guessing ? top->numeric == 0 || names_columns(records, options)
                                  : options->header == PHI_HEADER_PRESENT;
-    PHI_TRY(name_columns(reader, table));
+    /* R gives the rows' names no cell in the header. Only a flag tells that from a lost heading. */
+    const bool row_names = table->has_header && records->count + 1 == row_extent &&
+                           (lists_first_column(options->ignored, options->ignored_count) ||
+                            lists_first_column(options->kept, options->kept_count));
+    PHI_TRY(name_columns(reader, table, row_names));
 
     const phi_line_place first_row =
         table->has_header ? phi_lines_place(records->lines) : top->place;
@@ -292,5 +305,5 @@ phi_status phi_table_find_layout(phi_reader *reader, phi_table *table)
     if (records->count == 0) return PHI_OK;
     if (top > 0) reader->skipped_lines = records->line - 1 - lines_above;
     const record_profile profile = profile_of(records, place);
-    return records->count > 0 ? read_top(reader, table, &profile) : PHI_OK;
+    return records->count > 0 ? read_top(reader, table, &profile, sample.extent) : PHI_OK;
 }

@@ -60,6 +60,13 @@ Test(files, what_is_passed_over_is_said_and_a_bad_cell_has_its_place)
     expect_exit(FAILED, "needs two classes", "printf '1,5\\n2,5' | phirisk fit - --loss hinge");
 }
 
+Test(files, doubtful_labels_are_pointed_out)
+{
+    write_text("data", "x,y\n1,yes\n2,no\n3,NA\n4,Yes\n");
+    const outcome fit = expect_exit(DONE, "'NA' is a class", "phirisk fit data --loss logistic");
+    ASSERT_HAS(fit.err, "'Yes' and 'yes' are two classes");
+}
+
 Test(files, rows_beyond_the_budget_are_streamed_to_the_same_fit)
 {
     run("for out in a.csv a.svm 'x.npy --target y.npy'; do "

@@ -66,6 +66,19 @@ Test(fit, weights_intercept_and_standardising_apply)
                 1e-14);
 }
 
+Test(fit, test_rows_are_weighted_if_they_have_the_column)
+{
+    write_text("train", "x,w,y\n0,1,0\n1,2,1\n");
+    const char *line = "phirisk fit train --weights w --alpha 0 --test test"; /* f = x */
+    write_text("test", "x,w,y\n0,3,2\n1,1,1\n");
+    ASSERT_NEAR(number_at(run_json("%s", line), "test.risk"), 3, 1e-14);
+    write_text("test", "x,y\n0,2\n1,1\n");
+    const outcome unweighted = expect_exit(DONE, "count equally", "%s --json", line);
+    ASSERT_NEAR(number_at(parse_json(unweighted.out), "test.risk"), 2, 1e-14);
+    write_text("test", "x,w,y\n0,-3,2\n");
+    expect_exit(FAILED, "is negative", "%s", line);
+}
+
 Test(fit, a_class_weight_is_a_weight_on_its_rows)
 {
     write_text("data", "x,w,kind\n0,1,no\n1,3,a=b\n2,1,no\n3,3,a=b\n");

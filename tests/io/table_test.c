@@ -32,6 +32,7 @@ Test(table, tables_as_people_save_them_give_the_clean_rows)
         "Results,,\n,,\n1.5,2,3\n4,-5.25,6\n",
         "sep=;\n1.5;2;3\n4;-5.25;6\n",
         "a;b;y\n1,5;2;3\n4;\u22125,25;6\n",
+        "\u00a01.5\u00a0,2\u3000 \u202f,\u00a03\n\ufeff4,-5.25,6\n",
         "# a b y\n1.5 2 3\n4 -5.25 6\n",
     };
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
@@ -93,6 +94,14 @@ Test(table, an_ambiguity_names_the_flag_that_settles_it)
     expect_rows(CASES({years, "1 > 2;"}), OPTIONS(IGNORE("id")));
     expect_rows(CASES({"1:2\n3:4\n", "1 > 2; 3 > 4;"}),
                 OPTIONS(.delimiter = ':', .format = PHI_FORMAT_CSV));
+}
+
+Test(table, rs_row_names_have_no_heading)
+{
+    const char *named = "\"y\" \"a\"\n\"1\" 5 6\n\"2\" 7 8\n";
+    expect_refusals(CASES({named, "as R writes it, say --ignore 1"}), NULL);
+    expect_rows(CASES({named, "6 > 5; 8 > 7;"}), OPTIONS(IGNORE("1"), TARGET("y")));
+    expect_rows(CASES({named, "5 > 6|1; 7 > 8|2;"}), OPTIONS(KEEP("1")));
 }
 
 Test(table, a_row_of_totals_is_not_data)
