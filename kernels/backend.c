@@ -241,7 +241,7 @@ phi_status phi_cuda_open(int backend_version, const phi_context_options *options
     PHI_TRY(find_device(backend, options->device_number, gpu_count));
 
     gpu_state *gpu = calloc(1, sizeof *gpu);
-    if (!gpu) return gpu_fail(backend, PHI_ERROR_MEMORY, "out of host memory");
+    if (!gpu) return gpu_fail(backend, PHI_ERROR_MEMORY, "out of host memory for the GPU's state");
     gpu->device = options->device_number;
     gpu->stream = options->stream;
     backend->state = gpu;

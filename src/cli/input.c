@@ -131,7 +131,11 @@ const char *cli_own_file(cli_arguments *arguments, int first, phi_reader_options
         if (options->target_count == files && cli_ends_with(options->targets[0], ".npy")) {
             options->targets += world->rank;
             options->target_count = 1;
+        } else if (options->target_count > 0 && cli_ends_with(options->targets[0], ".npy")) {
+            cli_refuse(arguments, "give --target once for each of the %d data files", files);
         }
+        if (options->weights && cli_ends_with(options->weights, ".npy"))
+            cli_refuse(arguments, "--weights is one .npy file, so the rows must be in one too");
         return paths[world->rank];
     }
     return paths[0];

@@ -19,6 +19,9 @@ target_compile_options(phirisk_emulator PRIVATE
   -O2 -fno-sanitize=all -fno-semantic-interposition -fcf-protection=none)
 
 set_source_files_properties(${PHIRISK_KERNEL_SOURCES} PROPERTIES LANGUAGE CXX)
+# Makes the glue's own allocations sites that a test can fail.
+set_source_files_properties(${PHIRISK_GLUE_SOURCES} PROPERTIES
+  COMPILE_DEFINITIONS "malloc=emulated_malloc;calloc=emulated_calloc")
 add_library(phirisk-cuda-emulator MODULE ${PHIRISK_KERNEL_SOURCES} ${PHIRISK_GLUE_SOURCES}
   $<TARGET_OBJECTS:phirisk_emulator>)
 target_link_libraries(phirisk-cuda-emulator PRIVATE phirisk_emulated_cuda)

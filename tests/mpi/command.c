@@ -112,6 +112,17 @@ Test(command, agrees_on_the_columns_of_libsvm_files)
     assert_same_fit(alone("fit both --json"), shared(2, "fit first second --json"), 2);
 }
 
+Test(command, takes_a_npy_file_a_rank_only_with_targets_for_each)
+{
+    alone("generate regression --rows 30 --columns 2 --out x.npy --target y.npy");
+    alone("generate regression --rows 30 --columns 2 --out u.npy --target v.npy --seed 1");
+    const ending fit = shared(2, "fit x.npy u.npy --target y.npy --target v.npy --model m --json");
+    const double first = number_in(alone("risk m x.npy --target y.npy --json"), NULL, "risk");
+    const double second = number_in(alone("risk m u.npy --target v.npy --json"), NULL, "risk");
+    ASSERT_NEAR(number_in(fit, NULL, "risk"), (first + second) / 2, 1e-12);
+    assert_said_once(shared(2, "fit x.npy u.npy --target y.npy"), 2, "once for each");
+}
+
 Test(command, names_the_rank_and_line_of_a_bad_cell_and_writes_nothing)
 {
     write_text("rows.csv", "a,y\n1,1\n2,2\n3,3\n4,4\n5,5\n6,6\n7,7\n8,x\n");

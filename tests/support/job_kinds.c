@@ -59,6 +59,7 @@ const job_kind job_kinds[] = {
     {"kernel-ridge", RIDGE, RBF, .flags = JOB_STANDARDIZE | JOB_WEIGHTED | JOB_SEVERAL},
     {"kernel-ridge-cg", RIDGE, .kernel = PHI_KERNEL_MATERN32, .solver = PHI_SOLVER_CG,
      .layout = PHI_CSR},
+    {"kernel-ridge-path", RIDGE, RBF, .solver = PHI_SOLVER_CG, .task = JOB_PATH},
     {"kernel-ridge-gcv", RIDGE, RBF, .solver = PHI_SOLVER_DUAL_CHOLESKY, .flags = JOB_DUALS,
      .criterion = PHI_CRITERION_GCV},
     {"kernel-ridge-loo", RIDGE, RBF, .flags = JOB_CHOOSE_MU | JOB_STREAMED,

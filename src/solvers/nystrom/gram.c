@@ -133,7 +133,8 @@ static phi_status equip(gram_builder *builder)
 {
     phi_context *context = builder->fit->context;
     phi_arena *scratch = &context->scratch;
-    const int64_t width = builder->fit->width, room = (int64_t)held_rows((double)width);
+    const int64_t width = builder->fit->width;
+    const int64_t room = phi_nystrom_tile_rows(builder->fit, (int64_t)held_rows((double)width));
     PHI_TRY(phi_arena_array(scratch, builder->request.arithmetic, width + 1, room, &builder->held));
     PHI_TRY(phi_arena_array(scratch, PHI_I64, room, 1, &builder->list));
     PHI_TRY(phi_new_array(context, 1, room, &builder->roots));

@@ -33,6 +33,16 @@ phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_
                               PHI_F64, out);
 }
 
+int64_t phi_nystrom_tile_rows(const phi_nystrom *fit, int64_t least)
+{
+    enum { MOST_ROWS = 16384, OTHER_CELLS = 3 };
+    const phi_backend *backend = &fit->context->backend;
+    if (backend->traits.memory == PHI_MEMORY_HOST) return least;
+    const int64_t spare = phi_min(phi_scratch_limit(backend), phi_memory_left(backend) / 8);
+    const int64_t affordable = spare / ((fit->width + OTHER_CELLS) * (int64_t)sizeof(double));
+    return phi_max(least, phi_min(affordable, phi_min(fit->problem->data->rows, MOST_ROWS)));
+}
+
 int64_t phi_nystrom_block_rows(const phi_problem *problem)
 {
     const int64_t most_cells = 1 << 18, room = phi_scratch_limit(&problem->context->backend) / 8;

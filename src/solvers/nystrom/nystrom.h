@@ -38,6 +38,10 @@ phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_
 /* How many rows to take at a time where each needs room for a few values an output. */
 int64_t phi_nystrom_block_rows(const phi_problem *problem);
 
+/* The rows in a stored tile of kernel values. Each tile costs a GPU several launches, so there it
+ * grows beyond `least` into spare memory. */
+int64_t phi_nystrom_tile_rows(const phi_nystrom *fit, int64_t least);
+
 /* Put one raw column in the model. */
 phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t output);
 

@@ -202,7 +202,8 @@ static phi_status equip(feature_state *state)
     const int64_t rows = fit->problem->data->rows;
     PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->raw));
     PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->norms));
-    PHI_TRY(phi_new_array(context, fit->width, tile_rows(fit->problem), &state->tile));
+    const int64_t tiled = phi_nystrom_tile_rows(fit, tile_rows(fit->problem));
+    PHI_TRY(phi_new_array(context, fit->width, tiled, &state->tile));
     state->tile = phi_transposed(state->tile);
     PHI_TRY(phi_new_array(context, rows, 1, &state->spare));
     PHI_TRY(phi_new_array(context, rows, 1, &state->spread_factors));
