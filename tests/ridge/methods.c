@@ -182,6 +182,39 @@ Test(methods, rows_larger_than_the_card_are_streamed_to_it)
     phi_context_free(context);
 }
 
+/* Dense, these rows would take 960 MB, and their n x n system 72 MB. */
+Test(methods, sparse_wide_rows_are_never_densified)
+{
+    enum { ROWS = 3000, COLUMNS = 40000, CELLS = 8, RUN = COLUMNS / CELLS };
+    const double alpha = 2, *values = test_normals(ROWS * CELLS, 24), *y = test_normals(ROWS, 25);
+    int32_t *starts = test_allocate(ROWS + 1, sizeof *starts);
+    int32_t *columns = test_allocate(ROWS * CELLS, sizeof *columns);
+    for (int32_t i = 0; i <= ROWS; i++) starts[i] = i * CELLS;
+    for (int32_t at = 0; at < ROWS * CELLS; at++) columns[at] = at % CELLS * RUN + at * at % 4999;
+    const phi_matrix x = phi_csr(PHI_F64, values, PHI_I32, starts, columns, ROWS, COLUMNS);
+    phi_context *context = test_context(ON_CPU, 16 << 20);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.penalty = alpha;
+    options.tolerance = 1e-18;
+    phi_model *model = test_fit(context, &x, y, 1, NULL, &options);
+    cr_assert_eq(test_report(model, 0).solver, PHI_SOLVER_CG);
+
+    /* At the minimum, [X 1]' r = (alpha w, 0). */
+    const double *w = test_coefficients(model);
+    double *products = test_allocate(COLUMNS + 1, sizeof *products);
+    for (int i = 0; i < ROWS; i++) {
+        double residual = y[i] - w[COLUMNS];
+        for (int at = starts[i]; at < starts[i + 1]; at++) residual -= values[at] * w[columns[at]];
+        for (int at = starts[i]; at < starts[i + 1]; at++)
+            products[columns[at]] += values[at] * residual;
+        products[COLUMNS] += residual;
+    }
+    for (int j = 0; j <= COLUMNS; j++)
+        ASSERT_NEAR(products[j], j < COLUMNS ? alpha * w[j] : 0, 1e-6);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
 Test(methods, a_system_that_does_not_fit_goes_to_cg_or_is_refused)
 {
     phi_context *context = test_context(ON_CPU, 64 << 10);

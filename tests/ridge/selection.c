@@ -75,6 +75,84 @@ TestOnDevices(selection, leave_one_out_equals_refitting)
     phi_context_free(context);
 }
 
+/* Enough penalties for most terms to be dropped, and little enough memory for several blocks of
+ * rows and groups of targets. */
+TestOnDevices(selection, many_targets_get_the_curves_that_each_gets_alone)
+{
+    enum { GRID = 24 };
+    const bool full = device != ON_EMULATOR;
+    phi_context *context = test_context(device, device == ON_CPU ? 400 << 10 : 0);
+    phi_context *roomy = test_context(ON_CPU, 0);
+    const ridge_case problem = ridge_case_new(full ? 260 : 40, GRID + 1, GRID + 3, true, 36);
+    double grid[GRID];
+    for (int m = 0; m < GRID; m++) grid[m] = pow(10, 4 - m / 3.0);
+    phi_fit_options options = on_the_grid(&problem);
+    options.grid = grid;
+    options.grid_count = GRID;
+    phi_model *model = ridge_case_fit(context, &problem, &options);
+    ridge_case alone = problem;
+    alone.targets = 1;
+    alone.y = test_allocate(problem.rows, sizeof(double));
+    for (int64_t k = 0; k < problem.targets; k++) {
+        for (int64_t i = 0; i < problem.rows; i++) alone.y[i] = problem.y[i * problem.targets + k];
+        phi_model *single = ridge_case_fit(roomy, &alone, &options);
+        for (int m = 0; m < GRID; m++) {
+            const phi_curve_point want = point_at(single, 0, m);
+            ASSERT_NEAR(point_at(model, k, m).loo, want.loo, 1e-9 * want.loo);
+            ASSERT_NEAR(point_at(model, k, m).gcv, want.gcv, 1e-9 * want.gcv);
+        }
+        cr_assert_eq(test_report(model, k).mu, test_report(single, 0).mu);
+        phi_model_free(single);
+    }
+    phi_model_free(model);
+    phi_context_free(roomy);
+    phi_context_free(context);
+}
+
+/* The trace of the map from targets to fitted values, by fitting each unit vector. */
+static double degrees_of_freedom(ridge_case problem, double alpha)
+{
+    double trace = 0;
+    problem.targets = 1;
+    for (int64_t i = 0; i < problem.rows; i++) {
+        problem.y = test_allocate(problem.rows, sizeof(double));
+        problem.y[i] = 1;
+        trace += reference_score(&problem, reference_ridge(&problem, 0, alpha), i);
+    }
+    return trace;
+}
+
+TestOnDevices(selection, gcv_of_streamed_rows_follows_its_definition)
+{
+    phi_context *context = test_context(device, 0);
+    const ridge_case problem = ridge_case_new(31, 6, 1, true, 37);
+    test_stream stream = {problem.x, problem.y, problem.weights, 31, 6, 1, 12, 0};
+    phi_data *data = NULL;
+    phi_model *model = NULL;
+    phi_fit_options options = on_the_grid(&problem);
+    options.criterion = PHI_CRITERION_GCV;
+    ASSERT_OK(phi_data_create_streamed(context, test_stream_read, &stream, NULL, &data));
+    ASSERT_OK(phi_fit(data, &options, &model));
+    double rows = 0, least = INFINITY, best = 0;
+    for (int64_t i = 0; i < problem.rows; i++) rows += problem.weights[i] > 0;
+    for (int m = 0; m < 3; m++) {
+        const double freedom = degrees_of_freedom(problem, alphas[m]);
+        const double risk =
+            reference_objective(&problem, 0, 0, reference_ridge(&problem, 0, alphas[m]));
+        const double gcv = risk / pow(1 - freedom / rows, 2);
+        const double loo = held_out_error(&problem, 0, alphas[m], problem.rows);
+        ASSERT_NEAR(point_at(model, 0, m).degrees_of_freedom, freedom, 1e-10);
+        ASSERT_NEAR(point_at(model, 0, m).score, gcv, 1e-9 * gcv);
+        ASSERT_NEAR(point_at(model, 0, m).loo, loo, 1e-8 * loo);
+        if (gcv < least) best = alphas[m];
+        least = fmin(least, gcv);
+    }
+    assert_matches_reference(&problem, model, 0, best, 1e-8);
+    phi_model_free(model);
+    phi_data_free(data);
+    phi_context_free(context);
+}
+
 TestOnDevices(selection, the_callers_folds_equal_refitting)
 {
     phi_context *context = test_context(device, 0);

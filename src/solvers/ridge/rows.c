@@ -70,7 +70,11 @@ static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep
     const phi_array shares = phi_block(room, 0, 2 * k, count, 1);
     const phi_array risks = phi_row_range(ridge->sums, ridge->columns + PHI_SUM_LOSS, 1);
     const phi_array block_risks = phi_row_range(ridge->figures, 0, 1);
-    PHI_TRY(block_residuals(ridge, sweep, iterate, residuals));
+    if (iterate.values)
+        PHI_TRY(block_residuals(ridge, sweep, iterate, residuals));
+    else
+        PHI_RUN(context, combine, residuals, 1, phi_sweep_targets(sweep), -1,
+                phi_repeated(ridge->target_means, residuals));
     PHI_TRY(phi_ridge_block_shares(ridge, sweep, shares));
     PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted, residuals, phi_repeated(shares, residuals));
     PHI_RUN(context, adjoint, &sweep->rows, weighted,
@@ -80,12 +84,10 @@ static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep
     return PHI_OK;
 }
 
-static phi_status residuals(phi_ridge *ridge, phi_array iterate)
+/* With no iterate, the residuals are the centred targets. */
+static phi_status residuals_by_blocks(phi_ridge *ridge, phi_array iterate)
 {
     phi_context *context = ridge->context;
-    if (ridge->precise) return phi_ridge_precise_residuals(ridge, iterate);
-    if (ridge->targets <= FEW_TARGETS || ridge->problem->data->sparse)
-        return fused_residuals(ridge, iterate, true);
     const phi_arena_block *mark = context->scratch.newest;
     const int64_t width = 2 * ridge->targets + 1;
     phi_sweep sweep = phi_problem_sweep(ridge->problem);
@@ -98,6 +100,14 @@ static phi_status residuals(phi_ridge *ridge, phi_array iterate)
     phi_arena_rewind(&context->scratch, mark);
     ridge->passes++;
     return PHI_OK;
+}
+
+static phi_status residuals(phi_ridge *ridge, phi_array iterate)
+{
+    if (ridge->precise) return phi_ridge_precise_residuals(ridge, iterate);
+    if (ridge->targets <= FEW_TARGETS || ridge->problem->data->sparse)
+        return fused_residuals(ridge, iterate, true);
+    return residuals_by_blocks(ridge, iterate);
 }
 
 phi_status phi_ridge_scores_only(phi_ridge *ridge, phi_array iterate)
@@ -141,10 +151,7 @@ static phi_status covariance(phi_ridge *ridge, phi_array covariance, phi_array c
         PHI_RUN(context, combine, cross, share,
                 phi_transposed(phi_block(gram, d + 1, 0, riders, d)), 0, phi_no_array());
     } else {
-        /* With no slopes, the residuals are the centred targets. */
-        PHI_RUN(context, fill, ridge->iterate, 0);
-        PHI_TRY(phi_ridge_fit_intercepts(ridge));
-        PHI_TRY(residuals(ridge, ridge->iterate));
+        PHI_TRY(residuals_by_blocks(ridge, phi_no_array()));
         PHI_RUN(context, copy, cross, phi_row_range(ridge->sums, 0, d));
     }
     phi_arena_rewind(&context->scratch, mark);
