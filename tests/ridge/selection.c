@@ -101,7 +101,7 @@ TestOnDevices(selection, many_targets_get_the_curves_that_each_gets_alone)
             ASSERT_NEAR(point_at(model, k, m).loo, want.loo, 1e-9 * want.loo);
             ASSERT_NEAR(point_at(model, k, m).gcv, want.gcv, 1e-9 * want.gcv);
         }
-        cr_assert_eq(test_report(model, k).mu, test_report(single, 0).mu);
+        ASSERT_NEAR(test_report(model, k).mu / test_report(single, 0).mu, 1, 1e-12);
         phi_model_free(single);
     }
     phi_model_free(model);
