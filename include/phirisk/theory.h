@@ -275,8 +275,8 @@ typedef struct phi_race_options {
     double mu;             /**< by default each loss has its own, by cross-validated risk */
     int64_t batch;         /**< rows in a first-order step; 0 for all */
     int64_t passes;        /**< of a first-order run; 0 for 200, or 10 with a batch */
-    /** The error to reach. By default it is set by target_excess or, on the caller's rows, half a
-     *  percentage point above the largest held-out error among the losses' optima. */
+    /** The error to reach. By default it is set by target_excess or, on the caller's rows, one
+     *  standard error above the largest held-out error among the losses' optima. */
     double target_error;
     int64_t sweep_bytes; /**< of the rows that throughput is timed on; 256 MiB, or 0 to skip it */
     uint64_t seed;

@@ -7,56 +7,64 @@
 enum { STEPS = 400 };
 static const double widest_margin = 2.5, highest_loss = 3;
 
-/* Several losses share an H or a psi, so their lines differ in style as well as in colour. */
-static cli_series *add_curve(cli_panel *panel, const cli_calibrated *loss, int place)
+static bool coincide(const cli_series *first, const cli_series *second)
 {
-    static const cli_style styles[] = {CLI_LINES, CLI_DASHES, CLI_DOTS};
-    bool shares_psi[2] = {false, false};
-    double own, other;
-    phi_psi(loss->calibration, 0.5, &own);
-    for (int earlier = 1; earlier <= place; earlier++) {
-        phi_psi(loss[-earlier].calibration, 0.5, &other);
-        if (other == own) shares_psi[shares_psi[0]] = true;
-    }
-    cli_series *series = cli_add_series(panel, loss->name, styles[shares_psi[0] + shares_psi[1]]);
-    series->colour = place;
-    return series;
+    for (size_t i = 0; i < first->count; i++)
+        if (fabs(first->points[i].y - second->points[i].y) > 1e-12) return false;
+    return true;
 }
 
-static void add_loss(cli_panel *const *panels, const cli_calibrated *loss, int place)
+/* Several losses share an H or a psi. One line with all their names hides none of them. */
+static void merge_last(cli_panel *panel)
 {
-    cli_series *value = add_curve(panels[0], loss, place), *h = add_curve(panels[1], loss, place);
-    cli_series *h_minus = add_curve(panels[2], loss, place);
-    cli_series *psi = add_curve(panels[3], loss, place);
+    const cli_series *last = panel->series[panel->series_count - 1];
+    for (size_t i = 0; i + 1 < panel->series_count; i++) {
+        cli_series *earlier = panel->series[i];
+        if (!coincide(earlier, last)) continue;
+        earlier->name = cli_format("%s, %s", earlier->name, last->name);
+        panel->series_count--;
+        return;
+    }
+}
+
+static void add_loss(const cli_figure *figure, const cli_calibrated *loss, int place)
+{
+    enum { LOSS, H, H_MINUS, PSI, PANELS };
+    cli_series *curves[PANELS];
+    for (int k = 0; k < PANELS; k++) {
+        curves[k] = cli_add_series(figure->panels[k], loss->name,
+                                   loss->info.convex ? CLI_LINES : CLI_DASHES);
+        curves[k]->colour = place;
+    }
     for (int i = 0; i <= STEPS; i++) {
         const double share = (double)i / STEPS, margin = widest_margin * (2 * share - 1);
-        double at_margin = NAN, at_theta = NAN;
+        double value = NAN, psi = NAN;
         phi_bayes bayes = PHI_BAYES_INIT;
-        phi_conditional_risk(loss->calibration, margin, 1, &at_margin);
+        phi_conditional_risk(loss->calibration, margin, 1, &value);
         phi_bayes_at(loss->calibration, share, &bayes);
-        phi_psi(loss->calibration, share, &at_theta);
-        cli_add_point(value, margin, at_margin);
-        cli_add_point(h, share, bayes.h);
-        cli_add_point(h_minus, share, bayes.h_minus);
-        cli_add_point(psi, share, at_theta);
+        phi_psi(loss->calibration, share, &psi);
+        cli_add_point(curves[LOSS], margin, value);
+        cli_add_point(curves[H], share, bayes.h);
+        cli_add_point(curves[H_MINUS], share, bayes.h_minus);
+        cli_add_point(curves[PSI], share, psi);
     }
+    for (int k = 0; k < PANELS; k++) merge_last(figure->panels[k]);
 }
 
 cli_status cli_draw_calibration(const cli_calibrated *losses, int count, const char *path)
 {
     static const char eta[] = "η, the chance of the label +1";
     cli_figure figure = {0};
-    cli_add_panel(&figure, "The losses", "margin", "loss");
-    cli_add_panel(&figure, "H: the least conditional risk", eta, "H");
-    cli_add_panel(&figure, "H⁻: the least with the wrong sign", eta, "H⁻");
+    cli_panel *values = cli_add_panel(&figure, "The losses", "margin", "loss");
+    cli_panel *h = cli_add_panel(&figure, "H: the least conditional risk", eta, "H");
+    cli_panel *h_minus = cli_add_panel(&figure, "H⁻: the least with the wrong sign", eta, "H⁻");
     cli_add_panel(&figure, "ψ: what an excess error costs at least", "excess error",
                   "excess surrogate risk");
-    cli_panel *const *panels = figure.panels;
-    panels[0]->x.low = -widest_margin;
-    panels[0]->x.high = widest_margin;
-    panels[0]->y.low = panels[1]->y.low = panels[2]->y.low = 0;
-    panels[0]->y.high = highest_loss;
-    panels[1]->y.high = panels[2]->y.high = 1.1;
-    for (int i = 0; i < count; i++) add_loss(panels, &losses[i], i);
+    values->x.low = -widest_margin;
+    values->x.high = widest_margin;
+    values->y.low = h->y.low = h_minus->y.low = 0;
+    values->y.high = highest_loss;
+    h->y.high = h_minus->y.high = 1.1;
+    for (int i = 0; i < count; i++) add_loss(&figure, &losses[i], i);
     return cli_draw(&figure, path);
 }

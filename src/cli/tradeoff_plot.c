@@ -23,6 +23,19 @@ static double value_of(const phi_race_point *point, quantity which)
     return values[which];
 }
 
+/* With many losses a legend of every line would leave no room for the lines. It then names only the
+ * colours, and the titles explain the styles. */
+static bool is_crowded(const cli_race *race)
+{
+    return cli_race_losses(race) > 2;
+}
+
+static const char *legend_name(const cli_race *race, phi_loss loss, const char *detail, bool solid)
+{
+    if (is_crowded(race)) return solid ? phi_loss_name(loss) : NULL;
+    return cli_format("%s, %s", phi_loss_name(loss), detail);
+}
+
 static cli_panel *add_traces(cli_figure *figure, const cli_race *race, const char *title,
                              quantity which, bool by_seconds)
 {
@@ -39,7 +52,7 @@ static cli_panel *add_traces(cli_figure *figure, const cli_race *race, const cha
     for (int64_t i = 0; i < race->info.runs; i++) {
         const phi_race_run *run = &race->runs[i];
         cli_series *series =
-            cli_add_series(panel, cli_format("%s, %s", phi_loss_name(run->loss), run->method),
+            cli_add_series(panel, legend_name(race, run->loss, run->method, !run->first_order),
                            run->first_order ? CLI_DASHES : CLI_LINES_AND_POINTS);
         series->colour = (int)(i / 2);
         for (const phi_race_point *point = race->traces[i]; point < race->traces[i] + run->points;
@@ -52,27 +65,33 @@ static cli_panel *add_traces(cli_figure *figure, const cli_race *race, const cha
 
 static void add_throughput(cli_figure *figure, const cli_race *race)
 {
-    static const cli_style styles[] = {CLI_DOTS, CLI_DASHES, CLI_LINES};
+    static const cli_style styles[] = {CLI_LINES, CLI_DASHES, CLI_DOTS};
+    static const char *const style_names[] = {"solid", "dashed", "dotted"};
     cli_panel *panel = cli_add_panel(figure, "Risk and gradient", "rows in a batch", "GB/s");
-    panel->x.log = true;
-    panel->y.low = 0;
-    double highest = race->info.bandwidth;
     const int64_t losses = cli_race_losses(race);
+    const char *key = "Columns:";
+    double highest = race->info.bandwidth;
     for (int64_t loss = 0; loss < losses; loss++) {
         cli_series *series = NULL;
         for (int64_t i = loss, widths = 0; i < race->info.timings; i += losses) {
             const phi_race_timing *timing = &race->timings[i];
             if (!series || timing->columns != timing[-losses].columns) {
-                series = cli_add_series(panel,
-                                        cli_format("%s, %s", phi_loss_name(timing->loss),
-                                                   cli_counted(timing->columns, "column")),
-                                        styles[widths++ % CLI_COUNT(styles)]);
+                const int64_t style = widths++ % CLI_COUNT(styles);
+                const char *width = cli_counted(timing->columns, "column");
+                series = cli_add_series(panel, legend_name(race, timing->loss, width, style == 0),
+                                        styles[style]);
                 series->colour = (int)loss;
+                if (loss == 0)
+                    key = cli_format("%s%s %s %s", key, style ? "," : "",
+                                     cli_grouped(timing->columns), style_names[style]);
             }
             cli_add_point(series, (double)timing->batch, timing->bytes_per_second / 1e9);
             highest = fmax(highest, timing->bytes_per_second);
         }
     }
+    if (is_crowded(race)) panel->title = key;
+    panel->x.log = true;
+    panel->y.low = 0;
     panel->y.high = 1.1 * highest / 1e9;
     cli_mark_y(panel, race->info.bandwidth / 1e9, "plain reads");
 }
@@ -83,6 +102,8 @@ cli_status cli_draw_race(const cli_race *race, const char *path)
     cli_figure figure = {.title =
                              cli_format("%s: %s, %s", race->data, cli_counted(info->rows, "row"),
                                         cli_counted(info->columns, "column"))};
+    if (is_crowded(race))
+        figure.title = cli_format("%s. First-order runs are dashed", figure.title);
     const quantity error = race->generated ? EXCESS_ERROR : ERROR;
     const char *error_title = race->generated ? "The true excess error" : "Held-out error";
     const double target = race->generated ? info->target_excess : info->target_error;

@@ -7,12 +7,11 @@
 #include <stdlib.h>
 
 enum { REPEATS = 3, FULL_BATCH_PASSES = 200, MINI_BATCH_PASSES = 10 };
-static const double held_out_slack = 0.005;
 
 typedef struct meeting {
     phi_course course;
     phi_entrant entrants[PHI_MOST_RACED_LOSSES];
-    phi_recording recordings[PHI_MOST_RACED_LOSSES * PHI_RUNS_A_LOSS];
+    phi_recording recordings[PHI_MOST_RUNS];
     phi_race *race;
 } meeting;
 
@@ -165,9 +164,10 @@ static void set_target(const phi_race_options *options, phi_race *race)
         info->target_excess = options->target_excess;
         info->target_error = info->bayes_error + info->target_excess;
     } else {
-        for (int64_t i = 0; i < info->runs; i++)
-            info->target_error =
-                fmax(info->target_error, race->runs[i].error_at_optimum + held_out_slack);
+        double worst = 0;
+        for (int64_t i = 0; i < info->runs; i++) worst = fmax(worst, race->runs[i].error_at_optimum);
+        /* Any closer, and a few held-out rows would decide the race. */
+        info->target_error = worst + sqrt(worst * (1 - worst) / (double)info->evaluation_rows);
         info->target_excess = NAN;
     }
 }
@@ -185,6 +185,9 @@ static phi_status hold(meeting *event, phi_data *data, phi_data *held_out,
     PHI_TRY(time_runs(event));
     for (int64_t i = 0; i < race->info.runs; i++) PHI_TRY(measure_run(event, i));
     set_target(&course->options, race);
+    for (int64_t i = 0; race->info.target_excess >= 0 && i < race->info.runs; i++)
+        PHI_TRY(phi_psi(event->entrants[i / PHI_RUNS_A_LOSS].calibration, race->info.target_excess,
+                        &race->allowances[i]));
     phi_judge_race(race);
     return phi_sweep_throughput(course, race);
 }

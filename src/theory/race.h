@@ -6,12 +6,14 @@
 
 #include <phirisk/theory.h>
 
-enum { PHI_MOST_RACED_LOSSES = 6, PHI_RUNS_A_LOSS = 2, PHI_VERDICT_BYTES = 1024 };
+enum {
+PHI_MOST_RACED_LOSSES = 6, PHI_RUNS_A_LOSS = 2, PHI_MOST_RUNS = PHI_MOST_RACED_LOSSES * PHI_RUNS_A_LOSS, PHI_VERDICT_BYTES = 1024 };
 
 struct phi_race {
     phi_race_info info;
-    phi_race_run runs[PHI_MOST_RACED_LOSSES * PHI_RUNS_A_LOSS];
-    phi_race_point *traces[PHI_MOST_RACED_LOSSES * PHI_RUNS_A_LOSS];
+    phi_race_run runs[PHI_MOST_RUNS];
+    phi_race_point *traces[PHI_MOST_RUNS];
+    double allowances[PHI_MOST_RUNS]; /* the excess surrogate risk that guarantees the target */
     phi_race_timing *timings;
     char verdict[PHI_VERDICT_BYTES];
     phi_arena arena;

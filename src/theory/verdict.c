@@ -77,7 +77,13 @@ static void say_why_faster(phi_race *race, const phi_race_run *winner, const phi
     say(race, ", because ");
     if (fewer) say(race, "it needed fewer passes (%.4g against %.4g)", passes, rival_passes);
     if (!fewer || cheaper > tie)
-        say(race, "%seach of its passes was %.3g times as fast", fewer ? " and " : "", cheaper);
+        say(race, "%sits passes were %.3g times as fast", fewer ? " and " : "", cheaper);
+    const double allowed = race->allowances[winner - race->runs];
+    const double rival_allowed = race->allowances[rival - race->runs];
+    if (aim == GUARANTEE && allowed != rival_allowed)
+        say(race, ", %s an excess risk of %.2g against %.2g",
+            allowed > rival_allowed ? "with a bound that allows" : "although its bound needs",
+            allowed, rival_allowed);
 }
 
 static bool optimum_meets(const phi_race *race, const phi_race_run *run, goal aim)
