@@ -35,7 +35,7 @@ static table_row parse_row(char *rest)
 static int check_table(const char *name, route *make, row_check *check, double tolerance)
 {
     char line[1024];
-    snprintf(line, sizeof line, "%s/tests/oracle/%s", getenv("PHIRISK_SOURCE_DIR"), name);
+    snprintf(line, sizeof line, "%s/tests/oracle/%s", getenv("PHIRISK_TEST_SOURCE_DIR"), name);
     FILE *file = fopen(line, "r");
     cr_assert(file && fgets(line, sizeof line, file), "cannot read %s", name);
     phi_calibration *calibration = NULL;

@@ -18,7 +18,7 @@ static void assert_figure(const char *path, const char *const *words)
 Test(calibrate, one_loss_gives_its_figures_at_the_top)
 {
     const json_t *got = run_json("phirisk calibrate --loss logistic --eta 0.9 --score 0 --theta 1 "
-                                 "--excess 0.02 --massart 1 --json");
+                                 "--excess 0.02 --massart 1");
     cr_assert(json_is_true(member(got, "calibrated")));
     ASSERT_NEAR(number_at(got, "H"), 0.3250829733914482, 1e-15);
     ASSERT_NEAR(number_at(got, "H_minus"), M_LN2, 1e-15);
@@ -31,12 +31,12 @@ Test(calibrate, one_loss_gives_its_figures_at_the_top)
     ASSERT_NEAR(number_at(got, "best_bound"), 0.02 / M_LN2, 1e-15);
     ASSERT_NEAR(number_at(got, "domination"), 1 / M_LN2, 1e-15);
     cr_assert(json_is_null(
-        member(run_json("phirisk calibrate --loss logistic --eta 1 --json"), "minimiser")));
+        member(run_json("phirisk calibrate --loss logistic --eta 1"), "minimiser")));
 }
 
 Test(calibrate, several_losses_are_listed_and_compared)
 {
-    const json_t *got = run_json("phirisk calibrate --loss-param 0.5 --theta 0.5 --json");
+    const json_t *got = run_json("phirisk calibrate --loss-param 0.5 --theta 0.5");
     cr_assert_eq(json_array_size(member(got, "losses")), 9);
     ASSERT_NEAR(number_at(got, "losses.2.psi"), 1.0 / 3, 1e-15);
     cr_assert_eq(json_array_size(member(got, "losses.0.flatter_than")), 5);
@@ -49,7 +49,7 @@ Test(calibrate, scores_are_read_by_heading_or_in_order)
     write_text("plain.csv", "-1,.1,2\n-.5,.4,2\n-.25,.8,2\n1.75,.9,2\n3,.2,0\n");
     for (int i = 0; i < 2; i++) {
         const json_t *got =
-            run_json("phirisk calibrate --loss hinge --scores %s.csv --json", i ? "plain" : "named");
+            run_json("phirisk calibrate --loss hinge --scores %s.csv", i ? "plain" : "named");
         ASSERT_NEAR(number_at(got, "bayes_risk"), 0.4, 1e-15);
         ASSERT_NEAR(number_at(got, "excess_error"), 0.15, 1e-15);
         ASSERT_NEAR(number_at(got, "bound"), 37.0 / 160, 1e-15);
@@ -80,7 +80,7 @@ Test(calibrate, the_plot_names_every_loss)
 
 Test(ridge_risk_command, the_seeded_design_shows_a_u_that_fits_confirm)
 {
-    const json_t *got = run_json("phirisk ridge-risk --simulate --draws 40 --json");
+    const json_t *got = run_json("phirisk ridge-risk --simulate --draws 40");
     const json_t *curve = member(got, "curve");
     const double best = number_at(got, "excess_best");
     cr_assert(number_at(got, "least_squares") >= 2 * best && best == number_at(got, "excess"));
@@ -104,7 +104,7 @@ Test(ridge_risk_command, a_design_comes_with_or_without_its_targets)
     write_text("w.txt", "1\n");
     for (int i = 0; i < 4; i++) {
         const json_t *got = run_json(
-            "phirisk ridge-risk %s --truth w.txt --no-intercept --mu 0.75 --json", designs[i]);
+            "phirisk ridge-risk %s --truth w.txt --no-intercept --mu 0.75", designs[i]);
         ASSERT_NEAR(number_at(got, "bias"), 9.0 / 64, 1e-15);
         ASSERT_NEAR(number_at(got, "variance"), 1.0 / 64, 1e-15);
         ASSERT_NEAR(number_at(got, "mu_best"), 0.25, 1e-14);
@@ -117,12 +117,12 @@ Test(ridge_risk_command, a_design_comes_with_or_without_its_targets)
 
 Test(ridge_risk_command, it_reads_what_generate_writes)
 {
-    const double want = number_at(run_json("phirisk ridge-risk --rows 30 --columns 4 --json"), "bias");
+    const double want = number_at(run_json("phirisk ridge-risk --rows 30 --columns 4"), "bias");
     run("phirisk generate regression --rows 30 --columns 4 --out x.csv --truth w.csv && "
         "phirisk generate regression --rows 30 --columns 4 --out x.npy --truth w.npy");
-    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.csv --truth w.csv --json"), "bias"), want,
+    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.csv --truth w.csv"), "bias"), want,
                 1e-14);
-    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.npy --truth w.npy --json"), "bias"), want,
+    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.npy --truth w.npy"), "bias"), want,
                 1e-14);
 }
 
@@ -143,7 +143,7 @@ Test(ridge_risk_command, the_table_and_the_plot)
 
 Test(tradeoff, json_and_csv_hold_the_same_traces)
 {
-    const json_t *got = run_json(SMALL_RACE "--sweep 4K --json --csv race.csv");
+    const json_t *got = run_json(SMALL_RACE "--sweep 4K --csv race.csv");
     cr_assert_eq(json_array_size(member(got, "runs")), 4);
     cr_assert_str_eq(text_at(got, "runs.2.loss"), "logistic");
     cr_assert_str_eq(text_at(got, "runs.2.method"), "accelerated-gradient");
@@ -178,13 +178,13 @@ Test(tradeoff, a_file_gets_held_out_error_and_no_bound)
 {
     run("phirisk generate classes --rows 200 --columns 3 | sed 's/,-1$/,no/; s/,1$/,yes/' > a.csv"
         " && awk -F, -v OFS=, 'NR <= 81 {print $3, $1, $2, $4}' a.csv > b.csv");
-    const json_t *split = run_json("phirisk tradeoff a.csv --no-sweep --passes 5 --json");
+    const json_t *split = run_json("phirisk tradeoff a.csv --no-sweep --passes 5");
     cr_assert_eq(number_at(split, "rows") + number_at(split, "evaluation_rows"), 200);
     cr_assert(json_is_null(member(split, "runs.0.trace.1.bound")));
     ASSERT_HAS(text_at(split, "verdict"), "no bound is claimed");
     const json_t *got = run_json("phirisk tradeoff a.csv --test b.csv --loss logistic --mu 0.01 "
-                                 "--no-sweep --passes 5 --json");
-    const json_t *fit = run_json("phirisk fit a.csv --test b.csv --loss logistic --mu 0.01 --json");
+                                 "--no-sweep --passes 5");
+    const json_t *fit = run_json("phirisk fit a.csv --test b.csv --loss logistic --mu 0.01");
     cr_assert(number_at(got, "rows") == 200 && number_at(got, "evaluation_rows") == 80);
     ASSERT_NEAR(number_at(got, "runs.1.error_at_optimum"), number_at(fit, "test.error"), 1e-15);
     run("phirisk generate classes --rows 30 --columns 2 --classes 3 --out three.svm");
