@@ -4,7 +4,8 @@
  *
  * The tables are row-major, column-major, shuffled, force-f64, candidates and csr. It prints a line
  * of JSON for the machine, one for each case, and a summary of each table. `of_bandwidth` counts
- * the bytes of the rows alone, and `gemv_seconds` is the CPU's time for X w and then X' r. */
+ * the bytes of the rows alone, and `gemv_seconds` is the CPU's time for X w and then X' r. The
+ * bandwidth is the best of several reads, so each ratio takes the best time on both sides. */
 #include "bench/support/measure.h"
 #include "core/array.h"
 #include "core/random.h"
@@ -111,18 +112,6 @@ static void take_two_products(void *state)
     gemv(&run->x, CblasTrans, run->scores, run->gradient);
 }
 
-/* One cell in each run of SPARSITY columns. */
-static phi_matrix sparse_rows(phi_type type, const void *values, int64_t rows, int cells)
-{
-    int32_t *starts = bench_allocate(rows + 1, sizeof *starts);
-    int32_t *columns = bench_allocate(rows * cells, sizeof *columns);
-    phi_random random = phi_random_of(0, 0);
-    for (int64_t i = 0; i <= rows; i++) starts[i] = (int32_t)(i * cells);
-    for (int64_t at = 0; at < rows * cells; at++)
-        columns[at] = (int32_t)(at % cells * SPARSITY + phi_random_below(&random, SPARSITY));
-    return phi_csr(type, values, PHI_I32, starts, columns, rows, (int64_t)cells * SPARSITY);
-}
-
 static int64_t *shuffled_rows(int64_t count)
 {
     int64_t *order = bench_allocate(count, sizeof *order);
@@ -139,7 +128,7 @@ static risk_case open_case(const workbench *bench, const table *from, phi_type t
         width * (phi_type_bytes(type) + (sparse ? (int64_t)sizeof(int32_t) : 0));
     const int64_t rows = bench->bytes / row_bytes;
     risk_case run = {.table = from, .bytes = (double)(rows * row_bytes)};
-    run.x = sparse ? sparse_rows(type, bench->values[type], rows, width)
+    run.x = sparse ? bench_sparse_rows(type, bench->values[type], rows, width, SPARSITY)
                    : phi_dense(type, bench->values[type], rows, width);
     run.x.layout = from->layout;
     run.order = from->shuffled ? shuffled_rows(rows) : NULL;
@@ -174,10 +163,10 @@ static void print_case(const risk_case *run, bench_timing time, double bandwidth
            (long long)run->x.rows, (long long)run->x.columns, run->table->candidates, run->bytes);
     printf("\"seconds\": %.4g, \"least_seconds\": %.4g, \"most_seconds\": %.4g, \"of_bandwidth\": "
            "%.3f",
-           time.median, time.least, time.most, run->bytes / time.median / bandwidth);
+           time.median, time.least, time.most, run->bytes / time.least / bandwidth);
     if (gemv_seconds > 0)
         printf(", \"gemv_seconds\": %.4g, \"times_gemv\": %.2f", gemv_seconds,
-               gemv_seconds / time.median);
+               gemv_seconds / time.least);
     printf("}\n");
     fflush(stdout);
 }
@@ -199,12 +188,12 @@ static void run_cases(const workbench *bench, const table *from, phi_type type, 
     for (const int *width = shortened ? some_widths : from->widths; *width != END; width++) {
         risk_case run = open_case(bench, from, type, *width);
         const double gemv_seconds =
-            like_gemv ? bench_time(take_two_products, &run, bench->calls).median : 0;
+            like_gemv ? bench_time(take_two_products, &run, bench->calls).least : 0;
         for (const int *loss = shortened ? two_losses : from->losses; *loss != END; loss++) {
             run.loss = (phi_loss)*loss;
             const bench_timing time = bench_time(take_risk, &run, bench->calls);
             print_case(&run, time, bandwidth, gemv_seconds);
-            const double share = run.bytes / time.median / bandwidth;
+            const double share = run.bytes / time.least / bandwidth;
             *total =
                 (summary){total->cases + 1, total->log_sum + log(share), fmin(total->least, share)};
         }
@@ -234,7 +223,7 @@ static void print_machine(const workbench *bench)
 
 static workbench open_workbench(bool quick)
 {
-    workbench bench = {.quick = quick, .calls = quick ? 3 : 5, .bytes = (quick ? 256 : 512) << 20};
+    workbench bench = {.quick = quick, .calls = quick ? 5 : 7, .bytes = (quick ? 256 : 512) << 20};
     bench_check(phi_context_create(NULL, &bench.context));
     for (phi_type type = PHI_F64; type <= PHI_F32; type++) {
         bench.values[type] = bench_allocate(bench.bytes, 1);

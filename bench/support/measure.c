@@ -1,13 +1,13 @@
 #include "bench/support/measure.h"
 
+#include "core/context.h"
 #include "core/random.h"
 
-#include <cblas.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { PAGE_BYTES = 4096, MOST_CALLS = 64, GEMM_ORDER = 1536, GEMM_CALLS = 3 };
+enum { PAGE_BYTES = 4096, MOST_CALLS = 64, GEMM_ORDER = 1536, GEMM_CALLS = 5 };
 
 void bench_check(phi_status status)
 {
@@ -67,33 +67,52 @@ void bench_fill_uniform(void *values, phi_type type, int64_t count, uint64_t see
     }
 }
 
+phi_matrix bench_sparse_rows(phi_type type, const void *values, int64_t rows, int cells,
+                             int sparsity)
+{
+    int32_t *starts = bench_allocate(rows + 1, sizeof *starts);
+    int32_t *columns = bench_allocate(rows * cells, sizeof *columns);
+    phi_random random = phi_random_of(0, 0);
+    for (int64_t i = 0; i <= rows; i++) starts[i] = (int32_t)(i * cells);
+    for (int64_t at = 0; at < rows * cells; at++)
+        columns[at] = (int32_t)(at % cells * sparsity + phi_random_below(&random, sparsity));
+    return phi_csr(type, values, PHI_I32, starts, columns, rows, (int64_t)cells * sparsity);
+}
+
 typedef struct square_product {
-    phi_type type;
-    void *a, *out;
+    phi_backend *backend;
+    phi_array a, out;
 } square_product;
 
 static void multiply(void *state)
 {
     const square_product *product = state;
-    const int n = GEMM_ORDER;
-    if (product->type == PHI_F32)
-        cblas_sgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, product->a, n,
-                    product->a, n, 0, product->out, n);
-    else
-        cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, product->a, n,
-                    product->a, n, 0, product->out, n);
+    bench_check(
+        product->backend->ops->gemm(product->backend, product->out, 1, product->a, product->a, 0));
+}
+
+phi_context *bench_cpu_context(void)
+{
+    phi_context_options options = PHI_CONTEXT_OPTIONS_INIT;
+    options.device = PHI_DEVICE_CPU;
+    phi_context *context = NULL;
+    bench_check(phi_context_create(&options, &context));
+    return context;
 }
 
 double bench_gemm_rate(phi_type type)
 {
-    const int64_t cells = (int64_t)GEMM_ORDER * GEMM_ORDER;
-    square_product product = {type, bench_allocate(cells, sizeof(double)),
-                              bench_allocate(cells, sizeof(double))};
-    bench_fill_uniform(product.a, type, cells, 0);
+    const int64_t n = GEMM_ORDER;
+    phi_context *context = bench_cpu_context();
+    void *a = bench_allocate(n * n, sizeof(double)), *out = bench_allocate(n * n, sizeof(double));
+    square_product product = {&context->backend, phi_array_of(PHI_MEMORY_HOST, type, a, n, n),
+                              phi_array_of(PHI_MEMORY_HOST, type, out, n, n)};
+    bench_fill_uniform(a, type, n * n, 0);
     const double seconds = bench_time(multiply, &product, GEMM_CALLS).least;
-    free(product.a);
-    free(product.out);
-    return 2.0 * GEMM_ORDER * (double)cells / seconds;
+    free(a);
+    free(out);
+    phi_context_free(context);
+    return 2 * (double)(n * n * n) / seconds;
 }
 
 const char *bench_type_name(phi_type type)

@@ -8,6 +8,8 @@
 void bench_check(phi_status status);
 void *bench_allocate(int64_t count, size_t size);
 
+phi_context *bench_cpu_context(void);
+
 double bench_seconds(void);
 
 typedef struct bench_timing {
@@ -20,7 +22,12 @@ bench_timing bench_time(void (*work)(void *state), void *state, int calls);
 /* Seeded values in [-1, 1). */
 void bench_fill_uniform(void *values, phi_type type, int64_t count, uint64_t seed);
 
-/* The floating-point operations a second of a square GEMM on all of the CPU's cores. */
+/* CSR rows with one cell in each run of `sparsity` columns. The caller frees their indices. */
+phi_matrix bench_sparse_rows(phi_type type, const void *values, int64_t rows, int cells,
+                             int sparsity);
+
+/* The floating-point operations a second of the library's square GEMM on all of the CPU's cores, in
+ * the instruction set that PHIRISK_ISA allows. */
 double bench_gemm_rate(phi_type type);
 
 const char *bench_type_name(phi_type type);
