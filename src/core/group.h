@@ -2,10 +2,11 @@
  * call them without asking.
  *
  * Each exchange begins by agreeing on a status. A rank that fails simply returns; its public call
- * then ends with phi_agree_on_end, which meets the others at the start of their next exchange, and all
- * return the same error. Solvers owe two things: every rank makes the same exchanges in the same
- * order, so a decision taken on a rank's own rounding must be shared before it is acted on; and an
- * error from an exchange is returned, never handled. Ranks that fall out of step all get an error. */
+ * then ends with phi_agree_on_end, which meets the others at the start of their next exchange, and
+ * all return the same error. Solvers owe two things: every rank makes the same exchanges in the
+ * same order, so a decision taken on a rank's own rounding must be shared before it is acted on;
+ * and an error from an exchange is returned, never handled. Ranks that fall out of step all get an
+ * error. */
 #ifndef PHI_CORE_GROUP_H
 #define PHI_CORE_GROUP_H
 
@@ -30,6 +31,7 @@ phi_status phi_agree_on_end(phi_context *context, phi_status status);
 static inline uint64_t phi_hash(uint64_t hash, const void *bytes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of doubles
         hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
     return hash;
 }

@@ -51,7 +51,7 @@ phi_status phi_context_create_joined(const phi_context_options *options,
                 messenger = {
                     .group = {.transport = place, .rank = place.rank, .ranks = place.ranks}};
     phi_status status = phi_agree(&messenger, open_share(options, &place, &made));
-    if (status == PHI_OK) {
+    if (status == PHI_OK && made) {
         made->group = messenger.group;
         status = phi_agree_on_end(made, agree_on_traits(made));
         if (status != PHI_OK) made->group.transport.close = NULL;

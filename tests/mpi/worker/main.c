@@ -67,7 +67,7 @@ static void check_a_missing_gpu(phi_device device)
     world_require_failure(work, PHI_ERROR_DEVICE, all_ranks - 1, "/no/such/module");
     work->context_options.device = PHI_DEVICE_AUTO;
     world_require_failure(work, PHI_ERROR_DEVICE, all_ranks - 1, "only some ranks found a GPU");
-    setenv("PHIRISK_CUDA_MODULE", getenv("PHIRISK_TEST_EMULATOR"), 1);
+    card_options(); /* puts the emulator back */
 }
 
 static int kill_own_gpu(const phi_progress *progress, void *state)
