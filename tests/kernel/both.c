@@ -59,20 +59,20 @@ TestOnDevices(both, degenerate_rows_give_the_mean)
     phi_context_free(context);
 }
 
-/* Each must end with a true gap, converged or not. */
-Test(both, scales_and_penalties_may_be_extreme)
+TestOnDevices(both, scales_and_penalties_may_be_extreme)
 {
-    phi_context *context = test_context(ON_CPU, 0);
+    phi_context *context = test_context(device, 0);
+    const bool tiny = device == ON_EMULATOR;
     const double gammas[] = {1e-6, 0.01, 1, 1e6}, alphas[] = {1e-5, 1, 1e9};
-    for (int variant = 0; variant < 12 * METHODS; variant++) {
-        kernel_case problem = kernel_case_new(60, 2, 1, variant & 1, variant);
+    for (int variant = 0; variant < 12 * METHODS; variant += tiny ? 3 : 1) {
+        kernel_case problem = kernel_case_new(tiny ? 12 : 60, 2, 1, variant & 1, variant);
         for (int64_t i = 0; i < problem.rows; i++) {
             problem.x[2 * i] += 1e6;
             problem.y[i] = (problem.y[i] + 1e3) * (variant & 2 ? 1e60 : 1e-60);
         }
         problem.options.gamma = gammas[variant / METHODS % 4];
         problem.options.penalty = alphas[variant / METHODS / 4];
-        use_method(&problem, variant % METHODS, 25);
+        use_method(&problem, variant % METHODS, tiny ? 5 : 25);
         phi_model *model = kernel_case_fit(context, &problem);
         assert_honest_ridge(&problem, model, 0);
         phi_model_free(model);

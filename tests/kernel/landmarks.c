@@ -56,6 +56,37 @@ Test(landmarks, the_gap_is_true_wherever_cg_stops)
     phi_context_free(context);
 }
 
+/* Rare rows far out have features that no sample shows. */
+Test(landmarks, heavy_tails_do_not_take_many_steps)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    kernel_case problem = kernel_case_new(40000, 4, 1, false, 6);
+    for (int64_t at = 0; at < 4 * problem.rows; at++) problem.x[at] = problem.x[at] * fabs(problem.x[at]);
+    problem.options.kernel = PHI_KERNEL_POLYNOMIAL;
+    problem.options.degree = 5;
+    problem.options.gamma = 0.05;
+    problem.options.landmarks = 60;
+    problem.options.penalty = 1e-2;
+    phi_model *model = kernel_case_fit(context, &problem);
+    cr_assert(test_report(model, 0).passes <= 30, "%g", test_report(model, 0).passes);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
+Test(landmarks, a_value_past_float32_is_left_to_float64)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    kernel_case problem = kernel_case_new(400, 1, 1, true, 7);
+    problem.x[0] = 1e15;
+    problem.weights[0] = 1e-100;
+    problem.options.kernel = PHI_KERNEL_POLYNOMIAL;
+    problem.options.landmarks = 2;
+    phi_model *model = kernel_case_fit(context, &problem);
+    assert_honest_ridge(&problem, model, 0);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
 TestOnDevices(landmarks, all_rows_give_the_exact_fit)
 {
     phi_context *context = test_context(device, 0);

@@ -9,7 +9,7 @@ static const double paying_share = 0.25;
 /* Aim below the tolerance, so that the certificate seldom just misses it. */
 static const double aim = 0.7;
 
-enum { FACTOR_PATIENCE = 8, ITERATIVE_PATIENCE = 200, STEPS_TO_JUDGE = 12 };
+enum { FACTOR_PATIENCE = 8, ITERATIVE_PATIENCE = 200, STEPS_TO_JUDGE = 6 };
 
 void phi_open_reports(phi_report *reports, int64_t count, phi_solver solver)
 {
@@ -114,17 +114,17 @@ static phi_status step(phi_refinement *refinement)
     return tell_progress(refinement);
 }
 
-/* Whether, falling as it has from `first`, the distance needs more steps than can be afforded. */
-static bool too_slow(const phi_refinement *refinement, double first, double least, int64_t steps)
+/* Whether, falling as it has since it was last judged, the distance needs too many steps. */
+static bool too_slow(const phi_refinement *refinement, double before, double now)
 {
-    if (refinement->affordable_steps == 0 || steps < STEPS_TO_JUDGE) return false;
-    return log(least) * (double)steps > refinement->affordable_steps * log(first / least);
+    return refinement->affordable_steps > 0 &&
+           log(now) * STEPS_TO_JUDGE > refinement->affordable_steps * log(before / now);
 }
 
 static phi_status run_round(phi_refinement *refinement)
 {
     const int64_t patience = refinement->exact_inverse ? FACTOR_PATIENCE : ITERATIVE_PATIENCE;
-    double highest = 0, last_halved = INFINITY;
+    double least = INFINITY, last_judged = INFINITY, last_halved = INFINITY;
     int64_t halved_at = 0;
     for (int64_t k = 0; k < columns_of(refinement); k++)
         refinement->standings[k].opening_excess = refinement->standings[k].excess;
@@ -132,12 +132,14 @@ static phi_status run_round(phi_refinement *refinement)
         PHI_TRY(step(refinement));
         const double distance = distance_left(refinement);
         if (distance <= 1 || interrupted(refinement, 1)) break;
-        highest = fmax(highest, distance);
+        least = fmin(least, distance);
         if (distance <= last_halved / 2) {
             last_halved = distance;
             halved_at = steps;
         }
-        refinement->abandoned = too_slow(refinement, highest, fmin(distance, last_halved), steps);
+        if (steps % STEPS_TO_JUDGE != 0) continue;
+        refinement->abandoned = too_slow(refinement, last_judged, least);
+        last_judged = least;
         if (refinement->abandoned) break;
     }
     return PHI_OK;

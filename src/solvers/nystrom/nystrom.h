@@ -11,6 +11,7 @@ typedef struct phi_nystrom_setup {
     phi_landmarks landmarks;
     /* Ridge only */
     phi_array gram;          /* A' diag(s) A, estimated from a sample */
+    double sample;           /* its rows, about */
     double threshold, share; /* of that sample: see phi_nystrom_gram */
 } phi_nystrom_setup;
 
@@ -68,10 +69,15 @@ double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type ar
 
 /* ---- preconditioner.c */
 
-/* Factorise the sample's A' diag(s) A + lambda I, in at least this type, in the scratch arena.
- * There is no factor if that fails. */
-phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, phi_type type,
-                                    int64_t columns, phi_cholesky *inverse);
+/* Give the set-up a sample in at least this type, unless it has one and no larger one is wanted. */
+phi_status phi_nystrom_sample(const phi_nystrom *fit, phi_type type, bool larger);
+
+/* The steps beyond which a larger sample is the quicker way; 0 if it holds every row. */
+phi_status phi_nystrom_affordable_steps(const phi_nystrom *fit, phi_type type, double *steps);
+
+/* Factorise its A' diag(s) A + lambda I, in the scratch arena. There is no factor if that fails. */
+phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, int64_t columns,
+                                    phi_cholesky *inverse);
 
 /* ---- The methods, and the memory that each needs beyond the landmarks' */
 

@@ -3,6 +3,8 @@
 
 #include "solvers/nystrom/nystrom.h"
 
+#include <math.h>
+
 enum { TILE_ROWS = 256, ROW_VECTORS = 18, WIDTH_VECTORS = 64 };
 
 typedef struct feature_state {
@@ -25,7 +27,8 @@ static int64_t tile_rows(const phi_problem *problem)
 double phi_nystrom_newton_bytes(const phi_problem *problem)
 {
     const double width = (double)problem->options.landmarks;
-    return phi_nystrom_gram_bytes(width) +
+    const double factor_cells = problem->options.solver == PHI_SOLVER_NEWTON ? 2 * pow(width + 1, 2) : 0;
+    return phi_nystrom_gram_bytes(width) + sizeof(double) * factor_cells +
            sizeof(double) * (ROW_VECTORS * (double)problem->data->rows +
                              width * (double)(WIDTH_VECTORS + tile_rows(problem)));
 }

@@ -8,23 +8,65 @@
  * within these rows for each landmark. */
 enum { SETUP_STEPS = 8, SHARED_SETUP_STEPS = 64, LEAST_SAMPLE = 2, MOST_SAMPLE = 64 };
 
-static phi_status sample_gram(const phi_nystrom *fit, phi_type type)
+/* Rows of high leverage can defeat a sample. The next is this much larger, and leaves some steps.
+ */
+enum { SAMPLE_GROWTH = 5, STEPS_AFTER_GROWTH = 15 };
+
+static double rows_of(const phi_nystrom *fit)
 {
-    const phi_problem *problem = fit->problem;
+    return (double)fit->problem->moments.weighted_rows;
+}
+
+/* A sample that is most of the rows becomes all of them. */
+static double rounded_up(const phi_nystrom *fit, double sample)
+{
+    return 3 * sample > 2 * rows_of(fit) ? rows_of(fit) : sample;
+}
+
+/* The time that one row of a sample takes, in steps; the same on every rank. */
+static phi_status row_cost(const phi_nystrom *fit, phi_type type, double *steps)
+{
+    const double values = rows_of(fit) * ((double)fit->width + 1);
+    *steps =
+        phi_nystrom_gram_seconds(fit, 1, type) / phi_kernel_seconds(&fit->evaluator, values, type);
+    return phi_share_host(fit->context, steps, sizeof *steps);
+}
+
+phi_status phi_nystrom_affordable_steps(const phi_nystrom *fit, phi_type type, double *steps)
+{
+    const phi_nystrom_setup *setup = fit->setup;
+    *steps = 0;
+    if (setup->threshold == 0) return PHI_OK;
+    PHI_TRY(row_cost(fit, type, steps));
+    *steps = *steps * rounded_up(fit, SAMPLE_GROWTH * setup->sample) + STEPS_AFTER_GROWTH;
+    return PHI_OK;
+}
+
+static phi_status size_sample(const phi_nystrom *fit, phi_type type, bool larger)
+{
     phi_nystrom_setup *setup = fit->setup;
-    if (setup->gram.values && (setup->gram.type == PHI_F64 || type == PHI_F32)) return PHI_OK;
-    const double size = (double)fit->width + 1, rows = (double)problem->moments.weighted_rows;
-    const double step = phi_kernel_seconds(&fit->evaluator, rows * size, type);
-    const double steps = problem->watch->selecting ? SHARED_SETUP_STEPS : SETUP_STEPS;
-    const double affordable = steps * step / phi_nystrom_gram_seconds(fit, 1, type);
-    double sample = fmin(fmax(affordable, LEAST_SAMPLE * size), MOST_SAMPLE * size);
-    PHI_TRY(phi_share_host(fit->context, &sample, sizeof sample));
-    setup->threshold = 3 * sample > 2 * rows ? 0 : problem->moments.total_weight / sample;
-    const phi_gram_request request = {.threshold = setup->threshold, .arithmetic = type};
+    const double size = (double)fit->width + 1;
+    const double steps = fit->problem->watch->selecting ? SHARED_SETUP_STEPS : SETUP_STEPS;
+    double cost = 0;
+    PHI_TRY(row_cost(fit, type, &cost));
+    const double usual = fmin(fmax(steps / cost, LEAST_SAMPLE * size), MOST_SAMPLE * size);
+    setup->sample = rounded_up(fit, fmax(usual, (larger ? SAMPLE_GROWTH : 1) * setup->sample));
+    setup->threshold =
+        setup->sample == rows_of(fit) ? 0 : fit->problem->moments.total_weight / setup->sample;
+    return PHI_OK;
+}
+
+phi_status phi_nystrom_sample(const phi_nystrom *fit, phi_type type, bool larger)
+{
+    phi_nystrom_setup *setup = fit->setup;
+    if (!larger && setup->gram.values && (setup->gram.type == PHI_F64 || type == PHI_F32))
+        return PHI_OK;
+    PHI_TRY(size_sample(fit, type, larger));
     if (!setup->gram.values)
-        PHI_TRY(phi_arena_array(&problem->watch->kept, PHI_F64, fit->width + 1, fit->width + 1,
+        PHI_TRY(phi_arena_array(&fit->problem->watch->kept, PHI_F64, fit->width + 1, fit->width + 1,
                                 &setup->gram));
     setup->gram.type = type; /* float32 leaves half of the room untouched */
+    const phi_gram_request request = {.threshold = setup->threshold, .arithmetic = type};
     return phi_nystrom_gram(fit, request, setup->gram, &setup->share);
 }
 
@@ -44,14 +86,13 @@ static phi_status try_factor(const phi_nystrom *fit, double lambda, double jitte
     return PHI_OK;
 }
 
-phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, phi_type type,
-                                    int64_t columns, phi_cholesky *inverse)
+phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, int64_t columns,
+                                    phi_cholesky *inverse)
 {
     const double growth = 30;
     const phi_nystrom_setup *setup = fit->setup;
     const int64_t unknowns = fit->width + (fit->problem->options.intercept != 0);
     bool factored = false;
-    PHI_TRY(sample_gram(fit, type));
     const bool wide = setup->gram.type == PHI_F64;
     PHI_TRY(phi_cholesky_new(fit->context, setup->gram.type, unknowns, columns, inverse));
     PHI_TRY(try_factor(fit, lambda, 0, inverse->factor, &factored));

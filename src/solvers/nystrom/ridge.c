@@ -184,8 +184,12 @@ static phi_status certify(void *state)
     const phi_array w = without_intercept(ridge, cg->solution);
     const phi_array gradient = phi_column_range(ridge->sums, 0, ridge->count);
     /* At w = 0 the scores are exact in any arithmetic, and the objective is its own bound. */
-    const phi_type arithmetic = ridge->refinement.moved ? PHI_F64 : ridge->refinement.arithmetic;
+    phi_type arithmetic = ridge->refinement.moved ? PHI_F64 : ridge->refinement.arithmetic;
     PHI_TRY(sweep_residuals(ridge, arithmetic));
+    if (arithmetic == PHI_F32 && !isfinite(ridge->dots[0])) { /* a kernel value overflowed it */
+        arithmetic = ridge->refinement.arithmetic = PHI_F64;
+        PHI_TRY(sweep_residuals(ridge, arithmetic));
+    }
     for (int64_t k = 0; k < ridge->count; k++) standings[k].risk = ridge->dots[k] / total;
     PHI_TRY(download_dots(ridge, w, w));
     for (int64_t k = 0; k < ridge->count; k++) {
@@ -266,24 +270,34 @@ static phi_status equip(nystrom_ridge *ridge)
     return PHI_OK;
 }
 
-/* *settled is false if float64 may yet do better. */
+/* One try, with the set-up's sample. *settled is false if another may yet do better. */
 static phi_status refine(nystrom_ridge *ridge, phi_type arithmetic, bool *settled)
 {
     phi_refinement *refinement = &ridge->refinement;
     const phi_arena_block *mark = ridge->context->scratch.newest;
-    const bool cancelled = ridge->fit->problem->watch->cancelled;
     refinement->arithmetic = arithmetic;
-    refinement->affordable_steps = arithmetic == PHI_F32 ? MOST_F32_STEPS : 0;
     refinement->abandoned = false;
-    ridge->inverse.factor = phi_no_array();
-    if (!cancelled)
-        PHI_TRY(phi_nystrom_precondition(ridge->fit, ridge->lambda, arithmetic, ridge->count,
-                                         &ridge->inverse));
-    *settled = cancelled || arithmetic == PHI_F64 || ridge->inverse.factor.values;
+    PHI_TRY(phi_nystrom_affordable_steps(ridge->fit, arithmetic, &refinement->affordable_steps));
+    if (refinement->affordable_steps == 0 && arithmetic == PHI_F32)
+        refinement->affordable_steps = MOST_F32_STEPS;
+    PHI_TRY(phi_nystrom_precondition(ridge->fit, ridge->lambda, ridge->count, &ridge->inverse));
+    *settled = arithmetic == PHI_F64 || ridge->inverse.factor.values;
     if (*settled) PHI_TRY(phi_refine(refinement));
     for (int64_t k = 0; k < ridge->count; k++)
         if (refinement->reports[k].stop == PHI_STOP_ROUNDING) *settled = false;
     phi_arena_rewind(&ridge->context->scratch, mark);
+    return PHI_OK;
+}
+
+/* Take larger samples for as long as the steps look dearer. */
+static phi_status solve_in(nystrom_ridge *ridge, phi_type arithmetic, bool *settled)
+{
+    bool larger = false;
+    do {
+        PHI_TRY(phi_nystrom_sample(ridge->fit, arithmetic, larger));
+        PHI_TRY(refine(ridge, arithmetic, settled));
+        larger = !*settled && ridge->refinement.abandoned && ridge->fit->setup->threshold > 0;
+    } while (larger);
     return PHI_OK;
 }
 
@@ -305,8 +319,9 @@ static phi_status solve_run(const phi_nystrom *fit, int64_t first, int64_t count
     PHI_TRY(phi_share_host(fit->context, &narrow, sizeof narrow));
     PHI_TRY(equip(&ridge));
     PHI_TRY(start(&ridge));
-    if (narrow) PHI_TRY(refine(&ridge, PHI_F32, &settled));
-    return settled ? PHI_OK : refine(&ridge, PHI_F64, &settled);
+    if (fit->problem->watch->cancelled) return phi_refine(&ridge.refinement);
+    if (narrow) PHI_TRY(solve_in(&ridge, PHI_F32, &settled));
+    return settled ? PHI_OK : solve_in(&ridge, PHI_F64, &settled);
 }
 
 phi_status phi_nystrom_by_cg(const phi_nystrom *fit)
