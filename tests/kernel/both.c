@@ -216,13 +216,13 @@ Test(both, a_memory_limit_is_kept_or_refused_at_once)
         if (method > METHODS) problem.options.landmarks = 0;
         problem.options.penalty = 3;
         int fitted = 0, refused = 0;
-        for (double limit = 40000; fitted < 4; limit *= 1.15) {
-            phi_context *context = test_context(ON_CPU, (int64_t)limit);
+        for (int64_t limit = 40000; fitted < 4; limit += limit / 7) {
+            phi_context *context = test_context(ON_CPU, limit);
             phi_model *model = NULL;
             const phi_status status = kernel_case_try(context, &problem, &model);
             cr_assert(status == PHI_OK ||
                           (status == PHI_ERROR_MEMORY && strstr(phi_last_error(), "--memory")),
-                      "method %d under %.0f: %s", method, limit, phi_last_error());
+                      "method %d under %ld: %s", method, limit, phi_last_error());
             *(status == PHI_OK ? &fitted : &refused) += 1;
             phi_context_info info = PHI_CONTEXT_INFO_INIT;
             ASSERT_OK(phi_context_describe(context, &info));

@@ -61,7 +61,8 @@ Test(landmarks, heavy_tails_do_not_take_many_steps)
 {
     phi_context *context = test_context(ON_CPU, 0);
     kernel_case problem = kernel_case_new(40000, 4, 1, false, 6);
-    for (int64_t at = 0; at < 4 * problem.rows; at++) problem.x[at] = problem.x[at] * fabs(problem.x[at]);
+    for (int64_t at = 0; at < 4 * problem.rows; at++)
+        problem.x[at] = problem.x[at] * fabs(problem.x[at]);
     problem.options.kernel = PHI_KERNEL_POLYNOMIAL;
     problem.options.degree = 5;
     problem.options.gamma = 0.05;

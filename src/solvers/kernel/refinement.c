@@ -31,6 +31,25 @@ int64_t phi_same_mu_run(const phi_model *model, int64_t first)
     return end - first;
 }
 
+static bool moderate(double size, double widest)
+{
+    return size < widest && size > 1 / widest;
+}
+
+bool phi_within_f32(const phi_problem *problem, double largest)
+{
+    const double widest_target = 1e12, widest = 1e8;
+    const phi_moments *moments = &problem->moments;
+    const phi_data *data = problem->data;
+    for (int64_t j = data->columns; !problem->loss.margin && j < data->columns + data->target_count;
+         j++) {
+        const double size = hypot(moments->means[j], moments->deviations[j]);
+        if (size != 0 && !moderate(size, widest_target)) return false;
+    }
+    return moderate(largest, widest) &&
+           moderate(moments->total_weight / (double)moments->weighted_rows, widest);
+}
+
 static int64_t columns_of(const phi_refinement *refinement)
 {
     return refinement->cg.solution.columns;

@@ -48,6 +48,10 @@ void phi_count_passes(phi_report *reports, int64_t count, double passes);
 /* The number of outputs from `first` on that have its mu. */
 int64_t phi_same_mu_run(const phi_model *model, int64_t first);
 
+/* Whether the targets, the weights and kernel values of this size keep steps within the range of
+ * float32, in which a backend may hold its vectors too. */
+bool phi_within_f32(const phi_problem *problem, double largest);
+
 phi_status phi_refine(phi_refinement *refinement);
 
 #endif

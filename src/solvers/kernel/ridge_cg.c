@@ -161,8 +161,11 @@ static phi_type choose_arithmetic(const phi_dual_ridge *ridge, double lambda)
     const double harmless = 0.01;
     const double largest = phi_dual_ridge_largest(ridge);
     const double error = FLT_EPSILON * sqrt(largest * phi_dual_ridge_trace(ridge));
-    return phi_kernel_f32_pays(&ridge->training.evaluator) && error < harmless * lambda ? PHI_F32
-                                                                                        : PHI_F64;
+    const phi_training *training = &ridge->training;
+    return phi_kernel_f32_pays(&training->evaluator) &&
+                   phi_within_f32(training->problem, training->largest) && error < harmless * lambda
+               ? PHI_F32
+               : PHI_F64;
 }
 
 phi_status phi_dual_ridge_by_cg(phi_dual_ridge *ridge, int64_t first, int64_t count,

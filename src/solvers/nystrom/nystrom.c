@@ -1,6 +1,7 @@
 /* A Nystrom fit: its set-up, its start, and the choice of its method. */
 #include "solvers/nystrom/nystrom.h"
 
+#include "solvers/kernel/refinement.h"
 #include "solvers/kernel/training.h"
 #include "solvers/predict.h"
 #include "solvers/solvers.h"
@@ -64,11 +65,10 @@ phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t outpu
 
 bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda)
 {
-    const double widest_range = 1e12;
     const phi_landmarks *landmarks = &fit->setup->landmarks;
     const double error = FLT_EPSILON * landmarks->largest;
-    return phi_kernel_f32_pays(&fit->evaluator) && landmarks->largest < widest_range &&
-           landmarks->largest > 1 / widest_range &&
+    return phi_kernel_f32_pays(&fit->evaluator) &&
+           phi_within_f32(fit->problem, landmarks->largest) &&
            fit->problem->moments.total_weight * error * error * landmarks->inverse_norm < lambda;
 }
 

@@ -27,7 +27,8 @@ static int64_t tile_rows(const phi_problem *problem)
 double phi_nystrom_newton_bytes(const phi_problem *problem)
 {
     const double width = (double)problem->options.landmarks;
-    const double factor_cells = problem->options.solver == PHI_SOLVER_NEWTON ? 2 * pow(width + 1, 2) : 0;
+    const double factor_cells =
+        problem->options.solver == PHI_SOLVER_NEWTON ? 2 * pow(width + 1, 2) : 0;
     return phi_nystrom_gram_bytes(width) + sizeof(double) * factor_cells +
            sizeof(double) * (ROW_VECTORS * (double)problem->data->rows +
                              width * (double)(WIDTH_VECTORS + tile_rows(problem)));
