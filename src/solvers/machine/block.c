@@ -9,6 +9,13 @@ double phi_block_bytes(int64_t capacity)
            sizeof(double);
 }
 
+double phi_least_tile_bytes(const phi_problem *problem)
+{
+    const int64_t rows = 32, widest_filled_in = 2048, columns = problem->data->columns;
+    const int64_t width = problem->data->sparse ? phi_min(columns, widest_filled_in) : columns;
+    return (double)rows * (double)width * sizeof(double);
+}
+
 phi_status phi_block_new(const phi_training *training, phi_context *host, int64_t capacity,
                          phi_block_problem *block)
 {
@@ -47,6 +54,12 @@ phi_status phi_block_load(phi_block_problem *block, const phi_subproblem *whole,
                            block->kernel);
 }
 
+double phi_block_product_seconds(const phi_backend *backend, int64_t count)
+{
+    const double bytes = (double)count * (double)count / 2 * sizeof(double);
+    return bytes / backend->traits.bytes_per_second + 2 * backend->traits.call_seconds;
+}
+
 phi_status phi_block_product(phi_block_problem *block, const double *v, double *out)
 {
     phi_context *context = block->training->problem->context;
@@ -54,8 +67,7 @@ phi_status phi_block_product(phi_block_problem *block, const double *v, double *
     const phi_array both = packed(block->vectors, count, 2);
     PHI_TRY(phi_upload(context, phi_column(both, 0), v));
     PHI_RUN(context, symm, phi_column(both, 1), 1, block->kernel, phi_column(both, 0), 0);
-    block->seconds += (double)count * (double)count / 2 * sizeof(double) /
-                      context->backend.traits.bytes_per_second;
+    block->seconds += phi_block_product_seconds(&context->backend, count);
     return phi_download(context, out, phi_column(both, 1));
 }
 
@@ -79,10 +91,11 @@ static phi_status take_chosen(const phi_block_problem *block, phi_array to)
 
 double phi_block_solve_seconds(const phi_backend *backend, int64_t count)
 {
-    const double order = (double)count, bytes_per_cell = 32;
+    const phi_traits *traits = &backend->traits;
+    const double order = (double)count, bytes_per_cell = 32, calls = 8 + order / 8;
     return order * order *
-           (order / 3 / backend->traits.f64_flops +
-            bytes_per_cell / backend->traits.bytes_per_second);
+               (order / 3 / traits->f64_flops + bytes_per_cell / traits->bytes_per_second) +
+           calls * traits->call_seconds;
 }
 
 phi_status phi_block_solve(phi_block_problem *block, int64_t count, const double *shifts,

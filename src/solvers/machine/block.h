@@ -12,8 +12,8 @@ typedef struct phi_block_problem {
     int64_t capacity;
     phi_subproblem rows;
     phi_points points;
-    phi_array kernel; /* the lower triangle */
-    double seconds;   /* the nominal time of all the work done here */
+    phi_array kernel;
+    double seconds; /* the nominal time of all the work done here */
 
     phi_array factor, panel, list, vectors;
     double *work[PHI_BLOCK_VECTORS]; /* host: for whichever method is running */
@@ -22,6 +22,9 @@ typedef struct phi_block_problem {
 
 /* The backend memory that a block takes. */
 double phi_block_bytes(int64_t capacity);
+
+/* What the backend needs beside it, however small its scratch space: a few dozen rows at once. */
+double phi_least_tile_bytes(const phi_problem *problem);
 
 /* Allocates in the scratch arena. */
 phi_status phi_block_new(const phi_training *training, phi_context *host, int64_t capacity,
@@ -39,7 +42,8 @@ phi_status phi_block_product(phi_block_problem *block, const double *v, double *
 phi_status phi_block_solve(phi_block_problem *block, int64_t count, const double *shifts,
                            phi_array sides, bool *solved);
 
-/* The nominal time of such a solve. */
+/* The nominal times of those two. */
+double phi_block_product_seconds(const phi_backend *backend, int64_t count);
 double phi_block_solve_seconds(const phi_backend *backend, int64_t count);
 
 #endif

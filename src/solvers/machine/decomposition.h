@@ -5,15 +5,25 @@
 #include "solvers/machine/block.h"
 #include "solvers/machine/selection.h"
 
-/* The best point that fresh scores have vouched for. */
+#include <float.h>
+
+/* Objectives that differ by less than this share are not told apart. */
+#define PHI_OBJECTIVE_NOISE (16 * DBL_EPSILON)
+
+/* The best point that fresh scores have vouched for. Its coefficients are `scale` times those of
+ * its duals; the scale is 1 unless it is far from the optimum. */
 typedef struct phi_machine_proof {
     double *duals;
-    double intercept, loss, objective, slack;
+    double scale, intercept, objective;
     double lower_bound; /* the highest dual objective met */
 } phi_machine_proof;
 
+typedef struct phi_stored_kernel phi_stored_kernel;
+
 typedef struct phi_machine {
-    phi_training training;
+    phi_training training;  /* its points and evaluator change if the kernel is stored */
+    phi_points data_points; /* these do not */
+    phi_stored_kernel *store;
     phi_subproblem all;
     phi_subproblem awake; /* the rows whose scores follow every block */
     phi_points awake_points, moved_points;
@@ -29,7 +39,7 @@ typedef struct phi_machine {
     phi_machine_proof proof;
     double objective_at_zero;
     double dual_objective, slack; /* of the awake rows' running scores */
-    double reduction;             /* the share of its slack that the next block should leave */
+    double finesse;               /* under 1 while blocks are solved more finely than usual */
     double seconds;               /* nominal, outside the present block */
 } phi_machine;
 
@@ -46,12 +56,51 @@ phi_status phi_machine_certify(phi_machine *machine);
 /* The gap of a slack at this objective. */
 double phi_machine_gap(const phi_machine *machine, double slack, double objective);
 
-/* ---- decomposition.c */
+/* ---- stored.c */
 
-/* The smallest and the usual number of rows in a block. */
-enum { PHI_SMALLEST_BLOCK = 32, PHI_USUAL_BLOCK = 1024 };
+phi_status phi_machine_open_store(phi_machine *machine);
+
+/* Add kernel values that have been used to the report's passes. */
+void phi_machine_count_values(phi_machine *machine, double values);
+
+/* Between rounds only. */
+phi_status phi_machine_consider_storing(phi_machine *machine);
+
+/* ---- block_size.c */
+
+enum { PHI_SMALLEST_BLOCK = 32 };
+
+/* Choose the next block's size, and make room for it. */
+phi_status phi_machine_size_block(phi_machine *machine, int64_t *size);
+void phi_machine_drop_block(phi_machine *machine);
+
+/* ---- step.c */
+
+/* *gain is that of the dual objective. */
+phi_status phi_machine_step(phi_machine *machine, double *gain);
+
+/* ---- decomposition.c */
 
 /* Go on from a point that has just been certified, until the report says to stop. */
 phi_status phi_decompose(phi_machine *machine);
+
+static inline double phi_running_objective(const phi_machine *machine)
+{
+    return fmax(machine->dual_objective, 0) + machine->slack;
+}
+
+static inline double phi_machine_seconds(const phi_machine *machine)
+{
+    return machine->seconds + machine->block.seconds;
+}
+
+/* The report, as the running scores would have it. */
+static inline phi_report phi_running_report(const phi_machine *machine)
+{
+    phi_report running = *machine->report;
+    running.objective = 2 * running.mu * (machine->dual_objective + machine->slack);
+    running.gap = phi_machine_gap(machine, machine->slack, phi_running_objective(machine));
+    return running;
+}
 
 #endif

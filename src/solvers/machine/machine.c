@@ -12,11 +12,14 @@ static phi_status open_machine(phi_problem *problem, phi_context *host, phi_mach
     phi_context *context = problem->context;
     phi_training *training = &machine->training;
     const int64_t rows = problem->moments.weighted_rows;
-    const double least_block = phi_block_bytes(phi_min(rows, PHI_SMALLEST_BLOCK));
+    const double least_block =
+        phi_block_bytes(phi_min(rows, PHI_SMALLEST_BLOCK)) + phi_least_tile_bytes(problem);
     const double block_vectors = ceil(least_block / sizeof(double) / (double)phi_max(rows, 1));
     PHI_TRY(phi_training_new(problem, BACKEND_VECTORS + (int64_t)block_vectors, training));
     const int64_t size = training->size;
     const phi_rows *source = &training->points.rows;
+    machine->data_points = training->points;
+    PHI_TRY(phi_machine_open_store(machine));
     PHI_TRY(phi_subproblem_new(problem, host, size, &machine->all));
     PHI_TRY(phi_subproblem_new(problem, host, size, &machine->awake));
     PHI_TRY(phi_points_new(&context->scratch, source, size, &machine->awake_points));
@@ -34,7 +37,7 @@ static phi_status announce(const phi_training *training)
     const phi_problem *problem = training->problem;
     const bool sparse =
         problem->loss.margin && problem->loss.low == 0 && phi_is_quadratic(&problem->loss);
-    const double passes = (sparse ? 2 : 8) * (double)problem->outputs;
+    const double passes = (sparse ? 1 : 8) * (double)problem->outputs;
     const double values = passes * (double)training->size * (double)training->size;
     return phi_training_announce(training, PHI_SOLVER_DECOMPOSITION,
                                  phi_kernel_seconds(&training->evaluator, values, PHI_F64));
@@ -71,7 +74,7 @@ static void load_warm_start(phi_machine *machine)
     const phi_model *start = machine->training.problem->warm_start;
     phi_subproblem *all = &machine->all;
     double positive = 0, negative = 0;
-    phi_warm_coefficients(start, machine->output, &machine->training.points, all->duals);
+    phi_warm_coefficients(start, machine->output, &machine->data_points, all->duals);
     for (int64_t i = 0; i < all->count; i++) {
         all->duals[i] = feasible_dual(&all->loss, all->targets[i], all->duals[i] / all->costs[i]);
         *(all->duals[i] > 0 ? &positive : &negative) += all->costs[i] * fabs(all->duals[i]);
@@ -98,6 +101,7 @@ static phi_status start_output(phi_machine *machine)
         return phi_fail(PHI_ERROR_RANGE, "the loss of a constant model overflows; rescale the "
                                          "targets or the weights, or raise the penalty");
     if (!problem->warm_start || machine->report->gap == 0) return PHI_OK;
+    if (!problem->watch->cancelled) PHI_TRY(phi_machine_consider_storing(machine));
     const double intercept = all->intercept;
     load_warm_start(machine);
     PHI_TRY(phi_machine_certify(machine));
@@ -124,8 +128,8 @@ static phi_status solve_output(phi_machine *machine, int64_t output, phi_model *
     PHI_TRY(phi_decompose(machine));
     for (int64_t i = 0; i < training->size; i++) {
         if (model->duals)
-            model->duals[output * model->dual_count + training->points.numbers[i]] = terms[i];
-        terms[i] *= machine->all.costs[i];
+            model->duals[output * model->dual_count + machine->data_points.numbers[i]] = terms[i];
+        terms[i] = machine->proof.scale * (terms[i] * machine->all.costs[i]);
     }
     terms[training->size] = machine->proof.intercept;
     return PHI_OK;
@@ -142,7 +146,7 @@ static phi_status keep_support(const phi_machine *machine, const double *terms, 
         while (output < model->outputs && terms[output * (size + 1) + i] == 0) output++;
         if (output == model->outputs) continue;
         positions[count] = i;
-        numbers[count++] = training->points.numbers[i];
+        numbers[count++] = machine->data_points.numbers[i];
     }
     PHI_TRY(phi_set_support(training->problem, numbers, count, model));
     for (int64_t output = 0; output < model->outputs; output++, terms += size + 1) {
@@ -165,7 +169,7 @@ static phi_status solve(phi_problem *problem, phi_context *host, phi_model *mode
     machine.before_block = problem->context->scratch.newest;
     for (int64_t output = 0; output < model->outputs; output++)
         PHI_TRY(solve_output(&machine, output, model, terms + output * (size + 1)));
-    phi_arena_rewind(&problem->context->scratch, machine.before_block);
+    phi_machine_drop_block(&machine);
     return keep_support(&machine, terms, model);
 }
 

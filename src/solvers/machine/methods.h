@@ -9,7 +9,20 @@ typedef struct phi_block_goal {
     double slack;       /* stop once the block's is under this */
     double noise;       /* a change of the objective that rounding could make */
     phi_loss_shape aim; /* the loss to minimise: the true one, but for where its kinks are */
+                        /* What the caller is told during a long block */
+    int64_t output;
+    const phi_report *report;
 } phi_block_goal;
+
+/* Let the caller cancel, if the block has worked for long since *told, a reading of its seconds. */
+static inline phi_status phi_block_pulse(const phi_block_problem *block, const phi_block_goal *goal,
+                                         double *told)
+{
+    const double long_seconds = 0.25;
+    if (block->seconds - *told < long_seconds) return PHI_OK;
+    *told = block->seconds;
+    return phi_problem_progress(block->training->problem, goal->output, goal->report, NULL);
+}
 
 /* Sequential minimal optimisation, for a quadratic dual. It gives up, with *reached false, once it
  * has taken as long as Newton's method would. */

@@ -51,14 +51,16 @@ static void set_width(newton *state, double width)
                                : *aim;
 }
 
-/* One at which the steepest slope moves a dual variable about as far as any has come. */
+/* One at which the steepest slope moves a dual variable by a small part of the largest, so that the
+ * free ones stay free: a line search wins them back only a few at a time. */
 static double first_width(const phi_subproblem *rows)
 {
+    const double part = 0.1;
     if (!phi_is_quadratic(&rows->loss)) return 0;
     double largest = 0;
     for (int64_t i = 0; i < rows->count; i++) largest = real_max(largest, fabs(rows->duals[i]));
     const double width = phi_subproblem_violation(rows) / (largest > 0 ? largest : rows->loss.high);
-    return fmax(0.3 * width, DBL_EPSILON * DBL_EPSILON);
+    return fmax(width / part, DBL_EPSILON * DBL_EPSILON);
 }
 
 static phi_status open_newton(phi_block_problem *block, const phi_block_goal *goal, newton *state)
@@ -102,18 +104,19 @@ static phi_status linearise(newton *state, double *mismatch)
     return PHI_OK;
 }
 
-/* Once the smooth problem is solved as finely as the multipliers are known, renew them. */
+/* Once the smooth problem is solved about as finely as the multipliers are known, renew them. */
 static phi_status renew_multipliers(newton *state, double *mismatch)
 {
+    const double inexactness = 5, narrowing = 0.2;
     const phi_subproblem *iterate = &state->iterate;
     double moved = 0;
     for (int64_t i = 0; i < state->count; i++) {
         const double change = iterate->duals[i] - state->multipliers[i];
         moved += iterate->costs[i] * change * change;
     }
-    if (!(*mismatch < 1 * state->function.loss.tau * moved / 2)) return PHI_OK;
+    if (!(*mismatch < inexactness * state->function.loss.tau * moved)) return PHI_OK;
     memcpy(state->multipliers, iterate->duals, (size_t)state->count * sizeof(double));
-    set_width(state, 0.2 * state->width);
+    set_width(state, narrowing * state->width);
     return linearise(state, mismatch);
 }
 
@@ -257,10 +260,13 @@ static phi_status take_step(newton *state, double *fall)
 phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal *goal)
 {
     newton state;
+    double told = block->seconds;
     PHI_TRY(open_newton(block, goal, &state));
     for (int steps = 0, idle = 0; steps < MOST_STEPS && idle < MOST_IDLE_STEPS; steps++) {
         double mismatch, fall;
         bool improved, reached;
+        PHI_TRY(phi_block_pulse(block, goal, &told));
+        if (block->training->problem->watch->cancelled) break;
         PHI_TRY(linearise(&state, &mismatch));
         if (steps > 0 && state.function.loss.tau > 0) PHI_TRY(renew_multipliers(&state, &mismatch));
         if (!isfinite(mismatch)) break;

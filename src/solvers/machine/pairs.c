@@ -5,8 +5,8 @@
 
 #include <float.h>
 
-/* Nominal: the host's time for one row of a step, and the solves that Newton's method needs. */
-static const double seconds_per_row = 2e-9, newton_solves = 4, newton_products = 16;
+/* Nominal: the host's time for one row of a step, and the work that Newton's method needs. */
+static const double seconds_per_row = 2e-9, newton_solves = 4, newton_products = 32;
 
 typedef struct pairs {
     phi_subproblem rows; /* the block's, with the loss aimed at */
@@ -146,35 +146,49 @@ static phi_status open_pairs(phi_block_problem *block, const phi_block_goal *goa
 static double newton_seconds(const phi_block_problem *block)
 {
     const phi_backend *backend = &block->training->problem->context->backend;
-    const double count = (double)block->rows.count;
+    const int64_t count = block->rows.count;
     int64_t free_count = 0;
-    for (int64_t i = 0; i < block->rows.count; i++) free_count += phi_is_free(&block->rows, i);
-    return 1 *
-           (newton_solves * phi_block_solve_seconds(backend, (free_count + block->rows.count) / 2) +
-            newton_products * count * count * sizeof(double) / backend->traits.bytes_per_second);
+    for (int64_t i = 0; i < count; i++) free_count += phi_is_free(&block->rows, i);
+    return newton_solves * phi_block_solve_seconds(backend, (free_count + count) / 2) +
+           newton_products * phi_block_product_seconds(backend, count);
+}
+
+static phi_status take_steps(phi_block_problem *block, const pairs *state,
+                             const phi_block_goal *goal, bool *reached)
+{
+    enum { STEPS_BETWEEN_CHECKS = 128 };
+    phi_subproblem *rows = &block->rows;
+    const phi_row_function function = phi_subproblem_function(rows);
+    const double started = block->seconds;
+    double told = started;
+    bool gains = true;
+    do {
+        for (int k = 0; k < STEPS_BETWEEN_CHECKS && gains; k++)
+            gains = rows->has_intercept ? step_pair(state) : step_alone(state);
+        block->seconds += STEPS_BETWEEN_CHECKS * seconds_per_row * (double)rows->count;
+        phi_dual_sums sums;
+        PHI_TRY(phi_subproblem_centre(rows, &function, goal->slack / 16));
+        PHI_TRY(phi_subproblem_sums(rows, &sums));
+        PHI_TRY(phi_block_pulse(block, goal, &told));
+        *reached = sums.slack <= goal->slack;
+    } while (gains && !*reached && block->seconds - started < newton_seconds(block) &&
+             !block->training->problem->watch->cancelled);
+    return PHI_OK;
 }
 
 phi_status phi_improve_by_pairs(phi_block_problem *block, const phi_block_goal *goal, bool *reached)
 {
-    enum { STEPS_BETWEEN_CHECKS = 128 };
-    phi_subproblem *rows = &block->rows;
     phi_arena *scratch = &block->training->problem->context->scratch;
     const phi_arena_block *mark = scratch->newest;
-    const phi_row_function function = phi_subproblem_function(rows);
+    const double cells = (double)block->rows.count * (double)block->rows.count;
+    *reached = false;
+    /* A fast device may finish before the host has fetched the matrix and read it once. */
+    if (block->kernel.memory != PHI_MEMORY_HOST &&
+        newton_seconds(block) < 2 * seconds_per_row * cells)
+        return PHI_OK;
     pairs state;
     PHI_TRY(open_pairs(block, goal, &state));
-    double seconds = 0;
-    bool gains = true;
-    do {
-        for (int k = 0; k < STEPS_BETWEEN_CHECKS && gains; k++)
-            gains = rows->has_intercept ? step_pair(&state) : step_alone(&state);
-        seconds += STEPS_BETWEEN_CHECKS * seconds_per_row * (double)rows->count;
-        phi_dual_sums sums;
-        PHI_TRY(phi_subproblem_centre(rows, &function, goal->slack / 16));
-        PHI_TRY(phi_subproblem_sums(rows, &sums));
-        *reached = sums.slack <= goal->slack;
-    } while (gains && !*reached && seconds < newton_seconds(block));
-    block->seconds += seconds;
+    PHI_TRY(take_steps(block, &state, goal, reached));
     phi_arena_rewind(scratch, mark);
     return PHI_OK;
 }

@@ -1,12 +1,14 @@
 /* The scores of a kernel machine, and the certificate that fresh ones give. */
+#include "core/scalar_math.h"
 #include "solvers/machine/decomposition.h"
 
-#include <float.h>
-
-phi_status phi_machine_add_scores(phi_machine *machine, const phi_points *points, int64_t count,
-                                  double *scores)
+/* By symmetry only the moved rows of a precomputed matrix need be read. A certificate reads the
+ * caller's as predictions will, since it need be symmetric only up to rounding. */
+static phi_status add_product(phi_machine *machine, const phi_points *points, int64_t count,
+                              bool certifying, double *scores)
 {
     const phi_training *training = &machine->training;
+    const phi_evaluator *evaluator = &training->evaluator;
     phi_context *context = training->problem->context;
     const phi_array changes = phi_row_range(machine->changes, 0, count);
     const phi_array products = phi_row_range(machine->products, 0, points->rows.count);
@@ -18,12 +20,20 @@ phi_status phi_machine_add_scores(phi_machine *machine, const phi_points *points
                                 &machine->moved_points));
     PHI_TRY(phi_upload(context, changes, machine->host_changes));
     PHI_TRY(phi_upload(context, products, scores));
-    PHI_TRY(
-        phi_kernel_product(&training->evaluator, &points->rows, moved, changes, PHI_F64, products));
+    if (certifying && training->problem->kernel.kind == PHI_KERNEL_PRECOMPUTED)
+        PHI_TRY(phi_kernel_product(evaluator, &points->rows, moved, changes, PHI_F64, products));
+    else
+        PHI_TRY(phi_kernel_adjoint(evaluator, &moved->rows, points, changes, PHI_F64, products));
     const double values = (double)count * (double)points->rows.count;
-    machine->report->passes += values / (double)training->size / (double)training->size;
-    machine->seconds += phi_kernel_seconds(&training->evaluator, values, PHI_F64);
+    phi_machine_count_values(machine, values);
+    machine->seconds += phi_kernel_seconds(evaluator, values, PHI_F64);
     return phi_download(context, scores, products);
+}
+
+phi_status phi_machine_add_scores(phi_machine *machine, const phi_points *points, int64_t count,
+                                  double *scores)
+{
+    return add_product(machine, points, count, false, scores);
 }
 
 double phi_machine_gap(const phi_machine *machine, double slack, double objective)
@@ -31,57 +41,102 @@ double phi_machine_gap(const phi_machine *machine, double slack, double objectiv
     return phi_relative_gap(slack, objective, machine->objective_at_zero);
 }
 
-/* *penalty = c' K c / 2. */
-static phi_status refresh_scores(phi_machine *machine, double *penalty)
+/* host_products = K c, and *penalty = c' K c / 2. */
+static phi_status multiply_afresh(phi_machine *machine, double *penalty)
 {
-    phi_subproblem *all = &machine->all;
+    const phi_subproblem *all = &machine->all;
+    double *products = machine->host_products;
     int64_t count = 0;
     for (int64_t i = 0; i < all->count; i++) {
-        all->scores[i] = 0;
+        products[i] = 0;
         if (all->duals[i] == 0) continue;
         machine->selection.places[count] = i;
         machine->host_changes[count++] = all->costs[i] * all->duals[i];
     }
-    PHI_TRY(phi_machine_add_scores(machine, &machine->training.points, count, all->scores));
+    PHI_TRY(add_product(machine, &machine->training.points, count, true, products));
     long double sum = 0;
-    for (int64_t i = 0; i < all->count; i++) {
-        sum += all->costs[i] * all->duals[i] * all->scores[i];
-        all->scores[i] += all->intercept;
-    }
+    for (int64_t i = 0; i < all->count; i++) sum += all->costs[i] * all->duals[i] * products[i];
     *penalty = fmax((double)sum / 2, 0);
     return PHI_OK;
 }
 
-static void keep_if_best(phi_machine *machine, double loss, double objective, double slack)
+/* A multiple of the coefficients, with its best intercept. */
+typedef struct candidate {
+    double scale, intercept;
+    double loss, objective, slack;
+} candidate;
+
+/* Sets the scores and the intercept of `rows` to the candidate's. */
+static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, double scale,
+                           double penalty, candidate *point)
 {
-    const phi_subproblem *all = &machine->all;
+    const double intercept_share = 1e-2; /* of the tolerance */
+    const double tolerance = machine->training.problem->options.tolerance;
+    const phi_row_function function = phi_subproblem_function(rows);
+    phi_dual_sums sums;
+    for (int64_t i = 0; i < rows->count; i++)
+        rows->scores[i] = scale * machine->host_products[i] + rows->intercept;
+    penalty *= scale * scale;
+    PHI_TRY(phi_subproblem_centre(rows, &function, intercept_share * tolerance * penalty));
+    PHI_TRY(phi_subproblem_sums(rows, &sums));
+    *point = (candidate){scale, rows->intercept, sums.loss, sums.loss + penalty, sums.slack};
+    return PHI_OK;
+}
+
+/* Early duals make a model that may be far worse than a constant. Halving it is exact, and while
+ * that lowers the objective the duals prove the same bound beneath it. */
+static phi_status temper(const phi_machine *machine, double penalty, candidate *best)
+{
+    const double far = 0.1, smallest_scale = 0x1p-64;
+    phi_subproblem rows = machine->all;
+    rows.scores = machine->host_changes;
+    while (penalty > 0 && best->slack > far * best->objective && best->scale > smallest_scale) {
+        candidate half;
+        PHI_TRY(evaluate(machine, &rows, best->scale / 2, penalty, &half));
+        if (!(half.objective < best->objective)) break;
+        half.slack = half.objective - machine->dual_objective;
+        *best = half;
+    }
+    return PHI_OK;
+}
+
+static void keep_if_best(phi_machine *machine, const candidate *point)
+{
     phi_machine_proof *proof = &machine->proof;
     phi_report *report = machine->report;
-    const double gap = phi_machine_gap(machine, slack, objective);
-    proof->lower_bound = fmax(proof->lower_bound, objective - slack);
-    if (!(gap < report->gap || (gap == report->gap && objective < proof->objective))) return;
-    memcpy(proof->duals, all->duals, (size_t)all->count * sizeof(double));
-    proof->intercept = all->intercept;
-    proof->objective = objective;
+    const double gap = phi_machine_gap(machine, point->slack, point->objective);
+    if (!(gap < report->gap || (gap == report->gap && point->objective < proof->objective))) return;
+    memcpy(proof->duals, machine->all.duals, (size_t)machine->all.count * sizeof(double));
+    proof->scale = point->scale;
+    proof->intercept = point->intercept;
+    proof->objective = point->objective;
     report->gap = gap;
-    report->objective = 2 * report->mu * objective;
-    report->risk = 2 * report->mu * loss;
+    report->objective = 2 * report->mu * point->objective;
+    report->risk = 2 * report->mu * point->loss;
+}
+
+/* The dual objective on its own. As the objective less the slack it would lose its digits to a
+ * point whose loss is far greater. */
+static double dual_objective(const phi_subproblem *all, double penalty)
+{
+    long double sum = 0;
+    for (int64_t i = 0; i < all->count; i++)
+        if (all->duals[i] != 0)
+            sum += all->costs[i] *
+                   dual_bound(&all->loss, all->targets[i], all->intercept, all->duals[i]);
+    return (double)sum - penalty;
 }
 
 phi_status phi_machine_certify(phi_machine *machine)
 {
-    const double intercept_share = 1e-2; /* of the tolerance */
-    const phi_problem *problem = machine->training.problem;
-    phi_subproblem *all = &machine->all;
-    const phi_row_function function = phi_subproblem_function(all);
     double penalty;
-    phi_dual_sums sums;
-    PHI_TRY(refresh_scores(machine, &penalty));
-    PHI_TRY(phi_subproblem_centre(all, &function,
-                                  intercept_share * problem->options.tolerance * penalty));
-    PHI_TRY(phi_subproblem_sums(all, &sums));
-    machine->slack = sums.slack;
-    machine->dual_objective = sums.loss + penalty - sums.slack;
-    keep_if_best(machine, sums.loss, sums.loss + penalty, sums.slack);
+    candidate point;
+    PHI_TRY(multiply_afresh(machine, &penalty));
+    PHI_TRY(evaluate(machine, &machine->all, 1, penalty, &point));
+    machine->slack = point.slack;
+    machine->dual_objective = dual_objective(&machine->all, penalty);
+    machine->proof.lower_bound = fmax(machine->proof.lower_bound, machine->dual_objective);
+    PHI_TRY(temper(machine, penalty, &point));
+    keep_if_best(machine, &point);
     return PHI_OK;
 }

@@ -53,23 +53,30 @@ static void admit(phi_applicant *applicants, int64_t count, int64_t wanted,
 }
 
 /* The steepest rows are neighbours, and would make a block that spans little; so rows are drawn in
- * proportion to their slope. After them come those that are nearest to having one. */
+ * proportion to the root of their slope. After them come those that are nearest to having one. */
 static double priority_of(double slope, phi_random *random)
 {
     const double chance = 1 - phi_random_uniform(random);
-    return slope > 0 ? slope / chance : slope - DBL_MIN * chance;
+    return slope > 0 ? sqrt(slope) / chance : slope - DBL_MIN * chance;
 }
 
-void phi_select_block(const phi_subproblem *rows, int64_t least, int64_t most,
-                      phi_selection *selection)
+static int64_t count_free(const phi_subproblem *rows)
 {
-    int64_t free_count = 0;
-    for (int64_t i = 0; i < rows->count; i++) free_count += phi_is_free(rows, i);
-    /* A block that holds every free variable can end the search. */
-    const bool holds_free = free_count + least / 4 <= most;
-    const int64_t size =
-        phi_min(rows->count,
-                phi_min(most, free_count + phi_max(least, (int64_t)((double)free_count * 0.5))));
+    if (!phi_is_quadratic(&rows->loss)) return rows->count; /* or they soon will be */
+    int64_t count = 0;
+    for (int64_t i = 0; i < rows->count; i++) count += phi_is_free(rows, i);
+    return count;
+}
+
+int64_t phi_ideal_block(const phi_subproblem *rows)
+{
+    const int64_t free_count = count_free(rows);
+    return phi_min(rows->count, free_count + phi_max(PHI_USUAL_BLOCK, free_count / 2));
+}
+
+void phi_select_block(const phi_subproblem *rows, int64_t size, phi_selection *selection)
+{
+    const bool holds_free = count_free(rows) <= size - size / 8;
 
     /* Rows that would rise stand at the front, and those that would fall at the back. */
     int64_t rising = 0, falling = 0;
@@ -95,7 +102,7 @@ void phi_select_block(const phi_subproblem *rows, int64_t least, int64_t most,
 
 void phi_select_wakeful(const phi_subproblem *rows, phi_selection *selection)
 {
-    const double depth = 1 * phi_subproblem_violation(rows);
+    const double depth = phi_subproblem_violation(rows);
     selection->count = 0;
     for (int64_t i = 0; i < rows->count; i++) {
         const phi_slopes slopes = phi_dual_slopes(rows, i);

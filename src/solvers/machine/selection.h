@@ -18,9 +18,12 @@ typedef struct phi_selection {
 
 phi_status phi_selection_new(phi_context *context, int64_t capacity, phi_selection *selection);
 
-/* A block of `least` to `most` rows, or all there are. */
-void phi_select_block(const phi_subproblem *rows, int64_t least, int64_t most,
-                      phi_selection *selection);
+enum { PHI_USUAL_BLOCK = 1024 };
+
+/* The size of a block that holds every free variable and some others, and so can end the search. */
+int64_t phi_ideal_block(const phi_subproblem *rows);
+
+void phi_select_block(const phi_subproblem *rows, int64_t size, phi_selection *selection);
 
 /* All but the rows that rest on a bound too firmly to leave it soon. */
 void phi_select_wakeful(const phi_subproblem *rows, phi_selection *selection);
