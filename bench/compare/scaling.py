@@ -1,0 +1,54 @@
+"""Ten times the rows."""
+
+from functools import partial
+
+from . import linear, nystrom, ridge
+from .data import generated
+from .search import Case
+from .section import Section
+from .timing import Result
+from .worker import Side
+from .workspace import size
+
+COLUMNS = 128
+FITS = {
+    "ridge": 8 * COLUMNS,
+    "hinge": 8 * COLUMNS,
+    "logistic": 8 * COLUMNS,
+    "Nyström": 4 * 9,
+}  # bytes a row
+
+
+def row_counts() -> tuple[int, int]:
+    return size((10**5, 10**6), (2000, 20_000))
+
+
+def case_of(fit: str, rows: int) -> Case:
+    title = f"{fit}, {rows:,} rows"
+    if fit == "Nyström":
+        problem = nystrom.gaussian(rows, size(1000, 100))
+        return Case(title, problem.check, [Side("phirisk", "", problem.ours)])
+    if fit == "ridge":
+        data = generated("regression", rows, COLUMNS)
+        return Case(
+            title, partial(ridge.check, data), [Side("phirisk", "", partial(ridge.ours, data))]
+        )
+    data = generated("classes", rows, COLUMNS)
+    own = Side("phirisk", "", partial(linear.ours, data, fit, 1))
+    return Case(title, partial(linear.check, data, fit, 1), [own])
+
+
+def cases() -> list[Case]:
+    return [case_of(fit, rows) for fit in FITS for rows in row_counts()]
+
+
+def report(results: list[Result]) -> Section:
+    section, (few, many) = Section(), row_counts()
+    for (fit, row_bytes), small, large in zip(
+        FITS.items(), results[::2], results[1::2], strict=True
+    ):
+        section.at_most(f"{fit}: time", large.ours.median / small.ours.median, 12)
+        growth = (large.ours.memory + many * row_bytes) / (small.ours.memory + few * row_bytes)
+        section.at_most(f"{fit}: memory, with the rows", growth, 11)
+    section.sides(results)
+    return section

@@ -1,0 +1,127 @@
+"""Time the sides of a case in turn, and keep the records."""
+
+import math
+import statistics
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from .search import STEP, Case, contenders, search, searched
+from .worker import Record, Side, Worker
+from .workspace import commit, file_name, folder, load, save, size
+
+WARM_UP = 1  # seconds: a shorter first run is not counted
+RETRIES = 3  # of a peer whose random order misses the accuracy that it met in the search
+
+
+@dataclass
+class Timing:
+    """A side that finished and met the accuracy. With no record, every figure is NaN."""
+
+    label: str = "none"
+    record: Record = field(default_factory=dict)
+
+    def __getitem__(self, key: str) -> float:
+        return self.record.get(key, math.nan)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.record.get("times", [math.nan]))
+
+    @property
+    def memory(self) -> float:
+        return self["memory"]
+
+
+@dataclass
+class Result:
+    case: Case
+    found: dict[str, Record]  # by the search
+    timed: dict[str, Record]
+
+    def fastest_of(self, sides: list[Side]) -> Timing:
+        timings = [Timing(side.label, self.timed.get(side.label, {})) for side in sides]
+        passing = [timing for timing in timings if self.case.passes(timing.record)]
+        return min(passing, key=lambda timing: timing.median, default=Timing())
+
+    def fastest(self, library: str = "") -> Timing:
+        """Of one library's settings, or of all the peers."""
+        sides = [side for side in self.case.ours + self.case.peers if side.library == library]
+        return self.fastest_of(sides if library else self.case.peers)
+
+    @property
+    def ours(self) -> Timing:
+        return self.fastest("phirisk")
+
+    def lead(self, library: str = "") -> float:
+        return self.fastest(library).median / self.ours.median
+
+
+def wants_another(times: list[float]) -> bool:
+    """Up to 9 runs in 2 seconds, and up to 3 in 12."""
+    total = sum(times) + max(times, default=0)
+    return (len(times) < size(9, 2) and total < 2) or (len(times) < size(3, 1) and total < 12)
+
+
+def first_run(case: Case, worker: Worker, tolerance: float, cap: float) -> Record:
+    """The one that is checked. It also gives the memory, as later ones reuse its pages."""
+    record = worker.run(tolerance, cap)
+    for _ in range(RETRIES if tolerance else 0):
+        if not case.passes(record):
+            tolerance /= STEP
+            record = worker.run(tolerance, cap)
+    counts = record.get("seconds", 0) > WARM_UP or (case.passes(record) and not case.repeated)
+    stamp = {"commit": commit(), "date": str(date.today()), "library": worker.side.library}
+    return record | stamp | {"tolerance": tolerance, "times": [record["seconds"]] if counts else []}
+
+
+def time_sides(case: Case, sides: list[Side], found: dict[str, Record]) -> dict[str, Record]:
+    def cap_of(side: Side) -> float:
+        return case.cap if side in case.peers and side.label not in found else size(600, 30)
+
+    with ExitStack() as stack:
+        turns = []
+        for side in sides:
+            worker = stack.enter_context(closing(Worker(side, case.check)))
+            tolerance = found.get(side.label, {}).get("tolerance", 0)
+            turns.append((worker, first_run(case, worker, tolerance, cap_of(side))))
+        records = {worker.side.label: record for worker, record in turns}
+        while case.repeated and (
+            turns := [(w, r) for w, r in turns if case.passes(r) and wants_another(r["times"])]
+        ):
+            for worker, record in turns:
+                again = worker.run(record["tolerance"], size(600, 30), checked=False)
+                if worker.ended:
+                    record |= again
+                    del record["seconds"]
+                else:
+                    record["times"].append(again["seconds"])
+    return records
+
+
+def path_of(group: str, case: Case) -> Path:
+    return folder("timed", group) / file_name(case.title, ".json")
+
+
+def measure(group: str, case: Case) -> Result:
+    """Do only what has no record yet. A side that failed is tried again; a capped one is not."""
+    found, path = search(group, case), path_of(group, case)
+    timed = {label: record for label, record in load(path).items() if "failed" not in record}
+    missing = [side for side in case.ours + contenders(case, found) if side.label not in timed]
+    timed |= time_sides(case, missing, found)
+    save(path, timed)
+    return Result(case, found, timed)
+
+
+def forget(group: str, case: Case, peers_too: bool) -> None:
+    path, ours = path_of(group, case), {side.label for side in case.ours}
+    timed = load(path)
+    stale = ours | {label for label in timed if peers_too and "capped" not in timed[label]}
+    save(path, {label: record for label, record in timed.items() if label not in stale})
+
+
+def stored(group: str, case: Case) -> Result | None:
+    timed = load(path_of(group, case))
+    complete = all(side.label in timed for side in case.ours)
+    return Result(case, searched(group, case), timed) if complete else None

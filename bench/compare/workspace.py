@@ -1,0 +1,87 @@
+"""What kind of run this is, and the files that let it resume."""
+
+import json
+import os
+import re
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+Array = Any  # a NumPy array, or SciPy's CSR matrix
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build" / "release"
+HOME = ROOT / "build" / "bench"
+CORES = len(os.sched_getaffinity(0))
+DATA_DIR = os.environ.get("PHIRISK_DATA_DIR")
+
+
+@dataclass
+class Options:
+    quick: bool = False
+
+
+options = Options()
+
+
+def size(full: T, quick: T) -> T:
+    return quick if options.quick else full
+
+
+def folder(*names: str) -> Path:
+    """Runs of different sizes or on different data share nothing."""
+    path = HOME.joinpath(size("full", "quick") + ("" if DATA_DIR else "-generated"), *names)
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def file_name(title: str, suffix: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-") + suffix
+
+
+def make_once(path: Path, write: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        replace(path, write)
+    return path
+
+
+def replace(path: Path, write: Callable[[Path], object]) -> None:
+    """A run that is killed leaves no half-written file under the real name."""
+    partial = path.with_name("partial-" + path.name)
+    write(partial)
+    partial.replace(path)
+
+
+def load(path: Path) -> Any:
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def save(path: Path, value: object) -> None:
+    replace(path, lambda partial: partial.write_text(json.dumps(value, indent=1)))
+
+
+def cached_folder(title: str, make: Callable[[], dict[str, Array]]) -> Path:
+    """A folder with NAME.npy for each array."""
+
+    def write(partial: Path) -> None:
+        partial.mkdir(exist_ok=True)
+        for name, array in make().items():
+            np.save(partial / name, array)
+
+    return make_once(folder("data") / file_name(title, ""), write)
+
+
+def cached_arrays(title: str, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    return {file.stem: np.load(file) for file in cached_folder(title, make).iterdir()}
+
+
+@cache
+def commit() -> str:
+    command = ["git", "describe", "--always", "--abbrev=9", "--exclude=*"]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()
