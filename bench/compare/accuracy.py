@@ -133,7 +133,7 @@ def nystrom_excess(x: Array, y: Array, gamma: float, alpha: float, fit: Fit) -> 
     # In whitened features the Hessian is well conditioned. The intercept's feature comes last.
     root = cholesky(inner, lower=True)
     sample = x[:HESSIAN_ROWS]
-    hessian = np.diag(np.append(np.full(len(c), alpha), 0))
+    hessian = np.diag(np.append(np.full(len(c), alpha), 0.0))
     for rows in blocks(len(sample), len(c), 16 * TILE_CELLS):
         features = solve_triangular(root, rbf(sample[rows], landmarks, gamma).T, lower=True)
         features = np.vstack((features, np.ones(features.shape[1])))

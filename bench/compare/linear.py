@@ -11,7 +11,7 @@ from .library import Fit
 from .linear_peers import hinge_peers, layouts, logistic_peers
 from .plots import plot_times
 from .search import Case
-from .section import Section, megabytes, outcome, ratio, seconds_of
+from .section import Section, megabytes, outcome, power, ratio, seconds_of
 from .timing import Result
 from .worker import Record, Run, Side
 from .workspace import Array, cached_arrays, size
@@ -70,7 +70,7 @@ def unfinished_row(result: Result) -> list[str]:
 
 def finished_row(result: Result) -> list[str]:
     ours, peer = result.ours, result.fastest()
-    setting = f"{peer.label}, tolerance {peer.record['tolerance']:.0e}"
+    setting = f"{peer.label}, tolerance {power(peer['tolerance'])}"
     theirs = setting, seconds_of(peer), megabytes(peer.memory)
     return [
         result.case.title,

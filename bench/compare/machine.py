@@ -79,7 +79,7 @@ def gemm_rate(rates: Result, library: str) -> float:
 def processor() -> str:
     facts = dict(re.findall(r"(.+?)\s*: (.+)", Path("/proc/cpuinfo").read_text()))
     model = f" (family {facts['cpu family']})" if "cpu family" in facts else ""
-    return f"{CORES} cores of {facts.get('model name', platform.machine())}{model}"
+    return f"{CORES} {'cores' if CORES > 1 else 'core'} of {facts.get('model name', platform.machine())}{model}"
 
 
 def versions() -> str:
@@ -99,7 +99,10 @@ def report(results: list[Result]) -> Section:
     rows = [
         ["Hardware", f"{processor()}, {memory:.0f} GiB"],
         ["System", f"{system}; {debian}Python {platform.python_version()}"],
-        ["Peers", f"{versions()}; NumPy's OpenBLAS runs its {', '.join(kernels)} kernels"],
+        [
+            "Python packages",
+            f"{versions()}; NumPy's OpenBLAS runs its {', '.join(kernels)} kernels",
+        ],
     ]
     for side in on_each_isa(own_rates):
         bandwidth = number(rates.fastest(side.library)["read_bytes_per_second"] / 1e9)
@@ -108,5 +111,5 @@ def report(results: list[Result]) -> Section:
             [f"Rates, {isa_of(side)}", f"reads {bandwidth} GB/s; float64 GEMM {gemm} GFLOP/s"]
         )
     section = Section()
-    section.table(["", ""], rows)
+    section.table(["What", "Here"], rows)
     return section

@@ -23,7 +23,7 @@ SOLVERS = {
     "logistic": 0,
 }  # liblinear-train's; the first is its default
 ROUGH = 0.05  # liblinear-train keeps its default tolerance
-ROW_BYTES = {"svm": 757, "csv": 665}  # of generated text with 32 columns
+ROW_BYTES = {"svm": 735, "csv": 648}  # of generated text with 32 columns
 
 
 def text_of(name: str, data: Data) -> Path:

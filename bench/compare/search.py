@@ -15,6 +15,7 @@ STEP = math.sqrt(10)  # between the tolerances tried
 LOOSEST, TIGHTEST = 1e4, 1e-14
 # As multiples of the best peer's time: where a peer is given up, and up to where it is timed.
 OUTRUN, CONTENDING = 1.6, 2.5
+MOST_BEHIND = 5  # seconds, for both
 MOST_CONTENDERS = 4
 FIRST_CALL = 0.2  # seconds that a library may need once, to start its threads and fault in its code
 
@@ -49,7 +50,7 @@ def stalls(failures: list[Record]) -> bool:
 
 def search_tolerance(case: Case, worker: Worker, to_beat: float) -> Record:
     """Tighten until the side passes, then loosen while it still does."""
-    cap = min(case.cap, OUTRUN * to_beat + FIRST_CALL)
+    cap = min(case.cap, OUTRUN * to_beat + FIRST_CALL, to_beat + MOST_BEHIND)
     tolerance, failures = worker.side.tolerance, list[Record]()
     while not case.passes(best := attempt(worker, tolerance, cap)):
         if worker.ended:
@@ -98,7 +99,8 @@ def search(group: str, case: Case) -> dict[str, Record]:
 
 
 def contenders(case: Case, found: dict[str, Record]) -> list[Side]:
-    limit = CONTENDING * best_time(case, found)
+    best = best_time(case, found)
+    limit = min(CONTENDING * best, best + MOST_BEHIND)
     passing = [side for side in case.peers if case.passes(found.get(side.label, {}))]
     passing.sort(key=lambda side: found[side.label]["compute"])
     near = [side for side in passing[:MOST_CONTENDERS] if found[side.label]["compute"] <= limit]

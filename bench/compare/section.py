@@ -18,6 +18,11 @@ def number(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def power(value: float) -> str:
+    text = f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").removesuffix("e0")
+    return "–" if math.isnan(value) else text
+
+
 def with_unit(unit: str, scale: float = 1) -> Form:
     return lambda value: number(value / scale) + ("" if math.isnan(value) else unit)
 
@@ -45,7 +50,7 @@ def outcome(case: Case, record: Record) -> str:
         return f"is stopped at {record['capped']:g} s"
     if "capped" in record or case.passes(record):
         return "is slower"
-    return f"ends at an error of {record['error']:.0e}"
+    return f"ends at an error of {power(record['error'])}"
 
 
 def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -88,7 +93,7 @@ class Section:
             for index, (label, record) in enumerate(result.timed.items()):
                 timing, passes = Timing(label, record), result.case.passes(record)
                 time = seconds_of(timing) if passes else outcome(result.case, record)
-                error = f"{record['error']:.0e}" if "error" in record else "–"
+                error = power(timing["error"])
                 figures = [form(timing[key]) for key, (_, form) in columns.items()]
                 title = "" if index else result.case.title
                 rows.append([title, label, time, megabytes(timing.memory), error, *figures])

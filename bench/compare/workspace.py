@@ -35,8 +35,9 @@ def size(full: T, quick: T) -> T:
 
 
 def folder(*names: str) -> Path:
-    """Runs of different sizes or on different data share nothing."""
-    path = HOME.joinpath(size("full", "quick") + ("" if DATA_DIR else "-generated"), *names)
+    """Runs of different sizes, on different data or on different cores share nothing."""
+    kind = size("full", "quick") + ("" if DATA_DIR else "-generated")
+    path = HOME.joinpath(f"{kind}-{CORES}", *names)
     path.mkdir(parents=True, exist_ok=True)
     return path
 
