@@ -39,32 +39,60 @@ phi_array phi_gram_open_sums(const phi_gram *gram, int part)
                           gram->order);
 }
 
-/* Pack the next rows of A whose weight is not 0, each times the root of its weight. */
+/* The rows that go into one panel. */
+typedef struct kept_rows {
+    phi_rows rows;
+    int64_t positions[PHI_PRODUCT_DEPTH], numbers[PHI_PRODUCT_DEPTH];
+    double roots[PHI_PRODUCT_DEPTH]; /* of their weights */
+} kept_rows;
+
+/* Take the next rows whose weight is not 0. */
+static void choose_rows(const dense_job *job, phi_range *left, kept_rows *kept)
+{
+    const phi_rows rows = *job->gram->rows;
+    const double *weights = job->gram->weights;
+    const int64_t end = left->end, most = job->panel_rows;
+    int64_t count = 0, at = left->first;
+    for (; at < end && count < most; at++) {
+        const int64_t row = kept->numbers[count] = phi_row_number(&rows, at);
+        kept->positions[count] = at;
+        kept->roots[count] = weights ? weights[row] : 1;
+        count += !weights || weights[row] != 0;
+    }
+    for (int64_t i = 0; weights && i < count; i++) kept->roots[i] = sqrt(kept->roots[i]);
+    kept->rows = phi_some_rows(rows, left->first, count);
+    if (at - left->first > count) kept->rows.list = kept->numbers;
+    left->first = at;
+}
+
+static void set_column(phi_array column, const double *values)
+{
+    const int64_t step = column.row_step;
+    if (column.type == PHI_F32) {
+        for (int64_t i = 0; i < column.rows; i++)
+            ((float *)column.values)[i * step] = (float)values[i];
+    } else {
+        for (int64_t i = 0; i < column.rows; i++) ((double *)column.values)[i * step] = values[i];
+    }
+}
+
+/* Pack the next rows of A, each times the root of its weight. */
 static phi_array pack_panel(const dense_job *job, void *memory, phi_range *left)
 {
     const phi_gram *gram = job->gram;
-    int64_t positions[PHI_PRODUCT_DEPTH], numbers[PHI_PRODUCT_DEPTH], count = 0, at = left->first;
-    double roots[PHI_PRODUCT_DEPTH];
-    for (; at < left->end && count < job->panel_rows; at++) {
-        positions[count] = at;
-        numbers[count] = phi_row_number(gram->rows, at);
-        roots[count] = gram->weights ? gram->weights[numbers[count]] : 1;
-        count += roots[count] != 0;
-    }
-    for (int64_t i = 0; gram->weights && i < count; i++) roots[i] = sqrt(roots[i]);
-    phi_rows kept = phi_some_rows(*gram->rows, left->first, count);
-    if (at - left->first > count) kept.list = numbers;
-    left->first = at;
-
+    kept_rows kept;
+    choose_rows(job, left, &kept);
+    const int64_t count = kept.rows.count, width = kept.rows.x.columns;
     const phi_array panel = phi_row_major(job->arithmetic, memory, count, gram->order, job->stride);
-    const phi_array extra = gram->extra;
-    const int64_t width = kept.x.columns;
-    job->simd->pack(&kept, gram->weights ? roots : NULL, phi_column_range(panel, 0, width));
-    for (int64_t i = 0; i < count; i++) phi_set_element(panel, i, width, roots[i]);
-    for (int64_t k = 0; k < extra.columns; k++) {
+    job->simd->pack(&kept.rows, gram->weights ? kept.roots : NULL,
+                    phi_column_range(panel, 0, width));
+    set_column(phi_column(panel, width), kept.roots);
+    for (int64_t k = 0; k < gram->extra.columns; k++) {
+        const phi_array extra = phi_column(gram->extra, k);
+        double values[PHI_PRODUCT_DEPTH];
         for (int64_t i = 0; i < count; i++)
-            phi_set_element(panel, i, width + 1 + k,
-                            roots[i] * phi_element(extra, positions[i], k));
+            values[i] = kept.roots[i] * phi_element(extra, kept.positions[i], 0);
+        set_column(phi_column(panel, width + 1 + k), values);
     }
     return panel;
 }
@@ -104,6 +132,38 @@ static phi_range columns_of(const phi_gram *gram, int part)
                        (int64_t)(order * (1 - sqrt(1 - (part + 1) / parts)))};
 }
 
+/* Where products are summed: the sums themselves, if nothing needs to wait. */
+static phi_array pending_array(const dense_job *job, int part, phi_array sums)
+{
+    if (job->pending_at < 0) return sums;
+    void *values = phi_scratch_of(&job->gram->team, part, job->pending_at);
+    return job->small ? phi_row_major(job->arithmetic, values, sums.rows, sums.rows, job->stride)
+                      : phi_array_of(PHI_MEMORY_HOST, PHI_F32, values, sums.rows, sums.columns);
+}
+
+/* Multiply as many panels as may be summed in `pending`, which reaches down to the last row. */
+static void multiply_panels(const dense_job *job, int part, phi_range *left, phi_array pending)
+{
+    const phi_team *team = &job->gram->team;
+    void *room = job->room_at < 0 ? NULL : phi_scratch_of(team, part, job->room_at);
+    const int64_t most = job->arithmetic == PHI_F32 ? FLOAT32_ROWS : INT64_MAX;
+    for (int64_t done = 0; left->first < left->end && done <= most - job->panel_rows;) {
+        const phi_array panel = pack_panel(job, phi_scratch_of(team, part, job->panel_at), left);
+        const phi_array a = phi_column_range(panel, panel.columns - pending.rows, pending.rows);
+        const phi_product product = {.out = pending,
+                                     .a = phi_transposed(a),
+                                     .b = phi_column_range(a, 0, pending.columns),
+                                     .alpha = 1,
+                                     .beta = done > 0 || job->pending_at < 0,
+                                     .lower = true};
+        if (job->small)
+            multiply_small(job, panel, *left, pending.values);
+        else
+            phi_serial_product(job->simd, product, room);
+        done += panel.rows;
+    }
+}
+
 static void add_dense_share(void *argument, int part)
 {
     const dense_job *job = argument;
@@ -113,35 +173,14 @@ static void add_dense_share(void *argument, int part)
                                      : phi_share_of(&gram->team, part, gram->rows->count);
     const phi_array sums = phi_block(phi_gram_open_sums(gram, part), own.first, own.first,
                                      gram->order - own.first, own.end - own.first);
+    const phi_array pending = pending_array(job, part, sums);
     const int64_t row_bytes = job->stride * phi_type_bytes(job->arithmetic);
-    void *memory = phi_scratch_of(&gram->team, part, job->panel_at);
-    void *room = job->room_at < 0 ? NULL : phi_scratch_of(&gram->team, part, job->room_at);
-    memset(memory, 0, phi_min(job->panel_rows, left.end - left.first) * row_bytes);
-    phi_array pending = sums;
-    if (job->pending_at >= 0) {
-        void *values = phi_scratch_of(&gram->team, part, job->pending_at);
-        pending = job->small
-                      ? phi_row_major(job->arithmetic, values, sums.rows, sums.rows, job->stride)
-                      : phi_array_of(PHI_MEMORY_HOST, PHI_F32, values, sums.rows, sums.columns);
-    }
+    memset(phi_scratch_of(&gram->team, part, job->panel_at), 0,
+           phi_min(job->panel_rows, left.end - left.first) * row_bytes);
     while (left.first < left.end) {
         if (job->small)
             memset(pending.values, 0, phi_round_up(gram->order, PHI_PRODUCT_COLUMNS) * row_bytes);
-        const int64_t most = job->arithmetic == PHI_F32 ? FLOAT32_ROWS : INT64_MAX;
-        for (int64_t done = 0; left.first < left.end && done <= most - job->panel_rows;) {
-            const phi_array panel = pack_panel(job, memory, &left);
-            const phi_array a = phi_transposed(phi_column_range(panel, own.first, sums.rows));
-            const double beta = done > 0 || job->pending_at < 0;
-            if (job->small)
-                multiply_small(job, panel, left, pending.values);
-            else
-                phi_serial_product(job->simd,
-                                   (phi_product){pending, a,
-                                                 phi_transposed(phi_row_range(a, 0, sums.columns)),
-                                                 1, beta, true},
-                                   room);
-            done += panel.rows;
-        }
+        multiply_panels(job, part, &left, pending);
         if (job->pending_at >= 0) add_triangle(job->simd, sums, pending);
     }
 }

@@ -69,14 +69,51 @@ static int64_t repeated_column(const phi_matrix *x, phi_range cells, uint8_t *se
     return repeated;
 }
 
+/* Whether the columns ascend, and so lie between the first and the last, which are in range. */
+static bool is_ascending(const phi_matrix *x, phi_range cells)
+{
+    if (cells.first == cells.end) return true;
+    int descents = 0;
+    if (x->index_type == PHI_I32) {
+        const int32_t *columns = x->column_indices;
+#pragma omp simd reduction(| : descents)
+        for (int64_t at = cells.first + 1; at < cells.end; at++)
+            descents |= columns[at] <= columns[at - 1];
+    } else {
+        const int64_t *columns = x->column_indices;
+        for (int64_t at = cells.first + 1; at < cells.end; at++)
+            descents |= columns[at] <= columns[at - 1];
+    }
+    return !descents && phi_stored_column(x, cells.first) >= 0 &&
+           phi_stored_column(x, cells.end - 1) < x->columns;
+}
+
+/* Whether the starts of these rows ascend within the matrix, and all their values are valid. */
+static bool has_valid_values(const fault_job *job, phi_range rows)
+{
+    const phi_matrix *x = job->x;
+    if (rows.first == rows.end) return true;
+    const int64_t first = phi_stored_cells(x, rows.first).first;
+    int64_t end = first;
+    for (int64_t row = rows.first; row < rows.end; row++) {
+        const int64_t next = phi_stored_cells(x, row).end;
+        if (next < end) return false;
+        end = next;
+    }
+    if (first < 0 || end > phi_stored_cells(x, x->rows - 1).end) return false;
+    return first == end || first_faulty(job, first, end - first) == end - first;
+}
+
 /* Without `seen`, a row that is out of order gives PHI_FAULT_REPEAT, for a closer look. */
-static phi_fault sparse_row_fault(const fault_job *job, int64_t row, uint8_t *seen)
+static phi_fault sparse_row_fault(const fault_job *job, int64_t row, bool values_valid,
+                                  uint8_t *seen)
 {
     const phi_matrix *x = job->x;
     const phi_range cells = phi_stored_cells(x, row);
     if (cells.first < 0 || cells.first > cells.end ||
         cells.end > phi_stored_cells(x, x->rows - 1).end)
         return (phi_fault){PHI_FAULT_ROW_STARTS, row, 0};
+    if (values_valid && is_ascending(x, cells)) return (phi_fault){PHI_FAULT_NONE, row, 0};
     bool ascending = true;
     for (int64_t at = cells.first, previous = -1; at < cells.end; at++) {
         const int64_t column = phi_stored_column(x, at);
@@ -102,8 +139,9 @@ static void find_fault_in_share(void *argument, int part)
     uint8_t *seen = job->team.scratch ? phi_scratch_of(&job->team, part, 0) : NULL;
     if (seen) memset(seen, 0, job->team.part_bytes);
     phi_fault fault = {PHI_FAULT_NONE, 0, 0};
+    const bool values_valid = has_valid_values(job, rows);
     for (int64_t row = rows.first; row < rows.end && !fault.kind; row++)
-        fault = sparse_row_fault(job, row, seen);
+        fault = sparse_row_fault(job, row, values_valid, seen);
     job->faults[part] = fault;
 }
 
@@ -166,7 +204,7 @@ phi_status phi_host_moments(phi_backend *backend, const phi_rows *rows, const do
     phi_reserve(&job.team, rows->x.columns * PHI_MOMENTS * (int64_t)sizeof(double));
     PHI_TRY(phi_equip(backend, &job.team));
     phi_run_parts(&job.team, add_moments_of_share, &job);
-    phi_add_parts(backend, &job.team, 0, out);
+    phi_add_parts(backend, &job.team, 0, rows->x.layout == PHI_CSR ? phi_transposed(out) : out);
     return PHI_OK;
 }
 

@@ -113,7 +113,7 @@ typedef struct phi_simd {
      * origin, and `zeros` is room for a row, which is all 0 before and after. */
     void (*measure_sparse)(const phi_measure_job *, const phi_rows *a, const double *b_norms,
                            double *zeros);
-    /* out is packed, d x PHI_MOMENTS. */
+    /* out is packed, d x PHI_MOMENTS; for CSR rows, its transpose. */
     void (*moments)(const phi_rows *, const double *weights, double *out);
     void (*row_map)(const phi_cached_rows *);
     phi_probe (*probe)(const phi_cached_rows *, double step);

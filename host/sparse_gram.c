@@ -1,6 +1,8 @@
 /* Gram matrices of rows that are mostly zeros, by their outer products. */
 #include "host/gram.h"
 
+enum { TOGETHER = 4 };
+
 typedef struct entry {
     int64_t column;
     double value;
@@ -23,7 +25,7 @@ typedef struct sparse_row {
 
 static int64_t list_entries(const phi_gram *gram, int64_t position, const sparse_row *row)
 {
-    const phi_rows *rows = gram->rows;
+    const phi_rows own = *gram->rows, *rows = &own; /* which no store can change */
     const phi_range cells = phi_stored_cells(&rows->x, phi_row_number(rows, position));
     int64_t count = 0;
     for (int64_t at = cells.first; at < cells.end; at++) {
@@ -47,25 +49,31 @@ static int64_t list_entries(const phi_gram *gram, int64_t position, const sparse
     return count;
 }
 
-/* Two columns at a time share each load of an entry. */
+/* A few columns at a time share each load of an entry. */
+static inline void add_columns(phi_array sums, const entry *entries, int64_t count, double weight,
+                               int together)
+{
+    double *columns[TOGETHER], factors[TOGETHER];
+#pragma GCC unroll 4
+    for (int a = 0; a < together; a++) {
+        columns[a] = phi_doubles(sums, 0, entries[a].column);
+        factors[a] = weight * entries[a].value;
+#pragma GCC unroll 4
+        for (int b = a; b < together; b++)
+            columns[a][entries[b].column] += factors[a] * entries[b].value;
+    }
+    for (int64_t b = together; b < count; b++) {
+        const entry other = entries[b];
+#pragma GCC unroll 4
+        for (int a = 0; a < together; a++) columns[a][other.column] += factors[a] * other.value;
+    }
+}
+
 static void add_outer_product(phi_array sums, const entry *entries, int64_t count, double weight)
 {
-    int64_t a = 0;
-    for (; a + 1 < count; a += 2) {
-        double *first = phi_doubles(sums, 0, entries[a].column);
-        double *second = phi_doubles(sums, 0, entries[a + 1].column);
-        const double first_factor = weight * entries[a].value,
-                     second_factor = weight * entries[a + 1].value;
-        first[entries[a].column] += first_factor * entries[a].value;
-        for (int64_t b = a + 1; b < count; b++) {
-            const entry other = entries[b];
-            first[other.column] += first_factor * other.value;
-            second[other.column] += second_factor * other.value;
-        }
-    }
-    if (a < count)
-        *phi_doubles(sums, entries[a].column, entries[a].column) +=
-            weight * entries[a].value * entries[a].value;
+    for (; count >= TOGETHER; count -= TOGETHER, entries += TOGETHER)
+        add_columns(sums, entries, count, weight, TOGETHER);
+    for (; count > 0; count--, entries++) add_columns(sums, entries, count, weight, 1);
 }
 
 static void add_sparse_share(void *argument, int part)

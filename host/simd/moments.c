@@ -12,20 +12,24 @@ typedef struct moment_block {
     double *first, *second;
 } moment_block;
 
-static void add_sparse(const phi_rows *rows, const double *weights, double *out)
+/* A column's moments lie together, and take one addition. */
+typedef double column_moments
+    __attribute__((vector_size(PHI_MOMENTS * sizeof(double)), aligned(sizeof(double)), may_alias));
+_Static_assert(PHI_MOMENT_CELLS == 0 && PHI_MOMENT_FIRST == 2 && PHI_MOMENT_SECOND == 3,
+               "add_sparse lists them in order");
+
+static void add_sparse(phi_rows rows, const double *weights, double *out)
 {
-    const int64_t d = rows->x.columns;
-    for (int64_t i = 0; i < rows->count; i++) {
-        const int64_t row = phi_row_number(rows, i);
+    for (int64_t i = 0; i < rows.count; i++) {
+        const int64_t row = phi_row_number(&rows, i);
         const double weight = weights ? weights[row] : 1;
-        const phi_range cells = phi_stored_cells(&rows->x, row);
+        const column_moments factors = {weight > 0, weight, weight, weight};
+        const phi_range cells = phi_stored_cells(&rows.x, row);
         for (int64_t at = cells.first; at < cells.end; at++) {
-            const int64_t j = phi_stored_column(&rows->x, at);
-            const double z = phi_stored_value(&rows->x, at) - (rows->shift ? rows->shift[j] : 0);
-            out[PHI_MOMENT_CELLS * d + j] += weight > 0;
-            out[PHI_MOMENT_WEIGHT * d + j] += weight;
-            out[PHI_MOMENT_FIRST * d + j] += weight * z;
-            out[PHI_MOMENT_SECOND * d + j] += weight * z * z;
+            const int64_t j = phi_stored_column(&rows.x, at);
+            const double z = phi_stored_value(&rows.x, at) - (rows.shift ? rows.shift[j] : 0);
+            ((column_moments *)out)[j] +=
+                factors * (column_moments){1, 1, z, z} * (column_moments){1, 1, 1, z};
         }
     }
 }
@@ -108,7 +112,7 @@ void row_moments(const phi_rows *rows, const double *weights, double *out)
 {
     const int64_t d = rows->x.columns;
     if (rows->x.layout == PHI_CSR) {
-        add_sparse(rows, weights, out);
+        add_sparse(*rows, weights, out);
         return;
     }
     const int64_t fitting = BLOCK_BYTES / (phi_max(d, 1) * phi_type_bytes(rows->x.type));
