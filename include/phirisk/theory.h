@@ -335,6 +335,7 @@ typedef struct phi_race_info {
      *  did, or if another loss (with one loss, its other method) took less than 15% longer. */
     int64_t winner, guarantee_winner;
     const char *verdict; /**< one sentence on which won and why; it lives as long as the race */
+    int64_t sweep_bytes; /**< as asked, or half the free memory if that is less */
 } phi_race_info;
 
 static inline phi_race_info phi_race_info_default(void)
@@ -372,7 +373,7 @@ static inline phi_race_run phi_race_run_default(void)
 /** One iterate. A trace starts at coefficients of 0. */
 typedef struct phi_race_point {
     size_t size;
-    double passes, seconds; /**< the seconds are the least of three runs */
+    double passes, seconds; /**< each stretch of a run counts at its fastest of three */
     double suboptimality;   /**< P - min P */
     double risk, error;     /**< on the evaluation rows */
     double excess_surrogate, bound, excess_error;

@@ -78,6 +78,7 @@ void cli_print_race_json(const cli_race *race)
     cli_json_set(document, "winner", winner_of(info->winner));
     cli_json_set(document, "guarantee_winner", winner_of(info->guarantee_winner));
     cli_json_set_text(document, "verdict", info->verdict);
+    cli_json_set_integer(document, "sweep_bytes", info->sweep_bytes);
     cli_json_set_number(document, "bandwidth", info->bandwidth);
     json_t *timings = cli_json_add_list(document, "throughput");
     for (int64_t i = 0; i < info->timings; i++)

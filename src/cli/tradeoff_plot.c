@@ -15,11 +15,20 @@ typedef enum quantity {
     ERROR
 } quantity;
 
+static const struct {
+    const char *title, *label;
+} quantities[] = {{"Suboptimality", "objective less its minimum"},
+                  {"Excess surrogate risk", "risk less the Bayes risk"},
+                  {"Bound on the excess error", "ψ⁻¹ of the excess surrogate risk"},
+                  {"True excess error", "error less the Bayes error"},
+                  {"Held-out risk", "mean loss"},
+                  {"Held-out error", "share of wrong labels"}};
+
 static double value_of(const phi_race_point *point, quantity which)
 {
-    const double values[] = {point->suboptimality, point->excess_surrogate,
-                             point->bound,         point->excess_error,
-                             point->risk,          point->error};
+    const double least = 1e-12; /* keeps an exact solution on the logarithmic axis */
+    const double values[] = {point->suboptimality + least, point->excess_surrogate, point->bound,
+                             point->excess_error, point->risk, point->error};
     return values[which];
 }
 
@@ -36,17 +45,12 @@ static const char *legend_name(const cli_race *race, phi_loss loss, const char *
     return cli_format("%s, %s", phi_loss_name(loss), detail);
 }
 
-static cli_panel *add_traces(cli_figure *figure, const cli_race *race, const char *title,
-                             quantity which, bool by_seconds)
+static void add_traces(cli_figure *figure, const cli_race *race, quantity which, bool by_seconds)
 {
-    static const char *const labels[] = {"objective less its minimum",
-                                         "excess surrogate risk",
-                                         "ψ⁻¹ of the excess surrogate risk",
-                                         "error less the Bayes error",
-                                         "mean loss",
-                                         "share of wrong labels"};
+    const char *title =
+        cli_format("%s, by %s", quantities[which].title, by_seconds ? "time" : "passes");
     cli_panel *panel = cli_add_panel(figure, title, by_seconds ? "seconds" : "passes over the rows",
-                                     labels[which]);
+                                     quantities[which].label);
     panel->x.log = true;
     panel->y.log = which <= BOUND;
     for (int64_t i = 0; i < race->info.runs; i++) {
@@ -60,7 +64,9 @@ static cli_panel *add_traces(cli_figure *figure, const cli_race *race, const cha
             cli_add_point(series, by_seconds ? point->seconds : point->passes,
                           value_of(point, which));
     }
-    return panel;
+    if (which == BOUND || which == EXCESS_ERROR)
+        cli_mark_y(panel, race->info.target_excess, "target");
+    if (which == ERROR) cli_mark_y(panel, race->info.target_error, "target");
 }
 
 static void add_throughput(cli_figure *figure, const cli_race *race)
@@ -104,23 +110,20 @@ cli_status cli_draw_race(const cli_race *race, const char *path)
                                         cli_counted(info->columns, "column"))};
     if (is_crowded(race))
         figure.title = cli_format("%s. First-order runs are dashed", figure.title);
-    const quantity error = race->generated ? EXCESS_ERROR : ERROR;
-    const char *error_title = race->generated ? "The true excess error" : "Held-out error";
-    const double target = race->generated ? info->target_excess : info->target_error;
-    if (info->timings > 0)
+    /* Suboptimality shares the first row with throughput; then comes a row for each clock. */
+    const bool swept = info->timings > 0;
+    const quantity first = race->generated ? EXCESS_SURROGATE : RISK;
+    const quantity last = race->generated ? EXCESS_ERROR : ERROR;
+    if (swept) {
         add_throughput(&figure, race);
-    else
-        cli_mark_y(add_traces(&figure, race, error_title, error, false), target, "target");
-    add_traces(&figure, race, "Suboptimality, by passes", SUBOPTIMALITY, false);
-    add_traces(&figure, race, "Suboptimality, by time", SUBOPTIMALITY, true);
-    if (race->generated) {
-        add_traces(&figure, race, "Excess surrogate risk", EXCESS_SURROGATE, true);
-        cli_panel *bound = add_traces(&figure, race, "Its bound on the excess error", BOUND, true);
-        cli_mark_y(bound, target, "target");
-    } else {
-        add_traces(&figure, race, "Held-out risk, by passes", RISK, false);
-        add_traces(&figure, race, "Held-out risk, by time", RISK, true);
+        add_traces(&figure, race, SUBOPTIMALITY, false);
+        add_traces(&figure, race, SUBOPTIMALITY, true);
     }
-    cli_mark_y(add_traces(&figure, race, error_title, error, true), target, "target");
+    for (int by_seconds = 0; by_seconds < 2; by_seconds++) {
+        if (!swept) add_traces(&figure, race, SUBOPTIMALITY, by_seconds);
+        for (quantity which = first; which <= last; which++)
+            if (!(swept && by_seconds && which == RISK)) add_traces(&figure, race, which, by_seconds);
+    }
+    figure.across = swept ? 0 : figure.panel_count / 2;
     return cli_draw(&figure, path);
 }

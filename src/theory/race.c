@@ -97,12 +97,17 @@ static phi_status prepare_loss(meeting *event, int64_t place)
     return PHI_OK;
 }
 
-/* Every repeat takes the same steps, so each iterate keeps its least time. */
+/* Every repeat takes the same steps, so each stretch between two iterates keeps its least time. An
+ * interruption then counts only if it hits that stretch every time. */
 static void keep_least_times(const phi_recording *kept, const phi_recording *repeat)
 {
-    for (int64_t i = 0; repeat->count == kept->count && i < kept->count; i++) {
+    double kept_before = 0, total = 0;
+    for (int64_t i = 1; repeat->count == kept->count && i < kept->count; i++) {
         double *seconds = &phi_recorded(kept, i)[PHI_ENTRY_SECONDS];
-        *seconds = fmin(*seconds, phi_recorded(repeat, i)[PHI_ENTRY_SECONDS]);
+        total += fmin(*seconds - kept_before, phi_recorded(repeat, i)[PHI_ENTRY_SECONDS] -
+                                                  phi_recorded(repeat, i - 1)[PHI_ENTRY_SECONDS]);
+        kept_before = *seconds;
+        *seconds = total;
     }
 }
 

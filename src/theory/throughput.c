@@ -102,6 +102,7 @@ phi_status phi_sweep_throughput(const phi_course *course, phi_race *race)
 {
     const int64_t bytes =
         phi_min(course->options.sweep_bytes, phi_memory_left(&course->context->backend) / 2);
+    race->info.sweep_bytes = bytes;
     race->info.bandwidth = NAN;
     if (bytes <= 0) return PHI_OK;
     PHI_TRY(

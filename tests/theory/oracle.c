@@ -7,7 +7,7 @@
 enum { MOST_CELLS = 4 };
 
 typedef struct table_row {
-    const char *line;
+    char line[128];
     phi_loss loss;
     double h, cells[MOST_CELLS]; /* NaN where empty */
 } table_row;
@@ -23,7 +23,8 @@ static double next_number(char **rest)
 
 static table_row parse_row(char *rest)
 {
-    table_row row = {.line = strcpy(test_allocate((int64_t)strlen(rest) + 1, 1), rest)}; // NOLINT
+    table_row row = {0};
+    snprintf(row.line, sizeof row.line, "%.100s", rest);
     const char *name = strsep(&rest, ",");
     while (strcmp(name, phi_loss_name(row.loss)) != 0) row.loss++;
     row.h = next_number(&rest);
