@@ -27,8 +27,12 @@ static const struct {
 static double value_of(const phi_race_point *point, quantity which)
 {
     const double least = 1e-12; /* keeps an exact solution on the logarithmic axis */
-    const double values[] = {point->suboptimality + least, point->excess_surrogate, point->bound,
-                             point->excess_error, point->risk, point->error};
+    const double values[] = {point->suboptimality + least,
+                             point->excess_surrogate,
+                             point->bound,
+                             point->excess_error,
+                             point->risk,
+                             point->error};
     return values[which];
 }
 
@@ -122,7 +126,8 @@ cli_status cli_draw_race(const cli_race *race, const char *path)
     for (int by_seconds = 0; by_seconds < 2; by_seconds++) {
         if (!swept) add_traces(&figure, race, SUBOPTIMALITY, by_seconds);
         for (quantity which = first; which <= last; which++)
-            if (!(swept && by_seconds && which == RISK)) add_traces(&figure, race, which, by_seconds);
+            if (!(swept && by_seconds && which == RISK))
+                add_traces(&figure, race, which, by_seconds);
     }
     figure.across = swept ? 0 : figure.panel_count / 2;
     return cli_draw(&figure, path);

@@ -59,9 +59,9 @@ static void print_throughput(const cli_race *race)
         headings = cli_format("%s,%s Mrows/s,GB/s", headings, phi_loss_name(race->timings[k].loss));
         alignment = cli_format("%srr", alignment);
     }
-    const char *title = cli_format("Risk and gradient over %s, which the device reads at %.4g GB/s",
-                                   cli_bytes_text((double)race->info.sweep_bytes),
-                                   race->info.bandwidth / 1e9);
+    const char *title =
+        cli_format("Risk and gradient over %s, which the device reads at %.4g GB/s",
+                   cli_bytes_text((double)race->info.sweep_bytes), race->info.bandwidth / 1e9);
     cli_table table = start_table(title, alignment, headings);
     for (int64_t i = 0; i < race->info.timings; i++) {
         const phi_race_timing *timing = &race->timings[i];

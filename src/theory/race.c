@@ -170,7 +170,8 @@ static void set_target(const phi_race_options *options, phi_race *race)
         info->target_error = info->bayes_error + info->target_excess;
     } else {
         double worst = 0;
-        for (int64_t i = 0; i < info->runs; i++) worst = fmax(worst, race->runs[i].error_at_optimum);
+        for (int64_t i = 0; i < info->runs; i++)
+            worst = fmax(worst, race->runs[i].error_at_optimum);
         /* Any closer, and a few held-out rows would decide the race. */
         info->target_error = worst + sqrt(worst * (1 - worst) / (double)info->evaluation_rows);
         info->target_excess = NAN;

@@ -7,7 +7,11 @@
 #include <phirisk/theory.h>
 
 enum {
-PHI_MOST_RACED_LOSSES = 6, PHI_RUNS_A_LOSS = 2, PHI_MOST_RUNS = PHI_MOST_RACED_LOSSES * PHI_RUNS_A_LOSS, PHI_VERDICT_BYTES = 1024 };
+    PHI_MOST_RACED_LOSSES = 6,
+    PHI_RUNS_A_LOSS = 2,
+    PHI_MOST_RUNS = PHI_MOST_RACED_LOSSES * PHI_RUNS_A_LOSS,
+    PHI_VERDICT_BYTES = 1024
+};
 
 struct phi_race {
     phi_race_info info;

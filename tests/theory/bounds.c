@@ -112,11 +112,12 @@ Test(bounds, every_bound_holds_on_random_distributions)
             phi_bounds b = PHI_BOUNDS_INIT;
             const phi_status status = phi_error_bounds(loss, got.excess_surrogate, &noise, &b);
             const double error = got.excess_error * (1 - 1e-9) - 1e-15;
-            const bool holds = status == PHI_OK && error <= b.psi && error <= b.tsybakov &&
-                               error <= b.massart && error <= b.best && b.best <= b.psi &&
-                               !(b.textbook < b.psi - 1e-12) && !(b.smooth < b.psi - 1e-12) &&
-                               psi_of(loss, fmin(got.excess_error, 1)) <= got.excess_surrogate + 1e-14 &&
-                               got.error <= properties_of(loss).domination * got.risk + 1e-14;
+            const bool holds =
+                status == PHI_OK && error <= b.psi && error <= b.tsybakov && error <= b.massart &&
+                error <= b.best && b.best <= b.psi && !(b.textbook < b.psi - 1e-12) &&
+                !(b.smooth < b.psi - 1e-12) &&
+                psi_of(loss, fmin(got.excess_error, 1)) <= got.excess_surrogate + 1e-14 &&
+                got.error <= properties_of(loss).domination * got.risk + 1e-14;
             cr_assert(holds, "%s, trial %d: an excess error of %g", phi_loss_name(which), trial,
                       got.excess_error);
             phi_calibration_free(loss);
@@ -213,11 +214,12 @@ Test(bounds, the_flatter_loss_has_the_larger_psi)
     cr_expect_eq(flatter_of(by_closed_form(PHI_LOSS_SMOOTHED_HINGE, 0.5),
                             by_closed_form(PHI_LOSS_SMOOTHED_HINGE, 0.1)),
                  PHI_FLATTER_SECOND);
-    cr_expect_eq(flatter_of(by_closed_form(PHI_LOSS_LOGISTIC, 1),
-                            by_closed_form(PHI_LOSS_SQUARE_MARGIN, 1)),
-                 PHI_FLATTER_NEITHER);
-    cr_expect_eq(flatter_of(by_closed_form(PHI_LOSS_LOGISTIC, 1), by_callback(PHI_LOSS_LOGISTIC, 1)),
-                 PHI_FLATTER_EQUAL);
+    cr_expect_eq(
+        flatter_of(by_closed_form(PHI_LOSS_LOGISTIC, 1), by_closed_form(PHI_LOSS_SQUARE_MARGIN, 1)),
+        PHI_FLATTER_NEITHER);
+    cr_expect_eq(
+        flatter_of(by_closed_form(PHI_LOSS_LOGISTIC, 1), by_callback(PHI_LOSS_LOGISTIC, 1)),
+        PHI_FLATTER_EQUAL);
     phi_calibration *logistic = by_closed_form(PHI_LOSS_LOGISTIC, 1);
     double divergence = NAN;
     ASSERT_OK(phi_bregman(logistic, 3, &divergence));

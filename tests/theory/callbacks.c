@@ -1,4 +1,5 @@
-/* Losses that only a callback can give: uncalibrated, in need of the envelope, or beyond telling. */
+/* Losses that only a callback can give: uncalibrated, in need of the envelope, or beyond telling.
+ */
 #include "theory/losses.h"
 
 #define LOSS(name, value)                                                                          \
@@ -104,8 +105,9 @@ Test(callbacks, the_envelope_finds_corners_between_its_samples)
         for (int a = 0; a < count; a++)
             for (int b = 0; b < count; b++)
                 if (corners[a] <= theta && theta < corners[b])
-                    least = fmin(least, heights[a] + (heights[b] - heights[a]) * (theta - corners[a]) /
-                                                         (corners[b] - corners[a]));
+                    least =
+                        fmin(least, heights[a] + (heights[b] - heights[a]) * (theta - corners[a]) /
+                                                     (corners[b] - corners[a]));
         ASSERT_NEAR(psi_of(loss, theta), least, 1e-8);
     }
     phi_calibration_free(loss);
@@ -164,9 +166,12 @@ Test(callbacks, bad_losses_are_refused)
         phi_loss_callback value;
         double range;
         const char *words;
-    } cases[] = {{not_a_number, 4, "NaN at the margin 4"}, {negative, 4, "negative"},
-                 {pole, 4, "infinite at the margin 0"},    {NULL, 4, "no callback"},
-                 {logistic, 0, "range"},                   {logistic, NAN, "range"}};
+    } cases[] = {{not_a_number, 4, "NaN at the margin 4"},
+                 {negative, 4, "negative"},
+                 {pole, 4, "infinite at the margin 0"},
+                 {NULL, 4, "no callback"},
+                 {logistic, 0, "range"},
+                 {logistic, NAN, "range"}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         phi_custom_loss custom = PHI_CUSTOM_LOSS_INIT;
         custom.value = cases[i].value;

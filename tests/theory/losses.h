@@ -7,7 +7,8 @@
 #include <math.h>
 #include <phirisk/theory.h>
 
-#define FOR_EACH_MARGIN_LOSS(loss) for (phi_loss loss = PHI_LOSS_HINGE; (loss) <= PHI_LOSS_RAMP; (loss)++)
+#define FOR_EACH_MARGIN_LOSS(loss)                                                                 \
+    for (phi_loss loss = PHI_LOSS_HINGE; (loss) <= PHI_LOSS_RAMP; (loss)++)
 
 double margin_loss(phi_loss loss, double h, double margin);
 

@@ -139,7 +139,8 @@ Test(ridge_risk, the_best_mu_is_the_lower_of_two_minima)
     const phi_matrix design = phi_dense_f64(x, SIZE, SIZE);
     phi_ridge_risk *risk = study(context, &design, truth, 1, false);
     const phi_ridge_risk_info info = summary_of(risk);
-    cr_assert_lt(point_of(risk, 2e-5).excess, fmin(info.least_squares, point_of(risk, 5e-3).excess));
+    cr_assert_lt(point_of(risk, 2e-5).excess,
+                 fmin(info.least_squares, point_of(risk, 5e-3).excess));
     cr_assert_gt(info.mu_best, 1);
     for (int i = -160; i < 100; i++)
         cr_assert_leq(info.excess_best, point_of(risk, pow(10, i / 20.0)).excess);

@@ -58,11 +58,12 @@ Test(verdict, each_goal_has_its_own_winner_and_reason)
 Test(verdict, close_times_tie_and_faster_passes_win)
 {
     const script runs[] = {{0.01, 1, 2}, {1, 1, 1}, {0.0035, 3, 4}, {1, 1, 1}};
-    assert_verdict(stage(4, runs), PHI_NO_WINNER, 2,
-                   "The target was reached in a tie by hinge with textbook (100 ms) and logistic "
-                   "with textbook (105 ms); it was guaranteed first for logistic with textbook (140 "
-                   "ms), ahead of hinge with textbook (200 ms), because its passes were 2.86 times "
-                   "as fast, although its bound needs an excess risk of 0.0013 against 0.05.");
+    assert_verdict(
+        stage(4, runs), PHI_NO_WINNER, 2,
+        "The target was reached in a tie by hinge with textbook (100 ms) and logistic "
+        "with textbook (105 ms); it was guaranteed first for logistic with textbook (140 "
+        "ms), ahead of hinge with textbook (200 ms), because its passes were 2.86 times "
+        "as fast, although its bound needs an excess risk of 0.0013 against 0.05.");
 }
 
 Test(verdict, a_lucky_iterate_does_not_count)
@@ -71,21 +72,23 @@ Test(verdict, a_lucky_iterate_does_not_count)
     phi_race *race = stage(4, runs);
     race->traces[1][1].error = race->traces[2][1].error = 0.2;
     race->runs[2].approximation = 0.02;
-    assert_verdict(race, 1, PHI_NO_WINNER,
-                   "The target was reached by one loss only, hinge with solver (30 s), because even "
-                   "at its optimum logistic has an error of 0.3, above 0.25; it was guaranteed for "
-                   "no run, because even at its optimum approximation error leaves logistic a bound "
-                   "of 0.1, above 0.05.");
+    assert_verdict(
+        race, 1, PHI_NO_WINNER,
+        "The target was reached by one loss only, hinge with solver (30 s), because even "
+        "at its optimum logistic has an error of 0.3, above 0.25; it was guaranteed for "
+        "no run, because even at its optimum approximation error leaves logistic a bound "
+        "of 0.1, above 0.05.");
     cr_assert(race->runs[1].passes_to_target == 30 && isinf(race->runs[2].seconds_to_target));
 }
 
 Test(verdict, a_target_that_holds_from_the_start_has_no_winner)
 {
     const script runs[] = {{1, 0, 0}, {1, 0, 0}, {1, 0, 1}, {1, 0, 2}};
-    assert_verdict(stage(4, runs), PHI_NO_WINNER, 0,
-                   "The target was reached before the first step, so nothing won; it was guaranteed "
-                   "first for hinge with textbook (0 ms), ahead of logistic with textbook (10 s), "
-                   "because it held before the first step.");
+    assert_verdict(
+        stage(4, runs), PHI_NO_WINNER, 0,
+        "The target was reached before the first step, so nothing won; it was guaranteed "
+        "first for hinge with textbook (0 ms), ahead of logistic with textbook (10 s), "
+        "because it held before the first step.");
 }
 
 Test(verdict, one_loss_races_its_two_methods)
@@ -94,8 +97,9 @@ Test(verdict, one_loss_races_its_two_methods)
     phi_race *race = stage(2, runs);
     race->info.bayes_error = race->info.target_excess = NAN;
     race->runs[0].error_at_optimum = race->runs[1].error_at_optimum = 0.22;
-    assert_verdict(race, 1, PHI_NO_WINNER,
-                   "The target was reached by one run only, hinge with solver (20 s), because the "
-                   "other method stopped short of an optimum that meets it; no bound is claimed, as "
-                   "the Bayes risk of these rows is unknown.");
+    assert_verdict(
+        race, 1, PHI_NO_WINNER,
+        "The target was reached by one run only, hinge with solver (20 s), because the "
+        "other method stopped short of an optimum that meets it; no bound is claimed, as "
+        "the Bayes risk of these rows is unknown.");
 }

@@ -30,8 +30,8 @@ Test(calibrate, one_loss_gives_its_figures_at_the_top)
     ASSERT_NEAR(number_at(got, "textbook_bound"), 0.2, 1e-15);
     ASSERT_NEAR(number_at(got, "best_bound"), 0.02 / M_LN2, 1e-15);
     ASSERT_NEAR(number_at(got, "domination"), 1 / M_LN2, 1e-15);
-    cr_assert(json_is_null(
-        member(run_json("phirisk calibrate --loss logistic --eta 1"), "minimiser")));
+    cr_assert(
+        json_is_null(member(run_json("phirisk calibrate --loss logistic --eta 1"), "minimiser")));
 }
 
 Test(calibrate, several_losses_are_listed_and_compared)
@@ -103,8 +103,8 @@ Test(ridge_risk_command, a_design_comes_with_or_without_its_targets)
     write_text("x.svm", "7 1:.5\n7 1:-.5\n8 1:.5\n9 1:-.5\n");
     write_text("w.txt", "1\n");
     for (int i = 0; i < 4; i++) {
-        const json_t *got = run_json(
-            "phirisk ridge-risk %s --truth w.txt --no-intercept --mu 0.75", designs[i]);
+        const json_t *got =
+            run_json("phirisk ridge-risk %s --truth w.txt --no-intercept --mu 0.75", designs[i]);
         ASSERT_NEAR(number_at(got, "bias"), 9.0 / 64, 1e-15);
         ASSERT_NEAR(number_at(got, "variance"), 1.0 / 64, 1e-15);
         ASSERT_NEAR(number_at(got, "mu_best"), 0.25, 1e-14);
@@ -120,10 +120,8 @@ Test(ridge_risk_command, it_reads_what_generate_writes)
     const double want = number_at(run_json("phirisk ridge-risk --rows 30 --columns 4"), "bias");
     run("phirisk generate regression --rows 30 --columns 4 --out x.csv --truth w.csv && "
         "phirisk generate regression --rows 30 --columns 4 --out x.npy --truth w.npy");
-    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.csv --truth w.csv"), "bias"), want,
-                1e-14);
-    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.npy --truth w.npy"), "bias"), want,
-                1e-14);
+    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.csv --truth w.csv"), "bias"), want, 1e-14);
+    ASSERT_NEAR(number_at(run_json("phirisk ridge-risk x.npy --truth w.npy"), "bias"), want, 1e-14);
 }
 
 Test(ridge_risk_command, bad_usage)
