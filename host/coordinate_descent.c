@@ -5,7 +5,7 @@
 
 #include <float.h>
 
-enum { PREFETCH_ROWS = 4, PREFETCH_LINES = 8, MAX_LOGISTIC_STEPS = 40 };
+enum { PREFETCH_ROWS = 2, PREFETCH_LINES = 16, MAX_LOGISTIC_STEPS = 40 };
 
 /* A logistic step that moves the row's score by less than this needs no refinement. */
 static const double LINEAR_MOVE = 0.25;
@@ -100,16 +100,6 @@ SPECIALISED void add_row(row cells, const double *scale, double factor, double *
         coefficients[column_at(cells, k)] += factor * value_at(cells, k);
 }
 
-/* How far a row's score may move before its dual variable leaves the bound, or the 0, that it rests
- * on. It is negative for a row that is not at rest. Signs are those of the residual r. */
-static inline double rest_depth(const phi_loss_shape *loss, double r, double a)
-{
-    const double pull = r - loss->smoothing * a;
-    if (a == loss->high) return pull - loss->epsilon;
-    if (a == loss->low) return -pull - loss->epsilon;
-    return a == 0 ? loss->epsilon - fabs(pull) : -1;
-}
-
 /* The best dual variable of a row of the family, whose score moves by `stiffness` for each unit. */
 static inline double family_step(const phi_loss_shape *loss, double r, double a, double stiffness)
 {
@@ -141,14 +131,33 @@ static inline double logistic_step(double u, double a, double wanted, double sti
     return a;
 }
 
-/* Visit one row, and tell whether it stays awake. */
-SPECIALISED bool visit(const phi_rows *rows, storage form, const phi_row_function *function,
+/* The first estimate is within a factor of 1.4, and neither needs a logarithm. */
+static inline void record_logistic(phi_dual_row *record, double weight, double u, double a,
+                                   double wanted)
+{
+    record->loss += weight * (real_max(-u, 0) + real_min(wanted, 1 - wanted));
+    record->slack +=
+        weight * (wanted - a) * (wanted - a) / ((wanted + a) * (2 - wanted - a) / 2 + DBL_MIN);
+}
+
+/* Whether the row's dual variable is already the best for its score. */
+static inline bool record_family(phi_dual_row *record, double weight, const phi_loss_shape *loss,
+                                 double r, double a)
+{
+    const double best = family_step(loss, r, a, 0), value = family_value(loss, r, best);
+    record->loss += weight * value;
+    record->slack += weight * (value - family_value(loss, r, a));
+    return best == a;
+}
+
+SPECIALISED void visit(const phi_rows *rows, storage form, const phi_row_function *function,
                        int64_t i, phi_dual_sweep *sweep)
 {
     const phi_loss_shape *loss = &function->loss;
     const double weight = function->weights ? function->weights[i] : 1;
-    if (weight == 0) return false;
+    if (weight == 0) return;
     const row cells = row_of(&rows->x, form, i);
+    phi_dual_row *record = &sweep->records[i];
     double *intercept = &sweep->coefficients[rows->x.columns];
     const double target = function->targets[i];
     const double sign = !loss->margin || target == function->positive ? 1 : -1;
@@ -156,34 +165,36 @@ SPECIALISED bool visit(const phi_rows *rows, storage form, const phi_row_functio
     const double r = (loss->margin ? loss->kink : target) - u, a = sign * sweep->duals[i];
 
     const bool logistic = loss->form == PHI_FORM_LOGISTIC;
-    double wanted = 0;
-    if (logistic) {
-        wanted = logistic_dual(u);
-        /* Estimates that need no logarithm: the first is within a factor of 1.4. */
-        sweep->loss += weight * (real_max(-u, 0) + real_min(wanted, 1 - wanted));
-        sweep->slack +=
-            weight * (wanted - a) * (wanted - a) / ((wanted + a) * (2 - wanted - a) / 2 + DBL_MIN);
-    } else {
-        const double bound = family_value(loss, r, a), depth = rest_depth(loss, r, a);
-        const double value = depth >= 0 ? bound : family_value(loss, r, family_step(loss, r, a, 0));
-        sweep->loss += weight * value;
-        sweep->slack += weight * (value - bound);
-        if (depth >= 0) return depth <= sweep->sleep_depth;
-    }
+    const double wanted = logistic ? logistic_dual(u) : 0;
+    if (logistic)
+        record_logistic(record, weight, u, a, wanted);
+    else if (record_family(record, weight, loss, r, a))
+        return;
 
-    if (sweep->squared_lengths[i] == 0)
-        sweep->squared_lengths[i] = squared_length(cells, rows->scale);
+    if (record->squared_length == 0) record->squared_length = squared_length(cells, rows->scale);
     const double stiffness =
-        sweep->rate * weight * (sweep->squared_lengths[i] + sweep->intercept_weight);
+        sweep->rate * weight * (record->squared_length + sweep->intercept_weight);
     const double next =
         logistic ? logistic_step(u, a, wanted, stiffness) : family_step(loss, r, a, stiffness);
+    const double bend = logistic ? 4 / ((next + a) * (2 - next - a) + DBL_MIN) : loss->smoothing;
     const double change = sweep->rate * weight * sign * (next - a);
-    sweep->violation = real_max(sweep->violation, fabs(next - a) * (stiffness + loss->smoothing));
+    record->gain += weight * (next - a) * (next - a) * (stiffness + bend) / 2;
     sweep->duals[i] = sign * next;
     sweep->imbalance += change;
     *intercept += sweep->intercept_weight * change;
     add_row(cells, rows->scale, change, sweep->coefficients);
-    return true;
+}
+
+/* What must be read before the row itself can be asked for. */
+SPECIALISED void prefetch_heading(const phi_rows *rows, storage form,
+                                  const phi_row_function *function, int64_t i,
+                                  const phi_dual_sweep *sweep)
+{
+    if (form.sparse)
+        __builtin_prefetch((const char *)rows->x.row_starts + i * phi_type_bytes(form.index_type));
+    __builtin_prefetch(function->targets + i);
+    __builtin_prefetch(sweep->duals + i);
+    __builtin_prefetch(sweep->records + i);
 }
 
 SPECIALISED void sweep_rows(const phi_rows *rows, storage form, const phi_row_function *function,
@@ -191,17 +202,13 @@ SPECIALISED void sweep_rows(const phi_rows *rows, storage form, const phi_row_fu
 {
     phi_dual_sweep sweep = *shared; /* a copy that no store to an array can change */
     const phi_row_function own = *function;
-    int64_t *order = sweep.order, awake = 0;
-    sweep.loss = sweep.slack = sweep.violation = 0;
-    for (int64_t k = 0; k < sweep.awake; k++) {
-        if (k + PREFETCH_ROWS < sweep.awake)
-            prefetch_row(row_of(&rows->x, form, order[k + PREFETCH_ROWS]));
-        const int64_t i = order[k];
-        if (!visit(rows, form, &own, i, &sweep)) continue;
-        order[k] = order[awake];
-        order[awake++] = i;
+    for (int64_t k = 0; k < sweep.visits; k++) {
+        if (k + 2 * PREFETCH_ROWS < sweep.visits) {
+            prefetch_heading(rows, form, &own, sweep.order[k + 2 * PREFETCH_ROWS], &sweep);
+            prefetch_row(row_of(&rows->x, form, sweep.order[k + PREFETCH_ROWS]));
+        }
+        visit(rows, form, &own, sweep.order[k], &sweep);
     }
-    sweep.awake = awake;
     *shared = sweep;
 }
 

@@ -88,19 +88,23 @@ typedef struct phi_dual_sums {
     double negative; /* sum s max(-dual, 0) */
 } phi_dual_sums;
 
-/* What coordinate descent in the dual carries from sweep to sweep. */
+/* What coordinate descent in the dual keeps for each row. */
+typedef struct phi_dual_row {
+    double squared_length; /* of the scaled row; 0 until first needed */
+    /* Each visit adds, weighted: the row's loss and slack as it was met (estimates for the logistic
+     * loss), and about how much its step raised the dual. */
+    double loss, slack, gain;
+} phi_dual_row;
+
+/* What it carries from sweep to sweep. */
 typedef struct phi_dual_sweep {
     double rate;             /* 1 / (2 S mu) */
     double intercept_weight; /* the squared length of the column that moves the intercept */
-    double sleep_depth;      /* a row that rests on a bound by more than this falls asleep */
-    int64_t *order, awake;   /* the first `awake` rows are visited; sleepers move behind them */
+    int64_t *order, visits;  /* the rows to visit; each may come many times */
     double *duals;
-    double *squared_lengths; /* of the scaled rows; 0 until first needed */
-    double *coefficients;    /* of the raw columns, then the intercept; they follow the duals */
-    double imbalance;        /* rate sum s dual */
-    /* Results, over the rows as they were met: the summed loss and slack (estimates for the
-     * logistic loss), and the most that a step moved its own row's score. */
-    double loss, slack, violation;
+    phi_dual_row *records;
+    double *coefficients; /* of the raw columns, then the intercept; they follow the duals */
+    double imbalance;     /* rate sum s dual */
 } phi_dual_sweep;
 
 typedef enum phi_map {
@@ -267,7 +271,7 @@ typedef struct phi_backend_ops {
 
     /* ---- Optional, for a backend in host memory */
 
-    /* Maximise the dual in each awake row's variable in turn, for any convex loss but the
+    /* Maximise the dual in each listed row's variable in turn, for any convex loss but the
      * exponential. The rows are row-major or CSR, and have no shift. */
     phi_status (*dual_sweep)(phi_backend *, const phi_rows *, const phi_row_function *,
                              phi_dual_sweep *);

@@ -29,6 +29,8 @@ typedef struct phi_operator_ops {
      * values then have one for each listed row, H must be set anew, and `risk` is not called.
      * *kept counts the listed rows of all ranks. */
     phi_status (*narrow)(phi_operator *, const int64_t *list, int64_t count, int64_t *kept);
+    /* Optional. For every row, the mean square of its cells, each in units of its column's size. */
+    phi_status (*leverages)(phi_operator *, phi_array out);
 } phi_operator_ops;
 
 struct phi_operator {

@@ -33,23 +33,16 @@ static sweep_case draw_sweep(void)
     do c.function = draw_function(loss, count, 1);
     while (!c.function.on_host.targets);
 
-    const operand *order = draw_list(count, count, false);
-    const operand *squared_lengths = new_vector(UPDATED, count);
-    c.order = new_operand(UPDATED, PHI_I64, count, 1, PACKED);
-    for (int64_t i = 0; i < count; i++) {
-        set_cell(c.order->before, i, 0, cell_of(order->before, i, 0));
-        set_cell(squared_lengths->before, i, 0, 0);
-    }
+    c.order = draw_list(count, count, true);
     c.duals = draw_duals(UPDATED, &c.function.on_host, count);
     c.coefficients = new_vector(UPDATED, c.rows.on_host.x.columns + 1);
     c.start = (phi_dual_sweep){
         .rate = 1.25 + draw_uniform(),
         .intercept_weight = one_in(2) ? 0 : 0.5,
-        .sleep_depth = one_in(2) ? INFINITY : 0.1,
         .order = values_of(c.order),
-        .awake = one_in(2) ? count : draw_below(count + 1),
+        .visits = one_in(2) ? count : draw_below(count + 1),
         .duals = values_of(c.duals),
-        .squared_lengths = values_of(squared_lengths),
+        .records = scratch(count, sizeof(phi_dual_row)),
         .coefficients = values_of(c.coefficients),
     };
     return c;
@@ -62,23 +55,21 @@ static phi_status sweep_once(sweep_case *c)
                                             &c->function.on_backend, &c->end);
 }
 
-static void expect_feasible_and_in_order(const sweep_case *c)
+static void expect_feasible_and_recorded(const sweep_case *c)
 {
     const phi_row_function *function = &c->function.on_host;
-    const int64_t *before = c->order->before.values, *after = c->order->after.values;
-    bool *seen = scratch(c->rows.on_host.count, sizeof *seen);
-    REQUIRE(c->end.awake >= 0 && c->end.awake <= c->start.awake, "%ld are awake", c->end.awake);
-    for (int64_t k = 0; k < c->rows.on_host.count; k++) {
-        const int64_t row = after[k];
-        REQUIRE(!seen[row], "row %ld is in the order twice", row);
-        seen[row] = true;
+    bool *visited = scratch(c->rows.on_host.count, sizeof *visited);
+    for (int64_t k = 0; k < c->start.visits; k++)
+        visited[(int64_t)cell_of(c->order->before, k, 0)] = true;
+    for (int64_t row = 0; row < c->rows.on_host.count; row++) {
         const double dual = cell_of(c->duals->after, row, 0);
         const double a = function->loss.margin ? target_of(function, row) * dual : dual;
+        const bool moved = dual != cell_of(c->duals->before, row, 0);
+        const phi_dual_row record = c->end.records[row];
         REQUIRE(function->loss.low <= a && a <= function->loss.high, "row %ld has %g", row, a);
-        const bool asleep = k >= c->end.awake;
-        REQUIRE(!asleep || dual == cell_of(c->duals->before, row, 0), "sleeping row %ld moved",
-                row);
-        REQUIRE(k < c->start.awake || row == before[k], "row %ld was not to be visited", row);
+        REQUIRE(visited[row] || (!moved && record.loss == 0 && record.gain == 0),
+                "row %ld was not to be visited", row);
+        REQUIRE(record.gain >= 0 && record.loss >= 0, "row %ld has a negative record", row);
     }
 }
 
@@ -105,8 +96,8 @@ static table implied_coefficients(const sweep_case *c)
 static void expect_last_row_is_optimal(const sweep_case *c, table coefficients)
 {
     const phi_row_function *function = &c->function.on_host;
-    if (c->start.awake == 0 || function->loss.form == PHI_FORM_LOGISTIC) return;
-    const int64_t row = (int64_t)cell_of(c->order->before, c->start.awake - 1, 0);
+    if (c->start.visits == 0 || function->loss.form == PHI_FORM_LOGISTIC) return;
+    const int64_t row = (int64_t)cell_of(c->order->before, c->start.visits - 1, 0);
     if (weight_of(function->weights, row) == 0) return;
     const phi_rows raw = phi_some_rows(phi_all_rows(&c->rows.on_host.x), row, 1);
     const bounded score = *at(reference_scores(&raw, coefficients), 0, 0);
@@ -120,7 +111,7 @@ static void check_sweep(void)
 
     ATTEMPT(sweep_once(&c));
 
-    expect_feasible_and_in_order(&c);
+    expect_feasible_and_recorded(&c);
     const table coefficients = implied_coefficients(&c);
     EXPECT(c.coefficients, coefficients);
     expect_last_row_is_optimal(&c, coefficients);

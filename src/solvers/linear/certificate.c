@@ -40,7 +40,7 @@ static phi_status prepare(phi_search *search, const phi_evidence *evidence)
     else
         PHI_TRY(phi_search_scores(search, search->point, scores));
     if (options->intercept) {
-        const double accuracy = fmax(INTERCEPT_SHARE * options->tolerance, DBL_EPSILON);
+        const double accuracy = fmax(INTERCEPT_SHARE * search->tolerance, DBL_EPSILON);
         PHI_TRY(phi_minimise_intercept(search, accuracy, search->other_point, scores));
     }
     if (!evidence->duals)
@@ -71,6 +71,20 @@ static phi_status measure_mismatch(phi_search *search, double *mismatch)
     phi_add_multiple(search->host_sums, -2 * search->lambda, search->other_point, search->width);
     *mismatch = phi_mismatch(search, search->host_sums);
     return PHI_OK;
+}
+
+/* CSR rows are shifted only after their products are summed, so large means cost their scores
+ * digits. The errors of the rows are independent. */
+static double rounding_of_loss(const phi_search *search, const phi_dual_sums *sums)
+{
+    const phi_problem *problem = search->problem;
+    if (!search->features->own_columns || !problem->data->sparse || !problem->host_shift) return 0;
+    double size = 0;
+    for (int64_t j = 0; j < search->width; j++)
+        size +=
+            fabs(problem->host_shift[j] * search->other_point[j]) * phi_problem_scale(problem, j);
+    const double rows = (double)problem->moments.weighted_rows;
+    return DBL_EPSILON * size * (sums->positive + sums->negative) / sqrt(rows);
 }
 
 /* Keep the lower point and the higher dual bound, which may come from different certificates. */
@@ -107,14 +121,15 @@ phi_status phi_certify(phi_search *search, phi_evidence evidence)
     if (!isfinite(objective))
         return phi_fail(PHI_ERROR_RANGE, "the objective overflows; rescale the data");
 
+    const double rounding = rounding_of_loss(search, &sums);
     double mismatch;
     if (intercept) PHI_TRY(balance(search, &sums));
     if (evidence.gradient && !intercept)
         mismatch = phi_mismatch(search, evidence.gradient);
     else
         PHI_TRY(measure_mismatch(search, &mismatch));
-    if (sums.slack + mismatch < objective)
-        return keep_best(search, loss, objective, sums.slack + mismatch);
+    const double excess = sums.slack + mismatch + rounding;
+    if (excess < objective) return keep_best(search, loss, objective, excess);
 
     /* No loss is negative, so duals of 0 prove that the excess is at most the objective. */
     PHI_RUN(search->context, fill, search->duals, 0);

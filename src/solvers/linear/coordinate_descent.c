@@ -4,15 +4,18 @@
 #include "solvers/linear/coordinate_descent.h"
 
 #include "solvers/linear/certificate.h"
+#include "solvers/linear/lagrangian.h"
 
 #include <math.h>
 
 /* The squared length of the intercept's column, as a share of the mean squared length of a row. */
 static const double INTERCEPT_SHARE = 0.1;
 
-/* Sleeping rows wake once the others have narrowed their gap by this factor. */
-static const double WAKING_FALL = 1e-2;
-static const double CERTIFY_SHARE = 0.5; /* of the tolerance, at which a certificate is tried */
+/* A visit multiplies its row's preference by about 1 + ADAPTATION (gain / mean gain - 1). */
+static const double ADAPTATION = 0.2, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE = 20;
+/* Margins aim past the kink by this share of the tolerance, so that small misses cost no loss. */
+static const double AIM_SHARE = 0.1;
+static const double CERTIFY_SHARE = 0.7; /* of the tolerance, at which a certificate is tried */
 
 enum { PATIENCE = 200, FORCED_PATIENCE = 20000, ORDER_STREAM = 0xc0de };
 
@@ -52,14 +55,10 @@ phi_status phi_coordinate_descent_create(phi_search *search, phi_coordinate_desc
         sweep->intercept_weight = INTERCEPT_SHARE * mean_squared_length(search->problem);
     sweep->duals = search->duals.values;
     PHI_TRY(PHI_NEW_HOST(context, search->width + 1, &sweep->coefficients));
-    PHI_TRY(PHI_NEW_HOST(context, search->rows, &sweep->squared_lengths));
-    return PHI_NEW_HOST(context, search->rows, &sweep->order);
-}
-
-static void wake_all(phi_coordinate_descent *descent)
-{
-    descent->sweep.awake = descent->search->rows;
-    descent->sweep.sleep_depth = INFINITY;
+    PHI_TRY(PHI_NEW_HOST(context, search->rows, &sweep->records));
+    PHI_TRY(PHI_NEW_HOST(context, search->rows, &descent->schedules));
+    /* A sweep has as many visits as there are rows, and at most one that is owed to each. */
+    return PHI_NEW_HOST(context, 2 * search->rows + 1, &sweep->order);
 }
 
 /* What the shifts add to the intercept of the unshifted columns, given their coefficients. */
@@ -103,8 +102,12 @@ static phi_status start(phi_coordinate_descent *descent, double dual_scale)
     phi_search *search = descent->search;
     phi_dual_sweep *sweep = &descent->sweep;
     descent->random = phi_random_of(search->problem->options.seed, ORDER_STREAM);
-    for (int64_t i = 0; i < search->rows; i++) sweep->order[i] = i;
-    wake_all(descent);
+    for (int64_t i = 0; i < search->rows; i++)
+        descent->schedules[i] = (phi_schedule){1, phi_random_uniform(&descent->random), 0};
+    descent->total_preference = (double)search->rows;
+    descent->function = search->function;
+    if (phi_loss_may_kink(&search->function.loss))
+        descent->function.loss.kink += AIM_SHARE * fmin(search->problem->options.tolerance, 1);
     sweep->rate = 1 / (2 * search->lambda);
     sweep->imbalance = 0;
     memset(sweep->coefficients, 0, (size_t)search->width * sizeof(double));
@@ -117,23 +120,70 @@ static phi_status start(phi_coordinate_descent *descent, double dual_scale)
     return PHI_OK;
 }
 
-/* One sweep over the rows that are awake, and an estimate of their share of the gap. */
-static phi_status sweep_once(phi_coordinate_descent *descent, double *excess)
+static void plan_sweep(phi_coordinate_descent *descent)
+{
+    phi_dual_sweep *sweep = &descent->sweep;
+    const double unit = (double)descent->search->rows / descent->total_preference;
+    int64_t count = 0;
+    for (int64_t i = 0; i < descent->search->rows; i++) {
+        phi_schedule *schedule = &descent->schedules[i];
+        const double due = schedule->credit + unit * schedule->preference;
+        const int64_t visits = (int64_t)due;
+        schedule->visits = (double)visits;
+        schedule->credit = due - schedule->visits;
+        sweep->order[count] = i; /* kept or not, with no branch */
+        for (int64_t k = 1; k < visits; k++) sweep->order[count + k] = i;
+        count += visits;
+    }
+    sweep->visits = count;
+    phi_shuffle(&descent->random, sweep->order, count);
+}
+
+typedef struct estimate {
+    double loss, excess;
+} estimate;
+
+/* Adapt the preferences, and estimate the sums over all rows from those visited. */
+static estimate review_sweep(phi_coordinate_descent *descent)
+{
+    const int64_t rows = descent->search->rows;
+    phi_dual_row *records = descent->sweep.records;
+    double gain = 0, total = 0;
+    for (int64_t i = 0; i < rows; i++) gain += records[i].gain;
+    const double unit = isnormal(gain) ? (double)descent->sweep.visits / gain : 0;
+    const double mean_preference = descent->total_preference / (double)rows;
+    estimate sums = {0, 0};
+    for (int64_t i = 0; i < rows; i++) {
+        phi_schedule *schedule = &descent->schedules[i];
+        const double stands_for = mean_preference / schedule->preference;
+        sums.loss += stands_for * records[i].loss;
+        sums.excess += stands_for * records[i].slack;
+        const double change = ADAPTATION * (unit * records[i].gain - schedule->visits);
+        const double growth = 1 + fabs(change) + change * change / 2;
+        const double wanted = schedule->preference * (change > 0 ? growth : 1 / growth);
+        const double capped = wanted < MOST_PREFERENCE ? wanted : MOST_PREFERENCE;
+        total += schedule->preference = capped > LEAST_PREFERENCE ? capped : LEAST_PREFERENCE;
+        records[i].loss = records[i].slack = records[i].gain = 0;
+    }
+    descent->total_preference = total;
+    return sums;
+}
+
+static phi_status sweep_once(phi_coordinate_descent *descent, estimate *sums)
 {
     phi_search *search = descent->search;
     phi_dual_sweep *sweep = &descent->sweep;
     phi_rows rows = phi_all_rows(&search->problem->data->whole.x);
     rows.scale = search->problem->scale;
-    search->features->passes += (double)sweep->awake / (double)search->rows;
+    plan_sweep(descent);
+    search->features->passes += (double)sweep->visits / (double)search->rows;
     search->report->iterations++;
-    phi_shuffle(&descent->random, sweep->order, sweep->awake);
-    PHI_RUN(search->context, dual_sweep, &rows, &search->function, sweep);
-    sweep->sleep_depth = sweep->violation;
-    *excess = sweep->slack;
+    PHI_RUN(search->context, dual_sweep, &rows, &descent->function, sweep);
+    *sums = review_sweep(descent);
     if (!search->problem->options.intercept) return PHI_OK;
     sweep->coefficients[search->width] += sweep->intercept_weight * sweep->imbalance;
     /* Balancing the duals changes the scores by about as much as this update does. */
-    *excess += fabs(sweep->imbalance) / sweep->rate;
+    sums->excess += fabs(sweep->imbalance) / sweep->rate;
     return PHI_OK;
 }
 
@@ -153,34 +203,26 @@ static phi_status certify(phi_coordinate_descent *descent)
 phi_status phi_solve_by_coordinates(phi_coordinate_descent *descent, double dual_scale)
 {
     phi_search *search = descent->search;
-    phi_dual_sweep *sweep = &descent->sweep;
     search->report->solver = PHI_SOLVER_COORDINATE_DESCENT;
     PHI_TRY(start(descent, dual_scale));
-    double objective = search->objective, waking = 0, milestone = INFINITY, share = CERTIFY_SHARE;
+    double milestone = INFINITY, share = CERTIFY_SHARE, earlier = 0;
     for (int64_t idle = 0; idle < descent->patience && !phi_search_interrupted(search); idle++) {
-        const bool whole = sweep->awake == search->rows;
-        double excess;
-        PHI_TRY(sweep_once(descent, &excess));
-        if (!isfinite(excess)) break;
-        if (whole) {
-            read_point(descent);
-            objective = sweep->loss + phi_penalty(search, search->point);
-            waking = WAKING_FALL * excess;
-            PHI_TRY(phi_search_estimate(search, sweep->loss, excess));
-        }
-        if (excess < milestone) {
-            milestone = excess / 10;
+        estimate sums;
+        PHI_TRY(sweep_once(descent, &sums));
+        if (!isfinite(sums.excess)) break;
+        read_point(descent);
+        PHI_TRY(phi_search_estimate(search, sums.loss, sums.excess));
+        if (sums.excess < milestone) {
+            milestone = sums.excess / 10;
             idle = 0;
         }
-        if (excess <= share * phi_search_allowance(search, objective)) {
-            PHI_TRY(certify(descent));
-            if (phi_search_finished(search)) return PHI_OK;
-            objective = search->proof.objective;
-            share /= 2;
-            wake_all(descent);
-        } else if (excess < waking) {
-            wake_all(descent);
-        }
+        /* The rows were met, on average, half a sweep ago. */
+        const double fall = sums.excess < earlier ? sqrt(sums.excess / earlier) : 1;
+        earlier = sums.excess;
+        if (fall * sums.excess > share * phi_search_allowance(search, search->objective)) continue;
+        PHI_TRY(certify(descent));
+        share = phi_search_finished(search) ? CERTIFY_SHARE : share / 2;
+        if (!phi_search_goes_on(search)) return PHI_OK;
     }
     return certify(descent);
 }

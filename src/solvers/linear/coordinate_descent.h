@@ -1,13 +1,23 @@
-/* Coordinate descent in the dual, with shrinking (Hsieh et al. 2008), where the backend has it. */
+/* Coordinate descent in the dual (Hsieh et al. 2008), where the backend has it. Rows are visited
+ * as often as they gain (Glasmachers and Dogan 2013). */
 #ifndef PHI_SOLVERS_LINEAR_COORDINATE_DESCENT_H
 #define PHI_SOLVERS_LINEAR_COORDINATE_DESCENT_H
 
 #include "core/random.h"
 #include "solvers/linear/search.h"
 
+typedef struct phi_schedule {
+    double preference; /* the row's visits are in proportion to it */
+    double credit;     /* the part of a visit that it is owed */
+    double visits;     /* in this sweep */
+} phi_schedule;
+
 typedef struct phi_coordinate_descent {
     phi_search *search;
     phi_dual_sweep sweep;
+    phi_row_function function;
+    phi_schedule *schedules;
+    double total_preference;
     phi_random random;
     int64_t patience; /* the sweeps in which the gap must fall tenfold */
 } phi_coordinate_descent;

@@ -33,15 +33,26 @@ static bool wants_new_factor(const phi_newton *newton)
             2 * seconds_since_factor(newton) >= phi_factor_seconds(newton->search, factor));
 }
 
+static phi_status update_factor(phi_newton *newton)
+{
+    phi_search *search = newton->search;
+    phi_array halo = phi_no_array();
+    PHI_TRY(find_curvatures(newton));
+    if (newton->halo.strength > 0) {
+        halo = phi_in_use(newton, search->other_scores);
+        PHI_TRY(phi_halo_curvatures(newton, halo));
+    }
+    PHI_TRY(
+        phi_factor_update(search, &newton->factor, phi_in_use(newton, newton->curvatures), halo));
+    newton->passes_at_factor = search->features->passes;
+    newton->lbfgs.count = 0;
+    return PHI_OK;
+}
+
 static phi_status solve_by_factor(phi_newton *newton)
 {
     phi_search *search = newton->search;
-    if (wants_new_factor(newton)) {
-        PHI_TRY(find_curvatures(newton));
-        PHI_TRY(phi_factor_update(search, &newton->factor, phi_in_use(newton, newton->curvatures)));
-        newton->passes_at_factor = search->features->passes;
-        newton->lbfgs.count = 0;
-    }
+    if (wants_new_factor(newton)) PHI_TRY(update_factor(newton));
     PHI_TRY(phi_factor_repenalise(search, &newton->factor));
     phi_lbfgs_descend(&newton->lbfgs, newton->direction);
     PHI_TRY(phi_upload(search->context, search->coefficients, newton->direction));

@@ -1,6 +1,5 @@
 /* The Hessian, formed and factorised. Where there are far more rows with curvature than columns, a
  * sample of them gives nearly the same step at a fraction of the cost. */
-#include "core/random.h"
 #include "solvers/linear/hessian.h"
 
 #include <math.h>
@@ -14,7 +13,9 @@ static const double SAMPLE_GROWTH = 1.3; /* so that a hard problem ends with all
 static const double SAMPLING_PASSES = 5; /* a Gram matrix that costs fewer is not sampled */
 static const double CHOLESKY_EFFICIENCY = 0.3;
 
-enum { SAMPLE_STREAM = 0x5a3b1e };
+/* The rows that stand for a halo: so many for each column, or as cost so many passes over those in
+ * use; and some for each row in the band. */
+static const double HALO_ROWS_A_COLUMN = 3, HALO_ROWS_A_ROW = 0.3, HALO_PASSES = 8;
 
 /* As many rows as cost one pass, but enough to see every direction. */
 static double first_sample_size(const phi_search *search)
@@ -24,11 +25,6 @@ static double first_sample_size(const phi_search *search)
     if (features->gram_seconds < SAMPLING_PASSES * features->pass_seconds) return rows;
     return fmax(rows * features->pass_seconds / features->gram_seconds,
                 SAMPLE_ROWS_A_COLUMN * (double)(search->width + 1));
-}
-
-static bool is_worth_sampling(double rows, double sample_size)
-{
-    return rows > 2 * sample_size;
 }
 
 double phi_factor_bytes(const phi_search *search)
@@ -41,7 +37,9 @@ double phi_factor_seconds(const phi_search *search, const phi_factor *factor)
 {
     const double rows = (double)search->problem->data->total_rows;
     const double sample_size = factor->sample_size;
-    const double share = is_worth_sampling(rows, sample_size) ? sample_size / rows : 1;
+    const double share = phi_is_worth_sampling(factor->share * rows, sample_size)
+                             ? sample_size / rows
+                             : factor->share;
     return share * search->features->gram_seconds + factor->cholesky_seconds;
 }
 
@@ -49,24 +47,10 @@ phi_status phi_factor_plan(phi_search *search, phi_factor *factor)
 {
     const phi_traits *traits = &search->context->backend.traits;
     const double size = (double)(search->width + 1);
-    *factor = (phi_factor){.sample_size = first_sample_size(search)};
+    *factor = (phi_factor){.share = 1, .sample_size = first_sample_size(search)};
     factor->cholesky_seconds =
         traits->call_seconds + size * size * size / 3 / (CHOLESKY_EFFICIENCY * traits->f64_flops);
     return phi_share_host(search->context, &factor->cholesky_seconds, sizeof(double));
-}
-
-static phi_status draw_uniforms(phi_search *search, phi_array draws)
-{
-    enum { CHUNK = 1024 };
-    phi_random random = phi_random_of(search->problem->options.seed,
-                                      SAMPLE_STREAM + (uint64_t)search->problem->data->first_row);
-    double chunk[CHUNK];
-    for (int64_t first = 0; first < draws.rows; first += CHUNK) {
-        const int64_t count = phi_min(CHUNK, draws.rows - first);
-        for (int64_t i = 0; i < count; i++) chunk[i] = phi_random_uniform(&random);
-        PHI_TRY(phi_upload(search->context, phi_row_range(draws, first, count), chunk));
-    }
-    return PHI_OK;
 }
 
 phi_status phi_factor_create(phi_search *search, phi_factor *factor)
@@ -74,35 +58,13 @@ phi_status phi_factor_create(phi_search *search, phi_factor *factor)
     phi_context *context = search->context;
     PHI_TRY(phi_new_array(context, search->width + 1, search->width + 1, &factor->gram));
     PHI_TRY(phi_new_zeros(context, search->width + 1, search->width + 1, &factor->lower));
-    if (!is_worth_sampling((double)search->problem->data->total_rows, factor->sample_size))
-        return PHI_OK;
-    PHI_TRY(phi_new_array(context, search->rows, 1, &factor->draws));
-    return draw_uniforms(search, factor->draws);
+    return phi_sampler_create(search, &factor->sampler);
 }
 
 void phi_factor_forget(const phi_search *search, phi_factor *factor)
 {
     factor->ready = false;
     factor->sample_size = first_sample_size(search);
-}
-
-/* Keep a row with chance min(1, h / threshold), and divide its curvature h by that chance. */
-static phi_status sample(phi_search *search, const phi_factor *factor, phi_array curvatures)
-{
-    phi_context *context = search->context;
-    const phi_array kept = phi_row_range(search->factors, 0, curvatures.rows);
-    const phi_array least = phi_row_range(search->sums, 0, 1);
-    double total;
-    PHI_TRY(phi_search_dot(search, curvatures, phi_no_array(), &total));
-    const double threshold = total / factor->sample_size;
-    PHI_RUN(context, combine, kept, 1, curvatures, -threshold,
-            phi_row_range(factor->draws, 0, curvatures.rows));
-    PHI_RUN(context, map, PHI_MAP_ROOT, kept, kept, phi_no_array());
-    PHI_RUN(context, map, PHI_MAP_QUOTIENT, kept, kept, kept);
-    PHI_RUN(context, fill, least, threshold);
-    PHI_RUN(context, map, PHI_MAP_MAXIMUM, curvatures, curvatures, phi_repeated(least, curvatures));
-    PHI_RUN(context, map, PHI_MAP_PRODUCT, curvatures, curvatures, kept);
-    return PHI_OK;
 }
 
 /* Without an intercept the last row and column are left out. */
@@ -155,19 +117,39 @@ static phi_status check_ready(const phi_factor *factor)
                     "products of the columns overflow; rescale or standardise them");
 }
 
-phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array curvatures)
+static double halo_size(const phi_search *search, const phi_factor *factor, double band_rows)
+{
+    const phi_operator *features = search->features;
+    const double seconds =
+        factor->cholesky_seconds + HALO_PASSES * factor->share * features->pass_seconds;
+    const double affordable =
+        (double)search->problem->data->total_rows * seconds / features->gram_seconds;
+    return fmax(affordable, HALO_ROWS_A_COLUMN * (double)search->width) +
+           HALO_ROWS_A_ROW * band_rows;
+}
+
+phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array curvatures,
+                             phi_array halo)
 {
     phi_operator *features = search->features;
     int64_t kept;
     PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+    const double rows = fmin((double)kept, factor->sample_size);
     factor->ready = false;
-    factor->sampled = is_worth_sampling((double)kept, factor->sample_size);
+    factor->sampled = phi_is_worth_sampling((double)kept, factor->sample_size);
     if (factor->sampled) {
-        PHI_TRY(sample(search, factor, curvatures));
-        PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+        PHI_TRY(phi_sample(search, &factor->sampler, factor->sample_size, curvatures));
         factor->sample_size *= SAMPLE_GROWTH;
-        PHI_TRY(form(search, factor, PHI_F32, kept));
     }
+    if (halo.columns > 0) {
+        const double size = halo_size(search, factor, rows);
+        if (phi_is_worth_sampling(factor->share * (double)search->problem->data->total_rows, size))
+            PHI_TRY(phi_sample(search, &factor->sampler, size, halo));
+        PHI_RUN(search->context, combine, curvatures, 1, curvatures, 1, halo);
+    }
+    if (factor->sampled || halo.columns > 0)
+        PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+    if (factor->sampled) PHI_TRY(form(search, factor, PHI_F32, kept));
     if (!factor->ready) PHI_TRY(form(search, factor, PHI_F64, kept));
     return check_ready(factor);
 }

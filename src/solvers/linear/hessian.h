@@ -4,7 +4,7 @@
 #define PHI_SOLVERS_LINEAR_HESSIAN_H
 
 #include "solvers/cg.h"
-#include "solvers/linear/search.h"
+#include "solvers/linear/sampler.h"
 
 /* Stands for the intercept's curvature when no row has any: about one row's. */
 static inline double phi_least_curvature(const phi_search *search)
@@ -18,7 +18,8 @@ static inline double phi_least_curvature(const phi_search *search)
 
 typedef struct phi_factor {
     phi_array gram, lower;
-    phi_array draws;         /* a uniform number for each row; no array if sampling cannot pay */
+    phi_sampler sampler;
+    double share;            /* of all rows, that are in use */
     double sample_size;      /* the rows to take, if there are many more */
     double cholesky_seconds; /* rough */
     bool ready, sampled;
@@ -32,8 +33,9 @@ double phi_factor_bytes(const phi_search *search);
 
 phi_status phi_factor_create(phi_search *search, phi_factor *factor);
 void phi_factor_forget(const phi_search *search, phi_factor *factor);
-/* Factorise for H = diag(curvatures), which are spoilt. */
-phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array curvatures);
+/* Factorise for H = diag(curvatures + halo). Both are spoilt, and the halo is optional. */
+phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array curvatures,
+                             phi_array halo);
 /* Factorise again for the same H and the search's lambda. */
 phi_status phi_factor_repenalise(phi_search *search, phi_factor *factor);
 /* vector = inverse(Hessian) vector, in the backend's memory. */

@@ -11,20 +11,26 @@ static const double SHARP_BEND = 0.3; /* a band narrower than this share of the 
 /* Newton's method has done its part once the mismatch, or its last decrease, is this share of the
  * slack. */
 static const double MISMATCH_SHARE = 0.25, DECREASE_SHARE = 0.05;
+static const double SLACK_NOISE = 1e-17;         /* of the objective */
+static const double HALO_DECREASE_SHARE = 0.005; /* a halo shortens the steps */
 
 /* An update narrows the band, unless the slack fell quickly; and more if it hardly fell. */
 static const double NARROWING = 0.3, STRONG_NARROWING = 0.1, QUICK_FALL = 0.03, SLOW_FALL = 0.8;
-static const double WIDENING = 30;
+static const double WIDENING = 30, USED_SHARE = 0.5;
 
-static const double FIRST_WIDTH = 2;
-static const double WARM_WIDTH =
-    1e-4;                            /* of the scale: the narrowest band that a warm start tries */
-static const double AIM_SHARE = 0.1; /* of the tolerance */
+/* Widths of the band, as shares of the scale: the first, and the narrowest that a warm start tries.
+ */
+static const double FIRST_WIDTH = 2, WARM_WIDTH = 1e-4;
+/* A pilot sample ends within twice this many times the error of its scores. */
+static const double PILOT_WIDTH = 2, PILOT_ROWS_A_COLUMN = 100;
+static const double CENTRING_WIDTH = 1e6; /* so wide that every row is halfway between its bounds */
+static const double AIM_SHARE = 0.1;      /* of the tolerance */
 
-static const double FIRST_REACH = 2, DRIFT_SHARE = 0.5;
+static const double FIRST_REACH = 2, DRIFT_SHARE = 0.25;
+static const double SET_PASSES = 20; /* the work after which all rows must bear out a set */
 static const double RESELECT_NARROWING = 0.1, RESELECT_SHARE = 0.03;
 
-enum { MAX_IDLE_UPDATES = 20 };
+enum { MAX_IDLE_UPDATES = 20, SPARE_STEPS = 100, STEPS_A_COLUMN = 4 };
 
 bool phi_needs_lagrangian(const phi_search *search)
 {
@@ -33,12 +39,12 @@ bool phi_needs_lagrangian(const phi_search *search)
            loss->smoothing * loss->high < SHARP_BEND * search->residual_scale;
 }
 
-phi_status phi_lagrangian_create(phi_newton *newton, phi_lagrangian *lagrangian)
+phi_status phi_lagrangian_create(phi_newton *newton, phi_working_set *set,
+                                 phi_lagrangian *lagrangian)
 {
     phi_search *search = newton->search;
-    *lagrangian = (phi_lagrangian){.newton = newton};
-    PHI_TRY(phi_new_array(search->context, search->rows, 1, &lagrangian->multipliers));
-    return phi_working_set_create(search, &lagrangian->set);
+    *lagrangian = (phi_lagrangian){.newton = newton, .set = set};
+    return phi_new_array(search->context, search->rows, 1, &lagrangian->multipliers);
 }
 
 /* Move the kinks this far towards the side where the loss is 0. */
@@ -52,24 +58,24 @@ static phi_loss_shape aimed(phi_loss_shape loss, double distance)
 static double band_width(const phi_lagrangian *lagrangian)
 {
     const phi_loss_shape *loss = &lagrangian->newton->function.loss;
-    return loss->high / loss->inverse_width;
+    return loss->high * (loss->smoothing + lagrangian->tau);
 }
 
 static phi_status set_band(phi_lagrangian *lagrangian, double aim)
 {
     phi_newton *newton = lagrangian->newton;
     const phi_loss_shape loss = aimed(newton->search->function.loss, aim);
-    newton->function.loss = phi_loss_augmented(loss, lagrangian->tau);
+    newton->function.loss = phi_loss_augmented(loss, lagrangian->stretch * lagrangian->tau);
     return phi_newton_restart(newton);
 }
 
 /* Multipliers from the scores alone: a row on a kink is halfway between its bounds. */
-static phi_status guess_multipliers(phi_lagrangian *lagrangian)
+static phi_status guess_multipliers(phi_lagrangian *lagrangian, double tau)
 {
     phi_search *search = lagrangian->newton->search;
     phi_row_function centred = search->function;
-    const double half_width = lagrangian->tau * centred.loss.high / 2;
-    centred.loss = phi_loss_augmented(aimed(centred.loss, half_width), lagrangian->tau);
+    const double half_width = tau * centred.loss.high / 2;
+    centred.loss = phi_loss_augmented(aimed(centred.loss, half_width), tau);
     PHI_RUN(search->context, row_map, &centred, search->rows, search->scores.values, NULL,
             lagrangian->multipliers.values, NULL, NULL);
     return PHI_OK;
@@ -83,7 +89,7 @@ static phi_status start_warm(phi_lagrangian *lagrangian, bool has_duals)
     const double cold_tau = lagrangian->tau;
     if (has_duals) PHI_RUN(search->context, copy, lagrangian->multipliers, search->duals);
     for (lagrangian->tau *= WARM_WIDTH;; lagrangian->tau *= WIDENING) {
-        if (!has_duals) PHI_TRY(guess_multipliers(lagrangian));
+        if (!has_duals) PHI_TRY(guess_multipliers(lagrangian, lagrangian->tau));
         PHI_TRY(set_band(lagrangian, 0));
         if (WIDENING * lagrangian->tau > cold_tau || phi_search_interrupted(search) ||
             newton->mismatch <= phi_search_allowance(search, search->objective))
@@ -93,18 +99,25 @@ static phi_status start_warm(phi_lagrangian *lagrangian, bool has_duals)
     }
 }
 
+static void forget_updates(phi_lagrangian *lagrangian)
+{
+    lagrangian->slack_at_update = lagrangian->least_excess = lagrangian->refuted = INFINITY;
+    lagrangian->idle_updates = lagrangian->steps_since_update = 0;
+}
+
 static phi_status start(phi_lagrangian *lagrangian, bool has_duals)
 {
     phi_newton *newton = lagrangian->newton;
     phi_search *search = newton->search;
     lagrangian->tau = FIRST_WIDTH * search->residual_scale / search->function.loss.high;
     lagrangian->least_tau = 0;
+    lagrangian->stretch = 1;
     lagrangian->reach = FIRST_REACH;
-    lagrangian->slack_at_update = lagrangian->least_excess = lagrangian->refuted = INFINITY;
-    lagrangian->idle_updates = 0;
+    forget_updates(lagrangian);
     newton->function.multipliers = lagrangian->multipliers.values;
     if (search->warm) return start_warm(lagrangian, has_duals);
     PHI_RUN(search->context, fill, lagrangian->multipliers, 0);
+    PHI_TRY(phi_working_set_enter_pilot(lagrangian->set, newton, PILOT_ROWS_A_COLUMN));
     return set_band(lagrangian, 0);
 }
 
@@ -129,7 +142,7 @@ static phi_status measure(phi_lagrangian *lagrangian)
     phi_row_function function = newton->function;
     function.loss = search->function.loss;
     PHI_TRY(phi_search_dual_sums(search, &function, newton->scores, &lagrangian->sums));
-    if (lagrangian->set.active) return PHI_OK;
+    if (lagrangian->set->active) return PHI_OK;
     return phi_search_announce(search, lagrangian->sums.loss, excess_of(lagrangian));
 }
 
@@ -149,9 +162,11 @@ static bool update_is_due(const phi_lagrangian *lagrangian)
 {
     const phi_newton *newton = lagrangian->newton;
     const double slack = lagrangian->sums.slack;
+    const double share = newton->halo.strength > 0 ? HALO_DECREASE_SHARE : DECREASE_SHARE;
     if (isinf(newton->decrease)) return false;
+    if (slack <= SLACK_NOISE * newton->search->objective) return false;
     return newton_excess(lagrangian) <= MISMATCH_SHARE * slack ||
-           (newton->decrease <= DECREASE_SHARE * slack && newton->length > 0.5 &&
+           (newton->decrease <= share * slack && newton->length > 0.5 &&
             2 * slack > allowance_of(lagrangian));
 }
 
@@ -165,6 +180,24 @@ static double next_tau(const phi_lagrangian *lagrangian)
     return fmax(factor * lagrangian->tau, lagrangian->least_tau);
 }
 
+/* Where the rows can be fitted almost exactly, the duals are tiny, and so is the part of the band
+ * that they use. It must stay wide enough for Newton's method and for rounding. */
+static phi_status stretch_band(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    const phi_array duals = phi_in_use(newton, search->duals);
+    const phi_array squares = phi_in_use(newton, search->factors);
+    double second, fourth;
+    PHI_RUN(search->context, map, PHI_MAP_PRODUCT, squares, duals, duals);
+    PHI_TRY(phi_search_dot(search, squares, phi_no_array(), &second));
+    PHI_TRY(phi_search_dot(search, squares, squares, &fourth));
+    if (isnormal(fourth))
+        lagrangian->stretch = fmax(USED_SHARE * search->function.loss.high * sqrt(second / fourth),
+                                   lagrangian->stretch);
+    return PHI_OK;
+}
+
 /* The duals become the multipliers. The new band aims just past the kinks, at a cost of a share of
  * the tolerance, so that the rounding of a score costs no loss. */
 static phi_status update(phi_lagrangian *lagrangian, double tau)
@@ -174,6 +207,7 @@ static phi_status update(phi_lagrangian *lagrangian, double tau)
     const int64_t rows = newton->scores.rows;
     const double excess = lagrangian->sums.slack;
     lagrangian->idle_updates++;
+    lagrangian->steps_since_update = 0;
     if (excess < lagrangian->least_excess / 2) {
         lagrangian->least_excess = excess;
         lagrangian->idle_updates = 0;
@@ -182,9 +216,10 @@ static phi_status update(phi_lagrangian *lagrangian, double tau)
     lagrangian->slack_at_update = lagrangian->sums.slack;
     PHI_RUN(search->context, copy, phi_vector(search->context, newton->function.multipliers, rows),
             phi_row_range(search->duals, 0, rows));
+    PHI_TRY(stretch_band(lagrangian));
     const double mass = lagrangian->sums.positive + lagrangian->sums.negative;
     const double budget = AIM_SHARE * phi_search_allowance(search, search->objective);
-    const double most = AIM_SHARE * search->problem->options.tolerance * search->residual_scale;
+    const double most = AIM_SHARE * search->tolerance * search->residual_scale;
     return set_band(lagrangian, fmin(budget / mass, most));
 }
 
@@ -193,41 +228,73 @@ static phi_status advance(phi_lagrangian *lagrangian)
 {
     phi_newton *newton = lagrangian->newton;
     if (update_is_due(lagrangian)) PHI_TRY(update(lagrangian, next_tau(lagrangian)));
-    if (!lagrangian->set.active && !phi_newton_stalled(newton))
-        PHI_TRY(phi_working_set_enter(&lagrangian->set, newton, lagrangian->multipliers,
+    if (!lagrangian->set->active) lagrangian->tau_on_entry = lagrangian->tau;
+    if (!lagrangian->set->active && !phi_newton_stalled(newton))
+        PHI_TRY(phi_working_set_enter(lagrangian->set, newton, lagrangian->multipliers,
                                       lagrangian->reach * band_width(lagrangian)));
     PHI_TRY(phi_newton_step(newton));
+    lagrangian->steps_since_update++;
     return measure(lagrangian);
 }
 
 static bool is_stuck(const phi_lagrangian *lagrangian)
 {
+    const int64_t most_steps = SPARE_STEPS + STEPS_A_COLUMN * lagrangian->newton->search->width;
     return lagrangian->idle_updates >= MAX_IDLE_UPDATES ||
+           lagrangian->steps_since_update > most_steps ||
            (phi_newton_stalled(lagrangian->newton) && !update_is_due(lagrangian));
+}
+
+/* Narrow the band on the pilot sample until it is about as wide as the error of the sample's
+ * scores. All rows then start there. */
+static phi_status run_pilot(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    phi_search *search = newton->search;
+    const double error = sqrt((double)search->width / (double)lagrangian->set->kept);
+    const double tau = PILOT_WIDTH * error * search->residual_scale / search->function.loss.high;
+    while (!(update_is_due(lagrangian) && lagrangian->tau <= 2 * tau) &&
+           !seems_solved(lagrangian) && !is_stuck(lagrangian) && !phi_search_interrupted(search))
+        PHI_TRY(advance(lagrangian));
+    PHI_TRY(phi_working_set_drop(lagrangian->set, newton, lagrangian->multipliers));
+    PHI_TRY(phi_search_scores(search, search->point, search->scores));
+    phi_factor_forget(search, &newton->factor);
+    forget_updates(lagrangian);
+    lagrangian->tau = tau;
+    PHI_TRY(guess_multipliers(lagrangian, CENTRING_WIDTH * tau));
+    PHI_TRY(set_band(lagrangian, 0));
+    return measure(lagrangian);
 }
 
 static phi_status working_set_is_spent(phi_lagrangian *lagrangian, bool *spent)
 {
-    phi_working_set *set = &lagrangian->set;
+    phi_working_set *set = lagrangian->set;
     phi_search *search = lagrangian->newton->search;
     const double narrowing = lagrangian->reach * band_width(lagrangian) / set->radius;
     double drift;
     PHI_TRY(phi_working_set_drift(set, search, &drift));
-    *spent = drift > DRIFT_SHARE * set->radius || seems_solved(lagrangian) ||
+    *spent = phi_working_set_work(set, lagrangian->newton) > SET_PASSES ||
+             drift > DRIFT_SHARE * set->radius || seems_solved(lagrangian) ||
              is_stuck(lagrangian) || phi_search_interrupted(search) ||
              (narrowing < RESELECT_NARROWING && set->share > RESELECT_SHARE);
     return PHI_OK;
 }
 
-/* If rows outside the set have crossed the band, the next set reaches further. */
+/* If rows outside the set have crossed the band, the next set reaches further. If they undo its
+ * move, they undo its narrowing of the band too. */
 static phi_status leave_working_set(phi_lagrangian *lagrangian)
 {
     const double expected = fmax(excess_of(lagrangian), allowance_of(lagrangian));
-    PHI_TRY(phi_working_set_leave(&lagrangian->set, lagrangian->newton, lagrangian->multipliers));
+    PHI_TRY(
+        phi_working_set_leave(lagrangian->set, lagrangian->newton, lagrangian->multipliers, NAN));
     PHI_TRY(measure(lagrangian));
     if (excess_of(lagrangian) > 2 * expected || lagrangian->newton->length != 1)
         lagrangian->reach *= 2;
-    return PHI_OK;
+    if (lagrangian->newton->length == 1 || lagrangian->tau >= lagrangian->tau_on_entry)
+        return PHI_OK;
+    lagrangian->tau = lagrangian->tau_on_entry;
+    PHI_TRY(set_band(lagrangian, 0));
+    return measure(lagrangian);
 }
 
 /* Rounding in the scores reaches the duals divided by tau, so a wider band may get further. */
@@ -238,7 +305,7 @@ static phi_status get_unstuck(phi_lagrangian *lagrangian, bool *given_up)
     const double proved = search->proof.excess;
     PHI_TRY(phi_newton_predict_duals(newton));
     PHI_TRY(phi_certify(search, (phi_evidence){.duals = true}));
-    *given_up = phi_search_finished(search) || !(search->proof.excess < proved / 2);
+    *given_up = !phi_search_goes_on(search) || !(search->proof.excess < proved / 2);
     if (*given_up) return PHI_OK;
     lagrangian->least_tau = WIDENING * lagrangian->tau;
     lagrangian->least_excess = INFINITY;
@@ -252,8 +319,8 @@ static phi_status try_certificate(phi_lagrangian *lagrangian)
     phi_search *search = newton->search;
     const phi_evidence evidence = {newton->fresh, true, newton->fresh ? newton->gradient : NULL};
     PHI_TRY(phi_certify(search, evidence));
-    if (phi_search_finished(search)) return PHI_OK;
-    lagrangian->refuted = excess_of(lagrangian);
+    lagrangian->refuted = phi_search_finished(search) ? INFINITY : excess_of(lagrangian);
+    if (!phi_search_goes_on(search)) return PHI_OK;
     return phi_newton_differentiate(newton);
 }
 
@@ -262,11 +329,12 @@ phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals)
     phi_search *search = lagrangian->newton->search;
     PHI_TRY(start(lagrangian, has_duals));
     PHI_TRY(measure(lagrangian));
+    if (lagrangian->set->active) PHI_TRY(run_pilot(lagrangian));
     for (;;) {
         bool done = false;
-        if (lagrangian->set.active) PHI_TRY(working_set_is_spent(lagrangian, &done));
+        if (lagrangian->set->active) PHI_TRY(working_set_is_spent(lagrangian, &done));
         if (done) PHI_TRY(leave_working_set(lagrangian));
-        if (!lagrangian->set.active) {
+        if (!lagrangian->set->active) {
             if (seems_solved(lagrangian) || phi_search_interrupted(search))
                 PHI_TRY(try_certificate(lagrangian));
             done = phi_search_finished(search) && isfinite(search->proof.excess);

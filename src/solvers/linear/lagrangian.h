@@ -9,13 +9,15 @@
 typedef struct phi_lagrangian {
     phi_newton *newton;
     phi_array multipliers;
-    phi_working_set set;
+    phi_working_set *set;
 
     double tau, least_tau;
-    double reach;       /* a working set's radius, in widths of the band */
-    phi_dual_sums sums; /* of the true loss, on the rows in use */
+    double stretch;      /* of tau, where the duals are far smaller than their bounds allow */
+    double tau_on_entry; /* to the working set */
+    double reach;        /* a working set's radius, in widths of the band */
+    phi_dual_sums sums;  /* of the true loss, on the rows in use */
     double slack_at_update, least_excess, refuted;
-    int64_t idle_updates;
+    int64_t idle_updates, steps_since_update;
 } phi_lagrangian;
 
 /* Whether the loss has a kink, or may bend so sharply that it acts like one. */
@@ -28,7 +30,8 @@ static inline bool phi_loss_may_kink(const phi_loss_shape *loss)
 /* Whether it does so at the scale of the search's output. */
 bool phi_needs_lagrangian(const phi_search *search);
 
-phi_status phi_lagrangian_create(phi_newton *newton, phi_lagrangian *lagrangian);
+phi_status phi_lagrangian_create(phi_newton *newton, phi_working_set *set,
+                                 phi_lagrangian *lagrangian);
 
 /* Minimise and certify. If `has_duals`, search->duals are a guess at those of the optimum. */
 phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals);

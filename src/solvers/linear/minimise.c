@@ -8,7 +8,7 @@
 static const double SMALL_BYTES = 32 << 20;
 /* A factor is made at once if it costs no more than this many passes. */
 static const double CHEAP_FACTOR_PASSES = 40;
-enum { ROW_VECTORS = 12 }; /* at most, that the methods still have to allocate */
+enum { ROW_VECTORS = 14 }; /* at most, that the methods still have to allocate */
 
 typedef struct methods {
     phi_search search;
@@ -18,6 +18,7 @@ typedef struct methods {
     phi_coordinate_descent descent;
     bool has_newton; /* after coordinate descent, it is set up only when first needed */
     phi_newton newton;
+    phi_working_set set;
     phi_lagrangian lagrangian;
 } methods;
 
@@ -104,15 +105,18 @@ static phi_status run_newton(methods *chosen, bool has_duals)
     phi_search *search = &chosen->search;
     if (!chosen->has_newton) {
         PHI_TRY(phi_newton_create(search, chosen->plan, &chosen->factor, &chosen->newton));
-        if (phi_loss_may_kink(&search->function.loss))
-            PHI_TRY(phi_lagrangian_create(&chosen->newton, &chosen->lagrangian));
+        const bool may_kink = phi_loss_may_kink(&search->function.loss);
+        if (may_kink || chosen->newton.factor.sampler.draws.values)
+            PHI_TRY(phi_working_set_create(search, &chosen->set));
+        if (may_kink)
+            PHI_TRY(phi_lagrangian_create(&chosen->newton, &chosen->set, &chosen->lagrangian));
         chosen->has_newton = true;
     }
     phi_newton_begin(&chosen->newton);
     search->report->solver = chosen->newton.method;
     if (chosen->plan.method != PHI_SOLVER_LBFGS && phi_needs_lagrangian(search))
         return phi_solve_kinked(&chosen->lagrangian, has_duals);
-    return phi_solve_smooth(&chosen->newton);
+    return phi_solve_smooth(&chosen->newton, &chosen->set);
 }
 
 /* `earlier_mu` is that of the warm start's duals, which are in search->duals; 0 if it has none. */
@@ -125,7 +129,7 @@ static phi_status run_methods(methods *chosen, double earlier_mu)
     if (chosen->by_coordinates && (has_duals || forced || !search->warm)) {
         const double dual_scale = has_duals ? fmin(search->report->mu / earlier_mu, 1) : 0;
         PHI_TRY(phi_solve_by_coordinates(&chosen->descent, dual_scale));
-        if (phi_search_finished(search)) return phi_conclude(search);
+        if (!phi_search_goes_on(search)) return phi_conclude(search);
         PHI_TRY(phi_search_resume(search));
         has_duals = true;
     }

@@ -12,7 +12,7 @@ static const double LINE_ACCURACY = 0.02;
 static const double VALUE_NOISE = 64 * DBL_EPSILON;
 
 /* Progress is halving the mismatch, or lowering the objective by this share of the tolerance. */
-static const double PROGRESS_SHARE = 1e-2;
+static const double PROGRESS_SHARE = 1e-4;
 enum { NEWTON_IDLE_STEPS = 4, CG_IDLE_STEPS = 10, LBFGS_IDLE_STEPS = 500 };
 
 phi_status phi_newton_create(phi_search *search, phi_newton_plan plan, const phi_factor *factor,
@@ -42,6 +42,7 @@ void phi_newton_begin(phi_newton *newton)
     newton->tilt = NULL;
     newton->fresh = false;
     newton->length = 1;
+    newton->halo = (phi_halo){0};
     newton->passes_at_factor = search->features->passes;
     if (!phi_has_constant_curvature(&search->function.loss))
         phi_factor_forget(search, &newton->factor);
@@ -73,14 +74,19 @@ phi_status phi_newton_differentiate(phi_newton *newton)
     return complete_gradient(newton, -1, search->host_sums);
 }
 
-phi_status phi_newton_restart(phi_newton *newton)
+void phi_newton_forget(phi_newton *newton)
 {
-    PHI_TRY(phi_newton_differentiate(newton));
-    newton->loss = NAN;
     newton->decrease = INFINITY;
     newton->contraction = 0;
     newton->lbfgs.count = 0;
     newton->stall = (phi_stall_watch){0, newton->mismatch, 0};
+}
+
+phi_status phi_newton_restart(phi_newton *newton)
+{
+    PHI_TRY(phi_newton_differentiate(newton));
+    newton->loss = NAN;
+    phi_newton_forget(newton);
     return PHI_OK;
 }
 
@@ -140,11 +146,15 @@ static phi_status go_ahead(phi_newton *newton)
     return complete_gradient(newton, 1, search->host_sums);
 }
 
-/* The scores that lie ahead still give those of the direction. */
-static phi_status stay_behind(phi_newton *newton)
+/* The scores that lie ahead still give those of the direction, unless it is lost in their rounding.
+ */
+static phi_status stay_behind(phi_newton *newton, double change)
 {
-    const phi_array ahead = newton->search->other_scores;
-    PHI_RUN(newton->search->context, combine, ahead, 1, ahead, -1, newton->scores);
+    phi_search *search = newton->search;
+    const phi_array ahead = search->other_scores;
+    if (fabs(change) <= VALUE_NOISE * search->objective)
+        return phi_search_scores(search, newton->direction, ahead);
+    PHI_RUN(search->context, combine, ahead, 1, ahead, -1, newton->scores);
     return PHI_OK;
 }
 
@@ -154,7 +164,7 @@ static phi_status try_whole_step(phi_newton *newton, const phi_line *line, doubl
     PHI_TRY(look_ahead(newton, line, &gain, &end_slope));
     if (fabs(end_slope) <= -WHOLE_STEP_SLOPE * slope && gain >= -WHOLE_STEP_GAIN * slope)
         return go_ahead(newton);
-    PHI_TRY(stay_behind(newton));
+    PHI_TRY(stay_behind(newton, slope));
     return search_line(newton, line, slope);
 }
 
@@ -162,7 +172,7 @@ static void watch_for_stall(phi_newton *newton)
 {
     const phi_search *search = newton->search;
     phi_stall_watch *stall = &newton->stall;
-    const double share = fmax(PROGRESS_SHARE * search->problem->options.tolerance, VALUE_NOISE);
+    const double share = fmax(PROGRESS_SHARE * search->tolerance, VALUE_NOISE);
     stall->decrease += newton->decrease;
     stall->idle_steps++;
     if (stall->decrease > share * phi_search_scale(search, search->objective) ||
@@ -195,7 +205,9 @@ phi_status phi_newton_step(phi_newton *newton)
 {
     const bool plain = newton->function.loss.tau == 0;
     PHI_TRY(phi_newton_find_direction(newton));
-    PHI_TRY(move(newton, plain && fabs(newton->length - 1) <= 2 * WHOLE_STEP_SLOPE));
+    PHI_TRY(move(newton,
+                 plain && !newton->narrowed && fabs(newton->length - 1) <= 2 * WHOLE_STEP_SLOPE));
+    if (!plain) phi_halo_adapt(&newton->halo, newton->length, newton->decrease);
     if (plain && newton->method != PHI_SOLVER_NEWTON_CG)
         phi_lbfgs_remember(&newton->lbfgs, newton->length, newton->direction,
                            newton->earlier_gradient, newton->gradient);
@@ -209,16 +221,18 @@ phi_status phi_newton_jump(phi_newton *newton)
     phi_search *search = newton->search;
     const phi_line line = line_of(newton);
     double gain, end_slope;
-    PHI_TRY(phi_summed_loss(search->context, &newton->function, newton->scores, &newton->loss));
+    if (isnan(newton->loss))
+        PHI_TRY(phi_summed_loss(search->context, &newton->function, newton->scores, &newton->loss));
     PHI_TRY(look_ahead(newton, &line, &gain, &end_slope));
     if (gain >= 0) {
         PHI_TRY(go_ahead(newton));
+        if (newton->function.loss.tau == 0) return PHI_OK;
         PHI_RUN(search->context, row_map, &newton->function, search->rows, newton->scores.values,
                 NULL, search->duals.values, NULL, NULL);
         return PHI_OK;
     }
     phi_probe here;
-    PHI_TRY(stay_behind(newton));
+    PHI_TRY(stay_behind(newton, gain));
     PHI_TRY(phi_line_probe(search->context, &line, 0, &here));
     newton->length = 0;
     PHI_TRY(search_line(newton, &line, here.slope));

@@ -23,6 +23,12 @@ typedef struct phi_stall_watch {
     int64_t idle_steps;
 } phi_stall_watch;
 
+/* Curvature that is lent to the rows around the band: see halo.c. */
+typedef struct phi_halo {
+    double strength; /* 0 for none */
+    double decrease; /* the largest of the last few steps */
+} phi_halo;
+
 typedef struct phi_newton {
     phi_search *search;
     phi_newton_plan plan;
@@ -30,6 +36,7 @@ typedef struct phi_newton {
 
     phi_row_function function;
     phi_array scores;   /* of search->point, on the rows that the operator now has */
+    bool narrowed;      /* those are only some of the rows */
     const double *tilt; /* host; NULL for zeros */
 
     double *gradient, *earlier_gradient, *direction;
@@ -41,6 +48,7 @@ typedef struct phi_newton {
     phi_stall_watch stall;
 
     phi_array curvatures;
+    phi_halo halo;
     phi_factor factor;
     double passes_at_factor;
     phi_newton_cg cg;
@@ -55,9 +63,9 @@ phi_status phi_newton_create(phi_search *search, phi_newton_plan plan, const phi
 /* Turn to the search's output, on all its rows. */
 void phi_newton_begin(phi_newton *newton);
 
-/* Find the gradient and search->duals; and, after a change of function, forget its past steps too.
- */
+/* Find the gradient and search->duals; forget the past steps; and, for a new function, do both. */
 phi_status phi_newton_differentiate(phi_newton *newton);
+void phi_newton_forget(phi_newton *newton);
 phi_status phi_newton_restart(phi_newton *newton);
 
 /* Set newton->direction, the same on every rank. */
@@ -70,6 +78,10 @@ phi_status phi_newton_step(phi_newton *newton);
  * not be known; it and search->duals follow. */
 phi_status phi_newton_jump(phi_newton *newton);
 
+/* Follow a step of the augmented Lagrangian; and, given newton->curvatures, find the halo's. */
+void phi_halo_adapt(phi_halo *halo, double length, double decrease);
+phi_status phi_halo_curvatures(phi_newton *newton, phi_array out);
+
 /* Whether rounding has stopped the steps from helping. */
 bool phi_newton_stalled(const phi_newton *newton);
 
@@ -77,13 +89,20 @@ bool phi_newton_stalled(const phi_newton *newton);
  * at the scores, these are free of the scores' rounding. */
 phi_status phi_newton_predict_duals(phi_newton *newton);
 
-/* Minimise the search's own loss, which is smooth, and certify. */
-phi_status phi_solve_smooth(phi_newton *newton);
-
 /* True of the square losses, whose Hessian is the same at every point and for every output. */
 static inline bool phi_has_constant_curvature(const phi_loss_shape *loss)
 {
     return loss->form == PHI_FORM_QUADRATIC && isinf(loss->low) && isinf(loss->high);
+}
+
+/* The loss whose band, where rows have curvature, reaches `radius` further on each side. */
+static inline phi_loss_shape phi_loss_widened(phi_loss_shape loss, double radius)
+{
+    const double inwards = fmin(loss.epsilon, radius);
+    loss.epsilon -= inwards;
+    loss.low -= (radius + inwards) * loss.inverse_width;
+    loss.high += (radius + inwards) * loss.inverse_width;
+    return loss;
 }
 
 /* The part of an array for all rows that serves those the operator now has. */

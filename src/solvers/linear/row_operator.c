@@ -212,10 +212,33 @@ static phi_status diagonal(phi_operator *features, phi_array out)
     return phi_upload(problem->context, out, squares);
 }
 
-static const phi_operator_ops STREAMED_OPS = {scores, adjoint, risk,     weigh,
-                                              gram,   normal,  diagonal, NULL};
-static const phi_operator_ops RESIDENT_OPS = {scores, adjoint, risk,     weigh,
-                                              gram,   normal,  diagonal, narrow};
+/* Sparse rows are left unshifted, which keeps them sparse. */
+static phi_status leverages(phi_operator *features, phi_array out)
+{
+    const phi_problem *problem = features->problem;
+    const row_state *state = features->state;
+    const phi_array scale = phi_block(state->moments, 0, 0, features->width, 1);
+    const phi_kernel_function dot = {.kind = PHI_KERNEL_LINEAR};
+    const bool shifted = problem->host_shift && !problem->data->sparse;
+    for (int64_t j = 0; j < features->width; j++) {
+        const double mean = problem->moments.means[j] - (shifted ? problem->host_shift[j] : 0);
+        const double size = hypot(mean, problem->moments.deviations[j]);
+        state->host_moments[j] = isnormal(size) ? 1 / size / sqrt((double)features->width) : 0;
+    }
+    PHI_TRY(phi_upload(problem->context, scale, state->host_moments));
+    row_pass pass = begin_pass(features, &EVERY_ROW);
+    while (next_block(&pass)) {
+        if (!shifted) pass.rows.shift = NULL;
+        pass.rows.scale = scale.values;
+        PHI_RUN(problem->context, kernel_diagonal, &dot, &pass.rows, block_part(&pass, out));
+    }
+    return phi_sweep_end(&pass.sweep, phi_no_array());
+}
+
+static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk, weigh, gram,
+                                              normal, diagonal, NULL, NULL};
+static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,   weigh,    gram,
+                                              normal, diagonal, narrow, leverages};
 
 /* The slowest rank sets the pace. */
 static phi_status estimate_costs(phi_operator *features)

@@ -9,6 +9,10 @@
 static const double CONSTANT_ACCURACY = 1e-2;
 static const double OVERWHELMING_TAU = 0x1p200;
 
+/* A tight tolerance is reached in stages, each proved, so that rounding in a later one can never
+ * leave a worse model than an earlier one gave. */
+static const double FIRST_STAGE = 1e-6, STAGE_FALL = 1e-4, LAST_STAGE = DBL_EPSILON;
+
 phi_status phi_search_create(phi_operator *features, phi_search *search)
 {
     phi_context *context = features->problem->context;
@@ -125,6 +129,7 @@ phi_status phi_search_start(phi_search *search, int64_t output, double *iterate,
     search->lambda = search->problem->moments.total_weight * report->mu;
     search->passes_before = search->features->passes;
     search->warm = false;
+    search->tolerance = fmax(search->problem->options.tolerance, FIRST_STAGE);
     search->proof = (phi_proof){iterate, duals, INFINITY, INFINITY, INFINITY};
     report->iterations = 0;
     if (!isnormal(search->lambda) || !isnormal(4 * search->lambda))
@@ -141,6 +146,16 @@ phi_status phi_search_start(phi_search *search, int64_t output, double *iterate,
 static double passes_made(const phi_search *search)
 {
     return search->features->passes - search->passes_before;
+}
+
+bool phi_search_goes_on(phi_search *search)
+{
+    const double wanted = fmax(search->problem->options.tolerance, LAST_STAGE);
+    while (phi_search_finished(search)) {
+        if (phi_search_interrupted(search) || search->tolerance <= wanted) return false;
+        search->tolerance = fmax(STAGE_FALL * search->tolerance, wanted);
+    }
+    return true;
 }
 
 phi_status phi_search_resume(phi_search *search)
@@ -207,7 +222,7 @@ bool phi_search_finished(const phi_search *search)
     const phi_proof *proof = &search->proof;
     return phi_search_interrupted(search) ||
            phi_relative_gap(proof->excess, proof->objective, search->objective_at_zero) <=
-               search->problem->options.tolerance;
+               search->tolerance;
 }
 
 double phi_search_scale(const phi_search *search, double objective)
@@ -217,5 +232,5 @@ double phi_search_scale(const phi_search *search, double objective)
 
 double phi_search_allowance(const phi_search *search, double objective)
 {
-    return search->problem->options.tolerance * phi_search_scale(search, objective);
+    return search->tolerance * phi_search_scale(search, objective);
 }

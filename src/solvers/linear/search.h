@@ -27,6 +27,7 @@ typedef struct phi_search {
     phi_report *report;
     phi_row_function function;
     double lambda;
+    double tolerance; /* that the method is now aiming at: the caller's, or a stage on the way */
     double objective_at_zero, passes_before;
     double
         residual_scale; /* of the residuals at w = 0, where the loss has a bounded slope; else 1 */
@@ -77,8 +78,11 @@ phi_status phi_search_pulse(phi_search *search);
 
 /* Whether the caller has cancelled or the passes are spent. */
 bool phi_search_interrupted(const phi_search *search);
-/* Whether that is so, or the tolerance is proved. */
+/* Whether that is so, or the stage is proved. */
 bool phi_search_finished(const phi_search *search);
+
+/* After a certificate: whether there is more to do, be it at the next stage. */
+bool phi_search_goes_on(phi_search *search);
 
 /* What a gap is relative to, and the excess that the tolerance allows, at some objective. */
 double phi_search_scale(const phi_search *search, double objective);
@@ -86,8 +90,13 @@ double phi_search_allowance(const phi_search *search, double objective);
 
 static inline double phi_dot(const double *a, const double *b, int64_t count)
 {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += a[i] * b[i];
+    enum { CHAINS = 8 }; /* independent sums, to hide the latency of each */
+    double sums[CHAINS] = {0}, sum = 0;
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS)
+        for (int k = 0; k < CHAINS; k++) sums[k] += a[i + k] * b[i + k];
+    for (; i < count; i++) sum += a[i] * b[i];
+    for (int k = 0; k < CHAINS; k++) sum += sums[k];
     return sum;
 }
 

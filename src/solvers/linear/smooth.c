@@ -1,14 +1,40 @@
 /* Smooth losses: Newton steps until the gradient says that a certificate will succeed. */
 #include "solvers/linear/certificate.h"
-#include "solvers/linear/newton.h"
+#include "solvers/linear/working_set.h"
 
 #include <math.h>
 
-phi_status phi_solve_smooth(phi_newton *newton)
+/* A sample's minimum lies above that of all rows by about the objective times the columns for each
+ * of its rows. Its steps end once they gain this share of that. */
+static const double PILOT_GAIN = 1;
+static const double PILOT_ROWS_A_COLUMN = 15;
+
+static phi_status run_pilot(phi_newton *newton, phi_working_set *set)
 {
     phi_search *search = newton->search;
+    const double share = PILOT_GAIN * (double)search->width / (double)set->kept;
+    do PHI_TRY(phi_newton_step(newton));
+    while (newton->decrease > share * newton->loss && !phi_newton_stalled(newton) &&
+           !phi_search_interrupted(search));
+    PHI_TRY(phi_working_set_leave(set, newton, phi_no_array(), search->objective));
+    phi_newton_forget(newton);
+    return phi_search_announce(search, newton->loss, newton->mismatch);
+}
+
+static phi_status start(phi_newton *newton, phi_working_set *set)
+{
+    phi_search *search = newton->search;
+    if (!phi_has_constant_curvature(&search->function.loss))
+        PHI_TRY(phi_working_set_enter_pilot(set, newton, PILOT_ROWS_A_COLUMN));
     PHI_TRY(phi_newton_restart(newton));
     newton->loss = fmax(search->objective - phi_penalty(search, search->point), 0);
+    return set->active ? run_pilot(newton, set) : PHI_OK;
+}
+
+phi_status phi_solve_smooth(phi_newton *newton, phi_working_set *set)
+{
+    phi_search *search = newton->search;
+    PHI_TRY(start(newton, set));
     double refuted = INFINITY; /* the last estimate that a certificate did not bear out */
     for (;;) {
         const double excess = fmin(newton->mismatch, search->objective);
@@ -17,11 +43,12 @@ phi_status phi_solve_smooth(phi_newton *newton)
             excess <= fmin(phi_search_allowance(search, search->objective), refuted / 4)) {
             PHI_TRY(phi_certify(search, (phi_evidence){newton->fresh, false,
                                                        newton->fresh ? newton->gradient : NULL}));
-            if (phi_search_finished(search)) return PHI_OK;
+            if (!phi_search_goes_on(search)) return PHI_OK;
             if (stalled) break;
             refuted = excess;
         }
         PHI_TRY(phi_newton_step(newton));
+        if (newton->decrease > phi_search_allowance(search, search->objective)) refuted = INFINITY;
         PHI_TRY(phi_search_announce(search, newton->loss, newton->mismatch));
     }
     PHI_TRY(phi_newton_predict_duals(newton));

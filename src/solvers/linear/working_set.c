@@ -3,6 +3,8 @@
 #include <math.h>
 
 static const double LARGEST_SHARE = 0.5;
+static const double PILOT_SHARE = 0.06, LARGEST_PILOT_SHARE = 0.25;
+static const double LEAST_PILOT_ROWS = 1000;
 
 phi_status phi_working_set_create(phi_search *search, phi_working_set *set)
 {
@@ -14,34 +16,23 @@ phi_status phi_working_set_create(phi_search *search, phi_working_set *set)
     PHI_TRY(phi_new_array(context, rows, 1, &set->scores));
     PHI_TRY(phi_new_array(context, rows, 1, &set->first_scores));
     PHI_TRY(phi_new_array(context, rows, 1, &set->targets));
-    PHI_TRY(phi_new_array(context, search->problem->weights ? rows : 0, 1, &set->weights));
+    PHI_TRY(phi_new_array(context, rows, 1, &set->weights));
+    PHI_TRY(phi_new_array(context, rows, 1, &set->leverages));
     PHI_TRY(phi_new_array(context, rows, 1, &set->multipliers));
     PHI_TRY(PHI_NEW_HOST(context, search->width + 1, &set->first_point));
     return PHI_NEW_HOST(context, search->width + 1, &set->tilt);
 }
 
-/* The loss whose band, where rows have curvature, reaches `radius` further on each side. */
-static phi_loss_shape widened(phi_loss_shape loss, double radius)
-{
-    const double inwards = fmin(loss.epsilon, radius);
-    loss.epsilon -= inwards;
-    loss.low -= (radius + inwards) * loss.inverse_width;
-    loss.high += (radius + inwards) * loss.inverse_width;
-    return loss;
-}
-
+/* List the rows whose newton->curvatures are not 0. */
 static phi_status select_rows(phi_working_set *set, phi_newton *newton, int64_t *count)
 {
     phi_search *search = newton->search;
-    phi_row_function wide = newton->function;
-    wide.loss = widened(wide.loss, set->radius);
-    PHI_RUN(search->context, row_map, &wide, search->rows, search->scores.values, NULL, NULL, NULL,
-            newton->curvatures.values);
     PHI_RUN(search->context, select, newton->curvatures.values, search->rows, set->list.values,
             count);
     double kept = (double)*count;
     PHI_TRY(phi_reduce_host(search->context, &kept, 1, PHI_REDUCE_SUM));
     set->share = kept / (double)search->problem->data->total_rows;
+    set->active = set->share > 0 && set->share <= LARGEST_SHARE;
     return PHI_OK;
 }
 
@@ -65,10 +56,44 @@ static phi_status take_rows(phi_working_set *set, phi_newton *newton, int64_t co
     PHI_TRY(take(set, search, &set->targets, count, &newton->function.targets));
     PHI_TRY(take(set, search, &set->weights, count, &newton->function.weights));
     PHI_TRY(take(set, search, &set->multipliers, count, &newton->function.multipliers));
+    PHI_TRY(take(set, search, &set->leverages, count, &newton->factor.sampler.leverages));
+    phi_copy_point(search, set->first_point, search->point);
+    set->first_passes = search->features->passes;
+    set->first_step = search->report->iterations;
+    newton->narrowed = true;
+    newton->factor.share = set->share;
     newton->scores = set->scores;
     set->first_scores.rows = count;
     PHI_RUN(search->context, copy, set->first_scores, set->scores);
     return search->features->ops->narrow(search->features, set->list.values, count, &set->kept);
+}
+
+static double pilot_size(const phi_search *search, double rows_a_column)
+{
+    const double rows = (double)search->problem->moments.weighted_rows;
+    const double least = fmax(rows_a_column * (double)search->width, LEAST_PILOT_ROWS);
+    const double size = fmax(PILOT_SHARE * rows, least);
+    return search->features->ops->narrow && size <= LARGEST_PILOT_SHARE * rows ? size : 0;
+}
+
+phi_status phi_working_set_enter_pilot(phi_working_set *set, phi_newton *newton,
+                                       double rows_a_column)
+{
+    phi_search *search = newton->search;
+    const double size = pilot_size(search, rows_a_column), *weights = search->function.weights;
+    if (search->warm || size == 0 || !set->list.values || !newton->factor.sampler.draws.values)
+        return PHI_OK;
+    if (weights)
+        PHI_RUN(search->context, copy, newton->curvatures,
+                phi_vector(search->context, weights, search->rows));
+    else
+        PHI_RUN(search->context, fill, newton->curvatures, 1);
+    PHI_TRY(phi_sample(search, &newton->factor.sampler, size, newton->curvatures));
+    int64_t count;
+    PHI_TRY(select_rows(set, newton, &count));
+    if (!set->active) return PHI_OK;
+    newton->function.weights = newton->curvatures.values;
+    return take_rows(set, newton, count);
 }
 
 /* The tilt is what the set's own gradient lacks of the whole. */
@@ -90,12 +115,14 @@ phi_status phi_working_set_enter(phi_working_set *set, phi_newton *newton, phi_a
     phi_search *search = newton->search;
     if (!search->features->ops->narrow) return PHI_OK;
     int64_t count;
+    phi_row_function wide = newton->function;
+    wide.loss = phi_loss_widened(wide.loss, radius);
     set->radius = radius;
+    PHI_RUN(search->context, row_map, &wide, search->rows, search->scores.values, NULL, NULL, NULL,
+            newton->curvatures.values);
     PHI_TRY(select_rows(set, newton, &count));
-    set->active = set->share > 0 && set->share <= LARGEST_SHARE;
     if (!set->active) return PHI_OK;
 
-    phi_copy_point(search, set->first_point, search->point);
     PHI_TRY(take_rows(set, newton, count));
     /* Any update of the multipliers would give the other rows their duals, so they get them now. */
     PHI_RUN(search->context, copy, multipliers, search->duals);
@@ -111,21 +138,40 @@ phi_status phi_working_set_drift(phi_working_set *set, phi_search *search, doubl
     return PHI_OK;
 }
 
-phi_status phi_working_set_leave(phi_working_set *set, phi_newton *newton, phi_array multipliers)
+double phi_working_set_work(const phi_working_set *set, const phi_newton *newton)
+{
+    const phi_search *search = newton->search;
+    const double steps = (double)(search->report->iterations - set->first_step);
+    const double seconds = newton->factor.ready ? phi_factor_seconds(search, &newton->factor) : 0;
+    return search->features->passes - set->first_passes +
+           steps * seconds / search->features->pass_seconds;
+}
+
+phi_status phi_working_set_drop(phi_working_set *set, phi_newton *newton, phi_array multipliers)
 {
     phi_search *search = newton->search;
     int64_t kept;
-    set->active = false;
-    PHI_TRY(search->features->ops->narrow(search->features, NULL, 0, &kept));
-    PHI_RUN(search->context, scatter, multipliers, set->multipliers, set->list.values);
+    set->active = newton->narrowed = false;
+    newton->factor.share = 1;
     newton->function.targets = search->function.targets;
     newton->function.weights = search->function.weights;
     newton->function.multipliers = multipliers.values;
+    newton->factor.sampler.leverages = newton->factor.sampler.all_leverages.values;
     newton->scores = search->scores;
     newton->tilt = NULL;
+    return search->features->ops->narrow(search->features, NULL, 0, &kept);
+}
 
+phi_status phi_working_set_leave(phi_working_set *set, phi_newton *newton, phi_array multipliers,
+                                 double first_loss)
+{
+    phi_search *search = newton->search;
+    PHI_TRY(phi_working_set_drop(set, newton, multipliers));
+    if (multipliers.columns > 0)
+        PHI_RUN(search->context, scatter, multipliers, set->multipliers, set->list.values);
     phi_copy_point(search, newton->direction, search->point);
     phi_add_multiple(newton->direction, -1, set->first_point, search->width + 1);
     phi_copy_point(search, search->point, set->first_point);
+    newton->loss = first_loss;
     return phi_newton_jump(newton);
 }

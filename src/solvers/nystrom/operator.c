@@ -220,10 +220,10 @@ static phi_status equip(feature_state *state)
     return PHI_OK;
 }
 
-static const phi_operator_ops STREAMED_OPS = {scores, adjoint, risk,     weigh,
-                                              gram,   normal,  diagonal, NULL};
-static const phi_operator_ops RESIDENT_OPS = {scores, adjoint, risk,     weigh,
-                                              gram,   normal,  diagonal, narrow};
+static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk, weigh, gram,
+                                              normal, diagonal, NULL, NULL};
+static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,   weigh, gram,
+                                              normal, diagonal, narrow, NULL};
 
 /* The slowest rank sets the pace. */
 static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)

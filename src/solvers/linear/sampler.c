@@ -1,0 +1,74 @@
+/* A row's chance grows with its weight and with its leverage: the few rows that have a rare column
+ * are all that the Hessian knows of it. */
+#include "solvers/linear/sampler.h"
+
+#include "core/random.h"
+
+static const double LEAST_ROWS_A_COLUMN = 4; /* with fewer, no sample is ever taken */
+static const double UNIFORM_SHARE = 0.3;     /* added to leverages, whose mean is 1 */
+/* Dense rows earn the pass that finds their leverages if a Gram matrix costs this many. */
+static const double DEAR_GRAM_PASSES = 16;
+
+enum { SAMPLE_STREAM = 0x5a3b1e };
+
+static phi_status draw_uniforms(phi_search *search, phi_array draws)
+{
+    enum { CHUNK = 1024 };
+    phi_random random = phi_random_of(search->problem->options.seed,
+                                      SAMPLE_STREAM + (uint64_t)search->problem->data->first_row);
+    double chunk[CHUNK];
+    for (int64_t first = 0; first < draws.rows; first += CHUNK) {
+        const int64_t count = phi_min(CHUNK, draws.rows - first);
+        for (int64_t i = 0; i < count; i++) chunk[i] = phi_random_uniform(&random);
+        PHI_TRY(phi_upload(search->context, phi_row_range(draws, first, count), chunk));
+    }
+    return PHI_OK;
+}
+
+static bool wants_leverages(const phi_search *search)
+{
+    const phi_operator *features = search->features;
+    return features->ops->leverages &&
+           (search->problem->data->sparse ||
+            features->gram_seconds >= DEAR_GRAM_PASSES * features->pass_seconds);
+}
+
+phi_status phi_sampler_create(phi_search *search, phi_sampler *sampler)
+{
+    const double rows = (double)search->problem->data->total_rows;
+    *sampler = (phi_sampler){0};
+    if (rows < LEAST_ROWS_A_COLUMN * (double)search->width) return PHI_OK;
+    PHI_TRY(phi_new_array(search->context, search->rows, 1, &sampler->draws));
+    PHI_TRY(draw_uniforms(search, sampler->draws));
+    if (!wants_leverages(search)) return PHI_OK;
+    PHI_TRY(phi_new_array(search->context, search->rows, 1, &sampler->all_leverages));
+    PHI_TRY(search->features->ops->leverages(search->features, sampler->all_leverages));
+    PHI_RUN(search->context, combine, sampler->all_leverages, 1, sampler->all_leverages,
+            UNIFORM_SHARE, phi_no_array());
+    sampler->leverages = sampler->all_leverages.values;
+    return PHI_OK;
+}
+
+/* Keep a row with chance min(1, importance / threshold), and divide its weight by that chance. */
+phi_status phi_sample(phi_search *search, const phi_sampler *sampler, double size,
+                      phi_array weights)
+{
+    if (!sampler->draws.values) return PHI_OK;
+    phi_context *context = search->context;
+    const phi_array kept = phi_row_range(search->factors, 0, weights.rows);
+    const phi_array leverages = phi_vector(context, sampler->leverages, weights.rows);
+    const phi_array least = phi_row_range(search->sums, 0, 1);
+    if (sampler->leverages) PHI_RUN(context, map, PHI_MAP_PRODUCT, weights, weights, leverages);
+    double total;
+    PHI_TRY(phi_search_dot(search, weights, phi_no_array(), &total));
+    const double threshold = total / size;
+    PHI_RUN(context, combine, kept, threshold, phi_row_range(sampler->draws, 0, weights.rows), 0,
+            phi_no_array());
+    PHI_RUN(context, map, PHI_MAP_MAXIMUM, kept, kept, weights);
+    PHI_RUN(context, map, PHI_MAP_EQUAL, kept, kept, weights);
+    PHI_RUN(context, fill, least, threshold);
+    PHI_RUN(context, map, PHI_MAP_MAXIMUM, weights, weights, phi_repeated(least, weights));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, weights, weights, kept);
+    if (sampler->leverages) PHI_RUN(context, map, PHI_MAP_QUOTIENT, weights, weights, leverages);
+    return PHI_OK;
+}
