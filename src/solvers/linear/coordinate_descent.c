@@ -17,6 +17,9 @@ static const double ADAPTATION = 0.2, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE =
 static const double AIM_SHARE = 0.1;
 static const double CERTIFY_SHARE = 0.7; /* of the tolerance, at which a certificate is tried */
 
+static const double NEAR_ROUNDING =
+    1e-13; /* a gap from which even a forced descent soon gives up */
+
 enum { PATIENCE = 200, FORCED_PATIENCE = 20000, ORDER_STREAM = 0xc0de };
 
 const char *phi_coordinate_descent_obstacle(const phi_search *search)
@@ -212,6 +215,7 @@ phi_status phi_solve_by_coordinates(phi_coordinate_descent *descent, double dual
         if (!isfinite(sums.excess)) break;
         read_point(descent);
         PHI_TRY(phi_search_estimate(search, sums.loss, sums.excess));
+        if (idle > PATIENCE && milestone < NEAR_ROUNDING * search->objective) break;
         if (sums.excess < milestone) {
             milestone = sums.excess / 10;
             idle = 0;
