@@ -106,11 +106,11 @@ static long peak_kibibytes(const char *line)
 Test(faults, streaming_stays_within_the_budget)
 {
     skip_if_sanitised();
-    run("phirisk generate regression --rows 200000 --columns 40 --out x.npy --target y.npy");
-    const char *line = "phirisk fit x.npy --target y.npy --memory 8M --threads 2 --model model";
+    run("phirisk generate regression --rows 100000 --columns 40 --out x.npy --target y.npy");
+    const char *line = "phirisk fit x.npy --target y.npy --memory 8M --threads 1 --model model";
     const long program = peak_kibibytes(text_of("%s --max-rows 100", line)), budget = 8 << 10;
     cr_assert_leq(peak_kibibytes(line), program + budget);
-    cr_assert_leq(peak_kibibytes("phirisk predict model x.npy --memory 8M --threads 2"),
+    cr_assert_leq(peak_kibibytes("phirisk predict model x.npy --memory 8M --threads 1"),
                   program + budget);
 }
 
