@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import cholesky, solve, solve_triangular
 
-from .library import Fit
+from .fit import Fit
 from .workspace import Array
 
 TILE_CELLS = 1 << 20
@@ -131,13 +130,13 @@ def nystrom_excess(x: Array, y: Array, gamma: float, alpha: float, fit: Fit) -> 
         residuals[rows] -= tile @ c
         pull += residuals[rows] @ tile
     # In whitened features the Hessian is well conditioned. The intercept's feature comes last.
-    root = cholesky(inner, lower=True)
+    whitener = np.linalg.inv(np.linalg.cholesky(inner))
     sample = x[:HESSIAN_ROWS]
     hessian = np.diag(np.append(np.full(len(c), alpha), 0.0))
     for rows in blocks(len(sample), len(c), 16 * TILE_CELLS):
-        features = solve_triangular(root, rbf(sample[rows], landmarks, gamma).T, lower=True)
+        features = whitener @ rbf(sample[rows], landmarks, gamma).T
         features = np.vstack((features, np.ones(features.shape[1])))
         hessian += len(x) / len(sample) * (features @ features.T)
-    gradient = np.append(solve_triangular(root, pull, lower=True), residuals.sum())
-    excess = gradient @ solve(hessian, gradient, assume_a="pos")
+    gradient = np.append(whitener @ pull, residuals.sum())
+    excess = gradient @ np.linalg.solve(hessian, gradient)
     return float(excess / (residuals @ residuals + alpha * c @ inner @ c))

@@ -4,7 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from .library import Fit
+from .fit import Fit
 from .worker import Run
 from .workspace import BUILD, folder
 

@@ -8,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 from . import accuracy, library
 from .data import Data, published
-from .library import Fit
+from .fit import Fit
 from .machine import rates_case
 from .search import Case
 from .section import Section, megabytes, percent, seconds

@@ -3,7 +3,6 @@
 import ctypes
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .fit import Fit
 from .workspace import BUILD, Array
 
 DEFAULT = -1e308
@@ -85,18 +85,6 @@ Report = structure(
     (c_int32, "solver stop"),
     (c_double, "score degrees_of_freedom log_likelihood"),
 )
-
-
-@dataclass
-class Fit:
-    """A fitted model of any library, as the accuracy checks take it."""
-
-    coefficients: Array = None  # outputs x terms, or a vector
-    intercept: Array = 0.0
-    support: Array = None  # the training rows that a kernel model's terms are
-    alpha: Array = None  # the penalties, where the fit chose them
-    duals: Array = None
-    facts: dict[str, Any] = field(default_factory=dict)  # for the record of the run
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import accuracy, library
 from .data import Data, generated, published
-from .library import Fit
+from .fit import Fit
 from .linear_peers import hinge_peers, layouts, logistic_peers
 from .plots import plot_times
 from .search import Case

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from .data import Data
-from .library import Fit
+from .fit import Fit
 from .worker import Run, Side
 from .workspace import CORES, HOME
 

@@ -15,7 +15,7 @@ from scipy.linalg import cholesky
 from threadpoolctl import threadpool_info
 
 from .command import BIN, output_of
-from .library import Fit
+from .fit import Fit
 from .search import Case
 from .section import Section, number
 from .timing import Result
@@ -79,7 +79,8 @@ def gemm_rate(rates: Result, library: str) -> float:
 def processor() -> str:
     facts = dict(re.findall(r"(.+?)\s*: (.+)", Path("/proc/cpuinfo").read_text()))
     model = f" (family {facts['cpu family']})" if "cpu family" in facts else ""
-    return f"{CORES} {'cores' if CORES > 1 else 'core'} of {facts.get('model name', platform.machine())}{model}"
+    name = facts.get("model name", platform.machine())
+    return f"{CORES} {'cores' if CORES > 1 else 'core'} of {name}{model}"
 
 
 def versions() -> str:

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 from . import accuracy, library
 from .data import Data, generated, published
-from .library import Fit
+from .fit import Fit
 from .search import Case
 from .section import Section, megabytes, seconds, with_unit
 from .timing import Result

@@ -10,7 +10,7 @@ from sklearn.datasets import dump_svmlight_file
 from . import library, linear
 from .command import BIN, fit_command, model_path, output_of, program
 from .data import SOURCES, Data, published
-from .library import Fit
+from .fit import Fit
 from .search import Case
 from .section import Section
 from .timing import Result

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from . import accuracy, library
 from .data import Data, generated
-from .library import Fit
+from .fit import Fit
 from .linear_peers import estimator_run, snap
 from .machine import gemm_rate, isa_of, on_each_isa, rates_case
 from .plots import plot_times

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from . import library
 from .command import BIN, output_of
-from .library import Fit
+from .fit import Fit
 from .machine import isa_of, on_each_isa
 from .plots import plot_bandwidth
 from .search import Case

@@ -8,7 +8,7 @@ from sklearn.linear_model import RidgeCV
 
 from . import accuracy, library
 from .data import Data, generated
-from .library import Fit
+from .fit import Fit
 from .search import Case
 from .section import Section, percent
 from .timing import Result

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import accuracy, library, ridge
 from .command import BIN, fit_command, model_path, output_of, program
-from .library import Fit
+from .fit import Fit
 from .search import Case
 from .section import Section, megabytes
 from .timing import Result

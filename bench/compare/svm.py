@@ -7,12 +7,12 @@ from sklearn.svm import SVC
 
 from . import accuracy, library
 from .data import Data, published
-from .library import Fit
+from .fit import Fit
 from .search import Case
 from .section import Section
 from .timing import Result
 from .worker import Record, Run, Side
-from .workspace import size
+from .workspace import CORES, size
 
 COST, GAMMA = 32, 2
 CACHE_MEGABYTES = 4096
@@ -62,7 +62,7 @@ def check(data: Data, fit: Fit) -> Record:
 def cases() -> list[Case]:
     data = published("ijcnn1")
     peers = [
-        Side("LIBSVM", "", partial(libsvm, data), named=True),
+        *(Side("LIBSVM", "", partial(libsvm, data), n, named=True) for n in sorted({1, CORES})),
         Side("scikit-learn-intelex", "SVC", partial(scikit, data, True), tolerance=1e-3),
         Side("scikit-learn", "SVC", partial(scikit, data, False), 1, 1e-3),
     ]

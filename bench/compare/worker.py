@@ -15,7 +15,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from .library import Fit
+from .fit import Fit
 from .workspace import CORES
 
 Record = dict[str, Any]
