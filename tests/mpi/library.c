@@ -52,7 +52,6 @@ Test(library, ranks_that_round_differently)
 
 Test(library, one_rank_on_a_gpu)
 {
-    if (!getenv("PHIRISK_TEST_SLOW")) cr_skip_test("PHIRISK_TEST_SLOW is not set");
     use_two_pretend_gpus();
     check(1, NULL, "cuda places uneven_shards");
 }
