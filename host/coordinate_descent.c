@@ -5,7 +5,7 @@
 
 #include <float.h>
 
-enum { PREFETCH_ROWS = 2, PREFETCH_LINES = 16, MAX_LOGISTIC_STEPS = 40 };
+enum { PREFETCH_ROWS = 4, LINE_CELLS = 8, FIRST_CELLS = 32, MAX_LOGISTIC_STEPS = 40 };
 
 /* A logistic step that moves the row's score by less than this needs no refinement. */
 static const double LINEAR_MOVE = 0.25;
@@ -47,29 +47,25 @@ SPECIALISED int64_t column_at(row cells, int64_t k)
     return cells.form.sparse ? phi_index_at(cells.columns, cells.form.index_type, k) : k;
 }
 
-/* The rows come in a random order, which the processor cannot foresee. */
-SPECIALISED void prefetch_cells(const void *cells, int64_t bytes)
+SPECIALISED void prefetch_cell(row cells, int64_t k)
 {
-    for (int64_t at = 0; at < phi_min(bytes, PREFETCH_LINES * PHI_CACHE_LINE); at += PHI_CACHE_LINE)
-        __builtin_prefetch((const char *)cells + at);
-}
-
-SPECIALISED void prefetch_row(row cells)
-{
-    prefetch_cells(cells.values, cells.length * phi_type_bytes(cells.form.type));
+    __builtin_prefetch((const char *)cells.values + k * phi_type_bytes(cells.form.type));
     if (cells.form.sparse)
-        prefetch_cells(cells.columns, cells.length * phi_type_bytes(cells.form.index_type));
+        __builtin_prefetch((const char *)cells.columns + k * phi_type_bytes(cells.form.index_type));
 }
 
-SPECIALISED double row_dot(row cells, const double *coefficients)
+/* The rows come in a random order, which the processor cannot foresee. So the `next`
+ * is fetched meanwhile. */
+SPECIALISED double row_dot(row cells, row next, const double *coefficients)
 {
     double sums[4] = {0};
     int64_t k = 0;
-    for (; k + 4 <= cells.length; k += 4) {
-        sums[0] += value_at(cells, k) * coefficients[column_at(cells, k)];
-        sums[1] += value_at(cells, k + 1) * coefficients[column_at(cells, k + 1)];
-        sums[2] += value_at(cells, k + 2) * coefficients[column_at(cells, k + 2)];
-        sums[3] += value_at(cells, k + 3) * coefficients[column_at(cells, k + 3)];
+    for (int64_t at = 0; at < FIRST_CELLS; at += LINE_CELLS) prefetch_cell(next, at);
+    for (; k + LINE_CELLS <= cells.length; k += LINE_CELLS) {
+        prefetch_cell(next, FIRST_CELLS + k);
+#pragma GCC unroll 8
+        for (int j = 0; j < LINE_CELLS; j++)
+            sums[j % 4] += value_at(cells, k + j) * coefficients[column_at(cells, k + j)];
     }
     for (; k < cells.length; k++) sums[0] += value_at(cells, k) * coefficients[column_at(cells, k)];
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -78,6 +74,7 @@ SPECIALISED double row_dot(row cells, const double *coefficients)
 SPECIALISED double squared_length(row cells, const double *scale)
 {
     double sum = 0;
+#pragma omp simd reduction(+ : sum)
     for (int64_t k = 0; k < cells.length; k++) {
         const double value = value_at(cells, k) * (scale ? scale[column_at(cells, k)] : 1);
         sum += value * value;
@@ -95,9 +92,16 @@ SPECIALISED void add_row(row cells, const double *scale, double factor, double *
         }
         return;
     }
-#pragma GCC unroll 4
-    for (int64_t k = 0; k < cells.length; k++)
-        coefficients[column_at(cells, k)] += factor * value_at(cells, k);
+    int64_t k = 0;
+    for (; k + 4 <= cells.length; k += 4) {
+        /* No column comes twice, so all four may be read before any is written. */
+        int64_t at[4];
+        double sums[4];
+        for (int j = 0; j < 4; j++) at[j] = column_at(cells, k + j);
+        for (int j = 0; j < 4; j++) sums[j] = coefficients[at[j]] + factor * value_at(cells, k + j);
+        for (int j = 0; j < 4; j++) coefficients[at[j]] = sums[j];
+    }
+    for (; k < cells.length; k++) coefficients[column_at(cells, k)] += factor * value_at(cells, k);
 }
 
 /* The best dual variable of a row of the family, whose score moves by `stiffness` for each unit. */
@@ -151,7 +155,7 @@ static inline bool record_family(phi_dual_row *record, double weight, const phi_
 }
 
 SPECIALISED void visit(const phi_rows *rows, storage form, const phi_row_function *function,
-                       int64_t i, phi_dual_sweep *sweep)
+                       int64_t i, int64_t following, phi_dual_sweep *sweep)
 {
     const phi_loss_shape *loss = &function->loss;
     const double weight = function->weights ? function->weights[i] : 1;
@@ -161,7 +165,9 @@ SPECIALISED void visit(const phi_rows *rows, storage form, const phi_row_functio
     double *intercept = &sweep->coefficients[rows->x.columns];
     const double target = function->targets[i];
     const double sign = !loss->margin || target == function->positive ? 1 : -1;
-    const double u = sign * (row_dot(cells, sweep->coefficients) + *intercept);
+    const double u =
+        sign *
+        (row_dot(cells, row_of(&rows->x, form, following), sweep->coefficients) + *intercept);
     const double r = (loss->margin ? loss->kink : target) - u, a = sign * sweep->duals[i];
 
     const bool logistic = loss->form == PHI_FORM_LOGISTIC;
@@ -203,11 +209,9 @@ SPECIALISED void sweep_rows(const phi_rows *rows, storage form, const phi_row_fu
     phi_dual_sweep sweep = *shared; /* a copy that no store to an array can change */
     const phi_row_function own = *function;
     for (int64_t k = 0; k < sweep.visits; k++) {
-        if (k + 2 * PREFETCH_ROWS < sweep.visits) {
-            prefetch_heading(rows, form, &own, sweep.order[k + 2 * PREFETCH_ROWS], &sweep);
-            prefetch_row(row_of(&rows->x, form, sweep.order[k + PREFETCH_ROWS]));
-        }
-        visit(rows, form, &own, sweep.order[k], &sweep);
+        const int64_t last = sweep.visits - 1;
+        prefetch_heading(rows, form, &own, sweep.order[phi_min(k + PREFETCH_ROWS, last)], &sweep);
+        visit(rows, form, &own, sweep.order[k], sweep.order[phi_min(k + 1, last)], &sweep);
     }
     *shared = sweep;
 }

@@ -92,6 +92,12 @@ phi_status phi_search_gamma(const phi_problem *problem, phi_gamma_scorer *scorer
     bool moved = false;
     PHI_TRY(try_gamma(&search, search.gamma, &moved));
     PHI_TRY(walk(&search, coarse, &moved));
+    /* Too small a gamma sees only noise, and the score is flat there: look one step further. */
+    if (!moved) {
+        bool further = false;
+        PHI_TRY(try_gamma(&search, search.gamma * coarse * coarse, &moved));
+        if (moved) PHI_TRY(walk(&search, coarse, &further));
+    }
     if (!moved) PHI_TRY(walk(&search, 1 / coarse, &moved));
     for (size_t i = 0; i < sizeof finer / sizeof *finer; i++) {
         PHI_TRY(try_gamma(&search, search.gamma * finer[i], &moved));

@@ -8,14 +8,19 @@
 
 static const double SHARP_BEND = 0.3; /* a band narrower than this share of the scale is a kink */
 
-/* Newton's method has done its part once the mismatch, or its last decrease, is this share of the
- * slack. */
-static const double MISMATCH_SHARE = 0.25, DECREASE_SHARE = 0.05;
-static const double SLACK_NOISE = 1e-17;         /* of the objective */
-static const double HALO_DECREASE_SHARE = 0.005; /* a halo shortens the steps */
+/* Newton's method has done its part once the mismatch, or its last decrease, is a share of the
+ * slack. An update then narrows the band, unless the slack fell quickly. */
+typedef struct pace {
+    double mismatch_share, decrease_share, quick_fall;
+} pace;
 
-/* An update narrows the band, unless the slack fell quickly; and more if it hardly fell. */
-static const double NARROWING = 0.3, STRONG_NARROWING = 0.1, QUICK_FALL = 0.03, SLOW_FALL = 0.8;
+static const pace BRISK = {0.25, 0.05, 0.03};
+static const pace WITH_HALO = {0.25, 0.005, 0.03}; /* which shortens the steps */
+static const pace WITH_CG = {0.02, 1e-6, 0.3};     /* which a narrow band slows down */
+
+static const double SLACK_NOISE = 1e-17; /* of the objective */
+static const double NARROWING = 0.3;
+static const double SLOW_FALL = 0.8, STRONG_NARROWING = 0.1; /* if the slack hardly fell */
 static const double WIDENING = 30, USED_SHARE = 0.5;
 
 /* Widths of the band, as shares of the scale: the first, and the narrowest that a warm start tries.
@@ -158,15 +163,20 @@ static bool seems_solved(const phi_lagrangian *lagrangian)
     return fmin(excess_of(lagrangian), objective) <= allowance_of(lagrangian);
 }
 
+static pace pace_of(const phi_newton *newton)
+{
+    if (newton->method != PHI_SOLVER_NEWTON) return WITH_CG;
+    return newton->halo.strength > 0 ? WITH_HALO : BRISK;
+}
+
 static bool update_is_due(const phi_lagrangian *lagrangian)
 {
     const phi_newton *newton = lagrangian->newton;
     const double slack = lagrangian->sums.slack;
-    const double share = newton->halo.strength > 0 ? HALO_DECREASE_SHARE : DECREASE_SHARE;
     if (isinf(newton->decrease)) return false;
     if (slack <= SLACK_NOISE * newton->search->objective) return false;
-    return newton_excess(lagrangian) <= MISMATCH_SHARE * slack ||
-           (newton->decrease <= share * slack && newton->length > 0.5 &&
+    return newton_excess(lagrangian) <= pace_of(newton).mismatch_share * slack ||
+           (newton->decrease <= pace_of(newton).decrease_share * slack && newton->length > 0.5 &&
             2 * slack > allowance_of(lagrangian));
 }
 
@@ -175,7 +185,7 @@ static double next_tau(const phi_lagrangian *lagrangian)
     const double fall = lagrangian->sums.slack / lagrangian->slack_at_update;
     const bool first = isinf(lagrangian->slack_at_update);
     double factor = NARROWING;
-    if (!first && fall < QUICK_FALL) factor = 1;
+    if (!first && fall < pace_of(lagrangian->newton).quick_fall) factor = 1;
     if (!first && fall > SLOW_FALL) factor = STRONG_NARROWING;
     return fmax(factor * lagrangian->tau, lagrangian->least_tau);
 }

@@ -207,7 +207,8 @@ phi_status phi_newton_step(phi_newton *newton)
     PHI_TRY(phi_newton_find_direction(newton));
     PHI_TRY(move(newton,
                  plain && !newton->narrowed && fabs(newton->length - 1) <= 2 * WHOLE_STEP_SLOPE));
-    if (!plain) phi_halo_adapt(&newton->halo, newton->length, newton->decrease);
+    if (!plain && newton->method == PHI_SOLVER_NEWTON)
+        phi_halo_adapt(&newton->halo, newton->length, newton->decrease);
     if (plain && newton->method != PHI_SOLVER_NEWTON_CG)
         phi_lbfgs_remember(&newton->lbfgs, newton->length, newton->direction,
                            newton->earlier_gradient, newton->gradient);

@@ -5,7 +5,7 @@
 
 /* The preconditioner takes the whole penalty but only this share of the diagonal of A'HA. A full
  * share would scatter the many eigenvalues that equal the penalty when few rows have curvature. */
-static const double DIAGONAL_SHARE = 0.01;
+static const double DIAGONAL_SHARE = 0.001;
 
 enum { STEPS_A_PULSE = 64, SPARE_STEPS = 20, STEPS_AN_UNKNOWN = 4 };
 
