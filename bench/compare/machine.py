@@ -71,7 +71,7 @@ def rates_case() -> Case:
 
 
 def gemm_rate(rates: Result, library: str) -> float:
-    """Float64, by the faster of Debian's OpenBLAS and NumPy's, which is never held to AVX2."""
+    """Float64, by the faster of the library's own GEMM and NumPy's, which is never held to AVX2."""
     own = rates.fastest(library)["cpu_gemm_f64_flops"]
     return own if library == AVX2 else max(own, rates.fastest("NumPy")["gemm"])
 

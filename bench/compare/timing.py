@@ -58,14 +58,18 @@ class Result:
         return self.fastest(library).median / self.ours.median
 
 
-def wants_another(times: list[float]) -> bool:
+def wants_another(case: Case, record: Record) -> bool:
     """Up to 9 runs in 2 seconds, and up to 3 in 12."""
+    if not (case.repeated and case.passes(record)):
+        return False
+    times = record["times"]
     total = sum(times) + max(times, default=0)
     return (len(times) < size(9, 2) and total < 2) or (len(times) < size(3, 1) and total < 12)
 
 
-def first_run(case: Case, worker: Worker, tolerance: float, cap: float) -> Record:
+def first_run(case: Case, worker: Worker, found: Record) -> Record:
     """The one that is checked. It also gives the memory, as later ones reuse its pages."""
+    tolerance, cap = found.get("tolerance", 0), cap_of(case, worker.side)
     record = worker.run(tolerance, cap)
     for _ in range(RETRIES if tolerance else 0):
         if not case.passes(record):
@@ -76,28 +80,28 @@ def first_run(case: Case, worker: Worker, tolerance: float, cap: float) -> Recor
     return record | stamp | {"tolerance": tolerance, "times": [record["seconds"]] if counts else []}
 
 
-def time_sides(case: Case, sides: list[Side], found: dict[str, Record]) -> dict[str, Record]:
-    def cap_of(side: Side) -> float:
-        return case.cap if side in case.peers and side.label not in found else size(600, 30)
+def cap_of(case: Case, side: Side) -> float:
+    """A peer that finished in the search is given room to do so again."""
+    if side in case.ours:
+        return size(600, 30)
+    return case.cap if side.named else 2 * case.cap
 
+
+def time_sides(case: Case, sides: list[Side], found: dict[str, Record]) -> dict[str, Record]:
     with ExitStack() as stack:
         turns = []
         for side in sides:
             worker = stack.enter_context(closing(Worker(side, case.check)))
-            tolerance = found.get(side.label, {}).get("tolerance", 0)
-            turns.append((worker, first_run(case, worker, tolerance, cap_of(side))))
-        records = {worker.side.label: record for worker, record in turns}
-        while case.repeated and (
-            turns := [(w, r) for w, r in turns if case.passes(r) and wants_another(r["times"])]
-        ):
-            for worker, record in turns:
-                again = worker.run(record["tolerance"], size(600, 30), checked=False)
+            turns.append((worker, first_run(case, worker, found.get(side.label, {}))))
+        while due := [(worker, record) for worker, record in turns if wants_another(case, record)]:
+            for worker, record in due:
+                again = worker.run(record["tolerance"], cap_of(case, worker.side), checked=False)
                 if worker.ended:
                     record |= again
                     del record["seconds"]
                 else:
                     record["times"].append(again["seconds"])
-    return records
+    return {worker.side.label: record for worker, record in turns}
 
 
 def path_of(group: str, case: Case) -> Path:

@@ -1,5 +1,6 @@
 """What kind of run this is, and the files that let it resume."""
 
+import fcntl
 import json
 import os
 import re
@@ -47,8 +48,11 @@ def file_name(title: str, suffix: str) -> str:
 
 
 def make_once(path: Path, write: Callable[[Path], object]) -> Path:
-    if not path.exists():
-        replace(path, write)
+    """Searches of different groups may run at once, and share data."""
+    with path.with_name(path.name + ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            replace(path, write)
     return path
 
 
