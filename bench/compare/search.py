@@ -48,6 +48,11 @@ def stalls(failures: list[Record]) -> bool:
     return bool(earlier) and not last["error"] < earlier[-1]["error"] / 2
 
 
+def worth_loosening(case: Case, record: Record) -> bool:
+    """A long run is repeated only if its error leaves room for a step."""
+    return record["compute"] < MOST_BEHIND or record["error"] * STEP <= case.accuracy
+
+
 def search_tolerance(case: Case, worker: Worker, to_beat: float) -> Record:
     """Tighten until the side passes, then loosen while it still does."""
     cap = min(case.cap, OUTRUN * to_beat + FIRST_CALL, to_beat + MOST_BEHIND)
@@ -64,7 +69,7 @@ def search_tolerance(case: Case, worker: Worker, to_beat: float) -> Record:
         steps = math.log10(min(1, best["error"]) / case.accuracy)
         tolerance /= STEP ** max(1, math.ceil(steps))
     loosest = failures[-1]["tolerance"] / 2 if failures else LOOSEST
-    while 0 < best["tolerance"] * STEP < loosest:
+    while 0 < best["tolerance"] * STEP < loosest and worth_loosening(case, best):
         if not case.passes(looser := attempt(worker, best["tolerance"] * STEP, cap)):
             break
         best = looser

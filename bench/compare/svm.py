@@ -16,7 +16,8 @@ from .workspace import CORES, size
 
 COST, GAMMA = 32, 2
 CACHE_MEGABYTES = 4096
-GAP = 1e-4
+PEER_TOLERANCE = 1e-3  # their default, which leaves a gap a little over 1e-4
+GAP, ACCURACY = 1e-4, 2e-4
 
 
 def ours(data: Data) -> Run:
@@ -29,8 +30,8 @@ def libsvm(data: Data) -> Run:
 
     rows = svm_problem(data.y, data.csr)
 
-    def run(_: float) -> Fit:
-        model = svm_train(rows, f"-q -c {COST} -g {GAMMA} -m {CACHE_MEGABYTES}")
+    def run(tolerance: float) -> Fit:
+        model = svm_train(rows, f"-q -c {COST} -g {GAMMA} -m {CACHE_MEGABYTES} -e {tolerance}")
         sign, terms = model.label[0], model.l
         coefficients, support = (
             np.array(model.sv_coef[0][:terms]),
@@ -62,12 +63,15 @@ def check(data: Data, fit: Fit) -> Record:
 def cases() -> list[Case]:
     data = published("ijcnn1")
     peers = [
-        *(Side("LIBSVM", "", partial(libsvm, data), n, named=True) for n in sorted({1, CORES})),
-        Side("scikit-learn-intelex", "SVC", partial(scikit, data, True), tolerance=1e-3),
-        Side("scikit-learn", "SVC", partial(scikit, data, False), 1, 1e-3),
+        Side("LIBSVM", "", partial(libsvm, data), threads, PEER_TOLERANCE, named=True)
+        for threads in sorted({1, CORES})
+    ]
+    peers += [
+        Side("scikit-learn-intelex", "SVC", partial(scikit, data, True), CORES, PEER_TOLERANCE),
+        Side("scikit-learn", "SVC", partial(scikit, data, False), 1, PEER_TOLERANCE),
     ]
     own = Side("phirisk", "", partial(ours, data))
-    return [Case(data.name, partial(check, data), [own], peers, 1e-3, size(120, 10))]
+    return [Case(data.name, partial(check, data), [own], peers, ACCURACY, size(120, 10))]
 
 
 def report(results: list[Result]) -> Section:

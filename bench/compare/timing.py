@@ -12,7 +12,7 @@ from .worker import Record, Side, Worker
 from .workspace import commit, file_name, folder, load, save, size
 
 WARM_UP = 1  # seconds: a shorter first run is not counted
-RETRIES = 3  # of a peer whose random order misses the accuracy that it met in the search
+RETRIES = 3  # at tighter tolerances, as a peer's random order may miss the accuracy
 
 
 @dataclass
@@ -69,7 +69,7 @@ def wants_another(case: Case, record: Record) -> bool:
 
 def first_run(case: Case, worker: Worker, found: Record) -> Record:
     """The one that is checked. It also gives the memory, as later ones reuse its pages."""
-    tolerance, cap = found.get("tolerance", 0), cap_of(case, worker.side)
+    tolerance, cap = found.get("tolerance", worker.side.tolerance), cap_of(case, worker.side)
     record = worker.run(tolerance, cap)
     for _ in range(RETRIES if tolerance else 0):
         if not case.passes(record):
