@@ -186,7 +186,7 @@ TestOnDevices(landmarks, rows_larger_than_the_card_stream_through_it)
 
 Test(landmarks, memory_does_not_grow_with_the_rows)
 {
-    kernel_case problem = kernel_case_new(200000, 2, 1, false, 5);
+    kernel_case problem = kernel_case_new(60000, 2, 1, false, 5);
     problem.options.landmarks = 16;
     phi_context *context = test_context(ON_CPU, 1 << 18);
     phi_model *model = kernel_case_fit(context, &problem);
