@@ -55,14 +55,18 @@ static void write_run(phi_array run, const double *values)
 
 static void map_run(phi_map kind, int64_t count, double *out, const double *a, const double *b)
 {
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not look inside OpenMP loops
     switch (kind) {
     case PHI_MAP_PRODUCT: SET_EACH(a[i] * b[i]); break;
     case PHI_MAP_ADD_PRODUCT: SET_EACH(out[i] + a[i] * b[i]); break;
     case PHI_MAP_QUOTIENT: SET_EACH(b[i] == 0 ? 0 : a[i] / b[i]); break;
     case PHI_MAP_MAXIMUM: SET_EACH(b[i] > a[i] ? b[i] : a[i]); break;
     case PHI_MAP_EQUAL: SET_EACH(a[i] == b[i] ? 1.0 : 0.0); break;
-    case PHI_MAP_ROOT: SET_EACH(sqrt(a[i] < 0 ? 0 : a[i])); break;
+    case PHI_MAP_ROOT:
+        for (int64_t i = 0; i < count; i++) out[i] = sqrt(a[i] < 0 ? 0 : a[i]);
+        break;
     }
+    // NOLINTEND(bugprone-branch-clone)
 }
 
 static void compute_run(const element_job *job, int64_t count, double *out, const double *a,

@@ -88,6 +88,15 @@ phi_status phi_multiply(phi_backend *backend, phi_product product);
 void phi_serial_product(const phi_simd *simd, phi_product product, void *room);
 int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth);
 
+/* ---- Scores and their adjoint for many columns (panels.c) */
+
+bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_array per_column,
+                      phi_array per_row);
+phi_status phi_scores_by_panels(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
+                                phi_array out);
+phi_status phi_adjoint_by_panels(phi_backend *backend, const phi_rows *rows, phi_array factors,
+                                 phi_array out);
+
 /* ---- BLAS (blas.c) */
 
 /* On the calling thread's setting, for sizes that fit an int. */

@@ -5,14 +5,11 @@
  * the gradient after it. */
 #include "host/host.h"
 
-#include <limits.h>
 #include <math.h>
 
 enum {
-    SPAN_ROWS = 512,             /* few enough for their sum to be taken in float32 */
-    SHARED_SPAN_BYTES = 1 << 17, /* of a span that several columns read from the cache */
-    GEMM_COLUMNS = 8,            /* from here on, dense rows go through GEMM */
-    GEMM_ROWS = 384
+    SPAN_ROWS = 512,            /* few enough for their sum to be taken in float32 */
+    SHARED_SPAN_BYTES = 1 << 17 /* of a span that several columns read from the cache */
 };
 
 typedef struct pass {
@@ -27,7 +24,7 @@ typedef struct pass {
     bool gradient;
     int64_t sum_rows; /* of each column's sums; 0 if there are none */
     /* Offsets in a part's scratch space, or -1 */
-    int64_t shift_at, slopes_at, intercepts_at, sums_at, partial_at, panel_at, room_at;
+    int64_t shift_at, slopes_at, intercepts_at, sums_at, partial_at;
 } pass;
 
 /* What one part works with. */
@@ -295,74 +292,6 @@ static void adjoint_of_share(void *argument, int part)
     finish_gradients(job, own.sums);
 }
 
-/* ---- Many columns: panels of [Z 1] go through GEMM */
-
-static bool plan_panels(const phi_backend *backend, pass *job, phi_array other)
-{
-    const int64_t row_bytes = (job->width + 1) * (int64_t)sizeof(double);
-    const int64_t fitting = phi_scratch_budget(backend) / 2 / job->team.parts / row_bytes;
-    const int64_t count = phi_min(phi_min(GEMM_ROWS, fitting), job->rows->count);
-    if (job->columns < GEMM_COLUMNS || count < GEMM_COLUMNS || job->rows->x.layout == PHI_CSR)
-        return false;
-    if (phi_max(phi_max(other.column_step, job->per_row.column_step), job->columns) > INT_MAX)
-        return false;
-    job->span_rows = count;
-    job->panel_at = phi_reserve(&job->team, count * row_bytes);
-    const int64_t side = phi_max(phi_max(count, job->width + 1), job->columns);
-    const int64_t room = phi_product_room(job->simd, side, phi_max(count, job->width + 1));
-    const bool fits = room > 0 && room <= phi_scratch_budget(backend) / 2 / job->team.parts;
-    job->room_at = fits ? phi_reserve(&job->team, room) : -1;
-    return true;
-}
-
-static void multiply(const pass *job, int part, phi_product product)
-{
-    phi_serial_product(job->simd, product,
-                       job->room_at < 0 ? NULL : phi_scratch_of(&job->team, part, job->room_at));
-}
-
-static phi_array pack_panel(const pass *job, int part, int64_t first, int64_t end)
-{
-    const phi_rows rows = phi_some_rows(*job->rows, first, phi_min(job->span_rows, end - first));
-    const phi_array panel = phi_row_major(PHI_F64, phi_scratch_of(&job->team, part, job->panel_at),
-                                          rows.count, job->width + 1, job->width + 1);
-    job->simd->pack(&rows, NULL, phi_column_range(panel, 0, job->width));
-    for (int64_t i = 0; i < rows.count; i++) *phi_doubles(panel, i, job->width) = 1;
-    return panel;
-}
-
-static void scores_of_panels(void *argument, int part)
-{
-    const pass *job = argument;
-    const phi_range share = phi_share_of(&job->team, part, job->rows->count);
-    for (int64_t first = share.first; first < share.end; first += job->span_rows) {
-        const phi_array panel = pack_panel(job, part, first, share.end);
-        const phi_array out = phi_row_range(job->per_row, first, panel.rows);
-        multiply(job, part, (phi_product){out, panel, job->coefficients, 1, 0, false});
-    }
-}
-
-/* Each part takes some of the columns, and so needs no sums of its own. */
-static void adjoint_of_panels(void *argument, int part)
-{
-    const pass *job = argument;
-    const phi_range share = phi_share_of(&job->team, part, job->columns);
-    const phi_array factors = phi_column_range(job->per_row, share.first, share.end - share.first);
-    const phi_array out = phi_column_range(job->coefficients, share.first, factors.columns);
-    for (int64_t first = 0; first < job->rows->count; first += job->span_rows) {
-        const phi_array panel = pack_panel(job, part, first, job->rows->count);
-        const phi_array own = phi_row_range(factors, first, panel.rows);
-        multiply(job, part, (phi_product){out, phi_transposed(panel), own, 1, 1, false});
-    }
-}
-
-static phi_status run_panels(phi_backend *backend, pass *job, phi_task *task)
-{
-    PHI_TRY(phi_equip(backend, &job->team));
-    phi_run_parts(&job->team, task, job);
-    return PHI_OK;
-}
-
 /* As many columns as leave each part's copy of them within the budget. */
 static int64_t columns_at_once(const phi_backend *backend, const pass *job)
 {
@@ -374,11 +303,11 @@ phi_status phi_host_scores(phi_backend *backend, const phi_rows *rows, phi_array
                            phi_array out)
 {
     if (rows->count == 0) return PHI_OK;
+    if (phi_suits_panels(backend, rows, coefficients, out))
+        return phi_scores_by_panels(backend, rows, coefficients, out);
     pass whole = pass_over(backend, rows, PHI_F64, out.columns);
     whole.coefficients = coefficients;
     whole.per_row = out;
-    if (plan_panels(backend, &whole, coefficients))
-        return run_panels(backend, &whole, scores_of_panels);
     const int64_t group = columns_at_once(backend, &whole);
     for (int64_t first = 0; first < out.columns; first += group) {
         pass job = whole;
@@ -394,12 +323,10 @@ phi_status phi_host_adjoint(phi_backend *backend, const phi_rows *rows, phi_arra
                             phi_array out)
 {
     if (rows->count == 0) return PHI_OK;
+    if (phi_suits_panels(backend, rows, out, factors))
+        return phi_adjoint_by_panels(backend, rows, factors, out);
     pass whole = pass_over(backend, rows, PHI_F64, out.columns);
     whole.per_row = factors;
-    if (plan_panels(backend, &whole, out)) {
-        whole.coefficients = out;
-        return run_panels(backend, &whole, adjoint_of_panels);
-    }
     const int64_t group = columns_at_once(backend, &whole);
     for (int64_t first = 0; first < out.columns; first += group) {
         pass job = whole;

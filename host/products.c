@@ -156,7 +156,7 @@ phi_status phi_host_symm(phi_backend *backend, phi_array out, double alpha, phi_
 {
     const bool tiled = suits_tiles(phi_host_simd(backend, out.type), out, out.rows);
     const int64_t step = tiled ? PHI_PRODUCT_DEPTH : out.rows;
-    for (int64_t first = 0; first < out.rows; first += step, beta = 1) {
+    for (int64_t first = 0; first < out.rows; first += step) {
         const int64_t count = phi_min(step, out.rows - first), end = first + count;
         const phi_array below = phi_block(symmetric, end, first, out.rows - end, count);
         const phi_array own_out = phi_row_range(out, first, count);
@@ -168,6 +168,7 @@ phi_status phi_host_symm(phi_backend *backend, phi_array out, double alpha, phi_
                               phi_row_range(b, end, below.rows), 1));
         PHI_TRY(
             phi_host_gemm(backend, phi_row_range(out, end, below.rows), alpha, below, own_b, beta));
+        beta = 1;
     }
     return PHI_OK;
 }

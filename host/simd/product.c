@@ -97,17 +97,19 @@ static const scalar *packed_line(const scalar *ribbons, int64_t line, int64_t de
     return ribbons + line / RIBBON * RIBBON * depth + line % RIBBON;
 }
 
-/* out = alpha a b' + beta out, for packed a and b. Column j of out begins at row `top + j`. */
-static void multiply_packed(phi_array out, const scalar *a, const scalar *b, tile job, int64_t top)
+/* The job on a whole block, for packed a and b. Its column j begins at row `top + j`. */
+static void multiply_packed(int64_t height, int64_t width, const scalar *a, const scalar *b,
+                            tile job, int64_t top)
 {
-    for (int64_t j = 0; j < out.columns && top + j < out.rows; j += COLUMNS) {
-        const int64_t columns = phi_min(COLUMNS, out.columns - j);
+    scalar *const out = job.out;
+    for (int64_t j = 0; j < width && top + j < height; j += COLUMNS) {
+        const int64_t columns = phi_min(COLUMNS, width - j);
         job.b = packed_line(b, j, job.depth);
         job.stream = (const char *)packed_line(b, j + COLUMNS, job.depth);
-        for (int64_t i = phi_max(top + j, 0) / LANES * LANES, rows; i < out.rows; i += rows) {
-            rows = phi_min(RIBBON - i % RIBBON, out.rows - i);
+        for (int64_t i = phi_max(top + j, 0) / LANES * LANES, rows; i < height; i += rows) {
+            rows = phi_min(RIBBON - i % RIBBON, height - i);
             job.a = packed_line(a, i, job.depth);
-            job.out = (scalar *)out.values + i + j * job.out_step;
+            job.out = out + i + j * job.out_step;
             for (int64_t column = 0; column < columns; column++) {
                 const char *cells = (const char *)(job.out + column * job.out_step);
                 UNROLLED for (int at = 0; at <= VECTORS * PHI_VECTOR_BYTES; at += PHI_CACHE_LINE)
@@ -132,22 +134,22 @@ void multiply_arrays(const phi_product *product, void *room)
 {
     const phi_array out = product->out;
     const int64_t whole = product->a.columns;
-    const int64_t step = phi_divide_up(whole, phi_divide_up(whole, PHI_PRODUCT_DEPTH));
+    const int64_t step = phi_divide_up(whole, phi_max(phi_divide_up(whole, PHI_PRODUCT_DEPTH), 1));
     scalar *b = room, *a = b + phi_round_up(out.columns, RIBBON) * step;
     tile job = {.a_step = RIBBON,
                 .b_step = RIBBON,
                 .alpha = (scalar)product->alpha,
-                .beta = (scalar)product->beta,
                 .out_step = out.column_step,
                 .pace = RIBBON * sizeof(scalar)};
-    for (int64_t k = 0; k < whole; k += step, job.beta = 1) {
+    for (int64_t k = 0; k < whole; k += step) {
+        job.beta = k == 0 ? (scalar)product->beta : 1;
         job.depth = phi_min(step, whole - k);
         pack_ribbons(phi_transposed(phi_row_range(product->b, k, job.depth)), b);
         for (int64_t i = 0; i < out.rows; i += CACHED_ROWS) {
             const int64_t rows = phi_min(CACHED_ROWS, out.rows - i);
             pack_ribbons(phi_block(product->a, i, k, rows, job.depth), a);
-            multiply_packed(phi_row_range(out, i, rows), a, b, job,
-                            product->lower ? -i : -out.columns);
+            job.out = (scalar *)out.values + i;
+            multiply_packed(rows, out.columns, a, b, job, product->lower ? -i : -out.columns);
         }
     }
 }
@@ -157,15 +159,16 @@ void add_square(const phi_square *square)
     const int64_t order = square->order, stride = square->stride;
     int64_t tiles = 0;
     for (int64_t j = 0; j < order; j += COLUMNS) tiles += phi_divide_up(j + COLUMNS, RIBBON);
-    tile job = {
-        .a_step = stride,
-        .b_step = stride,
-        .depth = square->rows,
-        .alpha = 1,
-        .beta = 1,
-        .out_step = stride,
-        .stream = square->ahead,
-        .pace = phi_min(phi_divide_up(square->ahead_bytes, tiles * square->rows), PHI_CACHE_LINE)};
+    tile job = {.a_step = stride,
+                .b_step = stride,
+                .depth = square->rows,
+                .alpha = 1,
+                .beta = 1,
+                .out_step = stride,
+                .stream = square->ahead,
+                .pace =
+                    phi_min(phi_divide_up(square->ahead_bytes, phi_max(tiles * square->rows, 1)),
+                            PHI_CACHE_LINE)};
     for (int64_t j = 0; j < order; j += COLUMNS) {
         const int64_t end = phi_min(j + COLUMNS, order);
         job.b = (const scalar *)square->panel + j;

@@ -80,8 +80,8 @@ void pack_ribbons(phi_array array, scalar *ribbons)
         return;
     }
     for (int64_t i = 0; i < array.rows; i += RIBBON)
-        transpose(ribbons + i * depth, RIBBON, phi_row_range(array, i, 1).values, array.row_step,
-                  phi_min(RIBBON, array.rows - i), depth);
+        transpose(ribbons + i * depth, RIBBON, (const scalar *)array.values + i * array.row_step,
+                  array.row_step, phi_min(RIBBON, array.rows - i), depth);
 }
 
 void unpack_ribbon(const scalar *ribbon, phi_array array)
@@ -91,5 +91,5 @@ void unpack_ribbon(const scalar *ribbon, phi_array array)
         return;
     }
     for (int64_t k = 0; k < array.columns; k++)
-        copy_step(phi_column(array, k).values, ribbon + k * RIBBON, array.rows);
+        copy_step((scalar *)array.values + k * array.column_step, ribbon + k * RIBBON, array.rows);
 }

@@ -215,6 +215,36 @@ Test(methods, sparse_wide_rows_are_never_densified)
     phi_context_free(context);
 }
 
+/* With one thread the choice does not depend on the number of cores. */
+Test(methods, many_dense_columns_take_cg_only_if_it_is_as_accurate_sooner)
+{
+    enum { ROWS = 9000, COLUMNS = 700 };
+    phi_context_options settings = PHI_CONTEXT_OPTIONS_INIT;
+    settings.device = PHI_DEVICE_CPU;
+    settings.threads = 1;
+    phi_context *context = NULL;
+    ASSERT_OK(phi_context_create(&settings, &context));
+    double *values = test_normals(ROWS * COLUMNS, 26);
+    const double *y = test_normals(ROWS, 27);
+    const phi_matrix x = phi_dense_f64(values, ROWS, COLUMNS);
+    for (int correlated = 0; correlated < 2; correlated++) {
+        for (int i = 1; correlated && i < ROWS * COLUMNS; i++) values[i] += 0.95 * values[i - 1];
+        phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+        options.penalty = 1000;
+        phi_model *chosen = test_fit(context, &x, y, 1, NULL, &options);
+        options.solver = PHI_SOLVER_CHOLESKY;
+        phi_model *factorised = test_fit(context, &x, y, 1, NULL, &options);
+        const phi_report report = test_report(chosen, 0);
+        cr_assert_eq(report.solver, correlated ? PHI_SOLVER_CHOLESKY : PHI_SOLVER_CG);
+        cr_assert(!correlated || report.passes <= 8, "%g passes", report.passes);
+        const double *got = test_coefficients(chosen), *want = test_coefficients(factorised);
+        for (int j = 0; j <= COLUMNS; j++) ASSERT_NEAR(got[j], want[j], 1e-10);
+        phi_model_free(chosen);
+        phi_model_free(factorised);
+    }
+    phi_context_free(context);
+}
+
 Test(methods, a_system_that_does_not_fit_goes_to_cg_or_is_refused)
 {
     phi_context *context = test_context(ON_CPU, 64 << 10);

@@ -7,6 +7,8 @@
 static const double factor_copies = 3, eigen_copies = 6;
 /* About what CG takes on text, and how much dearer than a plain read its indexed passes are. */
 static const double typical_cg_passes = 100, sparse_pass_reads = 3;
+/* About the fewest in which CG matches a factorisation, on dense columns that are uncorrelated. */
+static const double least_cg_passes = 16;
 /* Up to this size an eigendecomposition is worth its exact leave-one-out, even for sparse rows. */
 enum { LARGEST_SPARSE_EIGEN = 4096 };
 
@@ -49,6 +51,32 @@ static double passes_to_factorise(const phi_problem *problem)
         is_wide(problem) ? size / 8 : data->stored_cells / (double)data->total_rows / 2;
     return pow(size, 3) / 3 / traits->f64_flops / pass_seconds +
            gram_passes / (double)problem->outputs;
+}
+
+/* How many passes over tall dense rows cost as much as their Gram matrix; 0 for other rows. */
+static double passes_to_square(const phi_problem *problem)
+{
+    const phi_data *data = problem->data;
+    const phi_traits *traits = &problem->context->backend.traits;
+    if (data->sparse || !data->resident || data->columns >= problem->moments.weighted_rows)
+        return 0;
+    return (double)data->columns / traits->f64_flops * traits->bytes_per_second / 8 /
+           (double)problem->outputs;
+}
+
+/* CG goes first wherever it may be quicker than factorising. */
+static phi_status iterate_first(phi_ridge *ridge, bool *solved)
+{
+    const phi_problem *problem = ridge->problem;
+    double passes[] = {passes_to_factorise(problem), passes_to_square(problem)};
+    PHI_TRY(phi_reduce_host(ridge->context, passes, 2, PHI_REDUCE_MAX));
+    if (passes[0] > typical_cg_passes) {
+        PHI_TRY(phi_ridge_by_cg(ridge, passes[0]));
+        *solved = isinf(passes[0]) || phi_ridge_finished(ridge);
+    } else if (passes[1] >= least_cg_passes && problem->options.max_passes == 0) {
+        PHI_TRY(phi_ridge_try_cg(ridge, passes[1], solved));
+    }
+    return PHI_OK;
 }
 
 phi_status phi_ridge_by_factorising(phi_ridge *ridge)
@@ -115,14 +143,9 @@ static phi_status solve(phi_ridge *ridge)
                         phi_solver_name(forced));
     if (forced == PHI_SOLVER_CG) return phi_ridge_by_cg(ridge, INFINITY);
     if (forced == PHI_SOLVER_DUAL_CHOLESKY) return phi_ridge_by_dual(ridge);
-    if (forced == PHI_SOLVER_AUTO && penalised) {
-        double passes = passes_to_factorise(problem);
-        PHI_TRY(phi_reduce_host(ridge->context, &passes, 1, PHI_REDUCE_MAX));
-        if (passes > typical_cg_passes) {
-            PHI_TRY(phi_ridge_by_cg(ridge, passes));
-            if (isinf(passes) || phi_ridge_finished(ridge)) return PHI_OK;
-        }
-    }
+    bool solved = false;
+    if (forced == PHI_SOLVER_AUTO && penalised) PHI_TRY(iterate_first(ridge, &solved));
+    if (solved) return PHI_OK;
     if (is_wide(problem) && forced == PHI_SOLVER_AUTO) return solve_wide(ridge);
     if (!is_wide(problem) || forced != PHI_SOLVER_QR)
         PHI_TRY(phi_require_memory(

@@ -1,7 +1,11 @@
-/* Ridge by conjugate gradients, a pass a step, for columns too many to factorise. */
+/* Ridge by conjugate gradients, a pass a step: for columns too many to factorise, or so well
+ * conditioned that a few passes do as much. */
 #include "solvers/ridge/ridge.h"
 
 #include <math.h>
+
+/* In place of a factorisation, CG must give predictions about as many digits. */
+static const double factorised_gap = 1e-19;
 
 typedef struct iteration {
     phi_ridge *ridge;
@@ -10,6 +14,8 @@ typedef struct iteration {
     phi_array diagonal; /* d x k: of C + mu I */
     double *objectives; /* host: as the recurrence estimates them */
     double *squares;    /* host: of the residuals */
+    double aim;         /* for the gap */
+    bool hasty;         /* it gives up once its pace shows that the passes will run out */
 } iteration;
 
 /* With targets of 0, g is minus the matrix times the slopes. */
@@ -84,26 +90,58 @@ static phi_status estimate_gap(iteration *self, double *gap)
     return phi_problem_progress(ridge->problem, worst_target, &worst, NULL);
 }
 
-/* From the gradient of the last certificate, until the recurrence promises the tolerance. */
-static phi_status descend(iteration *self, double most_passes)
+/* From the gradient of the last certificate, until the recurrence promises the aim. */
+static phi_status descend(iteration *self, double most_passes, bool *arrived)
 {
     /* Below this the recurrence has parted from the true residual, and needs a fresh start. */
     const double least_gap = 1e-28;
     phi_ridge *ridge = self->ridge;
     const phi_array slopes = phi_ridge_slopes(ridge);
-    const double aim = fmax(ridge->problem->options.tolerance / 2, least_gap);
+    const double aim = fmax(self->aim / 2, least_gap);
     for (int64_t k = 0; k < ridge->targets; k++)
         self->objectives[k] = ridge->model->reports[k].objective;
     PHI_RUN(ridge->context, copy, self->cg.solution, slopes);
     PHI_RUN(ridge->context, copy, self->cg.residual, ridge->gradient);
     PHI_TRY(phi_cg_start(&self->cg));
-    double gap = INFINITY;
-    do {
+    double gap = INFINITY, first_gap = INFINITY;
+    for (int64_t step = 0;; step++) {
         PHI_TRY(phi_cg_step(&self->cg));
         ridge->iterations++;
         PHI_TRY(estimate_gap(self, &gap));
-    } while (gap > aim && ridge->passes + 1 < most_passes && !ridge->problem->watch->cancelled);
+        if (step == 0) first_gap = gap;
+        const double left = most_passes - 1 - ridge->passes;
+        const bool too_slow =
+            self->hasty && step > 0 && !(gap * pow(gap / first_gap, left / (double)step) <= aim);
+        if (!(gap > aim) || left <= 0 || too_slow || ridge->problem->watch->cancelled) break;
+    }
+    *arrived = gap <= aim;
     PHI_RUN(ridge->context, copy, slopes, self->cg.solution);
+    return PHI_OK;
+}
+
+static phi_status certify(phi_ridge *ridge, bool *gaining)
+{
+    PHI_TRY(phi_ridge_fit_intercepts(ridge));
+    return phi_ridge_certify(ridge, (phi_linear_map){NULL, NULL}, gaining);
+}
+
+phi_status phi_ridge_try_cg(phi_ridge *ridge, double most_passes, bool *solved)
+{
+    const phi_arena_block *mark = ridge->context->scratch.newest;
+    const phi_problem *problem = ridge->problem;
+    iteration self = {
+        .ridge = ridge, .aim = fmin(problem->options.tolerance, factorised_gap), .hasty = true};
+    bool gaining = false, arrived = false;
+    ridge->solver = PHI_SOLVER_CG;
+    PHI_TRY(prepare(&self));
+    PHI_TRY(start_warm(ridge));
+    PHI_TRY(certify(ridge, &gaining));
+    if (gaining && !problem->watch->cancelled) PHI_TRY(descend(&self, most_passes, &arrived));
+    if (arrived) PHI_TRY(certify(ridge, &gaining));
+    *solved = true;
+    for (int64_t k = 0; k < ridge->targets && !problem->watch->cancelled; k++)
+        *solved &= ridge->model->reports[k].gap <= self.aim;
+    phi_arena_rewind(&ridge->context->scratch, mark);
     return PHI_OK;
 }
 
@@ -112,16 +150,15 @@ phi_status phi_ridge_by_cg(phi_ridge *ridge, double most_passes)
     const phi_arena_block *mark = ridge->context->scratch.newest;
     const int64_t allowed = ridge->problem->options.max_passes;
     if (allowed > 0) most_passes = fmin(most_passes, (double)allowed);
-    iteration self = {.ridge = ridge};
+    iteration self = {.ridge = ridge, .aim = ridge->problem->options.tolerance};
     ridge->solver = PHI_SOLVER_CG;
     PHI_TRY(prepare(&self));
     PHI_TRY(start_warm(ridge));
     for (;;) {
-        bool gaining = false;
-        PHI_TRY(phi_ridge_fit_intercepts(ridge));
-        PHI_TRY(phi_ridge_certify(ridge, (phi_linear_map){NULL, NULL}, &gaining));
+        bool gaining = false, arrived = false;
+        PHI_TRY(certify(ridge, &gaining));
         if (!gaining || phi_ridge_finished(ridge) || ridge->passes >= most_passes) break;
-        PHI_TRY(descend(&self, most_passes));
+        PHI_TRY(descend(&self, most_passes, &arrived));
     }
     phi_arena_rewind(&ridge->context->scratch, mark);
     return PHI_OK;

@@ -141,6 +141,8 @@ phi_status phi_ridge_by_factorising(phi_ridge *ridge);
 phi_status phi_ridge_by_selection(phi_ridge *ridge);
 /* The n x n form, for more columns than rows. It selects mu too, if asked. */
 phi_status phi_ridge_by_dual(phi_ridge *ridge);
+/* Clears *solved, early, unless `most_passes` bring it as near as factorising would. */
+phi_status phi_ridge_try_cg(phi_ridge *ridge, double most_passes, bool *solved);
 /* Stops, unfinished, once it has made `most_passes`. */
 phi_status phi_ridge_by_cg(phi_ridge *ridge, double most_passes);
 

@@ -1,0 +1,112 @@
+/* Scores and their adjoint for many columns: packed panels of [Z 1] go through matrix products. */
+#include "host/host.h"
+
+#include <limits.h>
+
+enum { LEAST_SIDE = 8, PANEL_ROWS = 384 };
+
+typedef struct panel_job {
+    const phi_simd *simd;
+    const phi_rows *rows;
+    phi_array per_column; /* the coefficients, or the adjoint */
+    phi_array per_row;    /* the scores, or the factors */
+    int64_t panel_rows;
+    phi_team team;
+    int64_t room_at; /* the offset of a product's room, after the panel; or -1 */
+} panel_job;
+
+/* The bytes that each part may take for its panel, and as many for its room. */
+static int64_t share_of_budget(const phi_backend *backend, const phi_rows *rows, int64_t columns)
+{
+    return phi_scratch_budget(backend) / 2 / phi_parts_for_pass(backend, rows, columns);
+}
+
+static int64_t panel_rows_for(const phi_backend *backend, const phi_rows *rows, int64_t columns)
+{
+    const int64_t row_bytes = (rows->x.columns + 1) * (int64_t)sizeof(double);
+    const int64_t fitting = share_of_budget(backend, rows, columns) / row_bytes;
+    return phi_min(phi_min(PANEL_ROWS, fitting), rows->count);
+}
+
+bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_array per_column,
+                      phi_array per_row)
+{
+    const int64_t longest = phi_max(per_column.column_step, per_row.column_step);
+    return rows->x.layout != PHI_CSR && per_row.columns >= LEAST_SIDE &&
+           panel_rows_for(backend, rows, per_row.columns) >= LEAST_SIDE &&
+           phi_max(longest, per_row.columns) <= INT_MAX;
+}
+
+static phi_array pack_panel(const panel_job *job, int part, int64_t first, int64_t end)
+{
+    const phi_rows rows = phi_some_rows(*job->rows, first, phi_min(job->panel_rows, end - first));
+    const int64_t width = rows.x.columns;
+    const phi_array panel = phi_row_major(PHI_F64, phi_scratch_of(&job->team, part, 0), rows.count,
+                                          width + 1, width + 1);
+    job->simd->pack(&rows, NULL, phi_column_range(panel, 0, width));
+    for (int64_t i = 0; i < rows.count; i++) *phi_doubles(panel, i, width) = 1;
+    return panel;
+}
+
+static void multiply(const panel_job *job, int part, phi_product product)
+{
+    phi_serial_product(job->simd, product,
+                       job->room_at < 0 ? NULL : phi_scratch_of(&job->team, part, job->room_at));
+}
+
+static void scores_of_panels(void *argument, int part)
+{
+    const panel_job *job = argument;
+    const phi_range share = phi_share_of(&job->team, part, job->rows->count);
+    for (int64_t first = share.first; first < share.end; first += job->panel_rows) {
+        const phi_array panel = pack_panel(job, part, first, share.end);
+        const phi_array out = phi_row_range(job->per_row, first, panel.rows);
+        multiply(job, part, (phi_product){out, panel, job->per_column, 1, 0, false});
+    }
+}
+
+/* Each part takes some of the columns, and so needs no sums of its own. */
+static void adjoint_of_panels(void *argument, int part)
+{
+    const panel_job *job = argument;
+    const phi_range share = phi_share_of(&job->team, part, job->per_row.columns);
+    const phi_array factors = phi_column_range(job->per_row, share.first, share.end - share.first);
+    const phi_array out = phi_column_range(job->per_column, share.first, factors.columns);
+    for (int64_t first = 0; first < job->rows->count; first += job->panel_rows) {
+        const phi_array panel = pack_panel(job, part, first, job->rows->count);
+        const phi_array own = phi_row_range(factors, first, panel.rows);
+        multiply(job, part, (phi_product){out, phi_transposed(panel), own, 1, 1, false});
+    }
+}
+
+static phi_status run_panels(phi_backend *backend, const phi_rows *rows, phi_array per_column,
+                             phi_array per_row, phi_task *task)
+{
+    const int64_t columns = per_row.columns, width = rows->x.columns + 1;
+    panel_job job = {.simd = phi_host_simd(backend, PHI_F64),
+                     .rows = rows,
+                     .per_column = per_column,
+                     .per_row = per_row,
+                     .panel_rows = panel_rows_for(backend, rows, columns),
+                     .team.parts = phi_parts_for_pass(backend, rows, columns)};
+    phi_reserve(&job.team, job.panel_rows * width * (int64_t)sizeof(double));
+    const int64_t depth = phi_max(job.panel_rows, width);
+    const int64_t room = phi_product_room(job.simd, phi_max(depth, columns), depth);
+    const bool fits = room > 0 && room <= share_of_budget(backend, rows, columns);
+    job.room_at = fits ? phi_reserve(&job.team, room) : -1;
+    PHI_TRY(phi_equip(backend, &job.team));
+    phi_run_parts(&job.team, task, &job);
+    return PHI_OK;
+}
+
+phi_status phi_scores_by_panels(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
+                                phi_array out)
+{
+    return run_panels(backend, rows, coefficients, out, scores_of_panels);
+}
+
+phi_status phi_adjoint_by_panels(phi_backend *backend, const phi_rows *rows, phi_array factors,
+                                 phi_array out)
+{
+    return run_panels(backend, rows, out, factors, adjoint_of_panels);
+}
