@@ -53,13 +53,22 @@ static void choose_rows(const dense_job *job, phi_range *left, kept_rows *kept)
     const double *weights = job->gram->weights;
     const int64_t end = left->end, most = job->panel_rows;
     int64_t count = 0, at = left->first;
-    for (; at < end && count < most; at++) {
-        const int64_t row = kept->numbers[count] = phi_row_number(&rows, at);
-        kept->positions[count] = at;
-        kept->roots[count] = weights ? weights[row] : 1;
-        count += !weights || weights[row] != 0;
+    if (weights) {
+        for (; at < end && count < most; at++) {
+            const int64_t row = kept->numbers[count] = phi_row_number(&rows, at);
+            kept->positions[count] = at;
+            kept->roots[count] = sqrt(weights[row]);
+            count += weights[row] != 0;
+        }
+    } else {
+        count = phi_min(most, end - at);
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) {
+            kept->positions[i] = at + i;
+            kept->roots[i] = 1;
+        }
+        at += count;
     }
-    for (int64_t i = 0; weights && i < count; i++) kept->roots[i] = sqrt(kept->roots[i]);
     kept->rows = phi_some_rows(rows, left->first, count);
     if (at - left->first > count) kept->rows.list = kept->numbers;
     left->first = at;
@@ -88,10 +97,9 @@ static phi_array pack_panel(const dense_job *job, void *memory, phi_range *left)
                     phi_column_range(panel, 0, width));
     set_column(phi_column(panel, width), kept.roots);
     for (int64_t k = 0; k < gram->extra.columns; k++) {
-        const phi_array extra = phi_column(gram->extra, k);
         double values[PHI_PRODUCT_DEPTH];
         for (int64_t i = 0; i < count; i++)
-            values[i] = kept.roots[i] * phi_element(extra, kept.positions[i], 0);
+            values[i] = kept.roots[i] * *phi_doubles(gram->extra, kept.positions[i], k);
         set_column(phi_column(panel, width + 1 + k), values);
     }
     return panel;

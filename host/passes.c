@@ -139,7 +139,6 @@ static pass_part open_part(const pass *job, int part)
         for (int64_t j = 0; j < job->width; j++) shift[j] = (float)job->rows->shift[j];
         own.shift = shift;
     }
-    if (job->coefficients.values) convert_coefficients(job, part, &own);
     if (job->sums_at >= 0) {
         own.sums = scratch_array(job, part, job->sums_at, PHI_F64, job->sum_rows);
         memset(own.sums.values, 0, job->sum_rows * job->columns * sizeof(double));
@@ -204,6 +203,7 @@ static void risk_of_share(void *argument, int part)
 {
     const pass *job = argument;
     pass_part own = open_part(job, part);
+    convert_coefficients(job, part, &own);
     float *partial =
         job->partial_at >= 0 ? phi_scratch_of(&job->team, part, job->partial_at) : NULL;
     for (phi_span span; own.left.first < own.left.end;) {
@@ -267,6 +267,7 @@ static void scores_of_share(void *argument, int part)
 {
     const pass *job = argument;
     pass_part own = open_part(job, part);
+    convert_coefficients(job, part, &own);
     for (phi_span span; own.left.first < own.left.end;) {
         const int64_t first = take_span(job, &own, &span);
         for (int64_t k = 0; k < job->columns; k++, span.cached = true) {

@@ -218,7 +218,7 @@ Test(methods, sparse_wide_rows_are_never_densified)
 /* With one thread the choice does not depend on the number of cores. */
 Test(methods, many_dense_columns_take_cg_only_if_it_is_as_accurate_sooner)
 {
-    enum { ROWS = 9000, COLUMNS = 700 };
+    enum { ROWS = 12000, COLUMNS = 700 };
     phi_context_options settings = PHI_CONTEXT_OPTIONS_INIT;
     settings.device = PHI_DEVICE_CPU;
     settings.threads = 1;
@@ -230,7 +230,7 @@ Test(methods, many_dense_columns_take_cg_only_if_it_is_as_accurate_sooner)
     for (int correlated = 0; correlated < 2; correlated++) {
         for (int i = 1; correlated && i < ROWS * COLUMNS; i++) values[i] += 0.95 * values[i - 1];
         phi_fit_options options = PHI_FIT_OPTIONS_INIT;
-        options.penalty = 1000;
+        options.penalty = 10;
         phi_model *chosen = test_fit(context, &x, y, 1, NULL, &options);
         options.solver = PHI_SOLVER_CHOLESKY;
         phi_model *factorised = test_fit(context, &x, y, 1, NULL, &options);

@@ -64,7 +64,8 @@ static phi_status start_warm(phi_ridge *ridge)
     return start ? phi_upload(ridge->context, ridge->iterate, ridge->host_iterate) : PHI_OK;
 }
 
-/* Report the target that the recurrence puts furthest from its optimum, and give that estimate. */
+/* Report the target that the recurrence puts furthest from its optimum, and give that estimate,
+ * which unlike a gap may pass 1. */
 static phi_status estimate_gap(iteration *self, double *gap)
 {
     phi_ridge *ridge = self->ridge;
@@ -72,12 +73,15 @@ static phi_status estimate_gap(iteration *self, double *gap)
     PHI_TRY(phi_download(ridge->context, self->squares, self->cg.scalars));
     phi_report worst = {.gap = -1};
     int64_t worst_target = 0;
+    *gap = 0;
     for (int64_t k = 0; k < ridge->targets; k++) {
         phi_report report = ridge->model->reports[k];
         report.objective = self->objectives[k] -= self->cg.decrease[k];
         report.gap = self->cg.decrease[k] > 0
                          ? phi_relative_gap(self->squares[k] / report.mu, report.objective, 0)
                          : 0;
+        const bool capped = report.gap >= 1 && report.objective > 0;
+        *gap = fmax(*gap, capped ? self->squares[k] / report.mu / report.objective : report.gap);
         if (report.gap > worst.gap) {
             worst = report;
             worst_target = k;
@@ -85,7 +89,6 @@ static phi_status estimate_gap(iteration *self, double *gap)
     }
     worst.passes = ridge->passes;
     worst.iterations = ridge->iterations;
-    *gap = worst.gap;
     PHI_TRY(phi_share_host(ridge->context, gap, sizeof *gap));
     return phi_problem_progress(ridge->problem, worst_target, &worst, NULL);
 }
