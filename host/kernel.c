@@ -1,5 +1,5 @@
 /* The kernel operations. Tiles are made in the cache (tiler.h) and used at once; their products
- * with vectors are taken in float64, whatever type the tiles have. */
+ * with vectors are summed in float64, whatever type the tiles have. */
 #include "core/scalar_math.h"
 #include "host/tiler.h"
 
@@ -65,8 +65,12 @@ static void multiply_transposed(const phi_tiler *tiler, phi_array tile, phi_arra
         return;
     }
     const phi_span span = span_of(tile);
-    for (int64_t k = 0; k < v.columns; k++)
-        tiler->wide->adjoint(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+    for (int64_t k = 0; k < v.columns; k++) {
+        if (tile.type == PHI_F32)
+            tiler->simd->tile_adjoint(tile, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+        else
+            tiler->wide->adjoint(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+    }
 }
 
 static phi_array zeroed_scratch(const kernel_job *job, int part, int64_t offset, int64_t rows,

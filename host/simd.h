@@ -104,6 +104,11 @@ typedef struct phi_simd {
     /* b = inverse(triangle) b. The room takes the triangle and one more ribbon, padded. */
     void (*solve)(phi_array triangle, bool upper, phi_array b, void *room);
 
+    /* ---- In float32 only */
+
+    /* sums += tile' factors, for a row-major tile. */
+    void (*tile_adjoint)(phi_array tile, const double *factors, double *sums);
+
     /* ---- In float64 only */
 
     /* out += rows . coefficients, and gradient += rows' factors, whose sum it gives. */

@@ -22,6 +22,7 @@
 #define measure_sparse_rows SIMD_NAME(measure_sparse_rows)
 #define measure_tiles SIMD_NAME(measure_tiles)
 #define multiply_arrays SIMD_NAME(multiply_arrays)
+#define narrow_adjoint SIMD_NAME(narrow_adjoint)
 #define open_span SIMD_NAME(open_span)
 #define pack_ribbons SIMD_NAME(pack_ribbons)
 #define pack_rows SIMD_NAME(pack_rows)
@@ -143,6 +144,8 @@ phi_dual_sums cached_dual_sums(const phi_cached_rows *rows, double shrink_positi
                                double shrink_negative);
 double dot_product(const double *a, const double *b, int64_t count);
 uint64_t touch_lines(const void *block, int64_t count);
+#else
+void narrow_adjoint(phi_array tile, const double *factors, double *sums);
 #endif
 
 #endif

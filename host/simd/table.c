@@ -84,5 +84,7 @@ const phi_simd SIMD_NAME(simd) = {
     .dual_sums = cached_dual_sums,
     .dot = dot_product,
     .touch = touch_lines,
+#else
+    .tile_adjoint = narrow_adjoint,
 #endif
 };

@@ -1,0 +1,35 @@
+/* The adjoint of a float32 tile of kernel values. Widening each value would cost nearly as much as
+ * its exponential, so a few rows are summed in float32, and only their sums in float64. */
+#include "host/simd/functions.h"
+
+#if !IS_F64
+enum { GROUP = 8 };
+
+SPECIALISED void add_group(const float *cells, int64_t step, int64_t columns, const double *factors,
+                           double *sums, int rows)
+{
+    /* The factors are scaled into the range of float32. */
+    double unit = 0;
+    for (int i = 0; i < rows; i++) unit += fabs(factors[i]);
+    if (unit == 0) return;
+    float scaled[GROUP];
+    for (int i = 0; i < rows; i++) scaled[i] = (float)(factors[i] / unit);
+#pragma omp simd
+    for (int64_t j = 0; j < columns; j++) {
+        float sum = 0;
+        UNROLLED for (int i = 0; i < rows; i++) sum += scaled[i] * cells[i * step + j];
+        sums[j] += unit * sum;
+    }
+}
+
+void narrow_adjoint(phi_array tile, const double *factors, double *sums)
+{
+    const float *cells = tile.values;
+    const int64_t step = tile.row_step;
+    int64_t i = 0;
+    for (; i + GROUP <= tile.rows; i += GROUP)
+        add_group(cells + i * step, step, tile.columns, factors + i, sums, GROUP);
+    for (; i < tile.rows; i++)
+        add_group(cells + i * step, step, tile.columns, factors + i, sums, 1);
+}
+#endif
