@@ -210,7 +210,8 @@ static void *norms_from(const phi_tiler *tiler, int64_t first)
 
 static void *panel_from(const phi_tiler *tiler, int64_t column)
 {
-    return phi_row_range(packed_rows(tiler, tiler->chunk_at, 0), column, 0).values;
+    const int64_t row_bytes = tiler->rows.x.columns * phi_type_bytes(tiler->type);
+    return tiler->scratch + tiler->chunk_at + column * row_bytes;
 }
 
 /* For the columns of `tile`, which start at column `first` of the chunk. */

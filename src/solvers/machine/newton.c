@@ -140,7 +140,9 @@ static phi_status solve_curved(newton *state, phi_array sides, bool *solved)
 {
     const phi_block_problem *block = state->block;
     double *values = sides.values, *shifts = state->product;
-    for (*solved = false; !*solved && state->jitter < 1; state->jitter *= *solved ? 1 : 100) {
+    const double growth = 100;
+    *solved = false;
+    while (!*solved && state->jitter < 1) {
         for (int64_t k = 0; k < sides.rows; k++) {
             const int64_t i = block->chosen[k];
             const double diagonal = block->training->diagonal[block->rows.positions[i]];
@@ -149,6 +151,7 @@ static phi_status solve_curved(newton *state, phi_array sides, bool *solved)
             values[sides.rows + k] = -1;
         }
         PHI_TRY(phi_block_solve(state->block, sides.rows, shifts, sides, solved));
+        if (!*solved) state->jitter *= growth;
     }
     return PHI_OK;
 }

@@ -16,6 +16,19 @@ typedef struct pairs {
     double *diagonal; /* of the dual's Hessian */
 } pairs;
 
+/* A search screens a run of rows by the sign bits of their shortfalls from the best so far, which
+ * takes no branch, and looks closely only at a run that may hold a better. */
+enum { RUN = 32 };
+
+static inline uint64_t bits_of(double value)
+{
+    const union {
+        double real;
+        uint64_t bits;
+    } both = {value};
+    return both.bits;
+}
+
 static void set_offsets(const pairs *state, int64_t i)
 {
     const phi_slopes slopes = phi_dual_slopes(&state->rows, i);
@@ -35,18 +48,23 @@ static int64_t steepest_row(const pairs *state, double direction, double *slope)
     const double *scores = state->rows.scores;
     double steepest = -HUGE_VAL;
     int64_t best = 0;
-    for (int64_t i = 0; i < state->rows.count; i++) {
-        const double own = offsets[i] - direction * scores[i];
-        if (__builtin_expect(own > steepest, 0)) {
-            steepest = own;
-            best = i;
+    for (int64_t first = 0; first < state->rows.count; first += RUN) {
+        const int64_t end = phi_min(first + RUN, state->rows.count);
+        uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+        for (int64_t i = first; i < end; i++)
+            signs |= bits_of(steepest - (offsets[i] - direction * scores[i]));
+        for (int64_t i = first; (signs >> 63) && i < end; i++) {
+            const double own = offsets[i] - direction * scores[i];
+            if (own > steepest) best = i;
+            steepest = real_max(steepest, own);
         }
     }
     *slope = steepest;
     return best;
 }
 
-static double pair_curvature(const pairs *state, int64_t i, int64_t j)
+static inline double pair_curvature(const pairs *state, int64_t i, int64_t j)
 {
     const double sum = state->diagonal[i] + state->diagonal[j];
     return real_max(sum - 2 * column_of(state, i)[j], DBL_EPSILON * sum + DBL_MIN);
@@ -55,14 +73,25 @@ static double pair_curvature(const pairs *state, int64_t i, int64_t j)
 /* The row whose fall gains the most beside the rise of row i, bounds aside; or -1. */
 static int64_t best_partner(const pairs *state, int64_t i, double slope)
 {
+    const double *falling = state->falling, *scores = state->rows.scores;
+    const double *diagonal = state->diagonal, *column = column_of(state, i), own = diagonal[i];
     double best_gain = 0;
     int64_t best = -1;
-    for (int64_t j = 0; j < state->rows.count; j++) {
-        const double joint = slope + state->falling[j] + state->rows.scores[j];
-        const double square = joint * fabs(joint), curvature = pair_curvature(state, i, j);
-        if (__builtin_expect(square > best_gain * curvature, 0) && j != i) {
-            best_gain = square / curvature;
-            best = j;
+    for (int64_t first = 0; first < state->rows.count; first += RUN) {
+        const int64_t end = phi_min(first + RUN, state->rows.count);
+        uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+        for (int64_t j = first; j < end; j++) {
+            const double joint = slope + falling[j] + scores[j];
+            signs |= bits_of(best_gain * (own + diagonal[j] - 2 * column[j]) - joint * fabs(joint));
+        }
+        for (int64_t j = first; (signs >> 63) && j < end; j++) {
+            const double joint = slope + falling[j] + scores[j];
+            const double square = joint * fabs(joint), curvature = pair_curvature(state, i, j);
+            if (square > best_gain * curvature && j != i) {
+                best_gain = square / curvature;
+                best = j;
+            }
         }
     }
     return best;
@@ -82,18 +111,26 @@ static double room_of(const phi_subproblem *rows, int64_t i, double direction)
 }
 
 /* Move a coefficient by `length`; one that reaches its limit lands on it exactly. */
-static void move(const pairs *state, int64_t i, double direction, double length)
+static void move(const phi_subproblem *rows, int64_t i, double direction, double length)
 {
-    const phi_subproblem *rows = &state->rows;
     const double limit = limit_of(rows, i, direction);
     const double moved = rows->duals[i] + direction * length / rows->costs[i];
     const bool stops = length >= room_of(rows, i, direction) || direction * (moved - limit) > 0;
     rows->duals[i] = stops ? limit : moved;
-    const double *column = column_of(state, i), change = direction * length;
-    double *scores = rows->scores;
+}
+
+/* Follow a change of coefficient i, and one of coefficient j. */
+static void follow(const pairs *state, int64_t i, double first_change, int64_t j,
+                   double second_change)
+{
+    const double *first = column_of(state, i), *second = column_of(state, j);
+    const int64_t count = state->rows.count;
+    double *scores = state->rows.scores;
 #pragma omp simd
-    for (int64_t k = 0; k < rows->count; k++) scores[k] += change * column[k];
+    for (int64_t k = 0; k < count; k++)
+        scores[k] += first_change * first[k] + second_change * second[k];
     set_offsets(state, i);
+    set_offsets(state, j);
 }
 
 /* Each kind of step gives false if there is nothing to gain. */
@@ -105,8 +142,9 @@ static bool step_pair(const pairs *state)
     slope += state->falling[j] + state->rows.scores[j];
     const double length = fmin(slope / pair_curvature(state, i, j),
                                fmin(room_of(&state->rows, i, 1), room_of(&state->rows, j, -1)));
-    move(state, i, 1, length);
-    move(state, j, -1, length);
+    move(&state->rows, i, 1, length);
+    move(&state->rows, j, -1, length);
+    follow(state, i, length, j, -length);
     return true;
 }
 
@@ -118,8 +156,9 @@ static bool step_alone(const pairs *state)
     const int64_t i = rising > falling ? riser : faller;
     const double direction = rising > falling ? 1 : -1, slope = fmax(rising, falling);
     if (!(slope > 0)) return false;
-    move(state, i, direction,
-         fmin(slope / state->diagonal[i], room_of(&state->rows, i, direction)));
+    const double length = fmin(slope / state->diagonal[i], room_of(&state->rows, i, direction));
+    move(&state->rows, i, direction, length);
+    follow(state, i, direction * length, i, 0);
     return true;
 }
 
