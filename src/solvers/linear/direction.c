@@ -26,14 +26,14 @@ static double seconds_since_factor(const phi_newton *newton)
 static bool wants_new_factor(const phi_newton *newton)
 {
     const phi_factor *factor = &newton->factor;
-    if (!factor->ready || newton->function.loss.tau > 0) return true;
+    if (!factor->ready || newton->function.loss.tau > 0 || newton->narrowed) return true;
     if (phi_has_constant_curvature(&newton->function.loss) && !factor->sampled) return false;
     return newton->stall.idle_steps > 0 ||
            (newton->contraction > GOOD_CONTRACTION &&
             2 * seconds_since_factor(newton) >= phi_factor_seconds(newton->search, factor));
 }
 
-static phi_status update_factor(phi_newton *newton)
+phi_status phi_newton_refactor(phi_newton *newton)
 {
     phi_search *search = newton->search;
     phi_array halo = phi_no_array();
@@ -52,7 +52,7 @@ static phi_status update_factor(phi_newton *newton)
 static phi_status solve_by_factor(phi_newton *newton)
 {
     phi_search *search = newton->search;
-    if (wants_new_factor(newton)) PHI_TRY(update_factor(newton));
+    if (wants_new_factor(newton)) PHI_TRY(phi_newton_refactor(newton));
     PHI_TRY(phi_factor_repenalise(search, &newton->factor));
     phi_lbfgs_descend(&newton->lbfgs, newton->direction);
     PHI_TRY(phi_upload(search->context, search->coefficients, newton->direction));

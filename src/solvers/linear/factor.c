@@ -10,7 +10,7 @@ static const double F64_JITTER = 1e-13, F32_JITTER = 1e-6, JITTER_GROWTH = 100;
 
 static const double SAMPLE_ROWS_A_COLUMN = 10;
 static const double SAMPLE_GROWTH = 1.3; /* so that a hard problem ends with all its rows */
-static const double SAMPLING_PASSES = 5; /* a Gram matrix that costs fewer is not sampled */
+static const double SAMPLING_PASSES = 3; /* a Gram matrix that costs fewer is not sampled */
 static const double CHOLESKY_EFFICIENCY = 0.3;
 
 /* The rows that stand for a halo: so many for each column, or as cost so many passes over those in

@@ -7,7 +7,7 @@
 
 /* A whole step stands if it leaves at most this share of the slope, and gains this share of the
  * decrease that the slope promised. */
-static const double WHOLE_STEP_SLOPE = 0.2, WHOLE_STEP_GAIN = 0.1;
+static const double WHOLE_STEP_SLOPE = 0.4, WHOLE_STEP_GAIN = 0.1;
 static const double LINE_ACCURACY = 0.02;
 static const double VALUE_NOISE = 64 * DBL_EPSILON;
 

@@ -68,6 +68,9 @@ phi_status phi_newton_differentiate(phi_newton *newton);
 void phi_newton_forget(phi_newton *newton);
 phi_status phi_newton_restart(phi_newton *newton);
 
+/* Factorise the Hessian at the point. */
+phi_status phi_newton_refactor(phi_newton *newton);
+
 /* Set newton->direction, the same on every rank. */
 phi_status phi_newton_find_direction(phi_newton *newton);
 

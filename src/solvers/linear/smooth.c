@@ -16,6 +16,7 @@ static phi_status run_pilot(phi_newton *newton, phi_working_set *set)
     do PHI_TRY(phi_newton_step(newton));
     while (newton->decrease > share * newton->loss && !phi_newton_stalled(newton) &&
            !phi_search_interrupted(search));
+    if (newton->method == PHI_SOLVER_NEWTON) PHI_TRY(phi_newton_refactor(newton));
     PHI_TRY(phi_working_set_leave(set, newton, phi_no_array(), search->objective));
     phi_newton_forget(newton);
     return phi_search_announce(search, newton->loss, newton->mismatch);
