@@ -10,7 +10,7 @@ static phi_status take_folds(const phi_problem *problem, phi_folds *folds)
 {
     folds->of_row = problem->options.fold_of_row;
     double last = -1;
-    for (int64_t i = 0; i < problem->data->rows; i++) {
+    for (int64_t i = 0; folds->of_row && i < problem->data->rows; i++) {
         if (folds->of_row[i] < -1)
             return phi_fail(PHI_ERROR_ARGUMENT, "the fold of row %lld (from 0) is %d, below -1",
                             (long long)i, folds->of_row[i]);

@@ -65,7 +65,7 @@ static void expect_feasible_and_recorded(const sweep_case *c)
         const double dual = cell_of(c->duals->after, row, 0);
         const double a = function->loss.margin ? target_of(function, row) * dual : dual;
         const bool moved = dual != cell_of(c->duals->before, row, 0);
-        const phi_dual_row record = c->end.records[row];
+        const phi_dual_row record = c->start.records[row];
         REQUIRE(function->loss.low <= a && a <= function->loss.high, "row %ld has %g", row, a);
         REQUIRE(visited[row] || (!moved && record.loss == 0 && record.gain == 0),
                 "row %ld was not to be visited", row);

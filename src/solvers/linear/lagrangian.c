@@ -21,7 +21,7 @@ static const pace WITH_CG = {0.02, 1e-6, 0.3};     /* which a narrow band slows 
 static const double SLACK_NOISE = 1e-17; /* of the objective */
 static const double NARROWING = 0.3;
 static const double SLOW_FALL = 0.8, STRONG_NARROWING = 0.1; /* if the slack hardly fell */
-static const double WIDENING = 30, USED_SHARE = 0.5;
+static const double WIDENING = 30;
 
 /* Widths of the band, as shares of the scale: the first, and the narrowest that a warm start tries.
  */
@@ -29,7 +29,6 @@ static const double FIRST_WIDTH = 2, WARM_WIDTH = 1e-4;
 /* A pilot sample ends within twice this many times the error of its scores. */
 static const double PILOT_WIDTH = 2, PILOT_ROWS_A_COLUMN = 100;
 static const double CENTRING_WIDTH = 1e6; /* so wide that every row is halfway between its bounds */
-static const double AIM_SHARE = 0.1;      /* of the tolerance */
 
 static const double FIRST_REACH = 2, DRIFT_SHARE = 0.25;
 static const double SET_PASSES = 20; /* the work after which all rows must bear out a set */
@@ -52,40 +51,6 @@ phi_status phi_lagrangian_create(phi_newton *newton, phi_working_set *set,
     return phi_new_array(search->context, search->rows, 1, &lagrangian->multipliers);
 }
 
-/* Move the kinks this far towards the side where the loss is 0. */
-static phi_loss_shape aimed(phi_loss_shape loss, double distance)
-{
-    if (loss.margin) loss.kink += distance;
-    loss.epsilon = fmax(loss.epsilon - distance, 0);
-    return loss;
-}
-
-static double band_width(const phi_lagrangian *lagrangian)
-{
-    const phi_loss_shape *loss = &lagrangian->newton->function.loss;
-    return loss->high * (loss->smoothing + lagrangian->tau);
-}
-
-static phi_status set_band(phi_lagrangian *lagrangian, double aim)
-{
-    phi_newton *newton = lagrangian->newton;
-    const phi_loss_shape loss = aimed(newton->search->function.loss, aim);
-    newton->function.loss = phi_loss_augmented(loss, lagrangian->stretch * lagrangian->tau);
-    return phi_newton_restart(newton);
-}
-
-/* Multipliers from the scores alone: a row on a kink is halfway between its bounds. */
-static phi_status guess_multipliers(phi_lagrangian *lagrangian, double tau)
-{
-    phi_search *search = lagrangian->newton->search;
-    phi_row_function centred = search->function;
-    const double half_width = tau * centred.loss.high / 2;
-    centred.loss = phi_loss_augmented(aimed(centred.loss, half_width), tau);
-    PHI_RUN(search->context, row_map, &centred, search->rows, search->scores.values, NULL,
-            lagrangian->multipliers.values, NULL, NULL);
-    return PHI_OK;
-}
-
 /* The nearer the start, the narrower the band may be. Widen it until Newton's step is good. */
 static phi_status start_warm(phi_lagrangian *lagrangian, bool has_duals)
 {
@@ -93,21 +58,17 @@ static phi_status start_warm(phi_lagrangian *lagrangian, bool has_duals)
     phi_search *search = newton->search;
     const double cold_tau = lagrangian->tau;
     if (has_duals) PHI_RUN(search->context, copy, lagrangian->multipliers, search->duals);
-    for (lagrangian->tau *= WARM_WIDTH;; lagrangian->tau *= WIDENING) {
-        if (!has_duals) PHI_TRY(guess_multipliers(lagrangian, lagrangian->tau));
-        PHI_TRY(set_band(lagrangian, 0));
+    lagrangian->tau *= WARM_WIDTH;
+    for (;;) {
+        if (!has_duals) PHI_TRY(phi_band_guess_multipliers(lagrangian, lagrangian->tau));
+        PHI_TRY(phi_band_set(lagrangian, 0));
         if (WIDENING * lagrangian->tau > cold_tau || phi_search_interrupted(search) ||
             newton->mismatch <= phi_search_allowance(search, search->objective))
             return PHI_OK;
         PHI_TRY(phi_newton_step(newton));
         if (newton->length > 0.5) return PHI_OK;
+        lagrangian->tau *= WIDENING;
     }
-}
-
-static void forget_updates(phi_lagrangian *lagrangian)
-{
-    lagrangian->slack_at_update = lagrangian->least_excess = lagrangian->refuted = INFINITY;
-    lagrangian->idle_updates = lagrangian->steps_since_update = 0;
 }
 
 static phi_status start(phi_lagrangian *lagrangian, bool has_duals)
@@ -118,12 +79,12 @@ static phi_status start(phi_lagrangian *lagrangian, bool has_duals)
     lagrangian->least_tau = 0;
     lagrangian->stretch = 1;
     lagrangian->reach = FIRST_REACH;
-    forget_updates(lagrangian);
+    phi_band_forget_updates(lagrangian);
     newton->function.multipliers = lagrangian->multipliers.values;
     if (search->warm) return start_warm(lagrangian, has_duals);
     PHI_RUN(search->context, fill, lagrangian->multipliers, 0);
     PHI_TRY(phi_working_set_enter_pilot(lagrangian->set, newton, PILOT_ROWS_A_COLUMN));
-    return set_band(lagrangian, 0);
+    return phi_band_set(lagrangian, 0);
 }
 
 /* The part of the gap that Newton's method closes, with the cost of balancing the duals. */
@@ -190,58 +151,15 @@ static double next_tau(const phi_lagrangian *lagrangian)
     return fmax(factor * lagrangian->tau, lagrangian->least_tau);
 }
 
-/* Where the rows can be fitted almost exactly, the duals are tiny, and so is the part of the band
- * that they use. It must stay wide enough for Newton's method and for rounding. */
-static phi_status stretch_band(phi_lagrangian *lagrangian)
-{
-    phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    const phi_array duals = phi_in_use(newton, search->duals);
-    const phi_array squares = phi_in_use(newton, search->factors);
-    double second, fourth;
-    PHI_RUN(search->context, map, PHI_MAP_PRODUCT, squares, duals, duals);
-    PHI_TRY(phi_search_dot(search, squares, phi_no_array(), &second));
-    PHI_TRY(phi_search_dot(search, squares, squares, &fourth));
-    if (isnormal(fourth))
-        lagrangian->stretch = fmax(USED_SHARE * search->function.loss.high * sqrt(second / fourth),
-                                   lagrangian->stretch);
-    return PHI_OK;
-}
-
-/* The duals become the multipliers. The new band aims just past the kinks, at a cost of a share of
- * the tolerance, so that the rounding of a score costs no loss. */
-static phi_status update(phi_lagrangian *lagrangian, double tau)
-{
-    phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    const int64_t rows = newton->scores.rows;
-    const double excess = lagrangian->sums.slack;
-    lagrangian->idle_updates++;
-    lagrangian->steps_since_update = 0;
-    if (excess < lagrangian->least_excess / 2) {
-        lagrangian->least_excess = excess;
-        lagrangian->idle_updates = 0;
-    }
-    lagrangian->tau = tau;
-    lagrangian->slack_at_update = lagrangian->sums.slack;
-    PHI_RUN(search->context, copy, phi_vector(search->context, newton->function.multipliers, rows),
-            phi_row_range(search->duals, 0, rows));
-    PHI_TRY(stretch_band(lagrangian));
-    const double mass = lagrangian->sums.positive + lagrangian->sums.negative;
-    const double budget = AIM_SHARE * phi_search_allowance(search, search->objective);
-    const double most = AIM_SHARE * search->tolerance * search->residual_scale;
-    return set_band(lagrangian, fmin(budget / mass, most));
-}
-
 /* One step of Newton's method, or one update and then a step. */
 static phi_status advance(phi_lagrangian *lagrangian)
 {
     phi_newton *newton = lagrangian->newton;
-    if (update_is_due(lagrangian)) PHI_TRY(update(lagrangian, next_tau(lagrangian)));
+    if (update_is_due(lagrangian)) PHI_TRY(phi_band_update(lagrangian, next_tau(lagrangian)));
     if (!lagrangian->set->active) lagrangian->tau_on_entry = lagrangian->tau;
     if (!lagrangian->set->active && !phi_newton_stalled(newton))
         PHI_TRY(phi_working_set_enter(lagrangian->set, newton, lagrangian->multipliers,
-                                      lagrangian->reach * band_width(lagrangian)));
+                                      lagrangian->reach * phi_band_width(lagrangian)));
     PHI_TRY(phi_newton_step(newton));
     lagrangian->steps_since_update++;
     return measure(lagrangian);
@@ -269,10 +187,10 @@ static phi_status run_pilot(phi_lagrangian *lagrangian)
     PHI_TRY(phi_working_set_drop(lagrangian->set, newton, lagrangian->multipliers));
     PHI_TRY(phi_search_scores(search, search->point, search->scores));
     phi_factor_forget(search, &newton->factor);
-    forget_updates(lagrangian);
+    phi_band_forget_updates(lagrangian);
     lagrangian->tau = tau;
-    PHI_TRY(guess_multipliers(lagrangian, CENTRING_WIDTH * tau));
-    PHI_TRY(set_band(lagrangian, 0));
+    PHI_TRY(phi_band_guess_multipliers(lagrangian, CENTRING_WIDTH * tau));
+    PHI_TRY(phi_band_set(lagrangian, 0));
     return measure(lagrangian);
 }
 
@@ -280,7 +198,7 @@ static phi_status working_set_is_spent(phi_lagrangian *lagrangian, bool *spent)
 {
     phi_working_set *set = lagrangian->set;
     phi_search *search = lagrangian->newton->search;
-    const double narrowing = lagrangian->reach * band_width(lagrangian) / set->radius;
+    const double narrowing = lagrangian->reach * phi_band_width(lagrangian) / set->radius;
     double drift;
     PHI_TRY(phi_working_set_drift(set, search, &drift));
     *spent = phi_working_set_work(set, lagrangian->newton) > SET_PASSES ||
@@ -303,7 +221,7 @@ static phi_status leave_working_set(phi_lagrangian *lagrangian)
     if (lagrangian->newton->length == 1 || lagrangian->tau >= lagrangian->tau_on_entry)
         return PHI_OK;
     lagrangian->tau = lagrangian->tau_on_entry;
-    PHI_TRY(set_band(lagrangian, 0));
+    PHI_TRY(phi_band_set(lagrangian, 0));
     return measure(lagrangian);
 }
 
@@ -319,7 +237,7 @@ static phi_status get_unstuck(phi_lagrangian *lagrangian, bool *given_up)
     if (*given_up) return PHI_OK;
     lagrangian->least_tau = WIDENING * lagrangian->tau;
     lagrangian->least_excess = INFINITY;
-    PHI_TRY(update(lagrangian, lagrangian->least_tau));
+    PHI_TRY(phi_band_update(lagrangian, lagrangian->least_tau));
     return PHI_OK;
 }
 
@@ -331,7 +249,7 @@ static phi_status try_certificate(phi_lagrangian *lagrangian)
     PHI_TRY(phi_certify(search, evidence));
     lagrangian->refuted = phi_search_finished(search) ? INFINITY : excess_of(lagrangian);
     if (!phi_search_goes_on(search)) return PHI_OK;
-    return phi_newton_differentiate(newton);
+    return phi_newton_refresh(newton);
 }
 
 phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals)

@@ -36,4 +36,20 @@ phi_status phi_lagrangian_create(phi_newton *newton, phi_working_set *set,
 /* Minimise and certify. If `has_duals`, search->duals are a guess at those of the optimum. */
 phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals);
 
+/* ---- band.c */
+
+double phi_band_width(const phi_lagrangian *lagrangian);
+
+/* Give Newton's method the function for this tau, with its kinks moved by `aim`. */
+phi_status phi_band_set(phi_lagrangian *lagrangian, double aim);
+
+/* Multipliers from the scores alone: a row on a kink is halfway between its bounds. */
+phi_status phi_band_guess_multipliers(phi_lagrangian *lagrangian, double tau);
+
+void phi_band_forget_updates(phi_lagrangian *lagrangian);
+
+/* The duals become the multipliers. The new band aims just past the kinks, at a cost of a share of
+ * the tolerance, so that the rounding of a score costs no loss. */
+phi_status phi_band_update(phi_lagrangian *lagrangian, double tau);
+
 #endif

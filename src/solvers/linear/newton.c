@@ -90,6 +90,17 @@ phi_status phi_newton_restart(phi_newton *newton)
     return PHI_OK;
 }
 
+phi_status phi_newton_refresh(phi_newton *newton)
+{
+    phi_search *search = newton->search;
+    if (!newton->fresh) {
+        PHI_TRY(phi_search_scores(search, search->point, newton->scores));
+        PHI_TRY(phi_summed_loss(search->context, &newton->function, newton->scores, &newton->loss));
+        newton->fresh = true;
+    }
+    return phi_newton_differentiate(newton);
+}
+
 /* The line along the direction, whose scores are to be in search->other_scores. */
 static phi_line line_of(const phi_newton *newton)
 {

@@ -68,6 +68,10 @@ phi_status phi_newton_differentiate(phi_newton *newton);
 void phi_newton_forget(phi_newton *newton);
 phi_status phi_newton_restart(phi_newton *newton);
 
+/* After a certificate has failed, on all rows: scores that are a running sum may have drifted, so
+ * take them afresh, with their loss and gradient. */
+phi_status phi_newton_refresh(phi_newton *newton);
+
 /* Factorise the Hessian at the point. */
 phi_status phi_newton_refactor(phi_newton *newton);
 

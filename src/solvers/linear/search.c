@@ -130,7 +130,8 @@ phi_status phi_search_start(phi_search *search, int64_t output, double *iterate,
     search->passes_before = search->features->passes;
     search->warm = false;
     search->tolerance = fmax(search->problem->options.tolerance, FIRST_STAGE);
-    search->proof = (phi_proof){iterate, duals, INFINITY, INFINITY, INFINITY};
+    search->proof = (phi_proof){iterate, NULL, INFINITY, INFINITY, INFINITY};
+    search->proof.duals = duals;
     report->iterations = 0;
     if (!isnormal(search->lambda) || !isnormal(4 * search->lambda))
         return phi_fail(PHI_ERROR_RANGE, "mu = %g times the total weight is out of range",

@@ -47,6 +47,7 @@ phi_status phi_solve_smooth(phi_newton *newton, phi_working_set *set)
             if (!phi_search_goes_on(search)) return PHI_OK;
             if (stalled) break;
             refuted = excess;
+            if (!newton->fresh) PHI_TRY(phi_newton_refresh(newton));
         }
         PHI_TRY(phi_newton_step(newton));
         if (newton->decrease > phi_search_allowance(search, search->objective)) refuted = INFINITY;
