@@ -225,7 +225,8 @@ phi_status phi_newton_step(phi_newton *newton)
                            newton->earlier_gradient, newton->gradient);
     if (newton->length == 0) newton->lbfgs.count = 0;
     newton->search->report->iterations++;
-    return PHI_OK;
+    /* Some of the rows give no objective to announce, but the caller may still want to cancel. */
+    return newton->narrowed ? phi_search_pulse(newton->search) : PHI_OK;
 }
 
 phi_status phi_newton_jump(phi_newton *newton)

@@ -6,8 +6,8 @@
 
 static const double LEAST_ROWS_A_COLUMN = 4; /* with fewer, no sample is ever taken */
 static const double UNIFORM_SHARE = 0.3;     /* added to leverages, whose mean is 1 */
-/* Dense rows earn the pass that finds their leverages if a Gram matrix costs this many. */
-static const double DEAR_GRAM_PASSES = 16;
+/* Leverages earn their pass if few cells are stored, or if a Gram matrix costs many passes. */
+static const double SPARSE_SHARE = 0.3, DEAR_GRAM_PASSES = 16;
 
 enum { SAMPLE_STREAM = 0x5a3b1e };
 
@@ -28,8 +28,10 @@ static phi_status draw_uniforms(phi_search *search, phi_array draws)
 static bool wants_leverages(const phi_search *search)
 {
     const phi_operator *features = search->features;
+    const phi_data *data = search->problem->data;
+    const double cells = (double)data->total_rows * (double)data->columns;
     return features->ops->leverages &&
-           (search->problem->data->sparse ||
+           (data->stored_cells < SPARSE_SHARE * cells ||
             features->gram_seconds >= DEAR_GRAM_PASSES * features->pass_seconds);
 }
 
