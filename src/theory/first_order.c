@@ -4,7 +4,7 @@
 
 #include "core/random.h"
 
-enum { BATCH_STREAM = 0xba7c4, JUDGED_POINTS = 6, MOST_TRIALS = 40 };
+enum { BATCH_STREAM = 0xba7c4, JUDGED_POINTS = 6, COARSE_STEPS = 6, MOST_TRIALS = 40 };
 
 typedef struct descent {
     const phi_entrant *entrant;
@@ -143,8 +143,9 @@ phi_status phi_run_first_order(const phi_entrant *entrant, phi_recording *record
     return descend(entrant, entrant->step, recording, &finished);
 }
 
-/* The summed logarithm of the suboptimality at the end of a run, and after a half, a quarter and so
- * on of it: a step must be good early and late. It sees the training rows only. */
+/* A sum of the logarithms of the suboptimality at the end of a run and, with falling weights, after
+ * a half, a quarter and so on of it: a step must be good early and late. It sees the training rows
+ * only. */
 static phi_status score_step(const phi_entrant *entrant, double step, phi_arena *arena,
                              double *score)
 {
@@ -162,7 +163,7 @@ static phi_status score_step(const phi_entrant *entrant, double step, phi_arena 
         double excess;
         PHI_TRY(phi_suboptimality(entrant, phi_recorded(&recording, index) + PHI_ENTRY_ITERATE,
                                   &excess));
-        sum += log(excess + 1e-12);
+        sum += log(excess + 1e-12) / (point + 1);
         passes /= 2;
     }
     if (!isnan(sum)) *score = sum;
@@ -192,31 +193,33 @@ static phi_status try_step(step_search *search, double step, bool *better)
     return status;
 }
 
-/* Walk by `factor` for as long as that pays, up or else down. */
-static phi_status walk(step_search *search, double factor, bool once)
+/* Go on from the best step by `factor`, for as long as that pays. */
+static phi_status walk(step_search *search, double factor)
 {
-    bool better = true, moved = false;
-    for (int direction = 0; direction < 2 && !moved; direction++) {
-        do {
-            const double step = search->entrant->step * (direction == 0 ? factor : 1 / factor);
-            PHI_TRY(try_step(search, step, &better));
-            moved = moved || better;
-        } while (better && !once);
-    }
+    for (bool better = true; better;)
+        PHI_TRY(try_step(search, search->entrant->step * factor, &better));
     return PHI_OK;
 }
 
+/* The coarse grid is tried whole, since the score can dip where only the intercept is learnt. */
 phi_status phi_choose_step(phi_entrant *entrant)
 {
+    static const double coarse = 4, finer[] = {2, M_SQRT2};
     const phi_data *training = entrant->course->training;
     double curvature = 1 + 2 * entrant->fit.penalty; /* a rough bound on it, to start from */
     for (int64_t j = 0; j < training->columns; j++)
         curvature += pow(training->moments.deviations[j] * entrant->scale[j], 2);
-    entrant->step = 4 / curvature;
+    const double shortest = 1 / curvature, longest = shortest * pow(coarse, COARSE_STEPS - 1);
     step_search search = {entrant, INFINITY, 0};
     bool better;
-    PHI_TRY(try_step(&search, entrant->step, &better));
-    PHI_TRY(walk(&search, 4, false));
-    PHI_TRY(walk(&search, 2, true));
-    return walk(&search, M_SQRT2, true);
+    entrant->step = shortest;
+    for (int i = 0; i < COARSE_STEPS; i++)
+        PHI_TRY(try_step(&search, shortest * pow(coarse, i), &better));
+    if (entrant->step == shortest) PHI_TRY(walk(&search, 1 / coarse));
+    if (entrant->step == longest) PHI_TRY(walk(&search, coarse));
+    for (size_t i = 0; i < sizeof finer / sizeof *finer; i++) {
+        PHI_TRY(try_step(&search, entrant->step * finer[i], &better));
+        if (!better) PHI_TRY(try_step(&search, entrant->step / finer[i], &better));
+    }
+    return PHI_OK;
 }
