@@ -191,7 +191,7 @@ static cli_race copy_results(const job *work)
 {
     cli_race race = {.info = PHI_RACE_INFO_INIT,
                      .device = PHI_CONTEXT_INFO_INIT,
-                     .generated = !work->input.data,
+                     .generated = !work->input.path,
                      .noise = work->options.noise};
     race.data =
         race.generated ? phi_race_data_name(work->options.data) : cli_input_name(work->input.path);
@@ -242,6 +242,9 @@ static cli_status trade_off(job *work)
     CLI_TRY(cli_create_context(&wanted, &work->context));
     if (arguments->operand_count > 0) CLI_TRY(open_files(work, &reading));
     CLI_TRY(hold_race(work));
+    /* Readers keep word labels in Jansson's memory, which must go before it turns to the pool. */
+    cli_input_close(&work->test);
+    cli_input_close(&work->input);
     return report(work);
 }
 
