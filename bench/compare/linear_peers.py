@@ -105,8 +105,8 @@ def hinge_peers(data: Data, c: float) -> list[Side]:
     return [
         *liblinear_sides(data, c, 3, 0.1),
         Side("ReHLine", layout, partial(rehline, data, c, layout), 1, 1e-6),
-        Side("scikit-learn", "LinearSVC", partial(linear_svc, data, c), 1, 0.1),
-        Side("Snap ML", "", partial(snap, data, c, "SupportVectorMachine", threads), threads, 1e-5),
+        Side("scikit-learn", "LinearSVC", partial(linear_svc, data, c), 1, 3e-3),
+        Side("Snap ML", "", partial(snap, data, c, "SupportVectorMachine", threads), threads, 1e-8),
     ]
 
 

@@ -1,14 +1,17 @@
 """The figures of the page."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from .timing import Result
 from .worker import Record
 
 OURS, THEIRS, GUIDE = "#0072b2", "#d55e00", "#999999"
+LEGEND: dict[str, Any] = {"loc": "outside upper center", "ncols": 3, "frameon": False}
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -32,8 +35,11 @@ def plot_times(results: list[Result], path: Path) -> None:
         axes.scatter(caps, stopped, color=THEIRS, marker=">", label="no peer finishes")
     axes.set_yticks(rows, [result.case.title for result in results])
     axes.set(xscale="log", xlabel="seconds", ylim=(len(results) - 0.5, -0.5))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(axis="x", alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(**LEGEND)
     save(figure, path)
 
 
@@ -45,12 +51,14 @@ def plot_bandwidth(cases_by_isa: dict[str, list[Record]], path: Path) -> None:
             chosen = [case for case in cases if case["type"] == f"f{kind}"]
             widths = [shift * case["columns"] for case in chosen]
             shares = [case["of_bandwidth"] for case in chosen]
-            axes.scatter(widths, shares, 12, colour, alpha=0.6, label=f"float{kind}, a dot a loss")
+            axes.scatter(
+                widths, shares, 12, colour, alpha=0.6, label=f"float{kind}, a dot for each loss"
+            )
         axes.axhline(1, color=GUIDE, zorder=0)
-        axes.set(xscale="log", xlabel="columns", title=isa)
+        axes.set(xscale="log", xlabel="columns", xlim=(12, 5500), title=isa)
         ticks = 16, 64, 256, 1024, 4096
         axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
     panels[0].set(ylabel="share of the read bandwidth", ylim=(0, None))
-    panels[0].legend(loc="lower right")
+    figure.legend(*panels[0].get_legend_handles_labels(), **LEGEND)
     save(figure, path)

@@ -107,10 +107,10 @@ class Section:
             for library in dict.fromkeys(side.library for side in result.case.peers):
                 counts[library][standing(result, library)] += 1
         rows = [
-            [library, "; ".join(f"{end} on {count}" for end, count in ends.most_common())]
+            [library, "; ".join(f"{end} ({count})" for end, count in ends.most_common())]
             for library, ends in counts.items()
         ]
-        self.table(["Peer", "Among the peers, by problem"], rows)
+        self.table(["Peer", "Among the peers (on how many problems)"], rows)
 
     def markdown(self) -> str:
         targets = [markdown_table(["Work", "Measured", "Target", "Met"], self.targets)]

@@ -54,7 +54,11 @@ def measure(side: Side, run: Run, tolerance: float) -> tuple[Fit, Record]:
     fit = run(tolerance)
     wall, own, total = (clock() - start for clock, start in zip(clocks, starts, strict=True))
     compute = max(own, total / side.threads)
-    record = {"seconds": wall, "compute": compute, "memory": resident_bytes("VmHWM") - before}
+    record = {
+        "seconds": wall,
+        "compute": compute,
+        "memory": max(0, resident_bytes("VmHWM") - before),
+    }
     return fit, record | fit.facts
 
 
