@@ -31,7 +31,7 @@ enum { PHI_MAX_PARTS = 256 };
  * not on how many threads OpenMP then grants. Each part has its own scratch space. */
 typedef struct phi_team {
     int parts;
-    int64_t part_bytes;
+    int64_t part_bytes, part_step;
     char *scratch;
     bool flush_subnormals; /* while a part runs; for float32, where they are common and slow */
 } phi_team;
@@ -56,7 +56,7 @@ void phi_release_scratch(phi_backend *backend);
 
 static inline void *phi_scratch_of(const phi_team *team, int part, int64_t offset)
 {
-    return team->scratch + part * team->part_bytes + offset;
+    return team->scratch + part * team->part_step + offset;
 }
 
 typedef void phi_task(void *job, int part);
@@ -154,8 +154,8 @@ static inline int phi_parts_for_pass(const phi_backend *backend, const phi_rows 
 {
     const double cycles_per_row = 8, cycles_per_cell = rows->x.layout == PHI_CSR ? 3 : 0.75;
     const double cycles = cycles_per_row + cycles_per_cell * phi_cells_per_row(&rows->x);
-    /* Listed rows wait for memory, which a second thread does alongside at once. */
-    const double waiting = rows->list ? 800 : 0;
+    /* Listed rows mostly wait for memory, and gain from threads much sooner. */
+    const double waiting = rows->list ? 400 + 4 * phi_cells_per_row(&rows->x) : 0;
     return phi_parts_for(backend, (cycles * (double)columns + waiting) * (double)rows->count);
 }
 

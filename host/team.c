@@ -6,7 +6,8 @@
 #include <pmmintrin.h>
 #endif
 
-enum { STATE_BYTES = PHI_CACHE_LINE };
+/* A core prefetches around what it touches, and would take lines from a part too near its own. */
+enum { STATE_BYTES = PHI_CACHE_LINE, GAP_BYTES = 8192 };
 _Static_assert(sizeof(phi_host_state) <= STATE_BYTES, "the state heads the scratch block");
 
 int phi_parts_for(const phi_backend *backend, double cycles)
@@ -37,7 +38,10 @@ phi_status phi_equip(phi_backend *backend, phi_team *team)
     if (team->part_bytes == 0) return PHI_OK;
     const int64_t fitting = phi_max(phi_scratch_budget(backend) / team->part_bytes, 1);
     team->parts = (int)phi_min(team->parts, fitting);
-    const int64_t bytes = STATE_BYTES + team->parts * team->part_bytes;
+    const bool spaced = team->parts > 1 &&
+                        team->parts * (team->part_bytes + GAP_BYTES) <= phi_scratch_budget(backend);
+    team->part_step = team->part_bytes + (spaced ? GAP_BYTES : 0);
+    const int64_t bytes = STATE_BYTES + team->parts * team->part_step;
     if (bytes > ((const phi_host_state *)backend->state)->block_bytes) {
         phi_release_scratch(backend);
         const phi_host_state *constant = backend->state;
