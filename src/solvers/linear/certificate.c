@@ -13,6 +13,8 @@
 
 /* What minimising over the intercept may leave, as a share of the tolerance. */
 static const double INTERCEPT_SHARE = 1e-2;
+/* The usual error of a long sum of either sign, in roundings of the sum of its sizes. */
+static const double SUM_ROUNDING = 0.1;
 /* Objectives that differ by less than this are not told apart. */
 static const double OBJECTIVE_NOISE = 16 * DBL_EPSILON;
 
@@ -73,18 +75,21 @@ static phi_status measure_mismatch(phi_search *search, double *mismatch)
     return PHI_OK;
 }
 
-/* CSR rows are shifted only after their products are summed, so large means cost their scores
- * digits. The errors of the rows are independent. */
-static double rounding_of_loss(const phi_search *search, const phi_dual_sums *sums)
+/* CSR rows are shifted only after their products are summed, so large means cost digits: of each
+ * score, independently, and of each column's sum in the mismatch. */
+static double rounding_of_shifts(const phi_search *search, double mass, double mismatch)
 {
     const phi_problem *problem = search->problem;
     if (!search->features->own_columns || !problem->data->sparse || !problem->host_shift) return 0;
-    double size = 0;
-    for (int64_t j = 0; j < search->width; j++)
-        size +=
-            fabs(problem->host_shift[j] * search->other_point[j]) * phi_problem_scale(problem, j);
-    const double rows = (double)problem->moments.weighted_rows;
-    return DBL_EPSILON * size * (sums->positive + sums->negative) / sqrt(rows);
+    double score = 0, squares = 0;
+    for (int64_t j = 0; j < search->width; j++) {
+        const double error = DBL_EPSILON * problem->host_shift[j] * phi_problem_scale(problem, j);
+        score += fabs(error * search->other_point[j]);
+        squares += pow(SUM_ROUNDING * error * mass, 2);
+    }
+    const double hidden = squares / (4 * search->lambda);
+    return score * mass / sqrt((double)problem->moments.weighted_rows) + hidden +
+           2 * sqrt(hidden * mismatch);
 }
 
 /* Keep the lower point and the higher dual bound, which may come from different certificates. */
@@ -121,14 +126,14 @@ phi_status phi_certify(phi_search *search, phi_evidence evidence)
     if (!isfinite(objective))
         return phi_fail(PHI_ERROR_RANGE, "the objective overflows; rescale the data");
 
-    const double rounding = rounding_of_loss(search, &sums);
+    const double mass = sums.positive + sums.negative;
     double mismatch;
     if (intercept) PHI_TRY(balance(search, &sums));
     if (evidence.gradient && !intercept)
         mismatch = phi_mismatch(search, evidence.gradient);
     else
         PHI_TRY(measure_mismatch(search, &mismatch));
-    const double excess = sums.slack + mismatch + rounding;
+    const double excess = sums.slack + mismatch + rounding_of_shifts(search, mass, mismatch);
     if (excess < objective) return keep_best(search, loss, objective, excess);
 
     /* No loss is negative, so duals of 0 prove that the excess is at most the objective. */

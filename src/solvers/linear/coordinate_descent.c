@@ -12,7 +12,7 @@
 static const double INTERCEPT_SHARE = 0.1;
 
 /* A visit multiplies its row's preference by about 1 + ADAPTATION (gain / mean gain - 1). */
-static const double ADAPTATION = 0.15, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE = 30;
+static const double ADAPTATION = 0.15, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE = 100;
 /* Margins aim past the kink by this share of the tolerance, so that small misses cost no loss. */
 static const double AIM_SHARE = 0.1;
 static const double CERTIFY_SHARE = 1; /* of the tolerance, at which a certificate is tried */
