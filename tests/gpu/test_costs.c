@@ -152,7 +152,8 @@ static int count_iterations(const phi_progress *progress, void *state)
 
 /* On average, for one iteration. Calls are launches and library calls, and bytes go either way. */
 typedef struct limits {
-    int64_t calls, waits, bytes, allocations;
+    int64_t calls, waits, bytes;
+    int64_t growths; /* of the backend's own scratch space: the only allocations, in all */
 } limits;
 
 static phi_fit_options options_for(phi_loss loss, phi_solver solver)
@@ -178,7 +179,7 @@ static void check_iterations(phi_fit_options options, int64_t row_count, limits 
     const int64_t steps = counted.iterations, calls = used.launches + used.library_calls;
     const int64_t bytes = used.bytes_to_device + used.bytes_to_host;
     cr_assert(counted.reports > 2 && steps > 0);
-    cr_assert(used.allocations <= steps * most.allocations && calls <= steps * most.calls &&
+    cr_assert(used.allocations <= most.growths && calls <= steps * most.calls &&
                   used.synchronisations <= steps * most.waits && bytes <= steps * most.bytes,
               "%ld iterations took %ld allocations, %ld calls, %ld waits and %ld bytes", steps,
               used.allocations, calls, used.synchronisations, bytes);
@@ -231,20 +232,19 @@ static phi_fit_options kernel_options(phi_loss loss, phi_solver solver, int64_t 
     return options;
 }
 
-/* Rows are sampled on the host, so each Gram matrix of the features, or product with it, takes a
- * few arrays and sends a few values for each row. One falls among these few steps. */
+/* Rows are sampled on the host, so each Gram matrix of the features, or product with it,
+ * sends a few values for each row. One falls among these few steps. */
 Test(costs, nystrom_cg_iterations)
 {
     const phi_fit_options options = kernel_options(PHI_LOSS_SQUARE, PHI_SOLVER_CG, 12);
     check_iterations(options, FIT_ROWS,
-                     (limits){.calls = 85, .waits = 10, .bytes = 8000, .allocations = 2});
+                     (limits){.calls = 85, .waits = 10, .bytes = 8000, .growths = 1});
 }
 
 Test(costs, nystrom_newton_iterations)
 {
     const phi_fit_options options = kernel_options(PHI_LOSS_LOGISTIC, PHI_SOLVER_NEWTON, 12);
-    check_iterations(options, FIT_ROWS,
-                     (limits){.calls = 33, .waits = 8, .bytes = 36000, .allocations = 2});
+    check_iterations(options, FIT_ROWS, (limits){.calls = 33, .waits = 8, .bytes = 36000});
 }
 
 Test(costs, kernel_ridge_cg_iterations)

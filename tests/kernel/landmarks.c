@@ -143,6 +143,33 @@ Test(landmarks, pivots_find_the_rare_rows_and_the_seed_picks_the_rest)
     phi_context_free(context);
 }
 
+static int cancel_at_once(const phi_progress *progress, void *first)
+{
+    *(phi_progress *)first = *progress;
+    return 1;
+}
+
+Test(landmarks, the_set_up_can_be_cancelled)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int pivoted = 0; pivoted < 2; pivoted++) {
+        kernel_case problem = kernel_case_new(pivoted ? 1100 : 60000, 8, 1, false, 3);
+        phi_progress first;
+        problem.options.landmarks = pivoted ? 1000 : 1500;
+        problem.options.landmark_rule = pivoted ? PHI_LANDMARKS_PIVOTED : PHI_LANDMARKS_UNIFORM;
+        if (!pivoted) problem.options.penalty_kind = PHI_PENALTY_AUTO; /* for a large sample */
+        problem.options.progress = cancel_at_once;
+        problem.options.progress_state = &first;
+        phi_model *model = NULL;
+        ASSERT_STATUS(kernel_case_try(context, &problem, &model), PHI_CANCELLED);
+        cr_assert(isnan(first.gap) && first.passes == 0);
+        cr_assert(test_report(model, 0).iterations == 0 && test_report(model, 0).gap <= 1);
+        if (pivoted) cr_assert(model_info(model).terms < 1000);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 TestOnDevices(landmarks, what_cannot_be_done_is_refused)
 {
     phi_context *context = test_context(device, 0);

@@ -40,7 +40,7 @@ static double bytes_for(const phi_dual_ridge *ridge, int64_t rank)
     const double size = (double)ridge->training.size, outputs = (double)ridge->model->outputs;
     return phi_pivoted_bytes(ridge->training.size, rank) +
            sizeof(double) * ((double)rank * (2 * (double)rank + outputs) +
-                             size * (PHI_RIDGE_VECTORS_EACH - 1) * outputs);
+                             size * ((PHI_RIDGE_VECTORS_EACH - 1) * outputs + 1));
 }
 
 static int64_t choose_rank(const phi_dual_ridge *ridge)
@@ -116,8 +116,6 @@ static phi_status grow(const phi_dual_ridge *ridge, int64_t output, double shift
 {
     const phi_problem *problem = ridge->training.problem;
     phi_pivoted *pivoted = &known->pivoted;
-    phi_report pulse = ridge->model->reports[output];
-    pulse.objective = pulse.gap = NAN;
     while (!problem->watch->cancelled) {
         const int64_t rank = pivoted->rank, stage = phi_max(rank / 4, LEAST_STAGE);
         if (!worth_growing(ridge, known, shift, stage, affordable_seconds)) break;
@@ -127,7 +125,7 @@ static phi_status grow(const phi_dual_ridge *ridge, int64_t output, double shift
         if (pivoted->rank == rank) break;
         known->gain =
             fmin((before - pivoted->left) / (double)(pivoted->rank - rank), pivoted->left);
-        PHI_TRY(phi_problem_progress(problem, output, &pulse, NULL));
+        PHI_TRY(phi_pulse(problem, output, &ridge->model->reports[output]));
     }
     return PHI_OK;
 }

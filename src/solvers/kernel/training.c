@@ -1,9 +1,18 @@
 #include "solvers/kernel/training.h"
 
+#include <math.h>
+
 phi_status phi_refuse_solver(const phi_problem *problem, const char *fit, const char *solvers)
 {
     return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s does not fit %s: use auto, %s",
                     phi_solver_name(problem->options.solver), fit, solvers);
+}
+
+phi_status phi_pulse(const phi_problem *problem, int64_t output, const phi_report *report)
+{
+    phi_report pulse = *report;
+    pulse.objective = pulse.gap = NAN;
+    return phi_problem_progress(problem, output, &pulse, NULL);
 }
 
 phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,

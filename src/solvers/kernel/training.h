@@ -25,6 +25,9 @@ phi_status phi_training_set_gamma(phi_training *training, double gamma);
 /* Announce work that is long enough to mention. */
 phi_status phi_training_announce(const phi_training *training, phi_solver solver, double seconds);
 
+/* Let the caller cancel work that has no objective or gap to tell of. Every rank must. */
+phi_status phi_pulse(const phi_problem *problem, int64_t output, const phi_report *report);
+
 /* phi_require_memory, for arrays that must leave the backend room for its scratch space. */
 phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
                               const char *advice);

@@ -1,9 +1,10 @@
 #include "solvers/nystrom/landmarks.h"
 
 #include "solvers/kernel/pivoted.h"
+#include "solvers/kernel/training.h"
 
 /* Pivots are drawn from a uniform pool, since their factor has a row for each candidate. */
-enum { POOL_FACTOR = 4, LEAST_POOL = 1024, INVERSE_ITERATIONS = 2 };
+enum { POOL_FACTOR = 4, LEAST_POOL = 1024, INVERSE_ITERATIONS = 2, PIVOT_STAGE = 512 };
 
 /* Past this, the plain factor is taken to hold directions that are only rounding. */
 static const double worst_inverse_norm = 1e11;
@@ -60,6 +61,19 @@ static phi_status factor_pool(const phi_evaluator *evaluator, phi_landmarks *lan
     return phi_share_host(context, taken, sizeof *taken);
 }
 
+/* In stages, between which the caller may cancel: the pivots so far are then the landmarks. */
+static phi_status draw_pivots(const phi_problem *problem, const phi_weighted_kernel *matrix,
+                              phi_pivoted *pivoted)
+{
+    const phi_report nothing = {.mu = NAN};
+    for (int64_t goal = PIVOT_STAGE;; goal += PIVOT_STAGE) {
+        PHI_TRY(phi_pivoted_extend(pivoted, matrix, phi_min(goal, pivoted->factor.columns), 0));
+        if (goal >= pivoted->factor.columns) return PHI_OK;
+        PHI_TRY(phi_pulse(problem, 0, &nothing));
+        if (problem->watch->cancelled) return PHI_OK;
+    }
+}
+
 /* Replace the pool by the pivots that are drawn from it. */
 static phi_status pivot(const phi_problem *problem, const phi_evaluator *evaluator,
                         phi_arena *arena, phi_landmarks *landmarks)
@@ -72,7 +86,7 @@ static phi_status pivot(const phi_problem *problem, const phi_evaluator *evaluat
     phi_array positions;
     PHI_TRY(phi_weighted_kernel_new(evaluator, &pool, NULL, &context->scratch, &matrix));
     PHI_TRY(phi_pivoted_new(&matrix, most, problem->options.seed, &context->scratch, &pivoted));
-    PHI_TRY(phi_pivoted_extend(&pivoted, &matrix, most, 0));
+    PHI_TRY(draw_pivots(problem, &matrix, &pivoted));
     const int64_t own_rank = pivoted.rank;
     int64_t rank = own_rank;
     PHI_TRY(phi_share_host(context, &rank, sizeof rank));

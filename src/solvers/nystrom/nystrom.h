@@ -51,26 +51,50 @@ bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda);
 
 /* ---- gram.c */
 
+/* Work space for Gram matrices in either arithmetic, so that making one allocates nothing. */
+typedef struct phi_gram_room {
+    phi_array held;                      /* a column for each row that waits to be added */
+    phi_array narrow_lower, narrow_sums; /* L and the result, in float32 */
+    phi_array roots, totals, list;
+    double *host_roots, *weights;
+    int64_t *host_list;
+} phi_gram_room;
+
+/* In the scratch arena. */
+phi_status phi_gram_room_new(const phi_nystrom *fit, phi_gram_room *room);
+
 typedef struct phi_gram_request {
+    const phi_gram_room *room;
+    int64_t output;        /* that the caller is told of, if the work is long */
     const double *weights; /* for all the rank's rows, in place of the problem's; or NULL */
     double threshold;      /* a lighter row is raised to this weight or dropped, by fair chance */
     phi_type arithmetic;
 } phi_gram_request;
 
 /* The lower triangle of out = A' diag(weights) A, over all ranks; with a threshold, an estimate
- * to precondition by. The whole matrix is at least *share times `out`. */
+ * to precondition by. The whole matrix is at least *share times `out`. A cancellation may
+ * leave rows out. */
 phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, phi_array out,
                             double *share);
-/* out = that estimate, under the problem's weights, times v: afresh, and in float64. */
-phi_status phi_nystrom_sample_product(const phi_nystrom *fit, double threshold, phi_array v,
-                                      phi_array out);
+
+typedef struct phi_sample_room {
+    phi_array raw, weights, list;
+    double *host_weights;
+} phi_sample_room;
+
+phi_status phi_sample_room_new(const phi_nystrom *fit, int64_t columns, phi_sample_room *room);
+
+/* out = the set-up's estimate times v: afresh, and in float64. */
+phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_room *room,
+                                      phi_array v, phi_array out);
+
 double phi_nystrom_gram_bytes(double width);
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type arithmetic);
 
 /* ---- preconditioner.c */
 
 /* Give the set-up a sample in at least this type, unless it has one and no larger one is wanted. */
-phi_status phi_nystrom_sample(const phi_nystrom *fit, phi_type type, bool larger);
+phi_status phi_nystrom_sample(const phi_nystrom *fit, int64_t output, phi_type type, bool larger);
 
 /* The steps beyond which a larger sample is the quicker way; 0 if it holds every row. */
 phi_status phi_nystrom_affordable_steps(const phi_nystrom *fit, phi_type type, double *steps);

@@ -9,6 +9,7 @@ enum { TILE_ROWS = 256, ROW_VECTORS = 18, WIDTH_VECTORS = 64 };
 
 typedef struct feature_state {
     const phi_nystrom *fit;
+    int64_t output;
     double lambda;
     const double *weights; /* H, for all the rank's rows */
     const int64_t *chosen; /* the rows that it is narrowed to, which are resident; or NULL */
@@ -16,6 +17,7 @@ typedef struct feature_state {
     double chosen_share, kept_share; /* of the rows of all ranks: those, and those with weight */
     phi_array spread_factors, spread_weights; /* values of the chosen rows, among zeros */
     phi_array raw, tile, list, spare;
+    phi_gram_room gram_room;
     phi_array norms; /* the mean square of each feature over the landmarks, and then 1 */
 } feature_state;
 
@@ -162,7 +164,9 @@ static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array ou
     const feature_state *state = features->state;
     double share = 1;
     features->passes += state->kept_share;
-    const phi_gram_request request = {.weights = state->weights,
+    const phi_gram_request request = {.room = &state->gram_room,
+                                      .output = state->output,
+                                      .weights = state->weights,
                                       .arithmetic = arithmetic_for(state, arithmetic)};
     return phi_nystrom_gram(state->fit, request, out, &share);
 }
@@ -213,6 +217,7 @@ static phi_status equip(feature_state *state)
     PHI_TRY(phi_new_array(context, rows, 1, &state->spread_factors));
     PHI_TRY(phi_new_array(context, rows, 1, &state->spread_weights));
     PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &state->list));
+    PHI_TRY(phi_gram_room_new(fit, &state->gram_room));
     const phi_array norms = phi_row_range(state->norms, 0, fit->width);
     PHI_RUN(context, fill, state->norms, 1);
     PHI_RUN(context, dots, phi_transposed(norms), lower, lower);
@@ -250,6 +255,7 @@ static phi_status solve_output(phi_operator *features, int64_t output)
     const phi_arena_block *mark = fit->context->scratch.newest;
     const phi_array iterate = phi_column(fit->iterates, output);
     double *duals = model->duals ? model->duals + output * model->dual_count : NULL;
+    state->output = output;
     state->lambda = model->reports[output].mu * fit->problem->moments.total_weight;
     PHI_TRY(phi_download(fit->context, fit->column, iterate));
     PHI_TRY(phi_minimise(features, output, fit->column, duals, &model->reports[output]));

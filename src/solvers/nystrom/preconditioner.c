@@ -56,7 +56,7 @@ static phi_status size_sample(const phi_nystrom *fit, phi_type type, bool larger
     return PHI_OK;
 }
 
-phi_status phi_nystrom_sample(const phi_nystrom *fit, phi_type type, bool larger)
+phi_status phi_nystrom_sample(const phi_nystrom *fit, int64_t output, phi_type type, bool larger)
 {
     phi_nystrom_setup *setup = fit->setup;
     if (!larger && setup->gram.values && (setup->gram.type == PHI_F64 || type == PHI_F32))
@@ -66,8 +66,14 @@ phi_status phi_nystrom_sample(const phi_nystrom *fit, phi_type type, bool larger
         PHI_TRY(phi_arena_array(&fit->problem->watch->kept, PHI_F64, fit->width + 1, fit->width + 1,
                                 &setup->gram));
     setup->gram.type = type; /* float32 leaves half of the room untouched */
-    const phi_gram_request request = {.threshold = setup->threshold, .arithmetic = type};
-    return phi_nystrom_gram(fit, request, setup->gram, &setup->share);
+    const phi_arena_block *mark = fit->context->scratch.newest;
+    phi_gram_room room;
+    PHI_TRY(phi_gram_room_new(fit, &room));
+    const phi_gram_request request = {
+        .room = &room, .output = output, .threshold = setup->threshold, .arithmetic = type};
+    PHI_TRY(phi_nystrom_gram(fit, request, setup->gram, &setup->share));
+    phi_arena_rewind(&fit->context->scratch, mark);
+    return PHI_OK;
 }
 
 static phi_status try_factor(const phi_nystrom *fit, double lambda, double jitter, phi_array factor,

@@ -25,6 +25,7 @@ typedef struct nystrom_ridge {
     /* With an intercept, these have one more column, in which a certificate finds m. */
     phi_array raw, sums, squares, targets;
     phi_array means;
+    phi_sample_room sample_room;
     double *dots, *bounds; /* host: one for each column of those */
 } nystrom_ridge;
 
@@ -161,7 +162,7 @@ static phi_status tighten(nystrom_ridge *ridge)
     }
     PHI_TRY(phi_share_host(ridge->context, &pays, sizeof pays));
     if (!pays) return PHI_OK;
-    PHI_TRY(phi_nystrom_sample_product(ridge->fit, ridge->fit->setup->threshold, cg->preconditioned,
+    PHI_TRY(phi_nystrom_sample_product(ridge->fit, &ridge->sample_room, cg->preconditioned,
                                        cg->product));
     PHI_TRY(add_penalty(ridge, cg->preconditioned, cg->product));
     PHI_TRY(download_dots(ridge, cg->preconditioned, cg->product));
@@ -261,6 +262,7 @@ static phi_status equip(nystrom_ridge *ridge)
     PHI_TRY(phi_new_array(context, 1, columns, &ridge->squares));
     PHI_TRY(phi_new_zeros(context, phi_nystrom_block_rows(ridge->fit->problem), columns,
                           &ridge->targets));
+    PHI_TRY(phi_sample_room_new(ridge->fit, ridge->count, &ridge->sample_room));
     PHI_TRY(PHI_NEW_HOST(context, columns, &ridge->dots));
     PHI_TRY(PHI_NEW_HOST(context, columns, &ridge->bounds));
     PHI_TRY(PHI_NEW_HOST(context, ridge->count, &ridge->refinement.standings));
@@ -289,12 +291,23 @@ static phi_status refine(nystrom_ridge *ridge, phi_type arithmetic, bool *settle
     return PHI_OK;
 }
 
+static phi_status certify_only(nystrom_ridge *ridge, bool *settled)
+{
+    *settled = true;
+    ridge->inverse.factor = phi_no_array();
+    ridge->refinement.arithmetic = PHI_F64;
+    return phi_refine(&ridge->refinement);
+}
+
 /* Take larger samples for as long as the steps look dearer. */
 static phi_status solve_in(nystrom_ridge *ridge, phi_type arithmetic, bool *settled)
 {
+    const phi_watch *watch = ridge->fit->problem->watch;
     bool larger = false;
     do {
-        PHI_TRY(phi_nystrom_sample(ridge->fit, arithmetic, larger));
+        if (!watch->cancelled)
+            PHI_TRY(phi_nystrom_sample(ridge->fit, ridge->first, arithmetic, larger));
+        if (watch->cancelled) return certify_only(ridge, settled);
         PHI_TRY(refine(ridge, arithmetic, settled));
         larger = !*settled && ridge->refinement.abandoned && ridge->fit->setup->threshold > 0;
     } while (larger);
@@ -319,7 +332,6 @@ static phi_status solve_run(const phi_nystrom *fit, int64_t first, int64_t count
     PHI_TRY(phi_share_host(fit->context, &narrow, sizeof narrow));
     PHI_TRY(equip(&ridge));
     PHI_TRY(start(&ridge));
-    if (fit->problem->watch->cancelled) return phi_refine(&ridge.refinement);
     if (narrow) PHI_TRY(solve_in(&ridge, PHI_F32, &settled));
     return settled ? PHI_OK : solve_in(&ridge, PHI_F64, &settled);
 }
