@@ -98,6 +98,26 @@ Test(both, weights_of_any_size_are_no_obstacle)
     phi_context_free(context);
 }
 
+Test(both, an_unfinished_fit_is_never_far_worse_than_a_constant)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 8 * METHODS; variant++) {
+        kernel_case problem = kernel_case_new(100, 4, 1, false, (uint64_t)variant);
+        for (int64_t i = 0; i < problem.rows; i++) problem.x[4 * i] *= 1e4;
+        problem.options.kernel = PHI_KERNEL_POLYNOMIAL;
+        problem.options.penalty = 1e60;
+        phi_model *constant = kernel_case_fit(context, &problem), *model = NULL;
+        problem.options.penalty = 1;
+        use_method(&problem, variant % METHODS, 30);
+        cr_assert(kernel_case_try(context, &problem, &model) <= PHI_NOT_CONVERGED);
+        cr_assert(test_report(model, 0).objective <= 2 * test_report(constant, 0).objective,
+                  "variant %d", variant);
+        phi_model_free(model);
+        phi_model_free(constant);
+    }
+    phi_context_free(context);
+}
+
 Test(both, rounding_stops_a_fit_promptly)
 {
     phi_context *context = test_context(ON_CPU, 0);

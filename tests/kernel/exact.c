@@ -50,6 +50,36 @@ Test(exact, the_gap_is_true_wherever_cg_stops)
     phi_context_free(context);
 }
 
+/* Two rows far from the origin: refinement solves the rounded K to the last digit. With one column,
+ * the model's slope and the best one are sums that long double holds. */
+TestOnDevices(exact, the_gap_covers_the_rounding_of_kernel_values)
+{
+    phi_context *context = test_context(device, 0);
+    for (int variant = 0; variant < 24; variant++) {
+        kernel_case problem = kernel_case_new(2, 1, 1, false, 1);
+        const double *x = problem.x, *y = problem.y;
+        problem.x[0] = 1e7 / 3 * (1 + variant);
+        problem.x[1] = x[0] + 1.1;
+        problem.options.kernel = PHI_KERNEL_LINEAR;
+        problem.options.gamma = PHI_DEFAULT;
+        problem.options.penalty = 1;
+        phi_model *model = NULL;
+        cr_assert(kernel_case_try(context, &problem, &model) <= PHI_NOT_CONVERGED);
+        double c[2], b;
+        const phi_buffer coefficients = phi_buffer_f64(c, 1, 2),
+                         intercept = phi_buffer_f64(&b, 1, 1);
+        ASSERT_OK(phi_model_coefficients(model, &coefficients, &intercept));
+        const long double w = (long double)c[0] * x[0] + (long double)c[1] * x[1];
+        const long double first = y[0] - w * x[0] - b, second = y[1] - w * x[1] - b;
+        const double objective = (double)(first * first + second * second + w * w) / 2;
+        const double least = pow(y[1] - y[0], 2) / (2 + pow(x[1] - x[0], 2)) / 2;
+        cr_assert(1 - least / objective <= test_report(model, 0).gap + 1e-12, "%g against %g",
+                  1 - least / objective, test_report(model, 0).gap);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 TestOnDevices(exact, each_target_may_have_its_own_penalty)
 {
     phi_context *context = test_context(device, 0);

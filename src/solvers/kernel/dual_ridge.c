@@ -2,6 +2,7 @@
  * the duality gap is the system's squared residual over S. */
 #include "solvers/kernel/dual_ridge.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Summed from the first value, so that equal values give exactly that value. */
@@ -114,6 +115,7 @@ typedef struct ridge_solve {
     phi_context *context;
     phi_refinement refinement;
     phi_array targets, lambdas, along;
+    phi_array lengths;      /* the roots of the diagonal of W K W */
     phi_array coefficients; /* W times the vectors that were last multiplied */
     /* Host: one for each column */
     double *intercepts, *dual_objectives, *dots;
@@ -188,6 +190,22 @@ static phi_status find_misfit(ridge_solve *solve)
                         phi_column_range(ridge->scalars, 0, solve->plan->count));
 }
 
+/* Refinement fits the rounding of the kernel values too, so the residual does not show it. Each is
+ * off by about a unit of sqrt(K_ii K_jj), which matters once large coefficients cancel. */
+static phi_status add_rounding(ridge_solve *solve)
+{
+    const phi_cg *cg = &solve->refinement.cg;
+    const double mean_diagonal =
+        phi_dual_ridge_trace(solve->ridge) / solve->refinement.problem->moments.total_weight;
+    PHI_RUN(solve->context, map, PHI_MAP_PRODUCT, cg->product, cg->solution,
+            phi_repeated(solve->lengths, cg->solution));
+    PHI_TRY(download_dots(solve, cg->product, cg->product));
+    for (int64_t k = 0; k < solve->plan->count; k++)
+        solve->refinement.standings[k].excess +=
+            DBL_EPSILON * mean_diagonal * (DBL_EPSILON * solve->dots[k]);
+    return PHI_OK;
+}
+
 static phi_status certify(void *state)
 {
     ridge_solve *solve = state;
@@ -205,6 +223,7 @@ static phi_status certify(void *state)
     PHI_TRY(measure_excess(solve));
     for (int64_t k = 0; k < solve->plan->count; k++)
         solve->dual_objectives[k] = standings[k].objective - standings[k].excess;
+    PHI_TRY(add_rounding(solve));
     return solve->plan->inverse.apply ? phi_cg_start(cg) : PHI_OK;
 }
 
@@ -263,6 +282,17 @@ static phi_status start_warm(ridge_solve *solve, const phi_model *start)
     return PHI_OK;
 }
 
+static phi_status find_lengths(ridge_solve *solve)
+{
+    const phi_training *training = &solve->ridge->training;
+    double *lengths = NULL;
+    PHI_TRY(PHI_NEW_HOST(solve->context, training->size, &lengths));
+    for (int64_t i = 0; i < training->size; i++)
+        lengths[i] = sqrt(training->weights[i] * fmax(training->diagonal[i], 0));
+    return phi_new_copy(solve->context, phi_host_array(lengths, training->size, 1),
+                        &solve->lengths);
+}
+
 static phi_status prepare_solve(ridge_solve *solve)
 {
     phi_context *context = solve->context;
@@ -273,6 +303,7 @@ static phi_status prepare_solve(ridge_solve *solve)
                           (phi_linear_map){apply_inverse, solve}, &refinement->cg));
     PHI_TRY(phi_new_zeros(context, size, count, &solve->coefficients));
     PHI_TRY(phi_new_array(context, size, 1, &solve->along));
+    PHI_TRY(find_lengths(solve));
     PHI_TRY(PHI_NEW_HOST(context, count, &refinement->standings));
     PHI_TRY(PHI_NEW_HOST(context, count, &solve->intercepts));
     PHI_TRY(PHI_NEW_HOST(context, count, &solve->dual_objectives));

@@ -12,7 +12,7 @@
 #include "solvers/kernel/weighted.h"
 
 /* Backend vectors as long as the points: for each output, and in all beside those. */
-enum { PHI_RIDGE_VECTORS_EACH = 8, PHI_RIDGE_VECTORS = 6 };
+enum { PHI_RIDGE_VECTORS_EACH = 8, PHI_RIDGE_VECTORS = 7 };
 
 typedef struct phi_dual_ridge {
     phi_training training;

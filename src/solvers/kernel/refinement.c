@@ -80,6 +80,15 @@ static phi_status tell_progress(const phi_refinement *refinement)
                                 NULL);
 }
 
+/* Far from the optimum a gap says little: a point may lower it and be worse than a constant. */
+static bool improves(const phi_standing *standing, const phi_report *held, double tolerance)
+{
+    const double far = fmax(0.5, tolerance), gap = gap_of(standing);
+    if (gap == held->gap || (gap > far && held->gap > far))
+        return standing->objective < held->objective;
+    return gap < held->gap;
+}
+
 static phi_status certify(phi_refinement *refinement)
 {
     PHI_TRY(refinement->ops->certify(refinement->state));
@@ -87,10 +96,8 @@ static phi_status certify(phi_refinement *refinement)
     for (int64_t k = 0; k < columns_of(refinement); k++) {
         const phi_standing *standing = &refinement->standings[k];
         phi_report *report = &refinement->reports[k];
-        const double gap = gap_of(standing);
-        if (!(gap < report->gap || (gap == report->gap && standing->objective < report->objective)))
-            continue;
-        report->gap = gap;
+        if (!improves(standing, report, refinement->problem->options.tolerance)) continue;
+        report->gap = gap_of(standing);
         report->objective = standing->objective;
         report->risk = standing->risk;
         PHI_TRY(refinement->ops->keep(refinement->state, k));
