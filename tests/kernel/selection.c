@@ -165,3 +165,49 @@ TestOnDevices(selection, landmarks_choose_mu_by_held_out_error)
     phi_model_free(part);
     phi_context_free(context);
 }
+
+Test(selection, likelihood_chooses_alike_in_any_units)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const double units[] = {1, 1e5, 1e-5};
+    double mu = 0, gamma = 0;
+    for (int k = 0; k < 3; k++) {
+        kernel_case problem = kernel_case_new(60, 2, 1, true, 3);
+        for (int64_t i = 0; i < problem.rows; i++) problem.y[i] *= units[k];
+        problem.options.gamma = PHI_DEFAULT;
+        problem.options.select_gamma = 1;
+        problem.options.penalty_kind = PHI_PENALTY_AUTO;
+        problem.options.criterion = PHI_CRITERION_LIKELIHOOD;
+        phi_model *model = kernel_case_fit(context, &problem);
+        const phi_report report = test_report(model, 0);
+        if (k == 0) mu = report.mu, gamma = model_info(model).gamma;
+        ASSERT_NEAR(report.mu, mu, 1e-9 * mu);
+        cr_assert(model_info(model).gamma == gamma && report.degrees_of_freedom > 3);
+        /* The amplitude, as the manual gives it, accounts for the rest of the score. */
+        const double dimensions = (double)model_info(model).terms - 1;
+        const double amplitude = report.objective / report.mu / dimensions;
+        const double gain = dimensions * (amplitude - 1 - log(amplitude)) / 2;
+        ASSERT_NEAR(-report.score - report.log_likelihood, gain, 1e-8 * (1 + gain));
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+static int refuse_progress(const phi_progress *progress, void *state)
+{
+    (void)state;
+    cr_expect_fail("work began, at a gap of %g", progress->gap);
+    return 1;
+}
+
+Test(selection, a_factor_that_fits_only_the_folds_is_refused_at_once)
+{
+    kernel_case problem = kernel_case_new(400, 2, 1, false, 3);
+    phi_context *context = test_context(ON_CPU, (int64_t)sizeof(double) * 400 * 400);
+    problem.options.solver = PHI_SOLVER_DUAL_CHOLESKY;
+    problem.options.folds = 2;
+    problem.options.progress = refuse_progress;
+    phi_model *model = NULL;
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--memory");
+    phi_context_free(context);
+}

@@ -14,7 +14,7 @@ enum { TYPICAL_GAMMAS = 8 };
 
 static double vector_bytes(const phi_dual_ridge *ridge)
 {
-    const double vectors = PHI_RIDGE_VECTORS_EACH * (double)ridge->model->outputs;
+    const double vectors = PHI_RIDGE_VECTORS_EACH * (double)ridge->model->outputs + 1;
     return vectors * (double)ridge->training.size * sizeof(double);
 }
 
@@ -102,6 +102,10 @@ static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
         seconds = phi_dual_ridge_cholesky_seconds(ridge, factor_type(ridge, 0));
         bytes = phi_dual_ridge_cholesky_bytes(ridge, factor_type(ridge, 0));
     }
+    /* A fold's fit answers for the one on all rows, which would else be refused after the work. */
+    if (problem->watch->selecting && problem->options.solver != PHI_SOLVER_AUTO)
+        bytes *=
+            pow((double)problem->data->moments.weighted_rows / (double)ridge->training.size, 2);
     if (bytes > 0)
         PHI_TRY(phi_require_arrays(problem->context, bytes + vector_bytes(ridge),
                                    "factorising the kernel matrix", advice));

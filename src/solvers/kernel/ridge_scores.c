@@ -2,17 +2,21 @@
  * when left out is u_i / Q_ii, and its weighted residual is lambda u_i. */
 #include "solvers/kernel/dual_ridge.h"
 
+#include <float.h>
 #include <math.h>
 
-/* The intercept has a flat prior, and is integrated out. */
-static double log_likelihood(const phi_dual_ridge *ridge, const phi_ridge_sums *sums)
+/* With the prior and the noise both scaled by the amplitude that fits best, or else by 1. The
+ * intercept has a flat prior, and is integrated out. */
+static double log_likelihood(const phi_dual_ridge *ridge, const phi_ridge_sums *sums,
+                             bool best_amplitude)
 {
     const phi_problem *problem = ridge->training.problem;
     const bool intercept = problem->options.intercept;
     const double log_determinant = sums->log_determinant - ridge->log_weights +
                                    (intercept ? log(problem->moments.total_weight) : 0);
     const double dimensions = (double)(ridge->training.size - intercept);
-    return -(sums->fit + log_determinant + dimensions * log(2 * M_PI)) / 2;
+    const double amplitude = best_amplitude ? fmax(sums->fit / dimensions, DBL_MIN) : 1;
+    return -(sums->fit / amplitude + log_determinant + dimensions * log(2 * M_PI * amplitude)) / 2;
 }
 
 phi_curve_point phi_dual_ridge_point(const phi_dual_ridge *ridge, double mu,
@@ -26,11 +30,12 @@ phi_curve_point phi_dual_ridge_point(const phi_dual_ridge *ridge, double mu,
     point.loo = sums->left_out / total;
     point.gcv = sums->squares / total * (rows / sums->trace) * (rows / sums->trace);
     point.degrees_of_freedom = rows - mu * total * sums->trace;
-    point.log_likelihood = log_likelihood(ridge, sums);
+    point.log_likelihood = log_likelihood(ridge, sums, false);
     switch (problem->options.criterion) {
     case PHI_CRITERION_LOO: point.score = point.loo; break;
     case PHI_CRITERION_GCV: point.score = point.gcv; break;
-    case PHI_CRITERION_LIKELIHOOD: point.score = -point.log_likelihood; break;
+    /* A free mu must not stand in for the targets' units: it would call them all noise. */
+    case PHI_CRITERION_LIKELIHOOD: point.score = -log_likelihood(ridge, sums, !problem->mu); break;
     default: break;
     }
     return point;
