@@ -53,4 +53,22 @@ static inline void phi_shuffle(phi_random *random, int64_t *items, int64_t count
     }
 }
 
+/* Where one of `count` items goes in a shuffle, found without the others: a Feistel network on the
+ * next power of 4, applied until the place is in range. */
+static inline int64_t phi_shuffled_place(phi_random key, int64_t place, int64_t count)
+{
+    enum { ROUNDS = 6 };
+    int half = 2;
+    while ((count - 1) >> half >> half) half++;
+    const uint64_t mask = (UINT64_C(1) << half) - 1;
+    uint64_t bits = (uint64_t)place;
+    do {
+        for (uint64_t round = 0; round < ROUNDS; round++) {
+            phi_random mixer = {key.state ^ (round << 32 | (bits & mask))};
+            bits = (bits & mask) << half | (((bits >> half) ^ phi_random_bits(&mixer)) & mask);
+        }
+    } while (bits >= (uint64_t)count);
+    return (int64_t)bits;
+}
+
 #endif

@@ -26,39 +26,49 @@ static int64_t stratum_of(const phi_problem *problem, const phi_folds *folds, in
     return problem->loss.margin ? phi_class_index(&problem->data->labels, folds->targets[row]) : 0;
 }
 
-/* Where each stratum's first row falls when the rows of all ranks are lined up by stratum. */
-static phi_status line_up(const phi_problem *problem, const phi_folds *folds, int64_t **places)
+/* A stratum's places when the rows of all ranks are lined up by stratum, and then in order. */
+typedef struct stratum {
+    int64_t first, count;
+    int64_t next; /* of this rank's next row, from `first` */
+} stratum;
+
+static phi_status line_up(const phi_problem *problem, const phi_folds *folds, stratum **strata)
 {
     const phi_group *group = &problem->context->group;
-    const int64_t strata = problem->loss.margin ? problem->data->labels.class_count : 1;
+    const int64_t count = problem->loss.margin ? problem->data->labels.class_count : 1;
     double *sizes = NULL;
-    PHI_TRY(PHI_NEW_HOST(problem->context, strata * group->ranks, &sizes));
-    PHI_TRY(PHI_NEW_HOST(problem->context, strata, places));
+    PHI_TRY(PHI_NEW_HOST(problem->context, count * group->ranks, &sizes));
+    PHI_TRY(PHI_NEW_HOST(problem->context, count, strata));
     for (int64_t i = 0; i < problem->data->rows; i++)
         sizes[stratum_of(problem, folds, i) * group->ranks + group->rank] += folds->weights[i] > 0;
-    PHI_TRY(phi_reduce_host(problem->context, sizes, strata * group->ranks, PHI_REDUCE_SUM));
-    for (int64_t i = 0, place = 0; i < strata * group->ranks; place += (int64_t)sizes[i++])
-        if (i % group->ranks == group->rank) (*places)[i / group->ranks] = place;
+    PHI_TRY(phi_reduce_host(problem->context, sizes, count * group->ranks, PHI_REDUCE_SUM));
+    for (int64_t k = 0, first = 0; k < count; first += (*strata)[k++].count) {
+        stratum *own = &(*strata)[k];
+        own->first = first;
+        for (int rank = 0; rank < group->ranks; rank++) {
+            if (rank == group->rank) own->next = own->count;
+            own->count += (int64_t)sizes[k * group->ranks + rank];
+        }
+    }
     return PHI_OK;
 }
 
+/* Each stratum is shuffled and dealt out, so the folds do not depend on how the rows are sharded.
+ */
 static phi_status deal_folds(const phi_problem *problem, int64_t hands, phi_folds *folds)
 {
-    const int64_t rows = problem->data->rows;
-    int64_t *order = NULL, *places = NULL;
+    stratum *strata = NULL;
     int32_t *of_row = NULL;
-    PHI_TRY(line_up(problem, folds, &places));
-    PHI_TRY(PHI_NEW_HOST(problem->context, rows, &order));
-    PHI_TRY(PHI_NEW_HOST(problem->context, rows, &of_row));
-    for (int64_t i = 0; i < rows; i++) order[i] = i;
-    phi_random random =
-        phi_random_of(problem->options.seed, FOLD_STREAM + (uint64_t)problem->data->first_row);
-    phi_shuffle(&random, order, rows);
-    for (int64_t i = 0; i < rows; i++) {
-        const int64_t row = order[i];
-        of_row[row] = folds->weights[row] > 0
-                          ? (int32_t)(places[stratum_of(problem, folds, row)]++ % hands)
-                          : -1;
+    PHI_TRY(line_up(problem, folds, &strata));
+    PHI_TRY(PHI_NEW_HOST(problem->context, problem->data->rows, &of_row));
+    for (int64_t row = 0; row < problem->data->rows; row++) {
+        of_row[row] = -1;
+        if (!(folds->weights[row] > 0)) continue;
+        stratum *own = &strata[stratum_of(problem, folds, row)];
+        const phi_random random =
+            phi_random_of(problem->options.seed, FOLD_STREAM + (uint64_t)own->first);
+        const int64_t place = own->first + phi_shuffled_place(random, own->next++, own->count);
+        of_row[row] = (int32_t)(place % hands);
     }
     folds->of_row = of_row;
     return PHI_OK;

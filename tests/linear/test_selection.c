@@ -174,6 +174,9 @@ Test(selection, the_own_grid_brackets_the_best_penalty_at_any_scale)
         linear_problem problem = make_problem(losses[k], 80, 30, 0, 3);
         problem.options.penalty_kind = PHI_PENALTY_AUTO;
         problem.options.criterion = PHI_CRITERION_RISK;
+        int32_t *folds = test_allocate(problem.rows, sizeof *folds);
+        for (int32_t i = 0; i < problem.rows; i++) folds[i] = i % 5;
+        problem.options.fold_of_row = folds;
         phi_model *model = fit_problem(context, &problem, PHI_OK);
         const phi_report best = test_report(model, 0);
         assert_honest(&problem, model);

@@ -68,6 +68,14 @@ Test(command, splits_a_npy_file_and_writes_one_model)
     ASSERT_NEAR(number_in(scored, NULL, "rmse"), number_in(fit, "test", "rmse"), 1e-12);
 }
 
+Test(command, deals_the_folds_that_one_process_deals)
+{
+    alone("generate classes --rows 90 --columns 3 --classes 3 --out rows.csv");
+    const char *line = "fit rows.csv --loss square-margin --cv 4 --seed 5 --tol 1e-14 --json";
+    ASSERT_NEAR(number_in(shared(3, line), "cv", "risk"), number_in(alone(line), "cv", "risk"),
+                1e-7);
+}
+
 Test(command, splits_a_table_and_streams_its_parts)
 {
     alone("generate classes --rows 4000 --columns 40 --classes 3 --out rows.csv");

@@ -54,7 +54,8 @@ const job_kind job_kinds[] = {
     {"logistic-folds", .loss = PHI_LOSS_LOGISTIC, .flags = JOB_CHOOSE_MU | JOB_OWN_FOLDS | JOB_GRID,
      .criterion = PHI_CRITERION_RISK},
     {"exponential", .loss = PHI_LOSS_EXPONENTIAL, .solver = PHI_SOLVER_NEWTON},
-    {"square-margin", .loss = PHI_LOSS_SQUARE_MARGIN, .flags = JOB_SEEDED_FOLDS},
+    {"square-margin", .loss = PHI_LOSS_SQUARE_MARGIN, .flags = JOB_SEEDED_FOLDS,
+     .criterion = PHI_CRITERION_RISK},
 
     {"kernel-ridge", RIDGE, RBF, .flags = JOB_STANDARDIZE | JOB_WEIGHTED | JOB_SEVERAL},
     {"kernel-ridge-cg", RIDGE, .kernel = PHI_KERNEL_MATERN32, .solver = PHI_SOLVER_CG,

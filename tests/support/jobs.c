@@ -220,6 +220,8 @@ static const char *report_difference(const phi_report *a, const phi_report *b)
     const double allowed = fmax(a->gap, b->gap) + mu_change + rounding;
     if (!(fabs(a->objective - b->objective) <= allowed * fmax(a->objective, b->objective)))
         return "the objective";
+    /* Other folds would move it by far more than solvers that stop within their gaps do. */
+    if (fabs(a->score - b->score) > 1e-2 * fabs(a->score)) return "the criterion's score";
     return NULL;
 }
 
