@@ -398,7 +398,8 @@ typedef struct phi_progress {
     int32_t selecting; /**< non-zero while mu or gamma is being scored, before the final fit */
 } phi_progress;
 
-/** Called on the fitting thread. Return non-zero to cancel. */
+/** Called on the fitting thread. Return non-zero to cancel. Like a read callback, it may call the
+ *  library with another context or with none; calls that work on the fit's own are refused. */
 typedef int (*phi_progress_callback)(const phi_progress *progress, void *state);
 
 typedef struct phi_fit_options {

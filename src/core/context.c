@@ -138,27 +138,36 @@ phi_status phi_context_describe(const phi_context *context, phi_context_info *in
 
 phi_status phi_enter(phi_context *context)
 {
-    return context->backend.ops->enter(&context->backend);
+    if (context->busy)
+        return phi_fail(PHI_ERROR_ARGUMENT,
+                        "the context is in use by another call: a callback, or another thread, "
+                        "needs a context of its own");
+    PHI_TRY(context->backend.ops->enter(&context->backend));
+    context->busy = true;
+    return PHI_OK;
 }
 
 phi_status phi_leave(phi_context *context, phi_status status)
 {
     phi_arena_rewind(&context->scratch, NULL);
     context->backend.ops->leave(&context->backend);
+    context->busy = false;
     return status;
 }
 
 phi_status phi_refuse_together(phi_context *context, phi_status status)
 {
+    if (context->busy) return status; /* the other ranks are in the outer call */
     context->group.failure = PHI_OK;
     return phi_agree_on_end(context, status);
 }
 
 phi_status phi_enter_together(phi_context *context)
 {
-    context->group.failure = PHI_OK;
     const phi_status status = phi_enter(context);
-    return status == PHI_OK ? status : phi_refuse_together(context, status);
+    if (status != PHI_OK) return phi_refuse_together(context, status);
+    context->group.failure = PHI_OK;
+    return PHI_OK;
 }
 
 phi_status phi_leave_together(phi_context *context, phi_status status)

@@ -29,6 +29,7 @@ struct phi_context {
     phi_loaded_model loaded;
     phi_call_buffers buffers;
     int32_t device_number, gpu_count;
+    bool busy; /* inside a public call, whose scratch memory another would free */
     char reason[PHI_MESSAGE_BYTES];
 };
 

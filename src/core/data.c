@@ -172,7 +172,7 @@ phi_status phi_data_update(phi_data *data, const phi_matrix *x, const phi_matrix
     phi_status status = phi_enter_together(data->context);
     if (status == PHI_OK)
         status = phi_leave_together(data->context, phi_data_replace_rows(data, x, y, weights));
-    if (status != PHI_OK) data->total_rows = 0;
+    if (status != PHI_OK && !data->context->busy) data->total_rows = 0;
     return status;
 }
 

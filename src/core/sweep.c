@@ -12,10 +12,12 @@ phi_status phi_read_batch(phi_data *data, int64_t first_row, phi_batch *batch)
     phi_set_message("it gave no reason");
     const phi_status status = data->read(data->read_state, first_row, &x, &y, &weights);
     if (status != PHI_OK)
-        return phi_fail(phi_has_result(status) ? PHI_ERROR_DATA : status,
-                        "reading stopped after %lld rows: %s", (long long)first_row,
-                        phi_last_error());
+        return phi_fail(
+            phi_has_result(status) || !phi_status_name(status) ? PHI_ERROR_DATA : status,
+            "reading stopped after %lld rows: %s", (long long)first_row, phi_last_error());
     if (x.rows == 0) y.rows = 0;
+    if (x.rows > 0 && !y.values)
+        return phi_fail(PHI_ERROR_ARGUMENT, "the read callback gave x, but no y");
     if (x.memory != PHI_MEMORY_HOST || y.memory != PHI_MEMORY_HOST ||
         weights.memory != PHI_MEMORY_HOST)
         return phi_fail(PHI_ERROR_ARGUMENT, "a read callback must give host memory");

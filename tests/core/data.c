@@ -161,6 +161,73 @@ Test(data, a_stream_that_changes_between_passes_is_refused)
     phi_context_free(context);
 }
 
+static phi_status read_badly(void *state, int64_t first_row, phi_matrix *x, phi_matrix *y,
+                             phi_matrix *weights)
+{
+    (void)first_row, (void)y, (void)weights;
+    static const double cell = 1;
+    *x = phi_dense_f64(&cell, 1, 1);
+    return *(const phi_status *)state;
+}
+
+Test(data, a_read_callback_that_breaks_its_contract_is_named)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    phi_data *data = NULL;
+    phi_status status = PHI_OK;
+    ASSERT_REFUSED(phi_data_create_streamed(context, read_badly, &status, NULL, &data),
+                   PHI_ERROR_ARGUMENT, "no y");
+    status = (phi_status)-1; // NOLINT(clang-analyzer-optin.core.EnumCastOutOfRange)
+    ASSERT_REFUSED(phi_data_create_streamed(context, read_badly, &status, NULL, &data),
+                   PHI_ERROR_DATA, "reading stopped");
+    phi_context_free(context);
+}
+
+typedef struct watcher {
+    const sample *rows;
+    phi_data *fitted, *other;
+    int scored;
+} watcher;
+
+static int score_iterate(const phi_progress *progress, void *state)
+{
+    watcher *watching = state;
+    if (!progress->coefficients) return 0;
+    double value = 0;
+    const phi_matrix w = phi_dense_f64(progress->coefficients, 1, COLUMNS + 1);
+    const phi_matrix y = phi_dense_f64(watching->rows->labels, ROWS, 1);
+    const phi_buffer risk = phi_buffer_f64(&value, 1, 1);
+    ASSERT_REFUSED(phi_risk(watching->fitted, NULL, &w, &risk, NULL), PHI_ERROR_ARGUMENT, "in use");
+    ASSERT_REFUSED(phi_data_update(watching->fitted, &watching->rows->x, &y, NULL),
+                   PHI_ERROR_ARGUMENT, "in use");
+    ASSERT_OK(phi_risk(watching->other, NULL, &w, &risk, NULL));
+    watching->scored++;
+    return 0;
+}
+
+TestOnDevices(data, a_callback_may_use_any_context_but_its_own)
+{
+    phi_context *context = test_context(device, 0), *other = test_context(device, 0);
+    const sample rows = make_sample(ROWS, COLUMNS, 2);
+    watcher watching = {&rows, test_data(context, &rows.x, rows.labels, 1, NULL),
+                        test_data(other, &rows.x, rows.labels, 1, NULL), 0};
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = PHI_LOSS_LOGISTIC;
+    phi_model *plain = NULL, *watched = NULL;
+    ASSERT_OK(phi_fit(watching.fitted, &options, &plain));
+    options.progress = score_iterate;
+    options.progress_state = &watching;
+    ASSERT_OK(phi_fit(watching.fitted, &options, &watched));
+    cr_assert_gt(watching.scored, 0);
+    cr_assert_eq(test_report(watched, 0).objective, test_report(plain, 0).objective);
+    phi_model_free(plain);
+    phi_model_free(watched);
+    phi_data_free(watching.fitted);
+    phi_data_free(watching.other);
+    phi_context_free(context);
+    phi_context_free(other);
+}
+
 static const double *read_only(const double *values, size_t count)
 {
     const size_t bytes = count * sizeof *values;
