@@ -7,6 +7,7 @@
 #include "plot.h"
 #include "progress.h"
 #include "score.h"
+#include "sink.h"
 #include "table.h"
 #include "text.h"
 #include "world.h"
@@ -65,14 +66,14 @@ static cli_status charge_rows_to_budget(job *work)
     return cli_create_context(&options, &work->context);
 }
 
-/* The training rows' .npy targets and weights are not the test rows'. */
+/* Where either is a .npy file, the training rows' targets and weights are not the test rows'. */
 static cli_status check_npy_test(job *work)
 {
     cli_arguments *arguments = work->arguments;
     phi_reader_options *reading = &work->request.test_reading;
     if (!cli_has(arguments, "test-target")) reading->target_count = 0;
     if (!cli_has(arguments, "test-weights")) reading->weights = NULL;
-    if (reading->target_count == 0 && cli_ends_with(work->request.test_path, ".npy"))
+    if (reading->target_count == 0 && cli_is_npy(work->request.test_path))
         return cli_fail(CLI_USAGE, "--test needs --test-target for .npy rows");
     CLI_TRY(cli_check_readable(cli_value(arguments, "test-target")));
     return cli_check_readable(reading->weights);
@@ -82,15 +83,19 @@ static cli_status read_data(job *work)
 {
     cli_fit_request *request = &work->request;
     const double started = cli_seconds();
-    CLI_TRY(cli_input_open(&work->input, request->data_path, &request->reading));
+    const cli_status opened = cli_input_open(&work->input, request->data_path, &request->reading);
+    if (request->folds) cli_rename_flag("--keep", "--folds");
+    CLI_TRY(opened);
     CLI_TRY(cli_check_precision(&work->input, work->arguments));
     if (request->folds) CLI_TRY(cli_read_folds(request, &work->input, &request->options));
     work->read_seconds = cli_seconds() - started;
     cli_input_remarks(&work->input, work->arguments);
+    cli_remark_on_width(work->arguments, &work->input);
     cli_remark_on_labels(work->arguments, &work->input.info);
     cli_complete_options(work->arguments, &work->input.info, &request->options);
     CLI_TRY(work->arguments->status);
-    if (request->test_path && work->input.info.format == PHI_FORMAT_NPY)
+    if (request->test_path &&
+        (work->input.info.format == PHI_FORMAT_NPY || cli_is_npy(request->test_path)))
         CLI_TRY(cli_agree(check_npy_test(work)));
     return charge_rows_to_budget(work);
 }
@@ -131,8 +136,11 @@ static cli_status test_model(job *work)
     reading.kept_count = 0;
     if (!cli_has(work->arguments, "test-weights"))
         cli_drop_absent_weights(work->request.test_path, &reading, work->arguments);
-    return cli_score_file(work->context, work->request.test_path, &reading, NULL, work->arguments,
-                          &work->test);
+    const cli_status status = cli_score_file(work->context, work->request.test_path, &reading, NULL,
+                                             work->arguments, &work->test);
+    if (cli_has(work->arguments, "test-target")) cli_rename_flag("--target", "--test-target");
+    if (cli_has(work->arguments, "test-weights")) cli_rename_flag("--weights", "--test-weights");
+    return status;
 }
 
 static void print_json(const job *work, const cli_summary *summary)

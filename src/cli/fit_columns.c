@@ -3,10 +3,11 @@
 
 #include "common.h"
 #include "text.h"
+#include "world.h"
 
 #include <strings.h>
 
-enum { MOST_LABELS_COMPARED = 1000 };
+enum { MOST_LABELS_COMPARED = 1000, MANY_COLUMNS = 5000000, BYTES_PER_COLUMN = 150 };
 
 static bool find_label(const phi_reader_info *data, const char *name, double *label)
 {
@@ -78,4 +79,17 @@ void cli_remark_on_labels(const cli_arguments *arguments, const phi_reader_info 
                 cli_remark(arguments, "the labels '%s' and '%s' are two classes",
                            data->class_names[earlier], name);
     }
+}
+
+/* A stray index is the usual cause, and without a word the fit would just seem to hang. */
+void cli_remark_on_width(const cli_arguments *arguments, const cli_input *data)
+{
+    const phi_reader_info *info = &data->info;
+    const int64_t values = info->stored_values * cli_current_world()->ranks;
+    if (info->columns < MANY_COLUMNS || values > info->columns / 10) return;
+    cli_remark(arguments,
+               "%s: its largest index makes %s, nearly all of them empty. The fit takes time and "
+               "about %s for them; renumbering the columns saves both",
+               cli_input_name(data->path), cli_counted(info->columns, "column"),
+               cli_bytes_text((double)info->columns * BYTES_PER_COLUMN));
 }

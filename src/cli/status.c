@@ -29,6 +29,12 @@ void cli_forget_failure(void)
     failure = NULL;
 }
 
+void cli_rename_flag(const char *own, const char *given)
+{
+    const char *at = failure ? strstr(failure, own) : NULL;
+    if (at) failure = cli_format("%.*s%s%s", (int)(at - failure), failure, given, at + strlen(own));
+}
+
 cli_status cli_check(phi_status status)
 {
     switch (status) {

@@ -159,8 +159,24 @@ static phi_status allocate_moments(const phi_data *data, phi_arena *arena, phi_m
     return PHI_OK;
 }
 
+/* Sparse rows can be far wider than they are large. The host's copies are not charged to the limit,
+ * so they are counted here, before any is touched. */
+static phi_status check_width(const phi_data *data)
+{
+    const phi_backend *backend = &data->context->backend;
+    const int vectors =
+        backend->traits.memory == PHI_MEMORY_HOST ? 2 * PHI_MOMENTS + 2 : PHI_MOMENTS;
+    const double bytes = (double)data->columns * vectors * sizeof(double);
+    if (!data->sparse || bytes <= (double)backend->memory_limit) return PHI_OK;
+    return phi_fail(PHI_ERROR_MEMORY,
+                    "%lld columns, used or not, need at least %.0f bytes, and the memory limit is "
+                    "%lld",
+                    (long long)data->columns, bytes, (long long)backend->memory_limit);
+}
+
 phi_status phi_data_scan(phi_data *data)
 {
+    PHI_TRY(check_width(data));
     if (!data->moments.means) PHI_TRY(allocate_moments(data, &data->arena, &data->moments));
     data->stored_cells = 0;
     data->weighted = false;

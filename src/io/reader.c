@@ -348,6 +348,7 @@ phi_status phi_reader_callback(void *reader, int64_t first_row, phi_matrix *x, p
 
 phi_status phi_reader_data(phi_reader *reader, phi_context *context, phi_data **data)
 {
+    if (data) *data = NULL;
     PHI_REQUIRE(reader);
     PHI_TRY(require(reader->contents.targets > 0, "the reader was opened without targets"));
     phi_data_options options = PHI_DATA_OPTIONS_INIT;

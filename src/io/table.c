@@ -56,23 +56,6 @@ static bool is_near_top(const phi_table *table)
            table->records.line <= table->top_line + table->has_header;
 }
 
-static bool marks_missing_value(phi_span cell)
-{
-    static const char *const marks[] = {"NA",    "N/A",     "n/a",     "#N/A", "NaN",
-                                        "nan",   "NULL",    "null",    "None", "?",
-                                        "#NUM!", "#DIV/0!", "#VALUE!", "#REF!"};
-    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
-        if (phi_span_equals(cell, marks[i])) return true;
-    return false;
-}
-
-static bool spells_infinity(phi_span cell)
-{
-    cell.begin += phi_span_starts_with(cell, "-") || phi_span_starts_with(cell, "+");
-    return phi_span_equals(cell, "inf") || phi_span_equals(cell, "Inf") ||
-           phi_span_equals(cell, "Infinity");
-}
-
 static bool has_digit(phi_span cell)
 {
     while (cell.begin < cell.end && !phi_is_digit(*cell.begin)) cell.begin++;
@@ -82,9 +65,12 @@ static bool has_digit(phi_span cell)
 static const char *why_not_a_number(const phi_table *table, int64_t column)
 {
     const phi_span cell = table->records.cells[column];
-    if (marks_missing_value(cell))
-        return "is not a number; fill in missing values, or remove their rows";
-    if (spells_infinity(cell)) return "is not a finite number";
+    if (phi_marks_missing_value(cell))
+        return is_near_top(table) && !table->has_header
+                   ? "is not a number; fill in missing values, or remove their rows, and if this "
+                     "line holds headings, say --header"
+                   : "is not a number; fill in missing values, or remove their rows";
+    if (phi_spells_infinity(cell)) return "is not a finite number";
     if (phi_looks_numeric(cell))
         return table->decimal_mark == ',' ? "has a point, but the decimal mark is a comma; see "
                                             "--decimal, or remove thousands separators"

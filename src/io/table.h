@@ -56,6 +56,9 @@ phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table);
 /* Blame the cell in this line and column, counted from 0. */
 phi_status phi_table_refuse_at(phi_table *table, int64_t line, int64_t column, const char *cause);
 
+bool phi_marks_missing_value(phi_span cell);
+bool phi_spells_infinity(phi_span cell);
+
 /* These two look at the current record. */
 void phi_table_learn_mark(phi_table *table, int64_t column);
 void phi_table_watch_totals(phi_table *table, int64_t rows_above, double first_feature);

@@ -100,8 +100,9 @@ static phi_status select_column(const assignment *work, const char *flag, const 
                         work->table->has_header ? "" : ", and no header; give the column's number");
     *column = number - 1;
     if (number >= 1 && number <= work->table->width) return PHI_OK;
-    return phi_fail(PHI_ERROR_FORMAT, "%s: %s has no column %s, only 1 to %" PRId64, flag,
-                    work->file, shown.text, work->table->width);
+    return phi_fail(PHI_ERROR_FORMAT, "%s: %s has no column %s, only 1 to %" PRId64 "%s", flag,
+                    work->file, shown.text, work->table->width,
+                    work->table->has_header ? "" : "; if that is a heading, say --header");
 }
 
 typedef struct name_list {
@@ -308,10 +309,20 @@ static void assign_by_number(assignment *work, const char *const *names, int64_t
     }
 }
 
+/* Or had them in no table at all. Otherwise a table's extra columns could be anywhere. */
+static bool had_targets_last(const phi_model *model)
+{
+    const phi_labels *labels = &model->labels;
+    if (!labels->column_names) return true;
+    return !phi_model_has_headings(model) &&
+           (!labels->target_names || column_of_name(labels->target_names[0]) >
+                                         last_numbered(labels->column_names, model->columns));
+}
+
 static phi_status assign_by_position(assignment *work, const phi_model *model, int64_t targets)
 {
     const int64_t spare = count_spare(work->table);
-    const bool targets_last = spare == model->columns + targets && !phi_model_has_headings(model);
+    const bool targets_last = spare == model->columns + targets && had_targets_last(model);
     if (spare != model->columns && fits_numbered_model(work->table, model)) {
         assign_by_number(work, model->labels.column_names, model->columns, PHI_COLUMN_FEATURE);
         assign_by_number(work, model->labels.target_names, targets, PHI_COLUMN_TARGET);

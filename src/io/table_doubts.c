@@ -5,6 +5,25 @@
 
 enum { THOUSANDS_DIGITS = 3 };
 
+/* ---- Words that stand for numbers ------------------------------------------------------------ */
+
+bool phi_marks_missing_value(phi_span cell)
+{
+    static const char *const marks[] = {"NA",    "N/A",     "n/a",     "#N/A", "NaN",
+                                        "nan",   "NULL",    "null",    "None", "?",
+                                        "#NUM!", "#DIV/0!", "#VALUE!", "#REF!"};
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
+        if (phi_span_equals(cell, marks[i])) return true;
+    return false;
+}
+
+bool phi_spells_infinity(phi_span cell)
+{
+    cell.begin += phi_span_starts_with(cell, "-") || phi_span_starts_with(cell, "+");
+    return phi_span_equals(cell, "inf") || phi_span_equals(cell, "Inf") ||
+           phi_span_equals(cell, "Infinity");
+}
+
 /* ---- The decimal mark ------------------------------------------------------------------------ */
 
 static const char *find_mark(phi_span cell)

@@ -3,7 +3,11 @@
 
 #include <stdio.h>
 
-enum { MOST_METADATA_CELLS = 2 /* as in "Exported, 2024" */, SHORTEST_COUNTING_HEADER = 3 };
+enum {
+    MOST_METADATA_CELLS = 2, /* as in "Exported, 2024" */
+    SHORTEST_COUNTING_HEADER = 3,
+    LEAST_NUMERIC_HEADING = 200
+};
 
 static const char comment_mark[] = "# ";
 
@@ -11,6 +15,7 @@ typedef struct record_profile {
     phi_line_place place;
     int64_t extent; /* cells up to the last that is not empty */
     int64_t filled, numeric;
+    int64_t missing; /* cells such as NA, nan and inf */
     bool starts_numeric, comment;
 } record_profile;
 
@@ -45,6 +50,8 @@ static record_profile profile_of(phi_records *records, phi_line_place place)
         const bool numeric = phi_looks_numeric(records->cells[i]);
         if (profile.filled++ == 0) profile.starts_numeric = numeric;
         profile.numeric += numeric;
+        profile.missing += !numeric && (phi_marks_missing_value(records->cells[i]) ||
+                                        phi_spells_infinity(records->cells[i]));
         profile.extent = i + 1;
     }
     return profile;
@@ -110,17 +117,24 @@ static phi_status choose_delimiter(phi_records *records, table_sample *best)
     return PHI_OK;
 }
 
+/* No numbers, nor a row's missing numbers beside at most a label. */
+static bool is_all_text(const record_profile *profile)
+{
+    return profile->numeric == 0 &&
+           (profile->missing == 0 || profile->missing + 1 < profile->filled);
+}
+
 static bool is_header_like(const table_sample *sample, int64_t record)
 {
     const record_profile *profile = &sample->records[record];
-    return profile->numeric == 0 && profile->extent == sample->extent;
+    return is_all_text(profile) && profile->extent == sample->extent;
 }
 
 /* One cell of text, which is too few to be the header of rows of three or more. */
 static bool is_title_like(const table_sample *sample, int64_t record)
 {
     const record_profile *profile = &sample->records[record];
-    return profile->filled == 1 && profile->numeric == 0 && sample->extent > 2;
+    return profile->filled == 1 && is_all_text(profile) && sample->extent > 2;
 }
 
 /* The record at which the table starts. What is above it is passed over only if it cannot be data:
@@ -187,14 +201,18 @@ static bool names_columns(const phi_records *records, const phi_reader_options *
     return found == model->columns;
 }
 
-/* How many cells, after any empty first one, count 0, 1, 2...: pandas's default headings. */
+/* How many cells, after any empty first one, count up from 0, as pandas's default headings do, or
+ * from a year or a wavelength. */
 static int64_t counting_cells(const phi_records *records)
 {
     const int64_t first = phi_span_is_empty(records->cells[0]);
-    int64_t count = 0, number;
+    int64_t count = 0, start = 0, number;
     while (first + count < records->count &&
-           phi_parse_count(records->cells[first + count], &number) && number == count)
+           phi_parse_count(records->cells[first + count], &number)) {
+        if (count == 0 && number >= LEAST_NUMERIC_HEADING) start = number;
+        if (number - count != start) break;
         count++;
+    }
     return first + count + 1 >= records->count ? count : 0;
 }
 
@@ -246,7 +264,7 @@ static void mark_blank_columns(phi_table *table)
     }
 }
 
-/* With the second record current, after a first whose `count` cells counted up from 0. */
+/* With the second record current, after a first whose `count` cells counted up. */
 static phi_status refuse_counting_header(phi_table *table, int64_t count)
 {
     phi_records *records = &table->records;
@@ -254,8 +272,8 @@ static phi_status refuse_counting_header(phi_table *table, int64_t count)
         const phi_span cell = records->cells[i];
         if (phi_looks_numeric(cell) && (phi_span_find(cell, '.') || phi_span_find(cell, ',')))
             return phi_line_fail(records->lines, table->top_line,
-                                 ": 0, 1, 2... could be headings or data; say which with --header "
-                                 "or --no-header");
+                                 ": numbers that count up could be headings or data; say which "
+                                 "with --header or --no-header");
     }
     return PHI_OK;
 }
@@ -268,7 +286,7 @@ static phi_status read_top(phi_reader *reader, phi_table *table, const record_pr
     phi_records *records = &table->records;
     const bool guessing = options->header == PHI_HEADER_AUTO;
     table->top_line = records->line;
-    table->has_header = guessing ? top->numeric == 0 || names_columns(records, options)
+    table->has_header = guessing ? is_all_text(top) || names_columns(records, options)
                                  : options->header == PHI_HEADER_PRESENT;
     /* R gives the rows' names no cell in the header. Only a flag tells that from a lost heading. */
     const bool row_names = table->has_header && records->count + 1 == row_extent &&

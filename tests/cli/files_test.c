@@ -92,6 +92,9 @@ Test(files, a_size_that_a_file_only_claims_is_refused_under_a_cap)
     write_bytes("model", "\0\0\0\0\0\1\0\0{}      ", 16);
     const char *capped = "ulimit -v 1048576; OMP_NUM_THREADS=1 phirisk";
     expect_exit(FAILED, "past the limit", "%s fit wide", capped);
+    write_text("stray", "1 99999999:1\n-1 \n");
+    ASSERT_HAS(expect_exit(FAILED, "99999999 columns, used or not", "%s fit stray", capped).err,
+               "renumbering the columns");
     expect_exit(FAILED, "its header claims", "%s fit long.npy --target long.npy", capped);
     expect_exit(FAILED, "its header claims", "gzip <long.npy | (%s fit - --target long.npy)",
                 capped);

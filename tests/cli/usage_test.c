@@ -79,7 +79,8 @@ Test(usage, flags_are_held_to_the_data)
                         {"classes.svm --model classes.svm", "would overwrite the input"},
                         {"x.npy", "name it with --target"},
                         {"x.npy --target y.npy --precision f32", "float64 values keep their type"},
-                        {"x.npy --target y.npy --test x.npy", "--test-target"}));
+                        {"x.npy --target y.npy --test x.npy", "--test-target"},
+                        {"classes.svm --test x.npy", "--test needs --test-target"}));
 }
 
 Test(usage, a_missing_gpu_is_a_failure_only_when_asked_for)

@@ -96,6 +96,26 @@ Test(table, an_ambiguity_names_the_flag_that_settles_it)
                 OPTIONS(.delimiter = ':', .format = PHI_FORMAT_CSV));
 }
 
+Test(table, a_first_row_of_missing_values_is_not_a_header)
+{
+    expect_refusals(CASES({"NA,NA,NA\n1,2,3\n", "line 1, column 1: \"NA\""},
+                          {"nan,inf,cat\n1,2,dog\n3,4,cat\n", "line 1, column 1"},
+                          {"?,dog\n1,cat\n2,dog\n", "say --header"}, {"NA,,\n1,2,3\n", "line 1"}),
+                    OPTIONS(.target_kind = PHI_TARGETS_LABELS));
+    expect_rows(CASES({"NA,EU,y\n1,2,3\n", "1 2 > 3;"}), NULL);
+    expect_rows(CASES({"NA,y\n1,2\n", "1 > 2;"}), OPTIONS(TARGET("y")));
+}
+
+Test(table, years_above_decimals_may_be_headings)
+{
+    const char *years = "2019,2020,2021\n0.5,1,2\n";
+    expect_refusals(CASES({years, "--header or --no-header"}), NULL);
+    expect_rows(CASES({years, "1 2 > 0.5;"}),
+                OPTIONS(.header = PHI_HEADER_PRESENT, TARGET("2019")));
+    expect_refusals(CASES({"2019,7\n1,2\n", "say --header"}), OPTIONS(TARGET("2019")));
+    expect_rows(CASES({"1,2,3\n0.5,1,2\n", "1 2 > 3; 0.5 1 > 2;"}), NULL);
+}
+
 Test(table, rs_row_names_have_no_heading)
 {
     const char *named = "\"y\" \"a\"\n\"1\" 5 6\n\"2\" 7 8\n";
@@ -202,6 +222,12 @@ Test(table, a_model_remembers_where_a_headerless_target_was)
     const phi_reader_options *predicting = OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE);
     expect_rows(CASES({"7,3,4\n", "3 4;"}, {"3,4\n", "3 4;"}), predicting);
     expect_refusals(CASES({"1,2,3,4\n", "4 columns, where the model takes 2"}), predicting);
+    phi_model_free(model);
+
+    /* An identifier and two columns, with no target, are not two columns and a target. */
+    model = model_for(write_text("train", "9,100,1,2\n"), OPTIONS(TARGET("1"), IGNORE("2")));
+    expect_refusals(CASES({"101,3,4\n", "3 columns, where the model takes 2"}),
+                    OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE));
     phi_model_free(model);
 
     model = model_for(write_text("train", "1,2\n"), NULL);
