@@ -56,6 +56,7 @@ typedef struct gamma_search {
     void *state;
     int tried;
     double gamma, score; /* the best so far */
+    double latest;       /* the score of the last one tried */
 } gamma_search;
 
 static phi_status try_gamma(gamma_search *search, double gamma, bool *better)
@@ -67,6 +68,7 @@ static phi_status try_gamma(gamma_search *search, double gamma, bool *better)
     double score = NAN;
     search->tried++;
     PHI_TRY(search->scorer(search->state, gamma, &score));
+    search->latest = score;
     *better = score < search->score;
     if (*better) {
         search->gamma = gamma;
@@ -84,21 +86,41 @@ static phi_status walk(gamma_search *search, double factor, bool *moved)
     return PHI_OK;
 }
 
+/* Whether the last score is worse than the best by about a twentieth of the error. */
+static bool clearly_worse(const gamma_search *search)
+{
+    const phi_problem *problem = search->problem;
+    const double share = 0.05;
+    const double unit = problem->options.criterion == PHI_CRITERION_LIKELIHOOD
+                            ? (double)(problem->moments.weighted_rows * problem->outputs) / 2
+                            : search->score;
+    return !(search->latest <= search->score + share * unit);
+}
+
+/* Too small a gamma sees only noise, and the score is flat there: go on up until it has turned. */
+static phi_status climb(gamma_search *search, double factor)
+{
+    const int least_steps = 2, most_steps = 6;
+    double gamma = search->gamma;
+    bool better = false;
+    for (int step = 0;
+         better || step < least_steps || (step < most_steps && !clearly_worse(search)); step++) {
+        gamma *= factor;
+        PHI_TRY(try_gamma(search, gamma, &better));
+    }
+    return PHI_OK;
+}
+
 phi_status phi_search_gamma(const phi_problem *problem, phi_gamma_scorer *scorer, void *state,
                             double *best)
 {
     static const double coarse = 4, finer[] = {2, M_SQRT2};
-    gamma_search search = {problem, scorer, state, 0, typical_gamma(problem), INFINITY};
+    const double typical = typical_gamma(problem);
+    gamma_search search = {problem, scorer, state, 0, typical, INFINITY, INFINITY};
     bool moved = false;
-    PHI_TRY(try_gamma(&search, search.gamma, &moved));
-    PHI_TRY(walk(&search, coarse, &moved));
-    /* Too small a gamma sees only noise, and the score is flat there: look one step further. */
-    if (!moved) {
-        bool further = false;
-        PHI_TRY(try_gamma(&search, search.gamma * coarse * coarse, &moved));
-        if (moved) PHI_TRY(walk(&search, coarse, &further));
-    }
-    if (!moved) PHI_TRY(walk(&search, 1 / coarse, &moved));
+    PHI_TRY(try_gamma(&search, typical, &moved));
+    PHI_TRY(climb(&search, coarse));
+    if (search.gamma == typical) PHI_TRY(walk(&search, 1 / coarse, &moved));
     for (size_t i = 0; i < sizeof finer / sizeof *finer; i++) {
         PHI_TRY(try_gamma(&search, search.gamma * finer[i], &moved));
         if (!moved) PHI_TRY(try_gamma(&search, search.gamma / finer[i], &moved));
