@@ -1,6 +1,7 @@
 /* What exact and Nystrom ridge must both do. */
 #include "reference.h"
 
+#include <limits.h>
 #include <math.h>
 
 TestSuite(both, .timeout = 120);
@@ -229,11 +230,20 @@ Test(both, a_cancelled_fit_has_a_true_gap)
 /* Any limit gives the fit, or a refusal that comes before the work and says what to try. */
 Test(both, a_memory_limit_is_kept_or_refused_at_once)
 {
-    for (int method = 0; method < METHODS + 2; method++) {
+    for (int method = 0; method < METHODS + 3; method++) {
         kernel_case problem = kernel_case_new(260, 3, 2, true, 5);
         use_method(&problem, method < METHODS ? method : BY_LANDMARKS, 70);
         if (method == METHODS) problem.options.loss = PHI_LOSS_HUBER;
         if (method > METHODS) problem.options.landmarks = 0;
+        if (method == METHODS + 2) {
+            problem.x = reference_kernel(&problem);
+            problem.columns = problem.rows;
+            problem.options.kernel = PHI_KERNEL_PRECOMPUTED;
+            problem.options.gamma = PHI_DEFAULT;
+        }
+        int calls = INT_MAX;
+        problem.options.progress = count_down;
+        problem.options.progress_state = &calls;
         problem.options.penalty = 3;
         int fitted = 0, refused = 0;
         for (int64_t limit = 40000; fitted < 4; limit += limit / 7) {
@@ -241,7 +251,8 @@ Test(both, a_memory_limit_is_kept_or_refused_at_once)
             phi_model *model = NULL;
             const phi_status status = kernel_case_try(context, &problem, &model);
             cr_assert(status == PHI_OK ||
-                          (status == PHI_ERROR_MEMORY && strstr(phi_last_error(), "--memory")),
+                          (status == PHI_ERROR_MEMORY && strstr(phi_last_error(), "--memory") &&
+                           calls == INT_MAX),
                       "method %d under %ld: %s", method, limit, phi_last_error());
             *(status == PHI_OK ? &fitted : &refused) += 1;
             phi_context_info info = PHI_CONTEXT_INFO_INIT;

@@ -143,6 +143,20 @@ Test(exact, cg_is_chosen_where_it_is_quicker_and_left_where_it_is_not)
     phi_context_free(context);
 }
 
+/* No factor fits, and the gap stays near 1 for hundreds of steps. */
+Test(exact, cg_outlasts_a_weak_penalty_in_little_memory)
+{
+    kernel_case problem = kernel_case_new(260, 4, 1, false, 6);
+    phi_context *context = test_context(ON_CPU, 80000);
+    problem.options.penalty = 1e-7;
+    phi_model *model = kernel_case_fit(context, &problem);
+    cr_assert(test_report(model, 0).solver == PHI_SOLVER_CG);
+    cr_assert(test_report(model, 0).iterations > 400);
+    assert_honest_ridge(&problem, model, 0);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
 /* Under this limit only a float32 factor fits; under the next, none does. */
 Test(exact, the_method_follows_the_memory)
 {

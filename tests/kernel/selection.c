@@ -200,14 +200,38 @@ static int refuse_progress(const phi_progress *progress, void *state)
     return 1;
 }
 
-Test(selection, a_factor_that_fits_only_the_folds_is_refused_at_once)
+Test(selection, what_fits_only_the_folds_is_refused_at_once)
 {
-    kernel_case problem = kernel_case_new(400, 2, 1, false, 3);
-    phi_context *context = test_context(ON_CPU, (int64_t)sizeof(double) * 400 * 400);
-    problem.options.solver = PHI_SOLVER_DUAL_CHOLESKY;
-    problem.options.folds = 2;
-    problem.options.progress = refuse_progress;
-    phi_model *model = NULL;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--memory");
+    for (int forced = 0; forced < 2; forced++) {
+        kernel_case problem = kernel_case_new(400, 2, 1, false, 3);
+        phi_context *context = test_context(ON_CPU, forced ? 8 * 400 * 400 : 50000);
+        if (forced) problem.options.solver = PHI_SOLVER_DUAL_CHOLESKY;
+        problem.options.folds = 2;
+        problem.options.progress = refuse_progress;
+        phi_model *model = NULL;
+        ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--memory");
+        phi_context_free(context);
+    }
+}
+
+/* Every gamma up to a hundred times the first calls these targets noise. */
+Test(selection, gamma_crosses_a_plateau_of_noise)
+{
+    const phi_criterion criteria[] = {PHI_CRITERION_LOO, PHI_CRITERION_LIKELIHOOD};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int k = 0; k < 2; k++) {
+        kernel_case problem = kernel_case_new(160, 1, 1, false, 3);
+        for (int64_t i = 0; i < problem.rows; i++) {
+            problem.x[i] = (double)i / 64;
+            problem.y[i] = sin(60 * problem.x[i]) + problem.y[i] / 10;
+        }
+        problem.options.gamma = PHI_DEFAULT;
+        problem.options.select_gamma = 1;
+        problem.options.penalty_kind = PHI_PENALTY_AUTO;
+        problem.options.criterion = criteria[k];
+        phi_model *model = kernel_case_fit(context, &problem);
+        cr_assert(test_report(model, 0).risk <= 0.02, "gamma %g", model_info(model).gamma);
+        phi_model_free(model);
+    }
     phi_context_free(context);
 }

@@ -331,6 +331,7 @@ phi_status phi_dual_ridge_refine(phi_dual_ridge *ridge, const phi_ridge_plan *pl
                                         .reports = ridge->model->reports + plan->first,
                                         .arithmetic = plan->arithmetic,
                                         .exact_inverse = plan->exact_inverse,
+                                        .patience = plan->patience,
                                         .affordable_steps = plan->affordable_steps}};
     double curvature = 0;
     PHI_TRY(prepare_solve(&solve));

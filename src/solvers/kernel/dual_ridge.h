@@ -33,7 +33,7 @@ typedef struct phi_ridge_plan {
     bool projects; /* that is already the inverse for u orthogonal to `unit` */
     bool exact_inverse;
     phi_type arithmetic;
-    double affordable_steps;
+    double affordable_steps, patience; /* as in phi_refinement */
 } phi_ridge_plan;
 
 /* Also gives the model its support. */

@@ -149,7 +149,8 @@ static bool too_slow(const phi_refinement *refinement, double before, double now
 
 static phi_status run_round(phi_refinement *refinement)
 {
-    const int64_t patience = refinement->exact_inverse ? FACTOR_PATIENCE : ITERATIVE_PATIENCE;
+    const int64_t usual = refinement->exact_inverse ? FACTOR_PATIENCE : ITERATIVE_PATIENCE;
+    const int64_t patience = phi_max(usual, (int64_t)refinement->patience);
     double least = INFINITY, last_judged = INFINITY, last_halved = INFINITY;
     int64_t halved_at = 0;
     for (int64_t k = 0; k < columns_of(refinement); k++)

@@ -36,6 +36,7 @@ typedef struct phi_refinement {
     phi_type arithmetic;     /* of the steps; becomes float64 if float32 stalls */
     bool exact_inverse;      /* the preconditioner is a factor: refine as far as rounding allows */
     double affordable_steps; /* give up once more than this many seem to remain; 0 for never */
+    double patience;         /* steps that may pass with no gain, where that is more than usual */
 
     bool moved;     /* cg.solution is not the trivial start, which needs no kernel values */
     bool abandoned; /* it gave up for that reason */

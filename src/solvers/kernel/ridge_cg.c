@@ -184,9 +184,13 @@ phi_status phi_dual_ridge_by_cg(phi_dual_ridge *ridge, int64_t first, int64_t co
     if (*abandoned) return PHI_OK;
     preconditioner inverse = {.context = problem->context};
     PHI_TRY(make_preconditioner(known, shift, count, &inverse));
+    /* Under a weak penalty the gap stays near 1 for most of the steps. Only if the penalty is lost
+     * in rounding is that a reason to stop. */
+    const double patience = shift == lambda ? fmax(steps_needed(ridge, known->gain, shift), 0) : 0;
     const phi_ridge_plan plan = {.first = first,
                                  .count = count,
                                  .inverse = {apply_inverse, &inverse},
+                                 .patience = patience,
                                  .arithmetic = arithmetic,
                                  .affordable_steps = affordable_steps};
     return phi_dual_ridge_refine(ridge, &plan, abandoned);

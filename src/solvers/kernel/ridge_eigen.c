@@ -148,8 +148,9 @@ static phi_status choose_mu(spectrum *system)
     if (count == 0) {
         const int64_t rank = system->vectors.columns;
         const double top = rank > 0 ? system->values[rank - 1] : 0;
-        /* Where the intercept explains all of K, only its rounding errors are left. */
-        const double noise = 1e-6 * phi_dual_ridge_trace(system->ridge);
+        /* Where the intercept explains all of K, only its rounding errors are left, and
+         * the weakest candidate must stay above them. */
+        const double noise = 1e-4 * phi_dual_ridge_trace(system->ridge);
         const double unit = (noise > 0 ? fmax(top, noise) : 1) / problem->moments.total_weight;
         count = CANDIDATES;
         PHI_TRY(PHI_NEW_HOST(system->context, count, &mu));

@@ -30,7 +30,9 @@ static phi_status require_memory(const phi_problem *problem, int64_t vectors)
     const phi_data *data = problem->data;
     const double cell_bytes = (double)phi_type_bytes(data->type) + (data->sparse ? 4 : 0);
     const double rows_bytes = data->resident ? 0 : data->stored_cells * cell_bytes;
-    const double vector_bytes = (double)problem->moments.weighted_rows * sizeof(double);
+    /* A fold's fit answers for the one on all rows. */
+    const phi_moments *moments = problem->watch->selecting ? &data->moments : &problem->moments;
+    const double vector_bytes = (double)moments->weighted_rows * sizeof(double);
     return phi_require_arrays(problem->context, rows_bytes + (double)vectors * vector_bytes,
                               "an exact kernel fit", "try --landmarks, or a larger --memory");
 }
@@ -83,13 +85,13 @@ phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training 
                         "an exact kernel fit cannot be shared among %d ranks: use --landmarks",
                         context->group.ranks);
     PHI_TRY(phi_check_square(problem));
-    PHI_TRY(require_memory(problem, vectors));
     *training = (phi_training){.problem = problem};
+    PHI_TRY(phi_evaluator_new(problem, &training->evaluator));
+    PHI_TRY(require_memory(problem, vectors));
     int64_t *numbers = NULL;
     PHI_TRY(PHI_NEW_HOST(context, problem->data->rows, &numbers));
     PHI_TRY(keep_weighted_rows(training, numbers));
     PHI_TRY(find_points(training, numbers));
-    PHI_TRY(phi_evaluator_new(problem, &training->evaluator));
     PHI_TRY(PHI_NEW_HOST(context, training->size, &training->diagonal));
     PHI_TRY(phi_training_set_gamma(training, problem->kernel.gamma));
     /* Candidates that start from one another share their rows, which the first has checked. */
