@@ -60,10 +60,11 @@ phi_status phi_libsvm_detect(const phi_reader *reader, phi_lines *lines, bool *i
         votes += vote != 0;
         balance += vote;
     }
-    /* Lone numbers are rows of zeros, unless a model wants just one column. */
-    const phi_reader_options *options = &reader->options;
-    const bool one_column = options->model && options->model->columns == 1 &&
-                            (options->target_kind == PHI_TARGETS_NONE);
+    /* Lone numbers are rows of zeros, unless a model was fitted on a table or wants one column. */
+    const phi_model *model = reader->options.model;
+    const bool one_column =
+        model && (model->labels.column_names ||
+                  (model->columns == 1 && reader->options.target_kind == PHI_TARGETS_NONE));
     const bool empty = lines->number == top.number;
     *is_libsvm = votes > 0 ? balance >= 0 : !one_column && !empty;
     return phi_lines_return(lines, top);

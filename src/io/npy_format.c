@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <unistd.h>
 
 enum {
     VERSION_OFFSET = sizeof PHI_NPY_SIGNATURE - 1,
@@ -110,6 +111,14 @@ static phi_status parse_header(const char *name, phi_span text, phi_npy_header *
     return PHI_OK;
 }
 
+/* Saving several times to one open file leaves arrays one after another. */
+static bool starts_array(const phi_input *input, int64_t offset)
+{
+    char start[sizeof PHI_NPY_SIGNATURE - 1];
+    return input->plain && pread(input->descriptor, start, sizeof start, offset) == sizeof start &&
+           memcmp(start, PHI_NPY_SIGNATURE, sizeof start) == 0;
+}
+
 static phi_status check_size(const phi_input *input, const phi_npy_header *header)
 {
     const int64_t most_cells = INT64_MAX / 4 / (int64_t)sizeof(double);
@@ -122,6 +131,10 @@ static phi_status check_size(const phi_input *input, const phi_npy_header *heade
 
     const int64_t bytes =
         header->data_offset + header->rows * header->columns * header->element_bytes;
+    if (starts_array(input, bytes))
+        return phi_fail(PHI_ERROR_FORMAT,
+                        "%s holds several arrays, one after another; concatenate and save them as one",
+                        input->name);
     const int64_t least_stored = input->plain ? bytes : bytes / GREATEST_GZIP_RATIO;
     if (!input->rewindable || least_stored <= input->file_bytes) return PHI_OK;
     return phi_fail(PHI_ERROR_FORMAT,

@@ -221,15 +221,21 @@ static void assign_in_order(assignment *work, int64_t features)
             assign(work, i, work->features < features ? PHI_COLUMN_FEATURE : PHI_COLUMN_TARGET);
 }
 
+static phi_status refuse_row_numbers(const assignment *work)
+{
+    const phi_table *table = work->table;
+    if (!table->has_header || work->reader->options.header != PHI_HEADER_AUTO ||
+        !table->columns[0].unnamed || !is_spare(&table->columns[0]))
+        return PHI_OK;
+    return phi_line_fail(table->records.lines, table->top_line,
+                         ", column 1: it has no heading; if it numbers the rows, leave it out "
+                         "with --ignore 1, and if it is data, say --header");
+}
+
 static phi_status assign_without_model(assignment *work)
 {
     const phi_reader_options *options = &work->reader->options;
     phi_table *table = work->table;
-    if (table->has_header && options->header == PHI_HEADER_AUTO && table->columns[0].unnamed &&
-        is_spare(&table->columns[0]))
-        return phi_line_fail(table->records.lines, table->top_line,
-                             ", column 1: it has no heading; if it numbers the rows, leave it out "
-                             "with --ignore 1, and if it is data, say --header");
     const bool needs_target = work->targets == 0 && options->target_kind != PHI_TARGETS_NONE;
     const int64_t spare = count_spare(table);
     if (spare <= needs_target && options->kept_count == 0)
@@ -272,6 +278,24 @@ static phi_status assign_by_heading(assignment *work, const char *const *names, 
                                  phi_excerpt_of(phi_span_of(names[i])).text,
                                  role == PHI_COLUMN_TARGET ? " as its target; see --target" : "");
         assign(work, column, role);
+    }
+    return PHI_OK;
+}
+
+/* The model may have been fitted on either of two columns with one heading. */
+static phi_status refuse_namesakes(const assignment *work)
+{
+    const phi_table *table = work->table;
+    for (int64_t i = 0; i < table->width; i++) {
+        const phi_table_column *used = &table->columns[i];
+        if (used->role != PHI_COLUMN_FEATURE) continue;
+        int64_t matches;
+        const int64_t other = find_heading(work, used->name, true, &matches);
+        if (other >= 0 && strcmp(table->columns[other].name, used->name) == 0)
+            return phi_line_fail(table->records.lines, table->top_line,
+                                 ": columns %" PRId64 " and %" PRId64 " are both headed \"%s\"; "
+                                 "give --ignore the number of the one that the model does not take",
+                                 i + 1, other + 1, phi_excerpt_of(phi_span_of(used->name)).text);
     }
     return PHI_OK;
 }
@@ -347,6 +371,7 @@ static phi_status assign_for_model(assignment *work, const phi_model *model)
             PHI_TRY(assign_by_heading(work, labels->target_names, missing, PHI_COLUMN_TARGET));
         else if (wanted && count_spare(work->table) == missing)
             assign_in_order(work, 0);
+        PHI_TRY(refuse_namesakes(work));
     } else {
         PHI_TRY(assign_by_position(work, model, missing));
     }
@@ -379,6 +404,7 @@ phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table)
     work.by_heading = model && table->has_header && phi_model_has_headings(model);
     PHI_TRY(sort_headings(&work));
     PHI_TRY(assign_from_options(&work));
+    if (!work.by_heading) PHI_TRY(refuse_row_numbers(&work));
     PHI_TRY(model ? assign_for_model(&work, model) : assign_without_model(&work));
 
     if (reader->options.target_kind == PHI_TARGETS_NONE) {

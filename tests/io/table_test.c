@@ -207,8 +207,12 @@ Test(table, a_model_finds_its_columns_by_heading)
                     scoring);
     expect_rows(CASES({"b,a\n2,1\n", "1 2;"}, {"y,a,b\n,1,2\n", "1 2;"}, {"1,2\n", "1 2;"}),
                 predicting);
-    expect_refusals(CASES({"a,c\n1,2\n", "a column headed \"b\""}, {"0,1,2\n", "--ignore"}),
+    expect_refusals(CASES({"a,c\n1,2\n", "a column headed \"b\""}, {"0,1,2\n", "--ignore"},
+                          {"b,a,b\n1,2,3\n", "columns 1 and 3 are both headed"},
+                          {"1\n2\n", "1 column, where the model takes 2"}),
                     predicting);
+    expect_rows(CASES({"b,a,b\n1,2,3\n", "2 3;"}),
+                OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE, IGNORE("1")));
     expect_rows(CASES({"a,b\n1.0,2\n", "1 2|1.0;"}),
                 OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE, KEEP("a")));
     phi_model_free(model);
@@ -221,7 +225,8 @@ Test(table, a_model_remembers_where_a_headerless_target_was)
     expect_rows(CASES({"3,4,7\n", "3 4 > 7;"}), OPTIONS(.model = model, TARGET("3")));
     const phi_reader_options *predicting = OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE);
     expect_rows(CASES({"7,3,4\n", "3 4;"}, {"3,4\n", "3 4;"}), predicting);
-    expect_refusals(CASES({"1,2,3,4\n", "4 columns, where the model takes 2"}), predicting);
+    expect_refusals(CASES({"1,2,3,4\n", "4 columns, where the model takes 2"},
+                          {",a,b\n0,3,4\n", "if it numbers the rows"}), predicting);
     phi_model_free(model);
 
     /* An identifier and two columns, with no target, are not two columns and a target. */
