@@ -128,6 +128,9 @@ static bool may_name_file(const char *flag)
 static cli_status check_destination(const cli_arguments *arguments, const char *flag)
 {
     const char *path = cli_value(arguments, flag);
+    if (path && cli_ends_with(path, ".npy.gz"))
+        return cli_fail(CLI_USAGE, "--%s: a .npy file is written uncompressed; gzip it afterwards",
+                        flag);
     for (int i = 0; i < arguments->operand_count; i++)
         if (cli_same_file(path, arguments->operands[i]))
             return cli_fail(CLI_USAGE, "--%s would overwrite the input %s", flag, path);

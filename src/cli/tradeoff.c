@@ -30,7 +30,8 @@ static const cli_flag race_flags[] = {
     {"batch", "N", "rows in a step of the first-order methods; by default all"},
     {"passes", "N", "of the first-order methods; 200 by default, or 10 with --batch"},
     {"target-error", "E",
-     "the share of wrong labels to reach; for a file, by default just above the worst optimum's"},
+     "the share of wrong labels to reach; for a file, by default one standard error above the "
+     "worst optimum's"},
     {"sweep", "SIZE", "of the rows that throughput is timed on; 256M by default"},
     {"no-sweep", NULL, "do not time throughput"},
     {"seed", "N", "0 by default"},

@@ -132,9 +132,10 @@ static phi_status check_size(const phi_input *input, const phi_npy_header *heade
     const int64_t bytes =
         header->data_offset + header->rows * header->columns * header->element_bytes;
     if (starts_array(input, bytes))
-        return phi_fail(PHI_ERROR_FORMAT,
-                        "%s holds several arrays, one after another; concatenate and save them as one",
-                        input->name);
+        return phi_fail(
+            PHI_ERROR_FORMAT,
+            "%s holds several arrays, one after another; concatenate and save them as one",
+            input->name);
     const int64_t least_stored = input->plain ? bytes : bytes / GREATEST_GZIP_RATIO;
     if (!input->rewindable || least_stored <= input->file_bytes) return PHI_OK;
     return phi_fail(PHI_ERROR_FORMAT,

@@ -1,5 +1,7 @@
 /* The manuals keep up with the command, and the command with the keys that scripts rely on. */
 #include "cli/command.h"
+#include "core/labels.h"
+#include "io/bounds.h"
 
 #include <stdlib.h>
 
@@ -35,6 +37,32 @@ Test(manuals, name_every_subcommand_and_flag)
             cr_expect(names_flag(guide, flag), "command.md lacks %s %s", command, flag);
         }
     }
+}
+
+/* Only the letters and digits, so that markup, case and line breaks do not count. */
+#define BARE "tr A-Z a-z | tr -cd 'a-z0-9\\n'"
+
+Test(manuals, the_man_page_says_of_each_flag_what_the_help_says)
+{
+    const char *page = run("sed 's/\\\\f[BIR]//g' '%s/docs/phirisk.1' | tr -d '\\n' | " BARE,
+                           getenv("PHIRISK_TEST_SOURCE_DIR"));
+    char *flags = (char *)run(
+        "for c in $(phirisk --help | sed -n '/^Subcommands/,/^$/s/^  \\([^ ]*\\).*/\\1/p'); do "
+        "phirisk $c --help; done | "
+        "awk '/^  --/ { printf \"\\n%%s\", $0 } /^     / { printf \"%%s\", $0 }' | " BARE);
+    ASSERT_HAS(flags, "\ntolgapthegaptoreach");
+    for (const char *flag; (flag = strsep(&flags, "\n"));)
+        cr_expect_not_null(strstr(page, flag), "phirisk.1 lacks %s", flag);
+}
+
+Test(manuals, state_the_limits_that_the_code_has)
+{
+    const char *guide = run("tr -d , <'%s/docs/files.md'", getenv("PHIRISK_TEST_SOURCE_DIR"));
+    ASSERT_HAS(guide, text_of("| %d; in a table %d |", PHI_MAX_COLUMNS, PHI_MAX_TABLE_COLUMNS));
+    ASSERT_HAS(guide, text_of("line breaks | %d MB |", PHI_MAX_LINE_BYTES >> 20));
+    ASSERT_HAS(guide, text_of("| Classes | %d |", PHI_MAX_CLASSES));
+    ASSERT_HAS(guide, text_of("| %d KB; %d bytes |", PHI_MAX_NPY_HEADER_BYTES >> 10,
+                              PHI_MAX_MODEL_HEADER_BYTES));
 }
 
 static void expect_documented(const char *guide, const json_t *value)

@@ -77,6 +77,7 @@ Test(usage, flags_are_held_to_the_data)
                         {"classes.svm --loss hinge --class-weight 7=2", "label 7"},
                         {"classes.svm --loss hinge --solver qr", "only the square loss"},
                         {"classes.svm --model classes.svm", "would overwrite the input"},
+                        {"classes.svm --duals d.npy.gz", "written uncompressed"},
                         {"x.npy", "name it with --target"},
                         {"x.npy --target y.npy --precision f32", "float64 values keep their type"},
                         {"x.npy --target y.npy --test x.npy", "--test-target"},

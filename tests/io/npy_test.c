@@ -89,8 +89,9 @@ Test(npy, an_appended_array_is_not_dropped)
     const char *header = HEADER("<f8", "False", "(0, 2)");
     const phi_bytes second = read_file(write_npy("second", header, counting, 0));
     phi_reader *reader;
-    ASSERT_REFUSED(phi_reader_open(write_npy("x", header, second.data, second.size), NO_TARGETS, &reader),
-                   PHI_ERROR_FORMAT, "several arrays");
+    ASSERT_REFUSED(
+        phi_reader_open(write_npy("x", header, second.data, second.size), NO_TARGETS, &reader),
+        PHI_ERROR_FORMAT, "several arrays");
 }
 
 Test(npy, a_single_pass_names_a_bad_value_and_a_wrong_width)

@@ -226,7 +226,8 @@ Test(table, a_model_remembers_where_a_headerless_target_was)
     const phi_reader_options *predicting = OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE);
     expect_rows(CASES({"7,3,4\n", "3 4;"}, {"3,4\n", "3 4;"}), predicting);
     expect_refusals(CASES({"1,2,3,4\n", "4 columns, where the model takes 2"},
-                          {",a,b\n0,3,4\n", "if it numbers the rows"}), predicting);
+                          {",a,b\n0,3,4\n", "if it numbers the rows"}),
+                    predicting);
     phi_model_free(model);
 
     /* An identifier and two columns, with no target, are not two columns and a target. */
