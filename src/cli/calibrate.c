@@ -8,7 +8,9 @@
 #include "text.h"
 #include "theory_input.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <strings.h>
 
 enum { MOST_FIGURES = 8 };
@@ -236,7 +238,7 @@ static cli_status report(const request *asked, const cli_losses *losses, bool as
 }
 
 /* By heading if there are the usual ones, and otherwise in order. */
-static cli_status read_points(request *asked)
+static cli_status read_points(const cli_arguments *arguments, request *asked)
 {
     static const char *const names[] = {"score", "eta", "weight"};
     cli_sheet sheet;
@@ -256,10 +258,53 @@ static cli_status read_points(request *asked)
                             asked->points_path);
         for (int64_t j = 0; j < sheet.columns; j++) columns[j] = sheet.values + j * sheet.rows;
     }
+    if (!columns[2] && sheet.columns > 2)
+        cli_remark(arguments, "%s has no column headed weight, so every point weighs the same",
+                   asked->points_path);
     asked->scores = columns[0];
     asked->etas = columns[1];
     asked->weights = columns[2];
     asked->points = sheet.rows;
+    return CLI_DONE;
+}
+
+typedef struct margin {
+    double size, weight; /* |2 eta - 1|, and its point's */
+} margin;
+
+static int by_size(const void *left, const void *right)
+{
+    const double a = ((const margin *)left)->size, b = ((const margin *)right)->size;
+    return (a > b) - (a < b);
+}
+
+/* The table gives eta, so an assumption about it can be checked. A false one gives a false bound.
+ */
+static cli_status check_low_noise(const request *asked)
+{
+    static const double rounding = 4 * DBL_EPSILON;
+    const phi_low_noise *noise = &asked->noise;
+    margin *margins = cli_allocate(asked->points, sizeof *margins);
+    double total = 0, within = 0;
+    for (int64_t i = 0; i < asked->points; i++) {
+        margins[i] = (margin){fabs(2 * asked->etas[i] - 1), asked->weights ? asked->weights[i] : 1};
+        total += margins[i].weight;
+    }
+    qsort(margins, (size_t)asked->points, sizeof *margins, by_size);
+    for (const margin *at = margins; at < margins + asked->points; at++) {
+        if (at->size == 0 || at->weight == 0) continue;
+        within += at->weight;
+        if (at->size + rounding < noise->massart_margin)
+            return cli_fail(CLI_FAILED, "%s: --massart %g does not hold: |2 eta - 1| falls to %.9g",
+                            asked->points_path, noise->massart_margin, at->size);
+        const double allowed =
+            noise->tsybakov_constant * pow(at->size + rounding, noise->tsybakov_exponent);
+        if (noise->tsybakov_constant > 0 && within / total > allowed * (1 + 1e-9))
+            return cli_fail(CLI_FAILED,
+                            "%s: --tsybakov does not hold: Pr(0 < |2 eta - 1| <= %g) is at least "
+                            "%g, above %g",
+                            asked->points_path, at->size, within / total, allowed);
+    }
     return CLI_DONE;
 }
 
@@ -292,7 +337,7 @@ static cli_status calibrate(cli_arguments *arguments, const cli_losses *losses, 
     const char *plot_path = cli_value(arguments, "plot");
     CLI_TRY(arguments->status);
     CLI_TRY(cli_check_plot(plot_path));
-    if (asked->points_path) CLI_TRY(read_points(asked));
+    if (asked->points_path) CLI_TRY(read_points(arguments, asked));
     asked->losses = cli_allocate(losses->count, sizeof *asked->losses);
     for (int i = 0; i < losses->count; i++) {
         cli_calibrated *loss = &asked->losses[asked->count++];
@@ -302,6 +347,11 @@ static cli_status calibrate(cli_arguments *arguments, const cli_losses *losses, 
         phi_calibration_describe(loss->calibration, &loss->info);
         if (!isnan(loss->info.loss_parameter))
             loss->name = cli_format("%s (h %g)", loss->name, loss->info.loss_parameter);
+    }
+    if (asked->points_path) {
+        phi_excess unused; /* but it names any bad point */
+        CLI_TRY(cli_check(score_points(asked, asked->losses, &unused)));
+        CLI_TRY(check_low_noise(asked));
     }
     CLI_TRY(report(asked, losses, cli_has(arguments, "json")));
     return plot_path ? cli_draw_calibration(asked->losses, asked->count, plot_path) : CLI_DONE;

@@ -164,12 +164,20 @@ static phi_status add_point(const phi_calibration *calibration, double score, do
     if (weight == 0) return PHI_OK;
     PHI_TRY(phi_bayes_at(calibration, eta, &bayes));
     const double error = score > 0 ? 1 - eta : eta, bayes_error = fmin(eta, 1 - eta);
+    double excess = fmax(risk - bayes.h, 0);
+    if (error > bayes_error && excess <= 1e-9 * risk) {
+        /* Near eta = 1/2 the difference is lost to rounding, but a wrong sign costs at least psi.
+         */
+        double least;
+        PHI_TRY(phi_psi(calibration, error - bayes_error, &least));
+        excess = fmax(excess, least);
+    }
     sums->error += weight * error;
     sums->bayes_error += weight * bayes_error;
     sums->excess_error += weight * (error - bayes_error);
     sums->risk += weight * risk;
     sums->bayes_risk += weight * bayes.h;
-    sums->excess_surrogate += weight * fmax(risk - bayes.h, 0);
+    sums->excess_surrogate += weight * excess;
     return PHI_OK;
 }
 

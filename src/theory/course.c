@@ -238,6 +238,7 @@ static phi_status take_portion(phi_course *course, phi_data *data, double share,
     portion copy = {.labels = NULL};
     PHI_TRY(phi_enter_data(data));
     PHI_TRY(phi_leave_together(course->context, copy_portion(course, data, share, wanted, &copy)));
+    if (wanted == TRAINING) course->weights = copy.weights;
     return bind(course, &copy.x, copy.labels, copy.weights, taken);
 }
 

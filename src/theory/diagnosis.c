@@ -66,7 +66,12 @@ static phi_status judge_convex(phi_calibration *calibration)
     const bool kinked = !smooth && fine.jump >= 0.9 * coarse.jump;
     phi_calibration_info *info = &calibration->info;
     if (kinked || fine.mean >= 0) {
-        info->calibrated = PHI_NO;
+        /* Then 0 is the best score up to this theta. If it is not, the steps have misled us: they
+         * were too long for a sharp bend, or too short for a gentle slope. */
+        const double theta = fine.mean < 0 ? fmin(fine.jump / (-2 * fine.mean), 1) : 1;
+        double advantage;
+        PHI_TRY(phi_search_advantage(calibration, theta / 2, &advantage));
+        if (advantage == 0) info->calibrated = PHI_NO;
     } else if (smooth && isfinite(coarse.jump) && -fine.mean > fine.noise + fine.jump) {
         info->calibrated = PHI_YES;
         info->gamma = -fine.mean;

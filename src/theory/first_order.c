@@ -57,6 +57,17 @@ static void draw_batch(descent *run, phi_risk_options *options)
     }
 }
 
+/* phi_risk gives a batch's own mean. Weighing that by the batch's rows makes the gradients of a
+ * pass add up to those of P, and keeps a last batch of a few rows from taking a whole step. */
+static double batch_weight(const phi_course *course, const phi_risk_options *batch)
+{
+    const phi_data *training = course->training;
+    if (!course->weights) return (double)batch->row_count;
+    double sum = 0;
+    for (int64_t i = 0; i < batch->row_count; i++) sum += course->weights[batch->row_list[i]];
+    return sum / training->moments.total_weight * (double)training->rows;
+}
+
 /* At `raw`, which is the query. */
 static phi_status take_gradient(descent *run, int64_t *rows_read)
 {
@@ -64,15 +75,22 @@ static phi_status take_gradient(descent *run, int64_t *rows_read)
     phi_data *training = entrant->course->training;
     const int64_t d = run->columns;
     phi_risk_options options = phi_risk_options_of(entrant);
-    if (run->order) draw_batch(run, &options);
+    double of_loss = 1, of_penalty = 1;
+    if (run->order) {
+        const double full = (double)entrant->course->options.batch;
+        draw_batch(run, &options);
+        of_loss = batch_weight(entrant->course, &options) / full;
+        of_penalty = (double)options.row_count / full;
+    }
     *rows_read += run->order ? options.row_count : training->rows;
     const phi_matrix at = phi_dense_f64(run->raw, 1, d + 1);
     const phi_buffer gradient = phi_buffer_f64(run->gradient, 1, d + 1);
     PHI_TRY(phi_risk(training, &options, &at, NULL, &gradient));
+    for (int64_t j = 0; j <= d; j++) run->gradient[j] *= of_loss;
     for (int64_t j = 0; j < d; j++)
         run->gradient[j] =
             (run->gradient[j] - training->moments.means[j] * run->gradient[d]) * entrant->scale[j] +
-            2 * entrant->fit.penalty * run->query[j];
+            2 * of_penalty * entrant->fit.penalty * run->query[j];
     return PHI_OK;
 }
 

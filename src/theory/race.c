@@ -167,7 +167,7 @@ static void set_target(const phi_race_options *options, phi_race *race)
         info->target_excess = info->target_error - info->bayes_error;
     } else if (!isnan(info->bayes_error)) {
         info->target_excess = options->target_excess;
-        info->target_error = info->bayes_error + info->target_excess;
+        info->target_error = fmin(info->bayes_error + info->target_excess, 1);
     } else {
         double worst = 0;
         for (int64_t i = 0; i < info->runs; i++)

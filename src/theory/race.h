@@ -28,7 +28,8 @@ typedef struct phi_course {
     phi_context *context;
     phi_race_options options; /* with its defaults filled in */
     phi_data *training;
-    phi_data *held_out; /* NULL for generated rows */
+    const double *weights; /* of the training rows, on the host; NULL if they have none */
+    phi_data *held_out;    /* NULL for generated rows */
     const double *held_out_classes;
     /* Generated rows are scored on points with a known eta. `population` holds each point twice,
      * once with each label, weighted by its chance; it is NULL where the points are cells. */

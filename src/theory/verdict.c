@@ -159,8 +159,13 @@ void phi_judge_race(phi_race *race)
     }
     race->verdict[0] = '\0';
     race->info.verdict = race->verdict;
+    race->info.winner = race->info.guarantee_winner = PHI_NO_WINNER;
+    if (race->info.target_excess < 0) {
+        say(race, "The target was reached by no run, because it is below the Bayes error of %.4g.",
+            race->info.bayes_error);
+        return;
+    }
     race->info.winner = judge(race, REACH);
-    race->info.guarantee_winner = PHI_NO_WINNER;
     if (isnan(race->info.bayes_error))
         say(race, "; no bound is claimed, as the Bayes risk of these rows is unknown");
     else

@@ -142,6 +142,21 @@ Test(bounds, one_point_meets_the_bound)
     }
 }
 
+Test(bounds, rounding_near_the_boundary_does_not_break_the_bound)
+{
+    FOR_EACH_MARGIN_LOSS(which)
+    {
+        phi_calibration *loss = by_closed_form(which, 1.5);
+        for (int bits = 10; bits <= 52; bits += 3) {
+            const double score = 0, eta = 0.5 + ldexp(1, -bits);
+            const phi_excess got = excess_of(loss, &score, &eta, NULL, 1);
+            cr_assert_leq(got.excess_error, got.bound * (1 + 1e-6), "%s at 2^-%d",
+                          phi_loss_name(which), bits);
+        }
+        phi_calibration_free(loss);
+    }
+}
+
 static phi_bounds bounds_of(phi_loss which, double excess, const phi_low_noise *noise)
 {
     phi_calibration *loss = by_closed_form(which, PHI_DEFAULT);

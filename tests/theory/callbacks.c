@@ -21,6 +21,9 @@ LOSS(savage, 1 / ((1 + exp(u)) * (1 + exp(u))))
 LOSS(barrier, u > -3 ? exp(-u) / (u + 3) : INFINITY)
 LOSS(logistic, margin_loss(PHI_LOSS_LOGISTIC, 0, u))
 LOSS(narrow_logistic, 1e6 * margin_loss(PHI_LOSS_LOGISTIC, 0, 1e4 * u))
+LOSS(raised_hinge, 1e10 + fmax(1 - u, 0))
+LOSS(narrow_hinge, fmax(1e-8 - u, 0))
+LOSS(slight_kink, fmax(0, fmax(1 - u, 1 - 1.001 * u)))
 LOSS(not_a_number, u > 3 ? NAN : 1)
 LOSS(negative, 1 - u)
 LOSS(pole, 1 / fabs(u))
@@ -64,6 +67,14 @@ Test(callbacks, a_range_that_hides_the_answer_leaves_it_undecided)
     cr_expect_eq(verdict_on(late_step, 2), PHI_UNDECIDED);
     cr_expect_eq(verdict_on(late_step, 10), PHI_YES);
     cr_expect_eq(verdict_on(forgiving, 3), PHI_UNDECIDED);
+}
+
+Test(callbacks, a_slope_that_cannot_be_measured_is_no_proof_against_a_loss)
+{
+    cr_expect_eq(verdict_on(raised_hinge, 10), PHI_UNDECIDED);
+    cr_expect_eq(verdict_on(narrow_hinge, 10), PHI_UNDECIDED);
+    cr_expect_eq(verdict_on(narrow_hinge, 1e-7), PHI_YES);
+    cr_expect_eq(verdict_on(slight_kink, 10), PHI_NO);
 }
 
 Test(callbacks, psi_is_the_convex_envelope)

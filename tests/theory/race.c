@@ -219,6 +219,30 @@ Test(race, on_given_rows_both_methods_end_at_the_fit)
     phi_context_free(context);
 }
 
+/* Batches of one row would lose its weight, and batches of all but one leave a noisy remainder. */
+Test(race, batches_descend_on_the_weighted_objective)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const sample rows = draw_sample(6);
+    double weights[ROWS];
+    for (int i = 0; i < ROWS; i++) weights[i] = rows.y[i] == 50 ? 10 : 1;
+    for (int trial = 0; trial < 2; trial++) {
+        phi_data *data = bind_sample(context, rows, PHI_ROW_MAJOR, trial ? NULL : weights);
+        phi_race_options options = small_race(PHI_RACE_CELLS);
+        options.standardize = 1;
+        options.mu = 0.01;
+        options.batch = trial ? ROWS - 1 : 1;
+        options.passes = trial ? 30 : 8;
+        phi_race *race = NULL;
+        ASSERT_OK(phi_race_on(data, data, &options, &race));
+        for (int64_t i = 0; i < 4; i += 2)
+            ASSERT_NEAR(point_of(race, i, -1).suboptimality, 0, trial ? 1e-3 : 2e-2);
+        phi_race_free(race);
+        phi_data_free(data);
+    }
+    phi_context_free(context);
+}
+
 TestOnDevices(race, a_share_of_each_class_is_held_out)
 {
     phi_context *context = test_context(device, 0);

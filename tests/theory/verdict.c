@@ -91,6 +91,16 @@ Test(verdict, a_target_that_holds_from_the_start_has_no_winner)
         "because it held before the first step.");
 }
 
+Test(verdict, a_target_below_the_bayes_error_is_nobodys_fault)
+{
+    const script runs[] = {{1, NEVER, NEVER}, {1, NEVER, NEVER}};
+    phi_race *race = stage(2, runs);
+    race->info.target_error = 0.1;
+    race->info.target_excess = -0.1;
+    assert_verdict(race, PHI_NO_WINNER, PHI_NO_WINNER,
+                   "The target was reached by no run, because it is below the Bayes error of 0.2.");
+}
+
 Test(verdict, one_loss_races_its_two_methods)
 {
     const script runs[] = {{1, NEVER, NEVER}, {1, 2, NEVER}};

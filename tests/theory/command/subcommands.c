@@ -60,6 +60,24 @@ Test(calibrate, scores_are_read_by_heading_or_in_order)
     expect_exit(FAILED, "in that order", "phirisk calibrate --scores turned.csv");
 }
 
+Test(calibrate, a_column_that_is_not_taken_for_the_weights_is_remarked_on)
+{
+    write_text("s.csv", "score,eta,weights\n1,.9,1\n1,.2,3\n");
+    ASSERT_HAS(run("phirisk calibrate --scores s.csv 2>&1"), "no column headed weight");
+}
+
+/* Both assumptions hold with equality at eta = 0.4. */
+Test(calibrate, low_noise_is_held_to_the_table)
+{
+    write_text("s.csv", "-1,.1,2\n-.5,.4,2\n-.25,.8,2\n1.75,.9,2\n3,.51,0\n");
+    const json_t *got = run_json(
+        "phirisk calibrate --loss logistic --scores s.csv --massart 0.2 --tsybakov 1,1.25");
+    cr_assert_geq(number_at(got, "best_bound"), number_at(got, "excess_error"));
+    expect_exit(FAILED, "falls to 0.2", "phirisk calibrate --scores s.csv --massart 0.21");
+    expect_exit(FAILED, "<= 0.2) is at least 0.25, above 0.24",
+                "phirisk calibrate --scores s.csv --tsybakov 1,1.2");
+}
+
 Test(calibrate, bad_usage)
 {
     expect_exit(USAGE, "--eta", "phirisk calibrate --loss hinge --eta 1.5");
@@ -169,7 +187,7 @@ Test(tradeoff, the_tables_end_in_the_sentence)
     ASSERT_HAS(out, "100 rows in a first-order step");
     ASSERT_HAS(out, "estimation");
     ASSERT_HAS(out, "never");
-    ASSERT_HAS(out, "The target was reached by no run, because even at its optimum");
+    ASSERT_HAS(out, "The target was reached by no run, because it is below the Bayes error");
 }
 
 Test(tradeoff, a_file_gets_held_out_error_and_no_bound)
