@@ -170,6 +170,17 @@ Test(landmarks, the_set_up_can_be_cancelled)
     phi_context_free(context);
 }
 
+Test(landmarks, a_refusal_does_not_blame_the_landmarks_for_the_rows)
+{
+    kernel_case problem = kernel_case_new(2000, 2, 1, false, 1);
+    phi_context *context = test_context(ON_CPU, 100000);
+    problem.options.landmarks = 5;
+    problem.options.loss = PHI_LOSS_HUBER;
+    phi_model *model = NULL;
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "fewer rows");
+    phi_context_free(context);
+}
+
 TestOnDevices(landmarks, what_cannot_be_done_is_refused)
 {
     phi_context *context = test_context(device, 0);
