@@ -132,6 +132,35 @@ Test(control, rounding_ends_the_search_promptly)
     phi_context_free(context);
 }
 
+/* Such as times in milliseconds. Taking the offset off again is exact, and gives the optimum. */
+Test(control, targets_far_from_zero_end_promptly_with_a_true_gap)
+{
+    const phi_loss losses[] = {PHI_LOSS_ABSOLUTE, PHI_LOSS_EPS_INSENSITIVE, PHI_LOSS_HUBER};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int trial = 0; trial < 24; trial++) {
+        const double offset = trial % 2 ? 1e11 : 1.7e12;
+        linear_problem problem = make_problem(losses[trial % 3], 100, 3, 0, trial);
+        problem.options.penalty = 100;
+        problem.options.max_passes = 5000;
+        for (int64_t i = 0; i < problem.rows; i++) problem.y[i] += offset;
+        phi_data *data = problem_data(context, &problem);
+        phi_model *far = NULL;
+        cr_assert_leq(phi_fit(data, &problem.options, &far), PHI_NOT_CONVERGED);
+        phi_data_free(data);
+        const phi_report report = test_report(far, 0);
+        const double objective = judge_model(&problem, far, 0).objective;
+        for (int64_t i = 0; i < problem.rows; i++) problem.y[i] -= offset;
+        problem.options.tolerance = 1e-9;
+        phi_model *near = fit_problem(context, &problem, PHI_OK);
+        cr_expect_neq(report.stop, PHI_STOP_MAX_PASSES, "trial %d", trial);
+        cr_expect_leq(1 - test_report(near, 0).objective / objective, report.gap + 1e-8, "trial %d",
+                      trial);
+        phi_model_free(far);
+        phi_model_free(near);
+    }
+    phi_context_free(context);
+}
+
 Test(control, a_tighter_tolerance_never_gives_a_worse_model)
 {
     phi_context *context = test_context(ON_CPU, 0);

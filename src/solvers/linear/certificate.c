@@ -92,15 +92,30 @@ static double rounding_of_shifts(const phi_search *search, double mass, double m
            2 * sqrt(hidden * mismatch);
 }
 
+/* Targets far from 0 need a large intercept, which rounds each score independently. The objective
+ * feels that to first order, and so does the slack at a kink; a smooth slack to second order. */
+static double rounding_of_intercept(const phi_search *search, double mass, double *of_slack)
+{
+    const phi_problem *problem = search->problem;
+    const double intercept = search->function.loss.margin ? 0 : search->other_point[search->width];
+    const double error = DBL_EPSILON / 2 * fabs(intercept);
+    const double of_objective = error * mass / sqrt((double)problem->moments.weighted_rows);
+    const bool smooth = phi_loss_properties(problem->options.loss) & PHI_LOSS_IS_SMOOTH;
+    *of_slack = smooth ? error * error * problem->moments.total_weight : of_objective;
+    return of_objective;
+}
+
 /* Keep the lower point and the higher dual bound, which may come from different certificates. */
-static phi_status keep_best(phi_search *search, double loss, double objective, double excess)
+static phi_status keep_best(phi_search *search, double loss, double objective, double excess,
+                            double rounding)
 {
     phi_proof *proof = &search->proof;
-    const double noise = OBJECTIVE_NOISE * objective, rise = objective - proof->objective;
+    const double noise = OBJECTIVE_NOISE * objective + 2 * rounding,
+                 rise = objective - proof->objective;
     const bool tied = fabs(rise) <= noise;
     const bool better_point = tied ? excess < proof->excess : rise < 0;
-    const bool better_duals =
-        tied ? excess < proof->excess : isinf(rise) || excess - rise < proof->excess;
+    const double with_new_duals = better_point ? excess - rise : fmax(excess - rise, 0) + noise;
+    const bool better_duals = tied ? better_point : isinf(rise) || with_new_duals < proof->excess;
     if (better_point) {
         phi_copy_point(search, proof->point, search->other_point);
         proof->loss = loss;
@@ -111,7 +126,7 @@ static phi_status keep_best(phi_search *search, double loss, double objective, d
     else if (better_point)
         proof->excess = fmax(proof->excess + rise, 0) + noise;
     else if (better_duals)
-        proof->excess = fmax(excess - rise, 0) + noise;
+        proof->excess = with_new_duals;
     if (!better_duals || !proof->duals) return PHI_OK;
     return phi_download(search->context, proof->duals, search->duals);
 }
@@ -133,12 +148,15 @@ phi_status phi_certify(phi_search *search, phi_evidence evidence)
         mismatch = phi_mismatch(search, evidence.gradient);
     else
         PHI_TRY(measure_mismatch(search, &mismatch));
-    const double excess = sums.slack + mismatch + rounding_of_shifts(search, mass, mismatch);
-    if (excess < objective) return keep_best(search, loss, objective, excess);
+    double hidden;
+    const double rounding = rounding_of_intercept(search, mass, &hidden);
+    const double excess =
+        sums.slack + hidden + mismatch + rounding_of_shifts(search, mass, mismatch);
+    if (excess < objective) return keep_best(search, loss, objective, excess, rounding);
 
     /* No loss is negative, so duals of 0 prove that the excess is at most the objective. */
     PHI_RUN(search->context, fill, search->duals, 0);
-    return keep_best(search, loss, objective, objective);
+    return keep_best(search, loss, objective, objective, rounding);
 }
 
 phi_status phi_conclude(phi_search *search)

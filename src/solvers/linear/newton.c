@@ -79,7 +79,7 @@ void phi_newton_forget(phi_newton *newton)
     newton->decrease = INFINITY;
     newton->contraction = 0;
     newton->lbfgs.count = 0;
-    newton->stall = (phi_stall_watch){0, newton->mismatch, 0};
+    newton->stall = (phi_stall_watch){0, newton->mismatch, 0, INFINITY};
 }
 
 phi_status phi_newton_restart(phi_newton *newton)
@@ -186,9 +186,13 @@ static void watch_for_stall(phi_newton *newton)
     const double share = fmax(PROGRESS_SHARE * search->tolerance, VALUE_NOISE);
     stall->decrease += newton->decrease;
     stall->idle_steps++;
-    if (stall->decrease > share * phi_search_scale(search, search->objective) ||
+    /* A step that is lost in the rounding of the scores promises the same decrease for ever. */
+    const bool borne_out =
+        newton->function.loss.tau != 0 || newton->narrowed || search->objective < stall->objective;
+    if ((borne_out && stall->decrease > share * phi_search_scale(search, search->objective)) ||
         newton->mismatch < stall->least_mismatch / 2)
-        *stall = (phi_stall_watch){0, newton->mismatch, 0};
+        *stall =
+            (phi_stall_watch){0, newton->mismatch, 0, fmin(stall->objective, search->objective)};
 }
 
 static phi_status move(phi_newton *newton, bool whole_first)

@@ -21,6 +21,7 @@ typedef struct phi_newton_plan {
 typedef struct phi_stall_watch {
     double decrease, least_mismatch; /* since progress was last seen */
     int64_t idle_steps;
+    double objective; /* the least that was announced by then */
 } phi_stall_watch;
 
 /* Curvature that is lent to the rows around the band: see halo.c. */
