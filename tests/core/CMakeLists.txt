@@ -1,6 +1,5 @@
 phirisk_add_test_suite(core)
-# predict.c counts the library's calls of these.
-target_link_options(test_core PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign)
+phirisk_watch_allocations(test_core)
 target_link_libraries(test_core PRIVATE OpenMP::OpenMP_C Threads::Threads)
 
 foreach(example optimiser streamed_ridge)

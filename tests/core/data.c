@@ -1,7 +1,7 @@
 /* What data handles accept and refuse, and what fits leave as it was. */
 #include "core/samples.h"
+#include "support/allocations.h"
 
-#include <malloc.h>
 #include <math.h>
 #include <sys/mman.h>
 
@@ -253,12 +253,6 @@ TestOnDevices(data, no_fit_writes_to_its_inputs)
     phi_context_free(context);
 }
 
-static size_t heap_bytes(void)
-{
-    const struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-}
-
 static void fit_and_free(phi_context *context, const sample *rows, int kind)
 {
     const phi_fit_options options = fit_of_kind(kind);
@@ -275,15 +269,16 @@ static void fit_and_free(phi_context *context, const sample *rows, int kind)
 
 TestOnDevices(data, a_hundred_fits_return_their_memory)
 {
-    enum { CYCLES = 100, CACHED_BY_MALLOC = 16 << 10 };
+    enum { CYCLES = 100 };
     phi_context *context = test_context(device, 0);
     const sample rows = make_sample(12, 2, 2);
-    for (int cycle = 0; cycle < 3 * FIT_KINDS; cycle++)
-        fit_and_free(context, &rows, cycle % FIT_KINDS);
+    for (int cycle = 0; cycle < FIT_KINDS; cycle++) fit_and_free(context, &rows, cycle);
     const int64_t scratch = memory_used(context);
-    const size_t heap = heap_bytes();
+    allocations_watch(0, NULL);
     for (int cycle = 0; cycle < CYCLES; cycle++) fit_and_free(context, &rows, cycle % FIT_KINDS);
-    cr_assert_leq(heap_bytes(), heap + CACHED_BY_MALLOC);
+    const allocation_counts host = allocations_stop();
+    cr_assert_gt(host.asked, CYCLES);
+    cr_assert_eq(host.live, 0);
     cr_assert_eq(memory_used(context), scratch);
     phi_context_free(context);
 }

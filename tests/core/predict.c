@@ -1,28 +1,12 @@
 /* phi_predict, with a context and without. */
 #include "core/samples.h"
+#include "support/allocations.h"
 
 #include <math.h>
-#include <stdatomic.h>
 
 TestSuite(predict, .timeout = 120);
 
 enum { ROWS = 24, COLUMNS = 3 };
-
-static atomic_int allocations;
-
-/* The linker sends the library's calls through these. */
-#define COUNTED(type, name, parameters, arguments)                                                 \
-    type __real_##name parameters;                                                                 \
-    type __wrap_##name parameters;                                                                 \
-    type __wrap_##name parameters                                                                  \
-    {                                                                                              \
-        allocations++;                                                                             \
-        return __real_##name arguments;                                                            \
-    }
-COUNTED(void *, malloc, (size_t size), (size))
-COUNTED(void *, calloc, (size_t count, size_t size), (count, size))
-COUNTED(int, posix_memalign, (void **block, size_t alignment, size_t size),
-        (block, alignment, size))
 
 static phi_model *linear_model(phi_loss loss, const double *coefficients, int64_t columns)
 {
@@ -39,9 +23,10 @@ Test(predict, one_row_through_a_linear_model_allocates_nothing)
     const double *w = test_normals(WIDE + 1, 5);
     double score = w[WIDE], got = 0;
     for (int j = 0; j < WIDE; j++) score += w[j] * row.cells[j];
-    const int unmade = allocations;
+    allocations_watch(0, NULL);
     phi_model *model = linear_model(PHI_LOSS_LOGISTIC, w, WIDE);
-    cr_assert_gt(allocations, unmade);
+    const int64_t for_the_model = allocations_stop().asked;
+    cr_assert_gt(for_the_model, 0);
     const double wanted[] = {copysign(1, score), score, 1 / (1 + exp(-score))};
     const phi_buffer out = phi_buffer_f64(&got, 1, 1);
     int32_t starts[] = {0, WIDE}, ascending[WIDE];
@@ -50,9 +35,9 @@ Test(predict, one_row_through_a_linear_model_allocates_nothing)
         phi_matrix x = test_convert(&row.x, (phi_layout)(form / 2 % 2), (phi_type)(form % 2));
         if (form >= 4) x = phi_csr(x.type, x.values, PHI_I32, starts, ascending, 1, WIDE);
         for (phi_output output = 0; output <= PHI_OUTPUT_PROBABILITIES; output++) {
-            const int before = allocations;
+            allocations_watch(0, NULL);
             const phi_status status = phi_predict(NULL, model, &x, output, &out);
-            const int made = allocations - before;
+            const int64_t made = allocations_stop().asked;
             ASSERT_OK(status);
             cr_assert_eq(made, 0, "form %d, output %d", form, output);
             ASSERT_NEAR(got, wanted[output], 1e-11);
