@@ -55,9 +55,9 @@ static phi_status check_sizes(phi_backend *backend, phi_array out, phi_array a, 
 /* OpenBLAS's threads meet many times in a call, so they pay off later than ours. */
 phi_blas_call phi_begin_algebra(const phi_backend *backend, phi_type type, double flops)
 {
-    const double flops_per_cycle = 16, meetings = 4;
+    const double flops_per_cycle = 16, meetings = 16;
     const double cycles = flops / flops_per_cycle / meetings;
-    const bool threaded = phi_parts_for(backend, cycles) > 1, brief = cycles < 1e4;
+    const bool threaded = phi_parts_for(backend, cycles) > 1, brief = cycles < 2500;
     /* Always all or one: OpenBLAS reallocates its buffers whenever the count changes. */
     const int threads = threaded ? (int)phi_min(backend->traits.threads, PHI_MAX_PARTS) : 1;
     return phi_begin_blas(threads, type == PHI_F32 && !brief);

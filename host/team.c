@@ -10,11 +10,17 @@
 enum { STATE_BYTES = PHI_CACHE_LINE, GAP_BYTES = 8192 };
 _Static_assert(sizeof(phi_host_state) <= STATE_BYTES, "the state heads the scratch block");
 
+static const double LEAST_CYCLES = 2.5e4; /* several times what a fork and a join cost */
+
+/* OpenMP ends the threads that a smaller team leaves out, and starts them again for a larger one.
+ * So every team has as many as the context that last planned work on this thread. */
+static _Thread_local int pool_threads;
+
 int phi_parts_for(const phi_backend *backend, double cycles)
 {
-    const double least_cycles = 1e5; /* several times what waking a thread costs */
     const int64_t most = phi_min(backend->traits.threads, PHI_MAX_PARTS);
-    const double parts = cycles / least_cycles;
+    pool_threads = (int)most;
+    const double parts = cycles / LEAST_CYCLES;
     return (int)(parts < (double)most ? phi_max((int64_t)parts, 1) : most);
 }
 
@@ -79,7 +85,7 @@ void phi_run_parts(const phi_team *team, phi_task *task, void *job)
         run_part(team, task, job, 0);
         return;
     }
-#pragma omp parallel for schedule(static, 1) num_threads(team->parts)
+#pragma omp parallel for schedule(static, 1) num_threads(phi_max(team->parts, pool_threads))
     for (int part = 0; part < team->parts; part++) run_part(team, task, job, part);
 }
 

@@ -67,7 +67,7 @@ static phi_status sum_moments(phi_sweep *sweep, moment_sums *sums)
         PHI_TRY(add_block(context, sweep, sums));
     }
     PHI_TRY(phi_sweep_end(sweep, sums->all));
-    return phi_download(context, sums->host, sums->all);
+    return sums->host == sums->all.values ? PHI_OK : phi_download(context, sums->host, sums->all);
 }
 
 /* Move one column's mean from its centre, and give whether its deviation can be trusted. */
@@ -113,7 +113,8 @@ static phi_status find_moments(phi_data *data, const double *row_weights, bool f
     moment_sums sums = {.widths = {data->columns, data->target_count}};
     PHI_TRY(phi_reuse(&context->backend, &context->buffers.sums, PHI_F64, width * PHI_MOMENTS, 1,
                       &sums.all));
-    PHI_TRY(PHI_NEW_HOST(context, sums.all.rows, &sums.host));
+    sums.host = sums.all.values;
+    if (sums.all.memory != PHI_MEMORY_HOST) PHI_TRY(PHI_NEW_HOST(context, sums.all.rows, &sums.host));
     memset(moments->means, 0, (size_t)width * sizeof *moments->means);
     bool trusted = false;
     for (int pass = 0; pass < MOST_PASSES && !trusted; pass++) {

@@ -37,6 +37,7 @@ static phi_status choose_scaling(phi_problem *problem)
     const phi_fit_options *options = &problem->options;
     const int64_t columns = problem->data->columns;
     PHI_TRY(check_range(problem));
+    if (!options->intercept && !options->standardize && !options->length_scales) return PHI_OK;
     double *shift = NULL, *scale = NULL;
     PHI_TRY(PHI_NEW_HOST(problem->context, columns, &shift));
     PHI_TRY(PHI_NEW_HOST(problem->context, columns, &scale));

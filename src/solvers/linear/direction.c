@@ -6,6 +6,8 @@
 
 /* An old factor is kept while each step multiplies the mismatch by less than this. */
 static const double GOOD_CONTRACTION = 0.02;
+/* Or until the steps have cost this share of a new one. Curvature changes faster in a pilot. */
+static const double SPENDING = 0.5, PILOT_SPENDING = 0.2;
 static const double CG_ACCURACY = 0.1, PREDICTION_ACCURACY = 1e-8;
 static const double CG_ALLOWANCE = 0.1; /* of the tolerance, that CG may leave */
 
@@ -22,15 +24,16 @@ static double seconds_since_factor(const phi_newton *newton)
     return (features->passes - newton->passes_at_factor) * features->pass_seconds;
 }
 
-/* A new factor is due once the steps with the old one, if they are slow, have cost as much. */
 static bool wants_new_factor(const phi_newton *newton)
 {
     const phi_factor *factor = &newton->factor;
-    if (!factor->ready || newton->function.loss.tau > 0 || newton->narrowed) return true;
+    if (!factor->ready || newton->function.loss.tau > 0) return true;
+    const double spent = seconds_since_factor(newton) / phi_factor_seconds(newton->search, factor);
+    if (newton->narrowed) return spent >= PILOT_SPENDING;
     if (phi_has_constant_curvature(&newton->function.loss) && !factor->sampled) return false;
     return newton->stall.idle_steps > 0 ||
            (newton->contraction > GOOD_CONTRACTION &&
-            2 * seconds_since_factor(newton) >= phi_factor_seconds(newton->search, factor));
+            spent >= SPENDING);
 }
 
 phi_status phi_newton_refactor(phi_newton *newton)

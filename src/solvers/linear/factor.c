@@ -53,17 +53,27 @@ phi_status phi_factor_plan(phi_search *search, phi_factor *factor)
     return phi_share_host(search->context, &factor->cholesky_seconds, sizeof(double));
 }
 
+static phi_status find_variances(phi_search *search, phi_array *variances)
+{
+    const phi_problem *problem = search->problem;
+    for (int64_t j = 0; j < search->width; j++)
+        search->host_sums[j] = pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), 2);
+    return phi_new_copy(search->context, phi_host_array(search->host_sums, search->width, 1), variances);
+}
+
 phi_status phi_factor_create(phi_search *search, phi_factor *factor)
 {
     phi_context *context = search->context;
     PHI_TRY(phi_new_array(context, search->width + 1, search->width + 1, &factor->gram));
     PHI_TRY(phi_new_zeros(context, search->width + 1, search->width + 1, &factor->lower));
+    if (search->features->own_columns) PHI_TRY(find_variances(search, &factor->variances));
     return phi_sampler_create(search, &factor->sampler);
 }
 
 void phi_factor_forget(const phi_search *search, phi_factor *factor)
 {
     factor->ready = false;
+    factor->damping = 0;
     factor->sample_size = first_sample_size(search);
 }
 
@@ -82,6 +92,8 @@ static phi_status try_cholesky(phi_search *search, phi_factor *factor, double ji
     PHI_RUN(context, copy, lower, unknowns_of(search, factor->gram));
     PHI_RUN(context, combine, diagonal, 1 + jitter, diagonal, 0, phi_no_array());
     PHI_RUN(context, combine, penalised, 1, penalised, 2 * search->lambda, phi_no_array());
+    if (factor->damping > 0 && factor->variances.values)
+        PHI_RUN(context, combine, penalised, 1, penalised, factor->damping, factor->variances);
     bool factored;
     PHI_RUN(context, cholesky, lower, &factored);
     double failed = !factored;
@@ -135,6 +147,7 @@ phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array c
     int64_t kept;
     PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
     const double rows = fmin((double)kept, factor->sample_size);
+    const bool rough = factor->share < 1 && factor->damping > 0; /* in a pilot */
     factor->ready = false;
     factor->sampled = phi_is_worth_sampling((double)kept, factor->sample_size);
     if (factor->sampled) {
@@ -149,7 +162,7 @@ phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array c
     }
     if (factor->sampled || halo.columns > 0)
         PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
-    if (factor->sampled) PHI_TRY(form(search, factor, PHI_F32, kept));
+    if (factor->sampled || rough) PHI_TRY(form(search, factor, PHI_F32, kept));
     if (!factor->ready) PHI_TRY(form(search, factor, PHI_F64, kept));
     return check_ready(factor);
 }

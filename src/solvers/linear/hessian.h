@@ -24,6 +24,8 @@ typedef struct phi_factor {
     double cholesky_seconds; /* rough */
     bool ready, sampled;
     double lambda; /* that it was made with */
+    phi_array variances; /* of the columns, if they are known */
+    double damping;      /* times those, is added to the diagonal of the next factor */
 } phi_factor;
 
 /* Planning allocates nothing, and tells what the next update would roughly cost. */

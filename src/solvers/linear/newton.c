@@ -11,6 +11,9 @@ static const double WHOLE_STEP_SLOPE = 0.4, WHOLE_STEP_GAIN = 0.1;
 static const double LINE_ACCURACY = 0.02;
 static const double VALUE_NOISE = 64 * DBL_EPSILON;
 
+/* A factor's damping falls after each step that was not cut short, and ends before it can stall. */
+static const double SHORT_STEP = 0.6, DAMPING_FALL = 0.1;
+
 /* Progress is halving the mismatch, or lowering the objective by this share of the tolerance. */
 static const double PROGRESS_SHARE = 1e-4;
 enum { NEWTON_IDLE_STEPS = 4, CG_IDLE_STEPS = 10, LBFGS_IDLE_STEPS = 500 };
@@ -224,6 +227,8 @@ phi_status phi_newton_step(phi_newton *newton)
                  plain && !newton->narrowed && fabs(newton->length - 1) <= 2 * WHOLE_STEP_SLOPE));
     if (!plain && newton->method == PHI_SOLVER_NEWTON)
         phi_halo_adapt(&newton->halo, newton->length, newton->decrease);
+    if (newton->length >= SHORT_STEP) newton->factor.damping *= DAMPING_FALL;
+    if (newton->stall.idle_steps > 0) newton->factor.damping = 0;
     if (plain && newton->method != PHI_SOLVER_NEWTON_CG)
         phi_lbfgs_remember(&newton->lbfgs, newton->length, newton->direction,
                            newton->earlier_gradient, newton->gradient);

@@ -8,15 +8,21 @@
  * of its rows. Its steps end once they gain this share of that. */
 static const double PILOT_GAIN = 1;
 static const double PILOT_ROWS_A_COLUMN = 15;
+/* A sample may be separable along a rare column when all the rows are not. Damping by this share of
+ * the same excess keeps its steps, and the first on all rows, from running off that way. */
+static const double PILOT_DAMPING = 0.25;
 
 static phi_status run_pilot(phi_newton *newton, phi_working_set *set)
 {
     phi_search *search = newton->search;
     const double share = PILOT_GAIN * (double)search->width / (double)set->kept;
-    do PHI_TRY(phi_newton_step(newton));
-    while (newton->decrease > share * newton->loss && !phi_newton_stalled(newton) &&
-           !phi_search_interrupted(search));
-    if (newton->method == PHI_SOLVER_NEWTON) PHI_TRY(phi_newton_refactor(newton));
+    do {
+        newton->factor.damping = PILOT_DAMPING * share * newton->loss;
+        PHI_TRY(phi_newton_step(newton));
+    } while (newton->decrease > share * newton->loss && !phi_newton_stalled(newton) &&
+             !phi_search_interrupted(search));
+    newton->factor.damping = PILOT_DAMPING * share * newton->loss;
+    newton->factor.ready = false; /* the sample's curvature is too low where it is overfitted */
     PHI_TRY(phi_working_set_leave(set, newton, phi_no_array(), search->objective));
     phi_newton_forget(newton);
     return phi_search_announce(search, newton->loss, newton->mismatch);
