@@ -8,6 +8,7 @@
 #define add_span_values SIMD_NAME(add_span_values)
 #define add_square SIMD_NAME(add_square)
 #define add_to_sums SIMD_NAME(add_to_sums)
+#define are_short_rows SIMD_NAME(are_short_rows)
 #define are_valid SIMD_NAME(are_valid)
 #define block_adjoint SIMD_NAME(block_adjoint)
 #define block_rows_of SIMD_NAME(block_rows_of)
@@ -30,6 +31,8 @@
 #define product_room SIMD_NAME(product_room)
 #define row_moments SIMD_NAME(row_moments)
 #define row_norms SIMD_NAME(row_norms)
+#define short_row_adjoint SIMD_NAME(short_row_adjoint)
+#define short_row_scores SIMD_NAME(short_row_scores)
 #define solve_small SIMD_NAME(solve_small)
 #define span_adjoint SIMD_NAME(span_adjoint)
 #define span_risk SIMD_NAME(span_risk)
@@ -135,6 +138,12 @@ void span_scores(const phi_span *span, const double *coefficients, double *out);
 double span_adjoint(const phi_span *span, const double *factors, double *gradient);
 void sparse_scores(const phi_rows *rows, const double *coefficients, double *scores);
 void sparse_adjoint(const phi_rows *rows, const double *factors, double *gradient);
+
+/* ---- short_rows.c: the same, for a block that are_short_rows */
+
+bool are_short_rows(const phi_rows *rows);
+void short_row_scores(const phi_rows *rows, const double *coefficients, double *scores);
+void short_row_adjoint(const phi_rows *rows, const double *factors, double *gradient);
 void measure_sparse_rows(const phi_measure_job *job, const phi_rows *strip, const double *b_norms,
                          double *zeros);
 void row_moments(const phi_rows *rows, const double *weights, double *out);

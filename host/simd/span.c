@@ -144,7 +144,11 @@ void block_scores(span_reader *reader, int64_t first, int64_t count, const scala
 #if IS_F64
     if (rows->x.layout == PHI_CSR) {
         const phi_rows block = phi_some_rows(*rows, first, count);
-        sparse_scores(&block, coefficients, scores);
+        /* A prediction's rounding must not depend on the rows around it. */
+        if (reader->reads_twice && are_short_rows(&block))
+            short_row_scores(&block, coefficients, scores);
+        else
+            sparse_scores(&block, coefficients, scores);
         return;
     }
 #endif
@@ -154,6 +158,15 @@ void block_scores(span_reader *reader, int64_t first, int64_t count, const scala
         add_lines(&columns, coefficients + column, scores);
     }
 }
+
+#if IS_F64
+static bool has_zero(const double *values, int64_t count)
+{
+    int64_t zeros = 0;
+    for (int64_t i = 0; i < count; i++) zeros += values[i] == 0;
+    return zeros > 0;
+}
+#endif
 
 void block_adjoint(span_reader *reader, int64_t first, int64_t count, const scalar *factors,
                    scalar *gradient)
@@ -166,7 +179,10 @@ void block_adjoint(span_reader *reader, int64_t first, int64_t count, const scal
 #if IS_F64
     if (rows->x.layout == PHI_CSR) {
         const phi_rows block = phi_some_rows(*rows, first, count);
-        sparse_adjoint(&block, factors, gradient);
+        if (are_short_rows(&block) && !has_zero(factors, count))
+            short_row_adjoint(&block, factors, gradient);
+        else
+            sparse_adjoint(&block, factors, gradient);
         return;
     }
 #endif

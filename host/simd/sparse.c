@@ -1,5 +1,5 @@
 /* Scores and their adjoint on CSR rows, always in float64. */
-#include "host/simd/functions.h"
+#include "host/simd/cells.h"
 
 #if IS_F64
 enum {
@@ -7,20 +7,6 @@ enum {
     LOOKAHEAD = 512, /* cells */
     LISTED_AHEAD = 8 /* rows */
 };
-
-/* Hides a value from the vectoriser, whose gathers and shuffles are slower than plain loads. */
-SPECIALISED int64_t column_of(const phi_matrix *x, int64_t cell)
-{
-    int64_t column = phi_stored_column(x, cell);
-    __asm__("" : "+r"(column));
-    return column;
-}
-
-SPECIALISED void prefetch_cell(const phi_matrix *x, int64_t cell)
-{
-    __builtin_prefetch((const char *)x->values + cell * phi_type_bytes(x->type));
-    __builtin_prefetch((const char *)x->column_indices + cell * phi_type_bytes(x->index_type));
-}
 
 SPECIALISED phi_range cells_of_row(const phi_rows *rows, int64_t i)
 {
@@ -79,31 +65,13 @@ SPECIALISED void add_rows(phi_rows rows, const double *factors, double *gradient
     }
 }
 
-/* The same rows, with types that the compiler can see. */
-SPECIALISED phi_rows typed(phi_rows rows, phi_type type, phi_type index_type)
-{
-    rows.x.type = type;
-    rows.x.index_type = index_type;
-    return rows;
-}
-
-#define WITH_INDEX_TYPE(loop, rows, type, in, out)                                                 \
-    ((rows)->x.index_type == PHI_I32 ? loop(typed(*(rows), type, PHI_I32), in, out)                \
-                                     : loop(typed(*(rows), type, PHI_I64), in, out))
-
 void sparse_scores(const phi_rows *rows, const double *coefficients, double *scores)
 {
-    if (rows->x.type == PHI_F32)
-        WITH_INDEX_TYPE(score_rows, rows, PHI_F32, coefficients, scores);
-    else
-        WITH_INDEX_TYPE(score_rows, rows, PHI_F64, coefficients, scores);
+    WITH_TYPES(score_rows, rows, coefficients, scores);
 }
 
 void sparse_adjoint(const phi_rows *rows, const double *factors, double *gradient)
 {
-    if (rows->x.type == PHI_F32)
-        WITH_INDEX_TYPE(add_rows, rows, PHI_F32, factors, gradient);
-    else
-        WITH_INDEX_TYPE(add_rows, rows, PHI_F64, factors, gradient);
+    WITH_TYPES(add_rows, rows, factors, gradient);
 }
 #endif
