@@ -62,7 +62,9 @@ SPECIALISED void add_row_major(const moment_block *block, bool narrow)
             (const char *)rows->x.values + phi_row_number(rows, i) * rows->x.stride * cell_bytes;
     const char *stream = starts[rows->count - 1] + rows->x.stride * cell_bytes;
     int64_t j = 0;
-    for (; j + LANES <= rows->x.columns; j += LANES) {
+    for (; LANES <= rows->x.columns && j < rows->x.columns; j += LANES) {
+        const bool ragged = j + LANES > rows->x.columns; /* then it overlaps the vector before */
+        if (ragged) j = rows->x.columns - LANES;
         const real shift = rows->shift ? load(rows->shift + j) : real_of(0);
         real first = real_of(0), second = real_of(0);
         for (int64_t i = 0; i < rows->count; i++, stream += LANES * cell_bytes) {
@@ -72,6 +74,8 @@ SPECIALISED void add_row_major(const moment_block *block, bool narrow)
             first += weighted;
             second += weighted * z;
         }
+        if (ragged) first = only_new_lanes(first, rows->x.columns);
+        if (ragged) second = only_new_lanes(second, rows->x.columns);
         store(block->first + j, load(block->first + j) + first);
         store(block->second + j, load(block->second + j) + second);
     }

@@ -15,7 +15,8 @@ static const double INTERCEPT_SHARE = 0.1;
 static const double ADAPTATION = 0.15, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE = 100;
 /* Margins aim past the kink by this share of the tolerance, so that small misses cost no loss. */
 static const double AIM_SHARE = 0.1;
-static const double CERTIFY_SHARE = 1; /* of the tolerance, at which a certificate is tried */
+/* Of the tolerance, at which a certificate is tried. The estimate of the gap runs high. */
+static const double CERTIFY_SHARE = 3;
 
 static const double NEAR_ROUNDING =
     1e-13; /* a gap from which even a forced descent soon gives up */

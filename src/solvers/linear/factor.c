@@ -144,8 +144,10 @@ phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array c
                              phi_array halo)
 {
     phi_operator *features = search->features;
-    int64_t kept;
-    PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+    const phi_loss_form kind = search->function.loss.form;
+    const bool all_curved = kind == PHI_FORM_LOGISTIC || kind == PHI_FORM_EXPONENTIAL;
+    int64_t kept = (int64_t)(factor->share * (double)search->problem->moments.weighted_rows);
+    if (!all_curved) PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
     const double rows = fmin((double)kept, factor->sample_size);
     const bool rough = factor->share < 1 && factor->damping > 0; /* in a pilot */
     factor->ready = false;
@@ -160,7 +162,7 @@ phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array c
             PHI_TRY(phi_sample(search, &factor->sampler, size, halo));
         PHI_RUN(search->context, combine, curvatures, 1, curvatures, 1, halo);
     }
-    if (factor->sampled || halo.columns > 0)
+    if (all_curved || factor->sampled || halo.columns > 0)
         PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
     if (factor->sampled || rough) PHI_TRY(form(search, factor, PHI_F32, kept));
     if (!factor->ready) PHI_TRY(form(search, factor, PHI_F64, kept));
