@@ -18,6 +18,10 @@ static const double AIM_SHARE = 0.1;
 /* Of the tolerance, at which a certificate is tried. The estimate of the gap runs high. */
 static const double CERTIFY_SHARE = 3;
 
+/* The first sweep goes in so many stages, each of which multiplies the rows met by this. */
+enum { STAGES = 16 };
+static const double STAGE_GROWTH = 1.15;
+
 static const double NEAR_ROUNDING =
     1e-13; /* a gap from which even a forced descent soon gives up */
 
@@ -173,7 +177,37 @@ static estimate review_sweep(phi_coordinate_descent *descent)
     return sums;
 }
 
-static phi_status sweep_once(phi_coordinate_descent *descent, estimate *sums)
+/* The coefficients follow the duals in proportion to the rate. */
+static void change_rate(phi_dual_sweep *sweep, int64_t width, double rate)
+{
+    const double factor = rate / sweep->rate;
+    for (int64_t j = 0; j < width; j++) sweep->coefficients[j] *= factor;
+    sweep->coefficients[width] += sweep->intercept_weight * (factor - 1) * sweep->imbalance;
+    sweep->imbalance *= factor;
+    sweep->rate = rate;
+}
+
+/* From duals of 0, the rows met so far stand for all, as in Shalev-Shwartz and Zhang (2013).
+ * Otherwise the first would see a model that is far too weak, and take duals far too large. */
+static phi_status sweep_in_stages(phi_coordinate_descent *descent, const phi_rows *rows)
+{
+    phi_search *search = descent->search;
+    phi_dual_sweep *sweep = &descent->sweep, stage = *sweep;
+    int64_t done = 0;
+    for (int left = STAGES - 1; left >= 0; left--) {
+        const double share = pow(STAGE_GROWTH, -left);
+        const int64_t end = (int64_t)(share * (double)sweep->visits);
+        change_rate(&stage, search->width, sweep->rate / share);
+        stage.order = sweep->order + done;
+        stage.visits = end - done;
+        PHI_RUN(search->context, dual_sweep, rows, &descent->function, &stage);
+        done = end;
+    }
+    sweep->imbalance = stage.imbalance;
+    return PHI_OK;
+}
+
+static phi_status sweep_once(phi_coordinate_descent *descent, bool from_zero, estimate *sums)
 {
     phi_search *search = descent->search;
     phi_dual_sweep *sweep = &descent->sweep;
@@ -182,7 +216,10 @@ static phi_status sweep_once(phi_coordinate_descent *descent, estimate *sums)
     plan_sweep(descent);
     search->features->passes += (double)sweep->visits / (double)search->rows;
     search->report->iterations++;
-    PHI_RUN(search->context, dual_sweep, &rows, &descent->function, sweep);
+    if (from_zero)
+        PHI_TRY(sweep_in_stages(descent, &rows));
+    else
+        PHI_RUN(search->context, dual_sweep, &rows, &descent->function, sweep);
     *sums = review_sweep(descent);
     if (!search->problem->options.intercept) return PHI_OK;
     sweep->coefficients[search->width] += sweep->intercept_weight * sweep->imbalance;
@@ -209,10 +246,11 @@ phi_status phi_solve_by_coordinates(phi_coordinate_descent *descent, double dual
     phi_search *search = descent->search;
     search->report->solver = PHI_SOLVER_COORDINATE_DESCENT;
     PHI_TRY(start(descent, dual_scale));
+    const bool cold = dual_scale == 0;
     double milestone = INFINITY, share = CERTIFY_SHARE, earlier = 0;
     for (int64_t idle = 0; idle < descent->patience && !phi_search_interrupted(search); idle++) {
         estimate sums;
-        PHI_TRY(sweep_once(descent, &sums));
+        PHI_TRY(sweep_once(descent, cold && search->report->iterations == 0, &sums));
         if (!isfinite(sums.excess)) break;
         read_point(descent);
         PHI_TRY(phi_search_estimate(search, sums.loss, sums.excess));
