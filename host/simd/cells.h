@@ -30,7 +30,8 @@ SPECIALISED phi_rows typed(phi_rows rows, phi_type type, phi_type index_type)
     ((rows)->x.index_type == PHI_I32 ? loop(typed(*(rows), type, PHI_I32), in, out)                \
                                      : loop(typed(*(rows), type, PHI_I64), in, out))
 
-#define WITH_TYPES(loop, rows, in, out) \
-    ((rows)->x.type == PHI_F32 ? WITH_INDEX_TYPE(loop, rows, PHI_F32, in, out) : WITH_INDEX_TYPE(loop, rows, PHI_F64, in, out))
+#define WITH_TYPES(loop, rows, in, out)                                                            \
+    ((rows)->x.type == PHI_F32 ? WITH_INDEX_TYPE(loop, rows, PHI_F32, in, out)                     \
+                               : WITH_INDEX_TYPE(loop, rows, PHI_F64, in, out))
 
 #endif

@@ -33,7 +33,8 @@ SPECIALISED void multiply_cells(const phi_matrix *x, phi_range cells, const doub
         UNROLLED for (int k = 0; k < LINE; k++) products[k] =
             phi_stored_value(x, at + k) * coefficients[column_of(x, at + k)];
     }
-    for (; at < cells.end; at++) *products++ = phi_stored_value(x, at) * coefficients[column_of(x, at)];
+    for (; at < cells.end; at++)
+        *products++ = phi_stored_value(x, at) * coefficients[column_of(x, at)];
     memset(products, 0, REACH * sizeof *products);
 }
 

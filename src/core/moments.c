@@ -114,7 +114,8 @@ static phi_status find_moments(phi_data *data, const double *row_weights, bool f
     PHI_TRY(phi_reuse(&context->backend, &context->buffers.sums, PHI_F64, width * PHI_MOMENTS, 1,
                       &sums.all));
     sums.host = sums.all.values;
-    if (sums.all.memory != PHI_MEMORY_HOST) PHI_TRY(PHI_NEW_HOST(context, sums.all.rows, &sums.host));
+    if (sums.all.memory != PHI_MEMORY_HOST)
+        PHI_TRY(PHI_NEW_HOST(context, sums.all.rows, &sums.host));
     memset(moments->means, 0, (size_t)width * sizeof *moments->means);
     bool trusted = false;
     for (int pass = 0; pass < MOST_PASSES && !trusted; pass++) {

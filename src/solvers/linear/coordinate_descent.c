@@ -16,7 +16,7 @@ static const double ADAPTATION = 0.15, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE 
 /* Margins aim past the kink by this share of the tolerance, so that small misses cost no loss. */
 static const double AIM_SHARE = 0.1;
 /* Of the tolerance, at which a certificate is tried. The estimate of the gap runs high. */
-static const double CERTIFY_SHARE = 3;
+static const double CERTIFY_SHARE = 2;
 
 /* The first sweep goes in so many stages, each of which multiplies the rows met by this. */
 enum { STAGES = 16 };

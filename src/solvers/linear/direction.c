@@ -32,8 +32,7 @@ static bool wants_new_factor(const phi_newton *newton)
     if (newton->narrowed) return spent >= PILOT_SPENDING;
     if (phi_has_constant_curvature(&newton->function.loss) && !factor->sampled) return false;
     return newton->stall.idle_steps > 0 ||
-           (newton->contraction > GOOD_CONTRACTION &&
-            spent >= SPENDING);
+           (newton->contraction > GOOD_CONTRACTION && spent >= SPENDING);
 }
 
 phi_status phi_newton_refactor(phi_newton *newton)

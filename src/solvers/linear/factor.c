@@ -57,8 +57,10 @@ static phi_status find_variances(phi_search *search, phi_array *variances)
 {
     const phi_problem *problem = search->problem;
     for (int64_t j = 0; j < search->width; j++)
-        search->host_sums[j] = pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), 2);
-    return phi_new_copy(search->context, phi_host_array(search->host_sums, search->width, 1), variances);
+        search->host_sums[j] =
+            pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), 2);
+    return phi_new_copy(search->context, phi_host_array(search->host_sums, search->width, 1),
+                        variances);
 }
 
 phi_status phi_factor_create(phi_search *search, phi_factor *factor)

@@ -23,7 +23,7 @@ typedef struct phi_factor {
     double sample_size;      /* the rows to take, if there are many more */
     double cholesky_seconds; /* rough */
     bool ready, sampled;
-    double lambda; /* that it was made with */
+    double lambda;       /* that it was made with */
     phi_array variances; /* of the columns, if they are known */
     double damping;      /* times those, is added to the diagonal of the next factor */
 } phi_factor;
