@@ -100,7 +100,14 @@ phi_status phi_data_find_classes(phi_data *data)
                         "a margin loss needs class labels, and these targets look continuous: "
                         "beyond two, classes must be whole numbers or declared, and %d at most",
                         PHI_MAX_CLASSES);
-    return PHI_OK;
+    /* From 2^53 on, different whole numbers in a file may have been read as one. */
+    const double *classes = data->labels.classes;
+    const double largest = fmax(-classes[0], classes[data->labels.class_count - 1]);
+    if (data->classes_declared || largest < 0x1p53) return PHI_OK;
+    return phi_fail(PHI_ERROR_DATA,
+                    "labels as large as %.17g lose digits in float64, which can merge classes: "
+                    "number the classes anew, or read them by --word-labels",
+                    largest);
 }
 
 phi_status phi_data_check_classes(phi_data *data)

@@ -41,19 +41,23 @@ TestOnDevices(labels, any_two_labels_in_any_order_give_the_same_scores)
     phi_context_free(context);
 }
 
-TestOnDevices(labels, one_class_or_continuous_targets_are_refused)
+TestOnDevices(labels, one_class_continuous_targets_and_huge_labels_are_refused)
 {
     phi_context *context = test_context(device, 0);
     const sample rows = make_sample(ROWS, COLUMNS, 2);
-    double only_positive[ROWS];
-    for (int i = 0; i < ROWS; i++) only_positive[i] = rows.labels[i] > 0;
+    double only_positive[ROWS], huge[ROWS];
+    for (int i = 0; i < ROWS; i++) {
+        only_positive[i] = rows.labels[i] > 0;
+        huge[i] = -0x1p53 * only_positive[i];
+    }
     const struct {
         const double *labels, *weights;
         const char *words;
     } cases[] = {{test_allocate(ROWS, sizeof(double)), NULL, "class"},
                  {rows.labels, only_positive, "class"},
-                 {rows.weights, NULL, "continuous"}};
-    for (int i = 0; i < 3; i++) {
+                 {rows.weights, NULL, "continuous"},
+                 {huge, NULL, "merge classes"}};
+    for (int i = 0; i < 4; i++) {
         phi_data *data = test_data(context, &rows.x, cases[i].labels, 1, cases[i].weights);
         for (int kind = 0; kind < FIT_KINDS; kind++) {
             const phi_fit_options options = fit_of_kind(kind);
