@@ -49,11 +49,8 @@ static void enlarge_weightless_rows(test_rows *rows, const double *weights)
     rows->on_backend.index = NULL; /* it may hold the old cells */
 }
 
-CONFORMANCE(passes, risk, 156)
+static void expect_risk(extent size, int64_t candidates)
 {
-    choose_arithmetic(one_in(3) ? PHI_F64 : matrix_type(0));
-    const int64_t candidates = draw_candidates(9);
-    const extent size = draw_extent(current.work / phi_max(candidates, 1));
     test_rows rows = draw_standardised_rows(size);
     test_function function = draw_function(draw_loss(0), rows.on_host.x.rows, candidates);
     if (one_in(3)) enlarge_weightless_rows(&rows, function.on_host.weights);
@@ -74,6 +71,20 @@ CONFORMANCE(passes, risk, 156)
     const table wanted = reference_risk(&rows.on_host, &function.on_host, w, gradient);
     EXPECT(scores, reference_scores(&rows.on_host, w));
     EXPECT(sums, accumulate ? accumulated(table_of(sums->before), wanted, size.rows) : wanted);
+}
+
+CONFORMANCE(passes, risk, 156)
+{
+    choose_arithmetic(one_in(3) ? PHI_F64 : matrix_type(0));
+    const int64_t candidates = draw_candidates(9);
+    expect_risk(draw_extent(current.work / phi_max(candidates, 1)), candidates);
+}
+
+/* The CPU takes whole blocks of short CSR rows at once. */
+CONFORMANCE(passes, risk_of_many_short_rows, 24)
+{
+    choose_arithmetic(PHI_F64);
+    expect_risk((extent){140, 1 + draw_below(70)}, 1);
 }
 
 CONFORMANCE(passes, risk_of_a_row_out_of_range_is_nan, 12)
