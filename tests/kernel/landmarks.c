@@ -332,3 +332,23 @@ TestOnDevices(landmarks, the_duals_of_a_streamed_hinge_fit_prove_its_gap)
     phi_data_free(data);
     phi_context_free(context);
 }
+
+/* Kernel values of 2e12 are known to 2e-4, so no score that cancels them is known any better. */
+Test(landmarks, a_gap_allows_for_rounded_kernel_values)
+{
+    const double cells[] = {1e6 + 0.1, 1e6 + 1.3, 1e6 + 3.7, 1e6 - 0.9, 1e6 - 2.2, 1e6 + 0.6};
+    const double targets[] = {1, -2, 0.5};
+    const phi_matrix x = phi_dense_f64(cells, 3, 2);
+    phi_context *context = test_context(ON_CPU, 0);
+    phi_data *data = test_data(context, &x, targets, 1, NULL);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = PHI_LOSS_ABSOLUTE;
+    options.kernel = PHI_KERNEL_LINEAR;
+    options.landmarks = 3;
+    phi_model *model = NULL;
+    ASSERT_REFUSED(phi_fit(data, &options, &model), PHI_NOT_CONVERGED, "rounding");
+    cr_assert(test_report(model, 0).gap >= 1e-5, "%g", test_report(model, 0).gap);
+    phi_model_free(model);
+    phi_data_free(data);
+    phi_context_free(context);
+}

@@ -178,6 +178,33 @@ static phi_status find_duals(const phi_nystrom *fit)
     return phi_sweep_end(&sweep, phi_no_array());
 }
 
+/* How far a loss can leave its tangent when the score moves by `error`. */
+static double bend(const phi_loss_shape *loss, double error)
+{
+    const double smooth = fmax(loss->inverse_width, 1) * error * error / 2;
+    const double kinked = (loss->high - loss->low) * error / 2;
+    return loss->form == PHI_FORM_KINKED ? kinked : fmin(smooth, kinked);
+}
+
+/* The solvers take the features as exact. Raise each gap to what the rounding of kernel values
+ * leaves unknown, which matters only where large coefficients cancel. */
+static void allow_for_rounding(const phi_nystrom *fit)
+{
+    const phi_problem *problem = fit->problem;
+    const phi_model *model = fit->model;
+    const double largest = fit->setup->landmarks.largest;
+    for (int64_t output = 0; output < model->outputs; output++) {
+        const double *coefficients = model->coefficients + output * (model->terms + 1);
+        phi_report *report = &model->reports[output];
+        double length = 0;
+        for (int64_t j = 0; j < model->terms; j++) length = hypot(length, coefficients[j]);
+        const double unknown = bend(&problem->loss, DBL_EPSILON * largest * length);
+        if (!(unknown > report->gap * report->objective) || report->objective == 0) continue;
+        report->gap = fmin(unknown / report->objective, 1);
+        if (report->stop == PHI_STOP_CONVERGED) phi_problem_finished(problem, report);
+    }
+}
+
 phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
 {
     phi_nystrom fit = {.context = problem->context, .problem = problem, .model = model};
@@ -191,7 +218,7 @@ phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
     PHI_TRY(PHI_NEW_HOST(fit.context, fit.width + 1, &fit.column));
     PHI_TRY(phi_new_zeros(fit.context, fit.width + 1, problem->outputs, &fit.iterates));
     if (problem->warm_start) PHI_TRY(start_warm(&fit, problem->warm_start));
-    if (!uses_cg(problem)) return phi_nystrom_by_newton(&fit);
-    PHI_TRY(phi_nystrom_by_cg(&fit));
-    return problem->options.keep_duals ? find_duals(&fit) : PHI_OK;
+    PHI_TRY(uses_cg(problem) ? phi_nystrom_by_cg(&fit) : phi_nystrom_by_newton(&fit));
+    allow_for_rounding(&fit);
+    return uses_cg(problem) && problem->options.keep_duals ? find_duals(&fit) : PHI_OK;
 }
