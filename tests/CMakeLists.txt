@@ -15,6 +15,9 @@ if(TARGET phirisk-cuda-emulator)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
+# The tests' own code takes longer to optimise fully than to run.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 # Tests read these paths from the environment. Each is left unset where the file is not built.
 add_library(phirisk_test_environment OBJECT support/environment.c)
 target_compile_definitions(phirisk_test_environment PRIVATE

@@ -23,9 +23,15 @@ typedef scalar_bits real_bits __attribute__((vector_size(PHI_VECTOR_BYTES)));
 typedef scalar stored_real
     __attribute__((vector_size(PHI_VECTOR_BYTES), aligned(sizeof(scalar)), may_alias));
 
-/* For a function whose constant arguments choose a variant of a loop. */
+/* For a function whose constant arguments choose a variant of a loop. Checking builds make no
+ * variants, as instrumenting them all takes minutes. */
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#else
+#define SPECIALISED static inline
+#define UNROLLED
+#endif
 
 /* A name that differs in each build of this folder, such as phi_simd_avx2_f64. */
 #define JOIN_NAME(name, isa, bits) phi_##name##_##isa##_f##bits
