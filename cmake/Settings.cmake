@@ -30,6 +30,8 @@ endif()
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:${options}>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+# `omp simd` is a hint, and Clang warns wherever an instruction set cannot follow it.
+add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-pass-failed>)
 add_compile_definitions(_GNU_SOURCE)
 add_link_options(LINKER:--as-needed)
 

@@ -91,7 +91,8 @@ static phi_status take_workspaces(factorisation *job, cusolverStatus_t size_quer
                               &job->device));
     job->host = malloc(job->host_bytes + 1);
     if (job->host) return PHI_OK;
-    return gpu_fail(job->backend, PHI_ERROR_MEMORY, "out of host memory for the GPU's %s", job->name);
+    return gpu_fail(job->backend, PHI_ERROR_MEMORY, "out of host memory for the GPU's %s",
+                    job->name);
 }
 
 /* Wait for the outcome, with the finiteness of `result`, and give back the workspaces. */

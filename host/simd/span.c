@@ -45,6 +45,7 @@ void add_span_values(const phi_span *span, const double *values, double *out)
     const int64_t count = span->rows.count, strand = span->strand;
     for (int64_t i = 0; strand == 0 && i < count; i++) out[i] += values[i];
     for (int k = 0; strand > 0 && k < TILE; k++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): all `count` values are set
         for (int64_t i = 0; i < count / TILE; i++) out[k * strand + i] += values[i * TILE + k];
     }
 }
@@ -163,6 +164,7 @@ void block_scores(span_reader *reader, int64_t first, int64_t count, const scala
 static bool has_zero(const double *values, int64_t count)
 {
     int64_t zeros = 0;
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): strands are whole tiles
     for (int64_t i = 0; i < count; i++) zeros += values[i] == 0;
     return zeros > 0;
 }
