@@ -27,8 +27,15 @@ def ours(data: Data) -> Run:
 
 
 def scikit(data: Data, **choices: Any) -> Run:
-    """On rows of its own, which it may centre in place."""
-    return estimator_run(Ridge(ALPHA, **choices), data.dense.copy(), data.y)
+    """On rows of its own. The first run centres them in place, which moves later intercepts."""
+    run = estimator_run(Ridge(ALPHA, **choices), data.dense.copy(), data.y)
+    means, target_mean = data.dense.mean(axis=0), data.y.mean()
+
+    def for_the_given_rows(tolerance: float) -> Fit:
+        w = run(tolerance).coefficients
+        return Fit(w, target_mean - means @ w)
+
+    return for_the_given_rows
 
 
 def intelex(data: Data) -> Run:
