@@ -5,11 +5,62 @@
 #include "host/simd/functions.h"
 
 /* Hides a value from the vectoriser, whose gathers and shuffles are slower than plain loads. */
+SPECIALISED int64_t hidden(int64_t value)
+{
+    __asm__("" : "+r"(value));
+    return value;
+}
+
 SPECIALISED int64_t column_of(const phi_matrix *x, int64_t cell)
 {
-    int64_t column = phi_stored_column(x, cell);
-    __asm__("" : "+r"(column));
-    return column;
+    return hidden(phi_stored_column(x, cell));
+}
+
+/* Loads bound these loops, so four cells share as few as they can. */
+enum { QUAD = 4 };
+typedef double quad __attribute__((vector_size(QUAD * sizeof(double)), aligned(8), may_alias));
+
+SPECIALISED void columns_of_quad(const phi_matrix *x, int64_t cell, int64_t *columns)
+{
+    UNROLLED for (int k = 0; k < QUAD; k += 2)
+    {
+        if (x->index_type == PHI_I32 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+            uint64_t pair;
+            memcpy(&pair, (const int32_t *)x->column_indices + cell + k, sizeof pair);
+            columns[k] = hidden((uint32_t)pair);
+            columns[k + 1] = hidden((int64_t)(pair >> 32));
+        } else {
+            columns[k] = column_of(x, cell + k);
+            columns[k + 1] = column_of(x, cell + k + 1);
+        }
+    }
+}
+
+SPECIALISED quad values_of_quad(const phi_matrix *x, int64_t cell)
+{
+    if (x->type == PHI_F64) return *(const quad *)((const double *)x->values + cell);
+    const float *values = (const float *)x->values + cell;
+    return (quad){values[0], values[1], values[2], values[3]};
+}
+
+SPECIALISED quad gather_quad(const double *from, const int64_t *columns)
+{
+    return (quad){from[columns[0]], from[columns[1]], from[columns[2]], from[columns[3]]};
+}
+
+/* Four cells, each times its column's coefficient. */
+SPECIALISED quad multiply_quad(const phi_matrix *x, int64_t cell, const double *coefficients)
+{
+    int64_t columns[QUAD];
+    columns_of_quad(x, cell, columns);
+    return values_of_quad(x, cell) * gather_quad(coefficients, columns);
+}
+
+/* Of consecutive rows. */
+SPECIALISED phi_range cells_of_block(const phi_rows *rows)
+{
+    return (phi_range){phi_stored_cells(&rows->x, rows->first).first,
+                       phi_stored_cells(&rows->x, rows->first + rows->count - 1).end};
 }
 
 SPECIALISED void prefetch_cell(const phi_matrix *x, int64_t cell)

@@ -3,7 +3,6 @@
 
 #if IS_F64
 enum {
-    CHAINS = 4,      /* independent sums, to hide the latency of each */
     LOOKAHEAD = 512, /* cells */
     LISTED_AHEAD = 8 /* rows */
 };
@@ -18,22 +17,22 @@ SPECIALISED phi_range cells_of_row(const phi_rows *rows, int64_t i)
 SPECIALISED void score_rows(phi_rows rows, const double *coefficients, double *scores)
 {
     const phi_matrix *x = &rows.x;
-    const int64_t ahead = rows.list ? 2 * CHAINS : LOOKAHEAD;
+    const int64_t ahead = rows.list ? 2 * QUAD : LOOKAHEAD;
     for (int64_t i = 0; i < rows.count; i++) {
         const phi_range cells = cells_of_row(&rows, i);
-        double sums[CHAINS] = {0};
+        quad sums = {0};
+        double rest = 0;
         int64_t at = cells.first;
-        for (; at + CHAINS <= cells.end; at += CHAINS) {
+        for (; at + QUAD <= cells.end; at += QUAD) {
             prefetch_cell(x, at + ahead);
-            UNROLLED for (int k = 0; k < CHAINS; k++) sums[k] +=
-                phi_stored_value(x, at + k) * coefficients[column_of(x, at + k)];
+            sums += multiply_quad(x, at, coefficients);
         }
-        UNROLLED for (int k = 0; k < CHAINS - 1; k++)
+        UNROLLED for (int k = 0; k < QUAD - 1; k++)
         {
             if (at + k < cells.end)
-                sums[k] += phi_stored_value(x, at + k) * coefficients[column_of(x, at + k)];
+                rest += phi_stored_value(x, at + k) * coefficients[column_of(x, at + k)];
         }
-        scores[i] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        scores[i] = ((sums[0] + sums[2]) + (sums[1] + sums[3])) + rest;
     }
 }
 
@@ -41,23 +40,22 @@ SPECIALISED void score_rows(phi_rows rows, const double *coefficients, double *s
 SPECIALISED void add_rows(phi_rows rows, const double *factors, double *gradient)
 {
     const phi_matrix *x = &rows.x;
-    const int64_t ahead = rows.list ? 2 * CHAINS : LOOKAHEAD;
+    /* These rows have often just been scored, so the next as many are fetched. */
+    const phi_range block = rows.list ? (phi_range){0, 2 * QUAD} : cells_of_block(&rows);
+    const int64_t ahead = block.end - block.first;
     for (int64_t i = 0; i < rows.count; i++) {
         const double factor = factors[i];
         if (factor == 0) continue;
         const phi_range cells = cells_of_row(&rows, i);
         int64_t at = cells.first;
-        for (; at + CHAINS <= cells.end; at += CHAINS) {
-            double *places[CHAINS], sums[CHAINS];
+        for (; at + QUAD <= cells.end; at += QUAD) {
+            int64_t columns[QUAD];
             prefetch_cell(x, at + ahead);
-            UNROLLED for (int k = 0; k < CHAINS; k++)
-            {
-                places[k] = gradient + column_of(x, at + k);
-                sums[k] = *places[k] + factor * phi_stored_value(x, at + k);
-            }
-            UNROLLED for (int k = 0; k < CHAINS; k++) * places[k] = sums[k];
+            columns_of_quad(x, at, columns);
+            const quad sums = gather_quad(gradient, columns) + factor * values_of_quad(x, at);
+            UNROLLED for (int k = 0; k < QUAD; k++) gradient[columns[k]] = sums[k];
         }
-        UNROLLED for (int k = 0; k < CHAINS - 1; k++)
+        UNROLLED for (int k = 0; k < QUAD - 1; k++)
         {
             if (at + k < cells.end)
                 gradient[column_of(x, at + k)] += factor * phi_stored_value(x, at + k);
