@@ -4,10 +4,10 @@
  *
  * The tables are row-major, column-major, shuffled, force-f64, candidates and csr. It prints a line
  * of JSON for the machine, one for each case, and a summary of each table. `of_bandwidth` counts
- * the bytes of the rows alone, and `gemv_seconds` is the CPU's time for X w and then X' r. The
- * bandwidth is the best of several reads, so each ratio takes the best time on both sides. */
+ * the bytes of the rows alone, and `gemv_seconds` is the CPU's time for X w and then X' r. Each
+ * case takes turns with a plain read, and each ratio takes the best time on both sides. */
 #include "bench/support/measure.h"
-#include "core/array.h"
+#include "core/context.h"
 #include "core/random.h"
 
 #include <cblas.h>
@@ -59,6 +59,7 @@ typedef struct workbench {
     int64_t bytes;
     void *values[2]; /* by phi_type */
     double *labels;
+    void *plain; /* as many bytes in the device's memory */
 } workbench;
 
 typedef struct risk_case {
@@ -171,29 +172,39 @@ static void print_case(const risk_case *run, bench_timing time, double bandwidth
     fflush(stdout);
 }
 
-/* Bandwidth drifts on a shared machine, so each table and type measures it anew. */
-static double read_bandwidth(const workbench *bench)
+static void read_plainly(void *state)
 {
-    double bytes_per_second = 0;
-    bench_check(phi_context_bandwidth(bench->context, bench->bytes, &bytes_per_second));
-    return bytes_per_second;
+    const workbench *bench = state;
+    phi_backend *backend = &bench->context->backend;
+    bench_check(backend->ops->touch(backend, bench->plain, bench->bytes));
+    bench_check(backend->ops->fence(backend));
+}
+
+/* Gives its share of the bandwidth. */
+static double time_case(const workbench *bench, risk_case *run)
+{
+    enum { RISK, READ, GEMV, SIDES };
+    const table *from = run->table;
+    const bool like_gemv = from->layout != PHI_CSR && !from->shuffled && !from->force_f64 &&
+                           from->candidates == 1 &&
+                           (run->loss == PHI_LOSS_HINGE || run->loss == PHI_LOSS_LOGISTIC);
+    bench_side sides[SIDES] = {[RISK] = {.work = take_risk, .state = run},
+                               [READ] = {.work = read_plainly, .state = (void *)bench},
+                               [GEMV] = {.work = take_two_products, .state = run}};
+    bench_time_in_turn(sides, like_gemv ? SIDES : GEMV, bench->calls);
+    const double bandwidth = (double)bench->bytes / sides[READ].time.least;
+    print_case(run, sides[RISK].time, bandwidth, sides[GEMV].time.least);
+    return run->bytes / sides[RISK].time.least / bandwidth;
 }
 
 static void run_cases(const workbench *bench, const table *from, phi_type type, summary *total)
 {
-    const double bandwidth = read_bandwidth(bench);
-    const bool like_gemv =
-        from->layout != PHI_CSR && !from->shuffled && !from->force_f64 && from->candidates == 1;
     const bool shortened = bench->quick && from->layout != PHI_CSR;
     for (const int *width = shortened ? some_widths : from->widths; *width != END; width++) {
         risk_case run = open_case(bench, from, type, *width);
-        const double gemv_seconds =
-            like_gemv ? bench_time(take_two_products, &run, bench->calls).least : 0;
         for (const int *loss = shortened ? two_losses : from->losses; *loss != END; loss++) {
             run.loss = (phi_loss)*loss;
-            const bench_timing time = bench_time(take_risk, &run, bench->calls);
-            print_case(&run, time, bandwidth, gemv_seconds);
-            const double share = run.bytes / time.least / bandwidth;
+            const double share = time_case(bench, &run);
             *total =
                 (summary){total->cases + 1, total->log_sum + log(share), fmin(total->least, share)};
         }
@@ -214,10 +225,12 @@ static void run_table(const workbench *bench, const table *from)
 static void print_machine(const workbench *bench)
 {
     phi_context_info info = PHI_CONTEXT_INFO_INIT;
+    double bandwidth = 0;
     bench_check(phi_context_describe(bench->context, &info));
+    bench_check(phi_context_bandwidth(bench->context, bench->bytes, &bandwidth));
     printf("{\"device\": \"%s\", \"threads\": %lld, \"read_bytes_per_second\": %.4g, "
            "\"cpu_gemm_f32_flops\": %.4g, \"cpu_gemm_f64_flops\": %.4g}\n",
-           info.name, (long long)info.threads, read_bandwidth(bench), bench_gemm_rate(PHI_F32),
+           info.name, (long long)info.threads, bandwidth, bench_gemm_rate(PHI_F32),
            bench_gemm_rate(PHI_F64));
 }
 
@@ -225,6 +238,10 @@ static workbench open_workbench(bool quick)
 {
     workbench bench = {.quick = quick, .calls = quick ? 5 : 7, .bytes = (quick ? 256 : 512) << 20};
     bench_check(phi_context_create(NULL, &bench.context));
+    phi_backend *backend = &bench.context->backend;
+    bench_check(phi_allocate(backend, bench.bytes, &bench.plain));
+    bench_check(
+        backend->ops->fill(backend, phi_vector(bench.context, bench.plain, bench.bytes / 8), 1));
     for (phi_type type = PHI_F64; type <= PHI_F32; type++) {
         bench.values[type] = bench_allocate(bench.bytes, 1);
         bench_fill_uniform(bench.values[type], type, bench.bytes / phi_type_bytes(type), 2);
@@ -252,6 +269,7 @@ int main(int argc, char **argv)
     const workbench bench = open_workbench(quick);
     print_machine(&bench);
     for (int k = first; k < (only ? first + 1 : TABLES); k++) run_table(&bench, &tables[k]);
+    phi_release(&bench.context->backend, bench.plain, bench.bytes);
     phi_context_free(bench.context);
     free(bench.values[PHI_F64]);
     free(bench.values[PHI_F32]);

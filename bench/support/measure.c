@@ -37,18 +37,30 @@ static int compare_doubles(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+void bench_time_in_turn(bench_side *sides, int count, int calls)
+{
+    double(*seconds)[MOST_CALLS] = bench_allocate(count, sizeof *seconds);
+    if (calls > MOST_CALLS) calls = MOST_CALLS;
+    for (int k = 0; k < count; k++) sides[k].work(sides[k].state);
+    for (int call = 0; call < calls; call++) {
+        for (int k = 0; k < count; k++) {
+            const double start = bench_seconds();
+            sides[k].work(sides[k].state);
+            seconds[k][call] = bench_seconds() - start;
+        }
+    }
+    for (int k = 0; k < count; k++) {
+        qsort(seconds[k], calls, sizeof(double), compare_doubles);
+        sides[k].time = (bench_timing){seconds[k][calls / 2], seconds[k][0], seconds[k][calls - 1]};
+    }
+    free(seconds);
+}
+
 bench_timing bench_time(void (*work)(void *state), void *state, int calls)
 {
-    double seconds[MOST_CALLS] = {0};
-    if (calls > MOST_CALLS) calls = MOST_CALLS;
-    work(state);
-    for (int call = 0; call < calls; call++) {
-        const double start = bench_seconds();
-        work(state);
-        seconds[call] = bench_seconds() - start;
-    }
-    qsort(seconds, calls, sizeof *seconds, compare_doubles);
-    return (bench_timing){seconds[calls / 2], seconds[0], seconds[calls - 1]};
+    bench_side side = {.work = work, .state = state};
+    bench_time_in_turn(&side, 1, calls);
+    return side.time;
 }
 
 void bench_fill_uniform(void *values, phi_type type, int64_t count, uint64_t seed)

@@ -19,6 +19,15 @@ typedef struct bench_timing {
 /* Time up to 64 calls, after one that is not timed. */
 bench_timing bench_time(void (*work)(void *state), void *state, int calls);
 
+typedef struct bench_side {
+    void (*work)(void *state);
+    void *state;
+    bench_timing time;
+} bench_side;
+
+/* The same for several sides. They take turns, so that a machine that drifts treats them alike. */
+void bench_time_in_turn(bench_side *sides, int count, int calls);
+
 /* Seeded values in [-1, 1). */
 void bench_fill_uniform(void *values, phi_type type, int64_t count, uint64_t seed);
 
