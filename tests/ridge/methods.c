@@ -1,4 +1,5 @@
 /* Every ridge method, on every kind of input, against the reference. */
+#include "core/context.h"
 #include "reference.h"
 
 #include <math.h>
@@ -224,6 +225,7 @@ Test(methods, many_dense_columns_take_cg_only_if_it_is_as_accurate_sooner)
     settings.threads = 1;
     phi_context *context = NULL;
     ASSERT_OK(phi_context_create(&settings, &context));
+    context->backend.traits.f32_flops = context->backend.traits.f64_flops; /* as on an H100 */
     double *values = test_normals(ROWS * COLUMNS, 26);
     const double *y = test_normals(ROWS, 27);
     const phi_matrix x = phi_dense_f64(values, ROWS, COLUMNS);
@@ -241,6 +243,47 @@ Test(methods, many_dense_columns_take_cg_only_if_it_is_as_accurate_sooner)
         for (int j = 0; j <= COLUMNS; j++) ASSERT_NEAR(got[j], want[j], 1e-10);
         phi_model_free(chosen);
         phi_model_free(factorised);
+    }
+    phi_context_free(context);
+}
+
+/* As on a workstation's card: a Gram matrix costs 12 passes, or a 64th of that in float32. */
+static phi_context *context_with_slow_float64(test_device device, int64_t columns)
+{
+    phi_context *context = test_context(device, 0);
+    phi_traits *traits = &context->backend.traits;
+    traits->f64_flops = (double)columns * traits->bytes_per_second / 8 / 12;
+    traits->f32_flops = 64 * traits->f64_flops;
+    return context;
+}
+
+TestOnDevices(methods, a_float32_factor_is_refined_as_far_as_a_float64_one_or_given_up)
+{
+    enum { ROWS = 90, COLUMNS = 6, PLAIN = 0, UNSCALED, COLLINEAR, OVERFLOWING, KINDS };
+    phi_context *context = context_with_slow_float64(device, COLUMNS);
+    for (int kind = PLAIN; kind < KINDS; kind++) {
+        const ridge_case problem = ridge_case_new(ROWS, COLUMNS, 1, kind & 1, 70 + kind);
+        for (double *row = problem.x; row < problem.x + ROWS * COLUMNS; row += COLUMNS) {
+            if (kind == UNSCALED) row[0] = row[0] * 1e5 + 1e6, row[1] *= 1e-3;
+            if (kind == COLLINEAR) row[0] = row[1] + 1e-5 * row[0];
+            if (kind == OVERFLOWING) row[0] *= 1e30;
+        }
+        phi_fit_options options = ridge_case_options(&problem, 1e-9);
+        phi_model *chosen = ridge_case_fit(context, &problem, &options);
+        options.solver = PHI_SOLVER_CHOLESKY;
+        phi_model *wide = ridge_case_fit(context, &problem, &options);
+        const phi_report report = test_report(chosen, 0), wide_report = test_report(wide, 0);
+        cr_assert_eq(report.solver, PHI_SOLVER_CHOLESKY);
+        /* Each iteration is a pass, and so is each Gram matrix. */
+        cr_assert_eq(report.passes - (double)report.iterations, kind < COLLINEAR ? 1 : 2, "%d",
+                     kind);
+        cr_assert(report.gap != wide_report.gap || kind >= COLLINEAR, "%d: no float32", kind);
+        const phi_matrix x = ridge_case_x(&problem);
+        const double *got = test_predict(context, chosen, &x, PHI_OUTPUT_SCORES);
+        const double *want = test_predict(context, wide, &x, PHI_OUTPUT_SCORES);
+        for (int i = 0; i < ROWS; i++) ASSERT_NEAR(got[i], want[i], 1e-9);
+        phi_model_free(chosen);
+        phi_model_free(wide);
     }
     phi_context_free(context);
 }

@@ -9,6 +9,8 @@ static const double factor_copies = 3, eigen_copies = 6;
 static const double typical_cg_passes = 100, sparse_pass_reads = 3;
 /* About the fewest in which CG matches a factorisation, on dense columns that are uncorrelated. */
 static const double least_cg_passes = 16;
+/* About how many more passes of refinement a float32 Gram matrix needs than a float64 one. */
+static const double extra_rough_passes = 2;
 /* Up to this size an eigendecomposition is worth its exact leave-one-out, even for sparse rows. */
 enum { LARGEST_SPARSE_EIGEN = 4096 };
 
@@ -64,7 +66,20 @@ static double passes_to_square(const phi_problem *problem)
            (double)problem->outputs;
 }
 
-/* CG goes first wherever it may be quicker than factorising. */
+/* Try whatever may be quicker than a float64 Gram matrix that costs so many passes. */
+static phi_status avoid_squaring(phi_ridge *ridge, double passes, bool *solved)
+{
+    const phi_traits *traits = &ridge->context->backend.traits;
+    const double rough_passes = passes * traits->f64_flops / traits->f32_flops + extra_rough_passes;
+    bool shared = true;
+    phi_ridge_least_mu(ridge, &shared);
+    const bool rough = shared && rough_passes <= passes;
+    const double to_beat = rough ? rough_passes : passes;
+    if (to_beat >= least_cg_passes) PHI_TRY(phi_ridge_try_cg(ridge, to_beat, solved));
+    return rough && !*solved ? phi_ridge_try_rough_cholesky(ridge, passes + 1, solved) : PHI_OK;
+}
+
+/* Passes go first wherever they may be quicker than factorising in float64. */
 static phi_status iterate_first(phi_ridge *ridge, bool *solved)
 {
     const phi_problem *problem = ridge->problem;
@@ -73,8 +88,8 @@ static phi_status iterate_first(phi_ridge *ridge, bool *solved)
     if (passes[0] > typical_cg_passes) {
         PHI_TRY(phi_ridge_by_cg(ridge, passes[0]));
         *solved = isinf(passes[0]) || phi_ridge_finished(ridge);
-    } else if (passes[1] >= least_cg_passes && problem->options.max_passes == 0) {
-        PHI_TRY(phi_ridge_try_cg(ridge, passes[1], solved));
+    } else if (problem->options.max_passes == 0) {
+        PHI_TRY(avoid_squaring(ridge, passes[1], solved));
     }
     return PHI_OK;
 }

@@ -4,9 +4,6 @@
 
 #include <math.h>
 
-/* In place of a factorisation, CG must give predictions about as many digits. */
-static const double factorised_gap = 1e-19;
-
 typedef struct iteration {
     phi_ridge *ridge;
     phi_cg cg;
@@ -133,7 +130,7 @@ phi_status phi_ridge_try_cg(phi_ridge *ridge, double most_passes, bool *solved)
     const phi_arena_block *mark = ridge->context->scratch.newest;
     const phi_problem *problem = ridge->problem;
     iteration self = {
-        .ridge = ridge, .aim = fmin(problem->options.tolerance, factorised_gap), .hasty = true};
+        .ridge = ridge, .aim = fmin(problem->options.tolerance, PHI_FACTORISED_GAP), .hasty = true};
     bool gaining = false, arrived = false;
     ridge->solver = PHI_SOLVER_CG;
     PHI_TRY(prepare(&self));

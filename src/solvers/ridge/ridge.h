@@ -12,6 +12,9 @@
 #include "solvers/cg.h"
 #include "solvers/solvers.h"
 
+/* In place of a float64 factor, another method must give predictions about as many digits. */
+#define PHI_FACTORISED_GAP 1e-19
+
 typedef struct phi_ridge phi_ridge;
 
 /* A square root of the covariance: C = factor factor' and c = factor targets. */
@@ -39,6 +42,7 @@ struct phi_ridge {
     int64_t columns, targets; /* d and k */
     phi_solver solver;
     bool precise; /* residuals are taken to more digits than float64 has */
+    bool rough;   /* the covariance is summed in float32 */
     double passes;
     int64_t iterations;
 
@@ -129,6 +133,9 @@ phi_status phi_ridge_root_of_rows(phi_ridge *ridge, phi_ridge_root *root);
 
 /* Does nothing, and clears *solved, if the columns are too ill-conditioned for it. One mu. */
 phi_status phi_ridge_by_cholesky(phi_ridge *ridge, bool *solved);
+/* Refines by the factor of a float32 covariance. Clears *solved, early, unless `most_passes` bring
+ * it as near as a float64 one would. One mu, above 0. */
+phi_status phi_ridge_try_rough_cholesky(phi_ridge *ridge, double most_passes, bool *solved);
 phi_status phi_ridge_by_root(phi_ridge *ridge);
 /* Accurate for penalties from `least_mu` up. */
 phi_status phi_ridge_diagonalise(phi_ridge *ridge, double least_mu, phi_ridge_spectrum *spectrum);

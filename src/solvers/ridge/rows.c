@@ -130,7 +130,8 @@ static phi_status sum_gram(phi_ridge *ridge, int64_t riders, phi_array gram)
         if (riders > 0)
             PHI_RUN(context, combine, centred, 1, phi_sweep_targets(&sweep), -1,
                     phi_repeated(ridge->target_means, centred));
-        PHI_RUN(context, gram, &sweep.rows, sweep.weights, centred, PHI_F64, gram);
+        PHI_RUN(context, gram, &sweep.rows, sweep.weights, centred,
+                ridge->rough ? PHI_F32 : PHI_F64, gram);
     }
     ridge->passes++;
     return phi_sweep_end(&sweep, gram);

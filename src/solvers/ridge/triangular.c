@@ -63,24 +63,80 @@ static phi_status factorise(triangular_factor *factor, double mu, double *condit
     return phi_reduce_host(context, condition, 1, PHI_REDUCE_MAX);
 }
 
+/* Factorise the normal equations and, if they are conditioned well enough, solve for the slopes. */
+static phi_status solve_normal_equations(phi_ridge *ridge, triangular_factor *factor,
+                                         double *condition)
+{
+    *factor = (triangular_factor){.context = ridge->context};
+    PHI_TRY(phi_new_array(ridge->context, ridge->columns, ridge->columns, &factor->lower));
+    PHI_TRY(ridge->source->covariance(ridge, factor->lower, ridge->gradient));
+    PHI_TRY(factorise(factor, ridge->model->reports[0].mu, condition));
+    if (*condition > worst_condition) return PHI_OK;
+    ridge->solver = PHI_SOLVER_CHOLESKY;
+    return apply_inverse(factor, ridge->gradient, phi_ridge_slopes(ridge));
+}
+
 phi_status phi_ridge_by_cholesky(phi_ridge *ridge, bool *solved)
 {
-    phi_context *context = ridge->context;
-    const phi_arena_block *mark = context->scratch.newest;
-    triangular_factor factor = {.context = context};
-    PHI_TRY(phi_new_array(context, ridge->columns, ridge->columns, &factor.lower));
-    PHI_TRY(ridge->source->covariance(ridge, factor.lower, ridge->gradient));
-    const double mu = ridge->model->reports[0].mu;
+    const phi_arena_block *mark = ridge->context->scratch.newest;
+    triangular_factor factor;
     double condition = INFINITY;
-    PHI_TRY(factorise(&factor, mu, &condition));
+    PHI_TRY(solve_normal_equations(ridge, &factor, &condition));
     *solved = condition <= worst_condition;
-    ridge->precise = mu == 0 && condition > precise_condition;
-    if (*solved) {
-        ridge->solver = PHI_SOLVER_CHOLESKY;
-        PHI_TRY(apply_inverse(&factor, ridge->gradient, phi_ridge_slopes(ridge)));
-        PHI_TRY(phi_ridge_refine(ridge, (phi_linear_map){apply_inverse, &factor}));
+    ridge->precise = ridge->model->reports[0].mu == 0 && condition > precise_condition;
+    if (*solved) PHI_TRY(phi_ridge_refine(ridge, (phi_linear_map){apply_inverse, &factor}));
+    phi_arena_rewind(&ridge->context->scratch, mark);
+    return PHI_OK;
+}
+
+/* Find the next step, and the worst gap that the factor foresees. It proves nothing. */
+static phi_status foresee_gap(phi_ridge *ridge, triangular_factor *factor, double *gap)
+{
+    const phi_array decrements = phi_row_range(ridge->figures, 0, 1);
+    PHI_TRY(apply_inverse(factor, ridge->gradient, ridge->step));
+    PHI_RUN(ridge->context, dots, decrements, ridge->gradient, ridge->step);
+    PHI_TRY(phi_download(ridge->context, ridge->host_figures, decrements));
+    *gap = 0;
+    for (int64_t k = 0; k < ridge->targets; k++)
+        *gap = fmax(
+            *gap, phi_relative_gap(ridge->host_figures[k], ridge->model->reports[k].objective, 0));
+    return phi_share_host(ridge->context, gap, sizeof *gap);
+}
+
+static phi_status refine_roughly(phi_ridge *ridge, triangular_factor *factor, double most_passes,
+                                 bool *solved)
+{
+    const phi_array slopes = phi_ridge_slopes(ridge);
+    double earlier = INFINITY, gap = INFINITY;
+    for (int64_t pass = 1;; pass++) {
+        bool gaining = false;
+        ridge->iterations++;
+        /* The bound by 1 / mu sees only the largest columns, so it must not choose the iterate. */
+        for (int64_t k = 0; k < ridge->targets; k++) ridge->excess[k] = NAN;
+        PHI_TRY(phi_ridge_fit_intercepts(ridge));
+        PHI_TRY(phi_ridge_certify(ridge, (phi_linear_map){NULL, NULL}, &gaining));
+        PHI_TRY(foresee_gap(ridge, factor, &gap));
+        *solved = ridge->problem->watch->cancelled ||
+                  (gap <= PHI_FACTORISED_GAP && phi_ridge_finished(ridge));
+        const double left = most_passes - (double)pass, pace = gap / earlier;
+        if (*solved || left < 1 || !(pace < 1 && gap * pow(pace, left) <= PHI_FACTORISED_GAP))
+            return PHI_OK;
+        earlier = gap;
+        PHI_RUN(ridge->context, combine, slopes, 1, slopes, 1, ridge->step);
     }
-    phi_arena_rewind(&context->scratch, mark);
+}
+
+phi_status phi_ridge_try_rough_cholesky(phi_ridge *ridge, double most_passes, bool *solved)
+{
+    const phi_arena_block *mark = ridge->context->scratch.newest;
+    triangular_factor factor;
+    double condition = INFINITY;
+    *solved = false;
+    ridge->rough = true;
+    PHI_TRY(solve_normal_equations(ridge, &factor, &condition));
+    ridge->rough = false;
+    if (condition <= worst_condition) PHI_TRY(refine_roughly(ridge, &factor, most_passes, solved));
+    phi_arena_rewind(&ridge->context->scratch, mark);
     return PHI_OK;
 }
 
