@@ -5,7 +5,8 @@
 
 enum {
     PADDED_ROWS = PHI_SPAN_ROWS + LANES,
-    STRAND_BLOCK_BYTES = 4096 /* with longer rows than these hold, two blocks crowd the cache */
+    STRAND_BLOCK_BYTES = 4096,
+    LEAST_STRAND_BLOCKS = 4 /* strands take one step more than there are blocks */
 };
 
 /* The span's rows in this arithmetic, and what is summed over them. */
@@ -180,9 +181,8 @@ double span_risk(const phi_span *span, const phi_candidate *candidate)
         read_rows(&rows, span, &candidate->function, candidate->sums + PHI_SUM_WEIGHT);
     const phi_matrix *x = &span->rows.x;
     const int64_t block_rows = block_rows_of(x, STRAND_BLOCK_BYTES);
-    const bool short_rows = block_rows * x->columns * phi_type_bytes(x->type) <= STRAND_BLOCK_BYTES;
-    if (span->strand && !span->cached && candidate->gradient && short_rows && x->columns >= LANES &&
-        span->rows.count % block_rows == 0)
+    if (span->strand && !span->cached && candidate->gradient && x->columns >= LANES &&
+        span->rows.count >= LEAST_STRAND_BLOCKS * block_rows && span->rows.count % block_rows == 0)
         take_strands(&rows, span, candidate, block_rows);
     else
         take_blocks(&rows, span, candidate);

@@ -2,7 +2,7 @@
  * before it, whose slopes are known by now. Reading from memory then never pauses. */
 #include "host/simd/functions.h"
 
-enum { TILE = PHI_TILE_ROWS, LOOKAHEAD = 2048 /* bytes along each strand */ };
+enum { TILE = PHI_TILE_ROWS, LOOKAHEAD = 1024 /* bytes along each strand */ };
 
 /* The fresh rows at one place in the strands, and the slopes of those a block behind. */
 typedef struct tile {
