@@ -5,6 +5,7 @@
 enum {
     TILE = PHI_TILE_ROWS,
     BLOCK_BYTES = 8192,
+    HEAD_BYTES = 256,
     COLUMN_GROUP = BLOCK_ROWS,
     SMALL_SPAN_BYTES = 1 << 20 /* of columns, that the cache can hold the next span beside */
 };
@@ -70,6 +71,16 @@ static void find_row_starts(span_reader *reader, int64_t row_bytes)
     for (int64_t i = known; i < wanted; i++) starts[i] = starts[known - 1];
 }
 
+/* A short list ends before the even pace gets going, so all its pages are looked up at once. */
+static void prefetch_heads(const span_reader *reader, int64_t row_bytes)
+{
+    const int64_t head_bytes = phi_min(row_bytes, HEAD_BYTES);
+    for (int64_t i = 0; i < reader->span->rows.count; i++) {
+        for (int64_t at = 0; at < head_bytes; at += PHI_CACHE_LINE)
+            __builtin_prefetch(reader->starts[i] + at, 0, 2);
+    }
+}
+
 int64_t block_rows_of(const phi_matrix *x, int64_t bytes)
 {
     int64_t rows = BLOCK_ROWS;
@@ -96,6 +107,8 @@ void open_span(span_reader *reader, const phi_span *span, bool reads_twice)
                            .fetched = reads_twice || span->cached ? TILE / 2 : TILE,
                            .scattered = span->rows.list != NULL};
     find_row_starts(reader, cells.row_step * cell_bytes);
+    if (span->rows.list && span->following == 0 && !span->cached)
+        prefetch_heads(reader, cells.row_step * cell_bytes);
 }
 
 static const lines *row_lines(span_reader *reader, int64_t first, int64_t count, bool second_read)
