@@ -6,6 +6,7 @@
 #include "world.h"
 
 #include <stdlib.h>
+#include <zlib.h>
 
 enum { MOST_THREADS = 4096, MOST_DEVICE_DIGITS = 4 };
 
@@ -115,14 +116,30 @@ phi_type cli_precision(cli_arguments *arguments)
     return (phi_type)cli_choice(arguments, "precision", names, PHI_F64);
 }
 
-static bool may_name_file(const char *flag)
+static bool is_among(const char *flag, const char *const *flags)
 {
-    static const char *const flags[] = {"model",   "test",  "target", "test-target",
-                                        "weights", "folds", "duals",  "out",
-                                        "plot",    "truth", "csv",    "test-weights"};
-    for (int i = 0; i < CLI_COUNT(flags); i++)
-        if (strcmp(flag, flags[i]) == 0) return true;
-    return false;
+    while (*flags && strcmp(flag, *flags) != 0) flags++;
+    return *flags != NULL;
+}
+
+static bool holds_npy(const char *path)
+{
+    static const char magic[] = "\x93NUMPY";
+    char start[sizeof magic] = "";
+    gzFile file = gzopen(path, "re");
+    if (!file) return false;
+    gzread(file, start, sizeof start - 1);
+    gzclose(file);
+    return strcmp(start, magic) == 0;
+}
+
+static bool names_file(const cli_given *flag, const char *path)
+{
+    static const char *const files[] = {"model", "test", "test-target", "test-weights", "duals",
+                                        "out",   "plot", "truth",       "csv",          NULL};
+    static const char *const columns_or_npy[] = {"target", "weights", "folds", NULL};
+    if (!cli_same_file(path, flag->value)) return false;
+    return is_among(flag->name, files) || (is_among(flag->name, columns_or_npy) && holds_npy(path));
 }
 
 static cli_status check_destination(const cli_arguments *arguments, const char *flag)
@@ -136,7 +153,7 @@ static cli_status check_destination(const cli_arguments *arguments, const char *
             return cli_fail(CLI_USAGE, "--%s would overwrite the input %s", flag, path);
     for (int i = 0; i < arguments->flag_count; i++) {
         const cli_given *other = &arguments->flags[i];
-        if (other->value != path && may_name_file(other->name) && cli_same_file(path, other->value))
+        if (other->value != path && names_file(other, path))
             return cli_fail(CLI_USAGE, "--%s and --%s name the same file, %s", flag, other->name,
                             path);
     }

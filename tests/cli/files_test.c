@@ -60,6 +60,20 @@ Test(files, what_is_passed_over_is_said_and_a_bad_cell_has_its_place)
     expect_exit(FAILED, "needs two classes", "printf '1,5\\n2,5' | phirisk fit - --loss hinge");
 }
 
+Test(files, a_result_may_be_named_like_a_column_but_not_like_an_input)
+{
+    write_text("data", "x,price,w,f\n0,0,1,a\n1,1,1,b\n2,1,1,a\n3,3,1,b\n");
+    for (const char *const *name = NAMES("price", "price", "w", "f", NULL); *name; name++)
+        run("phirisk fit data --target price --weights w --folds f --model %s", *name);
+    run("phirisk predict w data --target price --out price");
+    run("phirisk generate regression --rows 9 --columns 2 --out x.npy --target y.npy; "
+        "gzip <y.npy >packed");
+    expect_exit(USAGE, "the same file", "phirisk fit x.npy --target y.npy --model ./y.npy");
+    expect_exit(USAGE, "the same file", "phirisk fit x.npy --target packed --duals packed");
+    expect_exit(USAGE, "the same file",
+                "phirisk generate regression --rows 9 --columns 2 --out z.npy --target z.npy");
+}
+
 Test(files, doubtful_labels_are_pointed_out)
 {
     write_text("data", "x,y\n1,yes\n2,no\n3,NA\n4,Yes\n");
