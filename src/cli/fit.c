@@ -133,11 +133,12 @@ static cli_status test_model(job *work)
     if (!work->request.test_path || interruptions > 0) return CLI_DONE;
     phi_reader_options reading = work->request.test_reading;
     reading.model = work->model;
-    reading.kept_count = 0;
     if (!cli_has(work->arguments, "test-weights"))
         cli_drop_absent_weights(work->request.test_path, &reading, work->arguments);
+    cli_drop_absent_folds(work->request.test_path, &reading);
     const cli_status status = cli_score_file(work->context, work->request.test_path, &reading, NULL,
                                              work->arguments, &work->test);
+    if (reading.kept_count > 0) cli_rename_flag("--keep", "--folds");
     if (cli_has(work->arguments, "test-target")) cli_rename_flag("--target", "--test-target");
     if (cli_has(work->arguments, "test-weights")) cli_rename_flag("--weights", "--test-weights");
     return status;

@@ -6,27 +6,35 @@
 
 #include <sys/stat.h>
 
-/* The reader begins its complaint about a column that a flag names with that flag. */
-static bool lacks_weights(const char *path, phi_reader_options reading)
+/* The reader begins its complaint about a column that a flag names with that flag. A pipe cannot be
+ * looked into first. */
+static bool lacks_column(const char *path, phi_reader_options reading, const char *flag)
 {
-    static const char complaint[] = "--weights:";
+    struct stat file;
+    if (cli_is_dash(path) || stat(path, &file) != 0 || !S_ISREG(file.st_mode)) return false;
     reading.max_rows = reading.parts = 1;
     reading.part = 0;
     reading.gather = NULL;
     phi_reader *reader;
     const phi_status status = phi_reader_open(path, &reading, &reader);
     phi_reader_free(reader);
-    return status == PHI_ERROR_FORMAT && !strncmp(phi_last_error(), complaint, strlen(complaint));
+    return status != PHI_OK && !strncmp(phi_last_error(), flag, strlen(flag));
 }
 
 void cli_drop_absent_weights(const char *path, phi_reader_options *reading,
                              const cli_arguments *arguments)
 {
-    struct stat file;
-    const bool reads_twice = !cli_is_dash(path) && stat(path, &file) == 0 && S_ISREG(file.st_mode);
-    if (!reading->weights || !reads_twice || !lacks_weights(path, *reading)) return;
+    if (!reading->weights || !lacks_column(path, *reading, "--weights:")) return;
     cli_remark(arguments, "%s has no column %s, so its rows count equally", path, reading->weights);
     reading->weights = NULL;
+}
+
+void cli_drop_absent_folds(const char *path, phi_reader_options *reading)
+{
+    double number;
+    if (reading->kept_count > 0 &&
+        (!cli_read_number(reading->kept[0], &number) || lacks_column(path, *reading, "--keep")))
+        reading->kept_count = 0;
 }
 
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,

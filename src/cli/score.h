@@ -13,6 +13,9 @@ typedef struct cli_score {
 /* Test rows need not have the training rows' column of weights. */
 void cli_drop_absent_weights(const char *path, phi_reader_options *reading,
                              const cli_arguments *arguments);
+/* Nor their column of folds. It is still named if it has a number, as without headings the others
+ * are found by counting. */
+void cli_drop_absent_folds(const char *path, phi_reader_options *reading);
 /* @param reading  Names the model.
  * @param loss     NULL for the model's own. */
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,

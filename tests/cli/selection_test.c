@@ -43,6 +43,28 @@ Test(selection, folds_may_come_from_a_file_and_spare_some_rows)
     expect_exit(FAILED, "each of the 3 rows", "head -3 data | phirisk fit - --folds folds.npy");
 }
 
+Test(selection, test_rows_may_have_the_column_of_folds_or_lack_it)
+{
+    /* Least squares gives y = 0.9 x - 0.1, which is 0.5 off at the test row. */
+    static const struct {
+        const char *train, *test, *flags;
+    } cases[] = {{"0,0,1\n1,1,2\n2,1,1\n3,3,2\n", "4,3,1\n", "--folds 3"},
+                 {"0,0,1\n1,1,2\n2,1,1\n3,3,2\n", "4,3\n", "--folds 3"},
+                 {"0,0,1\n1,1,2\n2,1,1\n3,3,2\n", "3 1:4\n", "--folds 3"},
+                 {"1,0,0\n2,1,1\n1,2,1\n2,3,3\n", "1,4,3\n", "--folds 1"},
+                 {"f,x,y\na,0,0\nb,1,1\na,2,1\nb,3,3\n", "x,y\n4,3\n", "--folds 1"},
+                 {"x,y,f\n0,0,a\n1,1,b\n2,1,a\n3,3,b\n", "x,y\n4,3\n", "--folds f"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        write_text("train", cases[i].train);
+        write_text("rows", cases[i].test);
+        const json_t *fit = run_json("phirisk fit train --alpha 0 %s --test rows", cases[i].flags);
+        ASSERT_NEAR(number_at(fit, "test.rmse"), 0.5, 1e-12);
+    }
+    write_text("train", cases[0].train);
+    const json_t *piped = run_json("echo 4,3,1 | phirisk fit train --alpha 0 --folds 3 --test -");
+    ASSERT_NEAR(number_at(piped, "test.rmse"), 0.5, 1e-12);
+}
+
 Test(selection, auto_takes_the_best_candidate_and_prints_the_curve)
 {
     generate_classes();
