@@ -80,7 +80,8 @@ endfunction()
 # Sends a program's allocations, and the library's, through support/allocations.c.
 function(phirisk_watch_allocations program)
   target_link_options(${program} PRIVATE
-    LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
+    LINKER:--wrap=posix_memalign,--wrap=free)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)

@@ -1,43 +1,18 @@
 /* Each allocation in turn fails. The sanitised run of this suite finds any leak. */
 #include "io/models.h"
+#include "support/allocations.h"
 
-#include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
 
 FileSuite(allocation);
 
-/* The allocation that takes this to 0 fails. */
-static int64_t countdown = -1;
-
-static bool fails(void)
-{
-    if (countdown < 0 || --countdown != 0) return false;
-    errno = ENOMEM;
-    return true;
-}
-
-/* The linker sends the library's calls through these. */
-#define WRAP(type, name, parameters, arguments)                                                    \
-    type __real_##name parameters;                                                                 \
-    type __wrap_##name parameters;                                                                 \
-    type __wrap_##name parameters                                                                  \
-    {                                                                                              \
-        return fails() ? NULL : __real_##name arguments;                                           \
-    }
-WRAP(void *, malloc, (size_t size), (size))
-WRAP(void *, calloc, (size_t count, size_t size), (count, size))
-WRAP(void *, realloc, (void *old, size_t size), (old, size))
-WRAP(char *, strdup, (const char *text), (text))
-
 static void fail_each_allocation(phi_status (*work)(const void *), const void *argument)
 {
     for (int64_t failing = 1;; failing++) {
-        countdown = failing;
+        allocations_watch(failing, NULL);
         const phi_status status = work(argument);
-        const bool failed = countdown <= 0;
-        countdown = -1;
-        if (!failed) {
+        if (allocations_stop().asked < failing) {
             ASSERT_OK(status);
             cr_assert_gt(failing, 1);
             return;
@@ -66,7 +41,7 @@ static phi_status gather_alone(void *state, const void *mine, int64_t bytes, voi
 
 Test(allocation, while_reading)
 {
-    json_set_alloc_funcs(__wrap_malloc, free);
+    json_set_alloc_funcs(malloc, free);
     write_text("data", "id,a,w,y\n\"x\",1,1,no\nz,2,1,yes\n");
     phi_reader_options options =
         *OPTIONS(KEEP("id"), .weights = "w", .target_kind = PHI_TARGETS_LABELS,
@@ -121,7 +96,7 @@ Test(allocation, while_saving_loading_and_exporting)
     phi_model *model = full_model(PHI_CSR, PHI_F64);
     ASSERT_OK(save(model));
     fail_each_allocation(load, "model"); /* Jansson's parser does not survive failures of its own */
-    json_set_alloc_funcs(__wrap_malloc, free);
+    json_set_alloc_funcs(malloc, free);
     fail_each_allocation(save, model);
     phi_model_free(model);
     model = made_model(PHI_LOSS_HINGE, 3, PHI_KERNEL_RBF, PHI_CSR, PHI_F64);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { SITE_FRAMES = 7, DEEPEST_STACK = 64 };
 
@@ -57,6 +58,7 @@ static bool is_granted(void)
     const int64_t number = ++watch.counts.asked;
     if (watch.sites) record_site(number);
     watch.counts.live += number != watch.failing;
+    if (number == watch.failing) errno = ENOMEM;
     return number != watch.failing;
 }
 
@@ -64,6 +66,8 @@ static bool is_granted(void)
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 __typeof__(malloc) __real_malloc, __wrap_malloc;
 __typeof__(calloc) __real_calloc, __wrap_calloc;
+__typeof__(realloc) __real_realloc, __wrap_realloc;
+__typeof__(strdup) __real_strdup, __wrap_strdup;
 __typeof__(posix_memalign) __real_posix_memalign, __wrap_posix_memalign;
 __typeof__(free) __real_free, __wrap_free;
 
@@ -75,6 +79,18 @@ void *__wrap_malloc(size_t bytes)
 void *__wrap_calloc(size_t count, size_t bytes)
 {
     return is_granted() ? __real_calloc(count, bytes) : NULL;
+}
+
+void *__wrap_realloc(void *old, size_t bytes)
+{
+    if (!is_granted()) return NULL;
+    watch.counts.live -= watch.on && old;
+    return __real_realloc(old, bytes);
+}
+
+char *__wrap_strdup(const char *text)
+{
+    return is_granted() ? __real_strdup(text) : NULL;
 }
 
 int __wrap_posix_memalign(void **block, size_t alignment, size_t bytes)
