@@ -106,6 +106,7 @@ static phi_status score_candidate(validation *state, phi_problem *training, cons
         state->mu[output] = tally_of(state, candidate, output)->mu * all / kept;
     phi_model *model = NULL;
     PHI_TRY(phi_solve(training, &model));
+    training->watch->admitted = true;
     phi_model_free(state->latest);
     training->warm_start = state->latest = model;
     if (training->watch->cancelled) return PHI_OK;
@@ -113,6 +114,10 @@ static phi_status score_candidate(validation *state, phi_problem *training, cons
     PHI_TRY(
         phi_evaluate(model, training->data, &training->loss, held_out, state->risks, &evaluation));
     record(state, candidate, all - kept, &evaluation);
+    /* On a GPU its support rows would take room from the next fit. */
+    phi_loaded_model *loaded = &training->context->loaded;
+    phi_arena_rewind(&loaded->arena, NULL);
+    loaded->identity = 0;
     return PHI_OK;
 }
 

@@ -52,8 +52,8 @@ static bool has_closed_form(const phi_problem *problem)
         (options->solver != PHI_SOLVER_AUTO && options->solver != PHI_SOLVER_EIGEN))
         return false;
     if (options->kernel == PHI_KERNEL_NONE) return phi_ridge_can_diagonalise(problem);
-    const double rows = (double)problem->moments.weighted_rows, eigen_arrays = 4;
-    return eigen_arrays * 8 * rows * rows <= (double)phi_memory_left(&problem->context->backend);
+    const double eigen_squares = 3.5;
+    return phi_kernel_ridge_has_room(problem, eigen_squares);
 }
 
 static phi_status choose_criterion(phi_problem *problem)
@@ -132,6 +132,7 @@ static phi_status walk_path(phi_problem *problem, const double *path, int64_t co
     for (int64_t i = 0; i < count && outcome != PHI_CANCELLED; i++) {
         for (int64_t output = 0; output < problem->outputs; output++) mu[output] = path[i];
         PHI_TRY(fit_problem(problem, &models[i]));
+        problem->watch->admitted = true;
         if (i > 0 && !wants_duals) phi_model_drop_duals(models[i - 1]);
         problem->warm_start = models[i];
         const phi_status status = phi_fit_outcome(problem, models[i]);

@@ -1,6 +1,8 @@
 /* From a caller's data and options to a problem. */
 #include "solvers/problem.h"
 
+#include "solvers/budget.h"
+
 #include <math.h>
 
 static phi_status check_range(const phi_problem *problem)
@@ -67,6 +69,7 @@ phi_status phi_problem_download(const phi_problem *problem, double **targets, do
 {
     const phi_fit_options *options = &problem->options;
     const phi_labels *labels = &problem->data->labels;
+    PHI_TRY(phi_problem_count_host(problem, 2 * sizeof(double) * (double)problem->data->rows));
     PHI_TRY(phi_data_download(problem->data, targets, weights));
     if (!problem->loss.margin) return PHI_OK;
     double *factors = NULL;
@@ -127,10 +130,13 @@ static phi_status prepare_classes(phi_problem *problem)
     if (data->labels.class_count < 2) return refuse_one_class(&data->labels, 0);
     problem->outputs = phi_class_outputs(&data->labels);
     if (!reweighted && !data->weighted && !data->classes_declared) return choose_scaling(problem);
+    const phi_arena_block *mark = problem->context->scratch.newest;
     double *targets = NULL, *weights = NULL;
     PHI_TRY(phi_problem_download(problem, &targets, &weights));
     PHI_TRY(phi_problem_check_classes(problem, targets, weights));
-    return reweighted ? phi_problem_reweigh(problem, weights) : choose_scaling(problem);
+    if (reweighted) return phi_problem_reweigh(problem, weights);
+    phi_arena_rewind(&problem->context->scratch, mark);
+    return choose_scaling(problem);
 }
 
 phi_status phi_problem_mu(const phi_problem *problem, phi_penalty_kind kind, double penalty,

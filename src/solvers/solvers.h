@@ -25,6 +25,9 @@ phi_status phi_cross_validate(const phi_problem *problem, phi_model **model);
 /* Whether leave-one-out is within the memory limit and a sensible time for a linear problem. */
 bool phi_ridge_can_diagonalise(const phi_problem *problem);
 
+/* Whether exact kernel ridge would be let start, with this many n x n matrices of float64. */
+bool phi_kernel_ridge_has_room(const phi_problem *problem, double squares);
+
 /* The square loss, with no kernel. With no mu it chooses by leave-one-out or GCV. */
 phi_status phi_solve_ridge(phi_problem *problem, phi_model *model);
 

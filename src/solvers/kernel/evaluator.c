@@ -22,8 +22,8 @@ phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluato
                                  .cells_per_row = data->stored_cells / (double)data->total_rows};
     if (!precomputed(evaluator)) return PHI_OK;
     const double cells = 3 * VECTORS_AT_ONCE * ((double)data->columns + 1);
-    PHI_TRY(phi_require_arrays(context, cells * sizeof(double), "work on a precomputed kernel",
-                               "try a larger --memory"));
+    PHI_TRY(phi_admit(problem, cells * sizeof(double), "work on a precomputed kernel",
+                      "try a larger --memory"));
     PHI_TRY(phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->wide));
     PHI_TRY(phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->first_spare));
     return phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->second_spare);

@@ -25,6 +25,16 @@ static bool fits(const phi_dual_ridge *ridge, double bytes)
            (double)(phi_memory_left(backend) - phi_scratch_limit(backend));
 }
 
+bool phi_kernel_ridge_has_room(const phi_problem *problem, double squares)
+{
+    /* The targets, and an eigendecomposition's own, are four more for each output. */
+    const int64_t vectors = PHI_RIDGE_VECTORS + (PHI_RIDGE_VECTORS_EACH + 4) * problem->outputs;
+    const double bytes = phi_training_bytes(problem, vectors) +
+                         squares * sizeof(double) * pow(phi_rows_answered_for(problem), 2);
+    return phi_with_scratch(problem->context, bytes) <=
+           (double)phi_memory_left(&problem->context->backend);
+}
+
 static int64_t count_runs(const phi_model *model)
 {
     int64_t runs = 0;
@@ -104,11 +114,10 @@ static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
     }
     /* A fold's fit answers for the one on all rows, which would else be refused after the work. */
     if (problem->watch->selecting && problem->options.solver != PHI_SOLVER_AUTO)
-        bytes *=
-            pow((double)problem->data->moments.weighted_rows / (double)ridge->training.size, 2);
+        bytes *= pow(phi_rows_answered_for(problem) / (double)ridge->training.size, 2);
     if (bytes > 0)
-        PHI_TRY(phi_require_arrays(problem->context, bytes + vector_bytes(ridge),
-                                   "factorising the kernel matrix", advice));
+        PHI_TRY(phi_admit(problem, bytes + vector_bytes(ridge), "factorising the kernel matrix",
+                          advice));
     if (solver != PHI_SOLVER_EIGEN) seconds *= (double)count_runs(ridge->model);
     if (problem->options.select_gamma) seconds *= TYPICAL_GAMMAS;
     return phi_training_announce(&ridge->training, solver, seconds);

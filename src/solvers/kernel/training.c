@@ -15,26 +15,25 @@ phi_status phi_pulse(const phi_problem *problem, int64_t output, const phi_repor
     return phi_problem_progress(problem, output, &pulse, NULL);
 }
 
-phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
-                              const char *advice)
+/* Rows that are not in the device's memory are copied there. */
+static double copied_bytes(const phi_data *data)
 {
-    /* That space grows with the limit, so it is counted at the least limit that would do. */
-    const phi_backend *backend = &context->backend;
-    const double share = (double)phi_scratch_limit(backend) / (double)backend->memory_limit;
-    const double scratch = (bytes + (double)backend->memory_used) * share / (1 - share);
-    return phi_require_memory(context, bytes + scratch, task, advice);
+    const double cell_bytes = (double)phi_type_bytes(data->type) + (data->sparse ? 4 : 0);
+    return data->resident ? 0 : data->stored_cells * cell_bytes;
 }
 
-static phi_status require_memory(const phi_problem *problem, int64_t vectors)
+/* Weights, targets, row numbers and the diagonal, and about what a solver adds to them. */
+static double host_vector_bytes(const phi_problem *problem)
 {
-    const phi_data *data = problem->data;
-    const double cell_bytes = (double)phi_type_bytes(data->type) + (data->sparse ? 4 : 0);
-    const double rows_bytes = data->resident ? 0 : data->stored_cells * cell_bytes;
-    /* A fold's fit answers for the one on all rows. */
-    const phi_moments *moments = problem->watch->selecting ? &data->moments : &problem->moments;
-    const double vector_bytes = (double)moments->weighted_rows * sizeof(double);
-    return phi_require_arrays(problem->context, rows_bytes + (double)vectors * vector_bytes,
-                              "an exact kernel fit", "try --landmarks, or a larger --memory");
+    const double vectors = 10 + (double)problem->data->target_count;
+    return vectors * (double)problem->data->rows * sizeof(double);
+}
+
+double phi_training_bytes(const phi_problem *problem, int64_t vectors)
+{
+    return copied_bytes(problem->data) +
+           phi_problem_host_bytes(problem, host_vector_bytes(problem)) +
+           (double)vectors * phi_rows_answered_for(problem) * sizeof(double);
 }
 
 /* Download the weights and targets, and close up the rows of weight 0. */
@@ -87,7 +86,10 @@ phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training 
     PHI_TRY(phi_check_square(problem));
     *training = (phi_training){.problem = problem};
     PHI_TRY(phi_evaluator_new(problem, &training->evaluator));
-    PHI_TRY(require_memory(problem, vectors));
+    PHI_TRY(phi_admit(problem, phi_training_bytes(problem, vectors), "an exact kernel fit",
+                      "try --landmarks, or a larger --memory"));
+    PHI_TRY(
+        phi_problem_count_host(problem, copied_bytes(problem->data) + host_vector_bytes(problem)));
     int64_t *numbers = NULL;
     PHI_TRY(PHI_NEW_HOST(context, problem->data->rows, &numbers));
     PHI_TRY(keep_weighted_rows(training, numbers));

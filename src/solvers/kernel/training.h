@@ -2,6 +2,7 @@
 #ifndef PHI_SOLVERS_KERNEL_TRAINING_H
 #define PHI_SOLVERS_KERNEL_TRAINING_H
 
+#include "solvers/budget.h"
 #include "solvers/kernel/evaluator.h"
 
 typedef struct phi_training {
@@ -28,9 +29,8 @@ phi_status phi_training_announce(const phi_training *training, phi_solver solver
 /* Let the caller cancel work that has no objective or gap to tell of. Every rank must. */
 phi_status phi_pulse(const phi_problem *problem, int64_t output, const phi_report *report);
 
-/* phi_require_memory, for arrays that must leave the backend room for its scratch space. */
-phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
-                              const char *advice);
+/* What phi_training_new asks of the memory limit. */
+double phi_training_bytes(const phi_problem *problem, int64_t vectors);
 
 /* The refusal of a forced solver: `fit` names the kind of fit, and `solvers` those that it has. */
 phi_status phi_refuse_solver(const phi_problem *problem, const char *fit, const char *solvers);

@@ -97,11 +97,10 @@ static phi_status require_memory(const phi_problem *problem)
         (uses_cg(problem) ? phi_nystrom_cg_bytes(problem) : phi_nystrom_newton_bytes(problem));
     /* The Newton family keeps values for each row, however few the landmarks are. */
     const bool rows_weigh_more = !uses_cg(problem) && (double)problem->data->rows > width * width;
-    return phi_require_arrays(problem->context, fmax(solving, phi_landmarks_bytes(problem)),
-                              rows_weigh_more ? "this loss on so many rows"
-                                              : "a fit with so many landmarks",
-                              rows_weigh_more ? "try ridge, fewer rows, or a larger --memory"
-                                              : "try fewer --landmarks, or a larger --memory");
+    return phi_admit(problem, fmax(solving, phi_landmarks_bytes(problem)),
+                     rows_weigh_more ? "this loss on so many rows" : "a fit with so many landmarks",
+                     rows_weigh_more ? "try ridge, fewer rows, or a larger --memory"
+                                     : "try fewer --landmarks, or a larger --memory");
 }
 
 static phi_status find_setup(phi_nystrom *fit)

@@ -27,14 +27,20 @@ static double system_size(const phi_problem *problem)
 
 static bool system_fits(const phi_problem *problem, double copies)
 {
+    /* The n x n system is solved as kernel ridge, which is thriftier with squares. */
+    if (is_wide(problem) && !phi_kernel_ridge_has_room(problem, copies / 2)) return false;
     return 8 * copies * pow(system_size(problem), 2) <=
            (double)phi_memory_left(&problem->context->backend);
 }
 
+/* This is asked before the fit has its iterate, sums, gradient and step, so they are allowed for.
+ */
 bool phi_ridge_can_diagonalise(const phi_problem *problem)
 {
-    return system_fits(problem, eigen_copies) &&
-           (!problem->data->sparse || system_size(problem) <= LARGEST_SPARSE_EIGEN);
+    const double size = system_size(problem);
+    const double own = (4 * (double)problem->outputs + 2) * (double)(problem->data->columns + 8);
+    return system_fits(problem, eigen_copies + 2 * own / (size * size)) &&
+           (!problem->data->sparse || size <= LARGEST_SPARSE_EIGEN);
 }
 
 /* How many passes of CG cost as much as factorising: infinitely many if that does not fit. */
@@ -94,6 +100,18 @@ static phi_status iterate_first(phi_ridge *ridge, bool *solved)
     return PHI_OK;
 }
 
+/* Ill-conditioning shows only after some work. If a root does not fit then, CG does what it can. */
+static phi_status solve_ill_conditioned(phi_ridge *ridge)
+{
+    bool shared = true;
+    if (ridge->source != &phi_ridge_rows || phi_ridge_least_mu(ridge, &shared) == 0)
+        return phi_ridge_by_root(ridge);
+    double crowded =
+        phi_ridge_root_bytes(ridge) > (double)phi_memory_left(&ridge->context->backend);
+    PHI_TRY(phi_reduce_host(ridge->context, &crowded, 1, PHI_REDUCE_MAX));
+    return crowded > 0 ? phi_ridge_by_cg(ridge, INFINITY) : phi_ridge_by_root(ridge);
+}
+
 phi_status phi_ridge_by_factorising(phi_ridge *ridge)
 {
     const phi_solver forced = ridge->problem->options.solver;
@@ -114,7 +132,7 @@ phi_status phi_ridge_by_factorising(phi_ridge *ridge)
         return phi_fail(
             PHI_ERROR_UNSUPPORTED,
             "the columns are too ill-conditioned for the solver cholesky: use qr, or auto");
-    return phi_ridge_by_root(ridge);
+    return solve_ill_conditioned(ridge);
 }
 
 /* The n x n system is quick, but squares the condition number; the rows' own root does not. */
@@ -126,11 +144,7 @@ static phi_status solve_wide(phi_ridge *ridge)
         if (status == PHI_OK && phi_ridge_finished(ridge)) return PHI_OK;
         if (status != PHI_OK && (status != PHI_ERROR_RANGE || !ridge->problem->mu)) return status;
     }
-    const double copies = 6, cells = (double)ridge->problem->data->rows *
-                                     (double)(ridge->columns + ridge->targets);
-    const bool root_fits = 8 * copies * cells <= (double)phi_memory_left(&ridge->context->backend);
-    if (root_fits || phi_ridge_least_mu(ridge, &shared) == 0) return phi_ridge_by_root(ridge);
-    return phi_ridge_by_cg(ridge, INFINITY);
+    return solve_ill_conditioned(ridge);
 }
 
 static phi_status select_and_solve(phi_ridge *ridge)

@@ -127,6 +127,8 @@ phi_status phi_ridge_null_rows(phi_ridge *ridge, const phi_ridge_root *root,
 
 /* ---- root.c */
 
+/* What making that root, and solving by it, take. */
+double phi_ridge_root_bytes(const phi_ridge *ridge);
 phi_status phi_ridge_root_of_rows(phi_ridge *ridge, phi_ridge_root *root);
 
 /* ---- The methods. Each leaves its result in the model. */

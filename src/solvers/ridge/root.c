@@ -98,15 +98,27 @@ static phi_status root_by_copy(phi_ridge *ridge, int64_t lead, const phi_ridge_r
     return PHI_OK;
 }
 
+static bool rows_are_the_root(const phi_ridge *ridge)
+{
+    return ridge->problem->data->total_rows < ridge->columns &&
+           ridge->columns > LARGEST_WASTED_SQUARE && ridge->context->group.ranks == 1;
+}
+
+double phi_ridge_root_bytes(const phi_ridge *ridge)
+{
+    const double width = (double)(ridge->columns + ridge->targets), copies = 8;
+    return 8 * copies * width *
+           (rows_are_the_root(ridge) ? (double)ridge->problem->data->total_rows : width);
+}
+
 phi_status phi_ridge_root_of_rows(phi_ridge *ridge, phi_ridge_root *root)
 {
     phi_context *context = ridge->context;
     const int64_t d = ridge->columns, rows = ridge->problem->data->total_rows;
     const int64_t lead = ridge->problem->options.intercept ? 1 : 0;
-    const bool wide = rows < d && d > LARGEST_WASTED_SQUARE && context->group.ranks == 1;
+    const bool wide = rows_are_the_root(ridge);
     const int64_t size = wide ? rows : d;
-    const double width = (double)(d + ridge->targets), copies = 8;
-    PHI_TRY(phi_require_memory(context, 8 * copies * width * (wide ? (double)rows : width),
+    PHI_TRY(phi_require_memory(context, phi_ridge_root_bytes(ridge),
                                "ridge on ill-conditioned columns, or with no penalty,",
                                "try a larger penalty, or the solver cg"));
     root->noise = 4 * DBL_EPSILON * fmax((double)d, sqrt((double)rows));

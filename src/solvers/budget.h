@@ -1,0 +1,34 @@
+/* Holding a fit to the memory limit, and refusing it before any work if it cannot be. */
+#ifndef PHI_SOLVERS_BUDGET_H
+#define PHI_SOLVERS_BUDGET_H
+
+#include "solvers/problem.h"
+
+/* These bytes of arrays, and the room that they must leave the backend for its scratch space. */
+double phi_with_scratch(const phi_context *context, double bytes);
+/* phi_require_memory for that. */
+phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
+                              const char *advice);
+/* The same, in the first solve of a call alone: later ones find that scratch space taken, and would
+ * count it twice. */
+phi_status phi_admit(const phi_problem *problem, double bytes, const char *task,
+                     const char *advice);
+
+/* The rows that carry weight. A fold's fit answers for the one on all rows. */
+static inline double phi_rows_answered_for(const phi_problem *problem)
+{
+    return (double)(problem->watch->selecting ? problem->data->moments : problem->moments)
+        .weighted_rows;
+}
+
+/* Where the device is the host, count that many bytes of host vectors against its limit, until the
+ * scratch arena is rewound. */
+phi_status phi_problem_count_host(const phi_problem *problem, double bytes);
+
+/* What such vectors take of the limit. */
+static inline double phi_problem_host_bytes(const phi_problem *problem, double bytes)
+{
+    return problem->context->backend.traits.memory == PHI_MEMORY_HOST ? bytes : 0;
+}
+
+#endif
