@@ -187,6 +187,36 @@ TestOnDevices(selection, four_points_with_known_errors)
     phi_context_free(context);
 }
 
+/* A weak penalty lets the fit pass through the heavy rows, to within rounding. */
+TestOnDevices(selection, a_leverage_lost_to_rounding_cannot_win)
+{
+    enum { ROWS = 10, GRID = 9 };
+    phi_context *context = test_context(device, 0);
+    const ridge_case problem = ridge_case_new(ROWS, 8, 1, true, 38);
+    for (int i = 0; i < ROWS; i++) problem.weights[i] = i < 4 ? 1e12 : 1;
+    double grid[GRID];
+    for (int m = 0; m < GRID; m++) grid[m] = pow(100, 7 - m);
+    phi_fit_options options = on_the_grid(&problem);
+    options.grid = grid;
+    options.grid_count = GRID;
+    options.tolerance = 1e-3;
+    phi_model *model = ridge_case_fit(context, &problem, &options);
+    for (int m = 0; m < GRID; m++) {
+        const double score = point_at(model, 0, m).score;
+        const double want = held_out_error(&problem, 0, grid[m], ROWS);
+        if (grid[m] >= 1e4 || !isinf(score)) ASSERT_NEAR(score, want, 0.01 * want);
+        cr_assert_leq(test_report(model, 0).score, score);
+    }
+    phi_model_free(model);
+
+    const phi_matrix x = ridge_case_x(&problem);
+    for (int i = 0; i < ROWS; i++) problem.weights[i] = i == 0 ? 1e15 : 1;
+    phi_data *data = test_data(context, &x, problem.y, 1, problem.weights);
+    ASSERT_REFUSED(phi_fit(data, &options, &model), PHI_ERROR_DATA, "try cross-validation");
+    phi_data_free(data);
+    phi_context_free(context);
+}
+
 Test(selection, the_own_grid_brackets_the_best_penalty_at_any_scale)
 {
     phi_context *context = test_context(ON_CPU, 0);

@@ -2,6 +2,7 @@
 #include "solvers/grid.h"
 #include "solvers/ridge/path.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { POINTS_PER_DECADE = 5, LONGEST_OWN_GRID = 100 };
@@ -32,21 +33,36 @@ static phi_status span_spectrum(phi_ridge_path *path)
     return PHI_OK;
 }
 
-static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo, const double *rss)
+/* Nearer to 1 than this, a leverage leaves too few digits in its row's error when left out. The
+ * condition number overstates the rounding where the columns merely differ in scale, hence a cap.
+ */
+static double least_slack_at(const phi_ridge_spectrum *spectrum, double mu)
+{
+    const double least = 1e-12, most = 1e-6, margin = 10;
+    const double condition = (spectrum->largest + mu) / (spectrum->smallest + mu);
+    const double rounding = DBL_EPSILON * (spectrum->of_root ? sqrt(condition) : condition);
+    return fmin(fmax(margin * rounding, least), most);
+}
+
+static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo, const double *rss,
+                        double strain)
 {
     const phi_problem *problem = path->ridge->problem;
     double freedom = problem->options.intercept ? 1 : 0;
     for (int64_t j = 0; j < path->inverses.rows; j++)
         freedom += path->spectrum.host_values[j] / (path->spectrum.host_values[j] + path->mu[m]);
-    /* A fit that passes through every row says nothing of the rows left out. */
+    /* A fit that passes through a row says nothing of its error when left out. GCV minds only one
+     * that passes through them all. */
+    const double least_slack = least_slack_at(&path->spectrum, path->mu[m]);
+    const bool loo_known = strain * least_slack * least_slack < 1;
     const double slack = 1 - freedom / (double)problem->moments.weighted_rows;
     for (int64_t k = 0; k < problem->outputs; k++) {
         const int64_t at = k * path->count + m;
         phi_curve_point *point = &path->ridge->model->curve[at];
         point->mu = path->mu[m];
         point->degrees_of_freedom = freedom;
-        point->loo = slack > PHI_LEAST_SLACK ? loo[at] : INFINITY;
-        point->gcv = slack > PHI_LEAST_SLACK ? rss[at] / (slack * slack) : INFINITY;
+        point->loo = loo_known ? loo[at] : INFINITY;
+        point->gcv = slack > least_slack ? rss[at] / (slack * slack) : INFINITY;
         point->score = problem->options.criterion == PHI_CRITERION_GCV ? point->gcv : point->loo;
     }
 }
@@ -55,18 +71,25 @@ static phi_status choose_penalties(const phi_ridge_path *path)
 {
     phi_ridge *ridge = path->ridge;
     phi_model *model = ridge->model;
-    double *loo = NULL, *rss = NULL;
+    double *loo = NULL, *rss = NULL, *strain = NULL;
     PHI_TRY(PHI_NEW_HOST(ridge->context, path->count * ridge->targets, &loo));
     PHI_TRY(PHI_NEW_HOST(ridge->context, path->count * ridge->targets, &rss));
+    PHI_TRY(PHI_NEW_HOST(ridge->context, path->count, &strain));
+    PHI_TRY(phi_download(ridge->context, strain, path->strain));
     PHI_TRY(phi_download(ridge->context, loo, path->loo));
     PHI_TRY(phi_download(ridge->context, rss, path->rss));
     PHI_TRY(phi_model_add_curve(model, ridge->problem->options.criterion, path->count));
-    for (int64_t m = 0; m < path->count; m++) fill_points(path, m, loo, rss);
+    for (int64_t m = 0; m < path->count; m++) fill_points(path, m, loo, rss, strain[m]);
     for (int64_t k = 0; k < ridge->targets; k++) {
         const phi_curve_point *curve = model->curve + k * path->count, *best = curve;
         const double *fixed = ridge->problem->mu;
         for (int64_t m = 1; m < path->count; m++)
             if (fixed ? curve[m].mu == fixed[k] : curve[m].score < best->score) best = &curve[m];
+        if (!fixed && isinf(best->score))
+            return phi_fail(PHI_ERROR_DATA,
+                            "%s cannot choose: at every penalty the fit passes through a row, as "
+                            "it does if one has nearly all the weight; try cross-validation",
+                            phi_criterion_name(ridge->problem->options.criterion));
         model->reports[k].mu = best->mu;
         model->reports[k].score = best->score;
         model->reports[k].degrees_of_freedom = best->degrees_of_freedom;

@@ -6,6 +6,7 @@
  * few terms give the fits at every penalty, to rounding. */
 #include "solvers/ridge/path.h"
 
+#include <float.h>
 #include <math.h>
 
 /* A term this small beside the first is rounding. */
@@ -60,10 +61,13 @@ static phi_status weigh_by_leverage(const path_block *block)
     PHI_RUN(context, combine, spare, block->path->ridge->problem->options.intercept ? -1 : 0,
             block->shares, 1, phi_no_array());
     PHI_RUN(context, combine, factors, 1, factors, 1, phi_repeated(spare, factors));
-    PHI_RUN(context, fill, spare, PHI_LEAST_SLACK * PHI_LEAST_SLACK);
+    PHI_RUN(context, fill, spare, DBL_EPSILON * DBL_EPSILON);
     PHI_RUN(context, map, PHI_MAP_PRODUCT, factors, factors, factors);
     PHI_RUN(context, map, PHI_MAP_MAXIMUM, factors, factors, phi_repeated(spare, factors));
     PHI_RUN(context, map, PHI_MAP_QUOTIENT, factors, shares, factors);
+    PHI_RUN(context, fill, spare, 1);
+    PHI_RUN(context, map, PHI_MAP_QUOTIENT, spare, spare, block->shares);
+    PHI_RUN(context, gemm, block->path->strain, 1, phi_transposed(factors), spare, 1);
     return PHI_OK;
 }
 
@@ -226,6 +230,7 @@ static phi_status sum_errors(const phi_ridge_path *path, phi_array projector)
     }
     ridge->passes++;
     PHI_TRY(phi_sweep_end(&sweep, path->loo));
+    PHI_TRY(phi_sum_ranks(context, path->strain));
     return phi_sum_ranks(context, path->rss);
 }
 
@@ -248,5 +253,6 @@ phi_status phi_ridge_score_path(phi_ridge_path *path)
             phi_transposed(ridge->centre), spectrum->vectors, 0);
     PHI_TRY(phi_new_zeros(context, path->count, ridge->targets, &path->loo));
     PHI_TRY(phi_new_zeros(context, path->count, ridge->targets, &path->rss));
+    PHI_TRY(phi_new_zeros(context, path->count, 1, &path->strain));
     return sum_errors(path, projector);
 }

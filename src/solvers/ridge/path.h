@@ -11,10 +11,8 @@ typedef struct phi_ridge_path {
     int64_t count;
     phi_array inverses; /* rank x count: 1 / (values + mu) */
     phi_array loo, rss; /* count x k: the results */
+    phi_array strain;   /* count x 1: the sum over rows of 1 / (1 - leverage)^2 */
 } phi_ridge_path;
-
-/* Leverages are only this accurate, so nearer to 1 an error left out is noise. */
-#define PHI_LEAST_SLACK 1e-10
 
 /* Given the spectrum and the penalties, fill in the rest in one pass over the rows. */
 phi_status phi_ridge_score_path(phi_ridge_path *path);

@@ -66,6 +66,7 @@ typedef struct phi_ridge_spectrum {
     phi_array loadings; /* rank x k: vectors' c */
     double *host_values;
     double smallest, largest;
+    bool of_root;             /* and not of C, which squares the condition number */
     phi_array work, divisors; /* rank x k */
 } phi_ridge_spectrum;
 

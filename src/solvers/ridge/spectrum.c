@@ -40,14 +40,17 @@ phi_status phi_ridge_spectrum_of_root(phi_ridge *ridge, const phi_ridge_root *ro
     PHI_RUN(context, gemm, loadings, 1, phi_row_range(parts.right, 0, rank), root->targets, 0);
     PHI_RUN(context, map, PHI_MAP_PRODUCT, loadings, loadings, phi_repeated(values, loadings));
     PHI_RUN(context, map, PHI_MAP_PRODUCT, values, values, values);
-    *spectrum = (phi_ridge_spectrum){
-        .vectors = phi_column_range(parts.left, 0, rank), .values = values, .loadings = loadings};
+    *spectrum = (phi_ridge_spectrum){.vectors = phi_column_range(parts.left, 0, rank),
+                                     .values = values,
+                                     .loadings = loadings,
+                                     .of_root = true};
     return complete(ridge, spectrum);
 }
 
 static phi_status spectrum_of_covariance(phi_ridge *ridge, phi_ridge_spectrum *spectrum)
 {
     phi_context *context = ridge->context;
+    spectrum->of_root = false;
     PHI_TRY(phi_new_array(context, ridge->columns, ridge->columns, &spectrum->vectors));
     PHI_TRY(phi_new_array(context, ridge->columns, 1, &spectrum->values));
     PHI_TRY(phi_new_array(context, ridge->columns, ridge->targets, &spectrum->loadings));
