@@ -45,7 +45,10 @@ cli_status cli_check(phi_status status)
     case PHI_ERROR_UNSUPPORTED: return cli_fail(CLI_USAGE, "%s", phi_last_error());
     case PHI_ERROR_MEMORY:
         return cli_fail(CLI_FAILED, "%s%s", phi_last_error(),
-                        strstr(phi_last_error(), "memory limit") ? "; see --memory" : "");
+                        strstr(phi_last_error(), "memory limit") &&
+                                !strstr(phi_last_error(), "--memory")
+                            ? "; see --memory"
+                            : "");
     default: return cli_fail(CLI_FAILED, "%s", phi_last_error());
     }
 }
