@@ -55,6 +55,11 @@ phi_context_options cli_context_options(cli_arguments *arguments)
     return options;
 }
 
+const char *cli_device_id(const phi_context_info *device)
+{
+    return device->device == PHI_DEVICE_CUDA ? cli_format("cuda:%d", device->device_number) : "cpu";
+}
+
 const char *cli_device_text(const phi_context_info *device)
 {
     if (device->device == PHI_DEVICE_CUDA)
@@ -71,8 +76,7 @@ void cli_print_device(const phi_context_info *device)
 
 void cli_json_set_device(json_t *object, const phi_context_info *device)
 {
-    const bool gpu = device->device == PHI_DEVICE_CUDA;
-    cli_json_set_text(object, "device", gpu ? cli_device_text(device) : "cpu");
+    cli_json_set_text(object, "device", cli_device_id(device));
     cli_json_set_text(object, "device_name", device->name);
     if (*device->reason) cli_json_set_text(object, "device_reason", device->reason);
     cli_json_set_integer(object, "threads", device->threads);
@@ -133,12 +137,14 @@ static bool holds_npy(const char *path)
     return strcmp(start, magic) == 0;
 }
 
-static bool names_file(const cli_given *flag, const char *path)
+/* Whether `flag` names the file that the flag `writer` would replace. */
+static bool names_file(const cli_given *flag, const char *writer, const char *path)
 {
     static const char *const files[] = {"model", "test", "test-target", "test-weights", "duals",
                                         "out",   "plot", "truth",       "csv",          NULL};
     static const char *const columns_or_npy[] = {"target", "weights", "folds", NULL};
     if (!cli_same_file(path, flag->value)) return false;
+    if (strcmp(flag->name, "warm-start") == 0) return strcmp(writer, "model") != 0;
     return is_among(flag->name, files) || (is_among(flag->name, columns_or_npy) && holds_npy(path));
 }
 
@@ -153,7 +159,7 @@ static cli_status check_destination(const cli_arguments *arguments, const char *
             return cli_fail(CLI_USAGE, "--%s would overwrite the input %s", flag, path);
     for (int i = 0; i < arguments->flag_count; i++) {
         const cli_given *other = &arguments->flags[i];
-        if (other->value != path && names_file(other, path))
+        if (other->value != path && names_file(other, flag, path))
             return cli_fail(CLI_USAGE, "--%s and --%s name the same file, %s", flag, other->name,
                             path);
     }

@@ -17,6 +17,8 @@ CLI_PRINTF(2, 3) void cli_remark(const cli_arguments *arguments, const char *for
 
 extern const cli_flag cli_device_flags[]; /* --device, --threads, --memory */
 phi_context_options cli_context_options(cli_arguments *arguments);
+/* "cpu" or "cuda:0", as --device takes it. */
+const char *cli_device_id(const phi_context_info *device);
 /* "cpu (avx2, 8 threads)" or "cuda:0 (the GPU's name)". */
 const char *cli_device_text(const phi_context_info *device);
 /* A summary's lines on the device, with the reason if auto took the CPU; and the same as JSON. */

@@ -57,8 +57,7 @@ static cli_status take_inventory(bool timed, inventory *all)
     CLI_TRY(cli_check(phi_context_create(NULL, &context)));
     phi_context_info info = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(context, &info);
-    all->automatic =
-        info.device == PHI_DEVICE_CUDA ? cli_format("cuda:%d", info.device_number) : "cpu";
+    all->automatic = cli_device_id(&info);
     all->reason = cli_format("%s", info.reason);
     all->count = 1 + info.gpu_count;
     phi_context_free(context);

@@ -91,7 +91,7 @@ static cli_status read_data(job *work)
     work->read_seconds = cli_seconds() - started;
     cli_input_remarks(&work->input, work->arguments);
     cli_remark_on_width(work->arguments, &work->input);
-    cli_remark_on_labels(work->arguments, &work->input.info);
+    cli_remark_on_labels(work->arguments, &work->input);
     cli_complete_options(work->arguments, &work->input.info, &request->options);
     CLI_TRY(work->arguments->status);
     if (request->test_path &&

@@ -2,12 +2,14 @@
 #include "fit_request.h"
 
 #include "common.h"
+#include "sink.h"
 #include "text.h"
 #include "world.h"
 
 #include <strings.h>
 
-enum { MOST_LABELS_COMPARED = 1000, MANY_COLUMNS = 5000000, BYTES_PER_COLUMN = 150 };
+enum { MOST_LABELS_COMPARED = 1000, ROWS_FOR_A_LABEL = 5 };
+enum { MANY_COLUMNS = 5000000, BYTES_PER_COLUMN = 150 };
 
 static bool find_label(const phi_reader_info *data, const char *name, double *label)
 {
@@ -66,8 +68,30 @@ void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
                    cli_counted(data->columns, "column"), cli_grouped(options->length_scale_count));
 }
 
-void cli_remark_on_labels(const cli_arguments *arguments, const phi_reader_info *data)
+/* Where classes have many rows, a word that only one has is most likely another, misspelt. */
+static void remark_on_lone_labels(const cli_arguments *arguments, const cli_input *input)
 {
+    const phi_reader_info *data = &input->info;
+    if (data->class_count <= 2 || data->rows < ROWS_FOR_A_LABEL * data->class_count ||
+        data->streamed || cli_current_world()->ranks > 1)
+        return;
+    phi_reader_batch batch = PHI_READER_BATCH_INIT;
+    if (phi_reader_next(input->reader, &batch) != PHI_OK ||
+        phi_reader_rewind(input->reader) != PHI_OK)
+        return;
+    int64_t *rows = cli_allocate(data->class_count, sizeof *rows), lone = 0, first = 0;
+    for (int64_t i = 0; i < batch.rows; i++) rows[(int64_t)cli_element(batch.y, i, 0)]++;
+    for (int64_t k = 0; k < data->class_count; k++)
+        if (rows[k] == 1 && lone++ == 0) first = k;
+    if (lone > 0)
+        cli_remark(arguments, "the label '%s' is a class of one row%s", data->class_names[first],
+                   lone > 1 ? cli_format(", like %s", cli_counted(lone - 1, "other")) : "");
+}
+
+void cli_remark_on_labels(const cli_arguments *arguments, const cli_input *input)
+{
+    const phi_reader_info *data = &input->info;
+    remark_on_lone_labels(arguments, input);
     static const char *const gaps[] = {"NA", "N/A", "#N/A", "NaN", "NULL", "?"};
     for (int64_t k = 0; k < data->class_count && k < MOST_LABELS_COMPARED; k++) {
         const char *name = data->class_names[k];

@@ -20,7 +20,7 @@ cli_fit_request cli_read_fit_request(cli_arguments *arguments);
 void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
                           phi_fit_options *options);
 /* Point out word labels that may not have been meant as classes of their own. */
-void cli_remark_on_labels(const cli_arguments *arguments, const phi_reader_info *data);
+void cli_remark_on_labels(const cli_arguments *arguments, const cli_input *input);
 /* Warn of sparse rows whose width alone will take long. */
 void cli_remark_on_width(const cli_arguments *arguments, const cli_input *data);
 /* Add --folds to the options. Each distinct value is a fold, and -1 is never held out. */

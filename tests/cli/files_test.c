@@ -65,6 +65,8 @@ Test(files, a_result_may_be_named_like_a_column_but_not_like_an_input)
     write_text("data", "x,price,w,f\n0,0,1,a\n1,1,1,b\n2,1,1,a\n3,3,1,b\n");
     for (const char *const *name = NAMES("price", "price", "w", "f", NULL); *name; name++)
         run("phirisk fit data --target price --weights w --folds f --model %s", *name);
+    run("phirisk fit data --ignore f,w --solver cg --warm-start w --model w");
+    expect_exit(USAGE, "the same file", "phirisk fit data --ignore f,w --warm-start w --duals w");
     run("phirisk predict w data --target price --out price");
     run("phirisk generate regression --rows 9 --columns 2 --out x.npy --target y.npy; "
         "gzip <y.npy >packed");
@@ -79,6 +81,10 @@ Test(files, doubtful_labels_are_pointed_out)
     write_text("data", "x,y\n1,yes\n2,no\n3,NA\n4,Yes\n");
     const outcome fit = expect_exit(DONE, "'NA' is a class", "phirisk fit data --loss logistic");
     ASSERT_HAS(fit.err, "'Yes' and 'yes' are two classes");
+    run("for x in 1 2 3 4 5 6 7 8; do echo $x,yes; echo -$x,no; done >data");
+    ASSERT_TEXT(expect_exit(DONE, "", "phirisk fit data --loss logistic").err, "");
+    expect_exit(DONE, "'yes.' is a class of one row\n",
+                "echo 9,yes. >>data; phirisk fit data --loss logistic");
 }
 
 Test(files, rows_beyond_the_budget_are_streamed_to_the_same_fit)
@@ -95,6 +101,8 @@ Test(files, rows_beyond_the_budget_are_streamed_to_the_same_fit)
     }
     expect_exit(FAILED, "raise --memory", "cat a.csv | phirisk fit - --memory 200K");
     expect_exit(FAILED, "--landmarks", "phirisk fit a.csv --kernel rbf --memory 200K");
+    expect_exit(FAILED, "up to 483200 bytes", "phirisk fit a.csv --loss absolute --memory 100K");
+    run("phirisk fit a.csv --loss absolute --memory 483200");
 }
 
 Test(files, a_size_that_a_file_only_claims_is_refused_under_a_cap)

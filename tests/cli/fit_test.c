@@ -183,7 +183,8 @@ Test(fit, the_emulated_gpu_gives_the_cpus_model)
     const char *scores = run("phirisk predict model classes.svm --output scores");
     setenv("PHIRISK_CUDA_MODULE", module, 1);
     const json_t *fit = run_json("%s", line);
-    ASSERT_HAS(text_at(fit, "device"), "cuda:0 (emulator");
+    ASSERT_TEXT(text_at(fit, "device"), "cuda:0");
+    ASSERT_HAS(text_at(fit, "device_name"), "emulator");
     ASSERT_NEAR(number_at(fit, "objective"), objective, 1e-12);
     assert_numbers(run("phirisk predict model classes.svm --output scores --device cuda:0"), scores,
                    1e-5);
