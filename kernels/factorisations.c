@@ -5,7 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { WORKSPACE_ALIGNMENT = 256 };
+enum {
+    WORKSPACE_ALIGNMENT = 256,
+    /* cuSOLVER asks for up to 6.3 MiB however small the matrix, which no solver plans for. So much
+     * comes from what is left for the libraries, outside the memory limit. */
+    UNCOUNTED_WORKSPACE = 8 << 20
+};
 
 /* What a factorisation leaves on the device for the host to read. */
 typedef struct outcome {
@@ -83,14 +88,45 @@ static phi_status require_finite(const factorisation *job, phi_array a, bool low
                     job->name);
 }
 
+static bool fits_scratch(const factorisation *job)
+{
+    return (int64_t)job->device_bytes <= gpu_scratch_budget(job->backend, GPU_SCRATCH_PARTIALS);
+}
+
+/* A workspace too large for scratch space lasts for the one call. */
+static phi_status take_device_workspace(factorisation *job)
+{
+    phi_backend *backend = job->backend;
+    const int64_t bytes = (int64_t)job->device_bytes;
+    if (fits_scratch(job))
+        return gpu_scratch_bytes(backend, GPU_SCRATCH_PARTIALS, bytes, &job->device);
+    const int64_t counted = phi_max(bytes - UNCOUNTED_WORKSPACE, 0);
+    if (counted > phi_memory_left(backend)) gpu_drop_scratch(backend, GPU_SCRATCH_PARTIALS);
+    if (counted > phi_memory_left(backend))
+        return gpu_fail(backend, PHI_ERROR_MEMORY,
+                        "%s on the GPU needs %lld more bytes, and %lld are left under the memory "
+                        "limit of %lld",
+                        job->name, (long long)counted, (long long)phi_memory_left(backend),
+                        (long long)backend->memory_limit);
+    PHI_TRY(gpu_allocate(backend, bytes, &job->device));
+    backend->memory_peak = phi_max(backend->memory_peak, backend->memory_used + counted);
+    return PHI_OK;
+}
+
+static void release_workspaces(const factorisation *job)
+{
+    free(job->host);
+    if (!fits_scratch(job)) gpu_release(job->backend, job->device);
+}
+
 /* After this succeeds, `end` must follow. */
 static phi_status take_workspaces(factorisation *job, cusolverStatus_t size_query)
 {
     PHI_TRY(check(job, size_query));
-    PHI_TRY(gpu_scratch_bytes(job->backend, GPU_SCRATCH_PARTIALS, (int64_t)job->device_bytes,
-                              &job->device));
+    PHI_TRY(take_device_workspace(job));
     job->host = malloc(job->host_bytes + 1);
     if (job->host) return PHI_OK;
+    release_workspaces(job);
     return gpu_fail(job->backend, PHI_ERROR_MEMORY, "out of host memory for the GPU's %s",
                     job->name);
 }
@@ -105,9 +141,7 @@ static phi_status end(factorisation *job, cusolverStatus_t solved, phi_array res
     if (status == PHI_OK) status = gpu_read(backend, found, job->outcome, sizeof *found);
     /* Queued work may still use the host's workspace. */
     if (status != PHI_OK) gpu_note(backend, cudaStreamSynchronize(gpu_of(backend)->stream));
-    free(job->host);
-    if ((int64_t)job->device_bytes > gpu_scratch_budget(backend, GPU_SCRATCH_PARTIALS))
-        gpu_drop_scratch(backend, GPU_SCRATCH_PARTIALS);
+    release_workspaces(job);
     if (status != PHI_OK || found->info >= 0) return status;
     return gpu_fail(backend, PHI_ERROR_DEVICE, "cuSOLVER refused argument %d of %s", -found->info,
                     job->name);

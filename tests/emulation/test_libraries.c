@@ -11,6 +11,7 @@ static double *matrix, *output; /* 2 x 2 */
 static int *info;
 static const double one = 1, zero = 0;
 
+enum { DEVICE_WORKSPACE = 7 << 20 };
 static char host_workspace[1024];
 static void *device_workspace;
 static size_t device_bytes, host_bytes;
@@ -27,7 +28,7 @@ static void open_libraries(void)
     matrix = upload((double[]){4, 2, -1, 10}, 4 * sizeof(double));
     SUCCEEDS(cudaMalloc((void **)&output, 4 * sizeof(double)));
     SUCCEEDS(cudaMalloc((void **)&info, sizeof *info));
-    SUCCEEDS(cudaMalloc(&device_workspace, sizeof host_workspace));
+    SUCCEEDS(cudaMalloc(&device_workspace, DEVICE_WORKSPACE));
 }
 
 TestSuite(libraries, .init = open_libraries, .timeout = 60);
@@ -167,7 +168,8 @@ Test(libraries, qr_leaves_r_in_place)
 
 static cusolverStatus_t singular_values(int64_t m, int64_t n)
 {
-    device_bytes = host_bytes = sizeof host_workspace;
+    device_bytes = DEVICE_WORKSPACE;
+    host_bytes = sizeof host_workspace;
     return cusolverDnXgesvd(solver, NULL, 'N', 'N', m, n, f64, matrix, m, f64, output, f64, NULL, m,
                             f64, NULL, n, f64, WORKSPACES, info);
 }

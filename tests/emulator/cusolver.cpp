@@ -22,10 +22,47 @@ namespace
 Handles<cusolverDnContext> handles;
 Handles<cusolverDnParams> parameter_sets;
 
-// A workspace grows with the problem, so that one kept from a smaller problem is refused.
-size_t device_workspace_bytes(const Operand &matrix)
+// The manual gives no sizes. These follow the answers of cuSOLVER 12.0.4, whose overheads and
+// squares decide what fits a memory limit. A pretend card far smaller than any real one has only
+// the squares to bear.
+size_t overhead(size_t bytes, size_t for_each_column, size_t n)
 {
-    return size_t(matrix.rows + matrix.columns + 1) * 4 * sizeof(double);
+    constexpr int64_t smallest_real_card = int64_t(256) << 20;
+    if (settings().memory_bytes < smallest_real_card) return n * sizeof(double);
+    return bytes + for_each_column * n;
+}
+
+size_t squares(size_t count, size_t n)
+{
+    return count * n * n * sizeof(double);
+}
+
+size_t cholesky_bytes(size_t /*rows*/, size_t n)
+{
+    return 160 + n * n / 256;
+}
+
+size_t qr_bytes(size_t /*rows*/, size_t n)
+{
+    return overhead(4 << 20, 8192, std::max(n, size_t(256))) + 128;
+}
+
+size_t eigen_bytes(size_t /*rows*/, size_t n)
+{
+    return overhead(530'000, 4096, n) + squares(4, n);
+}
+
+size_t svd_bytes(size_t rows, size_t n)
+{
+    const size_t if_square = overhead(530'000, 2048, n) + squares(3, n);
+    return rows > n ? if_square + qr_bytes(rows, n) + squares(2, n) : if_square;
+}
+
+using Sizer = size_t (*)(size_t rows, size_t columns);
+
+size_t device_workspace_bytes(Sizer sizer, const Operand &matrix)
+{
+    return sizer(size_t(matrix.rows), size_t(matrix.columns));
 }
 
 size_t host_workspace_bytes(const Operand &matrix)
@@ -34,6 +71,7 @@ size_t host_workspace_bytes(const Operand &matrix)
 }
 
 struct Workspace {
+    Sizer sizer;
     void *on_device;
     size_t device_bytes;
     void *on_host;
@@ -41,7 +79,7 @@ struct Workspace {
 
     [[nodiscard]] bool is_enough_for(const Operand &matrix) const
     {
-        if (device_bytes < device_workspace_bytes(matrix)) return false;
+        if (device_bytes < device_workspace_bytes(sizer, matrix)) return false;
         if (host_bytes < host_workspace_bytes(matrix)) return false;
         require_device_memory(on_device, device_bytes, current_device, "bufferOnDevice");
         if (checked_space(on_host, host_bytes, current_device, "bufferOnHost") == Space::device)
@@ -72,11 +110,12 @@ struct Problem {
 };
 
 // The query does not look at memory.
-cusolverStatus_t query(const Problem &problem, size_t *device_bytes, size_t *host_bytes)
+cusolverStatus_t query(Sizer sizer, const Problem &problem, size_t *device_bytes,
+                       size_t *host_bytes)
 {
     const Operand &matrix = *problem.operands.begin();
     if (!problem.is_supported() || !matrix.has_valid_shape()) return CUSOLVER_STATUS_INVALID_VALUE;
-    *device_bytes = device_workspace_bytes(matrix);
+    *device_bytes = device_workspace_bytes(sizer, matrix);
     *host_bytes = host_workspace_bytes(matrix);
     return CUSOLVER_STATUS_SUCCESS;
 }
@@ -189,7 +228,8 @@ cusolverStatus_t cusolverDnXpotrf_bufferSize(cusolverDnHandle_t handle,
                                              size_t *workspaceInBytesOnHost)
 {
     CUSOLVER_ENTER();
-    return query({handle, is_triangle(uplo), {dataTypeA, computeType}, {{"A", A, n, n, lda}}},
+    return query(cholesky_bytes,
+                 {handle, is_triangle(uplo), {dataTypeA, computeType}, {{"A", A, n, n, lda}}},
                  workspaceInBytesOnDevice, workspaceInBytesOnHost);
 }
 
@@ -202,8 +242,8 @@ cusolverStatus_t cusolverDnXpotrf(cusolverDnHandle_t handle, cusolverDnParams_t 
     CUSOLVER_ENTER();
     const Problem problem = {
         handle, is_triangle(uplo), {dataTypeA, computeType}, {{"A", A, n, n, lda}}};
-    const Workspace workspace = {bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
-                                 workspaceInBytesOnHost};
+    const Workspace workspace = {cholesky_bytes, bufferOnDevice, workspaceInBytesOnDevice,
+                                 bufferOnHost, workspaceInBytesOnHost};
     return submit(problem, &workspace, info, [=](auto zero) {
         using Real = decltype(zero);
         return routine<Real>(LAPACKE_spotrf_work, LAPACKE_dpotrf_work)(
@@ -236,7 +276,7 @@ cusolverStatus_t cusolverDnXtrtri_bufferSize(cusolverDnHandle_t handle, cublasFi
                                              size_t *workspaceInBytesOnHost)
 {
     CUSOLVER_ENTER();
-    return query({handle, is_triangle(uplo), {dataTypeA}, {{"A", A, n, n, lda}}},
+    return query(cholesky_bytes, {handle, is_triangle(uplo), {dataTypeA}, {{"A", A, n, n, lda}}},
                  workspaceInBytesOnDevice, workspaceInBytesOnHost);
 }
 
@@ -248,8 +288,8 @@ cusolverStatus_t cusolverDnXtrtri(cusolverDnHandle_t handle, cublasFillMode_t up
 {
     CUSOLVER_ENTER();
     const Problem problem = {handle, is_triangle(uplo), {dataTypeA}, {{"A", A, n, n, lda}}};
-    const Workspace workspace = {bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
-                                 workspaceInBytesOnHost};
+    const Workspace workspace = {cholesky_bytes, bufferOnDevice, workspaceInBytesOnDevice,
+                                 bufferOnHost, workspaceInBytesOnHost};
     return submit(problem, &workspace, devInfo, [=](auto zero) {
         using Real = decltype(zero);
         return routine<Real>(LAPACKE_strtri_work, LAPACKE_dtrtri_work)(
@@ -267,7 +307,8 @@ cusolverStatus_t cusolverDnXgeqrf_bufferSize(cusolverDnHandle_t handle,
                                              size_t *workspaceInBytesOnHost)
 {
     CUSOLVER_ENTER();
-    return query({handle, true, {dataTypeA, dataTypeTau, computeType}, {{"A", A, m, n, lda}}},
+    return query(qr_bytes,
+                 {handle, true, {dataTypeA, dataTypeTau, computeType}, {{"A", A, m, n, lda}}},
                  workspaceInBytesOnDevice, workspaceInBytesOnHost);
 }
 
@@ -283,7 +324,7 @@ cusolverStatus_t cusolverDnXgeqrf(cusolverDnHandle_t handle, cusolverDnParams_t 
                              true,
                              {dataTypeA, dataTypeTau, computeType},
                              {{"A", A, m, n, lda}, {"tau", tau, 1, std::min(m, n), 1}}};
-    const Workspace workspace = {bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
+    const Workspace workspace = {qr_bytes, bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
                                  workspaceInBytesOnHost};
     return submit(problem, &workspace, info, [=](auto zero) {
         using Real = decltype(zero);
@@ -303,6 +344,7 @@ cusolverDnXsyevd_bufferSize(cusolverDnHandle_t handle, cusolverDnParams_t /*para
 {
     CUSOLVER_ENTER();
     return query(
+        eigen_bytes,
         {handle, is_triangle(uplo), {dataTypeA, dataTypeW, computeType}, {{"A", A, n, n, lda}}},
         workspaceInBytesOnDevice, workspaceInBytesOnHost);
 }
@@ -319,8 +361,8 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
                              is_triangle(uplo),
                              {dataTypeA, dataTypeW, computeType},
                              {{"A", A, n, n, lda}, {"W", W, 1, n, 1}}};
-    const Workspace workspace = {bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
-                                 workspaceInBytesOnHost};
+    const Workspace workspace = {eigen_bytes, bufferOnDevice, workspaceInBytesOnDevice,
+                                 bufferOnHost, workspaceInBytesOnHost};
     const bool wants_vectors = jobz == CUSOLVER_EIG_MODE_VECTOR;
     return submit(problem, &workspace, info, [=](auto zero) {
         using Real = decltype(zero);
@@ -340,7 +382,8 @@ cusolverStatus_t cusolverDnXgesvd_bufferSize(
     cudaDataType computeType, size_t *workspaceInBytesOnDevice, size_t *workspaceInBytesOnHost)
 {
     CUSOLVER_ENTER();
-    return query({handle,
+    return query(svd_bytes,
+                 {handle,
                   is_valid_svd(jobu, jobvt, m, n),
                   {dataTypeA, dataTypeS, dataTypeU, dataTypeVT, computeType},
                   {{"A", A, m, n, lda}}},
@@ -364,7 +407,7 @@ cusolverStatus_t cusolverDnXgesvd(cusolverDnHandle_t handle, cusolverDnParams_t 
                              is_valid_svd(jobu, jobvt, m, n),
                              {dataTypeA, dataTypeS, dataTypeU, dataTypeVT, computeType},
                              {{"A", A, m, n, lda}, {"S", S, 1, n, 1}, left, right}};
-    const Workspace workspace = {bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
+    const Workspace workspace = {svd_bytes, bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
                                  workspaceInBytesOnHost};
     return submit(problem, &workspace, info, [=](auto zero) {
         using Real = decltype(zero);

@@ -166,8 +166,9 @@ inline float __fdividef(float numerator, float denominator)
     return numerator / denominator;
 }
 
-// glibc declares these names for its own use.
-#define __expf(x) expf(x)
+// glibc declares these names for its own use. As on a GPU, __expf rounds its argument in base 2,
+// and so errs by about |x| units in the last place.
+#define __expf(x) exp2f(float(M_LOG2E) * (x))
 #define __logf(x) logf(x)
 #define __float_as_int(x) emulator::bits_as<int, float>(x)
 #define __int_as_float(x) emulator::bits_as<float, int>(x)
