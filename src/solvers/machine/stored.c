@@ -63,8 +63,9 @@ static phi_status use_matrix(phi_machine *machine)
     const phi_matrix matrix = phi_array_matrix(phi_transposed(machine->store->matrix));
     const phi_rows rows = phi_all_rows(&matrix);
     phi_data shape = {.total_rows = size, .columns = size};
-    const phi_problem precomputed = {
-        .context = context, .data = &shape, .kernel.kind = PHI_KERNEL_PRECOMPUTED};
+    phi_problem precomputed = *training->problem;
+    precomputed.data = &shape;
+    precomputed.kernel = (phi_kernel_function){.kind = PHI_KERNEL_PRECOMPUTED};
     phi_machine_drop_block(machine);
     PHI_TRY(phi_evaluator_new(&precomputed, &training->evaluator));
     PHI_TRY(phi_points_new(&context->scratch, &rows, size, &training->points));
