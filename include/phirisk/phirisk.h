@@ -408,7 +408,9 @@ typedef struct phi_fit_options {
     phi_solver solver;
     double loss_parameter; /**< epsilon, delta or h */
     double tolerance;      /**< the gap to reach; 1e-6 */
-    int64_t max_passes;    /**< for each output; 0 for no limit */
+    /** For each output of each fit; 0 for no limit. Once phi_report.passes reaches it, the step in
+     *  hand and the proof of the gap are finished, and they count too: up to about ten more. */
+    int64_t max_passes;
     uint64_t seed;
     int32_t intercept;   /**< 1 by default */
     int32_t standardize; /**< non-zero: P, mu and gamma refer to standardised columns */

@@ -99,6 +99,20 @@ static phi_status fit_problem(phi_problem *problem, phi_model **model)
     return phi_solve(problem, model);
 }
 
+static const char *obstacle(const phi_problem *problem, const phi_report *report)
+{
+    const double usual_floor = 1e-12; /* any fit may stop below this */
+    const bool unscaled = !problem->options.standardize && report->gap > usual_floor;
+    if (report->stop == PHI_STOP_MAX_PASSES) return "the passes allowed are spent";
+    if (unscaled && problem->kernel.kind == PHI_KERNEL_LINEAR)
+        return "a linear kernel loses the digits of large or unequal columns to rounding; "
+               "standardise them, or fit the same model with no kernel";
+    if (unscaled && problem->kernel.kind == PHI_KERNEL_POLYNOMIAL)
+        return "a polynomial kernel loses the digits of large or unequal columns to rounding; "
+               "standardise them, or lower gamma or the degree";
+    return "rounding keeps it from falling further";
+}
+
 phi_status phi_fit_outcome(const phi_problem *problem, const phi_model *model)
 {
     const phi_report *worst = &model->reports[0];
@@ -111,9 +125,7 @@ phi_status phi_fit_outcome(const phi_problem *problem, const phi_model *model)
         return phi_fail(PHI_CANCELLED, "the fit was cancelled at a gap of %.2g", worst->gap);
     if (worst->gap <= problem->options.tolerance) return PHI_OK;
     return phi_fail(PHI_NOT_CONVERGED, "the gap is %.2g, above the tolerance %.2g: %s", worst->gap,
-                    problem->options.tolerance,
-                    worst->stop == PHI_STOP_MAX_PASSES ? "the passes allowed are spent"
-                                                       : "rounding keeps it from falling further");
+                    problem->options.tolerance, obstacle(problem, worst));
 }
 
 static phi_status fit(phi_data *data, const phi_fit_options *options, phi_watch *watch,

@@ -25,6 +25,9 @@ typedef struct phi_operator_ops {
     phi_status (*normal)(phi_operator *, phi_array v, phi_array out);
     /* out = the diagonal of A'HA, or an estimate that serves a preconditioner. */
     phi_status (*diagonal)(phi_operator *, phi_array out);
+    /* How far rounding may move the scores of a point that is on the host. *usual is a root mean
+     * square, the same on every rank; `out` is optional, and gets each row's own. */
+    phi_status (*rounding)(phi_operator *, const double *point, double *usual, phi_array out);
     /* Optional, on all ranks or none. Let A be only the listed rows, or all again for NULL. Per-row
      * values then have one for each listed row, H must be set anew, and `risk` is not called.
      * *kept counts the listed rows of all ranks. */

@@ -100,6 +100,16 @@ void phi_problem_from_raw(const phi_problem *problem, const double *raw, double 
 /* The relative gap of the contract, from a bound on P - min P and the objective at w = 0. */
 double phi_relative_gap(double excess, double objective, double objective_at_zero);
 
+/* The same, where `hidden` of the excess stands for rounding, which the objective does not show. */
+double phi_rounded_gap(double excess, double hidden, double objective, double objective_at_zero);
+
+/* A kink is sought within this many usual errors of a score, since a rare large error costs much
+ * there. The rise of the loss is then divided by the same. */
+static inline double phi_rounding_reach(const phi_loss_shape *loss)
+{
+    return loss->form == PHI_FORM_KINKED ? 3 : 1;
+}
+
 /* Tell the caller where an output stands; every rank must. `raw` is optional. On a cancellation by
  * any rank it sets watch->cancelled and still returns PHI_OK. */
 phi_status phi_problem_progress(const phi_problem *problem, int64_t output,

@@ -18,6 +18,13 @@ double phi_relative_gap(double excess, double objective, double objective_at_zer
     return fmin(excess, objective) / fmax(objective, DBL_EPSILON * objective_at_zero);
 }
 
+double phi_rounded_gap(double excess, double hidden, double objective, double objective_at_zero)
+{
+    if (isnan(objective) || isnan(hidden)) return INFINITY;
+    return phi_relative_gap(excess, fmax(objective, fmin(excess, objective + hidden)),
+                            objective_at_zero);
+}
+
 static phi_status tell(const phi_problem *problem, phi_progress progress)
 {
     const phi_fit_options *options = &problem->options;

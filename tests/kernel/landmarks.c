@@ -352,3 +352,43 @@ Test(landmarks, a_gap_allows_for_rounded_kernel_values)
     phi_data_free(data);
     phi_context_free(context);
 }
+
+/* The targets follow the first column, which is lost beside the offset of the second. */
+Test(landmarks, a_direction_lost_to_rounding_is_not_converged)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int k = 0; k < 4; k++) {
+        kernel_case problem = kernel_case_new(40, 2, 1, false, k);
+        for (int64_t i = 0; i < problem.rows; i++) {
+            problem.y[i] = problem.x[2 * i];
+            problem.x[2 * i + 1] += k < 2 ? 1e7 : 1e5;
+        }
+        problem.options.kernel = k < 2 ? PHI_KERNEL_LINEAR : PHI_KERNEL_POLYNOMIAL;
+        problem.options.loss = k % 2 ? PHI_LOSS_HUBER : PHI_LOSS_SQUARE;
+        problem.options.landmarks = 20;
+        phi_model *model = NULL;
+        ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_NOT_CONVERGED,
+                       "standardise");
+        cr_assert_eq(test_report(model, 0).stop, PHI_STOP_ROUNDING);
+        problem.options.standardize = 1;
+        phi_model *scaled = kernel_case_fit(context, &problem);
+        cr_assert(model_info(model).terms < model_info(scaled).terms);
+        phi_model_free(model);
+        phi_model_free(scaled);
+    }
+    phi_context_free(context);
+}
+
+/* Landmarks that are dropped because the columns repeat take nothing with them. */
+Test(landmarks, large_repeated_columns_converge)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    kernel_case problem = kernel_case_new(40, 2, 1, false, 1);
+    for (int64_t i = 0; i < problem.rows; i++) problem.x[2 * i + 1] = problem.x[2 * i] *= 1e6;
+    problem.options.kernel = PHI_KERNEL_LINEAR;
+    problem.options.landmarks = 20;
+    phi_model *model = kernel_case_fit(context, &problem);
+    cr_assert_eq(model_info(model).terms, 1);
+    phi_model_free(model);
+    phi_context_free(context);
+}

@@ -56,6 +56,11 @@ static long double loss_at(const phi_model_info *info, long double u)
     }
 }
 
+long double reference_loss(const phi_model_info *info, double y, long double score)
+{
+    return loss_at(info, is_margin(info->loss) ? (2 * y - 1) * score : y - score);
+}
+
 static long double entropy(long double a)
 {
     return a == 0 ? 0 : -a * logl(a);

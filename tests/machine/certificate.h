@@ -14,6 +14,9 @@ kernel_case machine_case(kernel_case problem, phi_loss loss, double c, int64_t c
 /* The usual one: three columns, one target or two classes, no weights. */
 kernel_case plain_case(int64_t rows, phi_kernel kernel, phi_loss loss, double c);
 
+/* The loss of a score, for a target or for a label of 0 or 1. */
+long double reference_loss(const phi_model_info *info, double y, long double score);
+
 /* In every output the duals must be feasible, and prove the reported gap for the reported
  * objective; the support must be the rows with a coefficient. */
 void assert_certified(const kernel_case *problem, const phi_model *model);

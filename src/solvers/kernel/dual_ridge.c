@@ -2,7 +2,6 @@
  * the duality gap is the system's squared residual over S. */
 #include "solvers/kernel/dual_ridge.h"
 
-#include <float.h>
 #include <math.h>
 
 /* Summed from the first value, so that equal values give exactly that value. */
@@ -195,14 +194,17 @@ static phi_status find_misfit(ridge_solve *solve)
 static phi_status add_rounding(ridge_solve *solve)
 {
     const phi_cg *cg = &solve->refinement.cg;
+    const double unit = phi_kernel_rounding(solve->refinement.problem);
     const double mean_diagonal =
         phi_dual_ridge_trace(solve->ridge) / solve->refinement.problem->moments.total_weight;
     PHI_RUN(solve->context, map, PHI_MAP_PRODUCT, cg->product, cg->solution,
             phi_repeated(solve->lengths, cg->solution));
     PHI_TRY(download_dots(solve, cg->product, cg->product));
-    for (int64_t k = 0; k < solve->plan->count; k++)
-        solve->refinement.standings[k].excess +=
-            DBL_EPSILON * mean_diagonal * (DBL_EPSILON * solve->dots[k]);
+    for (int64_t k = 0; k < solve->plan->count; k++) {
+        phi_standing *standing = &solve->refinement.standings[k];
+        standing->hidden = unit * mean_diagonal * (unit * solve->dots[k]);
+        standing->excess += standing->hidden;
+    }
     return PHI_OK;
 }
 

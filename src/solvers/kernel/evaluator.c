@@ -4,6 +4,7 @@
 
 #include "solvers/kernel/training.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { VECTORS_AT_ONCE = 32 };
@@ -36,6 +37,16 @@ double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_typ
     if (precomputed(evaluator)) return values * unshared_bytes / traits->bytes_per_second;
     return values * (2 * evaluator->cells_per_row + function_flops) /
            (arithmetic == PHI_F32 ? traits->f32_flops : traits->f64_flops);
+}
+
+double phi_kernel_rounding(const phi_problem *problem)
+{
+    const double cells_a_rounding = 8; /* of the sum over the columns */
+    const phi_kernel_function *kernel = &problem->kernel;
+    if (kernel->kind == PHI_KERNEL_PRECOMPUTED) return DBL_EPSILON; /* of a product with it */
+    const double cells = problem->data->stored_cells / (double)problem->data->total_rows;
+    const double power = kernel->kind == PHI_KERNEL_POLYNOMIAL ? kernel->degree : 1;
+    return DBL_EPSILON * fmax(power * sqrt(1 + cells / cells_a_rounding) / 2, 1);
 }
 
 bool phi_kernel_f32_pays(const phi_evaluator *evaluator)

@@ -19,6 +19,9 @@ phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluato
 /* The nominal time that so many kernel values take. */
 double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_type arithmetic);
 
+/* The usual error of a float64 kernel value K_ij, over sqrt(K_ii K_jj), with room to spare. */
+double phi_kernel_rounding(const phi_problem *problem);
+
 /* Whether float32 arithmetic saves time here. */
 bool phi_kernel_f32_pays(const phi_evaluator *evaluator);
 

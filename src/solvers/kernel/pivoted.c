@@ -4,9 +4,6 @@
 
 enum { BATCH = 128 };
 
-/* A point of which a smaller share is unexplained lies in the pivots' span, up to rounding. */
-static const double null_share = 1e-12;
-
 static int64_t batch_for(int64_t most)
 {
     return phi_min(BATCH, most);
@@ -57,7 +54,7 @@ static double sum_unexplained(phi_pivoted *pivoted)
 {
     double sum = 0;
     for (int64_t i = 0; i < pivoted->factor.rows; i++) {
-        if (!(pivoted->unexplained[i] > null_share * pivoted->diagonal[i]))
+        if (!(pivoted->unexplained[i] > PHI_NULL_SHARE * pivoted->diagonal[i]))
             pivoted->unexplained[i] = 0;
         sum += pivoted->unexplained[i];
         pivoted->host_vector[i] = sum;
@@ -128,7 +125,8 @@ static int64_t thin(phi_pivoted *pivoted, int64_t count, int64_t most)
     for (int64_t j = 0; j < count && pivoted->rank + accepted < most; j++) {
         const int64_t point = pivoted->proposals[j];
         const double level = phi_random_uniform(&pivoted->random) * pivoted->unexplained[point];
-        if (!(block[j * count + j] > fmax(level, null_share * pivoted->diagonal[point]))) continue;
+        if (!(block[j * count + j] > fmax(level, PHI_NULL_SHARE * pivoted->diagonal[point])))
+            continue;
         eliminate(block, count, j);
         pivoted->proposals[accepted] = point;
         kept[accepted++] = j;

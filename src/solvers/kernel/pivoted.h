@@ -6,6 +6,9 @@
 #include "core/random.h"
 #include "solvers/kernel/weighted.h"
 
+/* A point of which a smaller share is unexplained lies in the pivots' span, up to rounding. */
+#define PHI_NULL_SHARE 1e-12
+
 typedef struct phi_pivoted {
     phi_array factor; /* F is its first `rank` columns; the pivots' rows are lower triangular */
     int64_t rank;

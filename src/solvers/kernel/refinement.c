@@ -9,7 +9,7 @@ static const double paying_share = 0.25;
 /* Aim below the tolerance, so that the certificate seldom just misses it. */
 static const double aim = 0.7;
 
-enum { FACTOR_PATIENCE = 8, ITERATIVE_PATIENCE = 200, STEPS_TO_JUDGE = 6 };
+enum { FACTOR_PATIENCE = 8, ITERATIVE_PATIENCE = 200, STEPS_TO_JUDGE = 6, MOST_SWEEPS = 8 };
 
 void phi_open_reports(phi_report *reports, int64_t count, phi_solver solver)
 {
@@ -57,7 +57,8 @@ static int64_t columns_of(const phi_refinement *refinement)
 
 static double gap_of(const phi_standing *standing)
 {
-    return phi_relative_gap(standing->excess, standing->objective, standing->objective_at_zero);
+    return phi_rounded_gap(standing->excess, standing->hidden, standing->objective,
+                           standing->objective_at_zero);
 }
 
 static phi_status share_standings(phi_refinement *refinement)
@@ -155,7 +156,10 @@ static phi_status run_round(phi_refinement *refinement)
     int64_t halved_at = 0;
     for (int64_t k = 0; k < columns_of(refinement); k++)
         refinement->standings[k].opening_excess = refinement->standings[k].excess;
-    for (int64_t steps = 1; steps - halved_at <= phi_max(patience, halved_at); steps++) {
+    /* A long run earns a longer wait, but exact steps would end within one for each unknown. */
+    const int64_t longest = MOST_SWEEPS * refinement->cg.solution.rows;
+    for (int64_t steps = 1; steps - halved_at <= phi_max(patience, phi_min(halved_at, longest));
+         steps++) {
         PHI_TRY(step(refinement));
         const double distance = distance_left(refinement);
         if (distance <= 1 || interrupted(refinement, 1)) break;

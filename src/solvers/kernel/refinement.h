@@ -10,6 +10,7 @@
 typedef struct phi_standing {
     double objective, risk;
     double excess; /* a bound on P - min P */
+    double hidden; /* the part of it that stands for rounding, at the last certificate */
     double objective_at_zero;
     double opening_excess; /* that this round began with */
 } phi_standing;

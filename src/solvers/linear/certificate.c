@@ -15,6 +15,8 @@
 static const double INTERCEPT_SHARE = 1e-2;
 /* The usual error of a long sum of either sign, in roundings of the sum of its sizes. */
 static const double SUM_ROUNDING = 0.1;
+/* Rounding that cannot hide more than this share of the tolerance is not traced to its rows. */
+static const double SLIGHT_SHARE = 1e-3;
 /* Objectives that differ by less than this are not told apart. */
 static const double OBJECTIVE_NOISE = 16 * DBL_EPSILON;
 
@@ -75,58 +77,84 @@ static phi_status measure_mismatch(phi_search *search, double *mismatch)
     return PHI_OK;
 }
 
-/* CSR rows are shifted only after their products are summed, so large means cost digits: of each
- * score, independently, and of each column's sum in the mismatch. */
+/* CSR rows are shifted only after their products are summed, so large means cost digits of each
+ * column's sum in the mismatch. */
 static double rounding_of_shifts(const phi_search *search, double mass, double mismatch)
 {
     const phi_problem *problem = search->problem;
     if (!search->features->own_columns || !problem->data->sparse || !problem->host_shift) return 0;
-    double score = 0, squares = 0;
+    double squares = 0;
     for (int64_t j = 0; j < search->width; j++) {
         const double error = DBL_EPSILON * problem->host_shift[j] * phi_problem_scale(problem, j);
-        score += fabs(error * search->other_point[j]);
         squares += pow(SUM_ROUNDING * error * mass, 2);
     }
     const double hidden = squares / (4 * search->lambda);
-    return score * mass / sqrt((double)problem->moments.weighted_rows) + hidden +
-           2 * sqrt(hidden * mismatch);
+    return hidden + 2 * sqrt(hidden * mismatch);
 }
 
-/* Targets far from 0 need a large intercept, which rounds each score independently. The objective
- * feels that to first order, and so does the slack at a kink; a smooth slack to second order. */
-static double rounding_of_intercept(const phi_search *search, double mass, double *of_slack)
+/* The most that the losses at a score plus and minus `error` exceed twice that at the score. */
+static double sharpest_bend(const phi_loss_shape *loss, double error)
+{
+    const double smooth = fmax(loss->inverse_width, 1) * error * error;
+    const double kinked = (loss->high - loss->low) * error;
+    return loss->form == PHI_FORM_KINKED ? kinked : fmin(smooth, kinked);
+}
+
+/* The methods fit the rounding of the scores too, so the slack does not show it. A dual's bound is
+ * linear in the score, so what hides is the bend of the loss: *hidden. The objective also moves
+ * with the loss's slopes, whose sizes sum to `mass`: by *noise in all. */
+static phi_status rounding_of_scores(phi_search *search, const phi_proof *point, double mass,
+                                     double *hidden, double *noise)
 {
     const phi_problem *problem = search->problem;
-    const double intercept = search->function.loss.margin ? 0 : search->other_point[search->width];
-    const double error = DBL_EPSILON / 2 * fabs(intercept);
-    const double of_objective = error * mass / sqrt((double)problem->moments.weighted_rows);
-    const bool smooth = phi_loss_properties(problem->options.loss) & PHI_LOSS_IS_SMOOTH;
-    *of_slack = smooth ? error * error * problem->moments.total_weight : of_objective;
-    return of_objective;
+    phi_operator *features = search->features;
+    const double slight =
+        SLIGHT_SHARE * problem->options.tolerance * phi_search_scale(search, point->objective);
+    double error;
+    PHI_TRY(features->ops->rounding(features, point->point, &error, phi_no_array()));
+    *hidden = problem->moments.total_weight * sharpest_bend(&search->function.loss, error);
+    *noise = *hidden + error * mass / sqrt((double)problem->moments.weighted_rows);
+    if (*hidden <= slight) return PHI_OK;
+
+    const phi_line line = {&search->function, search->other_scores, search->factors.values, 0, 0};
+    const double reach = phi_rounding_reach(&search->function.loss);
+    phi_probe above, below;
+    PHI_TRY(features->ops->rounding(features, point->point, &error, search->factors));
+    PHI_TRY(phi_line_probe(search->context, &line, reach, &above));
+    PHI_TRY(phi_line_probe(search->context, &line, -reach, &below));
+    const double bend = (above.value - point->loss) + (below.value - point->loss);
+    *hidden = isnan(bend) ? INFINITY : fmax(bend, 0) / reach;
+    PHI_RUN(search->context, map, PHI_MAP_PRODUCT, search->factors, search->factors, search->duals);
+    if (search->function.weights)
+        PHI_RUN(search->context, map, PHI_MAP_PRODUCT, search->factors, search->factors,
+                phi_vector(search->context, search->function.weights, search->rows));
+    double squares;
+    PHI_TRY(phi_search_dot(search, search->factors, search->factors, &squares));
+    *noise = isnan(squares) ? INFINITY : *hidden + sqrt(squares);
+    return PHI_OK;
 }
 
-/* Keep the lower point and the higher dual bound, which may come from different certificates. */
-static phi_status keep_best(phi_search *search, double loss, double objective, double excess,
-                            double rounding)
+/* Keep the lower point and the higher dual bound, which may come from different certificates. Such
+ * a pair bears the noise of both objectives. */
+static phi_status keep_best(phi_search *search, const phi_proof *found)
 {
     phi_proof *proof = &search->proof;
-    const double noise = OBJECTIVE_NOISE * objective + 2 * rounding,
-                 rise = objective - proof->objective;
-    const bool tied = fabs(rise) <= noise;
-    const bool better_point = tied ? excess < proof->excess : rise < 0;
-    const double with_new_duals = better_point ? excess - rise : fmax(excess - rise, 0) + noise;
-    const bool better_duals = tied ? better_point : isinf(rise) || with_new_duals < proof->excess;
+    const double noise = found->noise + proof->noise, rise = found->objective - proof->objective;
+    const bool first = isinf(proof->objective), tied = fabs(rise) <= noise;
+    const bool better_point = first || (tied ? found->excess < proof->excess : rise < 0);
+    const double mixed =
+        fmax(better_point ? proof->excess + rise : found->excess - rise, 0) + noise;
+    const bool better_duals = first || tied  ? better_point
+                              : better_point ? found->excess <= mixed
+                                             : mixed < proof->excess;
+    if (better_point != better_duals) proof->excess = mixed;
+    if (better_point && better_duals) proof->excess = found->excess;
     if (better_point) {
-        phi_copy_point(search, proof->point, search->other_point);
-        proof->loss = loss;
-        proof->objective = objective;
+        phi_copy_point(search, proof->point, found->point);
+        proof->loss = found->loss;
+        proof->objective = found->objective;
+        proof->noise = found->noise;
     }
-    if (better_point && better_duals)
-        proof->excess = excess;
-    else if (better_point)
-        proof->excess = fmax(proof->excess + rise, 0) + noise;
-    else if (better_duals)
-        proof->excess = with_new_duals;
     if (!better_duals || !proof->duals) return PHI_OK;
     return phi_download(search->context, proof->duals, search->duals);
 }
@@ -148,15 +176,17 @@ phi_status phi_certify(phi_search *search, phi_evidence evidence)
         mismatch = phi_mismatch(search, evidence.gradient);
     else
         PHI_TRY(measure_mismatch(search, &mismatch));
-    double hidden;
-    const double rounding = rounding_of_intercept(search, mass, &hidden);
-    const double excess =
-        sums.slack + hidden + mismatch + rounding_of_shifts(search, mass, mismatch);
-    if (excess < objective) return keep_best(search, loss, objective, excess, rounding);
-
+    phi_proof found = {.point = search->other_point, .loss = loss, .objective = objective};
+    PHI_TRY(rounding_of_scores(search, &found, mass, &search->hidden, &found.noise));
+    found.noise += OBJECTIVE_NOISE / 2 * objective;
+    found.excess = sums.slack + mismatch + rounding_of_shifts(search, mass, mismatch);
     /* No loss is negative, so duals of 0 prove that the excess is at most the objective. */
-    PHI_RUN(search->context, fill, search->duals, 0);
-    return keep_best(search, loss, objective, objective, rounding);
+    if (!(found.excess < objective)) {
+        found.excess = objective;
+        PHI_RUN(search->context, fill, search->duals, 0);
+    }
+    found.excess += search->hidden;
+    return keep_best(search, &found);
 }
 
 phi_status phi_conclude(phi_search *search)
@@ -167,11 +197,17 @@ phi_status phi_conclude(phi_search *search)
         phi_copy_point(search, search->point, search->lowest_point);
         PHI_TRY(phi_certify(search, (phi_evidence){0}));
     }
+    /* Where large scores cancel, their running sums may have led far astray. */
+    if (!proved && proof->objective + proof->noise > 2 * search->objective_at_zero) {
+        memset(search->point, 0, (size_t)(search->width + 1) * sizeof *search->point);
+        PHI_RUN(search->context, fill, search->scores, 0);
+        PHI_TRY(phi_certify(search, (phi_evidence){.fresh_scores = true}));
+    }
     const double total_weight = search->problem->moments.total_weight;
     phi_report *report = search->report;
     report->risk = proof->loss / total_weight;
     report->objective = proof->objective / total_weight;
-    report->gap = phi_relative_gap(proof->excess, proof->objective, search->objective_at_zero);
+    report->gap = phi_search_gap(search);
     report->passes = search->features->passes - search->passes_before;
     phi_problem_finished(search->problem, report);
     return PHI_OK;

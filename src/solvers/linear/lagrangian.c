@@ -23,8 +23,7 @@ static const double NARROWING = 0.3;
 static const double SLOW_FALL = 0.8, STRONG_NARROWING = 0.1; /* if the slack hardly fell */
 static const double WIDENING = 30;
 
-/* Widths of the band, as shares of the scale: the first, and the narrowest that a warm start tries.
- */
+/* Widths of the band, as shares of the scale: the first, and the narrowest for a warm start. */
 static const double FIRST_WIDTH = 2, WARM_WIDTH = 1e-4;
 /* A pilot sample ends within twice this many times the error of its scores. */
 static const double PILOT_WIDTH = 2, PILOT_ROWS_A_COLUMN = 100;
@@ -249,7 +248,11 @@ static phi_status try_certificate(phi_lagrangian *lagrangian)
     PHI_TRY(phi_certify(search, evidence));
     lagrangian->refuted = phi_search_finished(search) ? INFINITY : excess_of(lagrangian);
     if (!phi_search_goes_on(search)) return PHI_OK;
-    return phi_newton_refresh(newton);
+    PHI_TRY(phi_newton_refresh(newton));
+    /* Rounding may put a row that lies on its kink on the costly side. An update aims past it. */
+    const bool aimed = isfinite(lagrangian->slack_at_update);
+    if (aimed || search->hidden <= phi_search_allowance(search, search->objective)) return PHI_OK;
+    return phi_band_update(lagrangian, lagrangian->tau);
 }
 
 phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals)

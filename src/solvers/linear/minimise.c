@@ -8,6 +8,8 @@
 static const double SMALL_BYTES = 32 << 20;
 /* A factor is made at once if it costs no more than this many passes. */
 static const double CHEAP_FACTOR_PASSES = 40;
+/* A gap of fewer tolerances earns a second try, unless it is so small that rounding explains it. */
+static const double NEAR_MISS = 100, LEAST_MISS = 1e-8;
 enum { ROW_VECTORS = 14 }; /* at most, that the methods still have to allocate */
 
 typedef struct methods {
@@ -134,6 +136,13 @@ static phi_status run_methods(methods *chosen, double earlier_mu)
         has_duals = true;
     }
     PHI_TRY(run_newton(chosen, has_duals));
+    /* On unequal columns a band can end too narrow for Newton's method. A new one starts wider. */
+    const double gap = phi_search_gap(search);
+    if (!phi_search_finished(search) && gap > LEAST_MISS && gap < NEAR_MISS * search->tolerance &&
+        chosen->newton.function.loss.tau > 0) {
+        PHI_TRY(phi_search_resume(search));
+        PHI_TRY(run_newton(chosen, false));
+    }
     return phi_conclude(search);
 }
 

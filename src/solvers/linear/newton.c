@@ -8,7 +8,7 @@
 /* A whole step stands if it leaves at most this share of the slope, and gains this share of the
  * decrease that the slope promised. */
 static const double WHOLE_STEP_SLOPE = 0.4, WHOLE_STEP_GAIN = 0.1;
-static const double LINE_ACCURACY = 0.02;
+static const double LINE_ACCURACY = 0.02, LONG_STEP = 100;
 static const double VALUE_NOISE = 64 * DBL_EPSILON;
 
 /* A factor's damping falls after each step that was not cut short, and ends before it can stall. */
@@ -16,6 +16,7 @@ static const double SHORT_STEP = 0.6, DAMPING_FALL = 0.1;
 
 /* Progress is halving the mismatch, or lowering the objective by this share of the tolerance. */
 static const double PROGRESS_SHARE = 1e-4;
+static const double KEPT_SHARE = 0.1; /* of the decrease that a step promised */
 enum { NEWTON_IDLE_STEPS = 4, CG_IDLE_STEPS = 10, LBFGS_IDLE_STEPS = 500 };
 
 phi_status phi_newton_create(phi_search *search, phi_newton_plan plan, const phi_factor *factor,
@@ -82,7 +83,7 @@ void phi_newton_forget(phi_newton *newton)
     newton->decrease = INFINITY;
     newton->contraction = 0;
     newton->lbfgs.count = 0;
-    newton->stall = (phi_stall_watch){0, newton->mismatch, 0, INFINITY};
+    newton->stall = (phi_stall_watch){0, newton->mismatch, 0, INFINITY, INFINITY};
 }
 
 phi_status phi_newton_restart(phi_newton *newton)
@@ -160,8 +161,7 @@ static phi_status go_ahead(phi_newton *newton)
     return complete_gradient(newton, 1, search->host_sums);
 }
 
-/* The scores that lie ahead still give those of the direction, unless it is lost in their rounding.
- */
+/* The scores ahead still give those of the direction, unless it is lost in their rounding. */
 static phi_status stay_behind(phi_newton *newton, double change)
 {
     phi_search *search = newton->search;
@@ -179,7 +179,9 @@ static phi_status try_whole_step(phi_newton *newton, const phi_line *line, doubl
     if (fabs(end_slope) <= -WHOLE_STEP_SLOPE * slope && gain >= -WHOLE_STEP_GAIN * slope)
         return go_ahead(newton);
     PHI_TRY(stay_behind(newton, slope));
-    return search_line(newton, line, slope);
+    PHI_TRY(search_line(newton, line, slope));
+    /* The direction's scores were a difference, so the step multiplies any drift by its length. */
+    return newton->length > LONG_STEP ? phi_newton_refresh(newton) : PHI_OK;
 }
 
 static void watch_for_stall(phi_newton *newton)
@@ -190,12 +192,13 @@ static void watch_for_stall(phi_newton *newton)
     stall->decrease += newton->decrease;
     stall->idle_steps++;
     /* A step that is lost in the rounding of the scores promises the same decrease for ever. */
-    const bool borne_out =
-        newton->function.loss.tau != 0 || newton->narrowed || search->objective < stall->objective;
-    if ((borne_out && stall->decrease > share * phi_search_scale(search, search->objective)) ||
-        newton->mismatch < stall->least_mismatch / 2)
+    const double enough = share * phi_search_scale(search, search->objective);
+    const bool borne_out = newton->function.loss.tau != 0 || newton->narrowed ||
+                           search->objective < fmin(stall->objective - enough, stall->promised);
+    if ((borne_out && stall->decrease > enough) || newton->mismatch < stall->least_mismatch / 2)
         *stall =
-            (phi_stall_watch){0, newton->mismatch, 0, fmin(stall->objective, search->objective)};
+            (phi_stall_watch){0, newton->mismatch, 0, fmin(stall->objective, search->objective), 0};
+    stall->promised = search->objective - KEPT_SHARE * newton->decrease;
 }
 
 static phi_status move(phi_newton *newton, bool whole_first)

@@ -10,8 +10,7 @@
 
 #include <math.h>
 
-/* How directions are found: by `method`, until that has cost `patience` seconds; then by a factor.
- */
+/* Directions are found by `method`, until that has cost `patience` seconds; then by a factor. */
 typedef struct phi_newton_plan {
     phi_solver method;
     double patience;
@@ -22,6 +21,7 @@ typedef struct phi_stall_watch {
     double decrease, least_mismatch; /* since progress was last seen */
     int64_t idle_steps;
     double objective; /* the least that was announced by then */
+    double promised;  /* the objective that would bear out the last step */
 } phi_stall_watch;
 
 /* Curvature that is lent to the rows around the band: see halo.c. */

@@ -1,12 +1,16 @@
 /* The problem's own rows as an operator. Every operation is one sweep. */
 #include "solvers/operator.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Rough costs, in reads of the same bytes from the backend's memory. */
 static const double SPARSE_PASS_READS = 3;    /* indexed loads and stores do not stream */
 static const double STREAMED_PASS_READS = 10; /* the rows cross a bus, or come from a file */
 static const double GRAM_EFFICIENCY = 0.6;    /* the share of the peak rate that syrk reaches */
+
+/* So many cells in a row add as much rounding to its score as their own products do. */
+static const double CELLS_A_ROUNDING = 128;
 
 /* Some of the rank's rows, if they are resident. */
 typedef struct selection {
@@ -212,33 +216,74 @@ static phi_status diagonal(phi_operator *features, phi_array out)
     return phi_upload(problem->context, out, squares);
 }
 
-/* Sparse rows are left unshifted, which keeps them sparse. */
-static phi_status leverages(phi_operator *features, phi_array out)
+/* out = the squared length of each row, with its columns times state->host_moments. Sparse rows are
+ * left unshifted, which keeps them sparse. */
+static phi_status squared_lengths(phi_operator *features, phi_array out)
 {
     const phi_problem *problem = features->problem;
     const row_state *state = features->state;
     const phi_array scale = phi_block(state->moments, 0, 0, features->width, 1);
     const phi_kernel_function dot = {.kind = PHI_KERNEL_LINEAR};
-    const bool shifted = problem->host_shift && !problem->data->sparse;
-    for (int64_t j = 0; j < features->width; j++) {
-        const double mean = problem->moments.means[j] - (shifted ? problem->host_shift[j] : 0);
-        const double size = hypot(mean, problem->moments.deviations[j]);
-        state->host_moments[j] = isnormal(size) ? 1 / size / sqrt((double)features->width) : 0;
-    }
     PHI_TRY(phi_upload(problem->context, scale, state->host_moments));
     row_pass pass = begin_pass(features, &EVERY_ROW);
     while (next_block(&pass)) {
-        if (!shifted) pass.rows.shift = NULL;
+        if (problem->data->sparse) pass.rows.shift = NULL;
         pass.rows.scale = scale.values;
         PHI_RUN(problem->context, kernel_diagonal, &dot, &pass.rows, block_part(&pass, out));
     }
     return phi_sweep_end(&pass.sweep, phi_no_array());
 }
 
-static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk, weigh, gram,
-                                              normal, diagonal, NULL, NULL};
-static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,   weigh,    gram,
-                                              normal, diagonal, narrow, leverages};
+/* The root mean square of a column's cells, as those lengths take them. */
+static double column_size(const phi_problem *problem, int64_t j)
+{
+    const bool shifted = problem->host_shift && !problem->data->sparse;
+    return hypot(problem->moments.means[j] - (shifted ? problem->host_shift[j] : 0),
+                 problem->moments.deviations[j]);
+}
+
+/* A score is off by about a unit of each of its terms, independently, and of its running sum. */
+static phi_status rounding(phi_operator *features, const double *point, double *usual,
+                           phi_array out)
+{
+    const phi_problem *problem = features->problem;
+    const phi_data *data = problem->data;
+    const row_state *state = features->state;
+    double squares = 0, shifts = 0;
+    for (int64_t j = 0; j < features->width; j++) {
+        const double raw = state->host_moments[j] = fabs(point[j] * phi_problem_scale(problem, j));
+        if (raw == 0) continue;
+        squares += pow(raw * column_size(problem, j), 2);
+        if (problem->host_shift) shifts += raw * fabs(problem->host_shift[j]);
+    }
+    /* Where the terms share a sign, their sum is far above their root sum of squares. */
+    const double cells = data->stored_cells / (double)data->total_rows;
+    const double unit = DBL_EPSILON * (1 + cells / CELLS_A_ROUNDING);
+    /* The shifts' score joins that of a CSR row; otherwise the intercept, in a wider type. */
+    const double shared = (data->sparse ? DBL_EPSILON : (double)LDBL_EPSILON) * shifts +
+                          (squares > 0 ? DBL_EPSILON / 2 * fabs(point[features->width]) : 0);
+    *usual = unit * sqrt(squares) + shared;
+    if (out.columns == 0) return PHI_OK;
+    PHI_TRY(squared_lengths(features, out));
+    PHI_RUN(problem->context, map, PHI_MAP_ROOT, out, out, phi_no_array());
+    PHI_RUN(problem->context, combine, out, unit, out, shared, phi_no_array());
+    return PHI_OK;
+}
+
+static phi_status leverages(phi_operator *features, phi_array out)
+{
+    const row_state *state = features->state;
+    for (int64_t j = 0; j < features->width; j++) {
+        const double size = column_size(features->problem, j);
+        state->host_moments[j] = isnormal(size) ? 1 / size / sqrt((double)features->width) : 0;
+    }
+    return squared_lengths(features, out);
+}
+
+static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk,     weigh, gram,
+                                              normal, diagonal, rounding, NULL,  NULL};
+static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,  gram,
+                                              normal, diagonal, rounding, narrow, leverages};
 
 /* The slowest rank sets the pace. */
 static phi_status estimate_costs(phi_operator *features)

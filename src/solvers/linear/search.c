@@ -130,7 +130,7 @@ phi_status phi_search_start(phi_search *search, int64_t output, double *iterate,
     search->passes_before = search->features->passes;
     search->warm = false;
     search->tolerance = fmax(search->problem->options.tolerance, FIRST_STAGE);
-    search->proof = (phi_proof){iterate, NULL, INFINITY, INFINITY, INFINITY};
+    search->proof = (phi_proof){iterate, NULL, INFINITY, INFINITY, INFINITY, 0};
     search->proof.duals = duals;
     report->iterations = 0;
     if (!isnormal(search->lambda) || !isnormal(4 * search->lambda))
@@ -220,10 +220,14 @@ bool phi_search_interrupted(const phi_search *search)
 
 bool phi_search_finished(const phi_search *search)
 {
+    return phi_search_interrupted(search) || phi_search_gap(search) <= search->tolerance;
+}
+
+double phi_search_gap(const phi_search *search)
+{
     const phi_proof *proof = &search->proof;
-    return phi_search_interrupted(search) ||
-           phi_relative_gap(proof->excess, proof->objective, search->objective_at_zero) <=
-               search->tolerance;
+    return phi_rounded_gap(proof->excess, proof->noise, proof->objective,
+                           search->objective_at_zero);
 }
 
 double phi_search_scale(const phi_search *search, double objective)

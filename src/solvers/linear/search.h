@@ -8,12 +8,12 @@
 
 #include "solvers/operator.h"
 
-/* The best that has been proved: a point, and a bound on how far its objective is from the least.
- */
+/* The best proved so far: a point, and a bound on how far its objective is from the least. */
 typedef struct phi_proof {
     double *point;
     double *duals; /* host; NULL if the caller does not want them */
     double loss, objective, excess;
+    double noise; /* how far rounding may have moved the objective */
 } phi_proof;
 
 typedef struct phi_search {
@@ -39,6 +39,7 @@ typedef struct phi_search {
     phi_array duals;
     double *lowest_point, lowest_objective; /* among those announced */
     phi_proof proof;
+    double hidden; /* from the slack, by rounding, at the last certificate */
 
     /* Scratch space, which no function expects to outlast its call. */
     phi_array factors, other_scores;
@@ -83,6 +84,9 @@ bool phi_search_finished(const phi_search *search);
 
 /* After a certificate: whether there is more to do, be it at the next stage. */
 bool phi_search_goes_on(phi_search *search);
+
+/* Of what has been proved. */
+double phi_search_gap(const phi_search *search);
 
 /* What a gap is relative to, and the excess that the tolerance allows, at some objective. */
 double phi_search_scale(const phi_search *search, double objective);

@@ -12,6 +12,9 @@ static const double PILOT_ROWS_A_COLUMN = 15;
  * the same excess keeps its steps, and the first on all rows, from running off that way. */
 static const double PILOT_DAMPING = 0.25;
 
+/* A factor that needs more steps than these has lost to rounding the directions that matter. */
+enum { SPARE_STEPS = 2000, STEPS_A_COLUMN = 20 };
+
 static phi_status run_pilot(phi_newton *newton, phi_working_set *set)
 {
     phi_search *search = newton->search;
@@ -43,9 +46,10 @@ phi_status phi_solve_smooth(phi_newton *newton, phi_working_set *set)
     phi_search *search = newton->search;
     PHI_TRY(start(newton, set));
     double refuted = INFINITY; /* the last estimate that a certificate did not bear out */
+    int64_t steps_left = SPARE_STEPS + STEPS_A_COLUMN * search->width;
     for (;;) {
         const double excess = fmin(newton->mismatch, search->objective);
-        const bool stalled = phi_newton_stalled(newton);
+        const bool stalled = phi_newton_stalled(newton) || steps_left <= 0;
         if (stalled || phi_search_interrupted(search) ||
             excess <= fmin(phi_search_allowance(search, search->objective), refuted / 4)) {
             PHI_TRY(phi_certify(search, (phi_evidence){newton->fresh, false,
@@ -56,6 +60,7 @@ phi_status phi_solve_smooth(phi_newton *newton, phi_working_set *set)
             if (!newton->fresh) PHI_TRY(phi_newton_refresh(newton));
         }
         PHI_TRY(phi_newton_step(newton));
+        steps_left -= newton->method == PHI_SOLVER_NEWTON;
         if (newton->decrease > phi_search_allowance(search, search->objective)) refuted = INFINITY;
         PHI_TRY(phi_search_announce(search, newton->loss, newton->mismatch));
     }

@@ -2,7 +2,7 @@
  * rows that rest firmly on a bound fall asleep. */
 #include "solvers/machine/decomposition.h"
 
-enum { MOST_IDLE_BLOCKS = 3, MOST_IDLE_ROUNDS = 2 };
+enum { MOST_IDLE_BLOCKS = 3, MOST_IDLE_ROUNDS = 2, MOST_DOUBTFUL_ROUNDS = 8 };
 
 static const double better_gap = 0.95; /* a gap that falls by less has not moved */
 
@@ -64,19 +64,28 @@ static bool has_stalled(const phi_machine *machine, int idle_rounds, int64_t idl
     return size >= ideal - ideal / 8 || idle_blocks * size >= sweeps * ideal;
 }
 
+/* Where rounding alone holds the gap up, blocks can gain for ever by fitting it. */
+static bool is_doubtful(const phi_machine *machine, double gain)
+{
+    return machine->hidden > fmax(phi_machine_allowance(machine), gain);
+}
+
 phi_status phi_decompose(phi_machine *machine)
 {
     const phi_problem *problem = machine->training.problem;
     phi_report *report = machine->report, last_gain = *report;
     machine->finesse = 1;
-    for (int idle = 0; !phi_problem_finished(problem, report) &&
-                       !has_stalled(machine, idle, report->iterations - last_gain.iterations);) {
+    for (int idle = 0, doubtful = 0;
+         !phi_problem_finished(problem, report) && doubtful < MOST_DOUBTFUL_ROUNDS &&
+         !has_stalled(machine, idle, report->iterations - last_gain.iterations);) {
         const double bound = machine->proof.lower_bound;
         PHI_TRY(phi_machine_consider_storing(machine));
         PHI_TRY(run_round(machine));
         PHI_TRY(phi_machine_certify(machine));
-        const bool moved = report->gap < better_gap * last_gain.gap ||
-                           machine->proof.lower_bound - bound > PHI_OBJECTIVE_NOISE * fabs(bound);
+        const double gain = machine->proof.lower_bound - bound;
+        const bool closer = report->gap < better_gap * last_gain.gap;
+        const bool moved = closer || gain > PHI_OBJECTIVE_NOISE * fabs(bound);
+        doubtful = !closer && is_doubtful(machine, gain) ? doubtful + 1 : 0;
         idle = moved ? 0 : idle + 1;
         if (moved) last_gain = *report;
     }

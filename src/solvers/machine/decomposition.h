@@ -15,6 +15,7 @@
 typedef struct phi_machine_proof {
     double *duals;
     double scale, intercept, objective;
+    double hidden;      /* what rounding may add to its objective, and to its slack */
     double lower_bound; /* the highest dual objective met */
 } phi_machine_proof;
 
@@ -39,6 +40,7 @@ typedef struct phi_machine {
     phi_machine_proof proof;
     double objective_at_zero;
     double dual_objective, slack; /* of the awake rows' running scores */
+    double hidden;                /* from the slack, by rounding, at the last certificate */
     double finesse;               /* under 1 while blocks are solved more finely than usual */
     double seconds;               /* nominal, outside the present block */
 } phi_machine;
@@ -55,6 +57,13 @@ phi_status phi_machine_certify(phi_machine *machine);
 
 /* The gap of a slack at this objective. */
 double phi_machine_gap(const phi_machine *machine, double slack, double objective);
+
+/* ---- rounding.c */
+
+/* What the rounding of the scores of `rows` may hide from their slack. They are all the rows, and
+ * the scores are those of `scale` times their coefficients. */
+double phi_machine_hidden_slack(const phi_training *training, const phi_subproblem *rows,
+                                double scale);
 
 /* ---- stored.c */
 
@@ -87,6 +96,13 @@ phi_status phi_decompose(phi_machine *machine);
 static inline double phi_running_objective(const phi_machine *machine)
 {
     return fmax(machine->dual_objective, 0) + machine->slack;
+}
+
+/* The slack that meets the tolerance. */
+static inline double phi_machine_allowance(const phi_machine *machine)
+{
+    return machine->training.problem->options.tolerance *
+           fmax(machine->dual_objective, DBL_EPSILON * machine->objective_at_zero);
 }
 
 static inline double phi_machine_seconds(const phi_machine *machine)

@@ -21,6 +21,7 @@ typedef struct newton {
     phi_row_function function; /* the smooth loss, with the Lagrangian's multipliers */
     double width;              /* of the Lagrangian's quadratic part */
     double jitter;
+    bool overshot, cautious; /* a step was too long to be safe; such steps are cut short */
     double *coefficients, *multipliers, *wanted, *curvatures;
     double *step, *score_step, intercept_step;
     double *vector, *product;
@@ -234,6 +235,15 @@ static phi_status try_full_step(newton *state, bool *improved, bool *reached)
     return PHI_OK;
 }
 
+/* A step beyond its full length multiplies the part of the coefficients that K hardly sees. Their
+ * rounding must not swamp the scores. */
+static double longest_step(const newton *state)
+{
+    const double score_error = 1e-9;
+    const double size = sqrt(dot(state->step, state->step, state->count));
+    return fmax(score_error / (DBL_EPSILON * state->block->training->largest * size), 1);
+}
+
 /* *fall is the rate at which the objective fell at first, times the length of the step. */
 static phi_status take_step(newton *state, double *fall)
 {
@@ -251,6 +261,9 @@ static phi_status take_step(newton *state, double *fall)
     const phi_line_goal goal = {slope - dot(state->wanted, change, count), 1, slope_accuracy, 0};
     double length = 0, loss;
     if (goal.start_slope < 0) PHI_TRY(phi_line_search(iterate->host, &line, goal, &length, &loss));
+    const double longest = longest_step(state);
+    state->overshot |= length > longest;
+    if (state->cautious) length = fmin(length, longest);
     *fall = -goal.start_slope * length;
     for (int64_t i = 0; i < count; i++) {
         state->coefficients[i] += length * state->step[i];
@@ -260,24 +273,35 @@ static phi_status take_step(newton *state, double *fall)
     return PHI_OK;
 }
 
-phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal *goal)
+static phi_status take_steps(newton *state)
 {
-    newton state;
+    phi_block_problem *block = state->block;
+    const phi_block_goal *goal = state->goal;
     double told = block->seconds;
-    PHI_TRY(open_newton(block, goal, &state));
     for (int steps = 0, idle = 0; steps < MOST_STEPS && idle < MOST_IDLE_STEPS; steps++) {
         double mismatch, fall;
         bool improved, reached;
         PHI_TRY(phi_block_pulse(block, goal, &told));
         if (block->training->problem->watch->cancelled) break;
-        PHI_TRY(linearise(&state, &mismatch));
-        if (steps > 0 && state.function.loss.tau > 0) PHI_TRY(renew_multipliers(&state, &mismatch));
+        PHI_TRY(linearise(state, &mismatch));
+        if (steps > 0 && state->function.loss.tau > 0) PHI_TRY(renew_multipliers(state, &mismatch));
         if (!isfinite(mismatch)) break;
-        PHI_TRY(complete_step(&state));
-        PHI_TRY(try_full_step(&state, &improved, &reached));
+        PHI_TRY(complete_step(state));
+        PHI_TRY(try_full_step(state, &improved, &reached));
         if (reached) break;
-        PHI_TRY(take_step(&state, &fall));
+        PHI_TRY(take_step(state, &fall));
         idle = improved || fall > goal->noise ? 0 : idle + 1;
     }
     return PHI_OK;
+}
+
+phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal *goal)
+{
+    newton state;
+    PHI_TRY(open_newton(block, goal, &state));
+    PHI_TRY(take_steps(&state));
+    if (state.best_gain > goal->noise || !state.overshot) return PHI_OK;
+    PHI_TRY(open_newton(block, goal, &state));
+    state.cautious = true;
+    return take_steps(&state);
 }

@@ -64,6 +64,7 @@ static phi_status multiply_afresh(phi_machine *machine, double *penalty)
 typedef struct candidate {
     double scale, intercept;
     double loss, objective, slack;
+    double hidden; /* from the slack, by rounding */
 } candidate;
 
 /* Sets the scores and the intercept of `rows` to the candidate's. */
@@ -76,10 +77,15 @@ static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, dou
     phi_dual_sums sums;
     for (int64_t i = 0; i < rows->count; i++)
         rows->scores[i] = scale * machine->host_products[i] + rows->intercept;
-    penalty *= scale * scale;
-    PHI_TRY(phi_subproblem_centre(rows, &function, intercept_share * tolerance * penalty));
+    const double own_penalty = scale * scale * penalty;
+    PHI_TRY(phi_subproblem_centre(rows, &function, intercept_share * tolerance * own_penalty));
     PHI_TRY(phi_subproblem_sums(rows, &sums));
-    *point = (candidate){scale, rows->intercept, sums.loss, sums.loss + penalty, sums.slack};
+    *point = (candidate){scale,
+                         rows->intercept,
+                         sums.loss,
+                         sums.loss + own_penalty,
+                         sums.slack + pow(1 - scale, 2) * penalty,
+                         phi_machine_hidden_slack(&machine->training, rows, scale)};
     return PHI_OK;
 }
 
@@ -94,7 +100,6 @@ static phi_status temper(const phi_machine *machine, double penalty, candidate *
         candidate half;
         PHI_TRY(evaluate(machine, &rows, best->scale / 2, penalty, &half));
         if (!(half.objective < best->objective)) break;
-        half.slack = half.objective - machine->dual_objective;
         *best = half;
     }
     return PHI_OK;
@@ -104,12 +109,15 @@ static void keep_if_best(phi_machine *machine, const candidate *point)
 {
     phi_machine_proof *proof = &machine->proof;
     phi_report *report = machine->report;
-    const double gap = phi_machine_gap(machine, point->slack, point->objective);
-    if (!(gap < report->gap || (gap == report->gap && point->objective < proof->objective))) return;
+    const double gap = phi_rounded_gap(point->slack + point->hidden, point->hidden,
+                                       point->objective, machine->objective_at_zero);
+    const bool lower = point->objective + point->hidden < proof->objective + proof->hidden;
+    if (!(gap < report->gap || (gap == report->gap && lower))) return;
     memcpy(proof->duals, machine->all.duals, (size_t)machine->all.count * sizeof(double));
     proof->scale = point->scale;
     proof->intercept = point->intercept;
     proof->objective = point->objective;
+    proof->hidden = point->hidden;
     report->gap = gap;
     report->objective = 2 * report->mu * point->objective;
     report->risk = 2 * report->mu * point->loss;
@@ -134,6 +142,7 @@ phi_status phi_machine_certify(phi_machine *machine)
     PHI_TRY(multiply_afresh(machine, &penalty));
     PHI_TRY(evaluate(machine, &machine->all, 1, penalty, &point));
     machine->slack = point.slack;
+    machine->hidden = point.hidden;
     machine->dual_objective = dual_objective(&machine->all, penalty);
     machine->proof.lower_bound = fmax(machine->proof.lower_bound, machine->dual_objective);
     PHI_TRY(temper(machine, penalty, &point));

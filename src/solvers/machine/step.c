@@ -4,20 +4,14 @@
 
 static const double usual_reduction = 0.1; /* the share of its slack that a block leaves */
 
-/* The slack that meets the tolerance. */
-static double allowance(const phi_machine *machine)
-{
-    return machine->training.problem->options.tolerance *
-           fmax(machine->dual_objective, DBL_EPSILON * machine->objective_at_zero);
-}
-
 /* A free row's score lands a little to the side of its kink where the loss is 0: at a large C, the
  * rounding on the other side would outweigh the tolerance. That costs a quarter of it. */
 static phi_loss_shape aim_of(const phi_machine *machine, double coefficient_sizes)
 {
     phi_loss_shape aim = machine->all.loss;
     if (aim.form != PHI_FORM_KINKED || !(coefficient_sizes > 0)) return aim;
-    const double inset = fmin(allowance(machine), machine->slack) / 4 / coefficient_sizes;
+    const double inset = fmin(phi_machine_allowance(machine), machine->slack + machine->hidden) /
+                         4 / coefficient_sizes;
     if (aim.margin)
         aim.kink += inset;
     else
@@ -34,13 +28,13 @@ static phi_status solve_block(phi_machine *machine, double *slack)
     PHI_TRY(phi_subproblem_sums(&machine->all, &overall));
     PHI_TRY(phi_subproblem_sums(rows, &sums));
     const phi_report running = phi_running_report(machine);
-    const phi_block_goal goal = {.slack = fmax(usual_reduction * machine->finesse * sums.slack,
-                                               fmin(allowance(machine), sums.slack) / 2),
-                                 .noise = PHI_OBJECTIVE_NOISE *
-                                          (fmax(machine->dual_objective, 0) + sums.slack),
-                                 .aim = aim_of(machine, overall.positive + overall.negative),
-                                 .output = machine->output,
-                                 .report = &running};
+    const phi_block_goal goal = {
+        .slack = fmax(usual_reduction * machine->finesse * sums.slack,
+                      fmin(phi_machine_allowance(machine), sums.slack) / 2),
+        .noise = PHI_OBJECTIVE_NOISE * (fmax(machine->dual_objective, 0) + sums.slack),
+        .aim = aim_of(machine, overall.positive + overall.negative),
+        .output = machine->output,
+        .report = &running};
     bool reached = false;
     if (phi_is_quadratic(&rows->loss)) PHI_TRY(phi_improve_by_pairs(block, &goal, &reached));
     if (!reached) PHI_TRY(phi_improve_by_newton(block, &goal));
@@ -115,7 +109,7 @@ static phi_status measure_awake(phi_machine *machine)
     phi_subproblem *awake = &machine->awake;
     const phi_row_function function = phi_subproblem_function(awake);
     phi_dual_sums sums;
-    PHI_TRY(phi_subproblem_centre(awake, &function, allowance(machine) / 64));
+    PHI_TRY(phi_subproblem_centre(awake, &function, phi_machine_allowance(machine) / 64));
     PHI_TRY(phi_subproblem_sums(awake, &sums));
     machine->all.intercept = awake->intercept;
     machine->slack = sums.slack;

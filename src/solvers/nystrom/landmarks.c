@@ -3,6 +3,8 @@
 #include "solvers/kernel/pivoted.h"
 #include "solvers/kernel/training.h"
 
+#include <math.h>
+
 /* Pivots are drawn from a uniform pool, since their factor has a row for each candidate. */
 enum { POOL_FACTOR = 4, LEAST_POOL = 1024, INVERSE_ITERATIONS = 2, PIVOT_STAGE = 512 };
 
@@ -116,6 +118,39 @@ static phi_status draw_pool(const phi_problem *problem, const phi_evaluator *eva
     return phi_check_kernel(evaluator, &landmarks->points);
 }
 
+/* How many features a linear or polynomial kernel has. */
+static double count_features(const phi_problem *problem, int32_t degree)
+{
+    const phi_moments *moments = &problem->moments;
+    double variables = problem->kernel.kind == PHI_KERNEL_POLYNOMIAL && problem->kernel.coef0 > 0;
+    for (int64_t j = 0; j < problem->data->columns; j++)
+        variables +=
+            moments->deviations[j] > 0 || (moments->means[j] != 0 && !problem->options.standardize);
+    double count = 1;
+    for (int32_t k = 1; k <= degree && isfinite(count); k++) count *= (variables + k - 1) / k;
+    return round(count);
+}
+
+/* With these kernels, landmarks may seem dependent only because a column varies too little beside
+ * the length of a row. They then take its features with them, however much those matter. */
+static double lost_feature(const phi_problem *problem, const phi_landmarks *landmarks)
+{
+    const phi_kernel_function *kernel = &problem->kernel;
+    const bool polynomial = kernel->kind == PHI_KERNEL_POLYNOMIAL;
+    if (!polynomial && kernel->kind != PHI_KERNEL_LINEAR) return 0;
+    const int32_t degree = polynomial ? kernel->degree : 1;
+    if ((double)landmarks->lower.rows >= count_features(problem, degree)) return 0;
+    const double unit = (polynomial ? kernel->gamma : 1) / pow(landmarks->largest, 1.0 / degree);
+    double lost = 0;
+    for (int64_t j = 0; j < problem->data->columns; j++) {
+        const double share =
+            unit * pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), 2);
+        if (pow(share, degree) < PHI_NULL_SHARE)
+            lost = fmax(lost, fmin(degree * share, PHI_NULL_SHARE));
+    }
+    return lost * landmarks->largest;
+}
+
 phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator *evaluator,
                                 phi_arena *arena, phi_landmarks *landmarks)
 {
@@ -132,6 +167,7 @@ phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator 
     if (!taken) PHI_TRY(estimate_inverse_norm(context, landmarks));
     PHI_TRY(phi_share_host(context, &landmarks->inverse_norm, sizeof landmarks->inverse_norm));
     PHI_TRY(phi_share_host(context, &landmarks->largest, sizeof landmarks->largest));
+    landmarks->lost = landmarks->lower.rows < most ? lost_feature(problem, landmarks) : 0;
     phi_arena_rewind(&context->scratch, mark);
     return PHI_OK;
 }

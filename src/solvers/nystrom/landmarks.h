@@ -12,6 +12,7 @@ typedef struct phi_landmarks {
     phi_array lower;     /* L */
     double largest;      /* on the diagonal of L L' */
     double inverse_norm; /* of L L', estimated */
+    double lost; /* the mean square of a feature that rounding may have dropped with a landmark */
 } phi_landmarks;
 
 /* The most backend memory that choosing takes. */

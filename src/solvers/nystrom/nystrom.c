@@ -34,6 +34,13 @@ phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_
                               PHI_F64, out);
 }
 
+double phi_nystrom_score_error(const phi_nystrom *fit, double squares, double intercept)
+{
+    if (squares == 0) return 0; /* a constant is exact */
+    return phi_kernel_rounding(fit->problem) * fit->setup->landmarks.largest * sqrt(squares) +
+           DBL_EPSILON / 2 * fabs(intercept);
+}
+
 int64_t phi_nystrom_tile_rows(const phi_nystrom *fit, int64_t least)
 {
     enum { MOST_ROWS = 16384, OTHER_CELLS = 3 };
@@ -177,30 +184,17 @@ static phi_status find_duals(const phi_nystrom *fit)
     return phi_sweep_end(&sweep, phi_no_array());
 }
 
-/* How far a loss can leave its tangent when the score moves by `error`. */
-static double bend(const phi_loss_shape *loss, double error)
+/* The solvers know only the landmarks that were kept. A feature of mean square v that went with the
+ * others could lower the objective by a share of v / mu; unless that is slight, the gap says so. */
+static void allow_for_lost_features(const phi_nystrom *fit)
 {
-    const double smooth = fmax(loss->inverse_width, 1) * error * error / 2;
-    const double kinked = (loss->high - loss->low) * error / 2;
-    return loss->form == PHI_FORM_KINKED ? kinked : fmin(smooth, kinked);
-}
-
-/* The solvers take the features as exact. Raise each gap to what the rounding of kernel values
- * leaves unknown, which matters only where large coefficients cancel. */
-static void allow_for_rounding(const phi_nystrom *fit)
-{
-    const phi_problem *problem = fit->problem;
-    const phi_model *model = fit->model;
-    const double largest = fit->setup->landmarks.largest;
-    for (int64_t output = 0; output < model->outputs; output++) {
-        const double *coefficients = model->coefficients + output * (model->terms + 1);
-        phi_report *report = &model->reports[output];
-        double length = 0;
-        for (int64_t j = 0; j < model->terms; j++) length = hypot(length, coefficients[j]);
-        const double unknown = bend(&problem->loss, DBL_EPSILON * largest * length);
-        if (!(unknown > report->gap * report->objective) || report->objective == 0) continue;
-        report->gap = fmin(unknown / report->objective, 1);
-        if (report->stop == PHI_STOP_CONVERGED) phi_problem_finished(problem, report);
+    const double slight = 1e-3;
+    for (int64_t output = 0; output < fit->model->outputs; output++) {
+        phi_report *report = &fit->model->reports[output];
+        const double share = fit->setup->landmarks.lost / report->mu;
+        if (share <= slight || report->objective == 0) continue;
+        report->gap = fmin(report->gap + share, 1);
+        if (report->stop == PHI_STOP_CONVERGED) phi_problem_finished(fit->problem, report);
     }
 }
 
@@ -218,6 +212,6 @@ phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
     PHI_TRY(phi_new_zeros(fit.context, fit.width + 1, problem->outputs, &fit.iterates));
     if (problem->warm_start) PHI_TRY(start_warm(&fit, problem->warm_start));
     PHI_TRY(uses_cg(problem) ? phi_nystrom_by_cg(&fit) : phi_nystrom_by_newton(&fit));
-    allow_for_rounding(&fit);
+    allow_for_lost_features(&fit);
     return uses_cg(problem) && problem->options.keep_duals ? find_duals(&fit) : PHI_OK;
 }

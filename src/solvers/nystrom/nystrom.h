@@ -36,6 +36,10 @@ phi_status phi_nystrom_end_sweep(const phi_nystrom *fit, phi_sweep *sweep, phi_a
 phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_array raw,
                               phi_array out);
 
+/* How far rounding may move a score, given the sum of the squares of the landmarks' coefficients.
+ * It matters only where large ones cancel. */
+double phi_nystrom_score_error(const phi_nystrom *fit, double squares, double intercept);
+
 /* How many rows to take at a time where each needs room for a few values an output. */
 int64_t phi_nystrom_block_rows(const phi_problem *problem);
 

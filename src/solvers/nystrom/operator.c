@@ -202,6 +202,24 @@ static phi_status diagonal(phi_operator *features, phi_array out)
     return phi_share(context, out);
 }
 
+static phi_status rounding(phi_operator *features, const double *point, double *usual,
+                           phi_array out)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    const phi_array coefficients = phi_row_range(state->raw, 0, fit->width);
+    const phi_array result = phi_row_range(state->raw, fit->width, 1);
+    double squares;
+    PHI_TRY(phi_upload(fit->context, state->raw, point));
+    PHI_RUN(fit->context, solve_triangular, fit->setup->landmarks.lower, true, coefficients);
+    PHI_RUN(fit->context, dots, result, coefficients, coefficients);
+    PHI_TRY(phi_download(fit->context, &squares, result));
+    *usual = phi_nystrom_score_error(fit, squares, point[fit->width]);
+    PHI_TRY(phi_share_host(fit->context, usual, sizeof *usual));
+    if (out.columns > 0) PHI_RUN(fit->context, fill, out, *usual);
+    return PHI_OK;
+}
+
 static phi_status equip(feature_state *state)
 {
     const phi_nystrom *fit = state->fit;
@@ -225,10 +243,10 @@ static phi_status equip(feature_state *state)
     return PHI_OK;
 }
 
-static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk, weigh, gram,
-                                              normal, diagonal, NULL, NULL};
-static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,   weigh, gram,
-                                              normal, diagonal, narrow, NULL};
+static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk,     weigh, gram,
+                                              normal, diagonal, rounding, NULL,  NULL};
+static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,  gram,
+                                              normal, diagonal, rounding, narrow, NULL};
 
 /* The slowest rank sets the pace. */
 static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)

@@ -176,6 +176,21 @@ static phi_status tighten(nystrom_ridge *ridge)
     return PHI_OK;
 }
 
+/* The steps fit the rounding of the kernel values too, so the residual does not show it. */
+static phi_status add_rounding(nystrom_ridge *ridge)
+{
+    const phi_array raw = phi_column_range(ridge->raw, 0, ridge->count);
+    PHI_TRY(phi_download(ridge->context, ridge->bounds, phi_row_range(raw, ridge->fit->width, 1)));
+    PHI_TRY(download_dots(ridge, without_intercept(ridge, raw), without_intercept(ridge, raw)));
+    for (int64_t k = 0; k < ridge->count; k++) {
+        phi_standing *standing = &ridge->refinement.standings[k];
+        standing->hidden =
+            pow(phi_nystrom_score_error(ridge->fit, ridge->dots[k], ridge->bounds[k]), 2);
+        standing->excess += standing->hidden;
+    }
+    return PHI_OK;
+}
+
 static phi_status certify(void *state)
 {
     nystrom_ridge *ridge = state;
@@ -204,7 +219,8 @@ static phi_status certify(void *state)
     for (int64_t k = 0; k < ridge->count; k++) standings[k].excess = standings[k].objective;
     if (arithmetic == PHI_F32) return PHI_OK;
     PHI_TRY(find_duality_gaps(ridge));
-    return tighten(ridge);
+    PHI_TRY(tighten(ridge));
+    return add_rounding(ridge);
 }
 
 static phi_status estimate(void *state)

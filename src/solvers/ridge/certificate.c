@@ -164,14 +164,15 @@ static bool judge(phi_ridge *ridge, int64_t target, bool exact_inverse)
     if (!gained && !(ridge->precise && clear_gain * excess <= ridge->excess[target])) return false;
 
     /* Undoing the shift rounds the intercept. */
-    const double worst_offset =
-        offset + (problem->host_shift ? DBL_EPSILON / 2 * fabs(raw[width - 1]) : 0);
+    const bool shifted = problem->host_shift && figures[FIGURE_NORM] > 0;
+    const double worst_offset = offset + (shifted ? DBL_EPSILON / 2 * fabs(raw[width - 1]) : 0);
     const double at_zero = pow(norm_of(problem, ridge->columns + target), 2);
     ridge->excess[target] = isnan(excess) ? INFINITY : excess;
     memcpy(ridge->model->coefficients + width * target, raw, (size_t)width * sizeof *raw);
     report->objective = objective;
     report->risk = risk;
-    report->gap = phi_relative_gap(decrement + worst_offset * worst_offset, objective, at_zero);
+    const double hidden = worst_offset * worst_offset - offset * offset;
+    report->gap = phi_rounded_gap(excess + hidden, hidden, objective, at_zero);
     return gained && excess > (ridge->precise ? 0 : negligible_excess * objective);
 }
 
