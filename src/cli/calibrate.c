@@ -278,8 +278,7 @@ static int by_size(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The table gives eta, so an assumption about it can be checked. A false one gives a false bound.
- */
+/* The table gives eta, so an assumption about it can be checked. A false one voids the bound. */
 static cli_status check_low_noise(const request *asked)
 {
     static const double rounding = 4 * DBL_EPSILON;

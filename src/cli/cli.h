@@ -4,8 +4,7 @@
 
 #include <phirisk/io.h>
 
-/* The processes that run one command line together. Every rank calls each hook at the same point.
- */
+/* The processes that share one command line. Every rank calls each hook at the same point. */
 typedef struct cli_world {
     int rank, ranks;
     /* A context over all the ranks. */

@@ -1,5 +1,4 @@
-/* phirisk ridge-risk: bias and variance along mu, for a design whose true coefficients are known.
- */
+/* phirisk ridge-risk: bias and variance along mu, for a design with known coefficients. */
 #include "ridge_risk.h"
 
 #include "commands.h"
@@ -12,8 +11,7 @@
 
 #include <math.h>
 
-/* With nearly as many columns as rows, least squares and the fit of 0 are both far from the best.
- */
+/* With nearly as many columns as rows, both least squares and 0 are far from the best fit. */
 enum { USUAL_ROWS = 100, USUAL_COLUMNS = 70, USUAL_DRAWS = 200, MOST_COLUMNS = 1 << 24 };
 
 typedef struct job {

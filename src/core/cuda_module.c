@@ -9,8 +9,7 @@
 
 static const char module_name[] = "libphirisk-cuda.so";
 
-/* The module beside this library or, in a program linked statically, wherever the loader finds it.
- */
+/* The module beside this library or, in a static link, wherever the loader finds it. */
 static const char *module_path(char *beside, size_t size)
 {
     Dl_info self;

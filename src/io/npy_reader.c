@@ -218,8 +218,7 @@ static void choose_rows(const phi_reader_options *options, npy_reader *npy)
     npy->rows = phi_part_start(npy->rows, options->part + 1, options->parts) - npy->first_row;
 }
 
-/* A batch of a file in Fortran order is a piece of every column, which takes reading by position.
- */
+/* In Fortran order a batch is a piece of every column, which takes reading by position. */
 static phi_status choose_batches(phi_reader *reader, const npy_reader *npy)
 {
     const int64_t limit = reader->options.memory_limit, bytes = npy->rows * npy->row_bytes;

@@ -54,8 +54,7 @@ static phi_status line_up(const phi_problem *problem, const phi_folds *folds, st
     return PHI_OK;
 }
 
-/* Each stratum is shuffled and dealt out, so the folds do not depend on how the rows are sharded.
- */
+/* Each stratum is shuffled and dealt out, so the folds do not depend on the sharding. */
 static phi_status deal_folds(const phi_problem *problem, int64_t hands, phi_folds *folds)
 {
     stratum *strata = NULL;

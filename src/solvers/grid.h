@@ -4,8 +4,7 @@
 
 #include "solvers/problem.h"
 
-/* The caller's grid as values of mu, strongest first, in the scratch arena. With none, *count is 0.
- */
+/* The caller's grid as mu, strongest first, in the scratch arena. With none, *count is 0. */
 phi_status phi_user_grid(const phi_problem *problem, double **mu, int64_t *count);
 
 /* `count` values from `high` down to `low`, evenly spaced in their logarithm. */

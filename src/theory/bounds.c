@@ -1,8 +1,7 @@
 /* From an excess surrogate risk to an excess error, and which of two losses does that better. */
 #include "theory/calibration.h"
 
-/* The least excess surrogate risk that an excess error implies. It never falls as the error grows.
- */
+/* The least excess surrogate risk that an excess error implies. It rises with the error. */
 typedef phi_status price_function(const phi_calibration *calibration, const phi_low_noise *noise,
                                   double error, double *price);
 

@@ -166,8 +166,7 @@ static phi_status add_point(const phi_calibration *calibration, double score, do
     const double error = score > 0 ? 1 - eta : eta, bayes_error = fmin(eta, 1 - eta);
     double excess = fmax(risk - bayes.h, 0);
     if (error > bayes_error && excess <= 1e-9 * risk) {
-        /* Near eta = 1/2 the difference is lost to rounding, but a wrong sign costs at least psi.
-         */
+        /* Near eta = 1/2 the difference is rounded away, but a wrong sign costs at least psi. */
         double least;
         PHI_TRY(phi_psi(calibration, error - bayes_error, &least));
         excess = fmax(excess, least);

@@ -3,8 +3,7 @@
 
 #include "core/error.h"
 
-/* The scores of the rows of x, on the host, under one row of coefficients with the intercept last.
- */
+/* The scores of x, on the host, under one row of coefficients with the intercept last. */
 static inline phi_status phi_linear_scores(phi_context *context, const phi_matrix *x,
                                            const double *coefficients, const phi_buffer *scores)
 {

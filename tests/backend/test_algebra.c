@@ -1,5 +1,4 @@
-/* Dense algebra. Products are held to their rounding bounds, and factorisations to their residuals.
- */
+/* Dense algebra. Products are held to their rounding bounds, factorisations to residuals. */
 #include "draw.h"
 
 TestSuite(algebra, .timeout = CONFORMANCE_TIMEOUT);

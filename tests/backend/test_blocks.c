@@ -104,8 +104,7 @@ ON_EACH_CPU(symm)
     free_arrays();
 }
 
-/* Ones on the diagonal, and cells below it so placed that its inverse stays small.
- */
+/* Ones on the diagonal, and cells below it so placed that its inverse stays small. */
 static phi_array draw_factor(int64_t order)
 {
     const phi_array lower = draw_whole(case_type(), order, order, false);

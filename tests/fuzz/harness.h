@@ -27,8 +27,7 @@ static inline size_t size_before_choices(size_t size)
 /* A classifier of the words "no" and "yes", headed "y", by the columns "a" and "b". */
 const phi_model *small_model(void);
 
-/* Read a file whole. If it is accepted, its batches must give the same rows. Then read its parts.
- */
+/* Read a file whole. If accepted, its batches must give the same rows. Then read its parts. */
 void check_reader(const char *path, phi_reader_options options);
 
 #endif

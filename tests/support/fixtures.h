@@ -1,5 +1,4 @@
-/* Contexts, data and fits for tests. Each asserts success, and shows the library's message if not.
- */
+/* Contexts, data and fits for tests. Each asserts success, or shows the library's message. */
 #ifndef PHI_TESTS_FIXTURES_H
 #define PHI_TESTS_FIXTURES_H
 

@@ -1,5 +1,4 @@
-/* Losses that only a callback can give: uncalibrated, in need of the envelope, or beyond telling.
- */
+/* Losses that only a callback gives: uncalibrated, in need of the envelope, or beyond telling. */
 #include "theory/losses.h"
 
 #define LOSS(name, value)                                                                          \

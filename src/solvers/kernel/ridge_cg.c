@@ -5,8 +5,7 @@
 
 #include <float.h>
 
-/* A whole fit takes about the time of TYPICAL_STEPS; the factor at most that of MOST_SETUP_STEPS.
- */
+/* A fit takes about as long as TYPICAL_STEPS; the factor at most as long as MOST_SETUP_STEPS. */
 enum { TYPICAL_STEPS = 46, MOST_SETUP_STEPS = 100, LEAST_STAGE = 240 };
 
 typedef struct low_rank {

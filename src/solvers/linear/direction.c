@@ -1,5 +1,4 @@
-/* The direction of a Newton step: which method finds it, and when a new factor is worth its cost.
- */
+/* The direction of a Newton step: which method finds it, and when a new factor pays. */
 #include "solvers/linear/newton.h"
 
 #include <math.h>

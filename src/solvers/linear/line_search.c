@@ -1,5 +1,4 @@
-/* Safeguarded Newton steps on the slope, which keeps its digits after the values have lost theirs.
- */
+/* Safeguarded Newton steps on the slope, which keeps its digits after the values lose theirs. */
 #include "solvers/linear/line_search.h"
 
 #include <float.h>

@@ -8,8 +8,7 @@
  * within these rows for each landmark. */
 enum { SETUP_STEPS = 8, SHARED_SETUP_STEPS = 64, LEAST_SAMPLE = 2, MOST_SAMPLE = 64 };
 
-/* Rows of high leverage can defeat a sample. The next is this much larger, and leaves some steps.
- */
+/* Rows of high leverage can defeat a sample. The next is this much larger, with steps left. */
 enum { SAMPLE_GROWTH = 5, STEPS_AFTER_GROWTH = 15 };
 
 static double rows_of(const phi_nystrom *fit)

@@ -33,8 +33,7 @@ static bool system_fits(const phi_problem *problem, double copies)
            (double)phi_memory_left(&problem->context->backend);
 }
 
-/* This is asked before the fit has its iterate, sums, gradient and step, so they are allowed for.
- */
+/* Asked before the fit has its iterate, sums, gradient and step, so they are allowed for. */
 bool phi_ridge_can_diagonalise(const phi_problem *problem)
 {
     const double size = system_size(problem);

@@ -1,5 +1,4 @@
-/* Ridge by the covariance's eigenvectors, which serve every mu and give the least norm at mu = 0.
- */
+/* Ridge by the covariance's eigenvectors, which serve every mu and give the least norm at 0. */
 #include "solvers/ridge/ridge.h"
 
 #include <math.h>

@@ -6,8 +6,7 @@
 
 /* Forming C costs digits as the square of L's condition number, columns scaled. Past this, QR. */
 static const double worst_condition = 1e6;
-/* Past this, least squares is refined by precise residuals: its coefficients are read one by one.
- */
+/* Past this, least squares is refined by precise residuals: users read each coefficient. */
 static const double precise_condition = 1e3;
 enum { POWER_STEPS = 3 };
 
