@@ -76,8 +76,10 @@ static void prefetch_heads(const span_reader *reader, int64_t row_bytes)
 {
     const int64_t head_bytes = phi_min(row_bytes, HEAD_BYTES);
     for (int64_t i = 0; i < reader->span->rows.count; i++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): every row has its start
+        const char *start = reader->starts[i];
         for (int64_t at = 0; at < head_bytes; at += PHI_CACHE_LINE)
-            __builtin_prefetch(reader->starts[i] + at, 0, 2);
+            __builtin_prefetch(start + at, 0, 2);
     }
 }
 

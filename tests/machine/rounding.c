@@ -36,7 +36,7 @@ Test(rounding, the_gap_allows_for_rounded_kernel_values)
         kernel_case problem = machine_case(kernel_case_new(6 + k % 7, 2, 1, false, k),
                                            machine_losses[k % MACHINE_LOSSES], 1, 2);
         for (int64_t at = 0; at < problem.rows * problem.columns; at++)
-            problem.x[at] += 1e5 / 3 * pow(2, k / MACHINE_LOSSES);
+            problem.x[at] += ldexp(1e5 / 3, k / MACHINE_LOSSES);
         problem.options.kernel = PHI_KERNEL_LINEAR;
         phi_model *model = NULL;
         const phi_status status = kernel_case_try(context, &problem, &model);

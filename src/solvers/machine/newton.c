@@ -30,7 +30,14 @@ typedef struct newton {
 static double dot(const double *a, const double *b, int64_t count)
 {
     double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += b ? a[i] * b[i] : a[i];
+    for (int64_t i = 0; i < count; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+static double sum_of(const double *values, int64_t count)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) sum += values[i];
     return sum;
 }
 
@@ -168,8 +175,8 @@ static phi_status complete_step(newton *state)
     if (count > 0) PHI_TRY(solve_curved(state, phi_host_array(z, count, 1 + intercept), &solved));
     if (!solved) return PHI_OK;
     if (intercept) {
-        const double lack = block->rows.total - dot(state->wanted, NULL, state->count);
-        state->intercept_step = (lack - dot(z, NULL, count)) / dot(unit, NULL, count);
+        const double lack = block->rows.total - sum_of(state->wanted, state->count);
+        state->intercept_step = (lack - sum_of(z, count)) / sum_of(unit, count);
     }
     for (int64_t k = 0; k < count; k++)
         state->step[block->chosen[k]] += z[k] + state->intercept_step * unit[k];
