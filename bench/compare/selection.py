@@ -72,7 +72,7 @@ def case_of(title: str, data: Data, alphas: Array, many: bool) -> Case:
         peers.append(Side("himalaya", "RidgeCV", partial(himalaya, data, alphas), named=True))
     own = Side("phirisk", "", partial(ours, data, alphas))
     title = f"{data.shape}, {title}, {len(alphas)} penalties"
-    return Case(title, partial(check, data, alphas), [own], peers, cap=size(120, 10))
+    return Case(title, partial(check, data, alphas), [own], peers, cap=size(240, 10))
 
 
 def cases() -> list[Case]:
