@@ -25,6 +25,19 @@ static inline int64_t phi_max(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
+/* Of two vectors on the host. */
+static inline double phi_dot(const double *a, const double *b, int64_t count)
+{
+    enum { CHAINS = 8 }; /* independent sums, to hide the latency of each */
+    double sums[CHAINS] = {0}, sum = 0;
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS)
+        for (int k = 0; k < CHAINS; k++) sums[k] += a[i + k] * b[i + k];
+    for (; i < count; i++) sum += a[i] * b[i];
+    for (int k = 0; k < CHAINS; k++) sum += sums[k];
+    return sum;
+}
+
 static inline int64_t phi_type_bytes(phi_type type)
 {
     return type == PHI_F64 || type == PHI_I64 ? 8 : 4;

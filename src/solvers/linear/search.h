@@ -92,18 +92,6 @@ double phi_search_gap(const phi_search *search);
 double phi_search_scale(const phi_search *search, double objective);
 double phi_search_allowance(const phi_search *search, double objective);
 
-static inline double phi_dot(const double *a, const double *b, int64_t count)
-{
-    enum { CHAINS = 8 }; /* independent sums, to hide the latency of each */
-    double sums[CHAINS] = {0}, sum = 0;
-    int64_t i = 0;
-    for (; i + CHAINS <= count; i += CHAINS)
-        for (int k = 0; k < CHAINS; k++) sums[k] += a[i + k] * b[i + k];
-    for (; i < count; i++) sum += a[i] * b[i];
-    for (int k = 0; k < CHAINS; k++) sum += sums[k];
-    return sum;
-}
-
 /* out += factor a. */
 static inline void phi_add_multiple(double *out, double factor, const double *a, int64_t count)
 {

@@ -27,13 +27,6 @@ typedef struct newton {
     double *vector, *product;
 } newton;
 
-static double dot(const double *a, const double *b, int64_t count)
-{
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += a[i] * b[i];
-    return sum;
-}
-
 static double sum_of(const double *values, int64_t count)
 {
     double sum = 0;
@@ -108,7 +101,7 @@ static phi_status linearise(newton *state, double *mismatch)
     for (int64_t i = 0; i < state->count; i++)
         state->step[i] = state->wanted[i] - state->coefficients[i];
     PHI_TRY(phi_block_product(state->block, state->step, state->score_step));
-    *mismatch = dot(state->step, state->score_step, state->count) / 2;
+    *mismatch = phi_dot(state->step, state->score_step, state->count) / 2;
     return PHI_OK;
 }
 
@@ -227,7 +220,7 @@ static phi_status try_full_step(newton *state, bool *improved, bool *reached)
     moved.duals = trial->duals;
     PHI_TRY(phi_subproblem_sums(&moved, &sums));
     const double gain =
-        state->start_slack - sums.slack - dot(state->vector, state->product, state->count) / 2;
+        state->start_slack - sums.slack - phi_dot(state->vector, state->product, state->count) / 2;
     if (!(gain >= state->best_gain - state->goal->noise)) return PHI_OK;
     *improved = gain > state->best_gain + state->goal->noise;
     state->best_gain = fmax(gain, state->best_gain);
@@ -247,7 +240,7 @@ static phi_status try_full_step(newton *state, bool *improved, bool *reached)
 static double longest_step(const newton *state)
 {
     const double score_error = 1e-9;
-    const double size = sqrt(dot(state->step, state->step, state->count));
+    const double size = sqrt(phi_dot(state->step, state->step, state->count));
     return fmax(score_error / (DBL_EPSILON * state->block->training->largest * size), 1);
 }
 
@@ -265,7 +258,8 @@ static phi_status take_step(newton *state, double *fall)
     }
     const phi_line line = {&state->function, phi_host_array(iterate->scores, count, 1), change,
                            slope, fmax(curvature, 0)};
-    const phi_line_goal goal = {slope - dot(state->wanted, change, count), 1, slope_accuracy, 0};
+    const phi_line_goal goal = {slope - phi_dot(state->wanted, change, count), 1, slope_accuracy,
+                                0};
     double length = 0, loss;
     if (goal.start_slope < 0) PHI_TRY(phi_line_search(iterate->host, &line, goal, &length, &loss));
     const double longest = longest_step(state);
