@@ -35,7 +35,7 @@ static void take_scores(void *state)
 {
     const pass_case *run = state;
     const phi_rows rows = phi_all_rows(&run->x);
-    RUN(run, scores, &rows, phi_host_array(run->coefficients, run->x.columns + 1, 1),
+    RUN(run, scores, &rows, phi_host_array(run->coefficients, run->x.columns + 1, 1), PHI_F64,
         phi_host_array(run->per_row, run->x.rows, 1));
 }
 
@@ -43,7 +43,7 @@ static void take_adjoint(void *state)
 {
     const pass_case *run = state;
     const phi_rows rows = phi_all_rows(&run->x);
-    RUN(run, adjoint, &rows, phi_host_array(run->per_row, run->x.rows, 1),
+    RUN(run, adjoint, &rows, phi_host_array(run->per_row, run->x.rows, 1), PHI_F64,
         phi_host_array(run->out, run->x.columns + 1, 1));
 }
 

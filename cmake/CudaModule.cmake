@@ -25,7 +25,7 @@ if(PHIRISK_WERROR)
 endif()
 target_compile_options(phirisk-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
 target_link_libraries(phirisk-cuda PRIVATE
-  phirisk_private_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver m)
+  phirisk_private_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver CUDA::cusparse m)
 # The module's own CUDA runtime must not stand in for the calling program's.
 target_link_options(phirisk-cuda PRIVATE LINKER:--exclude-libs,ALL)
 phirisk_require_defined_symbols(phirisk-cuda)

@@ -1,9 +1,9 @@
-/* The CPU backend's own interface: threads, scratch space, BLAS, and the operations of its table.
- */
+/* The CPU backend's own interface: threads, scratch space and BLAS. */
 #ifndef PHI_HOST_HOST_H
 #define PHI_HOST_HOST_H
 
 #include "core/error.h"
+#include "host/operations.h"
 #include "host/simd.h"
 
 /* The backend's `state`. Until scratch space is needed it is a shared constant, so that opening
@@ -113,6 +113,11 @@ phi_status phi_check_blas_size(phi_backend *backend, phi_array a);
 /* phi_begin_blas for so many multiplications and additions. */
 phi_blas_call phi_begin_algebra(const phi_backend *backend, phi_type type, double flops);
 
+/* ---- LAPACK (lapack.c) */
+
+/* The bytes that `qr`, `eigen` or `svd` takes; infinite if LAPACK's sizes cannot hold them. */
+double phi_lapack_workspace(const phi_work *work);
+
 /* ---- Small helpers */
 
 static inline double *phi_doubles(phi_array a, int64_t row, int64_t column)
@@ -158,46 +163,6 @@ static inline int phi_parts_for_pass(const phi_backend *backend, const phi_rows 
     const double waiting = rows->list ? 400 + 4 * phi_cells_per_row(&rows->x) : 0;
     return phi_parts_for(backend, (cycles * (double)columns + waiting) * (double)rows->count);
 }
-
-/* ---- The operations, as backend.h describes them */
-
-#define PHI_HOST_OPERATION(name) __typeof__(*((phi_backend_ops *)NULL)->name) phi_host_##name
-
-PHI_HOST_OPERATION(copy); /* elementwise.c */
-PHI_HOST_OPERATION(fill);
-PHI_HOST_OPERATION(combine);
-PHI_HOST_OPERATION(map);
-PHI_HOST_OPERATION(dots);
-PHI_HOST_OPERATION(fill_upper);
-PHI_HOST_OPERATION(find_fault); /* scan.c */
-PHI_HOST_OPERATION(moments);
-PHI_HOST_OPERATION(gather);
-PHI_HOST_OPERATION(touch);
-PHI_HOST_OPERATION(risk); /* passes.c */
-PHI_HOST_OPERATION(risk_means);
-PHI_HOST_OPERATION(scores);
-PHI_HOST_OPERATION(adjoint);
-PHI_HOST_OPERATION(gram);    /* gram.c */
-PHI_HOST_OPERATION(row_map); /* cached.c */
-PHI_HOST_OPERATION(line_probe);
-PHI_HOST_OPERATION(dual_sums);
-PHI_HOST_OPERATION(select);
-PHI_HOST_OPERATION(take);
-PHI_HOST_OPERATION(scatter);
-PHI_HOST_OPERATION(link);
-PHI_HOST_OPERATION(kernel_tile); /* kernel.c */
-PHI_HOST_OPERATION(kernel_diagonal);
-PHI_HOST_OPERATION(kernel_product);
-PHI_HOST_OPERATION(kernel_normal);
-PHI_HOST_OPERATION(gemm); /* products.c */
-PHI_HOST_OPERATION(syrk);
-PHI_HOST_OPERATION(symm);
-PHI_HOST_OPERATION(solve_triangular);
-PHI_HOST_OPERATION(cholesky); /* lapack.c */
-PHI_HOST_OPERATION(qr);
-PHI_HOST_OPERATION(eigen);
-PHI_HOST_OPERATION(svd);
-PHI_HOST_OPERATION(dual_sweep); /* coordinate_descent.c */
 
 /* `copy` on the calling thread. */
 void phi_serial_copy(phi_array to, phi_array from);

@@ -17,10 +17,9 @@ typedef struct workspace {
  * that it wants. */
 typedef struct factorisation {
     const char *name;
+    phi_operation operation;
     int (*call)(const struct factorisation *, workspace);
     phi_array a, values, u, vt;
-    double least_reals; /* known beforehand, because the query itself can overflow */
-    int64_t integers;
 } factorisation;
 
 static int leading(phi_array a)
@@ -73,11 +72,34 @@ phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
     }
 }
 
+/* Known beforehand, because LAPACK's own query can overflow. */
+static double least_reals(phi_operation operation, double n)
+{
+    if (operation == PHI_OP_QR) return 2 * QR_BLOCK * n;
+    return operation == PHI_OP_EIGEN ? 2 * n * n + 6 * n + 1 : 4 * n * n + 7 * n;
+}
+
+static int64_t integer_count(phi_operation operation, int64_t n)
+{
+    if (operation == PHI_OP_QR) return 0;
+    return operation == PHI_OP_EIGEN ? 5 * n + 3 : 8 * n;
+}
+
+double phi_lapack_workspace(const phi_work *work)
+{
+    const double reals = least_reals(work->operation, (double)work->x.columns);
+    if (reals > INT_MAX) return INFINITY;
+    return reals * sizeof(double) +
+           (double)integer_count(work->operation, work->x.columns) * sizeof(int);
+}
+
 static phi_status factorise(phi_backend *backend, const factorisation *job)
 {
     PHI_TRY(phi_check_blas_size(backend, job->a));
     if (job->a.columns == 0) return PHI_OK;
-    if (job->least_reals > INT_MAX) {
+    const double least = least_reals(job->operation, (double)job->a.columns);
+    const int64_t integers = integer_count(job->operation, job->a.columns);
+    if (least > INT_MAX) {
         backend->set_message(
             "the %s of order %lld needs more workspace than LAPACK's 32-bit sizes allow", job->name,
             (long long)job->a.columns);
@@ -86,11 +108,11 @@ static phi_status factorise(phi_backend *backend, const factorisation *job)
     double wanted = 0;
     int unused = 0;
     job->call(job, (workspace){&wanted, &unused, -1, -1});
-    const int reals = (int)fmin(fmax(wanted, job->least_reals), INT_MAX);
-    const int64_t bytes = reals * (int64_t)sizeof(double) + job->integers * (int64_t)sizeof(int);
+    const int reals = (int)fmin(fmax(wanted, least), INT_MAX);
+    const int64_t bytes = reals * (int64_t)sizeof(double) + integers * (int64_t)sizeof(int);
     void *block;
     PHI_TRY(phi_allocate(backend, bytes, &block));
-    const workspace space = {block, (int *)((double *)block + reals), reals, (int)job->integers};
+    const workspace space = {block, (int *)((double *)block + reals), reals, (int)integers};
     const phi_blas_call call = phi_begin_algebra(backend, PHI_F64, cubic_flops(job->a));
     const int info = job->call(job, space);
     phi_end_blas(call);
@@ -121,10 +143,8 @@ static int call_qr(const factorisation *job, workspace space)
 
 phi_status phi_host_qr(phi_backend *backend, phi_array a)
 {
-    const factorisation job = {.name = "QR factorisation",
-                               .call = call_qr,
-                               .a = a,
-                               .least_reals = 2.0 * QR_BLOCK * (double)a.columns};
+    const factorisation job = {
+        .name = "QR factorisation", .call = call_qr, .a = a, .operation = PHI_OP_QR};
     return factorise(backend, &job);
 }
 
@@ -137,13 +157,11 @@ static int call_eigen(const factorisation *job, workspace space)
 
 phi_status phi_host_eigen(phi_backend *backend, phi_array a, phi_array values)
 {
-    const double n = (double)a.rows;
     const factorisation job = {.name = "eigendecomposition",
                                .call = call_eigen,
                                .a = a,
                                .values = values,
-                               .least_reals = 2 * n * n + 6 * n + 1,
-                               .integers = 5 * a.rows + 3};
+                               .operation = PHI_OP_EIGEN};
     return factorise_if_finite(backend, &job, true);
 }
 
@@ -159,14 +177,12 @@ static int call_svd(const factorisation *job, workspace space)
 phi_status phi_host_svd(phi_backend *backend, phi_array a, phi_array u, phi_array values,
                         phi_array vt)
 {
-    const double n = (double)a.columns;
     const factorisation job = {.name = "singular value decomposition",
                                .call = call_svd,
                                .a = a,
                                .values = values,
                                .u = u,
                                .vt = vt,
-                               .least_reals = 4 * n * n + 7 * n,
-                               .integers = 8 * a.columns};
+                               .operation = PHI_OP_SVD};
     return factorise_if_finite(backend, &job, false);
 }

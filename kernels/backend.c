@@ -1,4 +1,4 @@
-/* Finding, opening, entering and closing a GPU, and the table of operations. */
+/* Finding, opening, entering and closing a GPU. */
 #include "kernels/operations.h"
 
 #include <stdatomic.h>
@@ -24,7 +24,7 @@ static phi_status refuse_fork(const phi_backend *backend)
                     "fork before making a context, or use the CPU in the child");
 }
 
-static phi_status gpu_enter(phi_backend *backend)
+phi_status gpu_enter(phi_backend *backend)
 {
     gpu_state *gpu = gpu_of(backend);
     PHI_TRY(refuse_fork(backend));
@@ -41,7 +41,7 @@ static phi_status gpu_enter(phi_backend *backend)
     return PHI_OK;
 }
 
-static void gpu_leave(phi_backend *backend)
+void gpu_leave(phi_backend *backend)
 {
     gpu_state *gpu = gpu_of(backend);
     if (gpu->depth == 0 || --gpu->depth > 0) return;
@@ -62,64 +62,12 @@ static void release_everything(phi_backend *backend)
     if (callers_device != gpu->device) gpu_note(backend, cudaSetDevice(callers_device));
 }
 
-static void gpu_close(phi_backend *backend)
+void gpu_close(phi_backend *backend)
 {
     if (!gpu_was_forked()) release_everything(backend);
     free(backend->state);
     backend->state = NULL;
 }
-
-static const phi_backend_ops operations = {
-    .enter = gpu_enter,
-    .leave = gpu_leave,
-    .close = gpu_close,
-    .allocate = gpu_allocate,
-    .release = gpu_release,
-    .fence = gpu_fence,
-    .check_pointer = gpu_check_pointer,
-    .copy = gpu_copy,
-    .stage = gpu_stage,
-    .touch = gpu_touch,
-
-    .find_fault = gpu_find_fault,
-    .index_bytes = gpu_index_bytes,
-    .index_rows = gpu_index_rows,
-    .moments = gpu_moments,
-    .risk = gpu_risk,
-    .risk_means = gpu_risk_means,
-    .scores = gpu_scores,
-    .adjoint = gpu_adjoint,
-    .gram = gpu_gram,
-    .gather = gpu_gather,
-
-    .row_map = gpu_row_map,
-    .line_probe = gpu_line_probe,
-    .dual_sums = gpu_dual_sums,
-    .select = gpu_select,
-    .take = gpu_take,
-    .scatter = gpu_scatter,
-    .link = gpu_link,
-
-    .kernel_tile = gpu_kernel_tile,
-    .kernel_diagonal = gpu_kernel_diagonal,
-    .kernel_product = gpu_kernel_product,
-    .kernel_normal = gpu_kernel_normal,
-
-    .fill = gpu_fill,
-    .combine = gpu_combine,
-    .map = gpu_map,
-    .dots = gpu_dots,
-    .fill_upper = gpu_fill_upper,
-
-    .gemm = gpu_gemm,
-    .syrk = gpu_syrk,
-    .symm = gpu_symm,
-    .cholesky = gpu_cholesky,
-    .solve_triangular = gpu_solve_triangular,
-    .qr = gpu_qr,
-    .eigen = gpu_eigen,
-    .svd = gpu_svd,
-};
 
 /* CUDA gives one error for an old driver and for none. Version 13.0 is written 13000. */
 static phi_status explain_driver(const phi_backend *backend)
@@ -170,6 +118,14 @@ static phi_status read_rates(phi_backend *backend, const struct cudaDeviceProp *
     traits->f64_flops = traits->f32_flops / (double)phi_max(f32_over_f64, 1);
     traits->bytes_per_second = 2 * 1e3 * memory_kilohertz * properties->memoryBusWidth / 8;
     traits->call_seconds = 1e-5;
+
+    /* The A100 and H100 double their float64 rate in cuBLAS, on tensor cores. The link is taken to
+     * be 16 lanes of PCIe 5 from the H100 on, and of PCIe 4 before it. */
+    gpu_state *gpu = gpu_of(backend);
+    const int capability = capability_of(properties);
+    gpu->library_f64_flops = traits->f64_flops * (capability == 80 || capability == 90 ? 2 : 1);
+    gpu->link_bytes_per_second = capability >= 90 ? 50e9 : 25e9;
+    gpu->launch_seconds = 4e-6;
     return PHI_OK;
 }
 
@@ -188,7 +144,7 @@ static phi_status read_properties(phi_backend *backend)
     gpu->multiprocessor_blocks = properties.maxBlocksPerMultiProcessor;
     snprintf(backend->traits.name, sizeof backend->traits.name, "%s", properties.name);
     backend->traits.memory = PHI_MEMORY_DEVICE;
-    backend->traits.threads = 1;
+    backend->traits.threads = backend->host->traits.threads;
     return read_rates(backend, &properties);
 }
 
@@ -204,14 +160,11 @@ static phi_status check_stream(phi_backend *backend)
                     "the stream belongs to GPU %d, but device_number is %d", device, gpu->device);
 }
 
-/* cuBLAS, cuSOLVER and the code that loads on first use take memory that no limit counts. */
 static phi_status set_memory_limit(phi_backend *backend, int64_t asked)
 {
-    const int64_t most_reserved = INT64_C(1) << 30;
     size_t free_bytes = 0, total_bytes = 0;
     GPU_CALL(backend, cudaMemGetInfo, &free_bytes, &total_bytes);
-    const int64_t usable = (int64_t)free_bytes - phi_min((int64_t)free_bytes / 16, most_reserved);
-    backend->memory_limit = asked > 0 ? phi_min(asked, usable) : usable;
+    backend->memory_limit = gpu_memory_limit((int64_t)free_bytes, asked);
     return PHI_OK;
 }
 
@@ -226,17 +179,8 @@ static phi_status start_device(phi_backend *backend, int64_t memory_limit)
     return status;
 }
 
-PHI_API phi_cuda_open_function phi_cuda_open;
-
-phi_status phi_cuda_open(int backend_version, const phi_context_options *options,
-                         phi_backend *backend, int32_t *gpu_count)
+phi_status gpu_open(const phi_context_options *options, phi_backend *backend, int32_t *gpu_count)
 {
-    *gpu_count = 0;
-    if (backend_version != PHI_BACKEND_VERSION)
-        return gpu_fail(backend, PHI_ERROR_DEVICE,
-                        "the CUDA module is from another release of phirisk: its version is %d, "
-                        "and the library's is %d",
-                        PHI_BACKEND_VERSION, backend_version);
     PHI_TRY(refuse_fork(backend));
     PHI_TRY(find_device(backend, options->device_number, gpu_count));
 
@@ -248,9 +192,9 @@ phi_status phi_cuda_open(int backend_version, const phi_context_options *options
     const phi_status status = start_device(backend, options->memory_limit);
     if (status != PHI_OK) {
         free(gpu);
-        *backend = (phi_backend){.set_message = backend->set_message};
+        *backend = (phi_backend){.host = backend->host, .set_message = backend->set_message};
         return status;
     }
-    backend->ops = &operations;
+    backend->ops = &gpu_operations;
     return PHI_OK;
 }

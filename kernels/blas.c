@@ -3,6 +3,7 @@
 #include "kernels/operations.h"
 
 #include <cublas_v2.h>
+#include <stdlib.h>
 
 static phi_status check(phi_backend *backend, cublasStatus_t status, const char *call)
 {
@@ -18,6 +19,21 @@ void gpu_close_blas(phi_backend *backend)
     gpu->blas = NULL;
 }
 
+/* These variables let the default mode emulate floating point, with errors for which no gap allows.
+ * The pedantic mode never does, but may also give up float64 tensor cores, so it is not the rule.
+ */
+static cublasMath_t math_mode(void)
+{
+    static const char *const variables[] = {"CUBLAS_EMULATE_DOUBLE_PRECISION",
+                                            "CUBLAS_EMULATE_SINGLE_PRECISION",
+                                            "NVIDIA_TF32_OVERRIDE"};
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+        const char *value = getenv(variables[i]);
+        if (value && strcmp(value, "0") != 0) return CUBLAS_PEDANTIC_MATH;
+    }
+    return CUBLAS_DEFAULT_MATH;
+}
+
 static phi_status open_blas(phi_backend *backend, cublasHandle_t *handle)
 {
     gpu_state *gpu = gpu_of(backend);
@@ -25,8 +41,9 @@ static phi_status open_blas(phi_backend *backend, cublasHandle_t *handle)
     if (*handle) return PHI_OK;
     PHI_TRY(check(backend, cublasCreate(handle), "cublasCreate"));
     gpu->blas = *handle;
-    const phi_status status =
-        check(backend, cublasSetStream(*handle, gpu->stream), "cublasSetStream");
+    phi_status status = check(backend, cublasSetStream(*handle, gpu->stream), "cublasSetStream");
+    if (status == PHI_OK)
+        status = check(backend, cublasSetMathMode(*handle, math_mode()), "cublasSetMathMode");
     if (status != PHI_OK) gpu_close_blas(backend);
     return status;
 }
@@ -46,6 +63,17 @@ static bool is_row_major(phi_array a)
     return phi_blas_view_of(a).transposed;
 }
 
+static double cells_of(phi_array a)
+{
+    return (double)a.rows * (double)a.columns;
+}
+
+static bool counted(const phi_backend *backend, double flops, double input_bytes, phi_array out)
+{
+    return gpu_count_library_call(backend,
+                                  gpu_work_of(out.type, flops, input_bytes + gpu_bytes_of(out)));
+}
+
 phi_status gpu_gemm(phi_backend *backend, phi_array out, double alpha, phi_array a, phi_array b,
                     double beta)
 {
@@ -59,6 +87,9 @@ phi_status gpu_gemm(phi_backend *backend, phi_array out, double alpha, phi_array
         a = first;
         out = phi_transposed(out);
     }
+    if (counted(backend, 2 * (double)a.columns * cells_of(out), gpu_bytes_of(a) + gpu_bytes_of(b),
+                out))
+        return PHI_OK;
     cublasHandle_t blas;
     PHI_TRY(open_blas(backend, &blas));
     const cublasOperation_t on_a = operation(is_row_major(a)), on_b = operation(is_row_major(b));
@@ -76,6 +107,7 @@ phi_status gpu_gemm(phi_backend *backend, phi_array out, double alpha, phi_array
 phi_status gpu_syrk(phi_backend *backend, phi_array out, double alpha, phi_array a, double beta)
 {
     if (gpu_is_empty(a)) return gpu_add_lower(backend, out, beta, phi_no_array());
+    if (counted(backend, (double)a.columns * cells_of(out), gpu_bytes_of(a), out)) return PHI_OK;
     cublasHandle_t blas;
     PHI_TRY(open_blas(backend, &blas));
     const cublasOperation_t on_a = operation(is_row_major(a));
@@ -93,6 +125,9 @@ phi_status gpu_symm(phi_backend *backend, phi_array out, double alpha, phi_array
                     phi_array b, double beta)
 {
     if (gpu_is_empty(out)) return PHI_OK;
+    if (counted(backend, 2 * (double)out.rows * cells_of(out),
+                gpu_bytes_of(symmetric) / 2 + gpu_bytes_of(b), out))
+        return PHI_OK;
     cublasHandle_t blas;
     PHI_TRY(open_blas(backend, &blas));
     const float alpha_32 = (float)alpha, beta_32 = (float)beta;
@@ -110,6 +145,9 @@ phi_status gpu_symm(phi_backend *backend, phi_array out, double alpha, phi_array
 phi_status gpu_solve_triangular(phi_backend *backend, phi_array lower, bool transposed, phi_array b)
 {
     if (gpu_is_empty(b)) return PHI_OK;
+    if (counted(backend, (double)b.rows * cells_of(b), gpu_bytes_of(lower) / 2 + gpu_bytes_of(b),
+                b))
+        return PHI_OK;
     cublasHandle_t blas;
     PHI_TRY(open_blas(backend, &blas));
     /* For a row-major b, solve x' L' = b' in place of L x = b. */

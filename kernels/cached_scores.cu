@@ -36,6 +36,11 @@ struct RowMap {
         if (weighted_duals) weighted_duals[i] = row.weight * terms.dual;
         if (curvatures) curvatures[i] = row.weight * terms.curvature;
     }
+
+    GPU_COST
+    {
+        return {loss_flops(function.loss), 5 * sizeof(double)};
+    }
 };
 
 /* A column for each step, and sums in the order of phi_probe. */
@@ -65,6 +70,11 @@ struct ProbeTerms {
         sums[1] -= row.weight * terms.dual * q;
         sums[2] += row.weight * terms.curvature * q * q;
     }
+
+    GPU_COST
+    {
+        return {loss_flops(function.loss) + 10, sizeof(double)};
+    }
 };
 
 /* One column, and sums in the order of phi_dual_sums. */
@@ -90,6 +100,11 @@ struct DualTerms {
         sums[2] += row.weight * Exact::real_max(dual, 0);
         sums[3] += row.weight * Exact::real_max(-dual, 0);
     }
+
+    GPU_COST
+    {
+        return {2 * loss_flops(function.loss) + 10, 5 * sizeof(double)};
+    }
 };
 
 struct Labels {
@@ -102,6 +117,11 @@ struct Labels {
         for (int64_t j = 1; j < scores.columns; j++)
             if (get(scores, i, j) > get(scores, i, best)) best = j;
         set(out, i, 0, classes[best]);
+    }
+
+    GPU_COST
+    {
+        return {scores.columns, (scores.columns + 1) * cell_bytes(scores)};
     }
 };
 
@@ -119,6 +139,12 @@ struct Probabilities {
             set(out, i, j,
                 total == 0 ? 1 / double(scores.columns)
                            : Exact::loss_probability(&loss, get(scores, i, j)) / total);
+    }
+
+    GPU_COST
+    {
+        return {2 * scores.columns * smooth_loss_flops,
+                scores.columns * (cell_bytes(scores) + cell_bytes(out))};
     }
 };
 

@@ -11,11 +11,13 @@
 
 constexpr unsigned all_lanes = 0xffffffffU;
 
-/* Queue a kernel on the caller's stream. */
+/* Queue a kernel on the caller's stream. `work` is its price: the flops in it are those that the
+ * kernel reports to simt_count, to which the tests hold it. */
 template <class Kernel, class... Arguments>
-phi_status launch(phi_backend *backend, Kernel kernel, dim3 grid, dim3 block, int64_t shared_bytes,
-                  const Arguments &...arguments)
+phi_status launch(phi_backend *backend, gpu_work work, Kernel kernel, dim3 grid, dim3 block,
+                  int64_t shared_bytes, const Arguments &...arguments)
 {
+    if (gpu_count_launch(backend, work)) return PHI_OK;
     const cudaError_t error = simt_launch(kernel, grid, block, size_t(shared_bytes),
                                           gpu_of(backend)->stream, arguments...);
     return gpu_check(backend, error, "a kernel launch");
@@ -40,11 +42,20 @@ phi_status fit_one_wave(phi_backend *backend, Kernel kernel, int64_t threads, in
 {
     const int64_t multiprocessors = gpu_of(backend)->multiprocessors;
     if (*blocks <= multiprocessors) return PHI_OK;
-    int each = 0;
+    int each = int(gpu_resident_blocks(backend, threads) / multiprocessors); /* for a dry run */
     GPU_CALL(backend, cudaOccupancyMaxActiveBlocksPerMultiprocessor, &each,
              reinterpret_cast<const void *>(kernel), int(threads), size_t(shared_bytes));
     *blocks = phi_min(*blocks, multiprocessors * phi_max(each, 1));
     return PHI_OK;
+}
+
+/* What the functions of Math cost, with the exponentials and logarithms inside them. */
+constexpr int kernel_function_flops = 40, smooth_loss_flops = 100, piecewise_loss_flops = 20;
+
+__host__ GPU_INLINE int loss_flops(const phi_loss_shape &loss)
+{
+    const bool piecewise = loss.form == PHI_FORM_KINKED || loss.form == PHI_FORM_QUADRATIC;
+    return piecewise ? piecewise_loss_flops : smooth_loss_flops;
 }
 
 /* ---- Arrays. A type is the same for all threads, so choosing by it costs no divergence. */

@@ -23,6 +23,11 @@ struct CopyRows {
     {
         copy_cell(to, to_list ? to_list[i] : i, from, from_list ? from_list[i] : i, j);
     }
+
+    GPU_COST
+    {
+        return {to.type == from.type ? 0 : 2, cell_bytes(to) + cell_bytes(from)};
+    }
 };
 
 struct Fill {
@@ -33,6 +38,11 @@ struct Fill {
     {
         set(out, i, j, value);
     }
+
+    GPU_COST
+    {
+        return {0, cell_bytes(out)};
+    }
 };
 
 struct Combine {
@@ -42,6 +52,11 @@ struct Combine {
     GPU_INLINE void operator()(int64_t i, int64_t j) const
     {
         set(out, i, j, alpha * get(a, i, j) + (b.values ? beta * get(b, i, j) : beta));
+    }
+
+    GPU_COST
+    {
+        return {3, cell_bytes(out) + cell_bytes(a) + cell_bytes(b)};
     }
 };
 
@@ -67,6 +82,12 @@ struct Map {
     {
         set(out, i, j, value(i, j));
     }
+
+    GPU_COST
+    {
+        return {kind == PHI_MAP_QUOTIENT || kind == PHI_MAP_ROOT ? 20 : 2,
+                cell_bytes(out) + cell_bytes(a) + cell_bytes(b)};
+    }
 };
 
 struct FillUpper {
@@ -76,6 +97,11 @@ struct FillUpper {
     GPU_INLINE void operator()(int64_t i, int64_t j) const
     {
         if (i < j) set(a, i, j, mirror ? get(a, j, i) : 0);
+    }
+
+    GPU_COST
+    {
+        return {0, cell_bytes(a)};
     }
 };
 
@@ -88,6 +114,11 @@ struct AddLower {
         if (i < j) return;
         set(out, i, j, (beta == 0 ? 0 : beta * get(out, i, j)) + (a.values ? get(a, i, j) : 0));
     }
+
+    GPU_COST
+    {
+        return {2, cell_bytes(out) + cell_bytes(a) / 2};
+    }
 };
 
 struct FlagNotFinite {
@@ -99,6 +130,11 @@ struct FlagNotFinite {
     {
         if ((!lower || i >= j) && !isfinite(get(a, i, j))) atomicOr(flag, 1);
     }
+
+    GPU_COST
+    {
+        return {0, cell_bytes(a)};
+    }
 };
 
 struct Products {
@@ -108,6 +144,11 @@ struct Products {
     GPU_INLINE void add(int64_t i, int64_t j, double *sums) const
     {
         sums[0] += b.values ? get(a, i, j) * get(b, i, j) : get(a, i, j);
+    }
+
+    GPU_COST
+    {
+        return {2, cell_bytes(a) + cell_bytes(b)};
     }
 };
 
@@ -119,6 +160,11 @@ struct Slices {
     GPU_INLINE void add(int64_t slice, int64_t cell, double *sums) const
     {
         sums[0] += partials[slice * cells + cell];
+    }
+
+    GPU_COST
+    {
+        return {1, sizeof(double)};
     }
 };
 
@@ -157,8 +203,9 @@ phi_status gpu_touch(phi_backend *backend, const void *block, int64_t bytes)
     PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_VECTORS, sizeof(int), &sink));
     const int64_t blocks = gpu_clamp(gpu_divide_up(packs, GPU_BLOCK_THREADS), 1,
                                      gpu_resident_blocks(backend, GPU_BLOCK_THREADS));
-    return launch(backend, read_packs, extent(blocks), extent(GPU_BLOCK_THREADS), 0,
-                  static_cast<const float *>(block), packs, -1.0f / 3, static_cast<int *>(sink));
+    return launch(backend, {0, 0, double(bytes)}, read_packs, extent(blocks),
+                  extent(GPU_BLOCK_THREADS), 0, static_cast<const float *>(block), packs, -1.0f / 3,
+                  static_cast<int *>(sink));
 }
 
 phi_status gpu_copy_on_device(phi_backend *backend, phi_array to, phi_array from)

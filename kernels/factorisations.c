@@ -1,4 +1,5 @@
-/* Cholesky, QR, eigenvectors and the SVD, by cuSOLVER's 64-bit interface. */
+/* Cholesky, QR and eigenvectors, by cuSOLVER's 64-bit interface. Where cuSOLVER refuses the size,
+ * or its workspace does not fit, the last two go to the host. */
 #include "kernels/operations.h"
 
 #include <cusolverDn.h>
@@ -9,7 +10,9 @@ enum {
     WORKSPACE_ALIGNMENT = 256,
     /* cuSOLVER asks for up to 6.3 MiB however small the matrix, which no solver plans for. So much
      * comes from what is left for the libraries, outside the memory limit. */
-    UNCOUNTED_WORKSPACE = 8 << 20
+    UNCOUNTED_WORKSPACE = 8 << 20,
+    /* About the largest order that Xsyevd takes before CUDA 13. */
+    LARGEST_EIGEN_OF_CUDA_12 = 32700
 };
 
 /* What a factorisation leaves on the device for the host to read. */
@@ -24,7 +27,7 @@ typedef struct factorisation {
     cusolverDnParams_t defaults;
     const char *name;
     outcome *outcome; /* on the device */
-    double *vector;   /* likewise: eigenvalues, singular values or reflectors' scales */
+    double *vector;   /* likewise: eigenvalues, or reflectors' scales */
     void *device, *host;
     size_t device_bytes, host_bytes;
 } factorisation;
@@ -52,7 +55,7 @@ static phi_status open_solver(factorisation *job)
     gpu_state *gpu = gpu_of(job->backend);
     job->solver = gpu->solver;
     job->defaults = gpu->solver_defaults;
-    if (job->defaults) return PHI_OK;
+    if (job->defaults || gpu_is_dry(job->backend)) return PHI_OK;
     if (!job->solver) PHI_TRY(check(job, cusolverDnCreate(&job->solver)));
     gpu->solver = job->solver;
     PHI_TRY(check(job, cusolverDnSetStream(job->solver, gpu->stream)));
@@ -77,10 +80,10 @@ static phi_status begin(phi_backend *backend, const char *name, int64_t vector_l
 }
 
 /* cuSOLVER does not say what it does with a NaN, and its iterations may not end. */
-static phi_status require_finite(const factorisation *job, phi_array a, bool lower)
+static phi_status require_finite(const factorisation *job, phi_array a)
 {
     outcome found;
-    PHI_TRY(gpu_flag_not_finite(job->backend, a, lower, &job->outcome->not_finite));
+    PHI_TRY(gpu_flag_not_finite(job->backend, a, true, &job->outcome->not_finite));
     PHI_TRY(gpu_read(job->backend, &found, job->outcome, sizeof found));
     if (!found.not_finite) return PHI_OK;
     return gpu_fail(job->backend, PHI_ERROR_RANGE,
@@ -93,30 +96,44 @@ static bool fits_scratch(const factorisation *job)
     return (int64_t)job->device_bytes <= gpu_scratch_budget(job->backend, GPU_SCRATCH_PARTIALS);
 }
 
+static int64_t counted_bytes(const factorisation *job)
+{
+    return fits_scratch(job) ? 0 : phi_max((int64_t)job->device_bytes - UNCOUNTED_WORKSPACE, 0);
+}
+
+/* The partial sums' scratch space is given up if that makes room. */
+static bool workspace_fits(const factorisation *job)
+{
+    const int64_t spare = gpu_of(job->backend)->scratch[GPU_SCRATCH_PARTIALS].bytes;
+    return counted_bytes(job) <= phi_max(phi_memory_left(job->backend) + spare, 0);
+}
+
 /* A workspace too large for scratch space lasts for the one call. */
 static phi_status take_device_workspace(factorisation *job)
 {
     phi_backend *backend = job->backend;
-    const int64_t bytes = (int64_t)job->device_bytes;
+    const int64_t bytes = (int64_t)job->device_bytes, counted = counted_bytes(job);
     if (fits_scratch(job))
         return gpu_scratch_bytes(backend, GPU_SCRATCH_PARTIALS, bytes, &job->device);
-    const int64_t counted = phi_max(bytes - UNCOUNTED_WORKSPACE, 0);
-    if (counted > phi_memory_left(backend)) gpu_drop_scratch(backend, GPU_SCRATCH_PARTIALS);
-    if (counted > phi_memory_left(backend))
+    if (!workspace_fits(job))
         return gpu_fail(backend, PHI_ERROR_MEMORY,
                         "%s on the GPU needs %lld more bytes, and %lld are left under the memory "
                         "limit of %lld",
                         job->name, (long long)counted, (long long)phi_memory_left(backend),
                         (long long)backend->memory_limit);
+    if (counted > phi_memory_left(backend)) gpu_drop_scratch(backend, GPU_SCRATCH_PARTIALS);
     PHI_TRY(gpu_allocate(backend, bytes, &job->device));
     backend->memory_peak = phi_max(backend->memory_peak, backend->memory_used + counted);
+    if (gpu_is_dry(backend)) gpu_of(backend)->dry_run->workspace = (double)counted;
     return PHI_OK;
 }
 
 static void release_workspaces(const factorisation *job)
 {
     free(job->host);
-    if (!fits_scratch(job)) gpu_release(job->backend, job->device);
+    if (fits_scratch(job)) return;
+    gpu_count_wait(job->backend);
+    gpu_release(job->backend, job->device);
 }
 
 /* After this succeeds, `end` must follow. */
@@ -124,11 +141,26 @@ static phi_status take_workspaces(factorisation *job, cusolverStatus_t size_quer
 {
     PHI_TRY(check(job, size_query));
     PHI_TRY(take_device_workspace(job));
+    if (gpu_is_dry(job->backend)) return PHI_OK;
     job->host = malloc(job->host_bytes + 1);
     if (job->host) return PHI_OK;
     release_workspaces(job);
     return gpu_fail(job->backend, PHI_ERROR_MEMORY, "out of host memory for the GPU's %s",
                     job->name);
+}
+
+/* In a dry run, stand in for the size query with what cuSOLVER 12.0.4 answers. */
+static bool assume_workspace(factorisation *job, double bytes)
+{
+    job->device_bytes = (size_t)bytes;
+    return gpu_is_dry(job->backend);
+}
+
+static bool must_go_to_host(const factorisation *job, cusolverStatus_t size_query)
+{
+    if (size_query == CUSOLVER_STATUS_SUCCESS) return !workspace_fits(job);
+    return size_query == CUSOLVER_STATUS_INVALID_VALUE ||
+           size_query == CUSOLVER_STATUS_NOT_SUPPORTED;
 }
 
 /* Wait for the outcome, with the finiteness of `result`, and give back the workspaces. */
@@ -140,7 +172,8 @@ static phi_status end(factorisation *job, cusolverStatus_t solved, phi_array res
         status = gpu_flag_not_finite(backend, result, false, &job->outcome->not_finite);
     if (status == PHI_OK) status = gpu_read(backend, found, job->outcome, sizeof *found);
     /* Queued work may still use the host's workspace. */
-    if (status != PHI_OK) gpu_note(backend, cudaStreamSynchronize(gpu_of(backend)->stream));
+    if (status != PHI_OK && !gpu_is_dry(backend))
+        gpu_note(backend, cudaStreamSynchronize(gpu_of(backend)->stream));
     release_workspaces(job);
     if (status != PHI_OK || found->info >= 0) return status;
     return gpu_fail(backend, PHI_ERROR_DEVICE, "cuSOLVER refused argument %d of %s", -found->info,
@@ -156,85 +189,117 @@ static phi_status end_with_success(factorisation *job, cusolverStatus_t solved, 
                     found.info > 0 ? "did not converge" : "left the range of float64");
 }
 
+/* ---- Cholesky */
+
+static cudaDataType type_of(phi_array a)
+{
+    return a.type == PHI_F32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
+static int64_t leading(phi_array a)
+{
+    return phi_blas_view_of(a).leading;
+}
+
+static cusolverStatus_t size_cholesky(factorisation *job, phi_array a)
+{
+    if (assume_workspace(job, 160 + (double)a.rows * (double)a.rows / 256))
+        return CUSOLVER_STATUS_SUCCESS;
+    return cusolverDnXpotrf_bufferSize(job->solver, job->defaults, CUBLAS_FILL_MODE_LOWER, a.rows,
+                                       type_of(a), a.values, leading(a), type_of(a),
+                                       &job->device_bytes, &job->host_bytes);
+}
+
+static cusolverStatus_t call_cholesky(const factorisation *job, phi_array a)
+{
+    const gpu_work work = gpu_work_of(a.type, phi_cholesky_flops((double)a.rows), gpu_bytes_of(a));
+    if (gpu_count_library_call(job->backend, work)) return CUSOLVER_STATUS_SUCCESS;
+    return cusolverDnXpotrf(job->solver, job->defaults, CUBLAS_FILL_MODE_LOWER, a.rows, type_of(a),
+                            a.values, leading(a), type_of(a), job->device, job->device_bytes,
+                            job->host, job->host_bytes, &job->outcome->info);
+}
+
 /* A cell that is not finite spreads to the factor's diagonal, where `info` may miss it. */
 phi_status gpu_cholesky(phi_backend *backend, phi_array a, bool *factored)
 {
     *factored = a.rows == 0;
     if (a.rows == 0) return PHI_OK;
-    const cudaDataType type = a.type == PHI_F32 ? CUDA_R_32F : CUDA_R_64F;
-    const int64_t leading = phi_blas_view_of(a).leading;
     factorisation job;
     PHI_TRY(begin(backend, "the Cholesky factorisation", 0, &job));
-    PHI_TRY(take_workspaces(&job, cusolverDnXpotrf_bufferSize(job.solver, job.defaults,
-                                                              CUBLAS_FILL_MODE_LOWER, a.rows, type,
-                                                              a.values, leading, type,
-                                                              &job.device_bytes, &job.host_bytes)));
-    const cusolverStatus_t solved = cusolverDnXpotrf(
-        job.solver, job.defaults, CUBLAS_FILL_MODE_LOWER, a.rows, type, a.values, leading, type,
-        job.device, job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
+    PHI_TRY(take_workspaces(&job, size_cholesky(&job, a)));
     outcome found;
-    PHI_TRY(end(&job, solved, phi_diagonal(a), &found));
+    PHI_TRY(end(&job, call_cholesky(&job, a), phi_diagonal(a), &found));
     *factored = found.info == 0 && !found.not_finite;
     return PHI_OK;
+}
+
+/* ---- QR */
+
+static cusolverStatus_t size_qr(factorisation *job, phi_array a)
+{
+    if (assume_workspace(job, (4 << 20) + 128 + 8192 * (double)phi_max(a.columns, 256)))
+        return CUSOLVER_STATUS_SUCCESS;
+    return cusolverDnXgeqrf_bufferSize(job->solver, job->defaults, a.rows, a.columns, CUDA_R_64F,
+                                       a.values, leading(a), CUDA_R_64F, job->vector, CUDA_R_64F,
+                                       &job->device_bytes, &job->host_bytes);
+}
+
+static cusolverStatus_t call_qr(const factorisation *job, phi_array a)
+{
+    const gpu_work work = {0, phi_qr_flops((double)a.rows, (double)a.columns), 2 * gpu_bytes_of(a)};
+    if (gpu_count_library_call(job->backend, work)) return CUSOLVER_STATUS_SUCCESS;
+    return cusolverDnXgeqrf(job->solver, job->defaults, a.rows, a.columns, CUDA_R_64F, a.values,
+                            leading(a), CUDA_R_64F, job->vector, CUDA_R_64F, job->device,
+                            job->device_bytes, job->host, job->host_bytes, &job->outcome->info);
 }
 
 phi_status gpu_qr(phi_backend *backend, phi_array a)
 {
     if (gpu_is_empty(a)) return PHI_OK;
-    const int64_t leading = phi_blas_view_of(a).leading;
     factorisation job;
     PHI_TRY(begin(backend, "the QR factorisation", a.columns, &job));
-    const cusolverStatus_t sized = cusolverDnXgeqrf_bufferSize(
-        job.solver, job.defaults, a.rows, a.columns, CUDA_R_64F, a.values, leading, CUDA_R_64F,
-        job.vector, CUDA_R_64F, &job.device_bytes, &job.host_bytes);
+    const cusolverStatus_t sized = size_qr(&job, a);
+    if (must_go_to_host(&job, sized)) return gpu_qr_on_host(backend, a);
     PHI_TRY(take_workspaces(&job, sized));
-    const cusolverStatus_t solved =
-        cusolverDnXgeqrf(job.solver, job.defaults, a.rows, a.columns, CUDA_R_64F, a.values, leading,
-                         CUDA_R_64F, job.vector, CUDA_R_64F, job.device, job.device_bytes, job.host,
-                         job.host_bytes, &job.outcome->info);
-    return end_with_success(&job, solved, phi_row_range(a, 0, a.columns));
+    return end_with_success(&job, call_qr(&job, a), phi_row_range(a, 0, a.columns));
+}
+
+/* ---- Eigenvectors */
+
+static cusolverStatus_t size_eigen(factorisation *job, phi_array a)
+{
+    if (assume_workspace(job, 530000 + 4096 * (double)a.rows + 4 * gpu_bytes_of(a)))
+        return CUDART_VERSION < 13000 && a.rows > LARGEST_EIGEN_OF_CUDA_12
+                   ? CUSOLVER_STATUS_INVALID_VALUE
+                   : CUSOLVER_STATUS_SUCCESS;
+    return cusolverDnXsyevd_bufferSize(job->solver, job->defaults, CUSOLVER_EIG_MODE_VECTOR,
+                                       CUBLAS_FILL_MODE_LOWER, a.rows, CUDA_R_64F, a.values,
+                                       leading(a), CUDA_R_64F, job->vector, CUDA_R_64F,
+                                       &job->device_bytes, &job->host_bytes);
+}
+
+/* The reduction to tridiagonal form reads what is left of the triangle for each column. */
+static cusolverStatus_t call_eigen(const factorisation *job, phi_array a)
+{
+    const double n = (double)a.rows;
+    const gpu_work work = {0, phi_eigen_flops(n), n * gpu_bytes_of(a) / 6};
+    if (gpu_count_library_call(job->backend, work)) return CUSOLVER_STATUS_SUCCESS;
+    return cusolverDnXsyevd(job->solver, job->defaults, CUSOLVER_EIG_MODE_VECTOR,
+                            CUBLAS_FILL_MODE_LOWER, a.rows, CUDA_R_64F, a.values, leading(a),
+                            CUDA_R_64F, job->vector, CUDA_R_64F, job->device, job->device_bytes,
+                            job->host, job->host_bytes, &job->outcome->info);
 }
 
 phi_status gpu_eigen(phi_backend *backend, phi_array a, phi_array values)
 {
     if (a.rows == 0) return PHI_OK;
-    const int64_t leading = phi_blas_view_of(a).leading;
     factorisation job;
     PHI_TRY(begin(backend, "the eigendecomposition", a.rows, &job));
-    PHI_TRY(require_finite(&job, a, true));
-    const cusolverStatus_t sized = cusolverDnXsyevd_bufferSize(
-        job.solver, job.defaults, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, a.rows,
-        CUDA_R_64F, a.values, leading, CUDA_R_64F, job.vector, CUDA_R_64F, &job.device_bytes,
-        &job.host_bytes);
+    PHI_TRY(require_finite(&job, a));
+    const cusolverStatus_t sized = size_eigen(&job, a);
+    if (must_go_to_host(&job, sized)) return gpu_eigen_on_host(backend, a, values);
     PHI_TRY(take_workspaces(&job, sized));
-    const cusolverStatus_t solved = cusolverDnXsyevd(
-        job.solver, job.defaults, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, a.rows,
-        CUDA_R_64F, a.values, leading, CUDA_R_64F, job.vector, CUDA_R_64F, job.device,
-        job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
     const phi_array found = gpu_array(PHI_F64, job.vector, a.rows, 1);
-    PHI_TRY(end_with_success(&job, solved, found));
-    return gpu_copy_on_device(backend, values, found);
-}
-
-phi_status gpu_svd(phi_backend *backend, phi_array a, phi_array u, phi_array values, phi_array vt)
-{
-    if (gpu_is_empty(a)) return PHI_OK;
-    const signed char thin = 'S';
-    const int64_t a_leading = phi_blas_view_of(a).leading, u_leading = phi_blas_view_of(u).leading;
-    const int64_t vt_leading = phi_blas_view_of(vt).leading;
-    factorisation job;
-    PHI_TRY(begin(backend, "the singular value decomposition", a.columns, &job));
-    PHI_TRY(require_finite(&job, a, false));
-    const cusolverStatus_t sized = cusolverDnXgesvd_bufferSize(
-        job.solver, job.defaults, thin, thin, a.rows, a.columns, CUDA_R_64F, a.values, a_leading,
-        CUDA_R_64F, job.vector, CUDA_R_64F, u.values, u_leading, CUDA_R_64F, vt.values, vt_leading,
-        CUDA_R_64F, &job.device_bytes, &job.host_bytes);
-    PHI_TRY(take_workspaces(&job, sized));
-    const cusolverStatus_t solved = cusolverDnXgesvd(
-        job.solver, job.defaults, thin, thin, a.rows, a.columns, CUDA_R_64F, a.values, a_leading,
-        CUDA_R_64F, job.vector, CUDA_R_64F, u.values, u_leading, CUDA_R_64F, vt.values, vt_leading,
-        CUDA_R_64F, job.device, job.device_bytes, job.host, job.host_bytes, &job.outcome->info);
-    const phi_array found = gpu_array(PHI_F64, job.vector, a.columns, 1);
-    PHI_TRY(end_with_success(&job, solved, found));
+    PHI_TRY(end_with_success(&job, call_eigen(&job, a), found));
     return gpu_copy_on_device(backend, values, found);
 }

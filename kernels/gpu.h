@@ -45,6 +45,9 @@ typedef struct gpu_state {
     int device;
     cudaStream_t stream; /* the caller's */
     int64_t multiprocessors, multiprocessor_threads, multiprocessor_blocks;
+    /* Nominal, like the traits. */
+    double library_f64_flops, link_bytes_per_second, launch_seconds;
+    phi_price *dry_run; /* see price.h; NULL when operations really run */
 
     int callers_device;
     int depth; /* of calls to enter, which nest when a callback uses the context */
@@ -63,13 +66,19 @@ static inline gpu_state *gpu_of(const phi_backend *backend)
     return (gpu_state *)backend->state;
 }
 
+static inline bool gpu_is_dry(const phi_backend *backend)
+{
+    return gpu_of(backend)->dry_run != NULL;
+}
+
 /* ---- Statuses */
 
 #define gpu_fail(backend, status, ...) ((backend)->set_message(__VA_ARGS__), (status))
 
-/* Call the CUDA runtime, and return from the caller if that fails. */
+/* Call the CUDA runtime, unless this is a dry run, and return from the caller if that fails. */
 #define GPU_CALL(backend, function, ...)                                                           \
-    PHI_TRY(gpu_check(backend, function(__VA_ARGS__), #function))
+    PHI_TRY(                                                                                       \
+        gpu_check(backend, gpu_is_dry(backend) ? cudaSuccess : function(__VA_ARGS__), #function))
 
 /* Mark the backend dead if `error` is sticky. Alone, this serves where no status can be given. */
 void gpu_note(phi_backend *backend, cudaError_t error);
@@ -83,6 +92,9 @@ static inline phi_status gpu_check(phi_backend *backend, cudaError_t error, cons
     gpu_report(backend, error, call);
     return error == cudaErrorMemoryAllocation ? PHI_ERROR_MEMORY : PHI_ERROR_DEVICE;
 }
+
+/* Refuse a library that was built with another backend.h. */
+phi_status gpu_check_version(const phi_backend *backend, int backend_version);
 
 /* Whether this process is a fork of one that had used CUDA, and so must make no CUDA call. */
 bool gpu_was_forked(void);

@@ -248,6 +248,11 @@ struct ApplyKernel {
     {
         set(measures, i, j, Math<double>::kernel_value(&kernel, get(measures, i, j)));
     }
+
+    GPU_COST
+    {
+        return {kernel_function_flops, 2 * cell_bytes(measures)};
+    }
 };
 
 struct ResidualTerms {
@@ -265,7 +270,21 @@ struct ResidualTerms {
         sums[0] += weight * residual;
         sums[1] += weight * residual * residual;
     }
+
+    GPU_COST
+    {
+        return {6, 2 * cell_bytes(residuals) + cell_bytes(targets)};
+    }
 };
+
+gpu_work work_of(const gpu_point_pairs &pairs, int64_t vectors, double other_bytes)
+{
+    const double values = double(pairs.left.rows) * double(pairs.right.rows);
+    const int64_t flops_a_cell = pairs.measure == PHI_SQUARED_DISTANCE ? 4 : 2;
+    const int64_t each = flops_a_cell * pairs.left.columns + kernel_function_flops + 2 * vectors;
+    return gpu_work_of(pairs.left.type, values * double(each),
+                       gpu_bytes_of(pairs.left) + gpu_bytes_of(pairs.right) + other_bytes);
+}
 
 /* Few rows of tiles are split, until there are blocks for a few rounds of the whole device. */
 dim3 grid_for(const phi_backend *backend, const gpu_point_pairs *pairs, int64_t tiles,
@@ -284,8 +303,9 @@ phi_status gpu_store_kernel(phi_backend *backend, const gpu_point_pairs *pairs,
                             int64_t last_diagonal, phi_array out)
 {
     const auto kernel = pairs->left.type == PHI_F32 ? store_kernel<float> : store_kernel<double>;
-    return launch(backend, kernel, grid_for(backend, pairs, 1, INT64_MAX),
-                  extent(GPU_BLOCK_THREADS), 0, *pairs, last_diagonal, out);
+    return launch(backend, work_of(*pairs, 0, gpu_bytes_of(out)), kernel,
+                  grid_for(backend, pairs, 1, INT64_MAX), extent(GPU_BLOCK_THREADS), 0, *pairs,
+                  last_diagonal, out);
 }
 
 phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pairs, phi_array v,
@@ -305,7 +325,8 @@ phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pair
     if (v.columns > 1)
         kernel = is_f32 ? multiply_kernel<float, GPU_FUSED_VECTORS, 1>
                         : multiply_kernel<double, GPU_FUSED_VECTORS, 1>;
-    PHI_TRY(launch(backend, kernel, grid, extent(GPU_BLOCK_THREADS), 0, *pairs, v, out, partials));
+    PHI_TRY(launch(backend, work_of(*pairs, v.columns, gpu_bytes_of(v) + gpu_bytes_of(out)), kernel,
+                   grid, extent(GPU_BLOCK_THREADS), 0, *pairs, v, out, partials));
     return partials ? gpu_sum_slices(backend, partials, grid.y, true, out) : PHI_OK;
 }
 

@@ -5,6 +5,27 @@
 
 #include "kernels/device.cuh"
 
+/* What a loop's body, which has a method cost(), takes for each cell. */
+struct CellCost {
+    int64_t flops; /* in float64 */
+    int64_t bytes;
+
+    [[nodiscard]] gpu_work times(int64_t rows, int64_t columns) const
+    {
+        const double cells = double(rows) * double(columns);
+        return {0, cells * double(flops), cells * double(bytes)};
+    }
+};
+
+#define GPU_COST [[nodiscard]] __host__ GPU_INLINE CellCost cost() const
+
+/* Of a cell of an array, which may be no array, or a repeated row or column that a cache holds. */
+__host__ GPU_INLINE int64_t cell_bytes(const phi_array &a)
+{
+    if (!a.values || a.row_step == 0 || a.column_step == 0) return 0;
+    return a.type == PHI_F32 || a.type == PHI_I32 ? 4 : 8;
+}
+
 /* ---- Every cell */
 
 /* Threads that are neighbours in x run down a column if `down`, else along a row. */
@@ -16,8 +37,10 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
     for (int64_t line = int64_t(blockIdx.y) * blockDim.y + threadIdx.y; line < lines;
          line += int64_t(gridDim.y) * blockDim.y)
 #pragma unroll 1
-        for (int64_t along = first; along < length; along += int64_t(gridDim.x) * blockDim.x)
+        for (int64_t along = first; along < length; along += int64_t(gridDim.x) * blockDim.x) {
             visit(down ? along : line, down ? line : along);
+            simt_count<double>(visit.cost().flops);
+        }
 }
 
 /* Call visit(i, j) for each cell of an array like `out`. If `source` lies in the other order, a
@@ -39,8 +62,8 @@ phi_status for_each_cell(phi_backend *backend, phi_array out, phi_array source, 
     const int64_t blocks = gpu_resident_blocks(backend, GPU_BLOCK_THREADS);
     const int64_t across = phi_min(gpu_divide_up(length, width), blocks);
     const int64_t deep = phi_min(gpu_divide_up(lines, height), blocks / across);
-    return launch(backend, visit_cells<Visit>, extent(across, deep), extent(width, height), 0,
-                  visit, length, lines, down);
+    return launch(backend, visit.cost().times(length, lines), visit_cells<Visit>,
+                  extent(across, deep), extent(width, height), 0, visit, length, lines, down);
 }
 
 template <class Visit>
@@ -103,8 +126,10 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) sum_down_columns(Terms t
         double sums[Terms::count] = {};
         if (first + column_lane < plan.columns)
             for (int64_t row = int64_t(blockIdx.y) * plan.row_lanes + row_lane; row < plan.rows;
-                 row += int64_t(gridDim.y) * plan.row_lanes)
+                 row += int64_t(gridDim.y) * plan.row_lanes) {
                 terms.add(row, first + column_lane, sums);
+                simt_count<double>(terms.cost().flops);
+            }
         SIMT_UNROLL
         for (int n = 0; n < Terms::count; n++)
             held[(row_lane * Terms::count + n) * plan.column_lanes + column_lane] = sums[n];
@@ -138,8 +163,9 @@ phi_status launch_sums(phi_backend *backend, const Terms &terms, const SumPlan &
                        int64_t slices)
 {
     const int64_t threads = int64_t(plan.row_lanes) * plan.column_lanes;
-    return launch(backend, sum_down_columns<Terms>, extent(column_blocks(backend, plan), slices),
-                  extent(threads), threads * Terms::count * int64_t(sizeof(double)), terms, plan);
+    return launch(backend, terms.cost().times(plan.rows, plan.columns), sum_down_columns<Terms>,
+                  extent(column_blocks(backend, plan), slices), extent(threads),
+                  threads * Terms::count * int64_t(sizeof(double)), terms, plan);
 }
 
 /* out (+)= the sums of terms(slice, cell) over the slices, in one launch. */

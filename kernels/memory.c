@@ -13,8 +13,18 @@ static const struct {
     [GPU_SCRATCH_TRANSFER] = {1, 4 * MEBIBYTE},
 };
 
+/* cuBLAS, cuSOLVER and the code that loads on first use take memory that no limit counts. */
+int64_t gpu_memory_limit(int64_t free_bytes, int64_t asked)
+{
+    const int64_t most_reserved = INT64_C(1) << 30;
+    const int64_t usable = free_bytes - phi_min(free_bytes / 16, most_reserved);
+    return asked > 0 ? phi_min(asked, usable) : usable;
+}
+
 phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block)
 {
+    *block = gpu_nowhere();
+    if (gpu_is_dry(backend)) return PHI_OK;
     const cudaError_t error = cudaMalloc(block, (size_t)bytes);
     if (error != cudaSuccess) *block = NULL;
     if (error != cudaErrorMemoryAllocation) return gpu_check(backend, error, "cudaMalloc");
@@ -26,7 +36,7 @@ phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block)
 /* cudaFree waits for the device before it takes back a block of cudaMalloc's. */
 void gpu_release(phi_backend *backend, void *block)
 {
-    if (!gpu_was_forked()) gpu_note(backend, cudaFree(block));
+    if (!gpu_is_dry(backend) && !gpu_was_forked()) gpu_note(backend, cudaFree(block));
 }
 
 phi_status gpu_check_pointer(phi_backend *backend, const void *pointer, phi_memory memory,

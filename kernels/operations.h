@@ -2,14 +2,29 @@
 #ifndef PHI_KERNELS_OPERATIONS_H
 #define PHI_KERNELS_OPERATIONS_H
 
-#include "kernels/gpu.h"
+#include "kernels/price.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+extern const phi_backend_ops gpu_operations; /* operations.c */
+
+/* ---- backend.c */
+
+phi_status gpu_open(const phi_context_options *options, phi_backend *backend, int32_t *gpu_count);
+phi_status gpu_enter(phi_backend *backend);
+void gpu_leave(phi_backend *backend);
+void gpu_close(phi_backend *backend);
+
+/* ---- price.c */
+
+phi_price gpu_price(const phi_backend *backend, const phi_work *work);
+
 /* ---- memory.c */
 
+/* The limit for a card with so much free, if `asked` is 0; else no more than that. */
+int64_t gpu_memory_limit(int64_t free_bytes, int64_t asked);
 phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block);
 void gpu_release(phi_backend *backend, void *block);
 phi_status gpu_check_pointer(phi_backend *backend, const void *pointer, phi_memory memory,
@@ -20,7 +35,7 @@ phi_status gpu_check_pointer(phi_backend *backend, const void *pointer, phi_memo
 phi_status gpu_fence(phi_backend *backend);
 phi_status gpu_copy(phi_backend *backend, phi_array to, phi_array from);
 phi_status gpu_stage(phi_backend *backend, int slot, phi_array to, phi_array from);
-/* Wait for a few bytes of results. */
+/* Wait for a few bytes of results, which a dry run gives as zeros. */
 phi_status gpu_read(phi_backend *backend, void *to, const void *from, int64_t bytes);
 void gpu_close_transfers(phi_backend *backend);
 
@@ -72,9 +87,9 @@ phi_status gpu_risk(phi_backend *backend, const phi_rows *rows, const phi_row_fu
                     phi_array sums, phi_array scores);
 phi_status gpu_risk_means(phi_backend *backend, phi_array sums, phi_array risk, phi_array gradient);
 phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
-                      phi_array out);
+                      phi_type arithmetic, phi_array out);
 phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors,
-                       phi_array out);
+                       phi_type arithmetic, phi_array out);
 
 /* ---- row_products.c */
 
@@ -129,8 +144,13 @@ void gpu_close_blas(phi_backend *backend);
 phi_status gpu_cholesky(phi_backend *backend, phi_array a, bool *factored);
 phi_status gpu_qr(phi_backend *backend, phi_array a);
 phi_status gpu_eigen(phi_backend *backend, phi_array a, phi_array values);
-phi_status gpu_svd(phi_backend *backend, phi_array a, phi_array u, phi_array values, phi_array vt);
 void gpu_close_solver(phi_backend *backend);
+
+/* ---- on_host.c */
+
+phi_status gpu_qr_on_host(phi_backend *backend, phi_array a);
+phi_status gpu_eigen_on_host(phi_backend *backend, phi_array a, phi_array values);
+phi_status gpu_svd(phi_backend *backend, phi_array a, phi_array u, phi_array values, phi_array vt);
 
 #ifdef __cplusplus
 }

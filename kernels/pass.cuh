@@ -126,6 +126,19 @@ inline bool is_aligned(const phi_matrix &x, int64_t first)
            x.stride * bytes % pack_bytes == 0;
 }
 
+/* The price of one read of the rows, in which `repeats` threads each work out a row's loss. */
+inline gpu_work work_of(const gpu_pass &pass, int64_t repeats)
+{
+    const phi_shape shape = phi_rows_shape(&pass.rows);
+    const double products = (pass.kind != GPU_PASS_ADJOINT) + pass.gradient;
+    const double losses = pass.kind == GPU_PASS_RISK ? double(shape.rows * repeats) : 0;
+    const auto candidates = double(pass.candidates);
+    return gpu_work_of(pass.arithmetic,
+                       candidates * (2 * products * phi_shape_cells(shape) +
+                                     losses * loss_flops(pass.function.loss)),
+                       phi_shape_bytes(shape) + candidates * double(shape.rows) * sizeof(double));
+}
+
 /* Take a slice for each of up to `blocks` blocks of this kernel. */
 template <class Kernel>
 phi_status take_slices_for(phi_backend *backend, gpu_pass *pass, Kernel kernel, int64_t blocks,

@@ -248,6 +248,6 @@ phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass)
                             shared_bytes));
     const Shape shape = {int(lanes), is_aligned(pass->rows.x, 0),
                          gpu_divide_up(count, groups * pass->slices)};
-    return launch(backend, kernel, extent(pass->slices), extent(threads), shared_bytes, *pass,
-                  shape);
+    return launch(backend, work_of(*pass, lanes), kernel, extent(pass->slices), extent(threads),
+                  shared_bytes, *pass, shape);
 }

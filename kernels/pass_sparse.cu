@@ -254,6 +254,11 @@ struct Chains {
             if (entry > position) first = min(first, entry);
         return first;
     }
+
+    GPU_COST
+    {
+        return {0, 3 * sizeof(int64_t)};
+    }
 };
 
 /* Repeats are added in the order of the list. */
@@ -272,6 +277,11 @@ struct CollectByRow {
         }
         set(by_row, row, candidate, sum);
     }
+
+    GPU_COST
+    {
+        return {1, 3 * sizeof(double)};
+    }
 };
 
 } // namespace
@@ -289,8 +299,8 @@ phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass)
     if (shared_bytes < slice_bytes)
         GPU_CALL(backend, cudaMemsetAsync, pass->partials, 0, size_t(pass->slices * slice_bytes),
                  gpu_of(backend)->stream);
-    return launch(backend, kernel, extent(pass->slices), extent(GPU_WARP), shared_bytes, *pass,
-                  int(shared_bytes / int64_t(sizeof(double))));
+    return launch(backend, work_of(*pass, 1), kernel, extent(pass->slices), extent(GPU_WARP),
+                  shared_bytes, *pass, int(shared_bytes / int64_t(sizeof(double))));
 }
 
 phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass)
@@ -303,7 +313,7 @@ phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass)
             x.type == PHI_F32 ? sum_by_columns<float, int64_t> : sum_by_columns<double, int64_t>;
     int64_t blocks = pass->sums.rows;
     PHI_TRY(fit_one_wave(backend, kernel, GPU_WARP, 0, &blocks));
-    return launch(backend, kernel, extent(blocks), extent(GPU_WARP), 0, *pass);
+    return launch(backend, work_of(*pass, 0), kernel, extent(blocks), extent(GPU_WARP), 0, *pass);
 }
 
 phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,

@@ -14,6 +14,11 @@ struct OffsetTerms {
     {
         sums[0] -= scaled_coefficient(pass, column, candidate) * shift_remainder(pass, column);
     }
+
+    GPU_COST
+    {
+        return {4, 3 * sizeof(double)};
+    }
 };
 
 struct SliceTerms {
@@ -28,6 +33,11 @@ struct SliceTerms {
         if (row <= d && !pass.gradient) return;
         sums[0] += row < d ? standardised_sum(pass, row, partials[row], extras[PHI_SUM_INTERCEPT])
                            : extras[row - d];
+    }
+
+    GPU_COST
+    {
+        return {4, sizeof(double)};
     }
 };
 
@@ -45,6 +55,11 @@ struct MomentTerms {
         for (int moment = 0; moment < count; moment++)
             sums[moment] += moment_term(moment, weight, x, shift);
     }
+
+    GPU_COST
+    {
+        return {10, rows.x.type == PHI_F32 ? 4 : 8};
+    }
 };
 
 /* A row for each of the gradient's, then one for the risk. */
@@ -57,6 +72,11 @@ struct Means {
         const double mean = get(sums, i, candidate) / get(sums, d + PHI_SUM_WEIGHT, candidate);
         if (i <= d && gradient.values) set(gradient, i, candidate, mean);
         if (i == d + PHI_SUM_LOSS && risk.values) set(risk, 0, candidate, mean);
+    }
+
+    GPU_COST
+    {
+        return {20, 2 * sizeof(double)};
     }
 };
 

@@ -256,5 +256,6 @@ phi_status gpu_pass_in_tiles(phi_backend *backend, gpu_pass *pass)
                                              : pass_in_tiles<float, double>;
     PHI_TRY(take_slices_for(backend, pass, kernel, gpu_divide_up(pass->rows.count, rows), threads,
                             tile_bytes));
-    return launch(backend, kernel, extent(pass->slices), extent(threads), tile_bytes, *pass, shape);
+    return launch(backend, work_of(*pass, 1), kernel, extent(pass->slices), extent(threads),
+                  tile_bytes, *pass, shape);
 }

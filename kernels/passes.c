@@ -173,8 +173,9 @@ phi_status gpu_risk(phi_backend *backend, const phi_rows *rows, const phi_row_fu
 }
 
 phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
-                      phi_array out)
+                      phi_type arithmetic, phi_array out)
 {
+    (void)arithmetic;
     if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
         return gpu_scores_by_gemm(backend, rows, coefficients, out);
     gpu_pass pass = {.kind = GPU_PASS_SCORES,
@@ -186,8 +187,10 @@ phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coef
     return run(backend, &pass);
 }
 
-phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors, phi_array out)
+phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors,
+                       phi_type arithmetic, phi_array out)
 {
+    (void)arithmetic;
     if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
         return gpu_adjoint_by_gemm(backend, rows, factors, out);
     gpu_pass pass = {.kind = GPU_PASS_ADJOINT,

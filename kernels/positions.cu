@@ -37,7 +37,8 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS) scan_counts(int64_t *counts
 phi_status scan(phi_backend *backend, int64_t *counts, int64_t count)
 {
     const int64_t threads = gpu_clamp(count / rows_for_a_thread, 1, GPU_BLOCK_THREADS);
-    return launch(backend, scan_counts, extent(1), extent(threads), 0, counts, count);
+    return launch(backend, {0, 0, 3 * double(count) * sizeof *counts}, scan_counts, extent(1),
+                  extent(threads), 0, counts, count);
 }
 
 /* ---- Selecting */
@@ -89,6 +90,11 @@ struct ScanRuns {
         }
         totals[column] = start;
     }
+
+    GPU_COST
+    {
+        return {0, 2 * runs * int64_t(sizeof(int64_t))};
+    }
 };
 
 /* No column comes twice in a row, so the lanes never share a cursor. */
@@ -120,11 +126,12 @@ phi_status gpu_select(phi_backend *backend, const double *values, int64_t count,
     phi_array room;
     PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_I64, runs + 1, 1, &room));
     auto *starts = static_cast<int64_t *>(room.values);
-    PHI_TRY(launch(backend, select_run, extent(runs), extent(GPU_WARP), 0, values, count, starts,
-                   nullptr));
+    const gpu_work reading = {0, 0, double(count) * sizeof *values};
+    PHI_TRY(launch(backend, reading, select_run, extent(runs), extent(GPU_WARP), 0, values, count,
+                   starts, nullptr));
     PHI_TRY(scan(backend, starts, runs));
-    PHI_TRY(launch(backend, select_run, extent(runs), extent(GPU_WARP), 0, values, count, starts,
-                   list));
+    PHI_TRY(launch(backend, reading, select_run, extent(runs), extent(GPU_WARP), 0, values, count,
+                   starts, list));
     return gpu_read(backend, selected, starts + runs, sizeof *selected);
 }
 
@@ -147,9 +154,13 @@ phi_status gpu_index_rows(phi_backend *backend, const phi_matrix *x, int64_t sto
     GPU_CALL(backend, cudaMemsetAsync, memory, 0, size_t(runs * run_bytes),
              gpu_of(backend)->stream);
     auto *cursors = static_cast<int64_t *>(memory), *starts = static_cast<int64_t *>(index);
+    const double stored_bytes =
+        double(stored_cells) * double(phi_type_bytes(x->type) + phi_type_bytes(x->index_type));
     const int64_t threads = gpu_clamp(stored_cells / runs, 1, GPU_BLOCK_THREADS);
-    PHI_TRY(launch(backend, count_columns, extent(runs), extent(threads), 0, *x, cursors));
+    PHI_TRY(launch(backend, {0, 0, stored_bytes}, count_columns, extent(runs), extent(threads), 0,
+                   *x, cursors));
     PHI_TRY(for_each_index(backend, x->columns, ScanRuns{cursors, starts, runs, x->columns}));
     PHI_TRY(scan(backend, starts, x->columns));
-    return launch(backend, place_cells, extent(runs), extent(GPU_WARP), 0, *x, cursors, index);
+    return launch(backend, {0, 0, 3 * stored_bytes}, place_cells, extent(runs), extent(GPU_WARP), 0,
+                  *x, cursors, index);
 }

@@ -36,6 +36,14 @@ struct Gather {
                 standardised(x.layout == PHI_CSR ? 0 : stored_value(x, dense_place(x, row, j)), j);
         put(i, row, j, value);
     }
+
+    GPU_COST
+    {
+        return {weights ? 26 : 6, (rows.x.layout == PHI_CSR ? 0
+                                   : rows.x.type == PHI_F32 ? 4
+                                                            : 8) +
+                                      cell_bytes(out)};
+    }
 };
 
 /* `lanes` threads share out the stored cells of each row. */
@@ -52,6 +60,11 @@ struct ScatterStoredCells {
             const int64_t j = stored_column(x, at);
             gather.put(i, row, j, gather.standardised(stored_value(x, at), j));
         }
+    }
+
+    GPU_COST
+    {
+        return {0, 0};
     }
 };
 
@@ -76,6 +89,11 @@ struct CheckDense {
         const phi_fault_kind kind = value_fault(get(x, i, j), refuse_negative);
         if (kind != PHI_FAULT_NONE)
             atomicMin(as_atomic(first), uint64_t((i * x.columns + j) * fault_kinds + kind));
+    }
+
+    GPU_COST
+    {
+        return {0, cell_bytes(x)};
     }
 };
 
@@ -130,7 +148,7 @@ phi_status find_dense_fault(phi_backend *backend, const phi_matrix *x, bool refu
     int64_t place = 0;
     PHI_TRY(for_each_cell(backend, cells, CheckDense{cells, refuse_negative, first}));
     PHI_TRY(gpu_read(backend, &place, first, sizeof place));
-    if (place < 0) return PHI_OK;
+    if (place < 0 || gpu_is_dry(backend)) return PHI_OK;
     const int64_t cell = place / fault_kinds;
     *fault = {phi_fault_kind(place % fault_kinds), cell / x->columns, cell % x->columns};
     return PHI_OK;
@@ -148,11 +166,14 @@ phi_status find_sparse_fault(phi_backend *backend, const phi_matrix *x, bool ref
     GPU_CALL(backend, cudaMemsetAsync, memory, 0, size_t(warps * warp_bytes),
              gpu_of(backend)->stream);
     auto *faults = static_cast<phi_fault *>(memory);
-    PHI_TRY(launch(backend, check_sparse, extent(warps), extent(GPU_WARP), 0, *x, refuse_negative,
-                   reinterpret_cast<unsigned *>(faults + warps), words, faults, first));
+    PHI_TRY(launch(backend, {}, check_sparse, extent(warps), extent(GPU_WARP), 0, *x,
+                   refuse_negative, reinterpret_cast<unsigned *>(faults + warps), words, faults,
+                   first));
     int64_t row = 0;
     PHI_TRY(gpu_read(backend, &row, first, sizeof row));
-    return row < 0 ? PHI_OK : gpu_read(backend, fault, &faults[row % warps], sizeof *fault);
+    return row < 0 || gpu_is_dry(backend)
+               ? PHI_OK
+               : gpu_read(backend, fault, &faults[row % warps], sizeof *fault);
 }
 
 } // namespace

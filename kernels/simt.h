@@ -17,6 +17,12 @@
 
 #define SIMT_UNROLL _Pragma("unroll")
 
+/* This thread has done so many flops in that type. Only the emulator counts them. */
+template <class Real>
+__device__ __forceinline__ void simt_count(int64_t /*flops*/)
+{
+}
+
 /* Unlike <<<>>> and cudaGetLastError, this never reports what an earlier call left behind. */
 template <class... Parameters, class... Arguments>
 cudaError_t simt_launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,

@@ -54,3 +54,12 @@ void gpu_report_library(phi_backend *backend, const char *call, const char *caus
     set_message(backend, call,
                 backend->dead ? cudaGetErrorString(gpu_of(backend)->fatal_error) : cause);
 }
+
+phi_status gpu_check_version(const phi_backend *backend, int backend_version)
+{
+    if (backend_version == PHI_BACKEND_VERSION) return PHI_OK;
+    return gpu_fail(backend, PHI_ERROR_DEVICE,
+                    "the CUDA module is from another release of phirisk: its version is %d, "
+                    "and the library's is %d",
+                    PHI_BACKEND_VERSION, backend_version);
+}

@@ -4,36 +4,10 @@
 
 enum { PIECE_ALIGNMENT = 64 };
 
-/* ---- On the host */
-
-static double host_value(phi_array a, int64_t row)
+/* On the context's threads: one alone cannot keep up with the link. */
+static phi_status copy_on_host(const phi_backend *backend, phi_array to, phi_array from)
 {
-    const int64_t at = row * a.row_step;
-    return a.type == PHI_F32 ? ((const float *)a.values)[at] : ((const double *)a.values)[at];
-}
-
-static void copy_host_column(phi_array to, phi_array from)
-{
-    const int64_t bytes = phi_type_bytes(to.type);
-    if (to.type == from.type && to.row_step == 1 && from.row_step == 1) {
-        memmove(to.values, from.values, (size_t)(to.rows * bytes));
-    } else if (to.type == PHI_F64) {
-        for (int64_t i = 0; i < to.rows; i++)
-            ((double *)to.values)[i * to.row_step] = host_value(from, i);
-    } else if (to.type == PHI_F32) {
-        for (int64_t i = 0; i < to.rows; i++)
-            ((float *)to.values)[i * to.row_step] = (float)host_value(from, i);
-    } else {
-        for (int64_t i = 0; i < to.rows; i++)
-            memmove((char *)to.values + i * to.row_step * bytes,
-                    (const char *)from.values + i * from.row_step * bytes, (size_t)bytes);
-    }
-}
-
-static void copy_on_host(phi_array to, phi_array from)
-{
-    for (int64_t j = 0; j < to.columns; j++)
-        copy_host_column(phi_column(to, j), phi_column(from, j));
+    return gpu_is_dry(backend) ? PHI_OK : backend->host->ops->copy(backend->host, to, from);
 }
 
 /* ---- Pinned memory */
@@ -57,7 +31,7 @@ static phi_status open_ring(phi_backend *backend, gpu_ring *ring)
     if (ring->memory) return PHI_OK;
     PHI_TRY(open_event(backend, &ring->emptied[0]));
     PHI_TRY(open_event(backend, &ring->emptied[1]));
-    void *memory = NULL;
+    void *memory = gpu_nowhere();
     GPU_CALL(backend, cudaMallocHost, &memory, (size_t)(2 * half_bytes(backend)));
     ring->memory = memory;
     return PHI_OK;
@@ -76,6 +50,7 @@ static phi_status take_pinned(phi_backend *backend, gpu_ring *ring, cudaStream_t
     PHI_TRY(open_ring(backend, ring));
     if (ring->used + bytes_of(shape) > half_bytes(backend)) {
         GPU_CALL(backend, cudaEventRecord, ring->emptied[ring->half], stream);
+        gpu_count_wait(backend);
         GPU_CALL(backend, cudaEventSynchronize, ring->emptied[1 - ring->half]);
         ring->half = 1 - ring->half;
         ring->used = 0;
@@ -95,7 +70,8 @@ static phi_status send_packed(phi_backend *backend, gpu_ring *ring, cudaStream_t
 {
     phi_array pinned;
     PHI_TRY(take_pinned(backend, ring, stream, device, &pinned));
-    copy_on_host(pinned, host);
+    PHI_TRY(copy_on_host(backend, pinned, host));
+    gpu_count_copy(backend, gpu_bytes_of(device));
     GPU_CALL(backend, cudaMemcpyAsync, device.values, pinned.values, (size_t)bytes_of(device),
              cudaMemcpyHostToDevice, stream);
     return PHI_OK;
@@ -128,11 +104,11 @@ static phi_status download_piece(phi_backend *backend, phi_array device, phi_arr
     PHI_TRY(packed_stand_in(backend, device, &packed));
     if (packed.values != device.values) PHI_TRY(gpu_copy_on_device(backend, packed, device));
     PHI_TRY(take_pinned(backend, &gpu->ring, gpu->stream, packed, &pinned));
+    gpu_count_copy(backend, gpu_bytes_of(packed));
     GPU_CALL(backend, cudaMemcpyAsync, pinned.values, packed.values, (size_t)bytes_of(packed),
              cudaMemcpyDeviceToHost, gpu->stream);
     PHI_TRY(gpu_fence(backend));
-    copy_on_host(host, pinned);
-    return PHI_OK;
+    return copy_on_host(backend, host, pinned);
 }
 
 static phi_status stage_piece(phi_backend *backend, phi_array device, phi_array host)
@@ -166,6 +142,7 @@ static phi_status move_in_pieces(phi_backend *backend, phi_array device, phi_arr
 
 phi_status gpu_fence(phi_backend *backend)
 {
+    gpu_count_wait(backend);
     GPU_CALL(backend, cudaStreamSynchronize, gpu_of(backend)->stream);
     gpu_of(backend)->ring.used = 0; /* every copy through it has ended */
     return PHI_OK;
@@ -179,13 +156,13 @@ phi_status gpu_copy(phi_backend *backend, phi_array to, phi_array from)
     if (to_device && from_device) return gpu_copy_on_device(backend, to, from);
     if (to_device) return move_in_pieces(backend, to, from, upload_piece);
     if (from_device) return move_in_pieces(backend, from, to, download_piece);
-    copy_on_host(to, from);
-    return PHI_OK;
+    return copy_on_host(backend, to, from);
 }
 
 phi_status gpu_read(phi_backend *backend, void *to, const void *from, int64_t bytes)
 {
     const int64_t words = bytes / phi_type_bytes(PHI_I32);
+    if (gpu_is_dry(backend)) memset(to, 0, (size_t)bytes);
     return gpu_copy(backend, phi_array_of(PHI_MEMORY_HOST, PHI_I32, to, words, 1),
                     gpu_array(PHI_I32, from, words, 1));
 }

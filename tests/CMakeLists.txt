@@ -11,7 +11,7 @@ if(PHIRISK_EMULATOR AND PHIRISK_HAVE_TOOLKIT
   add_subdirectory(emulator)
 endif()
 if(TARGET phirisk-cuda-emulator)
-  set_target_properties(phirisk-cuda-emulator PROPERTIES
+  set_target_properties(phirisk-cuda-emulator phirisk-cuda-ledger PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
@@ -28,6 +28,7 @@ function(phirisk_set_default_path macro target)
   endif()
 endfunction()
 phirisk_set_default_path(DEFAULT_EMULATOR phirisk-cuda-emulator)
+phirisk_set_default_path(DEFAULT_LEDGER phirisk-cuda-ledger)
 phirisk_set_default_path(DEFAULT_COMMAND phirisk-command)
 phirisk_set_default_path(DEFAULT_MPI_COMMAND phirisk-mpi-command)
 
@@ -115,6 +116,7 @@ function(phirisk_test_needs suite)
 endfunction()
 phirisk_test_needs(phirisk-tests phirisk-cuda-emulator phirisk-cuda)
 phirisk_test_needs(test_backend phirisk-cuda-emulator)
+phirisk_test_needs(test_ledger phirisk-cuda-emulator phirisk-cuda-ledger)
 phirisk_test_needs(test_cli phirisk-command)
 phirisk_test_needs(test_machine phirisk-cuda-emulator)
 phirisk_test_needs(test_faults phirisk-cuda-emulator)

@@ -13,16 +13,14 @@
 #ifndef PHI_CORE_BACKEND_H
 #define PHI_CORE_BACKEND_H
 
-#include "core/array.h"
-#include "core/kernel.h"
-#include "core/loss.h"
+#include "core/price.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 /* The module and the library must agree on all of this file. Raise it with every change. */
-#define PHI_BACKEND_VERSION 1
+#define PHI_BACKEND_VERSION 2
 
 typedef struct phi_backend phi_backend;
 
@@ -34,6 +32,7 @@ typedef struct phi_rows {
     int64_t first, count;        /* a range of rows, */
     const int64_t *list;         /* or, if not NULL, `count` row numbers */
     const double *shift, *scale; /* one for each column; NULL for zeros and ones */
+    int64_t cells;               /* that all of a CSR x stores; 0 if they were not counted */
 } phi_rows;
 
 /* A loss bound to rows. For a margin loss a row's label is +1 where its target equals `positive`,
@@ -139,6 +138,8 @@ typedef struct phi_backend_ops {
     /* GPUs only: `copy` from the host to a packed array that belongs to slot 0 or 1. It overlaps
      * the work queued since the other slot was staged, and precedes all later work. */
     phi_status (*stage)(phi_backend *, int slot, phi_array to, phi_array from);
+    /* What an operation would cost. It runs nothing. */
+    phi_price (*price)(const phi_backend *, const phi_work *);
     /* Read `bytes` as fast as the device can, to measure its bandwidth. */
     phi_status (*touch)(phi_backend *, const void *block, int64_t bytes);
 
@@ -165,11 +166,14 @@ typedef struct phi_backend_ops {
     /* Divide such sums by their weight, into `risk` (1 x k) and `gradient` ((d + 1) x k). Each is
      * optional, of either type and with any steps. */
     phi_status (*risk_means)(phi_backend *, phi_array sums, phi_array risk, phi_array gradient);
-    /* out (count x k) = [Z 1] coefficients, in float64; both column-major. k may be large. On the
-     * CPU it allocates nothing for one row with no shift or scale. */
-    phi_status (*scores)(phi_backend *, const phi_rows *, phi_array coefficients, phi_array out);
-    /* out ((d + 1) x k) += [Z 1]' factors, in float64; both column-major. k may be large. */
-    phi_status (*adjoint)(phi_backend *, const phi_rows *, phi_array factors, phi_array out);
+    /* out (count x k) = [Z 1] coefficients; both column-major. k may be large. A float32
+     * `arithmetic` suits rows of either type, and is used where it is quicker. On the CPU it
+     * allocates nothing for one row with no shift or scale. */
+    phi_status (*scores)(phi_backend *, const phi_rows *, phi_array coefficients,
+                         phi_type arithmetic, phi_array out);
+    /* out ((d + 1) x k) += [Z 1]' factors, likewise. */
+    phi_status (*adjoint)(phi_backend *, const phi_rows *, phi_array factors, phi_type arithmetic,
+                          phi_array out);
     /* The lower triangle of out += A' diag(weights) A, for A = [Z 1 extra]; `extra` is optional.
      * Either `arithmetic` suits rows of either type. Here CSR rows too are shifted first, and the
      * work may grow with the number of shifts that are not 0. */
@@ -277,7 +281,7 @@ typedef struct phi_backend_ops {
                              phi_dual_sweep *);
 } phi_backend_ops;
 
-/* What solvers choose by. The rates are nominal, for the whole device. */
+/* The rates are nominal, for the whole device. They are for `price`, by which solvers choose. */
 typedef struct phi_traits {
     char name[256];
     phi_memory memory; /* where the backend's memory is */
@@ -294,11 +298,14 @@ struct phi_backend {
     bool dead; /* set by the backend after a fault that it cannot outlive; `enter` then fails */
     /* phi_set_message, which the module cannot link to. Set by whoever opens the backend. */
     __attribute__((format(printf, 1, 2))) void (*set_message)(const char *format, ...);
+    /* For a GPU, the CPU backend with the context's threads. Set likewise. */
+    phi_backend *host;
 };
 
-/* Open a backend in a struct that is zeroed but for set_message. The memory limit is the one in the
- * options, capped on a GPU by what is free; for 0, what is free (on the CPU, under the cgroup's
- * limit). With a limit given, opening the CPU backend allocates nothing and reads no file. */
+/* Open a backend in a struct that is zeroed but for set_message and host. The memory limit is the
+ * one in the options, capped on a GPU by what is free; for 0, what is free (on the CPU, under the
+ * cgroup's limit). With a limit given, opening the CPU backend allocates nothing and reads no file.
+ */
 phi_status phi_host_open(const phi_context_options *options, phi_backend *backend);
 
 /* The CUDA module's one export, named PHI_CUDA_OPEN. It sets *gpu_count even if it fails. */
@@ -343,8 +350,18 @@ static inline void phi_release(phi_backend *backend, void *block, int64_t bytes)
 /* All the rows of a matrix, unshifted. */
 static inline phi_rows phi_all_rows(const phi_matrix *x)
 {
-    const phi_rows rows = {*x, NULL, 0, x->rows, NULL, NULL, NULL};
+    const phi_rows rows = {*x, NULL, 0, x->rows, NULL, NULL, NULL, 0};
     return rows;
+}
+
+/* The shape of the chosen rows. CSR rows that were not counted are taken to be full. */
+static inline phi_shape phi_rows_shape(const phi_rows *rows)
+{
+    const phi_matrix *x = &rows->x;
+    const bool counted = x->layout == PHI_CSR && rows->cells > 0;
+    const phi_shape shape = {rows->count, x->columns, x->type, x->layout,
+                             counted ? (double)rows->cells / (double)x->rows : (double)x->columns};
+    return shape;
 }
 
 /* `count` of the chosen rows, from position `first`. */

@@ -10,12 +10,12 @@ enum { MOST_THREADS = 4096 };
 
 static void blank_backend(phi_context *context)
 {
-    context->backend = (phi_backend){.set_message = phi_set_message};
+    context->backend = (phi_backend){.host = &context->host, .set_message = phi_set_message};
 }
 
 static void blank_context(phi_context *context)
 {
-    *context = (phi_context){.group.ranks = 1};
+    *context = (phi_context){.host.set_message = phi_set_message, .group.ranks = 1};
     context->scratch.backend = context->loaded.arena.backend = &context->backend;
     blank_backend(context);
 }
@@ -36,6 +36,8 @@ static phi_status check_options(const phi_context_options *options)
 
 static phi_status open_gpu(phi_context_options options, int32_t turn, phi_context *context)
 {
+    const phi_context_options host_options = {.threads = options.threads};
+    PHI_TRY(phi_host_open(&host_options, &context->host));
     const int32_t first = options.device_number;
     options.device_number = (int32_t)phi_min((int64_t)first + turn, INT32_MAX);
     const phi_status status = phi_open_cuda(&options, context);
@@ -103,6 +105,7 @@ void phi_context_close(phi_context *context)
     phi_reusable_free(backend, &buffers->results);
     phi_batch_store_free(backend, &buffers->rows);
     backend->ops->close(backend);
+    if (context->host.ops) context->host.ops->close(&context->host);
     if (context->group.transport.close)
         context->group.transport.close(context->group.transport.state);
 }

@@ -24,6 +24,7 @@ typedef struct phi_call_buffers {
 
 struct phi_context {
     phi_backend backend;
+    phi_backend host;  /* what a GPU backend has for its own `host`; else not open */
     phi_arena scratch; /* emptied at the end of every public call */
     phi_group group;
     phi_loaded_model loaded;
@@ -84,6 +85,12 @@ phi_status phi_require_memory(const phi_context *context, double bytes, const ch
 static inline phi_array phi_vector(const phi_context *context, const double *values, int64_t count)
 {
     return phi_array_of(context->backend.traits.memory, PHI_F64, values, count, 1);
+}
+
+/* What an operation would cost on this rank. Ranks must agree before they act on a price. */
+static inline phi_price phi_price_of(const phi_context *context, phi_work work)
+{
+    return context->backend.ops->price(&context->backend, &work);
 }
 
 /* A monotonic clock. */

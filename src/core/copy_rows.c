@@ -159,13 +159,13 @@ phi_status phi_place_rows(phi_context *context, const phi_matrix *x, phi_arena *
                           phi_rows *rows)
 {
     *rows = phi_all_rows(x);
+    if (x->layout == PHI_CSR) rows->cells = phi_index_at(x->row_starts, x->index_type, x->rows);
     phi_matrix *placed = &rows->x;
     placed->memory = context->backend.traits.memory;
     if (placed->memory == x->memory) return PHI_OK;
     if (x->layout != PHI_CSR)
         return place_items(context, arena, x->type, x->rows * x->columns, &placed->values);
-    const int64_t cells = phi_index_at(x->row_starts, x->index_type, x->rows);
     PHI_TRY(place_items(context, arena, x->index_type, x->rows + 1, &placed->row_starts));
-    PHI_TRY(place_items(context, arena, x->index_type, cells, &placed->column_indices));
-    return place_items(context, arena, x->type, cells, &placed->values);
+    PHI_TRY(place_items(context, arena, x->index_type, rows->cells, &placed->column_indices));
+    return place_items(context, arena, x->type, rows->cells, &placed->values);
 }

@@ -45,6 +45,12 @@ void phi_data_release(phi_data *data);
 /* phi_enter_together for a call on a caller's handle, which it checks. */
 phi_status phi_enter_data(phi_data *data);
 
+/* The shape of `rows` of the data's rows. */
+phi_shape phi_data_shape(const phi_data *data, int64_t rows);
+
+/* The price of a sweep that does this work, with that of bringing in rows that are not resident. */
+phi_price phi_sweep_price(const phi_data *data, phi_work work);
+
 /* One pass over a rank's rows, a block at a time:
  *
  *     phi_sweep sweep = phi_sweep_of(data);

@@ -1,6 +1,31 @@
 /* One pass over a data handle's rows. */
 #include "core/data.h"
 
+/* A read callback is taken to be this many times slower than memory. */
+static const double callback_reads = 10;
+
+phi_shape phi_data_shape(const phi_data *data, int64_t rows)
+{
+    const bool by_columns = !data->read && data->whole.x.layout == PHI_COLUMN_MAJOR;
+    const phi_layout dense = by_columns ? PHI_COLUMN_MAJOR : PHI_ROW_MAJOR;
+    return (phi_shape){rows, data->columns, data->type, data->sparse ? PHI_CSR : dense,
+                       data->stored_cells / (double)phi_max(data->total_rows, 1)};
+}
+
+phi_price phi_sweep_price(const phi_data *data, phi_work work)
+{
+    const phi_context *context = data->context;
+    phi_price price = phi_price_of(context, work);
+    if (data->resident) return price;
+    work.operation = PHI_OP_UPLOAD;
+    price = phi_price_plus(price, 1, phi_price_of(context, work));
+    if (!data->read) return price;
+    const phi_backend *host = context->host.ops ? &context->host : &context->backend;
+    work.operation = PHI_OP_FIND_FAULT;
+    price.seconds += callback_reads * host->ops->price(host, &work).seconds;
+    return price;
+}
+
 phi_sweep phi_sweep_of(phi_data *data)
 {
     return (phi_sweep){.data = data, .max_rows = INT64_MAX};
@@ -96,7 +121,8 @@ bool phi_sweep_next(phi_sweep *sweep)
                              .first = first,
                              .count = phi_min(loaded->x.rows - first, sweep->max_rows),
                              .shift = sweep->shift,
-                             .scale = sweep->scale};
+                             .scale = sweep->scale,
+                             .cells = loaded->cells};
     sweep->targets = loaded->targets;
     sweep->weights =
         sweep->row_weights ? phi_sweep_offset(sweep, sweep->row_weights) : loaded->weights.values;

@@ -73,7 +73,7 @@ phi_status phi_model_scores(phi_context *context, const phi_model *model, phi_ro
     const phi_loaded_model *loaded = &context->loaded;
     rows = as_kernel_sees(context, rows);
     if (!phi_model_has_support(model)) {
-        PHI_RUN(context, scores, &rows, loaded->coefficients, out);
+        PHI_RUN(context, scores, &rows, loaded->coefficients, PHI_F64, out);
         return PHI_OK;
     }
     const phi_array intercepts = phi_row_range(loaded->coefficients, model->terms, 1);

@@ -181,7 +181,7 @@ CONFORMANCE(passes, scores, 36)
     const operand *coefficients = draw_coefficients(PHI_F64, size.columns, candidates);
     const operand *out = new_operand(OUTPUT, PHI_F64, size.rows, candidates, BY_COLUMNS);
 
-    RUN(scores, &rows.on_backend, coefficients->array, out->array);
+    RUN(scores, &rows.on_backend, coefficients->array, PHI_F64, out->array);
 
     EXPECT(out, reference_scores(&rows.on_host, table_of(coefficients->before)));
 }
@@ -194,7 +194,7 @@ CONFORMANCE(passes, adjoint, 36)
     const operand *factors = new_operand(INPUT, PHI_F64, size.rows, candidates, BY_COLUMNS);
     const operand *out = new_operand(UPDATED, PHI_F64, size.columns + 1, candidates, BY_COLUMNS);
 
-    RUN(adjoint, &rows.on_backend, factors->array, out->array);
+    RUN(adjoint, &rows.on_backend, factors->array, PHI_F64, out->array);
 
     const table added = reference_adjoint(&rows.on_host, table_of(factors->before));
     EXPECT(out, accumulated(table_of(out->before), added, size.rows));

@@ -165,21 +165,3 @@ Test(libraries, qr_leaves_r_in_place)
         cusolverDnXgeqrf(solver, NULL, 4, 1, f64, matrix, 4, f64, output, f64, WORKSPACES, info));
     expect_cells(matrix, 1, (double[]){-11});
 }
-
-static cusolverStatus_t singular_values(int64_t m, int64_t n)
-{
-    device_bytes = DEVICE_WORKSPACE;
-    host_bytes = sizeof host_workspace;
-    return cusolverDnXgesvd(solver, NULL, 'N', 'N', m, n, f64, matrix, m, f64, output, f64, NULL, m,
-                            f64, NULL, n, f64, WORKSPACES, info);
-}
-
-Test(libraries, the_svd_wants_a_tall_matrix_and_destroys_it)
-{
-    cr_assert_eq(singular_values(1, 4), CUSOLVER_STATUS_INVALID_VALUE);
-    SUCCEEDS(singular_values(4, 1));
-    expect_cells(output, 1, (double[]){11});
-    double first = 0;
-    download(&first, matrix, sizeof first);
-    cr_assert(isnan(first));
-}

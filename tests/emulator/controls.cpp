@@ -1,5 +1,7 @@
 #include "controls.h"
 
+#include "simt_hooks.h"
+
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -60,6 +62,7 @@ phi_emulator_settings settings_from_environment()
     read.float64_ratio = int(number_from_environment("PHIRISK_EMULATOR_FLOAT64_RATIO", 2));
     read.shared_bytes = number_from_environment("PHIRISK_EMULATOR_SHARED", 64 * kibibyte);
     read.memory_bytes = number_from_environment("PHIRISK_EMULATOR_MEMORY", 4 * gibibyte);
+    read.largest_eigen = number_from_environment("PHIRISK_EMULATOR_LARGEST_EIGEN", 32700);
     read.seed = number_from_environment("PHIRISK_EMULATOR_SEED", 1);
     return checked(read);
 }
@@ -93,6 +96,11 @@ void fill_in_order(unsigned *indices, unsigned count)
         indices[i] = order == PHI_EMULATOR_BACKWARD ? count - 1 - i : i;
         if (order == PHI_EMULATOR_SHUFFLED) std::swap(indices[i], indices[next_random() % (i + 1)]);
     }
+}
+
+void count_flops(size_t real_bytes, double flops)
+{
+    (real_bytes == sizeof(float) ? counters.f32_flops : counters.f64_flops) += flops;
 }
 
 void die(const char *format, ...) // NOLINT(cert-dcl50-cpp): the compiler checks the format

@@ -1,13 +1,17 @@
 // cuBLAS over CBLAS, with the real prototypes and the conditions of NVIDIA's manual.
 #include "handles.h"
 #include "operands.h"
+#include "simt_hooks.h"
 
 #include <cblas.h>
+#include <cstdlib>
+#include <cstring>
 
 using namespace emulator;
 
 struct cublasContext : LibraryHandle {
     cublasPointerMode_t pointer_mode = CUBLAS_POINTER_MODE_HOST;
+    cublasMath_t math_mode = CUBLAS_DEFAULT_MATH;
 };
 
 namespace
@@ -70,6 +74,19 @@ void require_apart(const Operand &output, std::initializer_list<Operand> inputs)
             die("%s: %s overlaps %s", current_function, output.name, input.name);
 }
 
+// The stand-ins always compute in full precision, so they refuse a call that cuBLAS might emulate.
+template <class Real>
+void require_native_arithmetic(cublasHandle_t handle)
+{
+    const char *variable =
+        routine<Real>("CUBLAS_EMULATE_SINGLE_PRECISION", "CUBLAS_EMULATE_DOUBLE_PRECISION");
+    const char *value = getenv(variable);
+    if (handle->math_mode == CUBLAS_PEDANTIC_MATH) return;
+    if (handle->math_mode != CUBLAS_DEFAULT_MATH || (value != nullptr && strcmp(value, "1") == 0))
+        die("%s: the math mode or %s allows other arithmetic than IEEE 754", current_function,
+            variable);
+}
+
 // Checks the operands, and queues the work unless the output is empty.
 template <class Real>
 cublasStatus_t submit(cublasHandle_t handle, const Operand &output,
@@ -78,6 +95,7 @@ cublasStatus_t submit(cublasHandle_t handle, const Operand &output,
     if (!are_valid({output}, sizeof(Real)) || !are_valid(inputs, sizeof(Real)))
         return CUBLAS_STATUS_INVALID_VALUE;
     require_apart(output, inputs);
+    require_native_arithmetic<Real>(handle);
     if (!output.is_empty()) handle->enqueue(std::move(work));
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -90,6 +108,7 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t transa, cublasOpera
     const Operand a = Operand{"A", A, m, k, lda}.before(transa);
     const Operand b = Operand{"B", B, k, n, ldb}.before(transb);
     return submit<Real>(handle, {"C", C, m, n, ldc}, {a, b}, [=] {
+        count_flops(sizeof(Real), 2.0 * double(m * n * k));
         routine<Real>(cblas_sgemm, cblas_dgemm)(CblasColMajor, to_cblas(transa), to_cblas(transb),
                                                 int(m), int(n), int(k), *alpha, A, int(lda), B,
                                                 int(ldb), *beta, C, int(ldc));
@@ -105,6 +124,7 @@ cublasStatus_t gemv(cublasHandle_t handle, cublasOperation_t trans, int64_t m, i
     const Operand input = {"x", x, 1, trans == CUBLAS_OP_N ? n : m, std::abs(incx)};
     const Operand output = {"y", y, 1, trans == CUBLAS_OP_N ? m : n, std::abs(incy)};
     return submit<Real>(handle, output, {{"A", A, m, n, lda}, input}, [=] {
+        count_flops(sizeof(Real), 2.0 * double(m * n));
         routine<Real>(cblas_sgemv, cblas_dgemv)(CblasColMajor, to_cblas(trans), int(m), int(n),
                                                 *alpha, A, int(lda), x, int(incx), *beta, y,
                                                 int(incy));
@@ -119,6 +139,7 @@ cublasStatus_t syrk(cublasHandle_t handle, cublasFillMode_t uplo, cublasOperatio
     if (!is_triangle(uplo)) return CUBLAS_STATUS_INVALID_VALUE;
     const Operand a = Operand{"A", A, n, k, lda}.before(trans);
     return submit<Real>(handle, {"C", C, n, n, ldc}, {a}, [=] {
+        count_flops(sizeof(Real), double(n * n * k));
         routine<Real>(cblas_ssyrk, cblas_dsyrk)(CblasColMajor, to_cblas(uplo), to_cblas(trans),
                                                 int(n), int(k), *alpha, A, int(lda), *beta, C,
                                                 int(ldc));
@@ -134,6 +155,7 @@ cublasStatus_t symm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode
     const int64_t order = side == CUBLAS_SIDE_LEFT ? m : n;
     const Operand a = {"A", A, order, order, lda};
     return submit<Real>(handle, {"C", C, m, n, ldc}, {a, {"B", B, m, n, ldb}}, [=] {
+        count_flops(sizeof(Real), 2.0 * double(m * n * order));
         routine<Real>(cblas_ssymm, cblas_dsymm)(CblasColMajor, to_cblas(side), to_cblas(uplo),
                                                 int(m), int(n), *alpha, A, int(lda), B, int(ldb),
                                                 *beta, C, int(ldc));
@@ -148,6 +170,7 @@ cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode
     if (!is_triangle(uplo)) return CUBLAS_STATUS_INVALID_VALUE;
     const int64_t order = side == CUBLAS_SIDE_LEFT ? m : n;
     return submit<Real>(handle, {"B", B, m, n, ldb}, {{"A", A, order, order, lda}}, [=] {
+        count_flops(sizeof(Real), double(m * n * order));
         routine<Real>(cblas_strsm, cblas_dtrsm)(CblasColMajor, to_cblas(side), to_cblas(uplo),
                                                 to_cblas(trans), to_cblas(diag), int(m), int(n),
                                                 *alpha, A, int(lda), B, int(ldb));
@@ -228,11 +251,10 @@ cublasStatus_t cublasSetPointerMode(cublasHandle_t handle, cublasPointerMode_t m
     return CUBLAS_STATUS_SUCCESS;
 }
 
-// The stand-ins always compute in full precision.
-cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t /*mode*/)
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode)
 {
     CUBLAS_ENTER();
-    handles.find(handle);
+    handles.find(handle).math_mode = mode;
     return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -1,8 +1,10 @@
 // cuSOLVER's 64-bit API over LAPACKE, with the real prototypes and the conditions of NVIDIA's
 // manual. Whatever the manual says is destroyed, workspaces included, comes back as NaN.
+#include "core/price.h"
 #include "fence.h"
 #include "handles.h"
 #include "operands.h"
+#include "simt_hooks.h"
 
 #include <algorithm>
 #include <cusolverDn.h>
@@ -50,12 +52,6 @@ size_t qr_bytes(size_t /*rows*/, size_t n)
 size_t eigen_bytes(size_t /*rows*/, size_t n)
 {
     return overhead(530'000, 4096, n) + squares(4, n);
-}
-
-size_t svd_bytes(size_t rows, size_t n)
-{
-    const size_t if_square = overhead(530'000, 2048, n) + squares(3, n);
-    return rows > n ? if_square + qr_bytes(rows, n) + squares(2, n) : if_square;
 }
 
 using Sizer = size_t (*)(size_t rows, size_t columns);
@@ -163,20 +159,9 @@ char to_lapack(cublasFillMode_t fill)
     return fill == CUBLAS_FILL_MODE_LOWER ? 'L' : 'U';
 }
 
-bool is_svd_job(signed char job)
+bool is_valid_eigen(cublasFillMode_t fill, int64_t n)
 {
-    return job == 'A' || job == 'S' || job == 'O' || job == 'N';
-}
-
-bool is_valid_svd(signed char jobu, signed char jobvt, int64_t m, int64_t n)
-{
-    return is_svd_job(jobu) && is_svd_job(jobvt) && !(jobu == 'O' && jobvt == 'O') && m >= n;
-}
-
-int64_t vector_count(signed char job, int64_t all, int64_t some)
-{
-    if (job == 'A') return all;
-    return job == 'S' ? some : 0;
+    return is_triangle(fill) && n <= settings().largest_eigen;
 }
 
 } // namespace
@@ -246,6 +231,7 @@ cusolverStatus_t cusolverDnXpotrf(cusolverDnHandle_t handle, cusolverDnParams_t 
                                  bufferOnHost, workspaceInBytesOnHost};
     return submit(problem, &workspace, info, [=](auto zero) {
         using Real = decltype(zero);
+        count_flops(sizeof(Real), phi_cholesky_flops(double(n)));
         return routine<Real>(LAPACKE_spotrf_work, LAPACKE_dpotrf_work)(
             LAPACK_COL_MAJOR, to_lapack(uplo), int(n), static_cast<Real *>(A), int(lda));
     });
@@ -328,6 +314,7 @@ cusolverStatus_t cusolverDnXgeqrf(cusolverDnHandle_t handle, cusolverDnParams_t 
                                  workspaceInBytesOnHost};
     return submit(problem, &workspace, info, [=](auto zero) {
         using Real = decltype(zero);
+        count_flops(sizeof(Real), phi_qr_flops(double(m), double(n)));
         const int result = routine<Real>(LAPACKE_sgeqrf, LAPACKE_dgeqrf)(
             LAPACK_COL_MAJOR, int(m), int(n), static_cast<Real *>(A), int(lda),
             static_cast<Real *>(tau));
@@ -343,10 +330,12 @@ cusolverDnXsyevd_bufferSize(cusolverDnHandle_t handle, cusolverDnParams_t /*para
                             size_t *workspaceInBytesOnDevice, size_t *workspaceInBytesOnHost)
 {
     CUSOLVER_ENTER();
-    return query(
-        eigen_bytes,
-        {handle, is_triangle(uplo), {dataTypeA, dataTypeW, computeType}, {{"A", A, n, n, lda}}},
-        workspaceInBytesOnDevice, workspaceInBytesOnHost);
+    return query(eigen_bytes,
+                 {handle,
+                  is_valid_eigen(uplo, n),
+                  {dataTypeA, dataTypeW, computeType},
+                  {{"A", A, n, n, lda}}},
+                 workspaceInBytesOnDevice, workspaceInBytesOnHost);
 }
 
 cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t /*params*/,
@@ -358,7 +347,7 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
 {
     CUSOLVER_ENTER();
     const Problem problem = {handle,
-                             is_triangle(uplo),
+                             is_valid_eigen(uplo, n),
                              {dataTypeA, dataTypeW, computeType},
                              {{"A", A, n, n, lda}, {"W", W, 1, n, 1}}};
     const Workspace workspace = {eigen_bytes, bufferOnDevice, workspaceInBytesOnDevice,
@@ -366,57 +355,11 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
     const bool wants_vectors = jobz == CUSOLVER_EIG_MODE_VECTOR;
     return submit(problem, &workspace, info, [=](auto zero) {
         using Real = decltype(zero);
+        count_flops(sizeof(Real), phi_eigen_flops(double(n)));
         const int result = routine<Real>(LAPACKE_ssyevd, LAPACKE_dsyevd)(
             LAPACK_COL_MAJOR, wants_vectors ? 'V' : 'N', to_lapack(uplo), int(n),
             static_cast<Real *>(A), int(lda), static_cast<Real *>(W));
         if (!wants_vectors) spoil_matrix<Real>(A, n, n, lda);
         return tolerate_nan<Real>(result, W, n, 1, n);
-    });
-}
-
-cusolverStatus_t cusolverDnXgesvd_bufferSize(
-    cusolverDnHandle_t handle, cusolverDnParams_t /*params*/, signed char jobu, signed char jobvt,
-    int64_t m, int64_t n, cudaDataType dataTypeA, const void *A, int64_t lda,
-    cudaDataType dataTypeS, const void * /*S*/, cudaDataType dataTypeU, const void * /*U*/,
-    int64_t /*ldu*/, cudaDataType dataTypeVT, const void * /*VT*/, int64_t /*ldvt*/,
-    cudaDataType computeType, size_t *workspaceInBytesOnDevice, size_t *workspaceInBytesOnHost)
-{
-    CUSOLVER_ENTER();
-    return query(svd_bytes,
-                 {handle,
-                  is_valid_svd(jobu, jobvt, m, n),
-                  {dataTypeA, dataTypeS, dataTypeU, dataTypeVT, computeType},
-                  {{"A", A, m, n, lda}}},
-                 workspaceInBytesOnDevice, workspaceInBytesOnHost);
-}
-
-cusolverStatus_t cusolverDnXgesvd(cusolverDnHandle_t handle, cusolverDnParams_t /*params*/,
-                                  signed char jobu, signed char jobvt, int64_t m, int64_t n,
-                                  cudaDataType dataTypeA, void *A, int64_t lda,
-                                  cudaDataType dataTypeS, void *S, cudaDataType dataTypeU, void *U,
-                                  int64_t ldu, cudaDataType dataTypeVT, void *VT, int64_t ldvt,
-                                  cudaDataType computeType, void *bufferOnDevice,
-                                  size_t workspaceInBytesOnDevice, void *bufferOnHost,
-                                  size_t workspaceInBytesOnHost, int *info)
-{
-    CUSOLVER_ENTER();
-    // ldu and ldvt are checked even where their matrices are not computed.
-    const Operand left = {"U", U, m, vector_count(jobu, m, n), ldu};
-    const Operand right = {"VT", VT, n, vector_count(jobvt, n, n), ldvt};
-    const Problem problem = {handle,
-                             is_valid_svd(jobu, jobvt, m, n),
-                             {dataTypeA, dataTypeS, dataTypeU, dataTypeVT, computeType},
-                             {{"A", A, m, n, lda}, {"S", S, 1, n, 1}, left, right}};
-    const Workspace workspace = {svd_bytes, bufferOnDevice, workspaceInBytesOnDevice, bufferOnHost,
-                                 workspaceInBytesOnHost};
-    return submit(problem, &workspace, info, [=](auto zero) {
-        using Real = decltype(zero);
-        std::vector<Real> superdiagonal(size_t(n) + 1);
-        const int result = routine<Real>(LAPACKE_sgesvd, LAPACKE_dgesvd)(
-            LAPACK_COL_MAJOR, char(jobu), char(jobvt), int(m), int(n), static_cast<Real *>(A),
-            int(lda), static_cast<Real *>(S), static_cast<Real *>(U), int(ldu),
-            static_cast<Real *>(VT), int(ldvt), superdiagonal.data());
-        if (jobu != 'O' && jobvt != 'O') spoil_matrix<Real>(A, m, n, lda);
-        return tolerate_nan<Real>(result, S, n, 1, n);
     });
 }

@@ -21,10 +21,11 @@ typedef struct phi_emulator_settings {
     phi_emulator_order order;
     int devices;
     int multiprocessors;
-    int float64_ratio;    /* float32 rate over float64 rate */
-    int64_t shared_bytes; /* the most that a block may opt in to */
-    int64_t memory_bytes; /* of each device */
-    int64_t seed;         /* of the shuffled order */
+    int float64_ratio;     /* float32 rate over float64 rate */
+    int64_t shared_bytes;  /* the most that a block may opt in to */
+    int64_t memory_bytes;  /* of each device */
+    int64_t largest_eigen; /* the order past which Xsyevd refuses, as it does in CUDA 12 */
+    int64_t seed;          /* of the shuffled order */
 } phi_emulator_settings;
 
 void phi_emulator_get_settings(phi_emulator_settings *settings);
@@ -36,7 +37,8 @@ typedef struct phi_emulator_counters {
     int64_t synchronisations; /* calls that make the host wait, blocking copies included */
     int64_t allocations;      /* of device or pinned memory */
     int64_t bytes_to_device, bytes_to_host, bytes_within_device;
-    int64_t peak_bytes; /* of device memory */
+    double f32_flops, f64_flops; /* of the work that has run: the libraries', and simt_count's */
+    int64_t peak_bytes;          /* of device memory */
 
     /* What is alive now; a reset leaves these. */
     int64_t live_bytes;

@@ -66,6 +66,12 @@ struct Exactly {
 
 } // namespace emulator
 
+template <class Real>
+void simt_count(int64_t flops)
+{
+    emulator::count_flops(sizeof(Real), double(flops));
+}
+
 // Inlined, so that each use is a call site of its own.
 template <class... Parameters>
 __forceinline__ cudaError_t simt_launch(void (*kernel)(Parameters...), dim3 grid, dim3 block,

@@ -27,6 +27,9 @@ uint64_t exchange(Exchange kind, unsigned mask, uint64_t value, unsigned source,
 // Waits for the block, and returns how many of its threads voted true.
 int barrier(bool vote, Line line);
 
+// Adds to the counter of the type that has that size.
+void count_flops(size_t real_bytes, double flops);
+
 [[noreturn]] void die_misaligned(const void *address);
 
 // One SIMT_SHARED declaration.

@@ -24,8 +24,8 @@ static phi_status use_passes(phi_context *context, const phi_rows *rows, int64_t
     PHI_TRY(phi_new_array(context, d + PHI_EXTRA_SUMS, k, &sums));
     PHI_RUN(context, risk, rows, &function, coefficients, PHI_F64, true, false, sums, scores);
     PHI_RUN(context, risk_means, sums, phi_no_array(), coefficients);
-    PHI_RUN(context, scores, rows, coefficients, scores);
-    PHI_RUN(context, adjoint, rows, scores, coefficients);
+    PHI_RUN(context, scores, rows, coefficients, PHI_F64, scores);
+    PHI_RUN(context, adjoint, rows, scores, PHI_F64, coefficients);
     return PHI_OK;
 }
 

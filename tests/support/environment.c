@@ -13,6 +13,9 @@ __attribute__((constructor)) static void set_default_paths(void)
 #ifdef DEFAULT_EMULATOR
     set_default("PHIRISK_TEST_EMULATOR", DEFAULT_EMULATOR);
 #endif
+#ifdef DEFAULT_LEDGER
+    set_default("PHIRISK_TEST_LEDGER", DEFAULT_LEDGER);
+#endif
 #ifdef DEFAULT_COMMAND
     set_default("PHIRISK_TEST_COMMAND", DEFAULT_COMMAND);
 #endif

@@ -143,7 +143,7 @@ static phi_status add_adjoint(const phi_evaluator *evaluator, const phi_rows *le
     const phi_array wide = phi_column_range(evaluator->wide, 0, v.columns);
     const phi_array taken = phi_block(evaluator->first_spare, 0, 0, count + 1, v.columns);
     PHI_RUN(context, fill, wide, 0);
-    PHI_RUN(context, adjoint, left, v, wide);
+    PHI_RUN(context, adjoint, left, v, PHI_F64, wide);
     PHI_RUN(context, take, phi_row_range(taken, 0, count), wide, right->columns.values);
     PHI_RUN(context, copy, phi_row_range(taken, count, 1), phi_row_range(wide, wide.rows - 1, 1));
     PHI_RUN(context, combine, out, 1, out, 1, phi_row_range(taken, 0, out.rows));
@@ -157,7 +157,7 @@ static phi_status spare_scores(const phi_evaluator *evaluator, const phi_rows *l
     const phi_array wide = phi_column_range(evaluator->wide, 0, v.columns);
     *scores = phi_block(evaluator->first_spare, 0, 0, left->count, v.columns);
     PHI_TRY(spread(evaluator, right, v, wide));
-    PHI_RUN(evaluator->context, scores, left, wide, *scores);
+    PHI_RUN(evaluator->context, scores, left, wide, PHI_F64, *scores);
     return PHI_OK;
 }
 

@@ -103,6 +103,7 @@ phi_status phi_select_rows(phi_context *context, const phi_rows *range, const do
     *chosen = (phi_rows){
         .x = range->x, .list = list.values, .shift = range->shift, .scale = range->scale};
     phi_matrix *x = &chosen->x;
+    chosen->cells = (int64_t)phi_shape_cells(phi_rows_shape(range));
     if (x->layout == PHI_CSR)
         x->row_starts = (const char *)x->row_starts + range->first * phi_type_bytes(x->index_type);
     else

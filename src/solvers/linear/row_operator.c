@@ -65,7 +65,7 @@ static phi_status scores(phi_operator *features, phi_array coefficients, phi_arr
     const row_state *state = features->state;
     row_pass pass = begin_pass(features, &state->chosen);
     while (next_block(&pass))
-        PHI_RUN(context, scores, &pass.rows, coefficients, block_part(&pass, out));
+        PHI_RUN(context, scores, &pass.rows, coefficients, PHI_F64, block_part(&pass, out));
     return phi_sweep_end(&pass.sweep, phi_no_array());
 }
 
@@ -76,7 +76,7 @@ static phi_status adjoint(phi_operator *features, phi_array factors, phi_array o
     PHI_RUN(context, fill, out, 0);
     row_pass pass = begin_pass(features, &state->chosen);
     while (next_block(&pass))
-        PHI_RUN(context, adjoint, &pass.rows, block_part(&pass, factors), out);
+        PHI_RUN(context, adjoint, &pass.rows, block_part(&pass, factors), PHI_F64, out);
     return phi_sweep_end(&pass.sweep, out);
 }
 

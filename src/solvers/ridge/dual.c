@@ -18,7 +18,8 @@ static phi_status take_slopes(phi_ridge *ridge, const phi_model *dual)
     PHI_RUN(context, fill, ridge->iterate, 0);
     phi_sweep sweep = phi_problem_sweep(ridge->problem);
     while (phi_sweep_next(&sweep))
-        PHI_RUN(context, adjoint, &sweep.rows, phi_sweep_part(&sweep, factors), ridge->iterate);
+        PHI_RUN(context, adjoint, &sweep.rows, phi_sweep_part(&sweep, factors), PHI_F64,
+                ridge->iterate);
     ridge->passes += 2; /* this one, and the one that made the system */
     return phi_sweep_end(&sweep, phi_no_array());
 }

@@ -76,7 +76,7 @@ static phi_status load_block(const phi_sweep *sweep, phi_array projector, path_b
     block->targets = phi_sweep_targets(sweep);
     block->coordinates.rows = block->spare.rows = sweep->rows.count;
     block->shares.rows = block->factors.rows = sweep->rows.count;
-    PHI_RUN(block->context, scores, &sweep->rows, projector, block->coordinates);
+    PHI_RUN(block->context, scores, &sweep->rows, projector, PHI_F64, block->coordinates);
     PHI_TRY(phi_ridge_block_shares(block->path->ridge, sweep, block->shares));
     return weigh_by_leverage(block);
 }

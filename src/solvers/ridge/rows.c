@@ -55,7 +55,7 @@ static phi_status fused_residuals(phi_ridge *ridge, phi_array iterate, bool with
 static phi_status block_residuals(phi_ridge *ridge, const phi_sweep *sweep, phi_array iterate,
                                   phi_array out)
 {
-    PHI_RUN(ridge->context, scores, &sweep->rows, iterate, out);
+    PHI_RUN(ridge->context, scores, &sweep->rows, iterate, PHI_F64, out);
     PHI_RUN(ridge->context, combine, out, 1, phi_sweep_targets(sweep), -1, out);
     return PHI_OK;
 }
@@ -77,7 +77,7 @@ static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep
                 phi_repeated(ridge->target_means, residuals));
     PHI_TRY(phi_ridge_block_shares(ridge, sweep, shares));
     PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted, residuals, phi_repeated(shares, residuals));
-    PHI_RUN(context, adjoint, &sweep->rows, weighted,
+    PHI_RUN(context, adjoint, &sweep->rows, weighted, PHI_F64,
             phi_row_range(ridge->sums, 0, ridge->columns + 1));
     PHI_RUN(context, dots, block_risks, weighted, residuals);
     PHI_RUN(context, combine, risks, 1, risks, 1, block_risks);

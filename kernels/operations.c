@@ -1,0 +1,55 @@
+/* The CUDA backend's table. */
+#include "kernels/operations.h"
+
+const phi_backend_ops gpu_operations = {
+    .enter = gpu_enter,
+    .leave = gpu_leave,
+    .close = gpu_close,
+    .allocate = gpu_allocate,
+    .release = gpu_release,
+    .fence = gpu_fence,
+    .check_pointer = gpu_check_pointer,
+    .copy = gpu_copy,
+    .stage = gpu_stage,
+    .price = gpu_price,
+    .touch = gpu_touch,
+
+    .find_fault = gpu_find_fault,
+    .index_bytes = gpu_index_bytes,
+    .index_rows = gpu_index_rows,
+    .moments = gpu_moments,
+    .risk = gpu_risk,
+    .risk_means = gpu_risk_means,
+    .scores = gpu_scores,
+    .adjoint = gpu_adjoint,
+    .gram = gpu_gram,
+    .gather = gpu_gather,
+
+    .row_map = gpu_row_map,
+    .line_probe = gpu_line_probe,
+    .dual_sums = gpu_dual_sums,
+    .select = gpu_select,
+    .take = gpu_take,
+    .scatter = gpu_scatter,
+    .link = gpu_link,
+
+    .kernel_tile = gpu_kernel_tile,
+    .kernel_diagonal = gpu_kernel_diagonal,
+    .kernel_product = gpu_kernel_product,
+    .kernel_normal = gpu_kernel_normal,
+
+    .fill = gpu_fill,
+    .combine = gpu_combine,
+    .map = gpu_map,
+    .dots = gpu_dots,
+    .fill_upper = gpu_fill_upper,
+
+    .gemm = gpu_gemm,
+    .syrk = gpu_syrk,
+    .symm = gpu_symm,
+    .cholesky = gpu_cholesky,
+    .solve_triangular = gpu_solve_triangular,
+    .qr = gpu_qr,
+    .eigen = gpu_eigen,
+    .svd = gpu_svd,
+};

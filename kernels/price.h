@@ -1,0 +1,48 @@
+/* Pricing by a dry run. An operation is priced by running its own planning code, with every call
+ * into CUDA left out and counted instead. So a price cannot drift from the work. */
+#ifndef PHI_KERNELS_PRICE_H
+#define PHI_KERNELS_PRICE_H
+
+#include "kernels/gpu.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* What one launch or library call asks of the device. A conversion to or from float64 takes the
+ * place of a multiply-add in the float64 units, so it counts as two of their flops. */
+typedef struct gpu_work {
+    double f32_flops, f64_flops;
+    double bytes; /* of device memory, read or written; what a cache serves counts once */
+} gpu_work;
+
+static inline gpu_work gpu_work_of(phi_type arithmetic, double flops, double bytes)
+{
+    const gpu_work work = {arithmetic == PHI_F32 ? flops : 0, arithmetic == PHI_F32 ? 0 : flops,
+                           bytes};
+    return work;
+}
+
+static inline double gpu_bytes_of(phi_array a)
+{
+    return (double)a.rows * (double)a.columns * (double)phi_type_bytes(a.type);
+}
+
+/* Each of these is false, and does nothing, unless this is a dry run. If it is true, the caller
+ * skips the call that has just been counted. */
+bool gpu_count_launch(const phi_backend *backend, gpu_work work);
+/* A matrix product or factorisation, whose float64 may run on tensor cores. */
+bool gpu_count_library_call(const phi_backend *backend, gpu_work work);
+bool gpu_count_copy(const phi_backend *backend, double bytes);
+bool gpu_count_wait(const phi_backend *backend);
+/* Work that the CPU backend does for the GPU. */
+bool gpu_count_host_work(const phi_backend *backend, double seconds);
+
+/* A pointer that is not NULL, for the arrays of a dry run, which are never read. */
+void *gpu_nowhere(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,89 @@
+/* Prices of copies, of operations on cached scores, and of dense algebra. */
+#include "book.h"
+#include "priced.h"
+
+#include <math.h>
+
+TestSuite(prices, .timeout = LEDGER_TIMEOUT);
+
+enum { MEBIBYTE = 1 << 20 };
+
+Test(prices, of_copies)
+{
+    phi_context *context = test_context(ON_EMULATOR, 8 * MEBIBYTE);
+    for (int64_t rows = 10; rows <= 100000; rows *= 100) {
+        assert_priced(context, phi_algebra(PHI_OP_UPLOAD, PHI_F64, rows, 1, 0));
+        assert_priced(context, phi_algebra(PHI_OP_DOWNLOAD, PHI_F32, rows, 1, 0));
+    }
+    phi_context_free(context);
+}
+
+Test(prices, of_operations_on_cached_scores)
+{
+    phi_context *context = test_context(ON_EMULATOR, 0);
+    for (phi_operation operation = PHI_OP_ROW_MAP; operation <= PHI_OP_SELECT; operation++) {
+        phi_work work = phi_algebra(operation, PHI_F64, 5000, 1, 3);
+        const double piecewise = assert_priced(context, work).f64_flops;
+        work.loss = PHI_FORM_LOGISTIC;
+        cr_assert(assert_priced(context, work).f64_flops > piecewise || operation == PHI_OP_SELECT);
+    }
+    phi_context_free(context);
+}
+
+Test(prices, of_dense_algebra)
+{
+    phi_context *context = test_context(ON_EMULATOR, 0);
+    for (phi_type type = PHI_F64; type <= PHI_F32; type++) {
+        assert_priced(context, phi_algebra(PHI_OP_ELEMENTWISE, type, 700, 9, 0));
+        assert_priced(context, phi_algebra(PHI_OP_DOTS, type, 7000, 3, 0));
+        assert_priced(context, phi_algebra(PHI_OP_GEMM, type, 70, 30, 11));
+        assert_priced(context, phi_algebra(PHI_OP_SYRK, type, 70, 30, 0));
+        assert_priced(context, phi_algebra(PHI_OP_SYMM, type, 70, 70, 11));
+        assert_priced(context, phi_algebra(PHI_OP_CHOLESKY, type, 70, 70, 0));
+        assert_priced(context, phi_algebra(PHI_OP_SOLVE_TRIANGULAR, type, 70, 70, 11));
+    }
+    assert_priced(context, phi_algebra(PHI_OP_QR, PHI_F64, 90, 20, 0));
+    assert_priced(context, phi_algebra(PHI_OP_EIGEN, PHI_F64, 50, 50, 0));
+    phi_work svd = phi_algebra(PHI_OP_SVD, PHI_F64, 90, 20, 20);
+    svd.others = 20; /* the width of the array that takes u */
+    assert_priced(context, svd);
+    phi_context_free(context);
+}
+
+Test(prices, eigenvectors_take_four_more_matrices_or_go_to_the_host)
+{
+    enum { ORDER = 600 };
+    const double matrix_bytes = ORDER * ORDER * sizeof(double);
+    phi_work work = phi_algebra(PHI_OP_EIGEN, PHI_F64, ORDER, ORDER, 0);
+    phi_context *context = test_context(ON_EMULATOR, 40 * MEBIBYTE);
+    const phi_price on_device = assert_priced(context, work);
+    cr_assert(on_device.workspace >= 4 * matrix_bytes - 8 * MEBIBYTE);
+    cr_assert(on_device.bytes_copied < 100);
+    work.held = 34 * MEBIBYTE;
+    const phi_price on_host = phi_price_of(context, work);
+    cr_assert(on_host.workspace == 0 && on_host.bytes_copied >= 2 * matrix_bytes);
+    phi_context_free(context);
+}
+
+Test(prices, what_cannot_run_costs_infinitely_much)
+{
+    const phi_work sweep = phi_algebra(PHI_OP_DUAL_SWEEP, PHI_F64, 100, 10, 1);
+    const phi_work eigen = phi_algebra(PHI_OP_EIGEN, PHI_F64, 3000000, 3000000, 0);
+    phi_context *gpu = ledger_context("h100", 0), *cpu = test_context(ON_CPU, 0);
+    cr_assert(isinf(phi_price_of(gpu, sweep).seconds) &&
+              isfinite(phi_price_of(cpu, sweep).seconds));
+    cr_assert(isinf(phi_price_of(gpu, eigen).workspace));
+    cr_assert(phi_price_of(cpu, eigen).workspace >= 8 * 9e12);
+    phi_context_free(gpu);
+    phi_context_free(cpu);
+}
+
+Test(prices, the_h100_doubles_its_float64_rate_inside_cublas)
+{
+    const phi_work work = phi_algebra(PHI_OP_GEMM, PHI_F64, 10000, 10000, 10000);
+    phi_context *h100 = ledger_context("h100", 0), *rtx4090 = ledger_context("rtx4090", 0);
+    ASSERT_NEAR(phi_price_of(h100, work).seconds, 2e12 / 67e12 + 4e-6, 1e-12);
+    ASSERT_NEAR(phi_price_of(rtx4090, work).seconds, 2e12 / 1.3e12 + 4e-6, 1e-12);
+    phi_context_free(h100);
+    phi_context_free(rtx4090);
+}
