@@ -48,7 +48,7 @@ static phi_rows small_rows(bool sparse)
     phi_matrix x = sparse ? phi_csr(PHI_F64, stored, PHI_I32, starts, indices, 3, 2)
                           : phi_dense_f64(cells, 3, 2);
     x.stride = 2;
-    return (phi_rows){x, NULL, 0, 2, list, shift, scale};
+    return (phi_rows){x, NULL, 0, 2, list, shift, scale, 0};
 }
 
 static const double weights[] = {2, 7, 3};
