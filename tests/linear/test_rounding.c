@@ -54,15 +54,21 @@ Test(rounding, an_exact_ridge_fit_allows_for_its_rounded_intercept)
 }
 
 /* The rows that end on the kink must be moved past it, where rounding costs nothing. */
-Test(rounding, a_hard_margin_is_proved_at_any_c)
+TestOnDevices(rounding, a_hard_margin_is_proved_at_any_c)
 {
-    phi_context *context = test_context(ON_CPU, 0);
-    for (int seed = 0; seed < 12; seed++) {
-        linear_problem problem = make_problem(PHI_LOSS_HINGE, 12, 3, SEPARABLE, seed);
-        problem.options.penalty = 1e24;
-        phi_model *model = fit_problem(context, &problem, PHI_OK);
-        cr_assert(judge_model(&problem, model, 0).gap <= 1e-6, "seed %d", seed);
-        phi_model_free(model);
+    phi_context *context = test_context(device, 0);
+    static const unsigned hardships[] = {0, 0, WEIGHTS, SPARSE | FEW_VALUES};
+    for (int seed = 0; seed < (device == ON_EMULATOR ? 2 : 60); seed++) {
+        const unsigned extra = hardships[seed % 4];
+        linear_problem problem =
+            make_problem(PHI_LOSS_HINGE, extra ? 40 : 12, extra ? 6 : 3, SEPARABLE | extra, seed);
+        for (int digits = 12; digits <= 24; digits += 4) {
+            problem.options.penalty = pow(10, digits);
+            phi_model *model = fit_problem(context, &problem, PHI_OK);
+            const double proved = judge_model(&problem, model, 0).gap;
+            cr_assert(proved <= 1e-6, "seed %d, C = 1e%d: %g", seed, digits, proved);
+            phi_model_free(model);
+        }
     }
     phi_context_free(context);
 }

@@ -104,9 +104,7 @@ static phi_status measure(phi_lagrangian *lagrangian)
 {
     phi_newton *newton = lagrangian->newton;
     phi_search *search = newton->search;
-    phi_row_function function = newton->function;
-    function.loss = search->function.loss;
-    PHI_TRY(phi_search_dual_sums(search, &function, newton->scores, &lagrangian->sums));
+    PHI_TRY(phi_band_measure(lagrangian));
     if (lagrangian->set->active) return PHI_OK;
     return phi_search_announce(search, lagrangian->sums.loss, excess_of(lagrangian));
 }
@@ -132,17 +130,17 @@ static pace pace_of(const phi_newton *newton)
 static bool update_is_due(const phi_lagrangian *lagrangian)
 {
     const phi_newton *newton = lagrangian->newton;
-    const double slack = lagrangian->sums.slack;
+    const double slack = lagrangian->slack, true_slack = lagrangian->sums.slack;
     if (isinf(newton->decrease)) return false;
-    if (slack <= SLACK_NOISE * newton->search->objective) return false;
+    if (true_slack <= SLACK_NOISE * newton->search->objective) return false;
     return newton_excess(lagrangian) <= pace_of(newton).mismatch_share * slack ||
            (newton->decrease <= pace_of(newton).decrease_share * slack && newton->length > 0.5 &&
-            2 * slack > allowance_of(lagrangian));
+            2 * true_slack > allowance_of(lagrangian));
 }
 
 static double next_tau(const phi_lagrangian *lagrangian)
 {
-    const double fall = lagrangian->sums.slack / lagrangian->slack_at_update;
+    const double fall = lagrangian->slack / lagrangian->slack_at_update;
     const bool first = isinf(lagrangian->slack_at_update);
     double factor = NARROWING;
     if (!first && fall < pace_of(lagrangian->newton).quick_fall) factor = 1;
@@ -154,7 +152,12 @@ static double next_tau(const phi_lagrangian *lagrangian)
 static phi_status advance(phi_lagrangian *lagrangian)
 {
     phi_newton *newton = lagrangian->newton;
-    if (update_is_due(lagrangian)) PHI_TRY(phi_band_update(lagrangian, next_tau(lagrangian)));
+    if (phi_band_is_lost(lagrangian)) {
+        phi_band_forget_updates(lagrangian);
+        PHI_TRY(phi_band_update(lagrangian, lagrangian->tau));
+    } else if (update_is_due(lagrangian)) {
+        PHI_TRY(phi_band_update(lagrangian, next_tau(lagrangian)));
+    }
     if (!lagrangian->set->active) lagrangian->tau_on_entry = lagrangian->tau;
     if (!lagrangian->set->active && !phi_newton_stalled(newton))
         PHI_TRY(phi_working_set_enter(lagrangian->set, newton, lagrangian->multipliers,
@@ -167,6 +170,7 @@ static phi_status advance(phi_lagrangian *lagrangian)
 static bool is_stuck(const phi_lagrangian *lagrangian)
 {
     const int64_t most_steps = SPARE_STEPS + STEPS_A_COLUMN * lagrangian->newton->search->width;
+    if (phi_band_is_lost(lagrangian)) return false;
     return lagrangian->idle_updates >= MAX_IDLE_UPDATES ||
            lagrangian->steps_since_update > most_steps ||
            (phi_newton_stalled(lagrangian->newton) && !update_is_due(lagrangian));

@@ -16,6 +16,7 @@ typedef struct phi_lagrangian {
     double tau_on_entry; /* to the working set */
     double reach;        /* a working set's radius, in widths of the band */
     phi_dual_sums sums;  /* of the true loss, on the rows in use */
+    double slack; /* theirs, with the duals' bounds cut to their scale, in a stretched band */
     double slack_at_update, least_excess, refuted;
     int64_t idle_updates, steps_since_update;
 } phi_lagrangian;
@@ -47,6 +48,12 @@ phi_status phi_band_set(phi_lagrangian *lagrangian, double aim);
 phi_status phi_band_guess_multipliers(phi_lagrangian *lagrangian, double tau);
 
 void phi_band_forget_updates(phi_lagrangian *lagrangian);
+
+/* Sum the true loss and the slack on the rows in use. */
+phi_status phi_band_measure(phi_lagrangian *lagrangian);
+
+/* Whether the duals use so little of the band that the rounding of the scores may decide them. */
+bool phi_band_is_lost(const phi_lagrangian *lagrangian);
 
 /* The duals become the multipliers. The new band aims just past the kinks, at a cost of a share of
  * the tolerance, so that the rounding of a score costs no loss. */

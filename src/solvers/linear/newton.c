@@ -46,6 +46,7 @@ void phi_newton_begin(phi_newton *newton)
     newton->tilt = NULL;
     newton->fresh = false;
     newton->length = 1;
+    newton->size = search->objective;
     newton->halo = (phi_halo){0};
     newton->passes_at_factor = search->features->passes;
     if (!phi_has_constant_curvature(&search->function.loss))
@@ -105,6 +106,12 @@ phi_status phi_newton_refresh(phi_newton *newton)
     return phi_newton_differentiate(newton);
 }
 
+/* What the function's changes, and their rounding, are relative to. */
+static double size_of(const phi_newton *newton)
+{
+    return newton->function.loss.tau > 0 ? newton->size : newton->search->objective;
+}
+
 /* The line along the direction, whose scores are to be in search->other_scores. */
 static phi_line line_of(const phi_newton *newton)
 {
@@ -144,7 +151,7 @@ static phi_status look_ahead(phi_newton *newton, const phi_line *line, double *g
                                         search->sums, search->other_scores));
     PHI_TRY(phi_download(search->context, search->host_sums, search->sums));
     *gain = newton->loss - search->host_sums[width + PHI_SUM_LOSS] - line->slope -
-            line->curvature / 2 + VALUE_NOISE * search->objective;
+            line->curvature / 2 + VALUE_NOISE * size_of(newton);
     *slope =
         phi_dot(search->host_sums, newton->direction, width + 1) + line->slope + line->curvature;
     return PHI_OK;
@@ -166,7 +173,7 @@ static phi_status stay_behind(phi_newton *newton, double change)
 {
     phi_search *search = newton->search;
     const phi_array ahead = search->other_scores;
-    if (fabs(change) <= VALUE_NOISE * search->objective)
+    if (fabs(change) <= VALUE_NOISE * size_of(newton))
         return phi_search_scores(search, newton->direction, ahead);
     PHI_RUN(search->context, combine, ahead, 1, ahead, -1, newton->scores);
     return PHI_OK;
@@ -189,11 +196,13 @@ static void watch_for_stall(phi_newton *newton)
     const phi_search *search = newton->search;
     phi_stall_watch *stall = &newton->stall;
     const double share = fmax(PROGRESS_SHARE * search->tolerance, VALUE_NOISE);
+    const bool banded = newton->function.loss.tau > 0;
     stall->decrease += newton->decrease;
     stall->idle_steps++;
     /* A step that is lost in the rounding of the scores promises the same decrease for ever. */
-    const double enough = share * phi_search_scale(search, search->objective);
-    const bool borne_out = newton->function.loss.tau != 0 || newton->narrowed ||
+    const double enough =
+        share * (banded ? newton->size : phi_search_scale(search, search->objective));
+    const bool borne_out = banded || newton->narrowed ||
                            search->objective < fmin(stall->objective - enough, stall->promised);
     if ((borne_out && stall->decrease > enough) || newton->mismatch < stall->least_mismatch / 2)
         *stall =

@@ -42,6 +42,7 @@ typedef struct phi_newton {
 
     double *gradient, *earlier_gradient, *direction;
     double loss, mismatch; /* the summed loss is NaN where it is not known */
+    double size;           /* of the augmented Lagrangian on all rows, roughly */
     bool fresh;            /* the scores came from the rows, not from a running sum */
 
     double length, decrease; /* of the last step; the decrease is an estimate */
