@@ -35,15 +35,16 @@ Test(library, three_ranks)
     check(3, NULL, "cpu places uneven_shards bad_data bad_calls cancellation communicators");
 }
 
-/* Our own loops, OpenBLAS and the C library's exp and pow then all differ from rank to rank. */
+/* Our own loops and the C library's exp and pow then round in one way on rank 0, and in another on
+ * the rest. The last rank takes the widest instruction set, which may be that of the second. */
 Test(library, ranks_that_round_differently)
 {
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2")) cr_skip_test("this processor lacks AVX2");
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        cr_skip_test("this processor has one instruction set");
     static const char *const environments[] = {
-        "PHIRISK_ISA=avx2 OPENBLAS_CORETYPE=Haswell",
-        "PHIRISK_ISA=baseline OPENBLAS_CORETYPE=Nehalem GLIBC_TUNABLES=glibc.cpu.hwcaps=-FMA,-AVX2",
-        "PHIRISK_ISA= OPENBLAS_CORETYPE=Sandybridge"};
+        "PHIRISK_ISA=baseline GLIBC_TUNABLES=glibc.cpu.hwcaps=-FMA,-AVX2", "PHIRISK_ISA=avx2",
+        "PHIRISK_ISA="};
     check(3, environments, "cpu unlike_arithmetic uneven_shards many_rows stopping_early");
 #else
     cr_skip_test("this processor has one instruction set");
