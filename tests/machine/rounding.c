@@ -56,14 +56,16 @@ Test(rounding, the_gap_allows_for_rounded_kernel_values)
     phi_context_free(context);
 }
 
-/* Newton's first steps are then far longer than their full length. */
+/* Newton's first steps would be far longer than their full length. With one column, a fifth of the
+ * rows are 0: they have no kernel values, and yet decide the intercept. */
 Test(rounding, separable_rows_at_a_huge_c_are_fitted)
 {
     phi_context *context = test_context(ON_CPU, 0);
-    for (int k = 0; k < 20; k++) {
+    static const double costs[] = {1e10, 1e8, 1e12};
+    for (int k = 0; k < 3 * 80; k++) {
         kernel_case problem =
-            machine_case(kernel_case_new(30 + 2 * k, 1 + k % 3, 1, false, k),
-                         k % 2 ? PHI_LOSS_LOGISTIC : PHI_LOSS_EXPONENTIAL, 1e10, 2);
+            machine_case(kernel_case_new(30 + 2 * (k % 20), 1 + k % 3, 1, false, k),
+                         k % 2 ? PHI_LOSS_LOGISTIC : PHI_LOSS_EXPONENTIAL, costs[k / 80], 2);
         for (int64_t i = 0; i < problem.rows; i++)
             problem.y[i] = problem.x[i * problem.columns] > 0;
         problem.options.kernel = PHI_KERNEL_LINEAR;

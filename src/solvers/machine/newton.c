@@ -21,7 +21,6 @@ typedef struct newton {
     phi_row_function function; /* the smooth loss, with the Lagrangian's multipliers */
     double width;              /* of the Lagrangian's quadratic part */
     double jitter;
-    bool overshot, cautious; /* a step was too long to be safe; such steps are cut short */
     double *coefficients, *multipliers, *wanted, *curvatures;
     double *step, *score_step, intercept_step;
     double *vector, *product;
@@ -121,8 +120,9 @@ static phi_status renew_multipliers(newton *state, double *mismatch)
     return linearise(state, mismatch);
 }
 
-/* List the rows whose curvature matters. All the others together change the step by little. */
-static int64_t choose_curved(const newton *state)
+/* List the rows whose curvature matters. All the others together change the step by little. A row
+ * acts through its kernel values, and through the intercept by its share of all the curvature. */
+static int64_t list_curved(const newton *state, double intercept_variance)
 {
     const double slight = 0.1 / (double)state->count;
     const phi_block_problem *block = state->block;
@@ -130,10 +130,19 @@ static int64_t choose_curved(const newton *state)
     for (int64_t i = 0; i < state->count; i++) {
         const double diagonal = block->training->diagonal[block->rows.positions[i]];
         const double curvature = state->curvatures[i];
-        const bool matters = phi_is_quadratic(&block->rows.loss) || curvature * diagonal > slight;
+        const bool matters = phi_is_quadratic(&block->rows.loss) ||
+                             curvature * (diagonal + intercept_variance) > slight;
         if (curvature > 0 && matters) block->chosen[count++] = i;
     }
     return count;
+}
+
+/* If none matters through the kernel, centring the intercept is enough. */
+static int64_t choose_curved(const newton *state)
+{
+    const int64_t count = list_curved(state, 0);
+    if (count == 0 || !state->iterate.has_intercept) return count;
+    return list_curved(state, 1 / sum_of(state->curvatures, state->count));
 }
 
 /* Solve for z as `sides`, with a second column for a unit step in b. */
@@ -262,9 +271,7 @@ static phi_status take_step(newton *state, double *fall)
                                 0};
     double length = 0, loss;
     if (goal.start_slope < 0) PHI_TRY(phi_line_search(iterate->host, &line, goal, &length, &loss));
-    const double longest = longest_step(state);
-    state->overshot |= length > longest;
-    if (state->cautious) length = fmin(length, longest);
+    length = fmin(length, longest_step(state));
     *fall = -goal.start_slope * length;
     for (int64_t i = 0; i < count; i++) {
         state->coefficients[i] += length * state->step[i];
@@ -300,9 +307,5 @@ phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal 
 {
     newton state;
     PHI_TRY(open_newton(block, goal, &state));
-    PHI_TRY(take_steps(&state));
-    if (state.best_gain > goal->noise || !state.overshot) return PHI_OK;
-    PHI_TRY(open_newton(block, goal, &state));
-    state.cautious = true;
     return take_steps(&state);
 }
