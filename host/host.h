@@ -90,12 +90,14 @@ int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth);
 
 /* ---- Scores and their adjoint for many columns (panels.c) */
 
+enum { PHI_LEAST_PANEL_SIDE = 8 };
+
 bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_array per_column,
                       phi_array per_row);
 phi_status phi_scores_by_panels(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
-                                phi_array out);
+                                phi_type arithmetic, phi_array out);
 phi_status phi_adjoint_by_panels(phi_backend *backend, const phi_rows *rows, phi_array factors,
-                                 phi_array out);
+                                 phi_type arithmetic, phi_array out);
 
 /* ---- BLAS (blas.c) */
 
@@ -116,7 +118,7 @@ phi_blas_call phi_begin_algebra(const phi_backend *backend, phi_type type, doubl
 /* ---- LAPACK (lapack.c) */
 
 /* The bytes that `qr`, `eigen` or `svd` takes; infinite if LAPACK's sizes cannot hold them. */
-double phi_lapack_workspace(const phi_work *work);
+double phi_lapack_workspace(const phi_backend *backend, const phi_work *work);
 
 /* ---- Small helpers */
 

@@ -5,10 +5,15 @@
 #include <limits.h>
 #include <math.h>
 
-enum { SMALL_BLOCK = 96, QR_BLOCK = 32 };
+enum { SMALL_BLOCK = 96, QR_BLOCK = 32, SYEVR_BLOCK = 32 };
+
+/* Counts of a workspace's parts. Results are doubles that LAPACK does not count as workspace. */
+typedef struct demand {
+    double reals, integers, results;
+} demand;
 
 typedef struct workspace {
-    double *reals;
+    double *results, *reals;
     int *integers;
     int real_count, integer_count;
 } workspace;
@@ -17,7 +22,7 @@ typedef struct workspace {
  * that it wants. */
 typedef struct factorisation {
     const char *name;
-    phi_operation operation;
+    demand least;
     int (*call)(const struct factorisation *, workspace);
     phi_array a, values, u, vt;
 } factorisation;
@@ -73,33 +78,41 @@ phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
 }
 
 /* Known beforehand, because LAPACK's own query can overflow. */
-static double least_reals(phi_operation operation, double n)
+static demand demand_of(phi_operation operation, double n)
 {
-    if (operation == PHI_OP_QR) return 2 * QR_BLOCK * n;
-    return operation == PHI_OP_EIGEN ? 2 * n * n + 6 * n + 1 : 4 * n * n + 7 * n;
+    if (operation == PHI_OP_QR) return (demand){2 * QR_BLOCK * n, 0, 0};
+    if (operation == PHI_OP_EIGEN) return (demand){2 * n * n + 6 * n + 1, 5 * n + 3, 0};
+    return (demand){4 * n * n + 7 * n, 8 * n, 0};
 }
 
-static int64_t integer_count(phi_operation operation, int64_t n)
+static double bytes_of(demand asked)
 {
-    if (operation == PHI_OP_QR) return 0;
-    return operation == PHI_OP_EIGEN ? 5 * n + 3 : 8 * n;
+    if (asked.reals > INT_MAX) return INFINITY;
+    return (asked.reals + asked.results) * sizeof(double) + asked.integers * sizeof(int);
 }
 
-double phi_lapack_workspace(const phi_work *work)
+/* syevd is the quicker, but takes two more matrices, which past order 32,766 overflow its sizes.
+ * syevr takes one, as an argument. */
+static demand eigen_demand(double n, double room)
 {
-    const double reals = least_reals(work->operation, (double)work->x.columns);
-    if (reals > INT_MAX) return INFINITY;
-    return reals * sizeof(double) +
-           (double)integer_count(work->operation, work->x.columns) * sizeof(int);
+    const demand by_syevd = demand_of(PHI_OP_EIGEN, n);
+    return bytes_of(by_syevd) <= room ? by_syevd : (demand){(SYEVR_BLOCK + 6) * n, 12 * n, n * n};
+}
+
+double phi_lapack_workspace(const phi_backend *backend, const phi_work *work)
+{
+    const double n = (double)work->x.columns;
+    const double room = (double)phi_memory_left(backend) - work->held;
+    return bytes_of(work->operation == PHI_OP_EIGEN ? eigen_demand(n, room)
+                                                    : demand_of(work->operation, n));
 }
 
 static phi_status factorise(phi_backend *backend, const factorisation *job)
 {
     PHI_TRY(phi_check_blas_size(backend, job->a));
     if (job->a.columns == 0) return PHI_OK;
-    const double least = least_reals(job->operation, (double)job->a.columns);
-    const int64_t integers = integer_count(job->operation, job->a.columns);
-    if (least > INT_MAX) {
+    demand asked = job->least;
+    if (isinf(bytes_of(asked))) {
         backend->set_message(
             "the %s of order %lld needs more workspace than LAPACK's 32-bit sizes allow", job->name,
             (long long)job->a.columns);
@@ -107,12 +120,15 @@ static phi_status factorise(phi_backend *backend, const factorisation *job)
     }
     double wanted = 0;
     int unused = 0;
-    job->call(job, (workspace){&wanted, &unused, -1, -1});
-    const int reals = (int)fmin(fmax(wanted, least), INT_MAX);
-    const int64_t bytes = reals * (int64_t)sizeof(double) + integers * (int64_t)sizeof(int);
+    job->call(job, (workspace){&wanted, &wanted, &unused, -1, -1});
+    asked.reals = fmax(wanted, asked.reals);
+    if (bytes_of(asked) > (double)phi_memory_left(backend)) asked = job->least;
+    const int64_t bytes = (int64_t)bytes_of(asked);
     void *block;
     PHI_TRY(phi_allocate(backend, bytes, &block));
-    const workspace space = {block, (int *)((double *)block + reals), reals, (int)integers};
+    double *reals = (double *)block + (int64_t)asked.results;
+    const workspace space = {block, reals, (int *)(reals + (int64_t)asked.reals), (int)asked.reals,
+                             (int)asked.integers};
     const phi_blas_call call = phi_begin_algebra(backend, PHI_F64, cubic_flops(job->a));
     const int info = job->call(job, space);
     phi_end_blas(call);
@@ -143,25 +159,42 @@ static int call_qr(const factorisation *job, workspace space)
 
 phi_status phi_host_qr(phi_backend *backend, phi_array a)
 {
-    const factorisation job = {
-        .name = "QR factorisation", .call = call_qr, .a = a, .operation = PHI_OP_QR};
+    const factorisation job = {.name = "QR factorisation",
+                               .call = call_qr,
+                               .a = a,
+                               .least = demand_of(PHI_OP_QR, (double)a.columns)};
     return factorise(backend, &job);
 }
 
-static int call_eigen(const factorisation *job, workspace space)
+static int call_syevd(const factorisation *job, workspace space)
 {
     return LAPACKE_dsyevd_work(LAPACK_COL_MAJOR, 'V', 'L', (int)job->a.rows, job->a.values,
                                leading(job->a), job->values.values, space.reals, space.real_count,
                                space.integers, space.integer_count);
 }
 
+static int call_syevr(const factorisation *job, workspace space)
+{
+    if (space.real_count < 0) return 0;
+    const phi_array a = job->a;
+    const int n = (int)a.rows;
+    int found = 0, *supports = space.integers + 10 * a.rows;
+    const int info =
+        LAPACKE_dsyevr_work(LAPACK_COL_MAJOR, 'V', 'A', 'L', n, a.values, leading(a), 0, 0, 0, 0, 0,
+                            &found, job->values.values, space.results, n, supports, space.reals,
+                            space.real_count, space.integers, 10 * n);
+    if (info == 0) phi_serial_copy(a, phi_host_array(space.results, n, n));
+    return info;
+}
+
 phi_status phi_host_eigen(phi_backend *backend, phi_array a, phi_array values)
 {
+    const demand least = eigen_demand((double)a.rows, (double)phi_memory_left(backend));
     const factorisation job = {.name = "eigendecomposition",
-                               .call = call_eigen,
+                               .call = least.results > 0 ? call_syevr : call_syevd,
                                .a = a,
                                .values = values,
-                               .operation = PHI_OP_EIGEN};
+                               .least = least};
     return factorise_if_finite(backend, &job, true);
 }
 
@@ -183,6 +216,6 @@ phi_status phi_host_svd(phi_backend *backend, phi_array a, phi_array u, phi_arra
                                .values = values,
                                .u = u,
                                .vt = vt,
-                               .operation = PHI_OP_SVD};
+                               .least = demand_of(PHI_OP_SVD, (double)a.columns)};
     return factorise_if_finite(backend, &job, false);
 }

@@ -3,16 +3,18 @@
 
 #include <limits.h>
 
-enum { LEAST_SIDE = 8, PANEL_ROWS = 384 };
+enum { PANEL_ROWS = 384 };
 
 typedef struct panel_job {
     const phi_simd *simd;
     const phi_rows *rows;
+    phi_type arithmetic;
     phi_array per_column; /* the coefficients, or the adjoint */
     phi_array per_row;    /* the scores, or the factors */
     int64_t panel_rows;
     phi_team team;
-    int64_t room_at; /* the offset of a product's room, after the panel; or -1 */
+    int64_t room_at;                   /* the offset of a product's room, after the panel; or -1 */
+    int64_t per_column_at, per_row_at; /* of their float32 copies */
 } panel_job;
 
 /* The bytes that each part may take for its panel, and as many for its room. */
@@ -32,8 +34,8 @@ bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_arra
                       phi_array per_row)
 {
     const int64_t longest = phi_max(per_column.column_step, per_row.column_step);
-    return rows->x.layout != PHI_CSR && per_row.columns >= LEAST_SIDE &&
-           panel_rows_for(backend, rows, per_row.columns) >= LEAST_SIDE &&
+    return rows->x.layout != PHI_CSR && per_row.columns >= PHI_LEAST_PANEL_SIDE &&
+           panel_rows_for(backend, rows, per_row.columns) >= PHI_LEAST_PANEL_SIDE &&
            phi_max(longest, per_row.columns) <= INT_MAX;
 }
 
@@ -41,10 +43,10 @@ static phi_array pack_panel(const panel_job *job, int part, int64_t first, int64
 {
     const phi_rows rows = phi_some_rows(*job->rows, first, phi_min(job->panel_rows, end - first));
     const int64_t width = rows.x.columns;
-    const phi_array panel = phi_row_major(PHI_F64, phi_scratch_of(&job->team, part, 0), rows.count,
-                                          width + 1, width + 1);
+    const phi_array panel = phi_row_major(job->arithmetic, phi_scratch_of(&job->team, part, 0),
+                                          rows.count, width + 1, width + 1);
     job->simd->pack(&rows, NULL, phi_column_range(panel, 0, width));
-    for (int64_t i = 0; i < rows.count; i++) *phi_doubles(panel, i, width) = 1;
+    for (int64_t i = 0; i < rows.count; i++) phi_set_element(panel, i, width, 1);
     return panel;
 }
 
@@ -54,14 +56,36 @@ static void multiply(const panel_job *job, int part, phi_product product)
                        job->room_at < 0 ? NULL : phi_scratch_of(&job->team, part, job->room_at));
 }
 
+/* The array itself in float64; else room for a float32 copy of it. */
+static phi_array in_arithmetic(const panel_job *job, int part, int64_t offset, phi_array a)
+{
+    if (job->arithmetic == PHI_F64) return a;
+    return phi_array_of(PHI_MEMORY_HOST, PHI_F32, phi_scratch_of(&job->team, part, offset), a.rows,
+                        a.columns);
+}
+
 static void scores_of_panels(void *argument, int part)
 {
     const panel_job *job = argument;
+    const bool narrow = job->arithmetic == PHI_F32;
     const phi_range share = phi_share_of(&job->team, part, job->rows->count);
+    const phi_array coefficients = in_arithmetic(job, part, job->per_column_at, job->per_column);
+    if (narrow) phi_serial_copy(coefficients, job->per_column);
     for (int64_t first = share.first; first < share.end; first += job->panel_rows) {
         const phi_array panel = pack_panel(job, part, first, share.end);
         const phi_array out = phi_row_range(job->per_row, first, panel.rows);
-        multiply(job, part, (phi_product){out, panel, job->per_column, 1, 0, false});
+        const phi_array scores = in_arithmetic(job, part, job->per_row_at, out);
+        multiply(job, part, (phi_product){scores, panel, coefficients, 1, 0, false});
+        if (narrow) phi_serial_copy(out, scores);
+    }
+}
+
+static void add_floats(phi_array out, phi_array packed)
+{
+    const float *values = packed.values;
+    for (int64_t k = 0; k < out.columns; k++) {
+        double *column = phi_doubles(out, 0, k);
+        for (int64_t j = 0; j < out.rows; j++) column[j] += (double)values[k * out.rows + j];
     }
 }
 
@@ -69,44 +93,60 @@ static void scores_of_panels(void *argument, int part)
 static void adjoint_of_panels(void *argument, int part)
 {
     const panel_job *job = argument;
+    const bool narrow = job->arithmetic == PHI_F32;
     const phi_range share = phi_share_of(&job->team, part, job->per_row.columns);
     const phi_array factors = phi_column_range(job->per_row, share.first, share.end - share.first);
     const phi_array out = phi_column_range(job->per_column, share.first, factors.columns);
+    const phi_array sums = in_arithmetic(job, part, job->per_column_at, out);
     for (int64_t first = 0; first < job->rows->count; first += job->panel_rows) {
         const phi_array panel = pack_panel(job, part, first, job->rows->count);
-        const phi_array own = phi_row_range(factors, first, panel.rows);
-        multiply(job, part, (phi_product){out, phi_transposed(panel), own, 1, 1, false});
+        const phi_array given = phi_row_range(factors, first, panel.rows);
+        const phi_array own = in_arithmetic(job, part, job->per_row_at, given);
+        if (narrow) phi_serial_copy(own, given);
+        multiply(job, part, (phi_product){sums, phi_transposed(panel), own, 1, !narrow, false});
+        if (narrow) add_floats(out, sums);
     }
 }
 
-static phi_status run_panels(phi_backend *backend, const phi_rows *rows, phi_array per_column,
-                             phi_array per_row, phi_task *task)
+static phi_status run_panels(phi_backend *backend, const phi_rows *rows, phi_type arithmetic,
+                             phi_array per_column, phi_array per_row, phi_task *task)
 {
     const int64_t columns = per_row.columns, width = rows->x.columns + 1;
-    panel_job job = {.simd = phi_host_simd(backend, PHI_F64),
+    const int64_t share = share_of_budget(backend, rows, columns);
+    const int64_t panel_rows = panel_rows_for(backend, rows, columns);
+    /* The float32 copies must fit beside the panel, which halves. */
+    const int64_t line_bytes = columns * (int64_t)sizeof(float);
+    if ((width + panel_rows) * line_bytes + panel_rows * width * (int64_t)sizeof(float) > share)
+        arithmetic = PHI_F64;
+    panel_job job = {.simd = phi_host_simd(backend, arithmetic),
                      .rows = rows,
+                     .arithmetic = arithmetic,
                      .per_column = per_column,
                      .per_row = per_row,
-                     .panel_rows = panel_rows_for(backend, rows, columns),
-                     .team.parts = phi_parts_for_pass(backend, rows, columns)};
-    phi_reserve(&job.team, job.panel_rows * width * (int64_t)sizeof(double));
-    const int64_t depth = phi_max(job.panel_rows, width);
+                     .panel_rows = panel_rows,
+                     .team.parts = phi_parts_for_pass(backend, rows, columns),
+                     .team.flush_subnormals = arithmetic == PHI_F32};
+    phi_reserve(&job.team, panel_rows * width * phi_type_bytes(arithmetic));
+    if (arithmetic == PHI_F32) {
+        job.per_column_at = phi_reserve(&job.team, width * line_bytes);
+        job.per_row_at = phi_reserve(&job.team, panel_rows * line_bytes);
+    }
+    const int64_t depth = phi_max(panel_rows, width);
     const int64_t room = phi_product_room(job.simd, phi_max(depth, columns), depth);
-    const bool fits = room > 0 && room <= share_of_budget(backend, rows, columns);
-    job.room_at = fits ? phi_reserve(&job.team, room) : -1;
+    job.room_at = room > 0 && room <= share ? phi_reserve(&job.team, room) : -1;
     PHI_TRY(phi_equip(backend, &job.team));
     phi_run_parts(&job.team, task, &job);
     return PHI_OK;
 }
 
 phi_status phi_scores_by_panels(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
-                                phi_array out)
+                                phi_type arithmetic, phi_array out)
 {
-    return run_panels(backend, rows, coefficients, out, scores_of_panels);
+    return run_panels(backend, rows, arithmetic, coefficients, out, scores_of_panels);
 }
 
 phi_status phi_adjoint_by_panels(phi_backend *backend, const phi_rows *rows, phi_array factors,
-                                 phi_array out)
+                                 phi_type arithmetic, phi_array out)
 {
-    return run_panels(backend, rows, out, factors, adjoint_of_panels);
+    return run_panels(backend, rows, arithmetic, out, factors, adjoint_of_panels);
 }

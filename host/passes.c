@@ -303,10 +303,9 @@ static int64_t columns_at_once(const phi_backend *backend, const pass *job)
 phi_status phi_host_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
                            phi_type arithmetic, phi_array out)
 {
-    (void)arithmetic;
     if (rows->count == 0) return PHI_OK;
     if (phi_suits_panels(backend, rows, coefficients, out))
-        return phi_scores_by_panels(backend, rows, coefficients, out);
+        return phi_scores_by_panels(backend, rows, coefficients, arithmetic, out);
     pass whole = pass_over(backend, rows, PHI_F64, out.columns);
     whole.coefficients = coefficients;
     whole.per_row = out;
@@ -324,10 +323,9 @@ phi_status phi_host_scores(phi_backend *backend, const phi_rows *rows, phi_array
 phi_status phi_host_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors,
                             phi_type arithmetic, phi_array out)
 {
-    (void)arithmetic;
     if (rows->count == 0) return PHI_OK;
     if (phi_suits_panels(backend, rows, out, factors))
-        return phi_adjoint_by_panels(backend, rows, factors, out);
+        return phi_adjoint_by_panels(backend, rows, factors, arithmetic, out);
     pass whole = pass_over(backend, rows, PHI_F64, out.columns);
     whole.per_row = factors;
     const int64_t group = columns_at_once(backend, &whole);

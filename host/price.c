@@ -62,7 +62,7 @@ static load kernel_load(const phi_work *work, double products)
                   .bytes = phi_shape_bytes(work->x) + stored};
 }
 
-static load algebra_load(const phi_work *work)
+static load algebra_load(const phi_backend *backend, const phi_work *work)
 {
     const double m = (double)work->x.rows, n = (double)work->x.columns, k = (double)work->vectors;
     const double cell = (double)phi_type_bytes(work->arithmetic), bytes = m * n * cell;
@@ -76,15 +76,18 @@ static load algebra_load(const phi_work *work)
         return (load){.flops = m * m * k, .bytes = bytes / 2 + 2 * m * k * cell};
     case PHI_OP_CHOLESKY: return (load){phi_cholesky_flops(m), bytes, m / (m + half_rate_order), 0};
     case PHI_OP_QR:
-        return (load){phi_qr_flops(m, n), bytes, lapack_efficiency, phi_lapack_workspace(work)};
+        return (load){phi_qr_flops(m, n), bytes, lapack_efficiency,
+                      phi_lapack_workspace(backend, work)};
     case PHI_OP_EIGEN:
-        return (load){phi_eigen_flops(m), bytes, lapack_efficiency, phi_lapack_workspace(work)};
+        return (load){phi_eigen_flops(m), bytes, lapack_efficiency,
+                      phi_lapack_workspace(backend, work)};
     default:
-        return (load){phi_svd_flops(m, n), bytes, lapack_efficiency, phi_lapack_workspace(work)};
+        return (load){phi_svd_flops(m, n), bytes, lapack_efficiency,
+                      phi_lapack_workspace(backend, work)};
     }
 }
 
-static load load_of(const phi_work *work)
+static load load_of(const phi_backend *backend, const phi_work *work)
 {
     const double rows = (double)work->x.rows, row_values = 4 * rows * sizeof(double);
     switch (work->operation) {
@@ -111,15 +114,23 @@ static load load_of(const phi_work *work)
     case PHI_OP_KERNEL_TILE: return kernel_load(work, 0);
     case PHI_OP_KERNEL_PRODUCT: return kernel_load(work, 1);
     case PHI_OP_KERNEL_NORMAL: return kernel_load(work, 2);
-    default: return algebra_load(work);
+    default: return algebra_load(backend, work);
     }
+}
+
+/* A few vectors, or CSR rows, are bound by memory, and stay in float64. */
+static bool runs_in_float32(const phi_work *work)
+{
+    const bool product = work->operation == PHI_OP_SCORES || work->operation == PHI_OP_ADJOINT;
+    const bool by_panels = work->x.layout != PHI_CSR && work->vectors >= PHI_LEAST_PANEL_SIDE;
+    return work->arithmetic == PHI_F32 && (!product || by_panels);
 }
 
 phi_price phi_host_price(const phi_backend *backend, const phi_work *work)
 {
     const phi_traits *traits = &backend->traits;
-    const load asked = load_of(work);
-    const bool narrow = work->arithmetic == PHI_F32;
+    const load asked = load_of(backend, work);
+    const bool narrow = runs_in_float32(work);
     const double rate = (narrow ? traits->f32_flops : traits->f64_flops) *
                         (asked.efficiency > 0 ? asked.efficiency : 1);
     /* Coordinate descent runs on one thread. */

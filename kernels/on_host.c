@@ -19,7 +19,8 @@ static phi_status factorise(const phi_backend *backend, phi_operation operation,
                             const phi_array *arrays, double held)
 {
     phi_backend *host = backend->host;
-    const phi_work work = phi_algebra(operation, PHI_F64, arrays[0].rows, arrays[0].columns, 0);
+    phi_work work = phi_algebra(operation, PHI_F64, arrays[0].rows, arrays[0].columns, 0);
+    work.held = held;
     const phi_price price = host->ops->price(host, &work);
     const bool fits = held + price.workspace <= (double)host->memory_limit;
     if (gpu_count_host_work(backend, fits ? price.seconds : INFINITY)) return PHI_OK;

@@ -96,9 +96,9 @@ phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array fac
 phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
                     phi_array extra, phi_type arithmetic, phi_array out);
 phi_status gpu_scores_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
-                              phi_array out);
+                              phi_type arithmetic, phi_array out);
 phi_status gpu_adjoint_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array factors,
-                               phi_array out);
+                               phi_type arithmetic, phi_array out);
 
 /* ---- cached_scores.cu */
 

@@ -175,9 +175,8 @@ phi_status gpu_risk(phi_backend *backend, const phi_rows *rows, const phi_row_fu
 phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
                       phi_type arithmetic, phi_array out)
 {
-    (void)arithmetic;
     if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
-        return gpu_scores_by_gemm(backend, rows, coefficients, out);
+        return gpu_scores_by_gemm(backend, rows, coefficients, arithmetic, out);
     gpu_pass pass = {.kind = GPU_PASS_SCORES,
                      .arithmetic = PHI_F64,
                      .rows = *rows,
@@ -190,9 +189,8 @@ phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coef
 phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors,
                        phi_type arithmetic, phi_array out)
 {
-    (void)arithmetic;
     if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
-        return gpu_adjoint_by_gemm(backend, rows, factors, out);
+        return gpu_adjoint_by_gemm(backend, rows, factors, arithmetic, out);
     gpu_pass pass = {.kind = GPU_PASS_ADJOINT,
                      .arithmetic = PHI_F64,
                      .rows = *rows,

@@ -69,28 +69,74 @@ phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *we
     return PHI_OK;
 }
 
+/* Float32 copies of some columns of the two float64 operands. */
+typedef struct narrow_copies {
+    phi_array per_column, per_row;
+} narrow_copies;
+
+static phi_status take_copies(phi_backend *backend, phi_array block, int64_t columns,
+                              narrow_copies *copies)
+{
+    const int64_t width = gpu_round_up(block.columns, LINE_MULTIPLE);
+    const int64_t height = width + gpu_round_up(block.rows, LINE_MULTIPLE);
+    const int64_t group =
+        gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, height * (int64_t)sizeof(float), columns);
+    phi_array both;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_F32, height, group, &both));
+    *copies = (narrow_copies){phi_row_range(both, 0, block.columns),
+                              phi_row_range(both, width, block.rows)};
+    return PHI_OK;
+}
+
+/* to = a from, or to += a from, for a float32 a, through float32 copies of some columns at a time.
+ */
+static phi_status multiply_narrowly(phi_backend *backend, phi_array to, phi_array a, phi_array from,
+                                    bool accumulate, phi_array from_copy, phi_array to_copy)
+{
+    for (int64_t first = 0; first < to.columns; first += to_copy.columns) {
+        const int64_t count = phi_min(to_copy.columns, to.columns - first);
+        const phi_array factor = phi_block(from_copy, 0, 0, from.rows, count),
+                        product = phi_block(to_copy, 0, 0, to.rows, count),
+                        some = phi_column_range(to, first, count);
+        PHI_TRY(gpu_copy_on_device(backend, factor, phi_column_range(from, first, count)));
+        PHI_TRY(gpu_gemm(backend, product, 1, a, factor, 0));
+        PHI_TRY(accumulate ? gpu_combine(backend, some, 1, some, 1, product)
+                           : gpu_copy_on_device(backend, some, product));
+    }
+    return PHI_OK;
+}
+
 phi_status gpu_scores_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
-                              phi_array out)
+                              phi_type arithmetic, phi_array out)
 {
     phi_array block, filled;
-    PHI_TRY(take_block(backend, rows, coefficients.rows, PHI_F64, &block));
+    narrow_copies copies = {0};
+    PHI_TRY(take_block(backend, rows, coefficients.rows, arithmetic, &block));
+    if (arithmetic == PHI_F32) PHI_TRY(take_copies(backend, block, out.columns, &copies));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
         PHI_TRY(fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
-        PHI_TRY(
-            gpu_gemm(backend, phi_row_range(out, first, filled.rows), 1, filled, coefficients, 0));
+        const phi_array scores = phi_row_range(out, first, filled.rows);
+        PHI_TRY(arithmetic == PHI_F32 ? multiply_narrowly(backend, scores, filled, coefficients,
+                                                          false, copies.per_column, copies.per_row)
+                                      : gpu_gemm(backend, scores, 1, filled, coefficients, 0));
     }
     return PHI_OK;
 }
 
 phi_status gpu_adjoint_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array factors,
-                               phi_array out)
+                               phi_type arithmetic, phi_array out)
 {
     phi_array block, filled;
-    PHI_TRY(take_block(backend, rows, out.rows, PHI_F64, &block));
+    narrow_copies copies = {0};
+    PHI_TRY(take_block(backend, rows, out.rows, arithmetic, &block));
+    if (arithmetic == PHI_F32) PHI_TRY(take_copies(backend, block, out.columns, &copies));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
         PHI_TRY(fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
-        PHI_TRY(gpu_gemm(backend, out, 1, phi_transposed(filled),
-                         phi_row_range(factors, first, filled.rows), 1));
+        const phi_array columns = phi_transposed(filled),
+                        own = phi_row_range(factors, first, filled.rows);
+        PHI_TRY(arithmetic == PHI_F32 ? multiply_narrowly(backend, out, columns, own, true,
+                                                          copies.per_row, copies.per_column)
+                                      : gpu_gemm(backend, out, 1, columns, own, 1));
     }
     return PHI_OK;
 }

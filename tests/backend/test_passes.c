@@ -173,28 +173,30 @@ CONFORMANCE(passes, risk_means, 12)
     EXPECT(gradient, divided_by_weight(sums->before, 0, columns + 1));
 }
 
-CONFORMANCE(passes, scores, 36)
+CONFORMANCE(passes, scores, 48)
 {
+    choose_arithmetic(one_in(3) ? PHI_F32 : PHI_F64);
     const int64_t candidates = draw_candidates(70);
     const extent size = draw_extent(current.work / (1 + candidates / 4));
     const test_rows rows = draw_standardised_rows(size);
     const operand *coefficients = draw_coefficients(PHI_F64, size.columns, candidates);
     const operand *out = new_operand(OUTPUT, PHI_F64, size.rows, candidates, BY_COLUMNS);
 
-    RUN(scores, &rows.on_backend, coefficients->array, PHI_F64, out->array);
+    RUN(scores, &rows.on_backend, coefficients->array, arithmetic(), out->array);
 
     EXPECT(out, reference_scores(&rows.on_host, table_of(coefficients->before)));
 }
 
-CONFORMANCE(passes, adjoint, 36)
+CONFORMANCE(passes, adjoint, 48)
 {
+    choose_arithmetic(one_in(3) ? PHI_F32 : PHI_F64);
     const int64_t candidates = draw_candidates(70);
     const extent size = draw_extent(current.work / (1 + candidates / 4));
     const test_rows rows = draw_standardised_rows(size);
     const operand *factors = new_operand(INPUT, PHI_F64, size.rows, candidates, BY_COLUMNS);
     const operand *out = new_operand(UPDATED, PHI_F64, size.columns + 1, candidates, BY_COLUMNS);
 
-    RUN(adjoint, &rows.on_backend, factors->array, PHI_F64, out->array);
+    RUN(adjoint, &rows.on_backend, factors->array, arithmetic(), out->array);
 
     const table added = reference_adjoint(&rows.on_host, table_of(factors->before));
     EXPECT(out, accumulated(table_of(out->before), added, size.rows));

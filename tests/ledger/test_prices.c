@@ -59,9 +59,52 @@ Test(prices, eigenvectors_take_four_more_matrices_or_go_to_the_host)
     const phi_price on_device = assert_priced(context, work);
     cr_assert(on_device.workspace >= 4 * matrix_bytes - 8 * MEBIBYTE);
     cr_assert(on_device.bytes_copied < 100);
-    work.held = 34 * MEBIBYTE;
+    work.held = 35 * MEBIBYTE;
     const phi_price on_host = phi_price_of(context, work);
     cr_assert(on_host.workspace == 0 && on_host.bytes_copied >= 2 * matrix_bytes);
+    phi_context_free(context);
+}
+
+Test(prices, the_cpu_finds_eigenvectors_in_one_more_matrix_where_two_do_not_fit)
+{
+    enum { ORDER = 200, CELLS = ORDER * ORDER, MATRIX_BYTES = CELLS * sizeof(double) };
+    phi_context *context = test_context(ON_CPU, 3 * MATRIX_BYTES / 2);
+    const phi_work work = phi_algebra(PHI_OP_EIGEN, PHI_F64, ORDER, ORDER, 0);
+    /* The second differences, whose eigenvectors are sines. */
+    double *a = test_allocate(CELLS, sizeof *a), values[ORDER];
+    for (int i = 0; i < ORDER; i++) a[i * ORDER + i] = 2;
+    for (int i = 1; i < ORDER; i++) a[i * ORDER + i - ORDER] = -1;
+    phi_backend *backend = &context->backend;
+    ASSERT_OK(backend->ops->eigen(backend, phi_host_array(a, ORDER, ORDER),
+                                  phi_host_array(values, ORDER, 1)));
+    ASSERT_NEAR((double)backend->memory_peak, phi_price_of(context, work).workspace, 0);
+    for (int j = 0; j < ORDER; j++) {
+        const double angle = (j + 1) * M_PI / (ORDER + 1);
+        ASSERT_NEAR(values[j], 2 - 2 * cos(angle), 1e-13);
+        ASSERT_NEAR(fabs(a[j * ORDER + 7]), fabs(sin(8 * angle)) * sqrt(2.0 / (ORDER + 1)), 1e-11);
+    }
+    phi_context_free(context);
+}
+
+Test(prices, eigenvectors_past_the_sizes_of_syevd_have_a_price)
+{
+    phi_context *context = test_context(ON_CPU, INT64_C(1) << 40);
+    const phi_price price =
+        phi_price_of(context, phi_algebra(PHI_OP_EIGEN, PHI_F64, 40000, 40000, 0));
+    cr_assert(isfinite(price.seconds) && price.workspace <= 1.01 * 8 * 40000 * 40000);
+    phi_context_free(context);
+}
+
+Test(prices, of_products_with_many_vectors)
+{
+    phi_context *context = test_context(ON_EMULATOR, 2 * MEBIBYTE);
+    for (phi_operation operation = PHI_OP_SCORES; operation <= PHI_OP_ADJOINT; operation++) {
+        phi_work work = phi_algebra(operation, PHI_F64, 900, 50, 40);
+        const double wide = assert_priced(context, work).f64_flops;
+        work.arithmetic = PHI_F32;
+        const phi_price narrow = assert_priced(context, work);
+        cr_assert(narrow.f32_flops >= 2 * 900 * 50 * 40 && narrow.f64_flops <= wide / 4);
+    }
     phi_context_free(context);
 }
 

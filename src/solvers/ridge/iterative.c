@@ -4,15 +4,23 @@
 
 #include <math.h>
 
+/* Float32 products cost fresh starts, so they must be this many times quicker. */
+static const double narrow_advantage = 1.5;
+/* How far the gap can fall from a start before the recurrence parts from the true residual. */
+static const double narrow_fall = 1e-10;
+/* A descent that needs more is too ill-conditioned for float32. */
+static const double most_narrow_steps = 200;
+
 typedef struct iteration {
     phi_ridge *ridge;
     phi_cg cg;
-    phi_array padded;   /* (d + 1) x k: a direction, with intercepts of 0 */
-    phi_array diagonal; /* d x k: of C + mu I */
-    double *objectives; /* host: as the recurrence estimates them */
-    double *squares;    /* host: of the residuals */
-    double aim;         /* for the gap */
-    bool hasty;         /* it gives up once its pace shows that the passes will run out */
+    phi_array padded;    /* (d + 1) x k: a direction, with intercepts of 0 */
+    phi_array diagonal;  /* d x k: of C + mu I */
+    double *objectives;  /* host: as the recurrence estimates them */
+    double *squares;     /* host: of the residuals */
+    double aim;          /* for the gap */
+    phi_type arithmetic; /* of the products, which only steer */
+    bool hasty;          /* it gives up once its pace shows that the passes will run out */
 } iteration;
 
 /* With targets of 0, g is minus the matrix times the slopes. */
@@ -22,7 +30,7 @@ static phi_status apply_matrix(void *state, phi_array in, phi_array out)
     phi_ridge *ridge = self->ridge;
     PHI_RUN(ridge->context, combine, phi_row_range(self->padded, 0, in.rows), -1, in, 0,
             phi_no_array());
-    PHI_TRY(phi_ridge_scores_only(ridge, self->padded));
+    PHI_TRY(phi_ridge_scores_only(ridge, self->padded, self->arithmetic));
     return phi_ridge_gradient(ridge, self->padded, out);
 }
 
@@ -51,9 +59,8 @@ static phi_status prepare(iteration *self)
                          (phi_linear_map){divide_by_diagonal, self}, &self->cg);
 }
 
-static phi_status start_warm(phi_ridge *ridge)
+static phi_status start_from(phi_ridge *ridge, const phi_model *start)
 {
-    const phi_model *start = ridge->problem->warm_start;
     const int64_t width = ridge->columns + 1;
     for (int64_t k = 0; start && k < ridge->targets; k++)
         phi_problem_from_raw(ridge->problem, start->coefficients + k * width,
@@ -97,7 +104,7 @@ static phi_status descend(iteration *self, double most_passes, bool *arrived)
     const double least_gap = 1e-28;
     phi_ridge *ridge = self->ridge;
     const phi_array slopes = phi_ridge_slopes(ridge);
-    const double aim = fmax(self->aim / 2, least_gap);
+    double aim = fmax(self->aim / 2, least_gap);
     for (int64_t k = 0; k < ridge->targets; k++)
         self->objectives[k] = ridge->model->reports[k].objective;
     PHI_RUN(ridge->context, copy, self->cg.solution, slopes);
@@ -109,6 +116,7 @@ static phi_status descend(iteration *self, double most_passes, bool *arrived)
         ridge->iterations++;
         PHI_TRY(estimate_gap(self, &gap));
         if (step == 0) first_gap = gap;
+        if (self->arithmetic == PHI_F32) aim = fmax(aim, narrow_fall * first_gap);
         const double left = most_passes - 1 - ridge->passes;
         const bool too_slow =
             self->hasty && step > 0 && !(gap * pow(gap / first_gap, left / (double)step) <= aim);
@@ -134,7 +142,7 @@ phi_status phi_ridge_try_cg(phi_ridge *ridge, double most_passes, bool *solved)
     bool gaining = false, arrived = false;
     ridge->solver = PHI_SOLVER_CG;
     PHI_TRY(prepare(&self));
-    PHI_TRY(start_warm(ridge));
+    PHI_TRY(start_from(ridge, ridge->problem->warm_start));
     PHI_TRY(certify(ridge, &gaining));
     if (gaining && !problem->watch->cancelled) PHI_TRY(descend(&self, most_passes, &arrived));
     if (arrived) PHI_TRY(certify(ridge, &gaining));
@@ -145,20 +153,41 @@ phi_status phi_ridge_try_cg(phi_ridge *ridge, double most_passes, bool *solved)
     return PHI_OK;
 }
 
+/* Certify and descend in turn, until that gains nothing more. */
+static phi_status iterate(iteration *self, double most_passes)
+{
+    phi_ridge *ridge = self->ridge;
+    const bool narrow = self->arithmetic == PHI_F32;
+    bool gaining = false, arrived = true;
+    for (bool first = true;; first = false) {
+        PHI_TRY(certify(ridge, &gaining));
+        if (phi_ridge_finished(ridge) || ridge->passes >= most_passes) return PHI_OK;
+        if (!first && (!gaining || (narrow && !arrived))) return PHI_OK;
+        const double end = narrow ? ridge->passes + most_narrow_steps : INFINITY;
+        PHI_TRY(descend(self, fmin(most_passes, end), &arrived));
+    }
+}
+
 phi_status phi_ridge_by_cg(phi_ridge *ridge, double most_passes)
 {
     const phi_arena_block *mark = ridge->context->scratch.newest;
-    const int64_t allowed = ridge->problem->options.max_passes;
+    const phi_problem *problem = ridge->problem;
+    const int64_t allowed = problem->options.max_passes;
     if (allowed > 0) most_passes = fmin(most_passes, (double)allowed);
-    iteration self = {.ridge = ridge, .aim = ridge->problem->options.tolerance};
+    bool narrow = narrow_advantage * phi_ridge_pass_seconds(problem, PHI_F32) <=
+                  phi_ridge_pass_seconds(problem, PHI_F64);
+    PHI_TRY(phi_share_host(ridge->context, &narrow, sizeof narrow));
+    iteration self = {.ridge = ridge,
+                      .aim = problem->options.tolerance,
+                      .arithmetic = narrow ? PHI_F32 : PHI_F64};
     ridge->solver = PHI_SOLVER_CG;
     PHI_TRY(prepare(&self));
-    PHI_TRY(start_warm(ridge));
-    for (;;) {
-        bool gaining = false, arrived = false;
-        PHI_TRY(certify(ridge, &gaining));
-        if (!gaining || phi_ridge_finished(ridge) || ridge->passes >= most_passes) break;
-        PHI_TRY(descend(&self, most_passes, &arrived));
+    PHI_TRY(start_from(ridge, problem->warm_start));
+    PHI_TRY(iterate(&self, most_passes));
+    if (narrow && !phi_ridge_finished(ridge) && ridge->passes < most_passes) {
+        self.arithmetic = PHI_F64;
+        PHI_TRY(start_from(ridge, ridge->model));
+        PHI_TRY(iterate(&self, most_passes));
     }
     phi_arena_rewind(&ridge->context->scratch, mark);
     return PHI_OK;

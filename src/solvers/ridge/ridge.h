@@ -95,8 +95,10 @@ phi_status phi_ridge_column_norms(const phi_ridge *ridge, phi_array *out);
 /* ---- rows.c */
 
 extern const phi_ridge_source phi_ridge_rows;
-/* As `residuals`, with targets of 0. */
-phi_status phi_ridge_scores_only(phi_ridge *ridge, phi_array iterate);
+/* As `residuals`, with targets of 0. Only many targets of dense rows take float32. */
+phi_status phi_ridge_scores_only(phi_ridge *ridge, phi_array iterate, phi_type arithmetic);
+/* The price of either pass on this rank. */
+double phi_ridge_pass_seconds(const phi_problem *problem, phi_type arithmetic);
 phi_status phi_ridge_keep_duals(phi_ridge *ridge);
 /* How many rows, each with `width` doubles of working space, to take at a time. */
 int64_t phi_ridge_block_rows(const phi_ridge *ridge, int64_t width);

@@ -52,16 +52,31 @@ static phi_status fused_residuals(phi_ridge *ridge, phi_array iterate, bool with
     return PHI_OK;
 }
 
-static phi_status block_residuals(phi_ridge *ridge, const phi_sweep *sweep, phi_array iterate,
-                                  phi_array out)
+/* What a pass by blocks measures. */
+typedef struct residual_request {
+    phi_array iterate; /* none for the targets' means */
+    bool with_targets;
+    phi_type arithmetic;
+} residual_request;
+
+static phi_status block_residuals(phi_ridge *ridge, const phi_sweep *sweep,
+                                  residual_request request, phi_array out)
 {
-    PHI_RUN(ridge->context, scores, &sweep->rows, iterate, PHI_F64, out);
-    PHI_RUN(ridge->context, combine, out, 1, phi_sweep_targets(sweep), -1, out);
+    phi_context *context = ridge->context;
+    phi_array scores = out;
+    if (request.iterate.values)
+        PHI_RUN(context, scores, &sweep->rows, request.iterate, request.arithmetic, out);
+    else
+        scores = phi_repeated(ridge->target_means, out);
+    if (request.with_targets)
+        PHI_RUN(context, combine, out, 1, phi_sweep_targets(sweep), -1, scores);
+    else
+        PHI_RUN(context, combine, out, -1, scores, 0, phi_no_array());
     return PHI_OK;
 }
 
-static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep, phi_array iterate,
-                                        phi_array room)
+static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep,
+                                        residual_request request, phi_array room)
 {
     phi_context *context = ridge->context;
     const int64_t count = sweep->rows.count, k = ridge->targets;
@@ -70,22 +85,17 @@ static phi_status add_residual_products(phi_ridge *ridge, const phi_sweep *sweep
     const phi_array shares = phi_block(room, 0, 2 * k, count, 1);
     const phi_array risks = phi_row_range(ridge->sums, ridge->columns + PHI_SUM_LOSS, 1);
     const phi_array block_risks = phi_row_range(ridge->figures, 0, 1);
-    if (iterate.values)
-        PHI_TRY(block_residuals(ridge, sweep, iterate, residuals));
-    else
-        PHI_RUN(context, combine, residuals, 1, phi_sweep_targets(sweep), -1,
-                phi_repeated(ridge->target_means, residuals));
+    PHI_TRY(block_residuals(ridge, sweep, request, residuals));
     PHI_TRY(phi_ridge_block_shares(ridge, sweep, shares));
     PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted, residuals, phi_repeated(shares, residuals));
-    PHI_RUN(context, adjoint, &sweep->rows, weighted, PHI_F64,
+    PHI_RUN(context, adjoint, &sweep->rows, weighted, request.arithmetic,
             phi_row_range(ridge->sums, 0, ridge->columns + 1));
     PHI_RUN(context, dots, block_risks, weighted, residuals);
     PHI_RUN(context, combine, risks, 1, risks, 1, block_risks);
     return PHI_OK;
 }
 
-/* With no iterate, the residuals are the centred targets. */
-static phi_status residuals_by_blocks(phi_ridge *ridge, phi_array iterate)
+static phi_status residuals_by_blocks(phi_ridge *ridge, residual_request request)
 {
     phi_context *context = ridge->context;
     const phi_arena_block *mark = context->scratch.newest;
@@ -95,24 +105,50 @@ static phi_status residuals_by_blocks(phi_ridge *ridge, phi_array iterate)
     phi_array room;
     PHI_TRY(phi_new_array(context, sweep.max_rows, width, &room));
     PHI_RUN(context, fill, ridge->sums, 0);
-    while (phi_sweep_next(&sweep)) PHI_TRY(add_residual_products(ridge, &sweep, iterate, room));
+    while (phi_sweep_next(&sweep)) PHI_TRY(add_residual_products(ridge, &sweep, request, room));
     PHI_TRY(phi_sweep_end(&sweep, ridge->sums));
     phi_arena_rewind(&context->scratch, mark);
     ridge->passes++;
     return PHI_OK;
 }
 
+static bool goes_by_blocks(const phi_problem *problem)
+{
+    return problem->outputs > FEW_TARGETS && !problem->data->sparse;
+}
+
+static phi_status take_residuals(phi_ridge *ridge, residual_request request)
+{
+    return goes_by_blocks(ridge->problem)
+               ? residuals_by_blocks(ridge, request)
+               : fused_residuals(ridge, request.iterate, request.with_targets);
+}
+
 static phi_status residuals(phi_ridge *ridge, phi_array iterate)
 {
     if (ridge->precise) return phi_ridge_precise_residuals(ridge, iterate);
-    if (ridge->targets <= FEW_TARGETS || ridge->problem->data->sparse)
-        return fused_residuals(ridge, iterate, true);
-    return residuals_by_blocks(ridge, iterate);
+    return take_residuals(ridge, (residual_request){iterate, true, PHI_F64});
 }
 
-phi_status phi_ridge_scores_only(phi_ridge *ridge, phi_array iterate)
+phi_status phi_ridge_scores_only(phi_ridge *ridge, phi_array iterate, phi_type arithmetic)
 {
-    return fused_residuals(ridge, iterate, false);
+    return take_residuals(ridge, (residual_request){iterate, false, arithmetic});
+}
+
+double phi_ridge_pass_seconds(const phi_problem *problem, phi_type arithmetic)
+{
+    const phi_data *data = problem->data;
+    phi_work work = {.operation = PHI_OP_RISK,
+                     .arithmetic = PHI_F64,
+                     .x = phi_data_shape(data, data->rows),
+                     .vectors = problem->outputs,
+                     .loss = problem->loss.form};
+    if (!goes_by_blocks(problem)) return phi_sweep_price(data, work).seconds;
+    work.operation = PHI_OP_SCORES;
+    work.arithmetic = arithmetic;
+    const double scoring = phi_sweep_price(data, work).seconds;
+    work.operation = PHI_OP_ADJOINT;
+    return scoring + phi_price_of(problem->context, work).seconds;
 }
 
 /* The Gram matrix of [Z 1 Y], for the first `riders` targets, centred. */
@@ -152,7 +188,7 @@ static phi_status covariance(phi_ridge *ridge, phi_array covariance, phi_array c
         PHI_RUN(context, combine, cross, share,
                 phi_transposed(phi_block(gram, d + 1, 0, riders, d)), 0, phi_no_array());
     } else {
-        PHI_TRY(residuals_by_blocks(ridge, phi_no_array()));
+        PHI_TRY(residuals_by_blocks(ridge, (residual_request){phi_no_array(), true, PHI_F64}));
         PHI_RUN(context, copy, cross, phi_row_range(ridge->sums, 0, d));
     }
     phi_arena_rewind(&context->scratch, mark);
@@ -177,7 +213,8 @@ phi_status phi_ridge_keep_duals(phi_ridge *ridge)
     PHI_TRY(phi_new_array(context, sweep.max_rows, ridge->targets, &room));
     while (phi_sweep_next(&sweep)) {
         const phi_array duals = phi_row_range(room, 0, sweep.rows.count);
-        PHI_TRY(block_residuals(ridge, &sweep, ridge->iterate, duals));
+        PHI_TRY(block_residuals(ridge, &sweep, (residual_request){ridge->iterate, true, PHI_F64},
+                                duals));
         PHI_RUN(context, combine, duals, 2, duals, 0, phi_no_array());
         PHI_RUN(context, copy,
                 phi_sweep_part(&sweep, phi_host_array(model->duals, rows, ridge->targets)), duals);
