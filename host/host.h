@@ -78,6 +78,10 @@ typedef struct phi_blas_call {
 phi_blas_call phi_begin_blas(int threads, bool flush_subnormals);
 void phi_end_blas(phi_blas_call call);
 
+/* Keep a pthreads build of OpenBLAS on one thread meanwhile (openblas.c). */
+void phi_hold_shared_count(void);
+void phi_restore_shared_count(void);
+
 /* ---- Products (products.c) */
 
 /* On all the threads that it deserves. It takes the scratch space. */

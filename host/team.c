@@ -134,6 +134,7 @@ phi_blas_call phi_begin_blas(int threads, bool flush)
 {
     const phi_blas_call call = {omp_in_parallel() ? 1 : threads, omp_get_max_threads(), flush};
     if (call.threads != call.callers_threads) omp_set_num_threads(call.threads);
+    phi_hold_shared_count();
     if (call.flushes) flush_in_pool(call.threads, true);
     return call;
 }
@@ -141,5 +142,6 @@ phi_blas_call phi_begin_blas(int threads, bool flush)
 void phi_end_blas(phi_blas_call call)
 {
     if (call.flushes) flush_in_pool(call.threads, false);
+    phi_restore_shared_count();
     if (call.threads != call.callers_threads) omp_set_num_threads(call.callers_threads);
 }
