@@ -7,6 +7,7 @@ from functools import partial
 
 from . import (
     kernel_ridge,
+    ledger,
     linear,
     machine,
     nystrom,
@@ -41,6 +42,7 @@ GROUPS: dict[str, tuple[Callable[[], list[Case]], Callable[[list[Result]], Secti
     "streaming": (streaming.cases, streaming.report),
     "reading": (reading.cases, reading.report),
     "ranks": (ranks.cases, ranks.report),
+    "ledger": (ledger.cases, ledger.report),
 }
 
 
@@ -121,6 +123,9 @@ def main() -> None:
     ]
     if not work and not arguments.write:
         raise SystemExit(f"no problem has '{arguments.only}' in its title")
+    if not ledger.MODULE.exists() and any(group == "ledger" for group, _ in work):
+        print("With no CUDA toolkit the ledger is not built, and its group is left out.")
+        work = [(group, case) for group, case in work if group != "ledger"]
     for group, case in work if arguments.again or arguments.again_ours else []:
         timing.forget(group, case, peers_too=arguments.again)
 
