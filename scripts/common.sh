@@ -59,11 +59,21 @@ stage() {
     printf -- '-- %s: %d s\n' "$title" $((SECONDS - start))
 }
 
+# Prints this machine's GPU architectures or, with no GPU, the oldest that is supported.
+local_architectures() {
+    local capabilities
+    capabilities=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) ||
+        capabilities=7.5
+    tr -d . <<<"$capabilities" | sort -u | paste -sd';'
+}
+
 # configure PRESET [CMAKE_OPTION...]: prints only what was found or left out, and errors.
-# The presets compile many files alike, and ccache makes that once.
+# The presets compile many files alike, and ccache makes that once. A release build made here
+# is for this machine's GPUs alone, unless CUDAARCHS names others.
 configure() {
     local preset=$1
     shift
+    [[ $preset != release ]] || local -x CUDAARCHS=${CUDAARCHS:-$(local_architectures)}
     cmake -S "$root" --preset "$preset" --no-warn-unused-cli \
         -DCMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER="$(command -v ccache)" "$@" |
         sed -n 's/^-- phirisk: //p'
@@ -83,13 +93,4 @@ run_tests() {
     local preset=$1
     shift
     (cd "$root" && ctest --preset "$preset" --parallel "$(nproc)" "$@")
-}
-
-# Compiles for this machine's GPUs, unless CUDAARCHS names others or there are none.
-target_local_gpus() {
-    local capabilities
-    [[ -z ${CUDAARCHS:-} ]] || return 0
-    capabilities=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) || return 0
-    CUDAARCHS=$(tr -d . <<<"$capabilities" | sort -u | paste -sd';')
-    export CUDAARCHS
 }

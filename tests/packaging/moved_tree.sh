@@ -8,6 +8,10 @@ mv "$prefix" "$moved"
 module=$moved${library_folder#"$prefix"}/libphirisk-cuda.so
 [[ -e $module ]] || die "the CUDA module was not installed beside libphirisk"
 ! grep -E 'not found|undefined symbol' <(ldd -r "$module" 2>&1) || die "the module cannot load"
+# Nor may it need the loader's cache or path to list the toolkit.
+loader=$(readelf --program-headers "$moved/bin/phirisk" | sed -n 's/.*interpreter: \(.*\)]/\1/p')
+quietly env -u LD_LIBRARY_PATH "$loader" --inhibit-cache --list "$module" ||
+    die "the module has no run path to the toolkit"
 ! grep . <(find "$moved" -name '*emulator*.so') || die "the emulator was installed"
 expect_fit "$moved/bin/phirisk" --device cpu
 
