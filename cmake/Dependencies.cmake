@@ -42,7 +42,7 @@ if(PHIRISK_MPI)
   endif()
 endif()
 
-# The first toolkit whose cuBLAS takes 64-bit sizes.
+# The first toolkit whose cuBLAS takes 64-bit sizes. scripts/cuda-names holds the code to it.
 set(oldest_toolkit 12.0)
 if(PHIRISK_CUDA OR (PHIRISK_TESTS AND PHIRISK_EMULATOR))
   find_package(CUDAToolkit ${oldest_toolkit} QUIET)

@@ -76,10 +76,10 @@ static phi_status explain_driver(const phi_backend *backend)
     if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
         return gpu_fail(backend, PHI_ERROR_DEVICE, "no GPU: no NVIDIA driver is installed");
     return gpu_fail(backend, PHI_ERROR_DEVICE,
-                    "the NVIDIA driver is too old: it supports CUDA %d.%d, and phirisk was built "
-                    "with CUDA %d.%d",
-                    version / 1000, version % 1000 / 10, CUDART_VERSION / 1000,
-                    CUDART_VERSION % 1000 / 10);
+                    "the NVIDIA driver is too old: it supports CUDA %d.%d; install one for CUDA "
+                    "%d.0 or later, or build phirisk with a toolkit that it supports (12.0 at the "
+                    "least)",
+                    version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
 }
 
 static phi_status find_device(const phi_backend *backend, int device, int32_t *gpu_count)
@@ -87,8 +87,13 @@ static phi_status find_device(const phi_backend *backend, int device, int32_t *g
     int count = 0;
     const cudaError_t error = cudaGetDeviceCount(&count);
     if (error == cudaErrorInsufficientDriver) return explain_driver(backend);
-    if (error != cudaSuccess)
+    if (error == cudaErrorNoDevice)
         return gpu_fail(backend, PHI_ERROR_DEVICE, "no GPU: %s", cudaGetErrorString(error));
+    if (error != cudaSuccess)
+        return gpu_fail(backend, PHI_ERROR_DEVICE,
+                        "CUDA cannot start: %s; if nvidia-smi fails too, restart the machine or "
+                        "install the NVIDIA driver again",
+                        cudaGetErrorString(error));
     first_process = getpid();
     *gpu_count = count;
     if (device >= 0 && device < count) return PHI_OK;
@@ -148,16 +153,20 @@ static phi_status read_properties(phi_backend *backend)
     return read_rates(backend, &properties);
 }
 
+/* A stream takes only its own GPU's events. Asking it for its GPU would need a driver for 12.8. */
 static phi_status check_stream(phi_backend *backend)
 {
     const gpu_state *gpu = gpu_of(backend);
-    int device = gpu->device;
-#if CUDART_VERSION >= 12080
-    if (gpu->stream) GPU_CALL(backend, cudaStreamGetDevice, gpu->stream, &device);
-#endif
-    if (device == gpu->device) return PHI_OK;
+    if (!gpu->stream) return PHI_OK;
+    cudaEvent_t event = NULL;
+    GPU_CALL(backend, cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
+    const cudaError_t error = cudaEventRecord(event, gpu->stream);
+    gpu_note(backend, cudaEventDestroy(event));
+    if (error != cudaErrorInvalidResourceHandle)
+        return gpu_check(backend, error, "cudaEventRecord");
+    (void)cudaGetLastError(); /* or a later launch would report it */
     return gpu_fail(backend, PHI_ERROR_ARGUMENT,
-                    "the stream belongs to GPU %d, but device_number is %d", device, gpu->device);
+                    "the stream does not belong to GPU %d, which device_number names", gpu->device);
 }
 
 static phi_status set_memory_limit(phi_backend *backend, int64_t asked)

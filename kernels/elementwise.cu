@@ -188,7 +188,8 @@ phi_status gpu_check_code(phi_backend *backend)
 {
     cudaFuncAttributes attributes;
     const cudaError_t error = cudaFuncGetAttributes(&attributes, read_packs);
-    if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction)
+    if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction &&
+        error != cudaErrorUnsupportedPtxVersion)
         return gpu_check(backend, error, "loading the kernels");
     return gpu_fail(backend, PHI_ERROR_DEVICE,
                     "this build has no code for GPU %d (%s): add its architecture to "

@@ -76,13 +76,6 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
     return call.status();
 }
 
-cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int *device)
-{
-    EMULATOR_ENTER();
-    *device = find_stream(hStream).device;
-    return cudaSuccess;
-}
-
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     EMULATOR_ENTER();

@@ -124,7 +124,7 @@ Test(opening, a_stream_of_another_gpu_is_refused)
     options.device_number = 1;
     phi_context *context = NULL;
     ASSERT_REFUSED(phi_context_create(&options, &context), PHI_ERROR_ARGUMENT,
-                   "the stream belongs to GPU 0");
+                   "the stream does not belong to GPU 1");
     cr_assert_eq(current_device(), 0);
     CARD(cudaStreamDestroy)(options.stream);
     assert_card_is_empty();

@@ -1,6 +1,9 @@
 # Each script installs this build into a temporary folder and uses it as another project would.
 
-set(checks fetch_content find_package headers packages pkg_config readme)
+set(checks cuda_names fetch_content find_package headers packages pkg_config readme)
+if(TARGET phirisk-cuda)
+  list(APPEND checks architectures)
+endif()
 if(TARGET phirisk-cuda AND TARGET phirisk-cuda-emulator)
   list(APPEND checks moved_tree)
 endif()
