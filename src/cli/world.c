@@ -1,5 +1,7 @@
 #include "world.h"
 
+#include "text.h"
+
 #include <stdio.h>
 
 enum { MESSAGE_SIZE = 2048 };
@@ -94,9 +96,20 @@ cli_status cli_sum_over_ranks(int64_t mine, int64_t *sum)
     return CLI_DONE;
 }
 
+void cli_warn_of_unused_gpu(const phi_context *context)
+{
+    phi_context_info info = PHI_CONTEXT_INFO_INIT;
+    phi_context_describe(context, &info);
+    if (cli_leads() && info.device == PHI_DEVICE_CPU && info.gpu_count > 0)
+        cli_note("this machine's GPU cannot be used, so the CPU does the work: %s. --device cpu "
+                 "silences this",
+                 info.reason);
+}
+
 cli_status cli_create_context(const phi_context_options *options, phi_context **context)
 {
     const phi_status status = current->create_context(current->state, options, context);
+    if (status == PHI_OK) cli_warn_of_unused_gpu(*context);
     if (status != PHI_OK && options->device == PHI_DEVICE_CUDA)
         cli_fail(CLI_FAILED, "--device cuda: %s; --device auto falls back on the CPU",
                  phi_last_error());

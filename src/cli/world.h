@@ -21,4 +21,8 @@ cli_status cli_gather(const void *mine, size_t bytes, void **all);
 cli_status cli_sum_over_ranks(int64_t mine, int64_t *sum);
 cli_status cli_create_context(const phi_context_options *options, phi_context **context);
 
+/* Say on standard error why --device auto took the CPU, if the machine has a GPU. No flag hides it,
+ * and cli_create_context does it itself. */
+void cli_warn_of_unused_gpu(const phi_context *context);
+
 #endif
