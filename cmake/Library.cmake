@@ -40,7 +40,8 @@ function(phirisk_add_simd isa vector_bytes)
 endfunction()
 
 phirisk_glob(sources
-  src/core/*.c src/solvers/*.c src/solvers/*/*.c src/theory/*.c src/io/*.c host/*.c)
+  src/core/*.c src/solvers/*.c src/solvers/*/*.c src/theory/*.c src/io/*.c src/check/*.c
+  host/*.c)
 add_library(phirisk_objects OBJECT ${sources})
 target_link_libraries(phirisk_objects PRIVATE phirisk_private_headers phirisk_dependencies)
 set(object_libraries phirisk_objects)

@@ -1,8 +1,10 @@
 /* phirisk devices: the CPU, and each GPU that can be used. */
 #include "commands.h"
 #include "common.h"
+#include "device_check.h"
 #include "table.h"
 #include "text.h"
+#include "world.h"
 
 #include <math.h>
 
@@ -57,6 +59,7 @@ static cli_status take_inventory(bool timed, inventory *all)
     CLI_TRY(cli_check(phi_context_create(NULL, &context)));
     phi_context_info info = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(context, &info);
+    cli_warn_of_unused_gpu(context);
     all->automatic = cli_device_id(&info);
     all->reason = cli_format("%s", info.reason);
     all->count = 1 + info.gpu_count;
@@ -112,6 +115,12 @@ static void print_text(const inventory *all, bool timed)
 static cli_status run(cli_arguments *arguments)
 {
     const bool timed = cli_has(arguments, "bandwidth");
+    const bool checking = cli_has(arguments, "check");
+    cli_exclude(arguments, "check", "bandwidth");
+    for (const cli_flag *flag = cli_device_flags; flag->name; flag++)
+        cli_only_if(arguments, flag->name, checking, "without --check");
+    CLI_TRY(arguments->status);
+    if (checking) return cli_check_device(arguments);
     inventory all;
     CLI_TRY(take_inventory(timed, &all));
     if (cli_has(arguments, "json")) {
@@ -123,15 +132,19 @@ static cli_status run(cli_arguments *arguments)
 }
 
 static const cli_flag flags[] = {
-    {"bandwidth", NULL, "measure how fast each reads its memory: the ceiling for a pass"}, {0}};
+    {"bandwidth", NULL, "measure how fast each reads its memory: the ceiling for a pass"},
+    {"check", NULL, "run every operation and a fit of each kind on one device, against the CPU"},
+    {0}};
 
 const cli_command cli_devices_command = {
     .name = "devices",
     .operands = "",
     .summary = "list the CPU and the GPUs",
     .description = "List the CPU and the GPUs, and say which --device auto takes, and why.",
-    .groups = (const cli_flag_group[]){{"Flags", flags}, {NULL, cli_json_flags}, {0}},
-    .examples =
-        (const char *const[]){"phirisk devices", "phirisk devices --bandwidth --json", NULL},
+    .groups =
+        (const cli_flag_group[]){
+            {"Flags", flags}, {NULL, cli_json_flags}, {"With --check", cli_device_flags}, {0}},
+    .examples = (const char *const[]){"phirisk devices", "phirisk devices --bandwidth --json",
+                                      "phirisk devices --check --device cuda:1", NULL},
     .run = run,
 };

@@ -3,3 +3,13 @@ target_sources(test_cli PRIVATE ../io/files.c)
 if(TARGET phirisk-cuda-emulator)
   add_dependencies(test_cli phirisk-cuda-emulator)
 endif()
+
+# Stand-ins for what the command loads. They stay out of lib/, where it would find them unasked.
+add_library(mock_driver MODULE mocks/driver.c)
+add_library(faulty_module MODULE mocks/faulty_module.c)
+set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+foreach(mock mock_driver faulty_module)
+  target_link_libraries(${mock} PRIVATE phirisk_private_headers)
+  set_target_properties(${mock} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mocks)
+  add_dependencies(test_cli ${mock})
+endforeach()

@@ -93,6 +93,7 @@ Test(manuals, name_every_json_key_and_the_promised_ones_are_there)
          "loo outputs test.rmse"},
         {"show model", "support_coef"},
         {"devices", "auto devices"},
+        {"devices --check", "failures checks.0.outcome"},
         {"calibrate --loss hinge --eta 0.8 --theta 0.1 --excess 0.1 --score 1 --massart 0.5",
          "calibrated H H_minus minimiser psi bound"},
         {"ridge-risk --rows 9 --columns 2 --simulate --draws 3",
