@@ -91,8 +91,8 @@ static phi_status find_device(const phi_backend *backend, int device, int32_t *g
         return gpu_fail(backend, PHI_ERROR_DEVICE, "no GPU: %s", cudaGetErrorString(error));
     if (error != cudaSuccess)
         return gpu_fail(backend, PHI_ERROR_DEVICE,
-                        "CUDA cannot start: %s; if nvidia-smi fails too, restart the machine or "
-                        "install the NVIDIA driver again",
+                        "CUDA cannot start on any GPU: %s; if a new process fails too, restart the "
+                        "machine or install the NVIDIA driver again",
                         cudaGetErrorString(error));
     first_process = getpid();
     *gpu_count = count;
