@@ -147,6 +147,7 @@ static phi_status read_properties(phi_backend *backend)
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->multiprocessor_threads = properties.maxThreadsPerMultiProcessor;
     gpu->multiprocessor_blocks = properties.maxBlocksPerMultiProcessor;
+    gpu->multiprocessor_shared_bytes = (int64_t)properties.sharedMemPerMultiprocessor;
     snprintf(backend->traits.name, sizeof backend->traits.name, "%s", properties.name);
     backend->traits.memory = PHI_MEMORY_DEVICE;
     backend->traits.threads = backend->host->traits.threads;

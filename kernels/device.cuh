@@ -42,7 +42,10 @@ phi_status fit_one_wave(phi_backend *backend, Kernel kernel, int64_t threads, in
 {
     const int64_t multiprocessors = gpu_of(backend)->multiprocessors;
     if (*blocks <= multiprocessors) return PHI_OK;
-    int each = int(gpu_resident_blocks(backend, threads) / multiprocessors); /* for a dry run */
+    /* A dry run keeps this estimate. */
+    int each =
+        int(phi_min(gpu_resident_blocks(backend, threads) / multiprocessors,
+                    gpu_of(backend)->multiprocessor_shared_bytes / phi_max(shared_bytes, 1)));
     GPU_CALL(backend, cudaOccupancyMaxActiveBlocksPerMultiprocessor, &each,
              reinterpret_cast<const void *>(kernel), int(threads), size_t(shared_bytes));
     *blocks = phi_min(*blocks, multiprocessors * phi_max(each, 1));
@@ -56,6 +59,17 @@ __host__ GPU_INLINE int loss_flops(const phi_loss_shape &loss)
 {
     const bool piecewise = loss.form == PHI_FORM_KINKED || loss.form == PHI_FORM_QUADRATIC;
     return piecewise ? piecewise_loss_flops : smooth_loss_flops;
+}
+
+/* An addition, a comparison or a conversion takes as long as a multiply-add, which is two flops. */
+constexpr int instruction_flops = 2;
+
+/* A warp's instruction takes the time of 32 lanes, however many are masked. The warp's first lane
+ * reports it, so call this where that lane goes whenever another does. */
+template <class Real>
+GPU_INLINE void count_warp_instructions(int64_t instructions)
+{
+    if (threadIdx.x % GPU_WARP == 0) simt_count<Real>(instructions * GPU_WARP * instruction_flops);
 }
 
 /* ---- Arrays. A type is the same for all threads, so choosing by it costs no divergence. */
@@ -188,6 +202,35 @@ GPU_INLINE Real sum_over_lanes(Real value, int lanes)
     for (int distance = lanes / 2; distance > 0; distance /= 2)
         value += __shfl_xor_sync(all_lanes, value, distance);
     return value;
+}
+
+/* The additions of that. */
+__host__ GPU_INLINE int halvings(int64_t lanes)
+{
+    int count = 0;
+    for (; lanes > 1; lanes /= 2) count++;
+    return count;
+}
+
+/* x - shift. */
+template <class Real>
+GPU_INLINE Real shifted(Real x, Real shift)
+{
+    return x - shift;
+}
+
+/* The same bits as double(x) - shift, in one float64 instruction instead of two. A float's fields,
+ * moved to their places in a double with the exponent's bias unchanged, are exactly x / 2^896. */
+GPU_INLINE double shifted(float x, double shift)
+{
+    constexpr unsigned top_of_exponent = 0x70000000U;
+    constexpr int added_exponent_bits = 3, word_bits = 32;
+    constexpr double bias_ratio = 0x1p896;
+    const int bits = __float_as_int(x);
+    const auto moved = unsigned(bits >> added_exponent_bits);
+    const unsigned high = isfinite(x) ? moved & ~top_of_exponent : moved | top_of_exponent;
+    const unsigned low = unsigned(bits) << (word_bits - added_exponent_bits);
+    return __longlong_as_double(int64_t(uint64_t(high) << word_bits | low)) * bias_ratio - shift;
 }
 
 /* The losses and the kernel functions. The hardware's own float32 exponential errs about as much

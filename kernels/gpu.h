@@ -45,6 +45,7 @@ typedef struct gpu_state {
     int device;
     cudaStream_t stream; /* the caller's */
     int64_t multiprocessors, multiprocessor_threads, multiprocessor_blocks;
+    int64_t multiprocessor_shared_bytes;
     /* Nominal, like the traits. */
     double library_f64_flops, link_bytes_per_second, launch_seconds;
     phi_price *dry_run; /* see price.h; NULL when operations really run */

@@ -51,16 +51,32 @@ GPU_INLINE RowInputs inputs_of(const gpu_pass &pass, int64_t position, int64_t r
             value_or(function.multipliers, row, 0)};
 }
 
-/* A row's terms of the PHI_EXTRA_SUMS. Its cells are summed times the first. */
+/* A row's terms of the PHI_EXTRA_SUMS, in their order. Its cells are summed times the first. */
 struct RowSums {
     double factor, loss, weight;
 };
 
+/* 1 if Real is float, whose values take an instruction to come from or go to float64. */
+template <class Real>
+constexpr int conversion = sizeof(Real) == sizeof(float);
+
+/* A row's float64 instructions beside its loss: the label, the weighting, and the conversions. */
+__host__ GPU_INLINE int row_instructions(const gpu_pass &pass)
+{
+    constexpr int of_a_risk = 4, conversions_of_a_risk = 5;
+    const bool converts = pass.arithmetic == PHI_F32;
+    if (pass.kind != GPU_PASS_RISK) return converts;
+    return of_a_risk + (converts ? conversions_of_a_risk : 0);
+}
+
+/* For one thread a row, and neighbouring threads, so that a warp works out many losses at once. */
 template <class Real>
 GPU_INLINE RowSums sums_of(const gpu_pass &pass, const RowInputs &inputs, double positive,
                            Real score)
 {
+    count_warp_instructions<double>(row_instructions(pass));
     if (pass.kind != GPU_PASS_RISK) return {inputs.weight, 0, 0};
+    count_warp_instructions<Real>(loss_flops(pass.function.loss) / instruction_flops);
     if (inputs.weight == 0) return {0, 0, 0};
     const phi_row_function &function = pass.function;
     const auto terms = Math<Real>::loss_terms(
@@ -70,19 +86,27 @@ GPU_INLINE RowSums sums_of(const gpu_pass &pass, const RowInputs &inputs, double
             inputs.weight};
 }
 
-/* One array of `pitch` for each of the extra sums. */
-GPU_INLINE void hold_sums(double *held, int pitch, int at, const RowSums &sums)
+constexpr int lanes_for_an_extra = 8;
+
+/* A whole warp sets `extras` to the sums of `count` rows' terms, or adds those to them. */
+GPU_INLINE void sum_held(const RowSums *held, int count, bool add, double *extras)
 {
-    held[PHI_SUM_INTERCEPT * pitch + at] = sums.factor;
-    held[PHI_SUM_LOSS * pitch + at] = sums.loss;
-    held[PHI_SUM_WEIGHT * pitch + at] = sums.weight;
+    const int lane = int(threadIdx.x) % GPU_WARP;
+    const int extra = lane / lanes_for_an_extra, member = lane % lanes_for_an_extra;
+    double sum = 0;
+#pragma unroll 1
+    for (int at = member; extra < PHI_EXTRA_SUMS && at < count; at += lanes_for_an_extra) {
+        sum += reinterpret_cast<const double *>(held + at)[extra];
+        count_warp_instructions<double>(1);
+    }
+    sum = sum_over_lanes(sum, lanes_for_an_extra);
+    if (extra < PHI_EXTRA_SUMS && member == 0) extras[extra] = add ? extras[extra] + sum : sum;
+    count_warp_instructions<double>(halvings(lanes_for_an_extra) + 1);
 }
 
-GPU_INLINE double sum_held(const double *held, int count)
+inline int64_t sum_held_instructions(int64_t count)
 {
-    double sum = 0;
-    for (int at = 0; at < count; at++) sum += held[at];
-    return sum;
+    return gpu_divide_up(count, lanes_for_an_extra) + halvings(lanes_for_an_extra) + 1;
 }
 
 GPU_INLINE double *slice_of(const gpu_pass &pass, int64_t slice, int64_t candidate)
@@ -117,26 +141,56 @@ GPU_INLINE double moment_term(int64_t moment, double weight, double x, double sh
     return moment == PHI_MOMENT_FIRST ? weight * (x - shift) : weight * (x - shift) * (x - shift);
 }
 
+constexpr int64_t pack_bytes = sizeof(Pack<float>);
+
 /* Whether dense rows, from `first` on, can be read in packs of 128 bits. */
 inline bool is_aligned(const phi_matrix &x, int64_t first)
 {
-    constexpr int64_t pack_bytes = sizeof(Pack<float>);
     const int64_t bytes = phi_type_bytes(x.type);
     return (int64_t(uintptr_t(x.values)) + first * bytes) % pack_bytes == 0 &&
            x.stride * bytes % pack_bytes == 0;
 }
 
-/* The price of one read of the rows, in which `repeats` threads each work out a row's loss. */
-inline gpu_work work_of(const gpu_pass &pass, int64_t repeats)
+/* A kernel's price, added up from its warps' instructions. */
+struct PassWork {
+    const gpu_pass &pass;
+    gpu_work total = {};
+
+    void add(phi_type type, double warp_instructions)
+    {
+        (type == PHI_F32 ? total.f32_flops : total.f64_flops) +=
+            warp_instructions * GPU_WARP * instruction_flops;
+    }
+
+    /* So many warps each call sums_of. */
+    void add_losses(double warps)
+    {
+        add(PHI_F64, warps * row_instructions(pass));
+        if (pass.kind == GPU_PASS_RISK)
+            add(pass.arithmetic, warps * loss_flops(pass.function.loss) / instruction_flops);
+    }
+
+    /* With one read of the rows and of what each brings, and the slices. */
+    [[nodiscard]] gpu_work with_rows() const
+    {
+        const phi_row_function &function = pass.function;
+        const auto values = [](const void *array, int64_t count) { return array ? count : 0; };
+        const int64_t per_row =
+            values(pass.rows.list, 1) + values(function.weights, 1) +
+            values(function.multipliers, 1) +
+            values(function.targets, function.target_step ? pass.candidates : 1) +
+            values(pass.scores.values, pass.candidates) +
+            values(pass.factors.values, pass.candidates);
+        const double bytes = phi_shape_bytes(phi_rows_shape(&pass.rows)) +
+                             double(per_row * pass.rows.count) * sizeof(double) +
+                             double(values(pass.partials, pass.slices * gpu_slice_bytes(&pass)));
+        return {total.f32_flops, total.f64_flops, total.bytes + bytes};
+    }
+};
+
+inline double warps_for(int64_t threads)
 {
-    const phi_shape shape = phi_rows_shape(&pass.rows);
-    const double products = (pass.kind != GPU_PASS_ADJOINT) + pass.gradient;
-    const double losses = pass.kind == GPU_PASS_RISK ? double(shape.rows * repeats) : 0;
-    const auto candidates = double(pass.candidates);
-    return gpu_work_of(pass.arithmetic,
-                       candidates * (2 * products * phi_shape_cells(shape) +
-                                     losses * loss_flops(pass.function.loss)),
-                       phi_shape_bytes(shape) + candidates * double(shape.rows) * sizeof(double));
+    return double(gpu_divide_up(threads, GPU_WARP));
 }
 
 /* Take a slice for each of up to `blocks` blocks of this kernel. */

@@ -1,85 +1,136 @@
 /* The pass over row-major rows for one candidate, at the speed of memory.
  *
- * A group of threads, from one to a whole block, holds a row in registers: 64 bytes each, beside
- * the coefficients and the sums of the same columns. So narrow rows come many to a warp, a cell is
- * loaded once, and the next row's loads are in flight while this one's loss is worked out. */
+ * A group of threads, from one to a whole block, holds a row in registers, beside the coefficients
+ * and the sums of the same columns. So a cell is loaded once, and the next rows' loads are in
+ * flight while a step works on these. A step has three parts, with a barrier between them:
+ *
+ * 1. Each thread leaves its part of each row's score in shared memory.
+ * 2. The block's first threads each take one row: its score, its loss and its factor.
+ * 3. Each thread adds its cells, times the factors, to its sums. */
 #include "kernels/pass.cuh"
 
 namespace
 {
 
+/* A thread holds so many bytes of coefficients, as many of sums, and as many of cells. */
 constexpr int thread_bytes = 64;
+/* Float32 cells that are widened would keep too few bytes in flight. So a thread takes half the
+ * columns, in this many rows. */
+constexpr int widened_depth = 4;
 constexpr int most_threads = 512; /* a multiprocessor has 128 registers for each of so many */
-constexpr int most_groups = GPU_BLOCK_THREADS;
-/* A group sums this many rows in its own type; those sums are added in float64. */
+/* A thread sums this many steps in its own type; those sums are added in float64. */
 constexpr int round_steps = 64;
 
+__host__ __device__ constexpr int columns_of_a_thread(int64_t real_bytes, int64_t depth)
+{
+    return int(thread_bytes / real_bytes / (depth > 1 ? 2 : 1));
+}
+
+/* What follows from the rest is here too: a kernel's arguments take no registers. */
 struct Shape {
-    int lanes; /* threads in a group: a power of two */
-    bool aligned;
-    int64_t steps; /* rows for each group */
+    int lanes;  /* threads in a group */
+    int depth;  /* a group's rows in a step */
+    int count;  /* a thread's columns */
+    int groups; /* in a block */
+    int threads;
+    int rows; /* in a step */
+    /* Threads that add up one row's score: a power of two, over 1 if the rows fill no warp. */
+    int adders, adders_log2;
+    int shares; /* the most parts that one of them adds */
+    int pitch;  /* between rows' parts of scores: an odd multiple of `adders`, to spare the banks */
+    int parts_at, extras_at, shared_bytes; /* the slots come first */
+    bool in_packs;
 };
 
-template <class Cell, class Real>
-struct RowThread {
-    static constexpr int count = thread_bytes / sizeof(Real), pack = Pack<Cell>::size;
+/* In shared memory, which is nearer than the device's. */
+template <class Real>
+struct Common {
+    double positive;
+    Real intercept;
+    Real factors[GPU_BLOCK_THREADS];
+};
 
-    struct Fetched {
-        Cell cells[count];
-        RowInputs inputs;
-    };
+template <class Cell, class Real, int depth>
+struct RowThread {
+    static constexpr int count = columns_of_a_thread(sizeof(Real), depth), pack = Pack<Cell>::size;
 
     const gpu_pass &pass;
     const Shape &shape;
-    /* Shared, with `count` for each thread: its shifts during a round, and its sums at the end. */
-    Real *slots;
-    double *extras; /* shared: each group's extra sums, which would crowd the registers */
-    int lane, group, groups;
-    unsigned present = 0; /* a bit for each cell that is one of the row's */
-    bool in_packs = false;
+    Common<Real> &common;
+    char *shared;
+    int lane, group;
+    int present = 0; /* so many of its cells, the first, are the row's */
     Real coefficients[count] = {}, sums[count] = {};
-    Real intercept = 0;
-    double positive = 0;
+    Cell fetched[depth][count] = {};
+    Real z[depth][count] = {};
+    RowInputs inputs = {};
 
-    /* A group's threads take neighbouring packs, so that each load is coalesced. */
-    [[nodiscard]] GPU_INLINE int column_of(int cell, int of_lane) const
+    /* A group's threads take neighbouring packs, or else cells, so that each load is coalesced. */
+    [[nodiscard]] GPU_INLINE int column_of(int cell) const
     {
-        return (cell / pack * shape.lanes + of_lane) * pack + cell % pack;
+        if (!shape.in_packs) return cell * shape.lanes + lane;
+        return (cell / pack * shape.lanes + lane) * pack + cell % pack;
     }
 
-    /* A thread's slots lie a constant apart, so one register addresses them all. */
+    /* A thread has one for each of its columns: the shift during a round, and the sum at its end.
+     * They lie a constant apart, so one register addresses them all. */
     [[nodiscard]] GPU_INLINE Real &slot(int cell, unsigned thread) const
     {
-        return (slots + thread / GPU_WARP * count * GPU_WARP + thread % GPU_WARP)[cell * GPU_WARP];
+        return (reinterpret_cast<Real *>(shared) + thread / GPU_WARP * count * GPU_WARP +
+                thread % GPU_WARP)[cell * GPU_WARP];
     }
 
-    [[nodiscard]] GPU_INLINE bool has(int cell) const
+    [[nodiscard]] GPU_INLINE Real *parts_of(int row) const
     {
-        return (present >> cell & 1U) != 0;
+        return reinterpret_cast<Real *>(shared + shape.parts_at) + row * shape.pitch;
+    }
+
+    /* The extra sums of each row of a step, which would crowd the registers. */
+    [[nodiscard]] GPU_INLINE RowSums *extras() const
+    {
+        return reinterpret_cast<RowSums *>(shared + shape.extras_at);
+    }
+
+    /* The last warp may have threads to spare. */
+    [[nodiscard]] GPU_INLINE bool has_group() const
+    {
+        return group < shape.groups;
+    }
+
+    /* The row of a step whose score this thread adds up, if it is below shape.rows. */
+    [[nodiscard]] GPU_INLINE int own_row() const
+    {
+        return int(threadIdx.x) >> shape.adders_log2;
+    }
+
+    [[nodiscard]] GPU_INLINE bool takes_a_loss() const
+    {
+        return own_row() < shape.rows && (threadIdx.x & (shape.adders - 1)) == 0;
     }
 
     GPU_INLINE void prepare()
     {
-        const bool has_scores = pass.kind != GPU_PASS_ADJOINT;
         SIMT_UNROLL
         for (int cell = 0; cell < count; cell++) {
-            const int column = column_of(cell, lane);
-            if (column >= pass.rows.x.columns) continue;
-            present |= 1U << cell;
-            if (has_scores) coefficients[cell] = Real(scaled_coefficient(pass, column, 0));
+            const int column = column_of(cell);
+            if (column >= pass.rows.x.columns || !has_group()) continue;
+            present++;
+            if (pass.kind != GPU_PASS_ADJOINT)
+                coefficients[cell] = Real(scaled_coefficient(pass, column, 0));
         }
-        in_packs = shape.aligned && __popc(present) % pack == 0;
-        if (has_scores) intercept = Real(intercept_of(pass, 0));
-        positive = positive_of(pass, 0);
-        if (lane == 0) hold_sums(extras, most_groups, group, {});
+        if (takes_a_loss()) extras()[own_row()] = {};
+        if (threadIdx.x > 0) return;
+        common.positive = positive_of(pass, 0);
+        if (pass.kind != GPU_PASS_ADJOINT) common.intercept = Real(intercept_of(pass, 0));
     }
 
     GPU_INLINE void load_packs(const Cell *x, Cell *cells) const
     {
+        x += lane * pack;
         SIMT_UNROLL
-        for (int first = 0; first < count; first += pack) {
-            const Pack<Cell> loaded =
-                has(first) ? load_pack(x + column_of(first, 0)) : Pack<Cell>{};
+        for (int first = 0; first < count; first += pack, x += pack * shape.lanes) {
+            if (first >= present) continue;
+            const Pack<Cell> loaded = load_pack(x);
             SIMT_UNROLL
             for (int n = 0; n < pack; n++) cells[first + n] = loaded.cells[n];
         }
@@ -87,73 +138,113 @@ struct RowThread {
 
     GPU_INLINE void load_cells(const Cell *x, Cell *cells) const
     {
+        x += lane;
         SIMT_UNROLL
-        for (int cell = 0; cell < count; cell++)
-            if (has(cell)) cells[cell] = __ldg(x + column_of(cell, 0));
+        for (int cell = 0; cell < count; cell++, x += shape.lanes)
+            if (cell < present) cells[cell] = __ldg(x);
     }
 
-    [[nodiscard]] GPU_INLINE Fetched fetch(int64_t position) const
+    /* Of the step whose first row is at position `first`. */
+    GPU_INLINE void fetch_cells(int64_t first)
     {
-        const int64_t row = checked_row(pass.rows, position);
-        Fetched fetched = {{}, inputs_of(pass, position, row, 0)};
-        if (row < 0) return fetched;
-        const Cell *x = static_cast<const Cell *>(pass.rows.x.values) + row * pass.rows.x.stride +
-                        column_of(0, lane);
-        if (in_packs)
-            load_packs(x, fetched.cells);
-        else
-            load_cells(x, fetched.cells);
-        return fetched;
-    }
-
-    /* Steps use the two halves of `by_warp` in turn, which saves a second barrier. */
-    [[nodiscard]] GPU_INLINE Real sum_over_group(Real value, int step) const
-    {
-        constexpr int most_warps = most_threads / GPU_WARP;
-        SIMT_SHARED(Real, by_warp, 2 * most_warps);
-        value = sum_over_lanes(value, min(shape.lanes, int(GPU_WARP)));
-        if (shape.lanes <= GPU_WARP) return value;
-        Real *half = by_warp + step % 2 * most_warps;
-        if (threadIdx.x % GPU_WARP == 0) half[threadIdx.x / GPU_WARP] = value;
-        __syncthreads();
-        const int warps = shape.lanes / GPU_WARP;
-        Real sum = 0;
-#pragma unroll 2
-        for (int warp = 0; warp < warps; warp++) sum += half[group * warps + warp];
-        return sum;
-    }
-
-    [[nodiscard]] GPU_INLINE Real score_of(const Real *z, int64_t position, int step) const
-    {
-        Real dot = 0;
         SIMT_UNROLL
-        for (int cell = 0; cell < count; cell++) dot += z[cell] * coefficients[cell];
-        const Real score = sum_over_group(dot, step) + intercept;
-        if (pass.scores.values && lane == 0 && position < pass.rows.count)
-            set(pass.scores, position, 0, double(score));
-        return score;
-    }
-
-    GPU_INLINE void add_row(const Fetched &row, int64_t position, int step)
-    {
-        Real z[count];
-        SIMT_UNROLL
-        for (int cell = 0; cell < count; cell++) z[cell] = Real(row.cells[cell]);
-        if (pass.rows.shift) {
+        for (int level = 0; level < depth; level++) {
             SIMT_UNROLL
-            for (int cell = 0; cell < count; cell++) z[cell] -= slot(cell, threadIdx.x);
+            for (int cell = 0; cell < count; cell++) fetched[level][cell] = 0;
+            const int64_t row = checked_row(pass.rows, first + group * depth + level);
+            if (row < 0) continue;
+            const Cell *x =
+                static_cast<const Cell *>(pass.rows.x.values) + row * pass.rows.x.stride;
+            if (shape.in_packs)
+                load_packs(x, fetched[level]);
+            else
+                load_cells(x, fetched[level]);
         }
-        const Real score = pass.kind == GPU_PASS_ADJOINT ? 0 : score_of(z, position, step);
-        const RowSums terms = sums_of(pass, row.inputs, positive, score);
-        if (lane == 0) {
-            extras[PHI_SUM_INTERCEPT * most_groups + group] += terms.factor;
-            extras[PHI_SUM_LOSS * most_groups + group] += terms.loss;
-            extras[PHI_SUM_WEIGHT * most_groups + group] += terms.weight;
-        }
-        if (!pass.gradient || terms.factor == 0) return;
-        const Real factor = Real(terms.factor);
+    }
+
+    GPU_INLINE void fetch_inputs(int64_t first)
+    {
+        const int64_t position = first + own_row();
+        inputs = inputs_of(pass, position,
+                           takes_a_loss() ? checked_row(pass.rows, position) : past_the_end, 0);
+    }
+
+    GPU_INLINE void shift_cells()
+    {
         SIMT_UNROLL
-        for (int cell = 0; cell < count; cell++) sums[cell] += factor * z[cell];
+        for (int cell = 0; cell < count; cell++) {
+            const Real shift = slot(cell, threadIdx.x);
+            SIMT_UNROLL
+            for (int level = 0; level < depth; level++)
+                z[level][cell] = shifted(fetched[level][cell], shift);
+        }
+        count_warp_instructions<Real>(depth * count);
+    }
+
+    GPU_INLINE void leave_parts() const
+    {
+        SIMT_UNROLL
+        for (int level = 0; level < depth; level++) {
+            Real part = 0;
+            SIMT_UNROLL
+            for (int cell = 0; cell < count; cell++) part += z[level][cell] * coefficients[cell];
+            parts_of(group * depth + level)[lane] = part;
+        }
+        count_warp_instructions<Real>(depth * count);
+    }
+
+    /* For whole warps. */
+    [[nodiscard]] GPU_INLINE Real own_score() const
+    {
+        const int row = own_row(), parts = row < shape.rows ? shape.lanes : 0;
+        Real sum = 0;
+#pragma unroll 4
+        for (int n = 0; n < shape.shares; n++) {
+            const int at = n * shape.adders + (int(threadIdx.x) & (shape.adders - 1));
+            if (at < parts) sum += parts_of(row)[at];
+            count_warp_instructions<Real>(1);
+        }
+        count_warp_instructions<Real>(shape.adders_log2);
+        return sum_over_lanes(sum, shape.adders);
+    }
+
+    GPU_INLINE void take_loss(int64_t first) const
+    {
+        if (threadIdx.x / GPU_WARP * GPU_WARP >= unsigned(shape.rows * shape.adders)) return;
+        const Real score = pass.kind == GPU_PASS_ADJOINT ? 0 : own_score() + common.intercept;
+        if (!takes_a_loss()) return;
+        const int row = own_row();
+        if (pass.scores.values && first + row < pass.rows.count)
+            set(pass.scores, first + row, 0, double(score));
+        const RowSums terms = sums_of(pass, inputs, common.positive, score);
+        if (pass.kind == GPU_PASS_SCORES) return;
+        common.factors[row] = Real(terms.factor);
+        RowSums &held = extras()[row];
+        held = {held.factor + terms.factor, held.loss + terms.loss, held.weight + terms.weight};
+        count_warp_instructions<double>(PHI_EXTRA_SUMS);
+    }
+
+    GPU_INLINE void add_cells()
+    {
+        SIMT_UNROLL
+        for (int level = 0; level < depth; level++) {
+            const Real factor = common.factors[group * depth + level];
+            SIMT_UNROLL
+            for (int cell = 0; cell < count; cell++) sums[cell] += factor * z[level][cell];
+        }
+        count_warp_instructions<Real>(depth * count);
+    }
+
+    GPU_INLINE void step(int64_t first, int64_t next)
+    {
+        shift_cells();
+        fetch_cells(next);
+        if (pass.kind != GPU_PASS_ADJOINT && has_group()) leave_parts();
+        __syncthreads();
+        take_loss(first);
+        fetch_inputs(next);
+        __syncthreads();
+        if (pass.gradient && has_group()) add_cells();
     }
 
     GPU_INLINE void begin_round()
@@ -161,10 +252,10 @@ struct RowThread {
         SIMT_UNROLL
         for (int cell = 0; cell < count; cell++) {
             sums[cell] = 0;
-            if (pass.rows.shift)
-                slot(cell, threadIdx.x) =
-                    has(cell) ? Real(pass.rows.shift[column_of(cell, lane)]) : 0;
+            slot(cell, threadIdx.x) =
+                cell < present ? Real(value_or(pass.rows.shift, column_of(cell), 0)) : 0;
         }
+        count_warp_instructions<double>(count * conversion<Real>);
     }
 
     /* Add the groups' sums to the block's slice. */
@@ -174,55 +265,106 @@ struct RowThread {
         for (int cell = 0; cell < count; cell++) slot(cell, threadIdx.x) = sums[cell];
         __syncthreads();
         double *slice = slice_of(pass, blockIdx.x, 0);
-        for (int cell = group; cell < count; cell += groups) {
-            const int column = column_of(cell, lane);
-            if (!has(cell)) continue;
+#pragma unroll 1
+        for (int column = int(threadIdx.x); column < pass.width; column += int(blockDim.x)) {
+            const int run = shape.in_packs ? pack : 1, holder = column / run % shape.lanes;
+            const int cell = column / run / shape.lanes * run + column % run;
             double sum = is_first ? 0 : slice[column];
 #pragma unroll 4
-            for (int other = 0; other < groups; other++)
-                sum += double(slot(cell, other * shape.lanes + lane));
+            for (int other = 0; other < shape.groups; other++)
+                sum += double(slot(cell, other * shape.lanes + holder));
             slice[column] = sum;
+            count_warp_instructions<double>(shape.groups * (1 + conversion<Real>));
         }
         __syncthreads();
-    }
-
-    GPU_INLINE void store_extras() const
-    {
-        __syncthreads();
-        if (threadIdx.x < PHI_EXTRA_SUMS)
-            slice_of(pass, blockIdx.x, 0)[pass.width + threadIdx.x] =
-                sum_held(extras + threadIdx.x * most_groups, groups);
     }
 };
 
-template <class Cell, class Real>
+template <class Cell, class Real, int depth>
 __global__ void __launch_bounds__(most_threads, 1) pass_in_registers(gpu_pass pass, Shape shape)
 {
-    SIMT_DYN_SHARED(Real, slots);
-    SIMT_SHARED(double, extras, most_groups *PHI_EXTRA_SUMS);
-    const int thread = int(threadIdx.x), groups = int(blockDim.x) / shape.lanes;
-    RowThread<Cell, Real> self = {
-        pass, shape, slots, extras, thread % shape.lanes, thread / shape.lanes, groups};
+    SIMT_DYN_SHARED(char, shared);
+    SIMT_SHARED(Common<Real>, common, 1);
+    const int thread = int(threadIdx.x), stride = int(gridDim.x) * shape.rows;
+    RowThread<Cell, Real, depth> self = {
+        pass, shape, *common, shared, thread % shape.lanes, thread / shape.lanes};
     self.prepare();
-    const int stride = int(gridDim.x) * groups;
-    int64_t position = int64_t(blockIdx.x) * groups + self.group;
-    for (int64_t first = 0; first < shape.steps; first += round_steps) {
-        const int steps = int(min(int64_t(round_steps), shape.steps - first));
+    int64_t first = int64_t(blockIdx.x) * shape.rows;
+    self.fetch_cells(first);
+    self.fetch_inputs(first);
+    for (bool is_first = true; first < pass.rows.count; is_first = false) {
         self.begin_round();
-        auto next = self.fetch(position);
-        for (int step = 0; step < steps; step++, position += stride) {
-            const auto row = next;
-            if (step + 1 < steps) next = self.fetch(position + stride);
-            self.add_row(row, position, step);
-        }
-        if (pass.gradient) self.end_round(first == 0);
+#pragma unroll 1
+        for (int step = 0; step < round_steps && first < pass.rows.count; step++, first += stride)
+            self.step(first, first + stride);
+        if (pass.gradient) self.end_round(is_first);
     }
-    if (pass.kind != GPU_PASS_SCORES) self.store_extras();
+    if (pass.kind != GPU_PASS_SCORES && thread < GPU_WARP)
+        sum_held(self.extras(), shape.rows, false, slice_of(pass, blockIdx.x, 0) + pass.width);
 }
 
-int64_t lanes_needed(const gpu_pass *pass)
+int64_t lanes_needed(const gpu_pass &pass, int64_t depth)
 {
-    return gpu_divide_up(pass->rows.x.columns * phi_type_bytes(pass->arithmetic), thread_bytes);
+    return gpu_divide_up(phi_max(pass.rows.x.columns, 1),
+                         columns_of_a_thread(phi_type_bytes(pass.arithmetic), depth));
+}
+
+/* A group has a thread for each of its rows' losses. */
+int64_t depth_for(const gpu_pass &pass)
+{
+    const int64_t lanes = lanes_needed(pass, widened_depth);
+    const bool widens = pass.rows.x.type != pass.arithmetic;
+    return widens && lanes >= widened_depth && lanes <= most_threads ? widened_depth : 1;
+}
+
+/* Small blocks overlap each other's barriers. A block is large only where a small one would hold
+ * too few rows for a full warp of losses. */
+Shape shape_for(const gpu_pass &pass)
+{
+    const phi_matrix &x = pass.rows.x;
+    const int64_t depth = depth_for(pass), lanes = lanes_needed(pass, depth);
+    const int64_t real_bytes = phi_type_bytes(pass.arithmetic);
+    const int64_t count = columns_of_a_thread(real_bytes, depth);
+    const int64_t groups_for_a_warp = GPU_WARP / depth;
+    const int64_t in_small = GPU_BLOCK_THREADS / lanes / groups_for_a_warp * groups_for_a_warp;
+    const int64_t groups = phi_min(in_small > 0 ? in_small : most_threads / lanes,
+                                   gpu_divide_up(pass.rows.count, depth));
+    const int64_t rows = groups * depth, adders = GPU_WARP / gpu_power_of_two(rows, GPU_WARP);
+    const int64_t threads = gpu_round_up(groups * lanes, GPU_WARP);
+    const int64_t pitch = gpu_round_up(lanes, adders) | adders;
+    const int64_t extras_at = threads * count * real_bytes;
+    const int64_t parts_at = extras_at + rows * int64_t(sizeof(RowSums));
+    const int64_t bytes = parts_at + rows * pitch * real_bytes;
+    const bool in_packs = is_aligned(x, 0) && x.columns * phi_type_bytes(x.type) % pack_bytes == 0;
+    return {int(lanes),  int(depth),       int(count),
+            int(groups), int(threads),     int(rows),
+            int(adders), halvings(adders), int(gpu_divide_up(lanes, adders)),
+            int(pitch),  int(parts_at),    int(extras_at),
+            int(bytes),  in_packs};
+}
+
+gpu_work work_of(const gpu_pass &pass, const Shape &shape)
+{
+    const int64_t step_count = gpu_divide_up(pass.rows.count, shape.rows);
+    const auto steps = double(step_count), slices = double(pass.slices);
+    const double rounds =
+        slices * double(gpu_divide_up(gpu_divide_up(step_count, pass.slices), round_steps));
+    const double warps = warps_for(shape.threads);
+    const double loss_warps = steps * warps_for(int64_t(shape.rows) * shape.adders);
+    const int64_t cells = int64_t(shape.count) * shape.depth;
+    const bool has_scores = pass.kind != GPU_PASS_ADJOINT, converts = pass.arithmetic == PHI_F32;
+
+    PassWork work = {pass};
+    work.add(pass.arithmetic, steps * warps * double(cells * (1 + has_scores + pass.gradient)));
+    if (has_scores)
+        work.add(pass.arithmetic, loss_warps * double(shape.shares + shape.adders_log2));
+    work.add_losses(loss_warps);
+    if (converts) work.add(PHI_F64, rounds * warps * shape.count);
+    work.add(PHI_F64, rounds * warps_for(pass.width) * shape.groups * (1 + converts));
+    if (pass.kind != GPU_PASS_SCORES)
+        work.add(PHI_F64,
+                 loss_warps * PHI_EXTRA_SUMS + slices * double(sum_held_instructions(shape.rows)));
+    return work.with_rows();
 }
 
 } // namespace
@@ -230,24 +372,22 @@ int64_t lanes_needed(const gpu_pass *pass)
 bool gpu_suits_registers(const gpu_pass *pass)
 {
     return pass->rows.x.layout == PHI_ROW_MAJOR && pass->candidates == 1 &&
-           lanes_needed(pass) <= most_threads;
+           lanes_needed(*pass, 1) <= most_threads;
 }
 
 phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass)
 {
-    const int64_t count = pass->rows.count;
-    const int64_t lanes = gpu_power_of_two(lanes_needed(pass), most_threads);
-    const int64_t threads =
-        gpu_power_of_two(phi_max(count * lanes, GPU_WARP), phi_max(lanes, most_groups));
-    const int64_t groups = threads / lanes, shared_bytes = threads * thread_bytes;
-    auto kernel = pass_in_registers<double, double>;
-    if (pass->rows.x.type == PHI_F32)
-        kernel = pass->arithmetic == PHI_F32 ? pass_in_registers<float, float>
-                                             : pass_in_registers<float, double>;
-    PHI_TRY(take_slices_for(backend, pass, kernel, gpu_divide_up(count, groups), threads,
-                            shared_bytes));
-    const Shape shape = {int(lanes), is_aligned(pass->rows.x, 0),
-                         gpu_divide_up(count, groups * pass->slices)};
-    return launch(backend, work_of(*pass, lanes), kernel, extent(pass->slices), extent(threads),
+    const Shape shape = shape_for(*pass);
+    const int64_t threads = shape.threads, shared_bytes = shape.shared_bytes;
+    const int64_t blocks = phi_min(gpu_divide_up(pass->rows.count, shape.rows),
+                                   gpu_of(backend)->multiprocessors * (most_threads / threads));
+    auto kernel = pass_in_registers<double, double, 1>;
+    if (pass->arithmetic == PHI_F32)
+        kernel = pass_in_registers<float, float, 1>;
+    else if (pass->rows.x.type == PHI_F32)
+        kernel = shape.depth > 1 ? pass_in_registers<float, double, widened_depth>
+                                 : pass_in_registers<float, double, 1>;
+    PHI_TRY(take_slices_for(backend, pass, kernel, blocks, threads, shared_bytes));
+    return launch(backend, work_of(*pass, shape), kernel, extent(pass->slices), extent(threads),
                   shared_bytes, *pass, shape);
 }

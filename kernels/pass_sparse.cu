@@ -13,13 +13,14 @@ namespace
 constexpr int64_t most_shared_slice_bytes = 8 << 10;
 constexpr int least_warps = 16; /* on a multiprocessor: all that the oldest can hold */
 
+constexpr int64_t cells_for_a_lane = 8;
+
 /* Each lane gets the sum of term(at, lane) over its own span. The warp works in groups, as wide as
  * its longest span calls for, so that long spans are read coalesced and short ones idle few lanes.
- */
+ * A term takes so many `instructions`. */
 template <class Term>
-GPU_INLINE double sum_over_span(Span own, const Term &term)
+GPU_INLINE double sum_over_span(Span own, int instructions, const Term &term)
 {
-    constexpr int64_t cells_for_a_lane = 8;
     int lanes = 1;
     while (lanes < GPU_WARP &&
            __any_sync(all_lanes, own.end - own.begin > lanes * cells_for_a_lane))
@@ -35,12 +36,37 @@ GPU_INLINE double sum_over_span(Span own, const Term &term)
         const int64_t end = __shfl_sync(all_lanes, own.end, owner, lanes);
         double sum = 0;
 #pragma unroll 4
-        for (int64_t at = begin + member; at < end; at += lanes)
+        for (int64_t at = begin + member; at < end; at += lanes) {
             sum += term(at, int(threadIdx.x) - member + owner);
+            count_warp_instructions<double>(instructions);
+        }
         sum = sum_over_lanes(sum, lanes);
+        count_warp_instructions<double>(halvings(lanes));
         if (member == owner) result = sum;
     }
     return result;
+}
+
+/* What the warps take for that on `spans` spans of one length, which they take 32 at a time. */
+double span_instructions(double length, int64_t spans, int instructions)
+{
+    const auto cells = int64_t(ceil(length));
+    if (cells == 0) return 0;
+    const int64_t lanes = gpu_power_of_two(gpu_divide_up(cells, cells_for_a_lane), GPU_WARP);
+    const int64_t turns = spans / GPU_WARP * lanes + phi_min(spans % GPU_WARP, lanes);
+    return double(turns * (gpu_divide_up(cells, lanes) * instructions + halvings(lanes)));
+}
+
+/* A cell's float64 instructions for a sum, and for a score. */
+__host__ GPU_INLINE int term_instructions(const gpu_pass &pass)
+{
+    constexpr int of_a_moment = 4;
+    return (pass.rows.x.type == PHI_F32) + (pass.kind == GPU_PASS_MOMENTS ? of_a_moment : 1);
+}
+
+__host__ GPU_INLINE int dot_instructions(const gpu_pass &pass)
+{
+    return (pass.rows.x.type == PHI_F32) + (pass.coefficients.type == PHI_F32) + 2;
 }
 
 GPU_INLINE double cell_term(const gpu_pass &pass, int64_t candidate, double factor, double x,
@@ -69,7 +95,7 @@ template <class Coefficient, class Stored>
 GPU_INLINE double dot_of(const gpu_pass &pass, const Stored &cells, Span span, int64_t candidate)
 {
     const auto *coefficients = column_as<Coefficient>(pass.coefficients, candidate);
-    return sum_over_span(span, [&](int64_t at, int /*lane*/) {
+    return sum_over_span(span, dot_instructions(pass), [&](int64_t at, int /*lane*/) {
         const int64_t column = __ldg(cells.numbers + at);
         return double(__ldg(cells.values + at)) *
                (double(__ldg(coefficients + column)) * value_or(pass.rows.scale, column, 1));
@@ -98,16 +124,17 @@ GPU_INLINE RowSums take_row(const gpu_pass &pass, const Stored &cells, int64_t p
 /* No column comes twice in a row, so the lanes never share a sum. */
 template <class Stored>
 GPU_INLINE void add_rows(const gpu_pass &pass, const Stored &cells, const Span *spans,
-                         const double *factors, int64_t candidate, double *sums)
+                         const RowSums *terms, int64_t candidate, double *sums)
 {
     for (int row = 0; row < GPU_WARP; row++) {
         const Span span = spans[row];
-        const double factor = factors[row];
+        const double factor = terms[row].factor;
         if (span.begin == span.end || (factor == 0 && pass.kind != GPU_PASS_MOMENTS)) continue;
 #pragma unroll 1
         for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
             const int64_t column = __ldg(cells.numbers + at);
             sums[column] += cell_term(pass, candidate, factor, __ldg(cells.values + at), column);
+            count_warp_instructions<double>(term_instructions(pass));
         }
         __syncwarp();
     }
@@ -118,7 +145,7 @@ template <class Stored>
 GPU_INLINE void sum_rows(const gpu_pass &pass, const Stored &cells, double *slice)
 {
     SIMT_SHARED(Span, spans, GPU_WARP);
-    SIMT_SHARED(double, held, GPU_WARP *PHI_EXTRA_SUMS);
+    SIMT_SHARED(RowSums, held, GPU_WARP);
     const int lane = int(threadIdx.x);
     for (int64_t first = int64_t(blockIdx.x) * GPU_WARP; first < pass.rows.count;
          first += int64_t(gridDim.x) * GPU_WARP) {
@@ -128,13 +155,11 @@ GPU_INLINE void sum_rows(const gpu_pass &pass, const Stored &cells, double *slic
         for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
             const RowSums terms = take_row(pass, cells, first + lane, row, span, candidate);
             if (pass.kind == GPU_PASS_SCORES) continue;
-            hold_sums(held, GPU_WARP, lane, terms);
+            held[lane] = terms;
             __syncwarp();
             double *sums = slice + candidate * (pass.width + PHI_EXTRA_SUMS);
-            if (lane < PHI_EXTRA_SUMS)
-                sums[pass.width + lane] += sum_held(held + lane * GPU_WARP, GPU_WARP);
-            if (pass.width > 0)
-                add_rows(pass, cells, spans, held + PHI_SUM_INTERCEPT * GPU_WARP, candidate, sums);
+            sum_held(held, GPU_WARP, true, sums + pass.width);
+            if (pass.width > 0) add_rows(pass, cells, spans, held, candidate, sums);
             __syncwarp();
         }
     }
@@ -151,6 +176,29 @@ __global__ void __launch_bounds__(GPU_WARP, least_warps)
     const Cells<Cell, Number> cells(pass.rows.x.values, pass.rows.x.column_indices);
     sum_rows(pass, cells, shared_cells > 0 ? shared_slice : slice);
     for (int at = int(threadIdx.x); at < shared_cells; at += GPU_WARP) slice[at] = shared_slice[at];
+}
+
+/* At most: rows whose factor is 0 add nothing. */
+gpu_work work_by_rows(const gpu_pass &pass)
+{
+    const double length = phi_rows_shape(&pass.rows).cells_a_row;
+    const auto candidates = double(pass.candidates);
+    const double turns = candidates * warps_for(pass.rows.count);
+    const bool has_scores = pass.kind == GPU_PASS_RISK || pass.kind == GPU_PASS_SCORES;
+    PassWork work = {pass};
+    if (has_scores) {
+        work.add(PHI_F64,
+                 candidates * span_instructions(length, pass.rows.count, dot_instructions(pass)));
+        work.add_losses(turns);
+    }
+    if (pass.kind != GPU_PASS_SCORES)
+        work.add(PHI_F64, turns * double(sum_held_instructions(GPU_WARP)));
+    if (pass.width > 0)
+        work.add(PHI_F64, candidates * double(pass.rows.count) * ceil(length / GPU_WARP) *
+                              term_instructions(pass));
+    gpu_work total = work.with_rows();
+    if (!has_scores && pass.width == 0) total.bytes -= phi_shape_bytes(phi_rows_shape(&pass.rows));
+    return total;
 }
 
 /* ---- Column by column */
@@ -190,12 +238,12 @@ GPU_INLINE double column_sum(const gpu_pass &pass, const Stored &cells, Span spa
                              int64_t candidate)
 {
     if (pass.kind == GPU_PASS_MOMENTS)
-        return sum_over_span(span, [&](int64_t at, int lane) {
+        return sum_over_span(span, term_instructions(pass), [&](int64_t at, int lane) {
             return cell_term(pass, candidate, value_or(pass.function.weights, cells.numbers[at], 1),
                              cells.values[at], first + int64_t(lane) * gridDim.x);
         });
     const auto *factors = column_as<double>(pass.factors, candidate);
-    return sum_over_span(span, [&](int64_t at, int /*lane*/) {
+    return sum_over_span(span, term_instructions(pass), [&](int64_t at, int /*lane*/) {
         return __ldg(factors + (__ldg(cells.numbers + at) - pass.rows.first)) *
                double(__ldg(cells.values + at));
     });
@@ -222,6 +270,19 @@ __global__ void __launch_bounds__(GPU_WARP, least_warps) sum_by_columns(gpu_pass
                                   : extra_sum(pass, candidate, column - d));
         }
     }
+}
+
+gpu_work work_by_columns(const gpu_pass &pass, int64_t blocks)
+{
+    const phi_shape shape = phi_rows_shape(&pass.rows);
+    const double length = phi_shape_cells(shape) / double(shape.columns);
+    const int64_t spans = gpu_divide_up(shape.columns, blocks);
+    const double of_a_warp = span_instructions(length, spans, term_instructions(pass));
+    PassWork work = {pass};
+    work.add(PHI_F64, double(pass.candidates * shape.columns) * of_a_warp / double(spans));
+    work.total.bytes = phi_shape_bytes(shape) + double(shape.columns) * sizeof(int64_t) +
+                       gpu_bytes_of(pass.factors) + gpu_bytes_of(pass.sums);
+    return work.total;
 }
 
 /* ---- From the factors of a list's entries to those of rows */
@@ -299,7 +360,7 @@ phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass)
     if (shared_bytes < slice_bytes)
         GPU_CALL(backend, cudaMemsetAsync, pass->partials, 0, size_t(pass->slices * slice_bytes),
                  gpu_of(backend)->stream);
-    return launch(backend, work_of(*pass, 1), kernel, extent(pass->slices), extent(GPU_WARP),
+    return launch(backend, work_by_rows(*pass), kernel, extent(pass->slices), extent(GPU_WARP),
                   shared_bytes, *pass, int(shared_bytes / int64_t(sizeof(double))));
 }
 
@@ -313,7 +374,8 @@ phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass)
             x.type == PHI_F32 ? sum_by_columns<float, int64_t> : sum_by_columns<double, int64_t>;
     int64_t blocks = pass->sums.rows;
     PHI_TRY(fit_one_wave(backend, kernel, GPU_WARP, 0, &blocks));
-    return launch(backend, work_of(*pass, 0), kernel, extent(blocks), extent(GPU_WARP), 0, *pass);
+    return launch(backend, work_by_columns(*pass, blocks), kernel, extent(blocks), extent(GPU_WARP),
+                  0, *pass);
 }
 
 phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,

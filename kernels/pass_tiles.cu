@@ -15,13 +15,28 @@ constexpr int loads_in_flight = 4;
 constexpr int packs_in_a_run = 4;
 
 /* The tile is column-major. Its columns lie an odd number of packs apart, so that threads which
- * each read one meet in no bank; only the shortest do without, to leave room for wider rows. */
+ * each read one meet in no bank; only the shortest do without, to leave room for wider rows. The
+ * pack between two columns keeps the first's coefficient and shift, converted once for all rows. */
 struct Shape {
     int rows_log2;
     int columns; /* of a panel */
     int pitch;   /* in packs */
-    bool aligned;
+    bool padded, aligned;
 };
+
+enum { PAD_COEFFICIENT, PAD_SHIFT };
+
+/* The float64 instructions that make a column's coefficient, and its shift. */
+__host__ GPU_INLINE int coefficient_instructions(const gpu_pass &pass)
+{
+    return (pass.rows.scale != nullptr) + (pass.arithmetic == PHI_F32) +
+           (pass.coefficients.type == PHI_F32);
+}
+
+__host__ GPU_INLINE int shift_instructions(const gpu_pass &pass)
+{
+    return pass.rows.shift && pass.arithmetic == PHI_F32;
+}
 
 template <class Cell, class Real>
 struct TileThread {
@@ -35,13 +50,47 @@ struct TileThread {
     const Shape &shape;
     Pack<Real> *tile, *dots, *factors; /* these and the next two are shared */
     int64_t *row_numbers;
-    double *held;
+    RowSums *held;
     int thread, threads, rows;
     int64_t loaded_panel;
 
     [[nodiscard]] GPU_INLINE bool is_row_major() const
     {
         return pass.rows.x.layout == PHI_ROW_MAJOR;
+    }
+
+    [[nodiscard]] GPU_INLINE Real &pad(int column, int which) const
+    {
+        return tile[(column + 1) * shape.pitch - 1].cells[which];
+    }
+
+    /* Padded rows are never in panels. A barrier follows each call. */
+    GPU_INLINE void pad_with_shifts() const
+    {
+        for (int column = thread; column < pass.rows.x.columns; column += threads)
+            pad(column, PAD_SHIFT) = Real(value_or(pass.rows.shift, column, 0));
+    }
+
+    GPU_INLINE void pad_with_coefficients(int64_t candidate) const
+    {
+#pragma unroll 1
+        for (int column = thread; column < pass.rows.x.columns; column += threads) {
+            pad(column, PAD_COEFFICIENT) = Real(scaled_coefficient(pass, column, candidate));
+            count_warp_instructions<double>(coefficient_instructions(pass));
+        }
+    }
+
+    [[nodiscard]] GPU_INLINE Real shift_of(int64_t panel, int column) const
+    {
+        if (!pass.rows.shift) return 0;
+        return shape.padded ? pad(column, PAD_SHIFT) : Real(pass.rows.shift[panel + column]);
+    }
+
+    [[nodiscard]] GPU_INLINE Real coefficient_of(int64_t panel, int column, int64_t candidate) const
+    {
+        if (shape.padded) return pad(column, PAD_COEFFICIENT);
+        count_warp_instructions<double>(coefficient_instructions(pass));
+        return Real(scaled_coefficient(pass, panel + column, candidate));
     }
 
     /* Where a pack of x starts. */
@@ -89,9 +138,10 @@ struct TileThread {
         for (int n = 0; n < cell_pack; n++) {
             const Place cell = cell_of(first, n);
             if (cell.column >= width) continue;
-            Real z = Real(fetched.cells[n]);
-            if (pass.rows.shift) z -= Real(pass.rows.shift[panel + cell.column]);
-            reinterpret_cast<Real *>(tile)[cell.column * shape.pitch * pack + cell.row] = z;
+            reinterpret_cast<Real *>(tile)[cell.column * shape.pitch * pack + cell.row] =
+                shifted(fetched.cells[n], shift_of(panel, cell.column));
+            count_warp_instructions<Real>(1);
+            if (!shape.padded) count_warp_instructions<double>(shift_instructions(pass));
         }
     }
 
@@ -125,24 +175,29 @@ struct TileThread {
         for (int64_t panel = 0; panel < pass.rows.x.columns; panel += shape.columns) {
             const int width = load_panel(panel);
             for (int column = thread / packs; column < width; column += threads / packs) {
-                const Real coefficient = Real(scaled_coefficient(pass, panel + column, candidate));
+                const Real coefficient = coefficient_of(panel, column, candidate);
                 const Pack<Real> z = tile[column * shape.pitch + thread % packs];
                 SIMT_UNROLL
                 for (int n = 0; n < pack; n++) dot.cells[n] += coefficient * z.cells[n];
+                count_warp_instructions<Real>(pack);
             }
         }
         dots[thread] = dot;
     }
 
-    [[nodiscard]] GPU_INLINE Real score_of(int64_t position, int64_t candidate) const
+    /* For whole warps, whose lanes share a row's sum if the rows are fewer. */
+    [[nodiscard]] GPU_INLINE Real score_of(int64_t candidate) const
     {
         Real score = 0;
-        for (int at = thread; at < threads * pack; at += rows)
+        for (int at = thread; at < threads * pack; at += max(rows, int(GPU_WARP))) {
             score += reinterpret_cast<const Real *>(dots)[at];
-        score += Real(intercept_of(pass, candidate));
-        if (pass.scores.values && position < pass.rows.count)
-            set(pass.scores, position, candidate, double(score));
-        return score;
+            count_warp_instructions<Real>(1);
+        }
+        for (int distance = GPU_WARP / 2; distance >= rows; distance /= 2) {
+            score += __shfl_xor_sync(all_lanes, score, distance);
+            count_warp_instructions<Real>(1);
+        }
+        return score + Real(intercept_of(pass, candidate));
     }
 
     /* Each of the first threads takes a row. */
@@ -153,11 +208,16 @@ struct TileThread {
         const RowInputs inputs = inputs_of(pass, position, row, candidate);
         if (has_scores) take_dots(candidate);
         __syncthreads();
+        if (has_scores && shape.padded && pass.candidates > 1)
+            pad_with_coefficients(candidate + 1 < pass.candidates ? candidate + 1 : 0);
+        const Real score =
+            has_scores && thread < max(rows, int(GPU_WARP)) ? score_of(candidate) : 0;
         if (thread < rows) {
-            const Real score = has_scores ? score_of(position, candidate) : 0;
+            if (pass.scores.values && position < pass.rows.count)
+                set(pass.scores, position, candidate, double(score));
             const RowSums sums = sums_of(pass, inputs, positive_of(pass, candidate), score);
             reinterpret_cast<Real *>(factors)[thread] = Real(sums.factor);
-            hold_sums(held, rows, thread, sums);
+            held[thread] = sums;
         }
         __syncthreads();
     }
@@ -169,24 +229,22 @@ struct TileThread {
             const Pack<Real> z = tile[column * shape.pitch + at], factor = factors[at];
             SIMT_UNROLL
             for (int n = 0; n < pack; n++) sum += factor.cells[n] * z.cells[n];
+            count_warp_instructions<Real>(pack);
         }
         return sum;
     }
 
-    /* Each thread takes whole columns; the last threads, likeliest to be idle, take the extras. */
+    /* Each thread takes whole columns; the last warp, likeliest to be idle, takes the extras. */
     GPU_INLINE void add_sums(int64_t candidate, bool is_first)
     {
         double *slice = slice_of(pass, blockIdx.x, candidate);
-        const int extra = threads - 1 - thread;
-        if (extra < PHI_EXTRA_SUMS) {
-            double &sum = slice[pass.width + extra];
-            sum = (is_first ? 0 : sum) + sum_held(held + extra * rows, rows);
-        }
+        if (thread >= threads - GPU_WARP) sum_held(held, rows, !is_first, slice + pass.width);
         for (int64_t panel = 0; panel < pass.width; panel += shape.columns) {
             const int width = load_panel(panel);
             for (int column = thread; column < width; column += threads) {
                 double &sum = slice[panel + column];
                 sum = (is_first ? 0 : sum) + double(column_sum(column));
+                count_warp_instructions<double>(1 + conversion<Real>);
             }
         }
     }
@@ -199,10 +257,12 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) pass_in_tiles(gpu_pass p
     SIMT_SHARED(Pack<Real>, dots, GPU_BLOCK_THREADS);
     SIMT_SHARED(Pack<Real>, factors, most_tile_rows / Pack<Real>::size);
     SIMT_SHARED(int64_t, row_numbers, most_tile_rows);
-    SIMT_SHARED(double, held, most_tile_rows *PHI_EXTRA_SUMS);
+    SIMT_SHARED(RowSums, held, most_tile_rows);
     const int thread = int(threadIdx.x), rows = 1 << shape.rows_log2;
     TileThread<Cell, Real> self = {pass,   shape,           tile, dots, factors, row_numbers, held,
                                    thread, int(blockDim.x), rows, -1};
+    if (shape.padded) self.pad_with_shifts();
+    if (shape.padded && pass.kind != GPU_PASS_ADJOINT) self.pad_with_coefficients(0);
 
     const int64_t stride = int64_t(gridDim.x) * rows;
     for (int64_t first = int64_t(blockIdx.x) * rows; first < pass.rows.count; first += stride) {
@@ -215,8 +275,6 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) pass_in_tiles(gpu_pass p
         }
     }
 }
-
-constexpr int64_t pack_bytes = sizeof(Pack<float>);
 
 int64_t pitch_for(const gpu_pass *pass, int64_t rows)
 {
@@ -237,7 +295,41 @@ Shape shape_for(const gpu_pass *pass)
     const bool aligned = chosen.x.layout == PHI_ROW_MAJOR
                              ? is_aligned(chosen.x, 0)
                              : !chosen.list && is_aligned(chosen.x, chosen.first);
-    return {__builtin_ctzll(uint64_t(rows)), int(columns), int(pitch), aligned};
+    const bool padded = pitch * pack_bytes > rows * phi_type_bytes(pass->arithmetic);
+    return {halvings(rows), int(columns), int(pitch), padded, aligned};
+}
+
+gpu_work work_of(const gpu_pass &pass, const Shape &shape, int64_t threads)
+{
+    const int64_t d = pass.rows.x.columns, rows = int64_t(1) << shape.rows_log2;
+    const int64_t pack = pack_bytes / phi_type_bytes(pass.arithmetic);
+    const bool has_scores = pass.kind != GPU_PASS_ADJOINT, converts = pass.arithmetic == PHI_F32;
+    const auto tiles = double(gpu_divide_up(pass.rows.count, rows));
+    const double turns = tiles * double(pass.candidates);
+    const double loads = d > shape.columns ? turns * (has_scores + pass.gradient) : tiles;
+    /* A row-major load holds all its cells in one row, and so the last may be partly empty. */
+    const int64_t cell_pack = pack_bytes / phi_type_bytes(pass.rows.x.type);
+    const int64_t run = pass.rows.x.layout == PHI_ROW_MAJOR ? packs_in_a_run * cell_pack : 1;
+    const int64_t spanned = d / run * run + phi_min(d % run, cell_pack) * packs_in_a_run;
+    const double shifts = loads * warps_for(spanned * rows);
+
+    PassWork work = {pass};
+    work.add(pass.arithmetic, shifts);
+    if (!shape.padded) work.add(PHI_F64, shifts * shift_instructions(pass));
+    if (has_scores) {
+        const double products = turns * warps_for(d * rows / pack);
+        const double pads = double(pass.slices) + (pass.candidates > 1 ? turns : 0);
+        work.add(pass.arithmetic, products * double(pack));
+        work.add(PHI_F64,
+                 (shape.padded ? pads * warps_for(d) : products) * coefficient_instructions(pass));
+        work.add(pass.arithmetic, turns * (warps_for(threads * pack) + halvings(GPU_WARP / rows)));
+    }
+    work.add_losses(turns * warps_for(rows));
+    work.add(pass.arithmetic, turns * warps_for(pass.width) * double(rows));
+    work.add(PHI_F64, turns * warps_for(pass.width) * (1 + converts));
+    if (pass.kind != GPU_PASS_SCORES)
+        work.add(PHI_F64, turns * double(sum_held_instructions(rows)));
+    return work.with_rows();
 }
 
 } // namespace
@@ -256,6 +348,6 @@ phi_status gpu_pass_in_tiles(phi_backend *backend, gpu_pass *pass)
                                              : pass_in_tiles<float, double>;
     PHI_TRY(take_slices_for(backend, pass, kernel, gpu_divide_up(pass->rows.count, rows), threads,
                             tile_bytes));
-    return launch(backend, work_of(*pass, 1), kernel, extent(pass->slices), extent(threads),
-                  tile_bytes, *pass, shape);
+    return launch(backend, work_of(*pass, shape, threads), kernel, extent(pass->slices),
+                  extent(threads), tile_bytes, *pass, shape);
 }

@@ -155,12 +155,19 @@ static phi_status run(phi_backend *backend, gpu_pass *pass)
 
 /* ---- Operations */
 
+/* Float64 cells are read no faster in float32, and CSR cells keep their shift, which would cost
+ * float32 its digits. */
+static phi_type arithmetic_for(const phi_rows *rows, phi_type wanted)
+{
+    return rows->x.layout != PHI_CSR && rows->x.type == PHI_F32 ? wanted : PHI_F64;
+}
+
 phi_status gpu_risk(phi_backend *backend, const phi_rows *rows, const phi_row_function *function,
                     phi_array coefficients, phi_type arithmetic, bool gradient, bool accumulate,
                     phi_array sums, phi_array scores)
 {
     gpu_pass pass = {.kind = GPU_PASS_RISK,
-                     .arithmetic = rows->x.layout == PHI_CSR ? PHI_F64 : arithmetic,
+                     .arithmetic = arithmetic_for(rows, arithmetic),
                      .rows = *rows,
                      .function = *function,
                      .candidates = coefficients.columns,
@@ -178,7 +185,7 @@ phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coef
     if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
         return gpu_scores_by_gemm(backend, rows, coefficients, arithmetic, out);
     gpu_pass pass = {.kind = GPU_PASS_SCORES,
-                     .arithmetic = PHI_F64,
+                     .arithmetic = arithmetic_for(rows, arithmetic),
                      .rows = *rows,
                      .candidates = out.columns,
                      .coefficients = coefficients,
@@ -192,7 +199,7 @@ phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array fac
     if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
         return gpu_adjoint_by_gemm(backend, rows, factors, arithmetic, out);
     gpu_pass pass = {.kind = GPU_PASS_ADJOINT,
-                     .arithmetic = PHI_F64,
+                     .arithmetic = arithmetic_for(rows, arithmetic),
                      .rows = *rows,
                      .candidates = out.columns,
                      .factors = factors,

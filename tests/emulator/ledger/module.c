@@ -7,14 +7,14 @@
 /* The rates are the makers' peaks. */
 typedef struct card {
     const char *name;
-    int64_t multiprocessors, multiprocessor_threads, multiprocessor_blocks;
+    int64_t multiprocessors, multiprocessor_threads, multiprocessor_blocks, shared_bytes;
     double f32_flops, f64_flops, library_f64_flops;
     double memory_bytes, bytes_per_second, link_bytes_per_second;
 } card;
 
 static const card cards[] = {
-    {"h100", 132, 2048, 32, 67e12, 34e12, 67e12, 80e9, 3.35e12, 50e9},
-    {"rtx4090", 128, 1536, 24, 82e12, 1.3e12, 1.3e12, 24e9, 1e12, 25e9},
+    {"h100", 132, 2048, 32, 228 << 10, 67e12, 34e12, 67e12, 80e9, 3.35e12, 50e9},
+    {"rtx4090", 128, 1536, 24, 100 << 10, 82e12, 1.3e12, 1.3e12, 24e9, 1e12, 25e9},
 };
 
 /* Assumed, for both. */
@@ -37,6 +37,7 @@ static void present(const card *chosen, int64_t memory_limit, phi_backend *backe
     book->gpu = (gpu_state){.multiprocessors = chosen->multiprocessors,
                             .multiprocessor_threads = chosen->multiprocessor_threads,
                             .multiprocessor_blocks = chosen->multiprocessor_blocks,
+                            .multiprocessor_shared_bytes = chosen->shared_bytes,
                             .library_f64_flops = chosen->library_f64_flops,
                             .link_bytes_per_second = chosen->link_bytes_per_second,
                             .launch_seconds = launch_seconds,
