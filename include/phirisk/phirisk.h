@@ -445,6 +445,10 @@ typedef struct phi_fit_options {
     const phi_model *warm_start; /**< a model of the same shape to start from; or NULL */
     phi_progress_callback progress;
     void *progress_state;
+
+    /** Exact kernel ridge as a Gaussian process: its prior variance is amplitude k(x, x). By
+     *  default each target gets its most likely one. Coefficients at a given mu do not change. */
+    double amplitude;
 } phi_fit_options;
 
 static inline phi_fit_options phi_fit_options_default(void)
@@ -458,6 +462,7 @@ static inline phi_fit_options phi_fit_options_default(void)
     options.gamma = PHI_DEFAULT;
     options.coef0 = 1;
     options.grid_kind = PHI_PENALTY_MU;
+    options.amplitude = PHI_DEFAULT;
     return options;
 }
 #define PHI_FIT_OPTIONS_INIT phi_fit_options_default()
@@ -557,6 +562,7 @@ typedef struct phi_report {
     double score;              /**< the criterion at this mu and gamma, if one was scored */
     double degrees_of_freedom; /**< with leave-one-out or GCV */
     double log_likelihood;     /**< exact kernel ridge, factorised, as a Gaussian process */
+    double amplitude; /**< of that process, factorised or not; noise has amplitude S mu / weight */
 } phi_report;
 
 static inline phi_report phi_report_default(void)

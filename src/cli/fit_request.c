@@ -26,6 +26,9 @@ static const cli_flag kernel_flags[] = {
     {"degree", "N", "of the polynomial kernel; 3 by default"},
     {"coef0", "X", "the polynomial kernel's constant; 1 by default"},
     {"length-scales", "X,Y,..", "divide each column by its own"},
+    {"amplitude", "X",
+     "kernel ridge's prior variance, as a Gaussian process, is X k(x, x); by default the most "
+     "likely one for each target"},
     {"landmarks", "M", "restrict the model to M rows (Nystrom), for data too large to fit exactly"},
     {"landmark-rule", "RULE", "uniform (the default) or pivoted"},
     {0}};
@@ -168,6 +171,11 @@ static void read_kernel(cli_arguments *arguments, phi_fit_options *options)
     options->landmarks = cli_integer(arguments, "landmarks", 1, INT64_MAX, 0);
     options->landmark_rule =
         (phi_landmark_rule)cli_choice(arguments, "landmark-rule", rules, PHI_LANDMARKS_UNIFORM);
+    cli_only_if(arguments, "amplitude",
+                options->loss == PHI_LOSS_SQUARE && options->kernel != PHI_KERNEL_NONE &&
+                    options->landmarks == 0,
+                "outside exact kernel ridge: the square loss, a --kernel and no --landmarks");
+    options->amplitude = cli_number(arguments, "amplitude", CLI_POSITIVE, options->amplitude);
 }
 
 static void check_criterion(cli_arguments *arguments, const phi_fit_options *options)

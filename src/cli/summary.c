@@ -16,6 +16,7 @@ static void add_report(phi_report *whole, const phi_report *report, bool shared_
     whole->risk += report->risk;
     whole->score += report->score;
     whole->log_likelihood += report->log_likelihood;
+    if (report->amplitude != whole->amplitude) whole->amplitude = NAN;
     if (report->mu != whole->mu) whole->mu = whole->degrees_of_freedom = NAN;
     if (!(report->gap <= whole->gap) && !isnan(whole->gap)) {
         whole->gap = report->gap;
@@ -139,6 +140,9 @@ void cli_print_objective(const cli_summary *summary)
         cli_field("", "of the problem restricted to the landmarks, not of the exact one");
     if (summary->info.gap_of == PHI_GAP_OF_MOMENTS)
         cli_field("", "of the problem that the accumulated moments define");
+    if (isfinite(whole->amplitude * whole->mu))
+        cli_field("amplitude", "%.6g; noise has the variance %.6g", whole->amplitude,
+                  whole->amplitude * whole->mu * summary->info.total_weight);
     if (isfinite(whole->log_likelihood))
         cli_field("evidence", "log marginal likelihood %.9g", whole->log_likelihood);
 }
@@ -183,6 +187,7 @@ static void set_report(json_t *object, const phi_model_info *info, const phi_rep
     cli_json_set_if_known(object, "score", report->score);
     cli_json_set_if_known(object, "degrees_of_freedom", report->degrees_of_freedom);
     cli_json_set_if_known(object, "log_likelihood", report->log_likelihood);
+    cli_json_set_if_known(object, "amplitude", report->amplitude);
 }
 
 static void set_kernel(json_t *object, const phi_model_info *info)

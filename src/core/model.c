@@ -20,7 +20,8 @@ static phi_status add_reports(phi_model *model)
                                               .stop = PHI_STOP_NOT_FITTED,
                                               .score = NAN,
                                               .degrees_of_freedom = NAN,
-                                              .log_likelihood = NAN};
+                                              .log_likelihood = NAN,
+                                              .amplitude = NAN};
     return PHI_OK;
 }
 
@@ -70,6 +71,14 @@ void phi_model_drop_duals(phi_model *model)
     phi_arena_rewind(&model->dual_arena, NULL);
     model->duals = NULL;
     model->dual_count = 0;
+}
+
+double phi_likeliest_amplitude(const phi_model *model, int64_t output)
+{
+    const phi_report *report = &model->reports[output];
+    const int64_t freedom = model->terms - model->intercept;
+    const double amplitude = report->objective / report->mu / (double)freedom;
+    return freedom > 0 && isfinite(amplitude) && amplitude >= 0 ? amplitude : NAN;
 }
 
 phi_curve_point phi_blank_curve_point(void)

@@ -45,6 +45,10 @@ phi_status phi_model_new(int64_t columns, int64_t outputs, phi_model **model);
 /* Give `status`; if that is an error, free the model and set it to NULL. */
 phi_status phi_model_keep_if(phi_status status, phi_model **model);
 
+/* Of exact kernel ridge: P / (mu m), where m counts the support rows, less one for an intercept.
+ * NaN where the rows do not tell it. */
+double phi_likeliest_amplitude(const phi_model *model, int64_t output);
+
 /* A point whose figures are all NaN. */
 phi_curve_point phi_blank_curve_point(void);
 

@@ -139,6 +139,17 @@ void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_
         add_vector(list, "support_weights", PHI_F64, model->support_weights, terms);
     if (duals > 0) add(list, matrix_of("duals", PHI_F64, model->duals, outputs, duals, duals));
     add_records(list, model);
+    if (model->support_weights)
+        add(list, vector_of(PHI_AMPLITUDE_TENSOR, PHI_F64, &model->reports->amplitude, outputs,
+                            sizeof(phi_report)));
+}
+
+int phi_format_version_of(const phi_model *model)
+{
+    if (!model->support_weights || !phi_model_has_support(model)) return 1;
+    for (int64_t i = 0; i < model->outputs; i++)
+        if (model->reports[i].amplitude != 1) return 2;
+    return 1;
 }
 
 /* ---- Checks ---------------------------------------------------------------------------------- */
@@ -175,7 +186,7 @@ static bool reports_are_valid(const phi_model *model)
     for (int64_t i = 0; i < model->outputs; i++) {
         const phi_report *report = &model->reports[i];
         if (!phi_solver_name(report->solver) || !phi_stop_name(report->stop) || report->mu < 0 ||
-            report->iterations < 0)
+            report->iterations < 0 || report->amplitude < 0 || isinf(report->amplitude))
             return false;
     }
     return true;

@@ -6,9 +6,10 @@
 #include "io/safetensors.h"
 
 #define PHI_MODEL_FORMAT "phirisk"
+#define PHI_AMPLITUDE_TENSOR "report.amplitude"
 
-/* Adding a key or an array that older readers may ignore does not change the version. */
-enum { PHI_MODEL_FORMAT_VERSION = 1, PHI_MOST_TENSORS = 48 };
+/* The newest. A key or an array that older readers may ignore does not change the version. */
+enum { PHI_MODEL_FORMAT_VERSION = 2, PHI_MOST_TENSORS = 48 };
 
 typedef struct phi_tensor_list {
     phi_tensor tensors[PHI_MOST_TENSORS];
@@ -17,6 +18,10 @@ typedef struct phi_tensor_list {
 
 /* List the arrays that the model has memory for. `sparse_values` counts those of CSR support. */
 void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_list *list);
+
+/* The oldest version whose readers predict rightly with the model. Those of version 1 take every
+ * amplitude to be 1. */
+int phi_format_version_of(const phi_model *model);
 
 /* Refuse a model whose numbers are out of range or contradict each other. */
 phi_status phi_check_model(const phi_model *model, int64_t sparse_values);

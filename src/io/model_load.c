@@ -5,6 +5,7 @@
 #include "io/number.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <phirisk/io.h>
 
 /* ---- Metadata -------------------------------------------------------------------------------- */
@@ -202,6 +203,23 @@ static phi_status create_model(const phi_safetensors *file, phi_model **model)
     return phi_model_new(columns, intercepts.shape[0], model);
 }
 
+/* Such a file has its likelihoods at an amplitude of 1. A report's moves to the most likely one,
+ * unless that would cancel its digits; a curve's cannot, for want of each candidate's objective. */
+static void derive_amplitudes(phi_model *model)
+{
+    const double largest_misfit = 1e10, freedom = (double)(model->terms - model->intercept);
+    for (int64_t output = 0; output < model->outputs; output++) {
+        phi_report *report = &model->reports[output];
+        report->amplitude = phi_likeliest_amplitude(model, output);
+        const double misfit = freedom * report->amplitude;
+        report->log_likelihood += misfit > 0 && misfit < largest_misfit
+                                      ? (misfit - freedom * (1 + log(report->amplitude))) / 2
+                                      : NAN;
+    }
+    for (int64_t i = 0; i < model->curve_length * model->outputs; i++)
+        model->curve[i].log_likelihood = NAN;
+}
+
 static phi_status fill_model(const phi_safetensors *file, phi_model *model)
 {
     int64_t sparse_values = 0;
@@ -209,7 +227,12 @@ static phi_status fill_model(const phi_safetensors *file, phi_model *model)
     PHI_TRY(allocate_arrays(file, model, &sparse_values));
     phi_tensor_list list;
     phi_list_tensors(model, sparse_values, &list);
-    for (int i = 0; i < list.count; i++) PHI_TRY(phi_safetensors_read(file, &list.tensors[i]));
+    const bool lacks_amplitudes = model->support_weights && !has(file, PHI_AMPLITUDE_TENSOR) &&
+                                  phi_span_equals(text_of(file, "format_version"), "1");
+    for (int i = 0; i < list.count; i++)
+        if (!lacks_amplitudes || strcmp(list.tensors[i].name, PHI_AMPLITUDE_TENSOR) != 0)
+            PHI_TRY(phi_safetensors_read(file, &list.tensors[i]));
+    if (lacks_amplitudes) derive_amplitudes(model);
     PHI_TRY(read_all_names(file, model));
     return phi_check_model(model, sparse_values);
 }

@@ -56,7 +56,7 @@ static phi_status fill_metadata(json_t *metadata, const phi_model *model)
 {
     const phi_labels *labels = &model->labels;
     PHI_TRY(set_text(metadata, "format", PHI_MODEL_FORMAT));
-    PHI_TRY(set_count(metadata, "format_version", PHI_MODEL_FORMAT_VERSION));
+    PHI_TRY(set_count(metadata, "format_version", phi_format_version_of(model)));
     PHI_TRY(set_text(metadata, "checksum", "crc32"));
     PHI_TRY(set_text(metadata, "loss", phi_loss_name(model->loss)));
     PHI_TRY(set_text(metadata, "kernel", phi_kernel_name(model->kernel.kind)));

@@ -74,6 +74,17 @@ static phi_status check_kernel(const phi_fit_options *options)
     return PHI_OK;
 }
 
+static phi_status check_amplitude(const phi_fit_options *options)
+{
+    if (options->amplitude == PHI_DEFAULT) return PHI_OK;
+    if (!(options->amplitude > 0 && isfinite(options->amplitude)))
+        return refuse("amplitude must be finite and above 0");
+    if (options->loss != PHI_LOSS_SQUARE || options->kernel == PHI_KERNEL_NONE ||
+        options->landmarks > 0)
+        return refuse("amplitude needs the square loss and a kernel, with no landmarks");
+    return PHI_OK;
+}
+
 static phi_status check_selection(const phi_fit_options *options, bool classifies)
 {
     const bool automatic = options->penalty_kind == PHI_PENALTY_AUTO;
@@ -116,6 +127,7 @@ phi_status phi_read_fit_options(const phi_fit_options *given, phi_fit_options *o
     PHI_TRY(check_enumerators(options));
     PHI_TRY(check_lists(options));
     PHI_TRY(check_kernel(options));
+    PHI_TRY(check_amplitude(options));
     return check_selection(options, classifies);
 }
 
@@ -140,6 +152,7 @@ uint64_t phi_hash_fit_options(const phi_fit_options *options)
                               options->degree,
                               options->gamma,
                               options->coef0,
+                              options->amplitude,
                               (double)options->landmarks,
                               options->landmark_rule,
                               options->select_gamma != 0,

@@ -73,9 +73,13 @@ Test(predict, a_gaussian_process_gives_its_variance)
 {
     write_text("train", "x,y\n0,2\n");
     run("phirisk fit train --kernel rbf --gamma 1 --no-intercept --model model");
-    /* 1 - k(x, 0)^2 / (1 + alpha) */
+    /* 1 - k(x, 0)^2 / (1 + alpha), times the amplitude y^2 / (1 + alpha) */
     assert_numbers(run("printf 'x\\n0\\n1\\n99' | phirisk predict model - --output variance"),
-                   text_of("0.5 %.17g 1", 1 - exp(-2) / 2), 1e-14);
+                   text_of("1 %.17g 2", 2 - exp(-2)), 1e-14);
+    run("phirisk fit train --kernel rbf --gamma 1 --no-intercept --amplitude 3 --model model");
+    assert_numbers(run("printf 'x\\n0\\n99' | phirisk predict model - --output variance"), "1.5 3",
+                   1e-14);
+    expect_exit(USAGE, "exact kernel ridge", "phirisk fit train --amplitude 3");
 }
 
 Test(predict, a_model_keeps_its_index_base_and_width)

@@ -10,9 +10,18 @@
 
 TestSuite(kept_models, .timeout = 60);
 
+/* The variances in the table of a file without amplitudes are those at an amplitude of 1. */
+static double unit_of_variances(const char *path, const phi_model *model, int64_t output)
+{
+    const phi_bytes file = read_file(path);
+    if (memmem(file.data, file.size, "report.amplitude", strlen("report.amplitude"))) return 1;
+    const phi_report *report = &model->reports[output];
+    return report->objective / report->mu / (double)(model->terms - model->intercept);
+}
+
 /* Compare one kind of output with the table's columns from *column on, and move past them. */
-static void check_output(const phi_model *model, const phi_matrix *table, phi_output output,
-                         int64_t width, int64_t *column)
+static void check_output(const char *path, const phi_model *model, const phi_matrix *table,
+                         phi_output output, int64_t width, int64_t *column)
 {
     phi_matrix x = *table;
     x.stride = table->columns;
@@ -22,9 +31,11 @@ static void check_output(const phi_model *model, const phi_matrix *table, phi_ou
     const double *want = (const double *)table->values + *column;
     *column += width;
     cr_assert_leq(*column, table->columns);
-    for (int64_t i = 0; i < table->rows; i++)
-        for (int64_t j = 0; j < width; j++)
-            ASSERT_NEAR(got[i * width + j], want[i * table->columns + j], 1e-10);
+    for (int64_t j = 0; j < width; j++) {
+        const double unit = output == PHI_OUTPUT_VARIANCE ? unit_of_variances(path, model, j) : 1;
+        for (int64_t i = 0; i < table->rows; i++)
+            ASSERT_NEAR(got[i * width + j] / unit, want[i * table->columns + j], 1e-10);
+    }
     phi_context_free(context);
 }
 
@@ -39,10 +50,11 @@ static void check_model(const char *path)
     ASSERT_OK(phi_reader_next(reader, &batch));
 
     int64_t column = model->columns;
-    check_output(model, batch.x, PHI_OUTPUT_SCORES, model->outputs, &column);
-    if (phi_model_classifies(model)) check_output(model, batch.x, PHI_OUTPUT_LABELS, 1, &column);
+    check_output(path, model, batch.x, PHI_OUTPUT_SCORES, model->outputs, &column);
+    if (phi_model_classifies(model))
+        check_output(path, model, batch.x, PHI_OUTPUT_LABELS, 1, &column);
     if (column < batch.x->columns)
-        check_output(model, batch.x, PHI_OUTPUT_VARIANCE, model->outputs, &column);
+        check_output(path, model, batch.x, PHI_OUTPUT_VARIANCE, model->outputs, &column);
     cr_assert_eq(column, batch.x->columns, "%s", path);
     phi_reader_free(reader);
     phi_model_free(model);

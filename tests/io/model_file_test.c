@@ -112,14 +112,19 @@ Test(model_file, any_cut_or_changed_byte_is_an_error)
 }
 
 /* Change some bytes, and give the file the checksum that suits them. */
-static void check_forgery(const void *old, const void *new, size_t length, const char *refusal)
+static void forge(phi_bytes file, const void *old, const void *new, size_t length)
 {
-    const phi_bytes file = full_file();
     char *found = memmem(file.data, file.size, old, length);
-    cr_assert_not_null(found, "%s", refusal);
+    cr_assert_not_null(found);
     memcpy(found, new, length);
     const uint32_t checksum = crc32_z(0, (void *)file.data, file.size - sizeof checksum);
     memcpy(file.data + file.size - sizeof checksum, &checksum, sizeof checksum);
+}
+
+static void check_forgery(const void *old, const void *new, size_t length, const char *refusal)
+{
+    const phi_bytes file = full_file();
+    forge(file, old, new, length);
     phi_model *model;
     ASSERT_REFUSED(phi_model_load_bytes(file.data, file.size, &model), PHI_ERROR_FORMAT, refusal);
 }
@@ -127,7 +132,8 @@ static void check_forgery(const void *old, const void *new, size_t length, const
 Test(model_file, a_right_checksum_does_not_excuse_wrong_contents)
 {
     static const char *const edits[][3] = {
-        {"version\":\"1", "version\":\"2", "format version 2"},
+        {"version\":\"2", "version\":\"3", "format version 3"},
+        {"report.amplitude", "report.amplitudo", "lacks the array report.amplitude"},
         {"phirisk", "PHIRISK", "not a phirisk model"},
         {"smoothed-hinge", "smoothed-hingo", "\"loss\""},
         {"\"columns\":\"3", "\"columns\":\"9", "column_shifts has the wrong type or shape"},
@@ -142,6 +148,47 @@ Test(model_file, a_right_checksum_does_not_excuse_wrong_contents)
     check_forgery(&(double){50}, &(double){-50}, sizeof(double), "invalid classes");
     check_forgery(&(double){0.25}, &(double){-1}, sizeof(double), "loss parameter");
     check_forgery(test_normals(1, 1), &(double){INFINITY}, sizeof(double), "support rows");
+}
+
+static bool has_version(phi_bytes file, const char *version)
+{
+    const char *key = "\"format_version\":\"";
+    const char *found = memmem(file.data, file.size, key, strlen(key));
+    return found && found[strlen(key)] == *version;
+}
+
+/* A fit at an amplitude of 1, less that array, is what the first release wrote. */
+Test(model_file, a_file_without_amplitudes_gets_those_of_a_new_fit)
+{
+    enum { ROWS = 12, TARGETS = 2 };
+    const phi_matrix x = phi_dense_f64(test_normals(ROWS, 1), ROWS, 1);
+    double *y = test_normals(ROWS * TARGETS, 2), *weights = test_allocate(ROWS, sizeof *weights);
+    for (int i = 0; i < ROWS; i++) {
+        y[i * TARGETS] *= 100;
+        weights[i] = i % 4;
+    }
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int intercept = 0; intercept < 2; intercept++) {
+        phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+        options.kernel = PHI_KERNEL_RBF;
+        options.intercept = intercept;
+        phi_model *fresh = test_fit(context, &x, y, TARGETS, weights, &options), *loaded;
+        options.amplitude = 1;
+        phi_model *old = test_fit(context, &x, y, TARGETS, weights, &options);
+        const phi_bytes file = model_bytes(old);
+        cr_assert(has_version(file, "1") && has_version(model_bytes(fresh), "2"));
+        forge(file, "report.amplitude", "report.amplitudo", strlen("report.amplitude"));
+        ASSERT_OK(phi_model_load_bytes(file.data, file.size, &loaded));
+        for (int k = 0; k < TARGETS; k++) {
+            const phi_report got = loaded->reports[k], want = fresh->reports[k];
+            ASSERT_NEAR(got.amplitude, want.amplitude, 1e-12 * want.amplitude);
+            ASSERT_NEAR(got.log_likelihood, want.log_likelihood, 1e-9);
+        }
+        phi_model_free(fresh);
+        phi_model_free(old);
+        phi_model_free(loaded);
+    }
+    phi_context_free(context);
 }
 
 Test(model_file, saving_to_memory_checks_the_room)

@@ -54,7 +54,7 @@ phi_model *full_model(phi_layout layout, phi_type type)
     ASSERT_OK(phi_model_add_curve(model, PHI_CRITERION_ERROR, 2));
     for (int i = 0; i < 3; i++)
         model->reports[i] = (phi_report){sizeof(phi_report), 0.1 + i,           2, 3, 4, 5, 6,
-                                         PHI_SOLVER_CG,      PHI_STOP_ROUNDING, 7, 8, 9};
+                                         PHI_SOLVER_CG,      PHI_STOP_ROUNDING, 7, 8, 9, 10};
     for (int i = 0; i < 6; i++)
         model->curve[i] =
             (phi_curve_point){sizeof(phi_curve_point), 0.1 + i, 2, 3, 4, 5, 6, 7, 8, 9, 10};

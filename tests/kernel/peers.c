@@ -99,6 +99,7 @@ TestOnDevices(peers, variance_and_likelihood_equal_a_gaussian_process)
         options.kernel = kernels[k];
         options.gamma = 0.5;
         options.penalty = 0.1;
+        options.amplitude = 1;
         options.intercept = 0;
         options.length_scales = length_scales;
         options.length_scale_count = 2;

@@ -183,11 +183,7 @@ Test(selection, likelihood_chooses_alike_in_any_units)
         if (k == 0) mu = report.mu, gamma = model_info(model).gamma;
         ASSERT_NEAR(report.mu, mu, 1e-9 * mu);
         cr_assert(model_info(model).gamma == gamma && report.degrees_of_freedom > 3);
-        /* The amplitude, as the manual gives it, accounts for the rest of the score. */
-        const double dimensions = (double)model_info(model).terms - 1;
-        const double amplitude = report.objective / report.mu / dimensions;
-        const double gain = dimensions * (amplitude - 1 - log(amplitude)) / 2;
-        ASSERT_NEAR(-report.score - report.log_likelihood, gain, 1e-8 * (1 + gain));
+        cr_assert_eq(report.score, -report.log_likelihood);
         phi_model_free(model);
     }
     phi_context_free(context);

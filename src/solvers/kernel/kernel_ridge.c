@@ -301,5 +301,10 @@ phi_status phi_solve_kernel_ridge(phi_problem *problem, phi_model *model)
     PHI_TRY(phi_dual_ridge_new(problem, model, &ridge));
     const phi_solver solver = choose_solver(&ridge);
     PHI_TRY(open_work(&ridge, solver));
-    return options->select_gamma ? select_gamma(&ridge, solver) : solve(&ridge, solver);
+    PHI_TRY(options->select_gamma ? select_gamma(&ridge, solver) : solve(&ridge, solver));
+    for (int64_t output = 0; output < model->outputs; output++)
+        model->reports[output].amplitude = options->amplitude == PHI_DEFAULT
+                                               ? phi_likeliest_amplitude(model, output)
+                                               : options->amplitude;
+    return PHI_OK;
 }

@@ -5,17 +5,19 @@
 #include <float.h>
 #include <math.h>
 
-/* With the prior and the noise both scaled by the amplitude that fits best, or else by 1. The
- * intercept has a flat prior, and is integrated out. */
-static double log_likelihood(const phi_dual_ridge *ridge, const phi_ridge_sums *sums,
-                             bool best_amplitude)
+/* The amplitude scales both the prior and the noise. The intercept has a flat prior, and is
+ * integrated out. */
+static double log_likelihood(const phi_dual_ridge *ridge, const phi_ridge_sums *sums)
 {
     const phi_problem *problem = ridge->training.problem;
     const bool intercept = problem->options.intercept;
     const double log_determinant = sums->log_determinant - ridge->log_weights +
                                    (intercept ? log(problem->moments.total_weight) : 0);
     const double dimensions = (double)(ridge->training.size - intercept);
-    const double amplitude = best_amplitude ? fmax(sums->fit / dimensions, DBL_MIN) : 1;
+    const double given = problem->options.amplitude;
+    if (given == PHI_DEFAULT && dimensions == 0) return NAN;
+    /* Constant targets have the amplitude 0, whose likelihood is infinite. */
+    const double amplitude = given == PHI_DEFAULT ? fmax(sums->fit / dimensions, DBL_MIN) : given;
     return -(sums->fit / amplitude + log_determinant + dimensions * log(2 * M_PI * amplitude)) / 2;
 }
 
@@ -30,12 +32,11 @@ phi_curve_point phi_dual_ridge_point(const phi_dual_ridge *ridge, double mu,
     point.loo = sums->left_out / total;
     point.gcv = sums->squares / total * (rows / sums->trace) * (rows / sums->trace);
     point.degrees_of_freedom = rows - mu * total * sums->trace;
-    point.log_likelihood = log_likelihood(ridge, sums, false);
+    point.log_likelihood = log_likelihood(ridge, sums);
     switch (problem->options.criterion) {
     case PHI_CRITERION_LOO: point.score = point.loo; break;
     case PHI_CRITERION_GCV: point.score = point.gcv; break;
-    /* A free mu must not stand in for the targets' units: it would call them all noise. */
-    case PHI_CRITERION_LIKELIHOOD: point.score = -log_likelihood(ridge, sums, !problem->mu); break;
+    case PHI_CRITERION_LIKELIHOOD: point.score = -point.log_likelihood; break;
     default: break;
     }
     return point;

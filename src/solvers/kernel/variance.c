@@ -1,5 +1,5 @@
-/* The posterior variance of exact kernel ridge as a Gaussian process of prior variance 1. With
- * L L' = W K W + lambda I, z = inverse(L) W k_x and h = inverse(L) W 1, it is
+/* The posterior variance of exact kernel ridge as a Gaussian process. With L L' = W K W + lambda I,
+ * z = inverse(L) W k_x and h = inverse(L) W 1, it is the output's amplitude times
  *
  *     k(x, x) - z.z,   and an intercept adds   (1 - h.z)^2 / h.h. */
 #include "solvers/kernel/refinement.h"
@@ -78,8 +78,9 @@ static phi_status factorise(posterior *process, const phi_model *model, double m
     return PHI_OK;
 }
 
+/* `reports` has one for each column of `out`. */
 static phi_status block_variances(const posterior *process, const phi_model *model,
-                                  const phi_rows *rows, phi_array out)
+                                  const phi_report *reports, const phi_rows *rows, phi_array out)
 {
     phi_context *context = process->evaluator.context;
     const phi_array z = phi_column_range(process->columns, 0, rows->count);
@@ -98,7 +99,9 @@ static phi_status block_variances(const posterior *process, const phi_model *mod
         PHI_RUN(context, combine, term, -scale, term, scale, phi_no_array());
         PHI_RUN(context, map, PHI_MAP_ADD_PRODUCT, variances, term, term);
     }
-    PHI_RUN(context, combine, out, 1, phi_repeated(variances, out), 0, phi_no_array());
+    for (int64_t k = 0; k < out.columns; k++)
+        PHI_RUN(context, combine, phi_column(out, k), reports[k].amplitude, variances, 0,
+                phi_no_array());
     return PHI_OK;
 }
 
@@ -109,6 +112,11 @@ phi_status phi_kernel_variances(phi_context *context, const phi_model *model, co
         return phi_fail(PHI_ERROR_UNSUPPORTED,
                         "a precomputed kernel gives no variance: the model has neither the "
                         "training matrix nor the new rows' values with themselves");
+    for (int64_t output = 0; output < model->outputs; output++)
+        if (isnan(model->reports[output].amplitude))
+            return phi_fail(PHI_ERROR_UNSUPPORTED,
+                            "the model's training rows do not tell the size of its variances: fit "
+                            "more rows, or give --amplitude");
     posterior *process = context->loaded.variance;
     if (!process) {
         const phi_arena_block *mark = context->loaded.arena.newest;
@@ -123,7 +131,7 @@ phi_status phi_kernel_variances(phi_context *context, const phi_model *model, co
         for (int64_t first = 0; first < rows->count; first += process->columns.columns) {
             const phi_rows some =
                 phi_some_rows(*rows, first, phi_min(process->columns.columns, rows->count - first));
-            PHI_TRY(block_variances(process, model, &some,
+            PHI_TRY(block_variances(process, model, model->reports + output, &some,
                                     phi_block(out, first, output, some.count, run)));
         }
     }
