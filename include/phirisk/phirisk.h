@@ -539,6 +539,10 @@ typedef struct phi_model_info {
     int64_t curve_length;           /**< candidates scored for each output, or 0 */
     phi_criterion criterion;        /**< that scored them */
     int32_t reserved;
+    /** Places in `classes` of those that cross-validation never held out, because all their rows
+     *  were in one fold. A model file does not keep them. */
+    int64_t unscored_class_count;
+    const int64_t *unscored_classes;
 } phi_model_info;
 
 static inline phi_model_info phi_model_info_default(void)

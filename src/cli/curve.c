@@ -1,5 +1,6 @@
 #include "curve.h"
 
+#include "common.h"
 #include "plot.h"
 #include "table.h"
 #include "text.h"
@@ -177,6 +178,46 @@ void cli_print_curve(const cli_summary *summary)
                  cli_output_name(&summary->info, 0));
     const curve shown = varies_gamma(&all) ? across_gammas(&all) : all;
     print_candidates(summary, &shown);
+}
+
+/* 1 or -1 if an output's winner is the strongest or the weakest of several penalties, and else 0.
+ */
+static int end_of_list(const cli_summary *summary, int64_t output)
+{
+    const curve all = along_mu(curve_of(summary, output));
+    const double weakest = all.points[0].mu, strongest = all.points[all.count - 1].mu;
+    if (weakest == strongest || all.chosen.mu == 0) return 0;
+    return (all.chosen.mu == strongest) - (all.chosen.mu == weakest);
+}
+
+static void remark_on_ends(const cli_arguments *arguments, const cli_summary *summary)
+{
+    const int64_t outputs = cli_curve_is_shared(summary) ? 1 : summary->info.outputs;
+    for (int end = -1; end <= 1; end += 2) {
+        int64_t count = 0;
+        for (int64_t output = 0; output < outputs; output++)
+            count += end_of_list(summary, output) == end;
+        if (count == 0) continue;
+        cli_remark(arguments,
+                   "the %s penalty of the list won%s, so a %s one may be better; auto searches "
+                   "them all",
+                   end > 0 ? "strongest" : "weakest",
+                   outputs > 1 ? cli_format(" for %s", cli_counted(count, "target")) : "",
+                   end > 0 ? "stronger" : "weaker");
+    }
+}
+
+void cli_remark_on_choice(const cli_arguments *arguments, const cli_summary *summary, bool listed)
+{
+    const phi_model_info *info = &summary->info;
+    const int64_t unscored = info->unscored_class_count;
+    if (unscored > 0)
+        cli_remark(arguments,
+                   "the class '%s'%s has all its rows in one fold, so they were never held out and "
+                   "the score says nothing of them",
+                   cli_class_name(info, info->unscored_classes[0]),
+                   unscored > 1 ? cli_format(", like %s more,", cli_grouped(unscored - 1)) : "");
+    if (listed && info->curve_length > 1) remark_on_ends(arguments, summary);
 }
 
 /* ---- JSON ------------------------------------------------------------------------------------ */

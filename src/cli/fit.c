@@ -217,6 +217,8 @@ static cli_status deliver(job *work)
     if (!cli_leads()) return status;
     const cli_summary summary = cli_summarise(work->model);
     (cli_has(work->arguments, "json") ? print_json : print_text)(work, &summary);
+    if (work->outcome != PHI_CANCELLED)
+        cli_remark_on_choice(work->arguments, &summary, request->options.grid_count > 0);
     if (request->duals_path && !cli_interrupted())
         status = first_of(status, cli_write_duals(&summary, request->duals_path));
     if (request->plot_path && !cli_interrupted())

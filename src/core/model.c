@@ -188,7 +188,9 @@ phi_status phi_model_describe(const phi_model *model, phi_model_info *info)
                                  .support_indices = model->support_indices,
                                  .dual_count = model->dual_count,
                                  .curve_length = model->curve_length,
-                                 .criterion = model->criterion};
+                                 .criterion = model->criterion,
+                                 .unscored_class_count = model->unscored_class_count,
+                                 .unscored_classes = model->unscored_classes};
     return phi_write_struct(info, &ours, "info");
 }
 

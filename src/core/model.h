@@ -36,7 +36,8 @@ struct phi_model {
     phi_report *reports; /* one for each output */
     phi_criterion criterion;
     int64_t curve_length;
-    phi_curve_point *curve; /* curve_length for each output */
+    phi_curve_point *curve;                          /* curve_length for each output */
+    int64_t unscored_class_count, *unscored_classes; /* as in phi_model_info */
 };
 
 /* A model with a new identity and blank reports, and no coefficients yet. */

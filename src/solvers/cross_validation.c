@@ -230,7 +230,11 @@ static phi_status add_curve(const validation *state, const int64_t *chosen, phi_
             curve[candidate] = point_of(state, candidate, output);
         model->reports[output].score = curve[chosen[output]].score;
     }
-    return PHI_OK;
+    const phi_folds *folds = &state->folds;
+    model->unscored_class_count = folds->unscored_class_count;
+    if (folds->unscored_class_count == 0) return PHI_OK;
+    return PHI_ARENA_COPY(&model->arena, folds->unscored_classes, folds->unscored_class_count,
+                          &model->unscored_classes);
 }
 
 static phi_status fit_best(validation *state, double gamma, phi_model **model)

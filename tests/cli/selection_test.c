@@ -79,6 +79,26 @@ Test(selection, auto_takes_the_best_candidate_and_prints_the_curve)
     ASSERT_HAS(run("phirisk fit classes.svm --loss hinge --C 0.1,1,10 --cv 3"), "<- chosen");
 }
 
+Test(selection, a_winner_at_the_end_of_a_list_is_pointed_out)
+{
+    write_text("data", "x,y\n0,0\n1,1\n2,1\n3,3\n");
+    expect_exit(DONE, "the weakest penalty of the list won", "phirisk fit data --alpha 1,10");
+    ASSERT_TEXT(shell("phirisk fit data --alpha 0,1").err, "");
+    write_text("data", "x,y\n0,0\n1,2\n2,1\n3,3\n4,2\n");
+    expect_exit(DONE, "the strongest penalty of the list won", "phirisk fit data --alpha 0.01,0.1");
+    for (const char *const *list = NAMES("0.01,5,1000", "1 --cv 2", "auto", NULL); *list; list++)
+        ASSERT_TEXT(shell("phirisk fit data --alpha %s", *list).err, "");
+}
+
+Test(selection, a_class_that_is_never_held_out_is_pointed_out)
+{
+    write_text("data", "x,y\n0,3\n1,3\n2,5\n3,5\n4,7\n");
+    expect_exit(DONE, "the class '7' has all its rows in one fold",
+                "phirisk fit data --loss logistic --cv 2");
+    expect_exit(FAILED, "every row of the class 5",
+                "head -4 data | phirisk fit - --loss logistic --cv 2");
+}
+
 Test(selection, gamma_is_chosen_by_each_criterion)
 {
     generate_values();

@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-/* Squares of the system's size that factorising holds at once, and that diagonalising does. */
-static const double factor_copies = 3, eigen_copies = 6;
-/* About what CG takes on text, and how much dearer than a plain read its indexed passes are. */
-static const double typical_cg_passes = 100, sparse_pass_reads = 3;
+/* Squares of the system's size that the solver holds to factorise it, and to diagonalise it. */
+static const double factor_squares = 3, eigen_squares = 4;
+/* About what CG takes on text. */
+static const double typical_cg_passes = 100;
 /* About the fewest in which CG matches a factorisation, on dense columns that are uncorrelated. */
 static const double least_cg_passes = 16;
 /* About how many more passes of refinement a float32 Gram matrix needs than a float64 one. */
@@ -20,62 +20,88 @@ static bool is_wide(const phi_problem *problem)
            problem->context->group.ranks == 1;
 }
 
-static double system_size(const phi_problem *problem)
+static int64_t system_size(const phi_problem *problem)
 {
-    return (double)(is_wide(problem) ? problem->moments.weighted_rows : problem->data->columns);
+    return is_wide(problem) ? problem->moments.weighted_rows : problem->data->columns;
 }
 
-static bool system_fits(const phi_problem *problem, double copies)
+/* Of Cholesky or an eigendecomposition. Its workspace counts the solver's own squares too. */
+static phi_price factorising_price(const phi_problem *problem, phi_operation operation,
+                                   int64_t size)
 {
-    /* The n x n system is solved as kernel ridge, which is thriftier with squares. */
-    if (is_wide(problem) && !phi_kernel_ridge_has_room(problem, copies / 2)) return false;
-    return 8 * copies * pow(system_size(problem), 2) <=
-           (double)phi_memory_left(&problem->context->backend);
+    const double squares = operation == PHI_OP_EIGEN ? eigen_squares : factor_squares;
+    phi_work work = phi_algebra(operation, PHI_F64, size, size, 0);
+    work.held = squares * phi_shape_bytes(work.x);
+    phi_price price = phi_price_of(problem->context, work);
+    price.workspace += work.held;
+    return price;
+}
+
+static bool system_fits(const phi_problem *problem, phi_operation operation, double other_bytes)
+{
+    const int64_t size = system_size(problem);
+    const double bytes = factorising_price(problem, operation, size).workspace + other_bytes;
+    /* The n x n system is solved as kernel ridge, which has vectors of its own but fewer squares.
+     */
+    const double squares = bytes / phi_shape_bytes(phi_dense_shape(PHI_F64, size, size));
+    if (is_wide(problem) && !phi_kernel_ridge_has_room(problem, squares / 2)) return false;
+    return bytes <= (double)phi_memory_left(&problem->context->backend);
 }
 
 /* Asked before the fit has its iterate, sums, gradient and step, so they are allowed for. */
 bool phi_ridge_can_diagonalise(const phi_problem *problem)
 {
-    const double size = system_size(problem);
     const double own = (4 * (double)problem->outputs + 2) * (double)(problem->data->columns + 8);
-    return system_fits(problem, eigen_copies + 2 * own / (size * size)) &&
-           (!problem->data->sparse || size <= LARGEST_SPARSE_EIGEN);
+    return system_fits(problem, PHI_OP_EIGEN, 2 * sizeof(double) * own) &&
+           (!problem->data->sparse || system_size(problem) <= LARGEST_SPARSE_EIGEN);
+}
+
+static double sweep_seconds(const phi_problem *problem, phi_operation operation,
+                            phi_type arithmetic, int64_t vectors)
+{
+    const phi_data *data = problem->data;
+    const phi_work work = {.operation = operation,
+                           .arithmetic = arithmetic,
+                           .x = phi_data_shape(data, data->rows),
+                           .vectors = vectors,
+                           .others = data->rows,
+                           .symmetric = true,
+                           .kernel = PHI_KERNEL_LINEAR,
+                           .loss = PHI_FORM_QUADRATIC};
+    return phi_sweep_price(data, work).seconds;
+}
+
+/* How many passes of CG take so long. */
+static double as_passes(const phi_problem *problem, double seconds)
+{
+    return seconds / sweep_seconds(problem, PHI_OP_RISK, PHI_F64, problem->outputs);
 }
 
 /* How many passes of CG cost as much as factorising: infinitely many if that does not fit. */
 static double passes_to_factorise(const phi_problem *problem)
 {
-    const phi_data *data = problem->data;
-    const phi_traits *traits = &problem->context->backend.traits;
-    if (!system_fits(problem, factor_copies)) return INFINITY;
-    if (!data->sparse) return 0;
-    const double size = system_size(problem), cell_bytes = (double)phi_type_bytes(data->type) + 4;
-    const double pass_seconds = sparse_pass_reads * (double)problem->outputs * cell_bytes *
-                                    (data->stored_cells + (double)data->columns) /
-                                    traits->bytes_per_second +
-                                traits->call_seconds;
-    const double gram_passes =
-        is_wide(problem) ? size / 8 : data->stored_cells / (double)data->total_rows / 2;
-    return pow(size, 3) / 3 / traits->f64_flops / pass_seconds +
-           gram_passes / (double)problem->outputs;
+    if (!system_fits(problem, PHI_OP_CHOLESKY, 0)) return INFINITY;
+    if (!problem->data->sparse) return 0;
+    const phi_operation squaring = is_wide(problem) ? PHI_OP_KERNEL_TILE : PHI_OP_GRAM;
+    return as_passes(problem,
+                     sweep_seconds(problem, squaring, PHI_F64, 0) +
+                         factorising_price(problem, PHI_OP_CHOLESKY, system_size(problem)).seconds);
 }
 
 /* How many passes over tall dense rows cost as much as their Gram matrix; 0 for other rows. */
-static double passes_to_square(const phi_problem *problem)
+static double passes_to_square(const phi_problem *problem, phi_type arithmetic)
 {
     const phi_data *data = problem->data;
-    const phi_traits *traits = &problem->context->backend.traits;
     if (data->sparse || !data->resident || data->columns >= problem->moments.weighted_rows)
         return 0;
-    return (double)data->columns / traits->f64_flops * traits->bytes_per_second / 8 /
-           (double)problem->outputs;
+    return as_passes(problem, sweep_seconds(problem, PHI_OP_GRAM, arithmetic, 0));
 }
 
-/* Try whatever may be quicker than a float64 Gram matrix that costs so many passes. */
-static phi_status avoid_squaring(phi_ridge *ridge, double passes, bool *solved)
+/* Try whatever may be quicker than a float64 Gram matrix, given the passes that it and a float32
+ * one cost. */
+static phi_status avoid_squaring(phi_ridge *ridge, double passes, double f32_passes, bool *solved)
 {
-    const phi_traits *traits = &ridge->context->backend.traits;
-    const double rough_passes = passes * traits->f64_flops / traits->f32_flops + extra_rough_passes;
+    const double rough_passes = f32_passes + extra_rough_passes;
     bool shared = true;
     phi_ridge_least_mu(ridge, &shared);
     const bool rough = shared && rough_passes <= passes;
@@ -88,13 +114,14 @@ static phi_status avoid_squaring(phi_ridge *ridge, double passes, bool *solved)
 static phi_status iterate_first(phi_ridge *ridge, bool *solved)
 {
     const phi_problem *problem = ridge->problem;
-    double passes[] = {passes_to_factorise(problem), passes_to_square(problem)};
-    PHI_TRY(phi_reduce_host(ridge->context, passes, 2, PHI_REDUCE_MAX));
+    double passes[] = {passes_to_factorise(problem), passes_to_square(problem, PHI_F64),
+                       passes_to_square(problem, PHI_F32)};
+    PHI_TRY(phi_reduce_host(ridge->context, passes, 3, PHI_REDUCE_MAX));
     if (passes[0] > typical_cg_passes) {
         PHI_TRY(phi_ridge_by_cg(ridge, passes[0]));
         *solved = isinf(passes[0]) || phi_ridge_finished(ridge);
     } else if (problem->options.max_passes == 0) {
-        PHI_TRY(avoid_squaring(ridge, passes[1], solved));
+        PHI_TRY(avoid_squaring(ridge, passes[1], passes[2], solved));
     }
     return PHI_OK;
 }
@@ -154,7 +181,8 @@ static phi_status select_and_solve(phi_ridge *ridge)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s cannot score by %s",
                         phi_solver_name(forced), phi_criterion_name(problem->options.criterion));
     if (is_wide(problem)) return solve_wide(ridge);
-    PHI_TRY(phi_require_memory(ridge->context, 8 * eigen_copies * pow(system_size(problem), 2),
+    PHI_TRY(phi_require_memory(ridge->context,
+                               factorising_price(problem, PHI_OP_EIGEN, ridge->columns).workspace,
                                "leave-one-out", "try cross-validation"));
     return phi_ridge_by_selection(ridge);
 }
@@ -177,7 +205,7 @@ static phi_status solve(phi_ridge *ridge)
     if (is_wide(problem) && forced == PHI_SOLVER_AUTO) return solve_wide(ridge);
     if (!is_wide(problem) || forced != PHI_SOLVER_QR)
         PHI_TRY(phi_require_memory(
-            ridge->context, 8 * factor_copies * pow((double)ridge->columns, 2),
+            ridge->context, factorising_price(problem, PHI_OP_CHOLESKY, ridge->columns).workspace,
             "factorising the normal equations", "try the solver cg, with a penalty above 0"));
     return phi_ridge_by_factorising(ridge);
 }
