@@ -1,117 +1,63 @@
-/* Operations on a kernel matrix. Both sides are gathered, a block at a time, into dense points in
- * the type of the arithmetic, so the tile kernels need not know of layouts, lists or scales. */
-#include "kernels/kernel_tiles.h"
+/* Operations on a kernel matrix, whose values come a block at a time (kernel_blocks.h). */
+#include "kernels/kernel_blocks.h"
 
-#include <math.h>
+/* Bounds the rounding of a float32 sum; such sums are added in float64. */
+enum { MOST_F32_TERMS = 1 << 13 };
 
-/* With more vectors than this, it pays to keep a tile of K and multiply it by cuBLAS. */
-enum { MOST_FUSED_VECTORS = 2 * GPU_FUSED_VECTORS };
+typedef phi_status block_task(phi_backend *, gpu_kernel_matrix *, gpu_kernel_block, gpu_vectors);
 
-typedef struct kernel_matrix {
-    phi_kernel_function kernel;
-    phi_type arithmetic;
-    phi_rows left, right;
-    phi_array left_room, right_room; /* for a block of each side's points */
-} kernel_matrix;
-
-/* What to do with the block of K that starts at (row, column). */
-typedef struct block_task block_task;
-struct block_task {
-    phi_status (*run)(phi_backend *, const block_task *, const gpu_point_pairs *, int64_t row,
-                      int64_t column);
-    bool lower;
-    phi_array v, out;
-};
-
-/* Distances do not depend on the shift. Taking one of the rows for it keeps their digits when the
- * points are rounded to float32, however far they lie from the origin. */
-static phi_status centre_on_a_row(phi_backend *backend, kernel_matrix *matrix, double *centre)
+static phi_status for_each_block(phi_backend *backend, const gpu_kernel_request *request,
+                                 block_task *task, gpu_vectors arrays)
 {
-    phi_rows first = phi_some_rows(matrix->right, 0, 1);
-    first.shift = first.scale = NULL;
-    matrix->left.shift = matrix->right.shift = centre;
-    return gpu_gather(backend, &first, gpu_array(PHI_F64, centre, 1, first.x.columns));
-}
-
-/* Share scratch space between the sides, of which neither is empty, and each has blocks of at most
- * `most_rows`. */
-static phi_status prepare(phi_backend *backend, kernel_matrix *matrix, int64_t most_rows)
-{
-    const int64_t d = matrix->left.x.columns, point_bytes = d * phi_type_bytes(matrix->arithmetic);
-    const int64_t centre_bytes = d * (int64_t)sizeof(double);
-    const int64_t points =
-        (gpu_scratch_budget(backend, GPU_SCRATCH_BLOCK) - centre_bytes) / phi_max(point_bytes, 1);
-    const int64_t left_wanted = phi_min(matrix->left.count, most_rows);
-    const int64_t right_rows = gpu_clamp(phi_max(points / 2, points - left_wanted), 1,
-                                         phi_min(matrix->right.count, most_rows));
-    const int64_t left_rows = gpu_clamp(points - right_rows, 1, left_wanted);
-
-    void *memory = NULL;
-    PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_BLOCK,
-                              centre_bytes + (left_rows + right_rows) * point_bytes, &memory));
-    const char *left = (char *)memory + centre_bytes;
-    matrix->left_room = gpu_array(matrix->arithmetic, left, left_rows, d);
-    matrix->right_room =
-        gpu_array(matrix->arithmetic, left + left_rows * point_bytes, right_rows, d);
-    if (phi_kernel_measure(matrix->kernel.kind) == PHI_DOT_PRODUCT) return PHI_OK;
-    return centre_on_a_row(backend, matrix, memory);
-}
-
-static phi_status gather_points(phi_backend *backend, const phi_rows *rows, int64_t first,
-                                phi_array room, phi_array *points)
-{
-    const phi_rows some = phi_some_rows(*rows, first, phi_min(room.rows, rows->count - first));
-    *points = gpu_array(room.type, room.values, some.count, room.columns);
-    return gpu_gather(backend, &some, *points);
-}
-
-static phi_status for_each_block(phi_backend *backend, const kernel_matrix *matrix,
-                                 const block_task *task)
-{
-    gpu_point_pairs pairs = {.kernel = matrix->kernel,
-                             .measure = phi_kernel_measure(matrix->kernel.kind)};
-    for (int64_t column = 0; column < matrix->right.count; column += matrix->right_room.rows) {
-        PHI_TRY(gather_points(backend, &matrix->right, column, matrix->right_room, &pairs.right));
-        for (int64_t row = task->lower ? column : 0; row < matrix->left.count;
-             row += matrix->left_room.rows) {
-            PHI_TRY(gather_points(backend, &matrix->left, row, matrix->left_room, &pairs.left));
-            PHI_TRY(task->run(backend, task, &pairs, row, column));
-        }
-    }
+    gpu_kernel_matrix matrix;
+    PHI_TRY(gpu_open_kernel_matrix(backend, request, &matrix));
+    for (int64_t column = 0; column < request->right->count; column += matrix.right.block_rows)
+        for (int64_t row = matrix.symmetric ? column : 0; row < request->left->count;
+             row += matrix.left.block_rows)
+            PHI_TRY(task(backend, &matrix, gpu_block_at(&matrix, row, column), arrays));
     return PHI_OK;
 }
 
 /* ---- Tiles */
 
-static phi_status store_block(phi_backend *backend, const block_task *task,
-                              const gpu_point_pairs *pairs, int64_t row, int64_t column)
+static phi_status store_block(phi_backend *backend, gpu_kernel_matrix *matrix,
+                              gpu_kernel_block block, gpu_vectors arrays)
 {
-    return gpu_store_kernel(backend, pairs, task->lower ? row - column : pairs->right.rows,
-                            phi_block(task->out, row, column, pairs->left.rows, pairs->right.rows));
+    return gpu_make_block(
+        backend, matrix, block,
+        phi_block(arrays.out, block.row, block.column, block.rows, block.columns));
 }
 
 phi_status gpu_kernel_tile(phi_backend *backend, const phi_kernel_function *kernel,
                            const phi_rows *left, const phi_rows *right, bool lower, phi_array out)
 {
     if (gpu_is_empty(out)) return PHI_OK;
-    kernel_matrix matrix = {
-        .kernel = *kernel, .arithmetic = out.type, .left = *left, .right = *right};
-    const block_task task = {.run = store_block, .lower = lower, .out = out};
-    PHI_TRY(prepare(backend, &matrix, INT64_MAX));
-    return for_each_block(backend, &matrix, &task);
+    const gpu_kernel_request request = {.kernel = kernel,
+                                        .left = left,
+                                        .right = lower ? left : right,
+                                        .arithmetic = out.type,
+                                        .symmetric = lower || left == right};
+    PHI_TRY(for_each_block(backend, &request, store_block, (gpu_vectors){.out = out}));
+    return request.symmetric && !lower ? gpu_fill_upper(backend, out, true) : PHI_OK;
 }
 
-static phi_status squared_norms(phi_backend *backend, const phi_rows *rows, phi_array out)
+static phi_status squared_lengths(phi_backend *backend, const phi_rows *rows, phi_array out)
 {
-    const int64_t d = rows->x.columns;
+    if (rows->x.layout != PHI_CSR || !rows->shift)
+        return gpu_row_lengths(backend, rows, PHI_DOT_PRODUCT, out);
     const int64_t most =
-        gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, d * (int64_t)sizeof(double), rows->count);
-    phi_array room, points;
-    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, PHI_F64, most, d, &room));
+        gpu_scratch_fit(backend, GPU_SCRATCH_VECTORS, 2 * sizeof(double), rows->count);
+    phi_array background, room;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, PHI_F64,
+                              rows->x.columns + GPU_BACKGROUND_SUMS, 1, &background));
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, most, 2, &room));
+    PHI_TRY(gpu_make_background(backend, rows, background.values));
     for (int64_t first = 0; first < rows->count; first += most) {
-        PHI_TRY(gather_points(backend, rows, first, room, &points));
-        PHI_TRY(gpu_dots(backend, phi_transposed(phi_row_range(out, first, points.rows)),
-                         phi_transposed(points), phi_transposed(points)));
+        const phi_rows some = phi_some_rows(*rows, first, phi_min(most, rows->count - first));
+        const phi_array sums = phi_row_range(room, 0, some.count);
+        PHI_TRY(gpu_shifted_products(backend, &some, background.values, true, sums));
+        PHI_TRY(gpu_copy_on_device(backend, phi_row_range(out, first, some.count),
+                                   phi_column(sums, 0)));
     }
     return PHI_OK;
 }
@@ -120,50 +66,105 @@ phi_status gpu_kernel_diagonal(phi_backend *backend, const phi_kernel_function *
                                const phi_rows *rows, phi_array out)
 {
     const bool is_distance = phi_kernel_measure(kernel->kind) != PHI_DOT_PRODUCT;
-    PHI_TRY(is_distance ? gpu_fill(backend, out, 0) : squared_norms(backend, rows, out));
+    PHI_TRY(is_distance ? gpu_fill(backend, out, 0) : squared_lengths(backend, rows, out));
     return gpu_apply_kernel(backend, kernel, out);
 }
 
 /* ---- Products */
 
-static phi_status multiply_fused(phi_backend *backend, const block_task *task,
-                                 const gpu_point_pairs *pairs, int64_t row, int64_t column)
+/* Give *v the type of the arithmetic, in the room of the side whose rows it has. */
+static phi_status narrow(phi_backend *backend, const gpu_kernel_side *side, phi_array *v)
 {
-    for (int64_t first = 0; first < task->v.columns; first += GPU_FUSED_VECTORS) {
-        const int64_t count = phi_min(GPU_FUSED_VECTORS, task->v.columns - first);
-        PHI_TRY(gpu_multiply_kernel(backend, pairs,
-                                    phi_block(task->v, column, first, pairs->right.rows, count),
-                                    phi_block(task->out, row, first, pairs->left.rows, count)));
+    if (side->vectors.type == v->type) return PHI_OK;
+    const phi_array wide = *v;
+    *v = phi_row_range(side->vectors, 0, wide.rows);
+    return gpu_copy_on_device(backend, *v, wide);
+}
+
+/* out += values v, for a block of K; or, if `transposed`, out += values' v. */
+static phi_status multiply_stored(phi_backend *backend, const gpu_kernel_matrix *matrix,
+                                  phi_array values, bool transposed, gpu_vectors product)
+{
+    if (gpu_is_empty(values)) return PHI_OK;
+    const phi_array a = transposed ? phi_transposed(values) : values, out = product.out;
+    if (a.type == PHI_F64) return gpu_gemm(backend, out, 1, a, product.v, 1);
+    const gpu_kernel_side *from = transposed ? &matrix->left : &matrix->right;
+    const gpu_kernel_side *to = transposed ? &matrix->right : &matrix->left;
+    const phi_array sums = phi_row_range(to->vectors, 0, out.rows);
+    PHI_TRY(narrow(backend, from, &product.v));
+    for (int64_t first = 0; first < a.columns; first += MOST_F32_TERMS) {
+        const int64_t terms = phi_min(MOST_F32_TERMS, a.columns - first);
+        PHI_TRY(gpu_gemm(backend, sums, 1, phi_column_range(a, first, terms),
+                         phi_row_range(product.v, first, terms), 0));
+        PHI_TRY(gpu_combine(backend, out, 1, out, 1, sums));
     }
     return PHI_OK;
 }
 
-static phi_status multiply_by_gemm(phi_backend *backend, const block_task *task,
-                                   const gpu_point_pairs *pairs, int64_t row, int64_t column)
+static gpu_vectors some_vectors(gpu_vectors product, int64_t first)
 {
-    phi_array tile;
-    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_F64, pairs->left.rows,
-                              pairs->right.rows, &tile));
-    PHI_TRY(gpu_store_kernel(backend, pairs, tile.columns, tile));
-    return gpu_gemm(backend, phi_row_range(task->out, row, tile.rows), 1, tile,
-                    phi_row_range(task->v, column, tile.columns), 1);
+    const int64_t count = phi_min(GPU_FUSED_VECTORS, product.v.columns - first);
+    return (gpu_vectors){phi_column_range(product.v, first, count),
+                         phi_column_range(product.out, first, count)};
 }
 
-static phi_status prepare_product(phi_backend *backend, kernel_matrix *matrix, int64_t vectors)
+/* The product with a block that is made on the way; and, in a symmetric matrix, `mirror`, the
+ * product with its transpose. */
+static phi_status multiply_fused(phi_backend *backend, const gpu_kernel_matrix *matrix,
+                                 const gpu_point_pairs *pairs, gpu_vectors product,
+                                 gpu_vectors mirror)
 {
-    if (vectors <= MOST_FUSED_VECTORS) return prepare(backend, matrix, INT64_MAX);
-    const int64_t cells = gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, sizeof(double), INT64_MAX);
-    return prepare(backend, matrix, (int64_t)sqrt((double)cells));
+    for (int64_t first = 0; first < product.v.columns; first += GPU_FUSED_VECTORS) {
+        const gpu_vectors mirrored = matrix->symmetric ? some_vectors(mirror, first) : mirror;
+        PHI_TRY(gpu_multiply_kernel(backend, pairs, some_vectors(product, first),
+                                    matrix->symmetric ? &mirrored : NULL));
+    }
+    return PHI_OK;
 }
 
-static phi_status multiply(phi_backend *backend, const kernel_matrix *matrix, phi_array v,
-                           phi_array out)
+/* The parts of out += K v that a block of K meets. */
+static gpu_vectors meeting(gpu_vectors whole, gpu_kernel_block block)
 {
-    const block_task task = {.run = v.columns <= MOST_FUSED_VECTORS ? multiply_fused
-                                                                    : multiply_by_gemm,
-                             .v = v,
-                             .out = out};
-    return gpu_is_empty(out) ? PHI_OK : for_each_block(backend, matrix, &task);
+    return (gpu_vectors){phi_row_range(whole.v, block.column, block.columns),
+                         phi_row_range(whole.out, block.row, block.rows)};
+}
+
+/* Those of out += K' v. */
+static gpu_vectors meeting_transposed(gpu_vectors whole, gpu_kernel_block block)
+{
+    return (gpu_vectors){phi_row_range(whole.v, block.row, block.rows),
+                         phi_row_range(whole.out, block.column, block.columns)};
+}
+
+static phi_status fuse_block(phi_backend *backend, gpu_kernel_matrix *matrix,
+                             gpu_kernel_block block, gpu_vectors whole)
+{
+    gpu_point_pairs pairs;
+    gpu_vectors product = meeting(whole, block), mirror = {phi_no_array(), phi_no_array()};
+    PHI_TRY(gpu_load_pairs(backend, matrix, block, &pairs));
+    PHI_TRY(narrow(backend, &matrix->right, &product.v));
+    if (matrix->symmetric) {
+        mirror = meeting_transposed(whole, block);
+        PHI_TRY(narrow(backend, &matrix->left, &mirror.v));
+    }
+    return multiply_fused(backend, matrix, &pairs, product, mirror);
+}
+
+/* A square on the diagonal is completed; what lies below it also stands for its mirror image. */
+static phi_status multiply_block(phi_backend *backend, gpu_kernel_matrix *matrix,
+                                 gpu_kernel_block block, gpu_vectors whole)
+{
+    if (matrix->fused) return fuse_block(backend, matrix, block, whole);
+    const phi_array values = phi_block(matrix->tile, 0, 0, block.rows, block.columns);
+    const int64_t top = block.lower ? block.columns : 0;
+    PHI_TRY(gpu_make_block(backend, matrix, block, values));
+    PHI_TRY(gpu_fill_upper(backend, phi_row_range(values, 0, top), true));
+    PHI_TRY(multiply_stored(backend, matrix, values, false, meeting(whole, block)));
+    if (!matrix->symmetric) return PHI_OK;
+    block.row += top;
+    block.rows -= top;
+    return multiply_stored(backend, matrix, phi_row_range(values, top, block.rows), true,
+                           meeting_transposed(whole, block));
 }
 
 phi_status gpu_kernel_product(phi_backend *backend, const phi_kernel_function *kernel,
@@ -171,19 +172,60 @@ phi_status gpu_kernel_product(phi_backend *backend, const phi_kernel_function *k
                               phi_type arithmetic, phi_array out)
 {
     if (gpu_is_empty(out) || right->count == 0) return PHI_OK;
-    kernel_matrix matrix = {
-        .kernel = *kernel, .arithmetic = arithmetic, .left = *left, .right = *right};
-    PHI_TRY(prepare_product(backend, &matrix, v.columns));
-    return multiply(backend, &matrix, v, out);
+    const gpu_kernel_request request = {.kernel = kernel,
+                                        .left = left,
+                                        .right = right,
+                                        .arithmetic = arithmetic,
+                                        .symmetric = left == right,
+                                        .products = 1,
+                                        .vectors = v.columns};
+    return for_each_block(backend, &request, multiply_block, (gpu_vectors){v, out});
 }
 
-/* ---- The normal equations: K v, then K' times the weighted residuals, each with K made anew */
+/* ---- The normal equations, a strip of whole rows of K at a time. The tile keeps the strip between
+ * its two products, unless making a value again is quicker than reading it. */
 
-static kernel_matrix transposed(kernel_matrix matrix)
+typedef struct normal_job {
+    gpu_kernel_matrix matrix;
+    const double *weights;
+    phi_array v, targets, out, squares;
+    phi_array room; /* for a strip's residuals, and their two sums */
+} normal_job;
+
+static phi_array stored_block(const gpu_kernel_matrix *matrix, gpu_kernel_block block)
 {
-    const kernel_matrix swapped = {matrix.kernel, matrix.arithmetic, matrix.right,
-                                   matrix.left,   matrix.right_room, matrix.left_room};
-    return swapped;
+    return phi_block(matrix->tile, 0, block.column, block.rows, block.columns);
+}
+
+/* residuals += the block times its rows of v. */
+static phi_status add_scores(phi_backend *backend, normal_job *job, gpu_kernel_block block,
+                             phi_array residuals)
+{
+    gpu_kernel_matrix *matrix = &job->matrix;
+    gpu_vectors product = {phi_row_range(job->v, block.column, block.columns), residuals};
+    if (!matrix->fused) {
+        PHI_TRY(gpu_make_block(backend, matrix, block, stored_block(matrix, block)));
+        return multiply_stored(backend, matrix, stored_block(matrix, block), false, product);
+    }
+    gpu_point_pairs pairs;
+    PHI_TRY(gpu_load_pairs(backend, matrix, block, &pairs));
+    PHI_TRY(narrow(backend, &matrix->right, &product.v));
+    return multiply_fused(backend, matrix, &pairs, product, product);
+}
+
+/* The block's rows of out += its transpose times the residuals. */
+static phi_status add_adjoint(phi_backend *backend, normal_job *job, gpu_kernel_block block,
+                              phi_array residuals)
+{
+    gpu_kernel_matrix *matrix = &job->matrix;
+    gpu_vectors product = {residuals, phi_row_range(job->out, block.column, block.columns)};
+    if (!matrix->fused)
+        return multiply_stored(backend, matrix, stored_block(matrix, block), true, product);
+    gpu_point_pairs pairs;
+    PHI_TRY(gpu_load_pairs(backend, matrix, block, &pairs));
+    const gpu_point_pairs swapped = {pairs.kernel, pairs.measure, pairs.right, pairs.left, false};
+    PHI_TRY(narrow(backend, &matrix->left, &product.v));
+    return multiply_fused(backend, matrix, &swapped, product, product);
 }
 
 /* out (1 x k) += a column of sums. */
@@ -192,23 +234,27 @@ static phi_status add_row(phi_backend *backend, phi_array out, phi_array sums)
     return out.values ? gpu_combine(backend, out, 1, out, 1, phi_transposed(sums)) : PHI_OK;
 }
 
-static phi_status add_normal(phi_backend *backend, const kernel_matrix *matrix,
-                             const double *weights, phi_array v, phi_array targets, phi_array out,
-                             phi_array squares)
+static phi_status add_strip(phi_backend *backend, normal_job *job, int64_t row)
 {
-    const int64_t count = matrix->left.count, m = matrix->right.count, k = v.columns;
-    phi_array room;
-    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, k, count + 2, &room));
-    const phi_array residuals = gpu_array(PHI_F64, room.values, count, k);
-    const phi_array sums = phi_column_range(room, count, 2);
+    const gpu_kernel_matrix *matrix = &job->matrix;
+    const int64_t count = gpu_block_at(matrix, row, 0).rows, m = matrix->right.rows.count;
+    const phi_rows rows = phi_some_rows(matrix->left.rows, row, count);
+    const phi_array residuals = gpu_array(PHI_F64, job->room.values, count, job->v.columns);
+    const phi_array sums = phi_column_range(job->room, count, 2);
 
-    PHI_TRY(gpu_copy(backend, residuals, phi_repeated(phi_row_range(v, m, 1), residuals)));
-    PHI_TRY(multiply(backend, matrix, phi_row_range(v, 0, m), residuals));
-    PHI_TRY(gpu_weigh_residuals(backend, &matrix->left, weights, targets, residuals, sums));
-    const kernel_matrix adjoint = transposed(*matrix);
-    PHI_TRY(multiply(backend, &adjoint, residuals, phi_row_range(out, 0, m)));
-    PHI_TRY(add_row(backend, phi_row_range(out, m, 1), phi_column(sums, 0)));
-    return add_row(backend, squares, phi_column(sums, 1));
+    PHI_TRY(gpu_copy(backend, residuals, phi_repeated(phi_row_range(job->v, m, 1), residuals)));
+    for (int64_t column = 0; column < m; column += matrix->right.block_rows)
+        PHI_TRY(add_scores(backend, job, gpu_block_at(matrix, row, column), residuals));
+    PHI_TRY(gpu_weigh_residuals(backend, &rows, job->weights,
+                                phi_row_range(job->targets, row, count), residuals, sums));
+    /* Only a dot product's kernel can overflow. */
+    if (job->weights && matrix->measure == PHI_DOT_PRODUCT)
+        PHI_TRY(gpu_drop_unweighted(backend, &rows, job->weights,
+                                    phi_row_range(matrix->tile, 0, count)));
+    for (int64_t column = 0; column < m; column += matrix->right.block_rows)
+        PHI_TRY(add_adjoint(backend, job, gpu_block_at(matrix, row, column), residuals));
+    PHI_TRY(add_row(backend, phi_row_range(job->out, m, 1), phi_column(sums, 0)));
+    return add_row(backend, job->squares, phi_column(sums, 1));
 }
 
 phi_status gpu_kernel_normal(phi_backend *backend, const phi_kernel_function *kernel,
@@ -217,17 +263,21 @@ phi_status gpu_kernel_normal(phi_backend *backend, const phi_kernel_function *ke
                              phi_array squares)
 {
     if (left->count == 0 || v.columns == 0) return PHI_OK;
-    const int64_t room = gpu_scratch_fit(backend, GPU_SCRATCH_VECTORS,
-                                         v.columns * (int64_t)sizeof(double), INT64_MAX);
-    const int64_t most = phi_max(room - 2, 1); /* the sums take two rows */
-    kernel_matrix whole = {
-        .kernel = *kernel, .arithmetic = arithmetic, .left = *left, .right = *right};
-    if (right->count > 0) PHI_TRY(prepare_product(backend, &whole, v.columns));
-    for (int64_t first = 0; first < left->count; first += most) {
-        kernel_matrix part = whole;
-        part.left = phi_some_rows(whole.left, first, phi_min(most, left->count - first));
-        PHI_TRY(add_normal(backend, &part, weights, v,
-                           phi_row_range(targets, first, part.left.count), out, squares));
-    }
+    const int64_t fitting = gpu_scratch_fit(backend, GPU_SCRATCH_VECTORS,
+                                            v.columns * (int64_t)sizeof(double), INT64_MAX);
+    const gpu_kernel_request request = {.kernel = kernel,
+                                        .left = left,
+                                        .right = right,
+                                        .arithmetic = arithmetic,
+                                        .products = 2,
+                                        .vectors = v.columns,
+                                        .most_left_rows = phi_max(fitting - 2, 1)};
+    normal_job job = {
+        .weights = weights, .v = v, .targets = targets, .out = out, .squares = squares};
+    PHI_TRY(gpu_open_kernel_matrix(backend, &request, &job.matrix));
+    const int64_t strip = job.matrix.left.block_rows;
+    PHI_TRY(
+        gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, v.columns, strip + 2, &job.room));
+    for (int64_t row = 0; row < left->count; row += strip) PHI_TRY(add_strip(backend, &job, row));
     return PHI_OK;
 }

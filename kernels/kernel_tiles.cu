@@ -10,7 +10,7 @@ namespace
 
 constexpr int patch_side = 4, block_side = 16, tile_side = patch_side * block_side;
 constexpr int tile_depth = 16;
-static_assert(block_side * block_side == GPU_BLOCK_THREADS);
+static_assert(block_side * block_side == GPU_BLOCK_THREADS && tile_side == GPU_TILE_SIDE);
 
 /* One coordinate of a thread's four points, which are block_side apart: so a warp stores
  * neighbouring cells, and reads these in one piece. */
@@ -111,6 +111,16 @@ GPU_INLINE void apply_kernel(const phi_kernel_function &kernel, Patch<Real> &pat
         apply_by_rows<1>(kernel, patch);
 }
 
+__host__ GPU_INLINE int64_t value_flops(phi_measure measure, int64_t columns)
+{
+    return (measure == PHI_DOT_PRODUCT ? 2 : 4) * columns + kernel_function_flops;
+}
+
+GPU_INLINE bool has_pairs(const gpu_point_pairs &pairs, int64_t row, int64_t column)
+{
+    return row + left_lane() < pairs.left.rows && column + right_lane() < pairs.right.rows;
+}
+
 /* This thread's part of `tiles` tiles of K, from (row, column) down; `patches` start as zeros. With
  * the `same_row` as in the last call, left points that fit one panel are still there. */
 template <int tiles, class Real>
@@ -120,8 +130,7 @@ GPU_INLINE void make_patches(const gpu_point_pairs &pairs, int64_t row, int64_t 
     SIMT_SHARED(Panel<Real>, panels, tiles + 1);
     Panel<Real> &right = panels[tiles];
     const int64_t d = pairs.left.columns;
-    const bool has_pairs =
-        row + left_lane() < pairs.left.rows && column + right_lane() < pairs.right.rows;
+    const bool busy = has_pairs(pairs, row, column);
     for (int64_t first = 0; first < d; first += tile_depth) {
         const int depth = int(min(int64_t(tile_depth), d - first));
         __syncthreads();
@@ -130,7 +139,7 @@ GPU_INLINE void make_patches(const gpu_point_pairs &pairs, int64_t row, int64_t 
                 load_panel(panels[tile], pairs.left, row + tile * tile_side, first, depth);
         load_panel(right, pairs.right, column, first, depth);
         __syncthreads();
-        if (!has_pairs) continue;
+        if (!busy) continue;
         if (pairs.measure == PHI_SQUARED_DISTANCE)
             add_panel<PHI_SQUARED_DISTANCE, tiles>(panels, right, depth, patches);
         else if (pairs.measure == PHI_L1_DISTANCE)
@@ -138,106 +147,205 @@ GPU_INLINE void make_patches(const gpu_point_pairs &pairs, int64_t row, int64_t 
         else
             add_panel<PHI_DOT_PRODUCT, tiles>(panels, right, depth, patches);
     }
-    if (!has_pairs) return;
+    if (!busy) return;
     SIMT_UNROLL
     for (int tile = 0; tile < tiles; tile++) apply_kernel(pairs.kernel, patches[tile]);
+    simt_count<Real>(value_flops(pairs.measure, d) * tiles * patch_side * patch_side);
 }
 
 /* (i, j) is the patch's first cell. */
 template <class Real>
-GPU_INLINE void store_patch(Patch<Real> patch, int64_t i, int64_t j, int64_t last_diagonal,
+GPU_INLINE void store_patch(Patch<Real> patch, int64_t i, int64_t j, bool lower,
                             const phi_array &out)
 {
 #pragma unroll 1
     for (int a = 0; a < patch_side && i < out.rows; a++, i += block_side) {
-        const int64_t end = min(out.columns, i + last_diagonal + 1);
+        const int64_t end = lower ? min(out.columns, i + 1) : out.columns;
         SIMT_UNROLL
         for (int b = 0; b < patch_side; b++)
             if (j + b * block_side < end)
-                set(out, i, j + b * block_side, double(patch.rows[0].of[b]));
+                static_cast<Real *>(out.values)[place_of(out, i, j + b * block_side)] =
+                    patch.rows[0].of[b];
         patch = {{patch.rows[1], patch.rows[2], patch.rows[3], patch.rows[0]}};
     }
 }
 
-/* In both kernels a block has one row of tiles, and of those every gridDim.y-th. */
+/* In both kernels a block has one row of tiles, and of those every gridDim.y-th. The last rows,
+ * which are a triangle's longest, start first. */
+
+GPU_INLINE int64_t first_row(int tiles)
+{
+    return int64_t(gridDim.x - 1 - blockIdx.x) * tiles * tile_side;
+}
+
+GPU_INLINE int64_t column_end(const gpu_point_pairs &pairs, int64_t row, int tiles)
+{
+    return pairs.lower ? min(pairs.right.rows, row + tiles * tile_side) : pairs.right.rows;
+}
 
 template <class Real>
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
-    store_kernel(gpu_point_pairs pairs, int64_t last_diagonal, phi_array out)
+    store_kernel(gpu_point_pairs pairs, phi_array out)
 {
-    const int64_t row = int64_t(blockIdx.x) * tile_side, stride = int64_t(gridDim.y) * tile_side;
-    const int64_t end = min(out.columns, row + tile_side + last_diagonal);
+    const int64_t row = first_row(1), stride = int64_t(gridDim.y) * tile_side;
+    const int64_t end = column_end(pairs, row, 1);
     for (int64_t column = int64_t(blockIdx.y) * tile_side; column < end; column += stride) {
         Patch<Real> patch = {};
         make_patches<1>(pairs, row, column, column >= stride, &patch);
-        store_patch(patch, row + left_lane(), column + right_lane(), last_diagonal, out);
+        store_patch(patch, row + left_lane(), column + right_lane(), pairs.lower, out);
     }
 }
 
+/* The four entries of a vector that go with a lane's points in the tile from `first`. */
 template <class Real>
-GPU_INLINE Quad<Real> load_vector(const phi_array &v, int64_t column, int vector)
+GPU_INLINE Quad<Real> load_vector(const phi_array &v, int64_t first, int lane, int vector)
 {
-    const double *values = column_as<double>(v, vector) + column + right_lane();
-    const int left = int(min(v.rows - column, int64_t(tile_side))) - right_lane();
+    const Real *values = column_as<Real>(v, vector);
+    const int left = int(min(v.rows - first, int64_t(tile_side))) - lane;
     Quad<Real> loaded;
     SIMT_UNROLL
     for (int b = 0; b < patch_side; b++)
-        loaded.of[b] = Real(b * block_side < left ? __ldg(values + b * block_side) : 0);
+        loaded.of[b] = b * block_side < left ? __ldg(values + first + lane + b * block_side) : 0;
     return loaded;
 }
 
+/* A long sum. Float32 is compensated (Kahan), since float64 may be 64 times slower. */
 template <class Real>
-GPU_INLINE void add_product(const Patch<Real> &patch, const Quad<Real> &v, Quad<double> &sums)
+struct LongSum {
+    Real sum, excess;
+
+    GPU_INLINE void add(Real term)
+    {
+        if constexpr (sizeof(Real) == sizeof(double)) {
+            sum += term;
+        } else {
+            const Real corrected = term - excess, next = sum + corrected;
+            excess = (next - sum) - corrected;
+            sum = next;
+        }
+    }
+};
+
+template <class Real>
+GPU_INLINE void add_product(const Patch<Real> &patch, const Quad<Real> &v, LongSum<Real> *sums)
 {
     SIMT_UNROLL
     for (int a = 0; a < patch_side; a++) {
         Real sum = 0;
         SIMT_UNROLL
         for (int b = 0; b < patch_side; b++) sum += patch.rows[a].of[b] * v.of[b];
-        sums.of[a] += double(sum);
+        sums[a].add(sum);
     }
 }
 
 /* Add up the threads that share each left point: into `out`, or into this block's slice. */
-GPU_INLINE void store_product(const Quad<double> &sums, int64_t row, int vector,
+template <class Real>
+GPU_INLINE void store_product(const LongSum<Real> *sums, int64_t row, int vector,
                               const phi_array &out, double *partials)
 {
-    SIMT_SHARED(double, held, block_side *tile_side);
+    SIMT_SHARED(Real, held, block_side * tile_side);
     __syncthreads();
     SIMT_UNROLL
     for (int a = 0; a < patch_side; a++)
-        held[right_lane() * tile_side + a * block_side + left_lane()] = sums.of[a];
+        held[right_lane() * tile_side + a * block_side + left_lane()] = sums[a].sum;
     __syncthreads();
     const int64_t i = row + threadIdx.x;
     if (threadIdx.x >= tile_side || i >= out.rows) return;
     double sum = 0;
-    for (int lane = 0; lane < block_side; lane++) sum += held[lane * tile_side + int(threadIdx.x)];
+    for (int lane = 0; lane < block_side; lane++)
+        sum += double(held[lane * tile_side + int(threadIdx.x)]);
     if (partials)
         partials[(blockIdx.y * out.columns + vector) * out.rows + i] = sum;
     else
         set_or_add(out, i, vector, true, sum);
 }
 
+/* Leave T, with T + T' = K, in a patch whose first cell is `below` rows under the diagonal. */
+template <class Real>
+GPU_INLINE void keep_lower_half(Patch<Real> &patch, int below)
+{
+    SIMT_UNROLL
+    for (int a = 0; a < patch_side; a++) {
+        SIMT_UNROLL
+        for (int b = 0; b < patch_side; b++) {
+            const int depth = below + (a - b) * block_side;
+            if (depth <= 0) patch.rows[a].of[b] = depth == 0 ? patch.rows[a].of[b] / 2 : 0;
+        }
+    }
+}
+
+/* The product with K'. Each row of blocks writes a slice of `partials`, if that is not NULL. */
+struct Mirror {
+    phi_array v;
+    double *partials;
+};
+
+template <int tiles, class Real>
+GPU_INLINE void store_mirrored(const Patch<Real> *patches, const Mirror &mirror, int64_t row,
+                               int64_t column, int64_t columns, int vector)
+{
+    constexpr int line = tile_side + 2; /* so that a warp writes to 32 banks */
+    SIMT_SHARED(Real, held, block_side * line);
+    Quad<Real> sums = {};
+    SIMT_UNROLL
+    for (int tile = 0; tile < tiles; tile++) {
+        const Quad<Real> v =
+            load_vector<Real>(mirror.v, row + tile * tile_side, left_lane(), vector);
+        SIMT_UNROLL
+        for (int n = 0; n < patch_side * patch_side; n++)
+            sums.of[n % patch_side] +=
+                patches[tile].rows[n / patch_side].of[n % patch_side] * v.of[n / patch_side];
+    }
+    __syncthreads();
+    SIMT_UNROLL
+    for (int b = 0; b < patch_side; b++)
+        held[left_lane() * line + b * block_side + right_lane()] = sums.of[b];
+    __syncthreads();
+    const int64_t j = column + threadIdx.x;
+    if (threadIdx.x >= tile_side || j >= columns) return;
+    Real sum = 0;
+    for (int lane = 0; lane < block_side; lane++) sum += held[lane * line + int(threadIdx.x)];
+    mirror.partials[(blockIdx.x * mirror.v.columns + vector) * columns + j] = double(sum);
+}
+
+__host__ GPU_INLINE int64_t product_flops(int64_t vectors, bool mirrored)
+{
+    return (mirrored ? 4 : 2) * vectors;
+}
+
 /* Registers hold either several vectors' sums, or a second tile that shares the right points. */
 template <class Real, int vectors, int tiles>
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
-    multiply_kernel(gpu_point_pairs pairs, phi_array v, phi_array out, double *partials)
+    multiply_kernel(gpu_point_pairs pairs, gpu_vectors product, double *partials, Mirror mirror)
 {
-    const int64_t row = int64_t(blockIdx.x) * tiles * tile_side,
-                  stride = int64_t(gridDim.y) * tile_side;
-    Quad<double> sums[vectors * tiles] = {};
-    for (int64_t column = int64_t(blockIdx.y) * tile_side; column < v.rows; column += stride) {
+    const phi_array &v = product.v;
+    const int64_t row = first_row(tiles), stride = int64_t(gridDim.y) * tile_side;
+    LongSum<Real> sums[vectors * tiles][patch_side] = {};
+    for (int64_t column = int64_t(blockIdx.y) * tile_side; column < column_end(pairs, row, tiles);
+         column += stride) {
         Patch<Real> patches[tiles] = {};
         make_patches<tiles>(pairs, row, column, column >= stride, patches);
         SIMT_UNROLL
+        for (int tile = 0; tile < tiles; tile++)
+            if (pairs.lower && column >= row)
+                keep_lower_half(patches[tile],
+                                int(row - column) + tile * tile_side + left_lane() - right_lane());
+        SIMT_UNROLL
         for (int n = 0; n < vectors * tiles; n++)
             if (n / tiles < v.columns)
-                add_product(patches[n % tiles], load_vector<Real>(v, column, n / tiles), sums[n]);
+                add_product(patches[n % tiles],
+                            load_vector<Real>(v, column, right_lane(), n / tiles), sums[n]);
+#pragma unroll 1
+        for (int vector = 0; mirror.partials && vector < v.columns; vector++)
+            store_mirrored<tiles>(patches, mirror, row, column, v.rows, vector);
+        if (has_pairs(pairs, row, column))
+            simt_count<Real>(product_flops(v.columns, mirror.partials != nullptr) * tiles *
+                             patch_side * patch_side);
     }
     SIMT_UNROLL
     for (int n = 0; n < vectors * tiles; n++)
         if (n / tiles < v.columns)
-            store_product(sums[n], row + n % tiles * tile_side, n / tiles, out, partials);
+            store_product(sums[n], row + n % tiles * tile_side, n / tiles, product.out, partials);
 }
 
 struct ApplyKernel {
@@ -277,12 +385,42 @@ struct ResidualTerms {
     }
 };
 
-gpu_work work_of(const gpu_point_pairs &pairs, int64_t vectors, double other_bytes)
+struct DropUnweighted {
+    phi_rows rows;
+    const double *weights;
+    phi_array tile;
+
+    GPU_INLINE void operator()(int64_t i, int64_t j) const
+    {
+        if (weights[row_number(rows, i)] == 0) set(tile, i, j, 0);
+    }
+
+    GPU_COST
+    {
+        return {0, 0};
+    }
+};
+
+/* So many points, with those that fill up the patches of the last `side`. */
+double padded(int64_t points, int64_t side)
 {
-    const double values = double(pairs.left.rows) * double(pairs.right.rows);
-    const int64_t flops_a_cell = pairs.measure == PHI_SQUARED_DISTANCE ? 4 : 2;
-    const int64_t each = flops_a_cell * pairs.left.columns + kernel_function_flops + 2 * vectors;
-    return gpu_work_of(pairs.left.type, values * double(each),
+    const int64_t rest = points % side;
+    return double(points - rest + phi_min(rest, block_side) * (side / block_side));
+}
+
+double values_made(const gpu_point_pairs &pairs, int64_t tiles)
+{
+    const int64_t side = tiles * tile_side, whole = pairs.right.rows / side;
+    const double columns = padded(pairs.right.rows, tile_side);
+    const double skipped = double(whole * side) * (columns - double((whole + 1) * side) / 2);
+    return padded(pairs.left.rows, side) * columns - (pairs.lower ? skipped : 0);
+}
+
+gpu_work work_of(const gpu_point_pairs &pairs, int64_t tiles, int64_t other_flops,
+                 double other_bytes)
+{
+    const int64_t each = value_flops(pairs.measure, pairs.left.columns) + other_flops;
+    return gpu_work_of(pairs.left.type, values_made(pairs, tiles) * double(each),
                        gpu_bytes_of(pairs.left) + gpu_bytes_of(pairs.right) + other_bytes);
 }
 
@@ -299,35 +437,52 @@ dim3 grid_for(const phi_backend *backend, const gpu_point_pairs *pairs, int64_t 
 
 } // namespace
 
-phi_status gpu_store_kernel(phi_backend *backend, const gpu_point_pairs *pairs,
-                            int64_t last_diagonal, phi_array out)
+int64_t gpu_direct_flops(phi_measure measure, int64_t columns)
 {
-    const auto kernel = pairs->left.type == PHI_F32 ? store_kernel<float> : store_kernel<double>;
-    return launch(backend, work_of(*pairs, 0, gpu_bytes_of(out)), kernel,
-                  grid_for(backend, pairs, 1, INT64_MAX), extent(GPU_BLOCK_THREADS), 0, *pairs,
-                  last_diagonal, out);
+    return value_flops(measure, columns);
 }
 
-phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pairs, phi_array v,
-                               phi_array out)
+phi_status gpu_store_kernel(phi_backend *backend, const gpu_point_pairs *pairs, phi_array out)
 {
-    const int64_t cells = out.rows * out.columns;
-    const int64_t most_splits =
-        gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, cells * int64_t(sizeof(double)), INT64_MAX);
+    const auto kernel = out.type == PHI_F32 ? store_kernel<float> : store_kernel<double>;
+    const double bytes = gpu_cells_made(out, pairs->lower) * double(phi_type_bytes(out.type));
+    return launch(backend, work_of(*pairs, 1, 0, bytes), kernel,
+                  grid_for(backend, pairs, 1, INT64_MAX), extent(GPU_BLOCK_THREADS), 0, *pairs,
+                  out);
+}
+
+phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pairs,
+                               gpu_vectors product, const gpu_vectors *mirror)
+{
+    const int64_t k = product.v.columns, cells = product.out.rows * k;
     const bool is_f32 = pairs->left.type == PHI_F32;
-    const dim3 grid = grid_for(backend, pairs, is_f32 && v.columns == 1 ? 2 : 1, most_splits);
+    const int64_t tiles = is_f32 && k == 1 ? 2 : 1;
+    const int64_t mirrored_cells =
+        mirror ? gpu_divide_up(pairs->left.rows, tiles * tile_side) * pairs->right.rows * k : 0;
+    const int64_t fitting =
+        gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, sizeof(double), INT64_MAX) - mirrored_cells;
+    const dim3 grid = grid_for(backend, pairs, tiles, fitting / cells);
+    const int64_t split_cells = grid.y > 1 ? cells * grid.y : 0;
     phi_array room = phi_no_array();
-    if (grid.y > 1)
-        PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_F64, cells, grid.y, &room));
-    auto *partials = static_cast<double *>(room.values);
+    if (split_cells + mirrored_cells > 0)
+        PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_F64,
+                                  split_cells + mirrored_cells, 1, &room));
+    double *partials = grid.y > 1 ? static_cast<double *>(room.values) : nullptr;
+    const phi_array slices = phi_row_range(room, split_cells, mirrored_cells);
+    const Mirror mirrored = {mirror ? mirror->v : phi_no_array(),
+                             mirror ? static_cast<double *>(slices.values) : nullptr};
+    if (pairs->lower) PHI_TRY(gpu_fill(backend, slices, 0));
 
     auto kernel = is_f32 ? multiply_kernel<float, 1, 2> : multiply_kernel<double, 1, 1>;
-    if (v.columns > 1)
+    if (k > 1)
         kernel = is_f32 ? multiply_kernel<float, GPU_FUSED_VECTORS, 1>
                         : multiply_kernel<double, GPU_FUSED_VECTORS, 1>;
-    PHI_TRY(launch(backend, work_of(*pairs, v.columns, gpu_bytes_of(v) + gpu_bytes_of(out)), kernel,
-                   grid, extent(GPU_BLOCK_THREADS), 0, *pairs, v, out, partials));
-    return partials ? gpu_sum_slices(backend, partials, grid.y, true, out) : PHI_OK;
+    const double bytes = gpu_bytes_of(product.v) + gpu_bytes_of(product.out) + gpu_bytes_of(slices);
+    PHI_TRY(launch(backend, work_of(*pairs, tiles, product_flops(k, mirror != nullptr), bytes),
+                   kernel, grid, extent(GPU_BLOCK_THREADS), 0, *pairs, product, partials,
+                   mirrored));
+    if (partials) PHI_TRY(gpu_sum_slices(backend, partials, grid.y, true, product.out));
+    return mirror ? gpu_sum_slices(backend, mirrored.partials, grid.x, true, mirror->out) : PHI_OK;
 }
 
 phi_status gpu_apply_kernel(phi_backend *backend, const phi_kernel_function *kernel,
@@ -341,4 +496,10 @@ phi_status gpu_weigh_residuals(phi_backend *backend, const phi_rows *rows, const
 {
     return sum_columns(backend, ResidualTerms{*rows, weights, targets, residuals}, residuals, false,
                        sums);
+}
+
+phi_status gpu_drop_unweighted(phi_backend *backend, const phi_rows *rows, const double *weights,
+                               phi_array tile)
+{
+    return for_each_cell(backend, tile, DropUnweighted{*rows, weights, tile});
 }

@@ -1,4 +1,5 @@
-/* Kernel values between two blocks of rows that have been gathered into scratch space. */
+/* Kernel values by direct differences, between two blocks of rows that have been gathered into
+ * scratch space. */
 #ifndef PHI_KERNELS_KERNEL_TILES_H
 #define PHI_KERNELS_KERNEL_TILES_H
 
@@ -8,20 +9,37 @@
 extern "C" {
 #endif
 
-enum { GPU_FUSED_VECTORS = 4 };
+enum { GPU_TILE_SIDE = 64, GPU_FUSED_VECTORS = 4 };
 
 typedef struct gpu_point_pairs {
     phi_kernel_function kernel;
     phi_measure measure;
-    phi_array left, right; /* packed, column-major, and in the type of the arithmetic */
+    phi_array left, right; /* column-major, and in the type of the arithmetic */
+    bool lower;            /* the first left points are the right ones: only K(i, j <= i) is made */
 } gpu_point_pairs;
 
-/* out = K. Cell (i, j) may be left out if j - i > last_diagonal. */
-phi_status gpu_store_kernel(phi_backend *backend, const gpu_point_pairs *pairs,
-                            int64_t last_diagonal, phi_array out);
-/* out += K v, for up to GPU_FUSED_VECTORS columns. */
-phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pairs, phi_array v,
-                               phi_array out);
+/* For out += K v. `v` has the type of the points. */
+typedef struct gpu_vectors {
+    phi_array v, out;
+} gpu_vectors;
+
+/* Of a tile that is at least as tall as it is wide, if `lower`. */
+static inline double gpu_cells_made(phi_array tile, bool lower)
+{
+    const double columns = (double)tile.columns;
+    return columns * ((double)tile.rows - (lower ? (columns - 1) / 2 : 0));
+}
+
+/* The flops of one value. A subtraction takes the place of a multiply-add. */
+int64_t gpu_direct_flops(phi_measure measure, int64_t columns);
+
+/* out = K, in the type of the points. */
+phi_status gpu_store_kernel(phi_backend *backend, const gpu_point_pairs *pairs, phi_array out);
+/* The product with K, for up to GPU_FUSED_VECTORS columns. With `mirror`, K is a block of a
+ * symmetric matrix, and the same values serve a product with K'; their sums take a double in
+ * GPU_SCRATCH_PARTIALS for each vector and GPU_TILE_SIDE values. */
+phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pairs,
+                               gpu_vectors product, const gpu_vectors *mirror);
 /* Replace each distance or dot product by the kernel's value. */
 phi_status gpu_apply_kernel(phi_backend *backend, const phi_kernel_function *kernel,
                             phi_array measures);
@@ -30,6 +48,9 @@ phi_status gpu_apply_kernel(phi_backend *backend, const phi_kernel_function *ker
  * the weighted sums of R and of R^2. `weights` and `targets` are optional. */
 phi_status gpu_weigh_residuals(phi_backend *backend, const phi_rows *rows, const double *weights,
                                phi_array targets, phi_array residuals, phi_array sums);
+/* Zero the rows of `tile` whose weight is 0. */
+phi_status gpu_drop_unweighted(phi_backend *backend, const phi_rows *rows, const double *weights,
+                               phi_array tile);
 
 #ifdef __cplusplus
 }

@@ -93,12 +93,21 @@ phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array fac
 
 /* ---- row_products.c */
 
-phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
-                    phi_array extra, phi_type arithmetic, phi_array out);
+/* Room for some of the rows, `width` cells each, in the order in which they are stored. */
+phi_status gpu_take_block(phi_backend *backend, const phi_rows *rows, int64_t width, phi_type type,
+                          phi_array *block);
+/* The part of the block that gets diag(sqrt(weights)) [Z 1 extra], from row `first` on. */
+phi_status gpu_fill_block(phi_backend *backend, const phi_rows *rows, const double *weights,
+                          phi_array extra, int64_t first, phi_array block, phi_array *filled);
 phi_status gpu_scores_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
                               phi_type arithmetic, phi_array out);
 phi_status gpu_adjoint_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array factors,
                                phi_type arithmetic, phi_array out);
+
+/* ---- gram.c */
+
+phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
+                    phi_array extra, phi_type arithmetic, phi_array out);
 
 /* ---- cached_scores.cu */
 

@@ -6,14 +6,11 @@ enum {
     /* cuBLAS's fastest kernels want each line of a matrix to start on 16 bytes. */
     LINE_MULTIPLE = 4,
     /* Bounds the rounding of a float32 sum; those of blocks are added in float64. */
-    MOST_F32_ROWS = 1 << 16,
-    /* A small triangle has too few tiles to fill a GPU, and only gemm splits a long sum. */
-    WIDEST_BY_GEMM = 2048
+    MOST_F32_ROWS = 1 << 16
 };
 
-/* Room for some of the rows, `width` cells each, in the order in which they are stored. */
-static phi_status take_block(phi_backend *backend, const phi_rows *rows, int64_t width,
-                             phi_type type, phi_array *block)
+phi_status gpu_take_block(phi_backend *backend, const phi_rows *rows, int64_t width, phi_type type,
+                          phi_array *block)
 {
     const int64_t padded = gpu_round_up(width, LINE_MULTIPLE);
     const int64_t wanted = type == PHI_F32 ? phi_min(rows->count, MOST_F32_ROWS) : rows->count;
@@ -27,46 +24,14 @@ static phi_status take_block(phi_backend *backend, const phi_rows *rows, int64_t
     return PHI_OK;
 }
 
-/* The part of the block that gets diag(sqrt(weights)) [Z 1 extra], from row `first` on. */
-static phi_status fill_block(phi_backend *backend, const phi_rows *rows, const double *weights,
-                             phi_array extra, int64_t first, phi_array block, phi_array *filled)
+phi_status gpu_fill_block(phi_backend *backend, const phi_rows *rows, const double *weights,
+                          phi_array extra, int64_t first, phi_array block, phi_array *filled)
 {
     const int64_t count = phi_min(block.rows, rows->count - first);
     const phi_rows some = phi_some_rows(*rows, first, count);
     *filled = phi_row_range(block, 0, count);
     return gpu_gather_weighted(backend, &some, weights, phi_row_range(extra, first, count),
                                *filled);
-}
-
-/* The lower triangle of out += a' a; by way of `product`, of a's type, if there is one. */
-static phi_status add_gram(phi_backend *backend, phi_array a, phi_array product, phi_array out)
-{
-    if (!product.values) return gpu_syrk(backend, out, 1, phi_transposed(a), 1);
-    if (out.rows <= WIDEST_BY_GEMM)
-        PHI_TRY(gpu_gemm(backend, product, 1, phi_transposed(a), a, 0));
-    else
-        PHI_TRY(gpu_syrk(backend, product, 1, phi_transposed(a), 0));
-    return gpu_add_lower(backend, out, 1, product);
-}
-
-phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
-                    phi_array extra, phi_type arithmetic, phi_array out)
-{
-    if (rows->count == 0) return PHI_OK;
-    const int64_t width = out.rows;
-    phi_array product = phi_no_array(), block, filled;
-    if (width * width * phi_type_bytes(arithmetic) >
-        gpu_scratch_budget(backend, GPU_SCRATCH_PARTIALS))
-        arithmetic = PHI_F64;
-    else
-        PHI_TRY(
-            gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, arithmetic, width, width, &product));
-    PHI_TRY(take_block(backend, rows, width, arithmetic, &block));
-    for (int64_t first = 0; first < rows->count; first += block.rows) {
-        PHI_TRY(fill_block(backend, rows, weights, extra, first, block, &filled));
-        PHI_TRY(add_gram(backend, filled, product, out));
-    }
-    return PHI_OK;
 }
 
 /* Float32 copies of some columns of the two float64 operands. */
@@ -111,10 +76,10 @@ phi_status gpu_scores_by_gemm(phi_backend *backend, const phi_rows *rows, phi_ar
 {
     phi_array block, filled;
     narrow_copies copies = {0};
-    PHI_TRY(take_block(backend, rows, coefficients.rows, arithmetic, &block));
+    PHI_TRY(gpu_take_block(backend, rows, coefficients.rows, arithmetic, &block));
     if (arithmetic == PHI_F32) PHI_TRY(take_copies(backend, block, out.columns, &copies));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
-        PHI_TRY(fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
+        PHI_TRY(gpu_fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
         const phi_array scores = phi_row_range(out, first, filled.rows);
         PHI_TRY(arithmetic == PHI_F32 ? multiply_narrowly(backend, scores, filled, coefficients,
                                                           false, copies.per_column, copies.per_row)
@@ -128,10 +93,10 @@ phi_status gpu_adjoint_by_gemm(phi_backend *backend, const phi_rows *rows, phi_a
 {
     phi_array block, filled;
     narrow_copies copies = {0};
-    PHI_TRY(take_block(backend, rows, out.rows, arithmetic, &block));
+    PHI_TRY(gpu_take_block(backend, rows, out.rows, arithmetic, &block));
     if (arithmetic == PHI_F32) PHI_TRY(take_copies(backend, block, out.columns, &copies));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
-        PHI_TRY(fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
+        PHI_TRY(gpu_fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
         const phi_array columns = phi_transposed(filled),
                         own = phi_row_range(factors, first, filled.rows);
         PHI_TRY(arithmetic == PHI_F32 ? multiply_narrowly(backend, out, columns, own, true,

@@ -24,6 +24,14 @@ static phi_kernel_function draw_kernel(int64_t columns)
                                  one_in(3) ? 0 : 0.7};
 }
 
+/* A GPU chooses its method by this count, and must be right whatever it says. */
+static void draw_cell_count(test_rows *rows)
+{
+    const int64_t counts[] = {0, 1, rows->matrix.stored_cells};
+    rows->on_backend.cells = DRAW_FROM(counts);
+    if (rows->on_host.x.layout == PHI_CSR) describe(" cells=%ld", rows->on_backend.cells);
+}
+
 /* Far rows need not be shifted: the backend must find a centre of its own. */
 static kernel_case draw_case(bool same_rows)
 {
@@ -43,6 +51,8 @@ static kernel_case draw_case(bool same_rows)
     c.right = same_rows ? c.left
                         : draw_rows((extent){right_count, columns},
                                     one_in(2) ? 0 : (int)draw_below(12), far);
+    draw_cell_count(&c.left);
+    draw_cell_count(&c.right);
     c.right.on_host.shift = c.left.on_host.shift;
     c.right.on_host.scale = c.left.on_host.scale;
     c.right.on_backend.shift = c.left.on_backend.shift;

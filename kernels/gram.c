@@ -1,0 +1,44 @@
+/* Gram matrices, by cuBLAS on blocks of gathered rows. */
+#include "kernels/operations.h"
+
+/* The triangle is made in panels of columns, each by gemm: syrk does not split a long sum, so a
+ * small triangle would leave most of a GPU idle. A panel's square on the diagonal is made whole,
+ * which wider panels waste more on; narrower ones read the block more often. */
+enum { LEAST_PANEL_BYTES = 1024, MOST_PANELS = 16 };
+
+static int64_t panel_width(const phi_backend *backend, int64_t order, phi_type type)
+{
+    const int64_t bytes = phi_type_bytes(type);
+    const int64_t wanted =
+        gpu_round_up(gpu_divide_up(order, MOST_PANELS), LEAST_PANEL_BYTES / bytes);
+    return gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, order * bytes, phi_min(wanted, order));
+}
+
+/* The lower triangle of out += a' a, by way of `room` for one panel in a's type. */
+static phi_status add_gram(phi_backend *backend, phi_array a, phi_array room, phi_array out)
+{
+    for (int64_t first = 0; first < out.rows; first += room.columns) {
+        const int64_t height = out.rows - first, width = phi_min(room.columns, height);
+        const phi_array panel = phi_block(room, 0, 0, height, width);
+        PHI_TRY(gpu_gemm(backend, panel, 1, phi_transposed(phi_column_range(a, first, height)),
+                         phi_column_range(a, first, width), 0));
+        PHI_TRY(gpu_add_lower(backend, phi_block(out, first, first, height, width), 1, panel));
+    }
+    return PHI_OK;
+}
+
+phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
+                    phi_array extra, phi_type arithmetic, phi_array out)
+{
+    if (rows->count == 0) return PHI_OK;
+    const int64_t order = out.rows;
+    phi_array room, block, filled;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, arithmetic, order,
+                              panel_width(backend, order, arithmetic), &room));
+    PHI_TRY(gpu_take_block(backend, rows, order, arithmetic, &block));
+    for (int64_t first = 0; first < rows->count; first += block.rows) {
+        PHI_TRY(gpu_fill_block(backend, rows, weights, extra, first, block, &filled));
+        PHI_TRY(add_gram(backend, filled, room, out));
+    }
+    return PHI_OK;
+}

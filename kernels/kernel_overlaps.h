@@ -1,0 +1,67 @@
+/* Kernel values from the rows' lengths and overlaps.
+ *
+ * A row's length is its squared or L1 distance from the origin. The overlap of two rows is what
+ * their measure adds to their lengths: -2 a.b for a squared distance, sum(|a - b| - |a| - |b|) for
+ * an L1 distance, and all of a dot product. Only columns that both rows store contribute to it. */
+#ifndef PHI_KERNELS_KERNEL_OVERLAPS_H
+#define PHI_KERNELS_KERNEL_OVERLAPS_H
+
+#include "kernels/kernel_tiles.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- kernel_distances.cu */
+
+/* A point among the rows, near their mean, that one outlier does not move. Their shift and scale
+ * are ignored. */
+phi_status gpu_find_centre(phi_backend *backend, const phi_rows *rows, double *centre);
+
+typedef struct gpu_overlaps {
+    phi_kernel_function kernel;
+    phi_measure measure;
+    phi_rows left, right;                     /* their shift is ignored */
+    const void *left_lengths, *right_lengths; /* in the tile's type; not read for dot products */
+    bool lower;                               /* as in gpu_point_pairs */
+    phi_array tile;                           /* column-major */
+} gpu_overlaps;
+
+/* Replace overlaps by the kernel's values. A distance that has cancelled is taken again from the
+ * rows themselves. */
+phi_status gpu_finish_overlaps(phi_backend *backend, const gpu_overlaps *overlaps);
+
+/* ---- kernel_sparse.cu. The work of each grows with the stored cells, not with the columns. */
+
+/* out (count x 1) = the lengths of rows that have no shift; squared, for a dot product. */
+phi_status gpu_row_lengths(phi_backend *backend, const phi_rows *rows, phi_measure measure,
+                           phi_array out);
+
+/* The background z0 = -shift * scale is what a row that stores nothing is read as. */
+enum { GPU_BACKGROUND_SUMS = 3 };
+/* background (d + GPU_BACKGROUND_SUMS) = z0, and sums of it for gpu_shifted_products. */
+phi_status gpu_make_background(phi_backend *backend, const phi_rows *rows, double *background);
+/* The first column of out (count x 2) = z.z if `with_itself`, and else z.z0. */
+phi_status gpu_shifted_products(phi_backend *backend, const phi_rows *rows,
+                                const double *background, bool with_itself, phi_array out);
+
+/* Write the stored cells of CSR rows into `points`; or, to `erase` them, the background. */
+phi_status gpu_scatter_cells(phi_backend *backend, const phi_rows *rows, bool erase,
+                             phi_array points);
+
+typedef struct gpu_sparse_pairs {
+    phi_measure measure;
+    phi_rows sparse;       /* CSR; their shift is ignored */
+    phi_array points;      /* column-major, and in the type of the arithmetic */
+    const double *offsets; /* optional: one to add for each point */
+    bool lower;            /* only out(i, j <= i) is wanted */
+    phi_array out;         /* a row for each sparse row, and a column for each point; any steps */
+} gpu_sparse_pairs;
+
+phi_status gpu_sparse_overlaps(phi_backend *backend, const gpu_sparse_pairs *pairs);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
