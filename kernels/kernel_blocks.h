@@ -51,9 +51,6 @@ typedef struct gpu_kernel_block {
     bool lower;
 } gpu_kernel_block;
 
-/* Whether rows with so few stored cells are left sparse. */
-bool gpu_stays_sparse(const phi_rows *rows);
-
 /* Plan, and take GPU_SCRATCH_BLOCK. The left side must have rows. */
 phi_status gpu_open_kernel_matrix(phi_backend *backend, const gpu_kernel_request *request,
                                   gpu_kernel_matrix *matrix);

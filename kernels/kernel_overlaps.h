@@ -1,8 +1,9 @@
 /* Kernel values from the rows' lengths and overlaps.
  *
  * A row's length is its squared or L1 distance from the origin. The overlap of two rows is what
- * their measure adds to their lengths: -2 a.b for a squared distance, sum(|a - b| - |a| - |b|) for
- * an L1 distance, and all of a dot product. Only columns that both rows store contribute to it. */
+ * their measure adds to their lengths: -2 a.b for a squared distance; for an L1 distance, -2 times
+ * the sum of min(|a|, |b|) where the signs agree; and all of a dot product. Only columns that both
+ * rows store contribute to it. */
 #ifndef PHI_KERNELS_KERNEL_OVERLAPS_H
 #define PHI_KERNELS_KERNEL_OVERLAPS_H
 

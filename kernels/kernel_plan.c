@@ -17,7 +17,7 @@ enum {
 /* The share of cuBLAS's rate that the direct kernels are taken to reach. */
 static const double direct_efficiency = 0.5;
 
-bool gpu_stays_sparse(const phi_rows *rows)
+static bool is_sparse(const phi_rows *rows)
 {
     return SPARSE_RATIO * phi_rows_shape(rows).cells_a_row < (double)rows->x.columns;
 }
@@ -55,8 +55,8 @@ static bool is_shifted_sparse(const gpu_kernel_matrix *matrix)
 static void choose_method(const phi_backend *backend, const gpu_kernel_request *request,
                           gpu_kernel_matrix *matrix)
 {
-    matrix->left.stays_sparse = gpu_stays_sparse(request->left);
-    matrix->right.stays_sparse = !matrix->left.stays_sparse && gpu_stays_sparse(request->right);
+    matrix->left.stays_sparse = is_sparse(request->left);
+    matrix->right.stays_sparse = !matrix->left.stays_sparse && is_sparse(request->right);
     if (!matrix->left.stays_sparse && !matrix->right.stays_sparse) {
         choose_dense_method(backend, request, matrix);
         return;

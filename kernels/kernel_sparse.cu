@@ -158,7 +158,7 @@ constexpr int staging_flops = 6; /* in float64: a cell's scale, and its conversi
 
 __host__ GPU_INLINE int overlap_flops(phi_measure measure)
 {
-    return measure == PHI_L1_DISTANCE ? 8 : 2;
+    return measure == PHI_L1_DISTANCE ? 6 : 2;
 }
 
 template <class Real>
@@ -174,11 +174,11 @@ GPU_INLINE void add_cells(const StagedCell<Real> *staged, int cells, int64_t fir
 {
 #pragma unroll 4
     for (int cell = 0; cell < cells; cell++) {
-        const Real a = staged[cell].value;
+        const Real a = staged[cell].value, low = fmin(a, Real(0)), high = fmax(a, Real(0));
         SIMT_UNROLL
         for (int n = 0; n < lane_points; n++) {
             const Real b = n < count ? __ldg(staged[cell].column + first + n * GPU_WARP) : 0;
-            sums[n] += l1 ? (fabs(a - b) - fabs(a)) - fabs(b) : a * b;
+            sums[n] += l1 ? fabs(fmin(fmax(b, low), high)) : a * b;
         }
     }
 }
@@ -186,7 +186,7 @@ GPU_INLINE void add_cells(const StagedCell<Real> *staged, int cells, int64_t fir
 template <class Real>
 GPU_INLINE void store_overlap(const gpu_sparse_pairs &pairs, int64_t i, int64_t j, Real sum)
 {
-    if (pairs.measure == PHI_SQUARED_DISTANCE) sum *= -2;
+    if (pairs.measure != PHI_DOT_PRODUCT) sum *= -2;
     if (pairs.offsets) sum += Real(pairs.offsets[j]);
     if (pairs.out.type == PHI_F32)
         static_cast<float *>(pairs.out.values)[place_of(pairs.out, i, j)] = float(sum);

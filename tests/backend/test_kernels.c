@@ -171,3 +171,41 @@ CONFORMANCE(kernels, normal, 42)
     EXPECT(squares, accumulated(table_of(squares->before),
                                 diagonal_as_row(product(transposed(residuals), pulls)), count));
 }
+
+/* Two tight clusters far apart, in which every third row repeats the one before. No centre lies
+ * near both, and the kernel is sharp enough to tell their rows apart. */
+static void check_clusters(void)
+{
+    enum { ROWS = 45, COLUMNS = 130, FAR_COLUMNS = 6 };
+    const phi_kernel kinds[] = {PHI_KERNEL_RBF, PHI_KERNEL_MATERN32};
+    const phi_kernel_function kernel = {kinds[current.number / 2 % 2], 0, 0.05, 0};
+    const phi_type type = current.number % 2 ? PHI_F32 : PHI_F64;
+    const operand *cells = new_operand(INPUT, PHI_F64, ROWS, COLUMNS, BY_ROWS);
+    for (int64_t i = 0; i < ROWS; i++) {
+        for (int64_t j = 0; j < COLUMNS; j++) {
+            const double far = i / 3 % 2 && j < FAR_COLUMNS ? 1e12 : 0;
+            set_cell(cells->before, i, j,
+                     i % 3 == 2 ? cell_of(cells->before, i - 1, j) : far + draw_uniform());
+        }
+    }
+    const phi_matrix x = phi_array_matrix(cells->array);
+    const phi_rows rows = phi_all_rows(&x), same_rows = rows;
+    const operand *out = new_operand(OUTPUT, type, ROWS, ROWS, BY_COLUMNS);
+
+    RUN(kernel_tile, &kernel, &rows, current.number / 4 ? &rows : &same_rows, false, out->array);
+
+    for (int64_t i = 0; i < ROWS; i++) {
+        for (int64_t k = 0; k < ROWS; k++) {
+            double distance = 0;
+            for (int64_t j = 0; j < COLUMNS; j++)
+                distance += pow(cell_of(cells->before, i, j) - cell_of(cells->before, k, j), 2);
+            const double t = kernel.gamma * sqrt(3 * distance), got = cell_of(out->after, i, k);
+            const double want =
+                kernel.kind == PHI_KERNEL_RBF ? exp(-kernel.gamma * distance) : (1 + t) * exp(-t);
+            REQUIRE(fabs(got - want) <= (distance > 0 ? 32 * epsilon_of(type) : 0),
+                    "K(%ld, %ld) is %.17g, not %.17g", i, k, got, want);
+        }
+    }
+}
+
+ON_EACH_BACKEND(kernels, wide_clusters_keep_their_digits, check_clusters, 8)

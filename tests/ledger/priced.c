@@ -35,7 +35,7 @@ static phi_rows seeded_rows(phi_context *context, phi_shape shape)
 {
     const int64_t d = shape.columns;
     const int64_t stored = shape.layout == PHI_CSR ? (int64_t)shape.cells_a_row : d;
-    double *cells = test_normals(shape.rows * d, 3);
+    double *cells = test_normals(shape.rows * d, (uint64_t)shape.rows);
     for (int64_t i = 0; i < shape.rows; i++)
         for (int64_t j = stored; j < d; j++) cells[i * d + (i * 7 + j) % d] = 0;
     const phi_matrix dense = phi_dense_f64(cells, shape.rows, d);

@@ -1,0 +1,200 @@
+/* What kernel values and Gram matrices cost on a GPU. */
+#include "book.h"
+#include "core/data.h"
+#include "priced.h"
+
+#include <math.h>
+
+TestSuite(kernel_values, .timeout = LEDGER_TIMEOUT);
+
+enum { MEBIBYTE = 1 << 20 };
+
+static const char *const cards[] = {"h100", "rtx4090"};
+static const phi_operation operations[] = {PHI_OP_KERNEL_TILE, PHI_OP_KERNEL_PRODUCT,
+                                           PHI_OP_KERNEL_NORMAL};
+static const phi_kernel one_of_each_measure[] = {PHI_KERNEL_RBF, PHI_KERNEL_LAPLACIAN,
+                                                 PHI_KERNEL_POLYNOMIAL};
+enum { CARDS = 2, OPERATIONS = 3, MEASURES = 3 };
+
+static phi_shape dense(int64_t rows, int64_t columns)
+{
+    return (phi_shape){rows, columns, PHI_F32, PHI_ROW_MAJOR, (double)columns};
+}
+
+static phi_shape sparse(int64_t rows, int64_t columns, double cells_a_row)
+{
+    return (phi_shape){rows, columns, PHI_F32, PHI_CSR, cells_a_row};
+}
+
+/* With no other rows, the matrix is symmetric. */
+static phi_work kernel_work(phi_operation operation, phi_type arithmetic, phi_shape x,
+                            int64_t others)
+{
+    return (phi_work){.operation = operation,
+                      .arithmetic = arithmetic,
+                      .x = x,
+                      .vectors = operation != PHI_OP_KERNEL_TILE,
+                      .others = others > 0 ? others : x.rows,
+                      .symmetric = others == 0,
+                      .kernel = PHI_KERNEL_RBF};
+}
+
+static double flops_of(phi_price price)
+{
+    return price.f32_flops + price.f64_flops;
+}
+
+/* Every operation, in turn with each measure, type and number of vectors. */
+static void assert_kernels_priced(int64_t memory_limit, phi_shape x)
+{
+    const int64_t vectors[] = {1, 3, 1, 21};
+    phi_context *context = test_context(ON_EMULATOR, memory_limit);
+    for (int turn = 0; turn < 12; turn++) {
+        const phi_operation operation = operations[turn % OPERATIONS];
+        const bool symmetric = turn % 4 < 2 && operation != PHI_OP_KERNEL_NORMAL;
+        phi_work work = kernel_work(operation, turn % 2 ? PHI_F32 : PHI_F64, x, symmetric ? 0 : 70);
+        work.kernel = one_of_each_measure[(turn + turn / OPERATIONS) % MEASURES];
+        work.vectors *= vectors[turn / OPERATIONS];
+        assert_priced(context, work);
+        work.operation = PHI_OP_KERNEL_DIAGONAL;
+        assert_priced(context, work);
+    }
+    phi_context_free(context);
+}
+
+Test(kernel_values, of_narrow_rows_are_priced)
+{
+    assert_kernels_priced(0, dense(200, 3));
+}
+
+Test(kernel_values, of_wide_rows_are_priced_in_several_blocks)
+{
+    assert_kernels_priced(2 * MEBIBYTE, dense(100, 90));
+}
+
+Test(kernel_values, of_sparse_rows_are_priced_in_several_blocks)
+{
+    assert_kernels_priced(4 * MEBIBYTE, sparse(140, 300, 9));
+}
+
+Test(kernel_values, of_wide_rows_take_one_multiply_add_a_column_and_are_made_once)
+{
+    const double n = 100000, m = 5000, d = 784;
+    for (int card = 0; card < CARDS; card++) {
+        phi_context *context = ledger_context(cards[card], 0);
+        for (int turn = 0; turn < 2 * OPERATIONS; turn++) {
+            const phi_work work = kernel_work(operations[turn / 2], turn % 2 ? PHI_F32 : PHI_F64,
+                                              dense((int64_t)n, (int64_t)d), (int64_t)m);
+            cr_assert(flops_of(phi_price_of(context, work)) <= 2.1 * n * m * d);
+        }
+        phi_context_free(context);
+    }
+}
+
+Test(kernel_values, symmetry_halves_the_work_of_every_method)
+{
+    const phi_shape shapes[] = {dense(20000, 9), dense(20000, 784), sparse(20000, 50000, 60)};
+    phi_context *context = ledger_context("rtx4090", 0);
+    for (int turn = 0; turn < 3 * 2 * 2 * MEASURES; turn++) {
+        phi_work work = kernel_work(operations[turn / 3 % 2], turn / 6 % 2 ? PHI_F32 : PHI_F64,
+                                    shapes[turn % 3], 0);
+        work.kernel = one_of_each_measure[turn / 12];
+        const double half = flops_of(phi_price_of(context, work));
+        work.symmetric = false;
+        cr_assert(half <= 0.53 * flops_of(phi_price_of(context, work)), "turn %d", turn);
+    }
+    phi_context_free(context);
+}
+
+Test(kernel_values, float32_products_with_many_vectors_take_little_float64)
+{
+    const phi_shape shapes[] = {dense(50000, 9), dense(50000, 784), sparse(50000, 50000, 60)};
+    phi_context *context = ledger_context("rtx4090", 0);
+    for (int turn = 0; turn < 3 * 2; turn++) {
+        phi_work work = kernel_work(operations[1 + turn / 3], PHI_F32, shapes[turn % 3], 5000);
+        work.vectors = 100;
+        const phi_price price = phi_price_of(context, work);
+        cr_assert(price.f64_flops <= price.f32_flops / 64, "turn %d", turn);
+    }
+    phi_context_free(context);
+}
+
+Test(kernel_values, empty_columns_cost_no_arithmetic_at_any_density)
+{
+    phi_context *context = ledger_context("rtx4090", 0);
+    for (int64_t d = 20; d <= 200000; d *= 3) {
+        for (int turn = 0; turn < OPERATIONS * MEASURES; turn++) {
+            phi_work work =
+                kernel_work(operations[turn % OPERATIONS], PHI_F64, sparse(20000, d, 20), 2000);
+            work.kernel = one_of_each_measure[turn / OPERATIONS];
+            const double before = flops_of(phi_price_of(context, work));
+            work.x.columns *= 10;
+            cr_assert(flops_of(phi_price_of(context, work)) <= 1.5 * before, "%ld columns", d);
+        }
+    }
+    phi_context_free(context);
+}
+
+/* ---- What phi_work cannot describe: shifts, scales and dense landmarks */
+
+typedef struct standardised_tile {
+    phi_kernel_function kernel;
+    phi_rows left, right;
+    phi_array out;
+} standardised_tile;
+
+static void make_tile(phi_context *context, void *state)
+{
+    const standardised_tile *tile = state;
+    ASSERT_OK(context->backend.ops->kernel_tile(&context->backend, &tile->kernel, &tile->left,
+                                                &tile->right, false, tile->out));
+}
+
+static phi_rows place_rows(phi_context *context, phi_shape shape, uint64_t seed)
+{
+    const int64_t stored = (int64_t)shape.cells_a_row, d = shape.columns;
+    const double *values = test_normals(shape.rows * stored, seed);
+    double *cells = test_allocate(shape.rows * d, sizeof *cells);
+    for (int64_t at = 0; at < shape.rows * stored; at++)
+        cells[at / stored * d + at * 7 % d] = values[at];
+    const phi_matrix whole = phi_dense_f64(cells, shape.rows, d);
+    phi_matrix x = test_convert(&whole, shape.layout, shape.type);
+    if (x.stride == 0) x.stride = d;
+    phi_rows rows;
+    ASSERT_OK(phi_place_rows(context, &x, &context->scratch, &rows));
+    return rows;
+}
+
+static double standardised_flops(phi_context *context, phi_kernel kind, phi_layout layout,
+                                 int64_t columns)
+{
+    enum { ROWS = 600, LANDMARKS = 32, CELLS = 10 };
+    ASSERT_OK(phi_enter(context));
+    phi_shape landmarks = sparse(LANDMARKS, columns, CELLS);
+    landmarks.layout = layout;
+    standardised_tile tile = {{kind, 3, 0.01, 1},
+                              place_rows(context, sparse(ROWS, columns, CELLS), 1),
+                              place_rows(context, landmarks, 2),
+                              phi_no_array()};
+    phi_array scaling;
+    ASSERT_OK(
+        phi_new_copy(context, phi_host_array(test_normals(2 * columns, 3), columns, 2), &scaling));
+    tile.left.shift = tile.right.shift = scaling.values;
+    tile.left.scale = tile.right.scale = phi_column(scaling, 1).values;
+    ASSERT_OK(phi_new_array(context, ROWS, LANDMARKS, &tile.out));
+    const double flops = flops_of(count_on_emulator(context, make_tile, &tile));
+    phi_leave(context, PHI_OK);
+    return flops;
+}
+
+Test(kernel_values, shifts_scales_and_dense_landmarks_leave_rows_sparse)
+{
+    phi_context *context = test_context(ON_EMULATOR, 0);
+    for (int turn = 0; turn < 2 * MEASURES; turn++) {
+        const phi_kernel kind = one_of_each_measure[turn / 2];
+        const phi_layout layout = turn % 2 ? PHI_CSR : PHI_ROW_MAJOR;
+        cr_assert(standardised_flops(context, kind, layout, 1000) <=
+                  1.5 * standardised_flops(context, kind, layout, 100));
+    }
+    phi_context_free(context);
+}
