@@ -64,6 +64,12 @@ __host__ GPU_INLINE int loss_flops(const phi_loss_shape &loss)
 /* An addition, a comparison or a conversion takes as long as a multiply-add, which is two flops. */
 constexpr int instruction_flops = 2;
 
+/* Those that take a value of this type to float64, or back. */
+__host__ GPU_INLINE int conversions(phi_type type)
+{
+    return type == PHI_F32 ? 1 : 0;
+}
+
 /* A warp's instruction takes the time of 32 lanes, however many are masked. The warp's first lane
  * reports it, so call this where that lane goes whenever another does. */
 template <class Real>
@@ -171,15 +177,50 @@ struct Span {
     int64_t begin, end;
 };
 
-GPU_INLINE Span span_of(const phi_matrix &x, int64_t row)
+/* A queued prediction runs on rows that nobody has checked. These two give what was stored. */
+
+GPU_INLINE Span unchecked_span(const phi_matrix &x, int64_t row)
 {
     return {integer_at(x.row_starts, x.index_type, row),
             integer_at(x.row_starts, x.index_type, row + 1)};
 }
 
-GPU_INLINE int64_t stored_column(const phi_matrix &x, int64_t at)
+GPU_INLINE int64_t unchecked_column(const phi_matrix &x, int64_t at)
 {
     return integer_at(x.column_indices, x.index_type, at);
+}
+
+GPU_INLINE bool is_column(const phi_matrix &x, int64_t column)
+{
+    return uint64_t(column) < uint64_t(x.columns);
+}
+
+/* The last start is all that tells how long the arrays are. Empty ones may be NULL. */
+GPU_INLINE bool lies_in_arrays(const phi_matrix &x, Span span)
+{
+    return 0 <= span.begin && span.begin <= span.end &&
+           span.end <= integer_at(x.row_starts, x.index_type, x.rows) &&
+           (span.begin == span.end || x.values);
+}
+
+/* No sound row is longer than the matrix is wide, which shows a wild last start. */
+GPU_INLINE bool is_readable(const phi_matrix &x, Span span)
+{
+    return lies_in_arrays(x, span) && span.end - span.begin <= x.columns;
+}
+
+/* These two stay in bounds whatever was stored: bad starts give no cells, a bad index column 0. */
+
+GPU_INLINE Span span_of(const phi_matrix &x, int64_t row)
+{
+    const Span span = unchecked_span(x, row);
+    return is_readable(x, span) ? span : Span{0, 0};
+}
+
+GPU_INLINE int64_t stored_column(const phi_matrix &x, int64_t at)
+{
+    const int64_t column = unchecked_column(x, at);
+    return is_column(x, column) ? column : 0;
 }
 
 GPU_INLINE double stored_value(const phi_matrix &x, int64_t at)

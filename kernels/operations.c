@@ -15,6 +15,7 @@ const phi_backend_ops gpu_operations = {
     .touch = gpu_touch,
 
     .find_fault = gpu_find_fault,
+    .mark_faults = gpu_mark_faults,
     .index_bytes = gpu_index_bytes,
     .index_rows = gpu_index_rows,
     .moments = gpu_moments,

@@ -69,6 +69,7 @@ phi_status gpu_gather_weighted(phi_backend *backend, const phi_rows *rows, const
                                phi_array extra, phi_array out);
 phi_status gpu_find_fault(phi_backend *backend, const phi_matrix *x, bool refuse_negative,
                           phi_fault *fault);
+phi_status gpu_mark_faults(phi_backend *backend, const phi_rows *rows, phi_array out);
 
 /* ---- positions.cu */
 

@@ -61,12 +61,12 @@ double span_instructions(double length, int64_t spans, int instructions)
 __host__ GPU_INLINE int term_instructions(const gpu_pass &pass)
 {
     constexpr int of_a_moment = 4;
-    return (pass.rows.x.type == PHI_F32) + (pass.kind == GPU_PASS_MOMENTS ? of_a_moment : 1);
+    return conversions(pass.rows.x.type) + (pass.kind == GPU_PASS_MOMENTS ? of_a_moment : 1);
 }
 
 __host__ GPU_INLINE int dot_instructions(const gpu_pass &pass)
 {
-    return (pass.rows.x.type == PHI_F32) + (pass.coefficients.type == PHI_F32) + 2;
+    return conversions(pass.rows.x.type) + conversions(pass.coefficients.type) + 2;
 }
 
 GPU_INLINE double cell_term(const gpu_pass &pass, int64_t candidate, double factor, double x,
@@ -97,8 +97,11 @@ GPU_INLINE double dot_of(const gpu_pass &pass, const Stored &cells, Span span, i
     const auto *coefficients = column_as<Coefficient>(pass.coefficients, candidate);
     return sum_over_span(span, dot_instructions(pass), [&](int64_t at, int /*lane*/) {
         const int64_t column = __ldg(cells.numbers + at);
-        return double(__ldg(cells.values + at)) *
-               (double(__ldg(coefficients + column)) * value_or(pass.rows.scale, column, 1));
+        const bool inside = is_column(pass.rows.x, column);
+        const int64_t read = inside ? column : 0;
+        const double term = double(__ldg(cells.values + at)) * (double(__ldg(coefficients + read)) *
+                                                                value_or(pass.rows.scale, read, 1));
+        return inside ? term : double(NAN);
     });
 }
 
@@ -113,7 +116,8 @@ GPU_INLINE RowSums take_row(const gpu_pass &pass, const Stored &cells, int64_t p
     const double dot = pass.coefficients.type == PHI_F32
                            ? dot_of<float>(pass, cells, span, candidate)
                            : dot_of<double>(pass, cells, span, candidate);
-    const double score = dot + intercept_of(pass, candidate);
+    const bool readable = row < 0 || is_readable(pass.rows.x, unchecked_span(pass.rows.x, row));
+    const double score = readable ? dot + intercept_of(pass, candidate) : double(NAN);
     const RowSums sums = sums_of(pass, inputs, positive_of(pass, candidate), score);
     if (row == past_the_end) return sums;
     if (pass.scores.values) set(pass.scores, position, candidate, score);

@@ -58,7 +58,9 @@ struct MomentTerms {
 
     GPU_COST
     {
-        return {10, rows.x.type == PHI_F32 ? 4 : 8};
+        constexpr int instructions = 7;
+        return {int64_t(instruction_flops) * (instructions + conversions(rows.x.type)),
+                rows.x.type == PHI_F32 ? 4 : 8};
     }
 };
 

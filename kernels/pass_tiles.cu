@@ -29,8 +29,8 @@ enum { PAD_COEFFICIENT, PAD_SHIFT };
 /* The float64 instructions that make a column's coefficient, and its shift. */
 __host__ GPU_INLINE int coefficient_instructions(const gpu_pass &pass)
 {
-    return (pass.rows.scale != nullptr) + (pass.arithmetic == PHI_F32) +
-           (pass.coefficients.type == PHI_F32);
+    return (pass.rows.scale != nullptr) + conversions(pass.arithmetic) +
+           conversions(pass.coefficients.type);
 }
 
 __host__ GPU_INLINE int shift_instructions(const gpu_pass &pass)

@@ -108,7 +108,10 @@ __global__ void __launch_bounds__(GPU_WARP) place_cells(phi_matrix x, int64_t *c
         for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
             const int64_t column = stored_column(x, at);
             const int64_t place = copy.starts[column] + cursor[column]++;
-            set_real_at(copy.values, x.type, place, stored_value(x, at));
+            if (x.type == PHI_F32)
+                static_cast<float *>(copy.values)[place] = static_cast<const float *>(x.values)[at];
+            else
+                static_cast<double *>(copy.values)[place] = stored_value(x, at);
             set_integer_at(copy.rows, copy.row_type, place, row);
         }
         __syncwarp();

@@ -6,74 +6,139 @@ namespace
 
 /* ---- Gathering */
 
+constexpr int root_instructions = 12; /* of a float64 square root */
+
 /* out = diag(sqrt(weights)) [Z 1 extra], as far as out has columns. */
 struct Gather {
     phi_rows rows;
     const double *weights;
     phi_array extra, out;
 
-    [[nodiscard]] GPU_INLINE double standardised(double x, int64_t j) const
+    [[nodiscard]] GPU_INLINE double root_of(int64_t row) const
     {
-        return (x - value_or(rows.shift, j, 0)) * value_or(rows.scale, j, 1);
+        return weights ? sqrt(weights[row]) : 1;
     }
 
-    GPU_INLINE void put(int64_t i, int64_t row, int64_t j, double value) const
+    template <class Cell>
+    [[nodiscard]] GPU_INLINE double standardised(Cell x, int64_t j) const
     {
-        if (weights) value = weights[row] == 0 ? 0 : sqrt(weights[row]) * value;
+        const double z = shifted(x, value_or(rows.shift, j, 0));
+        return rows.scale ? z * rows.scale[j] : z;
+    }
+
+    [[nodiscard]] GPU_INLINE double cell_at(int64_t at, int64_t j) const
+    {
+        return rows.x.type == PHI_F32
+                   ? standardised(__ldg(static_cast<const float *>(rows.x.values) + at), j)
+                   : standardised(__ldg(static_cast<const double *>(rows.x.values) + at), j);
+    }
+
+    GPU_INLINE void put(int64_t i, int64_t j, double root, double value) const
+    {
+        if (weights) value = root == 0 ? 0 : root * value;
         set(out, i, j, value);
     }
 
-    /* Here every cell of a CSR row is 0; ScatterStoredCells follows. */
-    GPU_INLINE void operator()(int64_t i, int64_t j) const
+    [[nodiscard]] __host__ GPU_INLINE int cell_instructions() const
     {
-        const phi_matrix &x = rows.x;
-        const int64_t row = row_number(rows, i);
-        double value = 1;
-        if (j > x.columns)
-            value = get(extra, i, j - x.columns - 1);
-        else if (j < x.columns)
-            value =
-                standardised(x.layout == PHI_CSR ? 0 : stored_value(x, dense_place(x, row, j)), j);
-        put(i, row, j, value);
+        return 1 + (rows.scale != nullptr) + (weights != nullptr) + conversions(out.type);
     }
 
-    GPU_COST
+    [[nodiscard]] __host__ GPU_INLINE int row_instructions() const
     {
-        return {weights ? 26 : 6, (rows.x.layout == PHI_CSR ? 0
-                                   : rows.x.type == PHI_F32 ? 4
-                                                            : 8) +
-                                      cell_bytes(out)};
+        return weights ? root_instructions + 1 : 0;
     }
 };
 
-/* `lanes` threads share out the stored cells of each row. */
-struct ScatterStoredCells {
+/* `lanes` threads share out each row, so that its weight's root serves many cells. Here every cell
+ * of a CSR row is 0; scatter_stored_cells follows. */
+struct GatherCells {
     Gather gather;
     int64_t lanes;
 
-    GPU_INLINE void operator()(int64_t lane, int64_t i) const
+    GPU_INLINE void operator()(int64_t i, int64_t lane) const
     {
         const phi_matrix &x = gather.rows.x;
         const int64_t row = row_number(gather.rows, i);
-        const Span span = span_of(x, row);
-        for (int64_t at = span.begin + lane; at < span.end; at += lanes) {
-            const int64_t j = stored_column(x, at);
-            gather.put(i, row, j, gather.standardised(stored_value(x, at), j));
+        const double root = gather.root_of(row);
+#pragma unroll 4
+        for (int64_t j = lane; j < gather.out.columns; j += lanes) {
+            double value = 1;
+            if (j > x.columns)
+                value = get(gather.extra, i, j - x.columns - 1);
+            else if (j < x.columns)
+                value = x.layout == PHI_CSR ? gather.standardised(0.0, j)
+                                            : gather.cell_at(dense_place(x, row, j), j);
+            gather.put(i, j, root, value);
         }
     }
 
     GPU_COST
     {
-        return {0, 0};
+        const phi_matrix &x = gather.rows.x;
+        const int64_t columns = gather.out.columns, cells = (columns + lanes - 1) / lanes;
+        const int64_t read = x.layout == PHI_CSR ? 0 : x.type == PHI_F32 ? 4 : 8;
+        return {instruction_flops *
+                    (cells * gather.cell_instructions() + gather.row_instructions()),
+                columns * (read + cell_bytes(gather.out)) / lanes};
     }
 };
 
-/* ---- Checking. Each kernel lowers *first, which starts as all ones, to where it finds a fault. */
-
-GPU_INLINE phi_fault_kind value_fault(double value, bool refuse_negative)
+phi_status gather_cells(phi_backend *backend, const Gather &gather)
 {
-    if (!isfinite(value)) return PHI_FAULT_NOT_FINITE;
-    return refuse_negative && value < 0 ? PHI_FAULT_NEGATIVE : PHI_FAULT_NONE;
+    constexpr int64_t most_cells = 16, sector_cells = 8;
+    const int64_t columns = gather.out.columns;
+    phi_array threads = gather.out;
+    threads.columns =
+        phi_min(gpu_round_up(gpu_divide_up(columns, most_cells), sector_cells), columns);
+    const phi_matrix &x = gather.rows.x;
+    return for_each_cell(backend, threads, x.layout == PHI_CSR ? threads : phi_matrix_array(&x),
+                         GatherCells{gather, threads.columns});
+}
+
+/* A warp takes every gridDim.x-th row. */
+__global__ void __launch_bounds__(GPU_WARP) scatter_stored_cells(Gather gather)
+{
+    const phi_matrix &x = gather.rows.x;
+    for (int64_t i = blockIdx.x; i < gather.rows.count; i += gridDim.x) {
+        const int64_t row = row_number(gather.rows, i);
+        const Span span = span_of(x, row);
+        const double root = gather.root_of(row);
+        count_warp_instructions<double>(gather.row_instructions());
+#pragma unroll 1
+        for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+            const int64_t j = stored_column(x, at);
+            gather.put(i, j, root, gather.cell_at(at, j));
+            count_warp_instructions<double>(gather.cell_instructions());
+        }
+    }
+}
+
+/* A cell that is written alone moves a whole sector. */
+gpu_work scattering(const Gather &gather)
+{
+    constexpr double sector_bytes = 32;
+    const phi_shape shape = phi_rows_shape(&gather.rows);
+    const double instructions =
+        ceil(shape.cells_a_row / GPU_WARP) * gather.cell_instructions() + gather.row_instructions();
+    return gpu_work_of(PHI_F64, double(shape.rows) * instructions * GPU_WARP * instruction_flops,
+                       phi_shape_bytes(shape) +
+                           fmin(phi_shape_cells(shape) * sector_bytes, gpu_bytes_of(gather.out)));
+}
+
+/* ---- Checking. A search lowers *first, which starts as all ones, to where it finds a fault. */
+
+/* From the bits, which takes no arithmetic of either type. */
+GPU_INLINE phi_fault_kind value_fault(const void *values, phi_type type, int64_t at,
+                                      bool refuse_negative)
+{
+    constexpr int64_t f32_infinity = 0x7f800000, f64_infinity = 0x7ff0000000000000;
+    const bool f32 = type == PHI_F32;
+    const int64_t bits = f32 ? __float_as_int(static_cast<const float *>(values)[at])
+                             : __double_as_longlong(static_cast<const double *>(values)[at]);
+    const int64_t size = bits & (f32 ? INT32_MAX : INT64_MAX);
+    if (size >= (f32 ? f32_infinity : f64_infinity)) return PHI_FAULT_NOT_FINITE;
+    return refuse_negative && bits < 0 && size > 0 ? PHI_FAULT_NEGATIVE : PHI_FAULT_NONE;
 }
 
 constexpr int64_t fault_kinds = PHI_FAULT_NEGATIVE + 1;
@@ -86,7 +151,8 @@ struct CheckDense {
 
     GPU_INLINE void operator()(int64_t i, int64_t j) const
     {
-        const phi_fault_kind kind = value_fault(get(x, i, j), refuse_negative);
+        const phi_fault_kind kind =
+            value_fault(x.values, x.type, place_of(x, i, j), refuse_negative);
         if (kind != PHI_FAULT_NONE)
             atomicMin(as_atomic(first), uint64_t((i * x.columns + j) * fault_kinds + kind));
     }
@@ -97,6 +163,30 @@ struct CheckDense {
     }
 };
 
+/* Several threads may mark one row, so they exchange rather than store. */
+GPU_INLINE void mark_row(const phi_array &out, int64_t i)
+{
+    for (int64_t j = 0; j < out.columns; j++)
+        atomicExch(as_atomic(static_cast<int64_t *>(out.values) + place_of(out, i, j)),
+                   uint64_t(__double_as_longlong(double(NAN))));
+}
+
+struct MarkDense {
+    phi_rows rows;
+    phi_array out;
+
+    GPU_INLINE void operator()(int64_t i, int64_t j) const
+    {
+        const int64_t at = dense_place(rows.x, row_number(rows, i), j);
+        if (value_fault(rows.x.values, rows.x.type, at, false) != PHI_FAULT_NONE) mark_row(out, i);
+    }
+
+    GPU_COST
+    {
+        return {0, rows.x.type == PHI_F32 ? 4 : 8};
+    }
+};
+
 constexpr int64_t word_bits = 32;
 
 /* The fault of a lane's first cell that has one. `seen` has a bit for each column. */
@@ -104,41 +194,89 @@ GPU_INLINE phi_fault check_cells(const phi_matrix &x, int64_t row, Span span, bo
                                  unsigned *seen)
 {
     for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
-        const int64_t column = stored_column(x, at);
-        if (column < 0 || column >= x.columns) return {PHI_FAULT_INDEX, row, column};
+        const int64_t column = unchecked_column(x, at);
+        if (!is_column(x, column)) return {PHI_FAULT_INDEX, row, column};
         const unsigned bit = 1U << column % word_bits;
         if (atomicOr(&seen[column / word_bits], bit) & bit) return {PHI_FAULT_REPEAT, row, column};
-        const phi_fault_kind kind = value_fault(stored_value(x, at), refuse_negative);
+        const phi_fault_kind kind = value_fault(x.values, x.type, at, refuse_negative);
         if (kind != PHI_FAULT_NONE) return {kind, row, column};
     }
     return {PHI_FAULT_NONE, row, 0};
 }
 
+/* For a whole warp, whose lanes have checked the span. */
+GPU_INLINE void forget_cells(const phi_matrix &x, Span span, unsigned *seen)
+{
+    __syncwarp();
+    for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP)
+        atomicExch(&seen[stored_column(x, at) / word_bits], 0U);
+    __syncwarp();
+}
+
+/* For each warp, a bitmap of the columns and a fault, all zeros at first. */
+struct WarpRoom {
+    int64_t warps, words;
+    phi_fault *faults;
+    unsigned *bitmaps;
+};
+
 /* A warp takes every gridDim.x-th row, and stops at its first fault. The place is the row. */
 __global__ void __launch_bounds__(GPU_WARP)
-    check_sparse(phi_matrix x, bool refuse_negative, unsigned *bitmaps, int64_t words,
-                 phi_fault *faults, int64_t *first)
+    check_sparse(phi_matrix x, bool refuse_negative, WarpRoom room, int64_t *first)
 {
-    unsigned *seen = bitmaps + blockIdx.x * words;
-    const Span all = {span_of(x, 0).begin, span_of(x, x.rows - 1).end};
+    unsigned *seen = room.bitmaps + blockIdx.x * room.words;
     for (int64_t row = blockIdx.x; row < x.rows; row += gridDim.x) {
-        const Span span = span_of(x, row);
+        const Span span = unchecked_span(x, row);
         phi_fault fault = {PHI_FAULT_ROW_STARTS, row, 0};
-        if (0 <= all.begin && all.begin <= span.begin && span.begin <= span.end &&
-            span.end <= all.end)
-            fault = check_cells(x, row, span, refuse_negative, seen);
+        if (lies_in_arrays(x, span)) fault = check_cells(x, row, span, refuse_negative, seen);
         const unsigned faulty = __ballot_sync(all_lanes, fault.kind != PHI_FAULT_NONE);
         if (faulty != 0) {
             if (int(threadIdx.x) != __ffs(int(faulty)) - 1) return;
-            faults[blockIdx.x] = fault;
+            room.faults[blockIdx.x] = fault;
             atomicMin(as_atomic(first), uint64_t(row));
             return;
         }
-        __syncwarp();
-        for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP)
-            atomicExch(&seen[stored_column(x, at) / word_bits], 0U);
-        __syncwarp();
+        forget_cells(x, span, seen);
     }
+}
+
+__global__ void __launch_bounds__(GPU_WARP) mark_sparse(phi_rows rows, WarpRoom room, phi_array out)
+{
+    unsigned *seen = room.bitmaps + blockIdx.x * room.words;
+    for (int64_t i = blockIdx.x; i < rows.count; i += gridDim.x) {
+        const int64_t row = row_number(rows, i);
+        const Span span = span_of(rows.x, row);
+        if (!is_readable(rows.x, unchecked_span(rows.x, row)) ||
+            check_cells(rows.x, row, span, false, seen).kind != PHI_FAULT_NONE)
+            mark_row(out, i);
+        forget_cells(rows.x, span, seen);
+    }
+}
+
+phi_status take_warp_room(phi_backend *backend, int64_t rows, int64_t columns, WarpRoom *room)
+{
+    const int64_t words = gpu_divide_up(columns, word_bits);
+    const auto warp_bytes = int64_t(sizeof(phi_fault) + words * sizeof(unsigned));
+    const int64_t warps =
+        gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, warp_bytes, warp_blocks(backend, rows));
+    void *memory = nullptr;
+    PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_BLOCK, warps * warp_bytes, &memory));
+    GPU_CALL(backend, cudaMemsetAsync, memory, 0, size_t(warps * warp_bytes),
+             gpu_of(backend)->stream);
+    auto *faults = static_cast<phi_fault *>(memory);
+    *room = {warps, words, faults, reinterpret_cast<unsigned *>(faults + warps)};
+    return PHI_OK;
+}
+
+/* The bitmaps are cleared, and then stay in the cache. Of rows that were not counted, which have a
+ * `cells_a_row` of all their columns, only the starts and one cell each are certain. */
+gpu_work checking(const phi_rows &rows, const WarpRoom &room)
+{
+    phi_shape shape = phi_rows_shape(&rows);
+    if (rows.cells == 0) shape.cells_a_row = 1;
+    return {0, 0,
+            phi_shape_bytes(shape) + double(rows.count * phi_type_bytes(rows.x.index_type)) +
+                double(room.warps * room.words) * sizeof(unsigned)};
 }
 
 phi_status find_dense_fault(phi_backend *backend, const phi_matrix *x, bool refuse_negative,
@@ -157,23 +295,15 @@ phi_status find_dense_fault(phi_backend *backend, const phi_matrix *x, bool refu
 phi_status find_sparse_fault(phi_backend *backend, const phi_matrix *x, bool refuse_negative,
                              int64_t *first, phi_fault *fault)
 {
-    const int64_t words = gpu_divide_up(x->columns, word_bits);
-    const auto warp_bytes = int64_t(sizeof(phi_fault) + words * sizeof(unsigned));
-    const int64_t warps =
-        gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, warp_bytes, warp_blocks(backend, x->rows));
-    void *memory = nullptr;
-    PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_BLOCK, warps * warp_bytes, &memory));
-    GPU_CALL(backend, cudaMemsetAsync, memory, 0, size_t(warps * warp_bytes),
-             gpu_of(backend)->stream);
-    auto *faults = static_cast<phi_fault *>(memory);
-    PHI_TRY(launch(backend, {}, check_sparse, extent(warps), extent(GPU_WARP), 0, *x,
-                   refuse_negative, reinterpret_cast<unsigned *>(faults + warps), words, faults,
-                   first));
+    WarpRoom room;
+    PHI_TRY(take_warp_room(backend, x->rows, x->columns, &room));
+    PHI_TRY(launch(backend, checking(phi_all_rows(x), room), check_sparse, extent(room.warps),
+                   extent(GPU_WARP), 0, *x, refuse_negative, room, first));
     int64_t row = 0;
     PHI_TRY(gpu_read(backend, &row, first, sizeof row));
     return row < 0 || gpu_is_dry(backend)
                ? PHI_OK
-               : gpu_read(backend, fault, &faults[row % warps], sizeof *fault);
+               : gpu_read(backend, fault, &room.faults[row % room.warps], sizeof *fault);
 }
 
 } // namespace
@@ -182,12 +312,10 @@ phi_status gpu_gather_weighted(phi_backend *backend, const phi_rows *rows, const
                                phi_array extra, phi_array out)
 {
     const Gather gather = {*rows, weights, extra, out};
-    if (rows->x.layout != PHI_CSR)
-        return for_each_cell(backend, out, phi_matrix_array(&rows->x), gather);
-    PHI_TRY(for_each_cell(backend, out, gather));
-    const int64_t lanes = phi_min(rows->x.columns, GPU_WARP);
-    return for_each_cell(backend, gpu_array(PHI_F64, nullptr, lanes, rows->count),
-                         ScatterStoredCells{gather, lanes});
+    PHI_TRY(gather_cells(backend, gather));
+    if (rows->x.layout != PHI_CSR || gpu_is_empty(out)) return PHI_OK;
+    return launch(backend, scattering(gather), scatter_stored_cells,
+                  extent(warp_blocks(backend, rows->count)), extent(GPU_WARP), 0, gather);
 }
 
 phi_status gpu_gather(phi_backend *backend, const phi_rows *rows, phi_array out)
@@ -205,4 +333,16 @@ phi_status gpu_find_fault(phi_backend *backend, const phi_matrix *x, bool refuse
     GPU_CALL(backend, cudaMemsetAsync, first, UINT8_MAX, sizeof(int64_t), gpu_of(backend)->stream);
     const auto find = x->layout == PHI_CSR ? find_sparse_fault : find_dense_fault;
     return find(backend, x, refuse_negative, static_cast<int64_t *>(first), fault);
+}
+
+phi_status gpu_mark_faults(phi_backend *backend, const phi_rows *rows, phi_array out)
+{
+    if (gpu_is_empty(out)) return PHI_OK;
+    if (rows->x.layout != PHI_CSR)
+        return for_each_cell(backend, phi_row_range(phi_matrix_array(&rows->x), 0, rows->count),
+                             MarkDense{*rows, out});
+    WarpRoom room;
+    PHI_TRY(take_warp_room(backend, rows->count, rows->x.columns, &room));
+    return launch(backend, checking(*rows, room), mark_sparse, extent(room.warps), extent(GPU_WARP),
+                  0, *rows, room, out);
 }

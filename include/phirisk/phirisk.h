@@ -621,8 +621,8 @@ typedef enum phi_output {
     PHI_OUTPUT_VARIANCE = 3 /**< exact kernel ridge: a Gaussian process's posterior variance */
 } phi_output;
 
-/** Predict for the rows of x. With x and out on the device the work is only queued, and x is not
- *  checked.
+/** Predict for the rows of x. With x and out on the device the work is only queued, and a row
+ *  with a NaN, a bad start or an index out of range gives NaN instead of an error.
  *  @param context  NULL to run on the calling thread; any number of threads may then share the
  *                  model. A context keeps its last model's device copy for the next call. */
 PHI_API phi_status phi_predict(phi_context *context, const phi_model *model, const phi_matrix *x,

@@ -34,6 +34,25 @@ static void check_find_fault(phi_trial *trial)
     }
 }
 
+/* The CPU has no such operation, and marks the row that it would refuse. */
+static void check_mark_faults(phi_trial *trial)
+{
+    for (int i = 0; i < FORMS; i++) {
+        const phi_matrix x = phi_trial_rows(trial, &forms[i]).x;
+        const phi_rows rows = phi_all_rows(&x);
+        const phi_array out = phi_trial_array(trial, PHI_F64, x.rows, 2);
+        phi_fault fault = {PHI_FAULT_NONE, 0, 0};
+        TRIAL_RUN(trial, fill, phi_array_of(x.memory, x.type, x.values, 1, 1), NAN);
+        TRIAL_RUN(trial, find_fault, &x, false, &fault);
+        if (trial->context->backend.ops->mark_faults)
+            TRIAL_RUN(trial, mark_faults, &rows, out);
+        else
+            TRIAL_RUN(trial, fill, phi_row_range(out, fault.row, 1), NAN);
+        TRIAL_RUN(trial, map, PHI_MAP_EQUAL, out, out, out);
+        phi_trial_show(trial, out, 0);
+    }
+}
+
 static void check_moments(phi_trial *trial)
 {
     for (int i = 0; i < FORMS; i++) {
@@ -171,14 +190,8 @@ static void check_dual_sweep(phi_trial *trial)
     phi_trial_show(trial, coefficients, phi_trial_bound(PHI_F64));
 }
 
-const phi_check phi_row_checks[] = {PHI_CHECK_OF(find_fault),
-                                    PHI_CHECK_OF(moments),
-                                    PHI_CHECK_OF(risk),
-                                    PHI_CHECK_OF(risk_means),
-                                    PHI_CHECK_OF(scores),
-                                    PHI_CHECK_OF(adjoint),
-                                    PHI_CHECK_OF(index_rows),
-                                    PHI_CHECK_OF(gram),
-                                    PHI_CHECK_OF(gather),
-                                    PHI_CHECK_OF(dual_sweep),
-                                    {0}};
+const phi_check phi_row_checks[] = {
+    PHI_CHECK_OF(find_fault), PHI_CHECK_OF(mark_faults), PHI_CHECK_OF(moments),
+    PHI_CHECK_OF(risk),       PHI_CHECK_OF(risk_means),  PHI_CHECK_OF(scores),
+    PHI_CHECK_OF(adjoint),    PHI_CHECK_OF(index_rows),  PHI_CHECK_OF(gram),
+    PHI_CHECK_OF(gather),     PHI_CHECK_OF(dual_sweep),  {0}};

@@ -148,6 +148,10 @@ typedef struct phi_backend_ops {
     /* A fault of the first row that has one, to the host. Safe on any CSR indices. */
     phi_status (*find_fault)(phi_backend *, const phi_matrix *x, bool refuse_negative,
                              phi_fault *fault);
+    /* GPUs only, where a queued call cannot wait to refuse: each row of `out` (count x k) becomes
+     * NaN if that chosen row has a fault. On such rows `gather` and the kernels stay in bounds,
+     * and `scores` gives NaN for a bad start or an index out of range. */
+    phi_status (*mark_faults)(phi_backend *, const phi_rows *, phi_array out);
     /* Optional: what passes over a checked CSR matrix need beside it, such as its transpose.
      * index_bytes may give 0; index_rows fills a block of that size. */
     int64_t (*index_bytes)(phi_backend *, const phi_matrix *x, int64_t stored_cells);
@@ -209,7 +213,8 @@ typedef struct phi_backend_ops {
     phi_status (*scatter)(phi_backend *, phi_array out, phi_array from, const int64_t *list);
     /* From scores (count x outputs), `out` of either type and order. Labels: classes[score > 0] for
      * one output, else the class of the first largest score. Probabilities: loss_probability,
-     * scaled to sum to 1 over several outputs (equal shares if all are 0). */
+     * scaled to sum to 1 over several outputs (equal shares if all are exactly 0). A row with a NaN
+     * among its scores gives NaN. */
     phi_status (*link)(phi_backend *, const phi_loss_shape *, phi_output kind,
                        const double *classes, phi_array scores, phi_array out);
 

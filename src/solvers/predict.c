@@ -125,7 +125,7 @@ static phi_status deliver(phi_context *context, const phi_model *model, phi_outp
 }
 
 static phi_status predict_rows(phi_context *context, const phi_model *model, phi_rows rows,
-                               phi_output output, phi_array out)
+                               bool checked, phi_output output, phi_array out)
 {
     double nearby[SCORES_ON_STACK]; /* spares a few rows an allocation */
     phi_array values = phi_host_array(nearby, rows.count, model->outputs);
@@ -139,6 +139,8 @@ static phi_status predict_rows(phi_context *context, const phi_model *model, phi
     } else {
         PHI_TRY(phi_model_scores(context, model, rows, values));
     }
+    /* A linear model's scores show a fault by themselves, which saves a launch. */
+    if (!checked && phi_model_has_support(model)) PHI_RUN(context, mark_faults, &rows, values);
     return deliver(context, model, output, values, out);
 }
 
@@ -155,8 +157,8 @@ static phi_status predict_batch(phi_context *context, const phi_model *model, co
         for (int64_t first = 0; first < loaded.x.rows; first += step) {
             const int64_t count = phi_min(step, loaded.x.rows - first);
             PHI_TRY(predict_rows(context, model,
-                                 phi_some_rows(phi_all_rows(&loaded.x), first, count), output,
-                                 phi_row_range(out, done + first, count)));
+                                 phi_some_rows(phi_all_rows(&loaded.x), first, count), !queued_only,
+                                 output, phi_row_range(out, done + first, count)));
         }
         done += loaded.x.rows;
     }

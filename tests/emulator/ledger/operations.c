@@ -127,6 +127,13 @@ static phi_status find_fault(phi_backend *backend, const phi_matrix *x, bool ref
     ACCOUNT(find_fault, x, refuse_negative, fault);
 }
 
+/* The CPU backend runs only on sound rows, which leave nothing to mark. */
+static phi_status mark_faults(phi_backend *backend, const phi_rows *rows, phi_array out)
+{
+    BEGIN(mark_faults);
+    return end_entry(backend, gpu_mark_faults(backend, rows, out));
+}
+
 /* The CPU backend reads no index. */
 static phi_status index_rows(phi_backend *backend, const phi_matrix *x, int64_t stored_cells,
                              void *index)
@@ -341,6 +348,7 @@ const phi_backend_ops ledger_operations = {
     .touch = touch,
 
     .find_fault = find_fault,
+    .mark_faults = mark_faults,
     .index_bytes = gpu_index_bytes,
     .index_rows = index_rows,
     .moments = moments,
