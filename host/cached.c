@@ -204,26 +204,40 @@ typedef struct link_job {
     phi_team team;
 } link_job;
 
-static double label_of(const link_job *job, int64_t row)
+/* The column of a row's first largest score; or of a NaN, if it has one. */
+static int64_t best_of(phi_array scores, int64_t row)
 {
-    const phi_array scores = job->scores;
-    if (scores.columns == 1) return job->classes[phi_element(scores, row, 0) > 0];
     int64_t best = 0;
     for (int64_t k = 1; k < scores.columns; k++) {
-        if (phi_element(scores, row, k) > phi_element(scores, row, best)) best = k;
+        const double score = phi_element(scores, row, k);
+        if (score > phi_element(scores, row, best) || isnan(score)) best = k;
     }
-    return job->classes[best];
+    return best;
+}
+
+static double label_of(const link_job *job, int64_t row)
+{
+    const int64_t best = best_of(job->scores, row);
+    const double largest = phi_element(job->scores, row, best);
+    if (isnan(largest)) return NAN;
+    return job->classes[job->scores.columns == 1 ? largest > 0 : best];
 }
 
 static void write_probabilities(const link_job *job, int64_t row)
 {
-    const int64_t outputs = job->scores.columns;
-    double total = outputs == 1 ? 1 : 0;
-    for (int64_t k = 0; outputs > 1 && k < outputs; k++)
-        total += loss_probability(job->loss, phi_element(job->scores, row, k));
+    const phi_array scores = job->scores;
+    const int64_t outputs = scores.columns;
+    const double largest = phi_element(scores, row, best_of(scores, row));
+    if (outputs == 1) {
+        phi_set_element(job->out, row, 0, isnan(largest) ? NAN : loss_share(job->loss, largest, 0));
+        return;
+    }
+    double total = isnan(largest) ? NAN : 0;
+    for (int64_t k = 0; k < outputs; k++)
+        total += loss_share(job->loss, phi_element(scores, row, k), largest);
     for (int64_t k = 0; k < outputs; k++) {
-        const double chance = loss_probability(job->loss, phi_element(job->scores, row, k));
-        phi_set_element(job->out, row, k, total == 0 ? 1 / (double)outputs : chance / total);
+        const double share = loss_share(job->loss, phi_element(scores, row, k), largest);
+        phi_set_element(job->out, row, k, total == 0 ? 1 / (double)outputs : share / total);
     }
 }
 

@@ -107,16 +107,27 @@ struct DualTerms {
     }
 };
 
+/* The column of a row's first largest score; or of a NaN, if it has one. */
+GPU_INLINE int64_t best_of(const phi_array &scores, int64_t i)
+{
+    int64_t best = 0;
+    for (int64_t j = 1; j < scores.columns; j++) {
+        const double score = get(scores, i, j);
+        if (score > get(scores, i, best) || isnan(score)) best = j;
+    }
+    return best;
+}
+
 struct Labels {
     const double *classes;
     phi_array scores, out;
 
     GPU_INLINE void operator()(int64_t i, int64_t /*column*/) const
     {
-        int64_t best = scores.columns == 1 && get(scores, i, 0) > 0 ? 1 : 0;
-        for (int64_t j = 1; j < scores.columns; j++)
-            if (get(scores, i, j) > get(scores, i, best)) best = j;
-        set(out, i, 0, classes[best]);
+        const int64_t best = best_of(scores, i);
+        const double largest = get(scores, i, best);
+        const double label = classes[scores.columns == 1 ? largest > 0 : best];
+        set(out, i, 0, isnan(largest) ? largest : label);
     }
 
     GPU_COST
@@ -131,14 +142,18 @@ struct Probabilities {
 
     GPU_INLINE void operator()(int64_t i, int64_t /*column*/) const
     {
-        double total = scores.columns == 1 ? 1 : 0;
-        if (scores.columns > 1)
-            for (int64_t j = 0; j < scores.columns; j++)
-                total += Exact::loss_probability(&loss, get(scores, i, j));
+        const double largest = get(scores, i, best_of(scores, i));
+        if (scores.columns == 1) {
+            set(out, i, 0, isnan(largest) ? largest : Exact::loss_share(&loss, largest, 0));
+            return;
+        }
+        double total = isnan(largest) ? largest : 0;
+        for (int64_t j = 0; j < scores.columns; j++)
+            total += Exact::loss_share(&loss, get(scores, i, j), largest);
         for (int64_t j = 0; j < scores.columns; j++)
             set(out, i, j,
                 total == 0 ? 1 / double(scores.columns)
-                           : Exact::loss_probability(&loss, get(scores, i, j)) / total);
+                           : Exact::loss_share(&loss, get(scores, i, j), largest) / total);
     }
 
     GPU_COST

@@ -136,3 +136,15 @@ PHI_MATH real loss_probability(const phi_loss_shape *loss, real f)
     const real in_favour = real_max(loss_terms(loss, one, -f, zero).dual, zero);
     return one / (one + against / in_favour);
 }
+
+/* The same, times a factor that depends only on `largest`, the largest of the scores that are
+ * compared. The links of the two losses that never reach 0 are 1 / (1 + exp(-rate f)); the factor
+ * exp(-rate min(largest, 0)) keeps them from underflowing together. */
+PHI_MATH real loss_share(const phi_loss_shape *loss, real f, real largest)
+{
+    if (loss->form != PHI_FORM_LOGISTIC && loss->form != PHI_FORM_EXPONENTIAL)
+        return loss_probability(loss, f);
+    const real rate = real_of(loss->form == PHI_FORM_LOGISTIC ? 1 : 2);
+    const real top = real_min(largest, real_of(0));
+    return real_of(1) / (real_exp(rate * top) + real_exp(rate * (top - f)));
+}

@@ -181,6 +181,36 @@ static operand *draw_output_scores(int64_t count, int64_t outputs)
     return scores;
 }
 
+static void expect_shares(phi_loss loss_kind, const double *given, const double *wanted)
+{
+    const phi_loss_shape loss = phi_loss_shape_of(loss_kind, 0);
+    const operand *scores = new_operand(INPUT, PHI_F64, 1, 3, BY_COLUMNS);
+    const operand *out = new_operand(OUTPUT, PHI_F64, 1, 3, BY_COLUMNS);
+    for (int k = 0; k < 3; k++) set_cell(scores->before, 0, k, given[k]);
+
+    RUN(link, &loss, PHI_OUTPUT_PROBABILITIES, NULL, scores->array, out->array);
+
+    for (int k = 0; k < 3; k++)
+        REQUIRE(fabs(cell_of(out->after, 0, k) - wanted[k]) <= 1e-15,
+                "class %d of a row that starts with %g has %.17g", k, given[0],
+                cell_of(out->after, 0, k));
+}
+
+/* Each chance underflows, or is subnormal, and their ratios do not. */
+static void expect_far_shares(void)
+{
+    const double first = 1 / (1 + exp(-2)), shares[] = {first, 1 - first, 0};
+    const double largest_scores[] = {-50, -360, -730, -800, -1e15};
+    for (size_t i = 0; i < sizeof largest_scores / sizeof *largest_scores; i++) {
+        const double f = largest_scores[i];
+        expect_shares(PHI_LOSS_LOGISTIC, (double[]){f, f - 2, f - 100}, shares);
+        expect_shares(PHI_LOSS_EXPONENTIAL, (double[]){f, f - 1, f - 100}, shares);
+    }
+    expect_shares(PHI_LOSS_LOGISTIC, (double[]){800, -800, 900}, (double[]){0.5, 0, 0.5});
+}
+
+ON_EACH_BACKEND(scores, far_rows_keep_their_probabilities, expect_far_shares, 1)
+
 CONFORMANCE(scores, link, 24)
 {
     const int64_t count = draw_size(current.work / 20), outputs = one_in(2) ? 1 : 2 + draw_below(4);
