@@ -1,8 +1,10 @@
 /* The GPU's benchmarks: a Markdown table, which gpu_peers.py sets beside PyTorch and CuPy.
  *
  * The sizes and the aims are those for an H100. A card with less memory or speed gets fewer rows.
- * All data is on the device before the clock starts. */
+ * All data is on the device before the clock starts. Run on the ledger, it prints the ledger's
+ * times for the same work. */
 #include "gpu_bench.h"
+#include "tests/emulator/ledger/figures.h"
 
 enum { TINY_CELLS = 6000, LEAST_ROWS = 16 };
 
@@ -28,6 +30,12 @@ static void print_row(const char *work, const char *form, const phi_matrix *x, d
     fflush(stdout);
 }
 
+static double clock_of(const bench *run)
+{
+    const phi_backend *backend = &run->context->backend;
+    return is_ledger(backend) ? ledger_seconds(backend) : seconds_now();
+}
+
 static void wait_for_device(const bench *run)
 {
     require(run->context->backend.ops->fence(&run->context->backend));
@@ -43,13 +51,13 @@ static double time_queued(const bench *run, int calls, void (*queue)(const void 
 {
     enum { ROUNDS = 6 };
     double seconds[ROUNDS];
-    const int rounds = run->tiny ? 2 : ROUNDS;
+    const int rounds = run->tiny || is_ledger(&run->context->backend) ? 2 : ROUNDS;
     if (run->tiny) calls = 1;
     for (int round = 0; round < rounds; round++) {
-        const double start = seconds_now();
+        const double start = clock_of(run);
         for (int call = 0; call < calls; call++) queue(job);
         wait_for_device(run);
-        seconds[round] = (seconds_now() - start) / calls;
+        seconds[round] = (clock_of(run) - start) / calls;
     }
     qsort(seconds + 1, (size_t)rounds - 1, sizeof *seconds, compare_doubles);
     return seconds[rounds / 2];
@@ -228,9 +236,9 @@ static double time_fit(const bench *run, phi_matrix x, phi_matrix y, int64_t row
     phi_model *model = NULL;
     x.rows = y.rows = rows;
     require(phi_data_create(run->context, &x, &y, NULL, &data));
-    const double start = seconds_now();
+    const double start = clock_of(run);
     require(phi_fit(data, options, &model));
-    const double seconds = seconds_now() - start;
+    const double seconds = clock_of(run) - start;
     require(phi_model_report(model, 0, report));
     phi_model_free(model);
     phi_data_free(data);
@@ -282,6 +290,7 @@ int main(int argc, char **argv)
     const phi_backend *backend = &run.context->backend;
     run.share = fmin((double)backend->memory_limit / h100_bytes, 1);
     require(phi_context_bandwidth(run.context, 8 * rows_for(&run, 0x1p29, 1), &run.bandwidth));
+    ledger_print_card(backend);
     printf("%s reads %.4g GB/s.\n\n", backend->traits.name, run.bandwidth / 1e9);
     puts("| Work | Form | Type | Rows | Columns | Seconds | Figure | Aim on an H100 |");
     puts("|---|---|---|---|---|---|---|---|");

@@ -41,17 +41,13 @@ static void check_touch(phi_trial *trial)
     phi_trial_show(trial, block, 0);
 }
 
-/* Every backend takes its own memory, and refuses the host's if it is called a device's. */
 static void check_check_pointer(phi_trial *trial)
 {
-    phi_backend *backend = &trial->context->backend;
-    const phi_array own = phi_trial_array(trial, PHI_F64, 1, 1),
-                    host = phi_trial_host(trial, PHI_F64, 1, 1);
-    TRIAL_RUN(trial, check_pointer, own.values, backend->traits.memory, "an array");
-    const double refused =
-        trial->status == PHI_OK &&
-        backend->ops->check_pointer(backend, host.values, PHI_MEMORY_DEVICE, "an array") != PHI_OK;
-    phi_trial_show_numbers(trial, &refused, 1, 0);
+    const phi_array host = phi_trial_draw(trial, 1, 1, -1, 1);
+    const phi_array own = phi_trial_place(trial, PHI_F64, host);
+    TRIAL_RUN(trial, check_pointer, host.values, host.memory, "a host array");
+    TRIAL_RUN(trial, check_pointer, own.values, own.memory, "the device's own array");
+    phi_trial_show(trial, own, 0);
 }
 
 static void check_fill(phi_trial *trial)

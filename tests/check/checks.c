@@ -84,11 +84,11 @@ Test(checks, every_operation_has_one)
                   slot / sizeof(any_operation *));
 }
 
-/* `touch` has no result, so only its error can show. */
+/* Two operations have no result but their status. */
 static void assert_fault_is_found(phi_context *context, size_t slot)
 {
     const char *name = phi_check_name(check_of(slot));
-    if (slot != SLOT(touch))
+    if (slot != SLOT(touch) && slot != SLOT(check_pointer))
         cr_expect_eq(outcome_with(context, slot, do_nothing), PHI_CHECK_DIFFERENT, "%s", name);
     cr_expect_eq(outcome_with(context, slot, give_an_error), PHI_CHECK_FAILED, "%s", name);
     cr_expect_str_eq(phi_last_error(), "planted", "%s", name);
