@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* A GPU keeps rows only if that leaves room for a solver's vectors, and for scratch space. */
-enum { SOLVER_BYTES_PER_ROW = 96 };
+enum { SOLVER_BYTES_PER_ROW = 96, SOLVER_BYTES_PER_COLUMN = 128 };
 
 /* What the ranks must agree on. A rank with no rows takes the others' word. */
 enum { SHAPE_COLUMNS, SHAPE_TARGETS, SHAPE_SPARSE, SHAPE_TYPE, SHAPE_FIELDS };
@@ -50,9 +50,9 @@ static bool can_be_resident(const phi_data *data, const phi_batch *batch)
     if (batch->x.memory == backend->traits.memory) return true;
     const phi_batch_store *store = &data->stores[0];
     const int64_t reusable = store->values.bytes + store->column_indices.bytes + store->index.bytes;
-    const double needed = phi_batch_bytes(backend, batch) +
-                          (double)batch->x.rows * SOLVER_BYTES_PER_ROW +
-                          2 * (double)phi_scratch_limit(backend);
+    const double needed =
+        phi_batch_bytes(backend, batch) + (double)batch->x.rows * SOLVER_BYTES_PER_ROW +
+        (double)batch->x.columns * SOLVER_BYTES_PER_COLUMN + 2 * (double)phi_scratch_limit(backend);
     return needed <= (double)(phi_memory_left(backend) + reusable);
 }
 

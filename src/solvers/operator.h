@@ -21,7 +21,7 @@ typedef struct phi_operator_ops {
     phi_status (*weigh)(phi_operator *, const double *weights, int64_t *kept);
     /* The lower triangle of out = A'HA. */
     phi_status (*gram)(phi_operator *, phi_type arithmetic, phi_array out);
-    /* out = A'HA v. */
+    /* out = A'HA v, for one vector. */
     phi_status (*normal)(phi_operator *, phi_array v, phi_array out);
     /* out = the diagonal of A'HA, or an estimate that serves a preconditioner. */
     phi_status (*diagonal)(phi_operator *, phi_array out);
@@ -40,7 +40,9 @@ struct phi_operator {
     const phi_operator_ops *ops;
     phi_problem *problem;
     int64_t width;
-    double pass_seconds, gram_seconds; /* rough costs on all rows, the same on every rank */
+    /* Prices on all rows, the same on every rank: of `risk`, and of `gram` in each arithmetic. */
+    double pass_seconds, gram_seconds, f32_gram_seconds;
+    double gram_workspace; /* the bytes that `gram` takes beyond the backend's scratch space */
     void *state;
     double passes;    /* made so far; a part of the rows counts as that part of a pass */
     bool own_columns; /* the features are the problem's columns, so an iterate has a raw form */

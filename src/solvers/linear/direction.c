@@ -29,7 +29,8 @@ static bool wants_new_factor(const phi_newton *newton)
     if (!factor->ready || newton->function.loss.tau > 0) return true;
     const double spent = seconds_since_factor(newton) / phi_factor_seconds(newton->search, factor);
     if (newton->narrowed) return spent >= PILOT_SPENDING;
-    if (phi_has_constant_curvature(&newton->function.loss) && !factor->sampled) return false;
+    const bool exact = !factor->sampled && factor->arithmetic == PHI_F64;
+    if (phi_has_constant_curvature(&newton->function.loss) && exact) return false;
     return newton->stall.idle_steps > 0 ||
            (newton->contraction > GOOD_CONTRACTION && spent >= SPENDING);
 }
@@ -124,7 +125,11 @@ phi_status phi_newton_find_direction(phi_newton *newton)
     case PHI_SOLVER_LBFGS: PHI_TRY(solve_by_lbfgs(newton)); break;
     default: PHI_TRY(solve_by_cg(newton, CG_ACCURACY)); break;
     }
-    return share_direction(newton);
+    PHI_TRY(share_direction(newton));
+    if (newton->method == PHI_SOLVER_NEWTON)
+        phi_factor_review(newton->search, &newton->factor, newton->direction,
+                          phi_dot(newton->gradient, newton->direction, newton->search->width + 1));
+    return PHI_OK;
 }
 
 phi_status phi_newton_predict_duals(phi_newton *newton)

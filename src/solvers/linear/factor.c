@@ -7,23 +7,24 @@
 /* The penalty may be lost in the rounding of the Gram matrix, so its diagonal is raised by this
  * share, and by more until it factorises. */
 static const double F64_JITTER = 1e-13, F32_JITTER = 1e-6, JITTER_GROWTH = 100;
+/* Float32 gives way to float64 once its jitter is this share of the curvature along a step. */
+static const double JITTER_SHARE = 0.1;
 
 static const double SAMPLE_ROWS_A_COLUMN = 10;
 static const double SAMPLE_GROWTH = 1.3; /* so that a hard problem ends with all its rows */
-static const double SAMPLING_PASSES = 3; /* a Gram matrix that costs fewer is not sampled */
-static const double CHOLESKY_EFFICIENCY = 0.3;
 
 /* The rows that stand for a halo: so many for each column, or as cost so many passes over those in
  * use; and some for each row in the band. */
 static const double HALO_ROWS_A_COLUMN = 3, HALO_ROWS_A_ROW = 0.3, HALO_PASSES = 8;
 
 /* As many rows as cost one pass, but enough to see every direction. */
-static double first_sample_size(const phi_search *search)
+static double first_sample_size(const phi_search *search, const phi_factor *factor)
 {
     const phi_operator *features = search->features;
     const double rows = (double)search->problem->data->total_rows;
-    if (features->gram_seconds < SAMPLING_PASSES * features->pass_seconds) return rows;
-    return fmax(rows * features->pass_seconds / features->gram_seconds,
+    const double seconds = phi_rough_gram_seconds(features);
+    if (seconds < 2 * factor->sampling_seconds) return rows;
+    return fmax(rows * features->pass_seconds / seconds,
                 SAMPLE_ROWS_A_COLUMN * (double)(search->width + 1));
 }
 
@@ -33,6 +34,12 @@ double phi_factor_bytes(const phi_search *search)
     return 2 * size * size * sizeof(double);
 }
 
+static double gram_seconds(const phi_search *search, const phi_factor *factor)
+{
+    return factor->needs_f64 ? search->features->gram_seconds
+                             : phi_rough_gram_seconds(search->features);
+}
+
 double phi_factor_seconds(const phi_search *search, const phi_factor *factor)
 {
     const double rows = (double)search->problem->data->total_rows;
@@ -40,17 +47,22 @@ double phi_factor_seconds(const phi_search *search, const phi_factor *factor)
     const double share = phi_is_worth_sampling(factor->share * rows, sample_size)
                              ? sample_size / rows
                              : factor->share;
-    return share * search->features->gram_seconds + factor->cholesky_seconds;
+    return share * gram_seconds(search, factor) + factor->cholesky_seconds;
 }
 
 phi_status phi_factor_plan(phi_search *search, phi_factor *factor)
 {
-    const phi_traits *traits = &search->context->backend.traits;
-    const double size = (double)(search->width + 1);
-    *factor = (phi_factor){.share = 1, .sample_size = first_sample_size(search)};
-    factor->cholesky_seconds =
-        traits->call_seconds + size * size * size / 3 / (CHOLESKY_EFFICIENCY * traits->f64_flops);
-    return phi_share_host(search->context, &factor->cholesky_seconds, sizeof(double));
+    const int64_t size = search->width + 1;
+    const phi_price cholesky =
+        phi_price_of(search->context, phi_algebra(PHI_OP_CHOLESKY, PHI_F64, size, size, 0));
+    double worst[] = {cholesky.seconds, phi_sample_price(search).seconds};
+    PHI_TRY(phi_reduce_host(search->context, worst, 2, PHI_REDUCE_MAX));
+    *factor = (phi_factor){.share = 1,
+                           .cholesky_seconds = worst[0],
+                           .sampling_seconds = worst[1],
+                           .workspace = fmax(search->features->gram_workspace, cholesky.workspace)};
+    phi_factor_forget(search, factor);
+    return PHI_OK;
 }
 
 static phi_status find_variances(phi_search *search, phi_array *variances)
@@ -68,15 +80,15 @@ phi_status phi_factor_create(phi_search *search, phi_factor *factor)
     phi_context *context = search->context;
     PHI_TRY(phi_new_array(context, search->width + 1, search->width + 1, &factor->gram));
     PHI_TRY(phi_new_zeros(context, search->width + 1, search->width + 1, &factor->lower));
-    if (search->features->own_columns) PHI_TRY(find_variances(search, &factor->variances));
-    return phi_sampler_create(search, &factor->sampler);
+    PHI_TRY(PHI_NEW_HOST(context, search->width + 1, &factor->diagonal));
+    return search->features->own_columns ? find_variances(search, &factor->variances) : PHI_OK;
 }
 
 void phi_factor_forget(const phi_search *search, phi_factor *factor)
 {
-    factor->ready = false;
+    factor->ready = factor->needs_f64 = false;
     factor->damping = 0;
-    factor->sample_size = first_sample_size(search);
+    factor->sample_size = first_sample_size(search, factor);
 }
 
 /* Without an intercept the last row and column are left out. */
@@ -102,11 +114,13 @@ static phi_status try_cholesky(phi_search *search, phi_factor *factor, double ji
     PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
     factor->ready = failed == 0;
     factor->lambda = search->lambda;
+    factor->jitter = jitter;
     return PHI_OK;
 }
 
-static phi_status factorise(phi_search *search, phi_factor *factor, double jitter)
+static phi_status factorise(phi_search *search, phi_factor *factor)
 {
+    double jitter = factor->arithmetic == PHI_F32 ? F32_JITTER : F64_JITTER;
     PHI_TRY(try_cholesky(search, factor, jitter));
     while (!factor->ready && jitter < 1) {
         jitter *= JITTER_GROWTH;
@@ -121,7 +135,10 @@ static phi_status form(phi_search *search, phi_factor *factor, phi_type arithmet
     if (kept == 0)
         PHI_RUN(search->context, fill, phi_block(factor->gram, search->width, search->width, 1, 1),
                 phi_least_curvature(search));
-    return factorise(search, factor, arithmetic == PHI_F32 ? F32_JITTER : F64_JITTER);
+    factor->arithmetic = arithmetic;
+    if (arithmetic == PHI_F32)
+        PHI_TRY(phi_download(search->context, factor->diagonal, phi_diagonal(factor->gram)));
+    return factorise(search, factor);
 }
 
 static phi_status check_ready(const phi_factor *factor)
@@ -137,9 +154,18 @@ static double halo_size(const phi_search *search, const phi_factor *factor, doub
     const double seconds =
         factor->cholesky_seconds + HALO_PASSES * factor->share * features->pass_seconds;
     const double affordable =
-        (double)search->problem->data->total_rows * seconds / features->gram_seconds;
+        (double)search->problem->data->total_rows * seconds / gram_seconds(search, factor);
     return fmax(affordable, HALO_ROWS_A_COLUMN * (double)search->width) +
            HALO_ROWS_A_ROW * band_rows;
+}
+
+/* Float32 may cost one more step, so it must save the time of one. */
+static bool f32_pays(const phi_search *search, const phi_factor *factor, int64_t kept)
+{
+    const phi_operator *features = search->features;
+    const double share = (double)kept / (double)search->problem->data->total_rows;
+    return share * (features->gram_seconds - features->f32_gram_seconds) >
+           factor->share * features->pass_seconds + factor->cholesky_seconds;
 }
 
 phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array curvatures,
@@ -166,7 +192,8 @@ phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array c
     }
     if (all_curved || factor->sampled || halo.columns > 0)
         PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
-    if (factor->sampled || rough) PHI_TRY(form(search, factor, PHI_F32, kept));
+    if (!factor->needs_f64 && (factor->sampled || rough || f32_pays(search, factor, kept)))
+        PHI_TRY(form(search, factor, PHI_F32, kept));
     if (!factor->ready) PHI_TRY(form(search, factor, PHI_F64, kept));
     return check_ready(factor);
 }
@@ -174,8 +201,20 @@ phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array c
 phi_status phi_factor_repenalise(phi_search *search, phi_factor *factor)
 {
     if (factor->lambda == search->lambda) return PHI_OK;
-    PHI_TRY(factorise(search, factor, factor->sampled ? F32_JITTER : F64_JITTER));
+    PHI_TRY(factorise(search, factor));
     return check_ready(factor);
+}
+
+void phi_factor_review(const phi_search *search, phi_factor *factor, const double *step,
+                       double slope)
+{
+    if (factor->arithmetic != PHI_F32) return;
+    double curvature = 0;
+    for (int64_t j = 0; j <= search->width; j++)
+        curvature += factor->diagonal[j] * step[j] * step[j];
+    if (!(factor->jitter * curvature > JITTER_SHARE * fabs(slope))) return;
+    factor->needs_f64 = true;
+    factor->ready = false;
 }
 
 phi_status phi_factor_solve(phi_search *search, const phi_factor *factor, phi_array vector)

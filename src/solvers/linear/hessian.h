@@ -19,13 +19,17 @@ static inline double phi_least_curvature(const phi_search *search)
 typedef struct phi_factor {
     phi_array gram, lower;
     phi_sampler sampler;
-    double share;            /* of all rows, that are in use */
-    double sample_size;      /* the rows to take, if there are many more */
-    double cholesky_seconds; /* rough */
+    double share;       /* of all rows, that are in use */
+    double sample_size; /* the rows to take, if there are many more */
+    double cholesky_seconds, sampling_seconds;
+    double workspace; /* the bytes that an update takes beyond the backend's scratch space */
     bool ready, sampled;
-    double lambda;       /* that it was made with */
-    phi_array variances; /* of the columns, if they are known */
-    double damping;      /* times those, is added to the diagonal of the next factor */
+    phi_type arithmetic;   /* of the Gram matrix */
+    bool needs_f64;        /* float32 has proved too coarse for this output */
+    double lambda, jitter; /* that it was made with */
+    double *diagonal;      /* host: of a float32 Gram matrix */
+    phi_array variances;   /* of the columns, if they are known */
+    double damping;        /* times those, is added to the diagonal of the next factor */
 } phi_factor;
 
 /* Planning allocates nothing, and tells what the next update would roughly cost. */
@@ -40,6 +44,9 @@ phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array c
                              phi_array halo);
 /* Factorise again for the same H and the search's lambda. */
 phi_status phi_factor_repenalise(phi_search *search, phi_factor *factor);
+/* Judge float32 by a step that the factor gave, and by the slope along it. */
+void phi_factor_review(const phi_search *search, phi_factor *factor, const double *step,
+                       double slope);
 /* vector = inverse(Hessian) vector, in the backend's memory. */
 phi_status phi_factor_solve(phi_search *search, const phi_factor *factor, phi_array vector);
 

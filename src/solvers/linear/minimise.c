@@ -1,4 +1,5 @@
 /* Choosing the methods for a problem, and running them on each of its outputs. */
+#include "solvers/budget.h"
 #include "solvers/linear/certificate.h"
 #include "solvers/linear/coordinate_descent.h"
 #include "solvers/linear/lagrangian.h"
@@ -10,7 +11,15 @@ static const double SMALL_BYTES = 32 << 20;
 static const double CHEAP_FACTOR_PASSES = 40;
 /* A gap of fewer tolerances earns a second try, unless it is so small that rounding explains it. */
 static const double NEAR_MISS = 100, LEAST_MISS = 1e-8;
-enum { ROW_VECTORS = 14 }; /* at most, that the methods still have to allocate */
+
+/* Vectors as long as the rows, and as the columns. */
+typedef struct vectors {
+    double rows, columns;
+} vectors;
+
+static const vectors SEARCH_VECTORS = {5, 7}; /* with the operator's; resident rows take one more */
+static const vectors NEWTON_VECTORS = {2, 8};
+static const vectors HOST_VECTORS = {0, 36}, DESCENT_VECTORS = {9, 0};
 
 typedef struct methods {
     phi_search search;
@@ -24,19 +33,28 @@ typedef struct methods {
     phi_lagrangian lagrangian;
 } methods;
 
-static phi_status factor_fits(const phi_search *search, bool *fits)
+static double bytes_of(const phi_problem *problem, int64_t width, vectors counts)
 {
+    return sizeof(double) *
+           (counts.rows * (double)problem->data->rows + counts.columns * (double)(width + 1));
+}
+
+static double bytes_with_factor(const methods *chosen)
+{
+    const phi_search *search = &chosen->search;
+    return bytes_of(search->problem, search->width, NEWTON_VECTORS) + phi_factor_bytes(search) +
+           chosen->factor.workspace;
+}
+
+static phi_status factor_fits(const methods *chosen, bool *fits)
+{
+    const phi_search *search = &chosen->search;
     const phi_data *data = search->problem->data;
     const double cells = search->features->own_columns
                              ? data->stored_cells
                              : (double)data->total_rows * (double)search->width;
-    const double bytes = phi_factor_bytes(search);
-    const double room = (double)phi_memory_left(&search->context->backend) -
-                        ROW_VECTORS * (double)(search->rows + search->width) * sizeof(double);
-    double refused = bytes > fmax(SMALL_BYTES, cells * sizeof(double)) || 2 * bytes > room;
-    PHI_TRY(phi_reduce_host(search->context, &refused, 1, PHI_REDUCE_MAX));
-    *fits = refused == 0;
-    return PHI_OK;
+    *fits = phi_factor_bytes(search) <= fmax(SMALL_BYTES, cells * sizeof(double));
+    return *fits ? phi_search_has_room(search, bytes_with_factor(chosen), fits) : PHI_OK;
 }
 
 /* Where a factor is dear, a method that needs none goes first, until it has cost as much. */
@@ -45,7 +63,7 @@ static phi_status choose_freely(methods *chosen)
     const phi_search *search = &chosen->search;
     const double seconds = phi_factor_seconds(search, &chosen->factor);
     bool fits;
-    PHI_TRY(factor_fits(search, &fits));
+    PHI_TRY(factor_fits(chosen, &fits));
     if (!fits)
         chosen->plan = (phi_newton_plan){PHI_SOLVER_NEWTON_CG, INFINITY};
     else if (seconds <= CHEAP_FACTOR_PASSES * search->features->pass_seconds)
@@ -57,7 +75,12 @@ static phi_status choose_freely(methods *chosen)
     chosen->by_coordinates = chosen->plan.method != PHI_SOLVER_NEWTON &&
                              (!fits || search->problem->data->total_rows < search->width) &&
                              !phi_coordinate_descent_obstacle(search);
-    return PHI_OK;
+    if (!chosen->by_coordinates) return PHI_OK;
+    const double beside =
+        fits ? bytes_with_factor(chosen) : bytes_of(search->problem, search->width, NEWTON_VECTORS);
+    return phi_search_has_room(search,
+                               beside + bytes_of(search->problem, search->width, DESCENT_VECTORS),
+                               &chosen->by_coordinates);
 }
 
 static phi_status refuse(phi_solver solver, const char *reason)
@@ -76,8 +99,8 @@ static phi_status choose(methods *chosen)
     case PHI_SOLVER_AUTO: return choose_freely(chosen);
     case PHI_SOLVER_NEWTON_CG: return PHI_OK;
     case PHI_SOLVER_NEWTON:
-        return phi_require_memory(search->context, phi_factor_bytes(search), "a Newton factor",
-                                  "try the solver newton-cg");
+        return phi_admit(search->problem, bytes_with_factor(chosen), "a Newton factor",
+                         "try the solver newton-cg");
     case PHI_SOLVER_LBFGS:
         if (search->problem->loss.form != PHI_FORM_KINKED) return PHI_OK;
         return refuse(solver, "needs a smooth loss");
@@ -95,25 +118,35 @@ static phi_status choose(methods *chosen)
 
 static phi_status create_methods(phi_operator *features, methods *chosen)
 {
+    const phi_problem *problem = features->problem;
     *chosen = (methods){0};
     PHI_TRY(phi_search_create(features, &chosen->search));
+    PHI_TRY(phi_problem_count_host(problem, bytes_of(problem, features->width, HOST_VECTORS)));
     PHI_TRY(choose(chosen));
     if (!chosen->by_coordinates) return PHI_OK;
+    PHI_TRY(phi_problem_count_host(problem, bytes_of(problem, features->width, DESCENT_VECTORS)));
     return phi_coordinate_descent_create(&chosen->search, &chosen->descent);
+}
+
+/* What only saves time comes last, and takes the room that is left. */
+static phi_status create_newton(methods *chosen)
+{
+    phi_search *search = &chosen->search;
+    phi_sampler *sampler = &chosen->newton.factor.sampler;
+    const bool may_kink = phi_loss_may_kink(&search->function.loss);
+    PHI_TRY(phi_newton_create(search, chosen->plan, &chosen->factor, &chosen->newton));
+    if (may_kink)
+        PHI_TRY(phi_lagrangian_create(&chosen->newton, &chosen->set, &chosen->lagrangian));
+    if (phi_plan_factorises(chosen->plan)) PHI_TRY(phi_sampler_create(search, sampler));
+    if (may_kink || sampler->draws.values) PHI_TRY(phi_working_set_create(search, &chosen->set));
+    chosen->has_newton = true;
+    return PHI_OK;
 }
 
 static phi_status run_newton(methods *chosen, bool has_duals)
 {
     phi_search *search = &chosen->search;
-    if (!chosen->has_newton) {
-        PHI_TRY(phi_newton_create(search, chosen->plan, &chosen->factor, &chosen->newton));
-        const bool may_kink = phi_loss_may_kink(&search->function.loss);
-        if (may_kink || chosen->newton.factor.sampler.draws.values)
-            PHI_TRY(phi_working_set_create(search, &chosen->set));
-        if (may_kink)
-            PHI_TRY(phi_lagrangian_create(&chosen->newton, &chosen->set, &chosen->lagrangian));
-        chosen->has_newton = true;
-    }
+    if (!chosen->has_newton) PHI_TRY(create_newton(chosen));
     phi_newton_begin(&chosen->newton);
     search->report->solver = chosen->newton.method;
     if (chosen->plan.method != PHI_SOLVER_LBFGS && phi_needs_lagrangian(search))
@@ -194,6 +227,24 @@ static phi_status solve_output(methods *chosen, phi_model *model, int64_t output
     return PHI_OK;
 }
 
+/* Refuse a fit that has no room for its least vectors. The CPU also leaves room for the copies and
+ * blocks of a GPU that streams its rows, so a limit that serves the CPU serves a GPU. */
+static phi_status admit(const phi_problem *problem)
+{
+    const char *task = "a linear fit with this loss", *advice = "raise the memory limit";
+    const phi_data *data = problem->data;
+    const double vector = sizeof(double) * (double)data->rows;
+    const double copies =
+        vector * (double)(data->target_count + (data->weighted && !problem->weights));
+    double bytes = bytes_of(problem, data->columns, SEARCH_VECTORS) +
+                   bytes_of(problem, data->columns, NEWTON_VECTORS) +
+                   (data->resident ? vector : copies);
+    if (problem->context->backend.traits.memory != PHI_MEMORY_HOST)
+        return phi_require_memory(problem->context, bytes, task, advice);
+    if (data->resident) bytes += copies + vector;
+    return phi_admit(problem, bytes + bytes_of(problem, data->columns, HOST_VECTORS), task, advice);
+}
+
 phi_status phi_solve_linear(phi_problem *problem, phi_model *model)
 {
     for (int64_t output = 0; output < problem->outputs; output++)
@@ -201,6 +252,7 @@ phi_status phi_solve_linear(phi_problem *problem, phi_model *model)
             return refuse(problem->options.solver, "needs a penalty above 0");
     phi_operator features;
     methods chosen;
+    PHI_TRY(admit(problem));
     PHI_TRY(phi_problem_hold_rows(problem));
     PHI_TRY(phi_row_operator(problem, &features));
     PHI_TRY(create_methods(&features, &chosen));

@@ -30,7 +30,7 @@ phi_status phi_newton_create(phi_search *search, phi_newton_plan plan, const phi
     PHI_TRY(PHI_NEW_HOST(context, size, &newton->direction));
     PHI_TRY(phi_new_array(context, search->rows, 1, &newton->curvatures));
     PHI_TRY(phi_newton_cg_create(search, &newton->cg));
-    const bool factorises = plan.method == PHI_SOLVER_NEWTON || isfinite(plan.patience);
+    const bool factorises = phi_plan_factorises(plan);
     if (factorises) PHI_TRY(phi_factor_create(search, &newton->factor));
     if (plan.method == PHI_SOLVER_LBFGS) PHI_TRY(PHI_NEW_HOST(context, size, &newton->diagonal));
     if (factorises || plan.method == PHI_SOLVER_LBFGS)

@@ -16,6 +16,11 @@ typedef struct phi_newton_plan {
     double patience;
 } phi_newton_plan;
 
+static inline bool phi_plan_factorises(phi_newton_plan plan)
+{
+    return plan.method == PHI_SOLVER_NEWTON || isfinite(plan.patience);
+}
+
 /* Tells progress from the noise of rounding. */
 typedef struct phi_stall_watch {
     double decrease, least_mismatch; /* since progress was last seen */

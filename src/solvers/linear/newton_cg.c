@@ -88,9 +88,10 @@ phi_status phi_newton_cg_solve(phi_newton_cg *solver, phi_array curvatures, cons
     const double goal = accuracy * accuracy * cg->energy[0];
     const int64_t most_steps = SPARE_STEPS + STEPS_AN_UNKNOWN * search->width;
     for (int64_t step = 1; step <= most_steps; step++) {
-        double mismatch;
+        double mismatch = INFINITY;
         PHI_TRY(phi_cg_step(cg));
-        PHI_TRY(measure_residual(solver, &mismatch));
+        /* The preconditioner holds the penalty, so the mismatch is at least half the energy. */
+        if (cg->energy[0] <= 2 * enough) PHI_TRY(measure_residual(solver, &mismatch));
         if (step % STEPS_A_PULSE == 0) PHI_TRY(phi_search_pulse(search));
         if (!(cg->decrease[0] > 0) || cg->energy[0] <= goal || mismatch <= enough ||
             phi_search_interrupted(search))

@@ -4,11 +4,6 @@
 #include <float.h>
 #include <math.h>
 
-/* Rough costs, in reads of the same bytes from the backend's memory. */
-static const double SPARSE_PASS_READS = 3;    /* indexed loads and stores do not stream */
-static const double STREAMED_PASS_READS = 10; /* the rows cross a bus, or come from a file */
-static const double GRAM_EFFICIENCY = 0.6;    /* the share of the peak rate that syrk reaches */
-
 /* So many cells in a row add as much rounding to its score as their own products do. */
 static const double CELLS_A_ROUNDING = 128;
 
@@ -167,14 +162,9 @@ static phi_status normal(phi_operator *features, phi_array v, phi_array out)
     const row_state *state = features->state;
     const phi_row_function squares = {.loss = phi_loss_shape_of(PHI_LOSS_SQUARE, 0),
                                       .weights = state->weights};
-    for (int64_t first = 0; first < v.columns; first += state->sums.columns) {
-        const int64_t count = phi_min(v.columns - first, state->sums.columns);
-        const phi_array sums = phi_column_range(state->sums, 0, count);
-        PHI_TRY(risk_of_rows(features, &state->weighed, &squares, phi_column_range(v, first, count),
-                             sums, phi_no_array()));
-        PHI_RUN(features->problem->context, combine, phi_column_range(out, first, count), 0.5,
-                phi_row_range(sums, 0, out.rows), 0, phi_no_array());
-    }
+    PHI_TRY(risk_of_rows(features, &state->weighed, &squares, v, state->sums, phi_no_array()));
+    PHI_RUN(features->problem->context, combine, out, 0.5, phi_row_range(state->sums, 0, out.rows),
+            0, phi_no_array());
     return PHI_OK;
 }
 
@@ -285,31 +275,36 @@ static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk,     weigh,
 static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,  gram,
                                               normal, diagonal, rounding, narrow, leverages};
 
-/* The slowest rank sets the pace. */
-static phi_status estimate_costs(phi_operator *features)
+static phi_price sweep_price(const phi_problem *problem, phi_operation operation,
+                             phi_type arithmetic)
 {
-    const phi_data *data = features->problem->data;
-    const phi_traits *traits = &data->context->backend.traits;
-    const double cells_a_row = data->stored_cells / (double)data->total_rows + 1;
-    const double cells = cells_a_row * (double)data->rows;
-    const double cell_bytes = data->sparse ? SPARSE_PASS_READS * (double)phi_type_bytes(PHI_F64)
-                                           : (double)phi_type_bytes(data->type);
-    const double read = cells * cell_bytes / traits->bytes_per_second;
-    const double products = data->sparse
-                                ? read * cells_a_row / 4
-                                : cells * cells_a_row / (GRAM_EFFICIENCY * traits->f64_flops);
-    const double pass = traits->call_seconds + (data->resident ? 1 : STREAMED_PASS_READS) * read;
-    double worst[] = {pass, pass + products, !data->resident};
-    PHI_TRY(phi_reduce_host(data->context, worst, 3, PHI_REDUCE_MAX));
+    const phi_work work = {.operation = operation,
+                           .arithmetic = arithmetic,
+                           .x = phi_data_shape(problem->data, problem->data->rows),
+                           .vectors = operation == PHI_OP_GRAM ? 0 : 1,
+                           .loss = problem->loss.form};
+    return phi_sweep_price(problem->data, work);
+}
+
+/* The slowest rank sets the pace. */
+static phi_status find_prices(phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    const phi_price gram = sweep_price(problem, PHI_OP_GRAM, PHI_F64);
+    const phi_price f32_gram = sweep_price(problem, PHI_OP_GRAM, PHI_F32);
+    double worst[] = {sweep_price(problem, PHI_OP_RISK, PHI_F64).seconds, gram.seconds,
+                      f32_gram.seconds, !problem->data->resident};
+    PHI_TRY(phi_reduce_host(problem->context, worst, 4, PHI_REDUCE_MAX));
     features->pass_seconds = worst[0];
     features->gram_seconds = worst[1];
-    features->ops = worst[2] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
+    features->f32_gram_seconds = worst[2];
+    features->gram_workspace = fmax(gram.workspace, f32_gram.workspace);
+    features->ops = worst[3] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
     return PHI_OK;
 }
 
 phi_status phi_row_operator(phi_problem *problem, phi_operator *features)
 {
-    enum { PRODUCTS_A_PASS = 16 };
     phi_context *context = problem->context;
     const phi_data *data = problem->data;
     row_state *state;
@@ -317,13 +312,10 @@ phi_status phi_row_operator(phi_problem *problem, phi_operator *features)
     state->chosen = state->weighed = EVERY_ROW;
     *features = (phi_operator){
         .problem = problem, .width = data->columns, .state = state, .own_columns = true};
-
-    /* Only ridge multiplies for several outputs at once. */
-    const int64_t products = problem->loss.margin ? 1 : phi_min(problem->outputs, PRODUCTS_A_PASS);
-    PHI_TRY(phi_new_array(context, data->columns + PHI_EXTRA_SUMS, products, &state->sums));
+    PHI_TRY(phi_new_array(context, data->columns + PHI_EXTRA_SUMS, 1, &state->sums));
     PHI_TRY(phi_new_array(context, data->columns + 1, PHI_MOMENTS, &state->moments));
     PHI_TRY(PHI_NEW_HOST(context, (data->columns + 1) * PHI_MOMENTS, &state->host_moments));
     PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, data->rows, 1, &state->list));
     PHI_TRY(phi_new_array(context, data->resident ? data->rows : 0, 1, &state->spread));
-    return estimate_costs(features);
+    return find_prices(features);
 }

@@ -11,17 +11,29 @@ static const double SPARSE_SHARE = 0.3, DEAR_GRAM_PASSES = 16;
 
 enum { SAMPLE_STREAM = 0x5a3b1e };
 
-static phi_status draw_uniforms(phi_search *search, phi_array draws)
+/* Draw i + side j is the fraction of a_i + b_j. Such draws are independent in pairs, which is all
+ * that the variance of a sampled sum depends on, and the host makes only 2 sqrt(n) of them. */
+static phi_status draw_uniforms(phi_search *search, phi_array *draws)
 {
-    enum { CHUNK = 1024 };
+    phi_context *context = search->context;
+    const int64_t side = (int64_t)sqrt((double)search->rows) + 1;
     phi_random random = phi_random_of(search->problem->options.seed,
                                       SAMPLE_STREAM + (uint64_t)search->problem->data->first_row);
-    double chunk[CHUNK];
-    for (int64_t first = 0; first < draws.rows; first += CHUNK) {
-        const int64_t count = phi_min(CHUNK, draws.rows - first);
-        for (int64_t i = 0; i < count; i++) chunk[i] = phi_random_uniform(&random);
-        PHI_TRY(phi_upload(search->context, phi_row_range(draws, first, count), chunk));
-    }
+    double *drawn;
+    phi_array terms, sums;
+    PHI_TRY(PHI_NEW_HOST(context, 2 * side + 1, &drawn));
+    for (int64_t i = 0; i < 2 * side; i++) drawn[i] = phi_random_uniform(&random);
+    drawn[2 * side] = 1;
+    PHI_TRY(phi_new_copy(context, phi_host_array(drawn, 2 * side + 1, 1), &terms));
+    PHI_TRY(phi_new_array(context, side, side, &sums));
+    PHI_RUN(context, combine, sums, 1, phi_repeated(phi_row_range(terms, 0, side), sums), 1,
+            phi_repeated(phi_transposed(phi_row_range(terms, side, side)), sums));
+
+    const phi_array whole = search->factors, one = phi_row_range(terms, 2 * side, 1);
+    *draws = phi_vector(context, sums.values, search->rows);
+    PHI_RUN(context, map, PHI_MAP_MAXIMUM, whole, *draws, phi_repeated(one, whole));
+    PHI_RUN(context, map, PHI_MAP_EQUAL, whole, whole, *draws);
+    PHI_RUN(context, combine, *draws, 1, *draws, -1, whole);
     return PHI_OK;
 }
 
@@ -32,7 +44,7 @@ static bool wants_leverages(const phi_search *search)
     const double cells = (double)data->total_rows * (double)data->columns;
     return features->ops->leverages &&
            (data->stored_cells < SPARSE_SHARE * cells ||
-            features->gram_seconds >= DEAR_GRAM_PASSES * features->pass_seconds);
+            phi_rough_gram_seconds(features) >= DEAR_GRAM_PASSES * features->pass_seconds);
 }
 
 phi_status phi_sampler_create(phi_search *search, phi_sampler *sampler)
@@ -40,8 +52,10 @@ phi_status phi_sampler_create(phi_search *search, phi_sampler *sampler)
     const double rows = (double)search->problem->data->total_rows;
     *sampler = (phi_sampler){0};
     if (rows < LEAST_ROWS_A_COLUMN * (double)search->width) return PHI_OK;
-    PHI_TRY(phi_new_array(search->context, search->rows, 1, &sampler->draws));
-    PHI_TRY(draw_uniforms(search, sampler->draws));
+    bool has_room;
+    PHI_TRY(phi_search_has_room(search, 2 * sizeof(double) * (double)search->rows, &has_room));
+    if (!has_room) return PHI_OK;
+    PHI_TRY(draw_uniforms(search, &sampler->draws));
     if (!wants_leverages(search)) return PHI_OK;
     PHI_TRY(phi_new_array(search->context, search->rows, 1, &sampler->all_leverages));
     PHI_TRY(search->features->ops->leverages(search->features, sampler->all_leverages));
@@ -49,6 +63,15 @@ phi_status phi_sampler_create(phi_search *search, phi_sampler *sampler)
             UNIFORM_SHARE, phi_no_array());
     sampler->leverages = sampler->all_leverages.values;
     return PHI_OK;
+}
+
+phi_price phi_sample_price(const phi_search *search)
+{
+    enum { MAPS = 5 };
+    const phi_work dots = phi_algebra(PHI_OP_DOTS, PHI_F64, search->rows, 1, 0);
+    const phi_work map = phi_algebra(PHI_OP_ELEMENTWISE, PHI_F64, search->rows, 1, 0);
+    return phi_price_plus(phi_price_of(search->context, dots), MAPS,
+                          phi_price_of(search->context, map));
 }
 
 /* Keep a row with chance min(1, importance / threshold), and divide its weight by that chance. */

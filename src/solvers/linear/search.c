@@ -1,5 +1,6 @@
 #include "solvers/linear/search.h"
 
+#include "solvers/budget.h"
 #include "solvers/linear/line_search.h"
 
 #include <float.h>
@@ -32,6 +33,16 @@ phi_status phi_search_create(phi_operator *features, phi_search *search)
     PHI_TRY(phi_new_array(context, rows, 1, &search->other_scores));
     PHI_TRY(phi_new_array(context, rows, 1, &search->duals));
     return phi_new_array(context, rows, 1, &search->factors);
+}
+
+phi_status phi_search_has_room(const phi_search *search, double bytes, bool *has_room)
+{
+    phi_context *context = search->context;
+    double lacking =
+        !(phi_with_scratch(context, bytes) <= (double)phi_memory_left(&context->backend));
+    PHI_TRY(phi_reduce_host(context, &lacking, 1, PHI_REDUCE_MAX));
+    *has_room = lacking == 0;
+    return PHI_OK;
 }
 
 phi_status phi_search_scores(phi_search *search, const double *point, phi_array out)

@@ -49,6 +49,9 @@ typedef struct phi_search {
 
 phi_status phi_search_create(phi_operator *features, phi_search *search);
 
+/* Whether every rank has room for so many more bytes, beside the backend's scratch space. */
+phi_status phi_search_has_room(const phi_search *search, double bytes, bool *has_room);
+
 /* Turn to an output. It starts from `iterate` if that is better than a constant, and the best
  * point and its duals are left in `iterate` and `duals`. */
 phi_status phi_search_start(phi_search *search, int64_t output, double *iterate, double *duals,

@@ -8,10 +8,13 @@ static const double LEAST_PILOT_ROWS = 1000;
 
 phi_status phi_working_set_create(phi_search *search, phi_working_set *set)
 {
+    enum { ROW_VECTORS = 7 };
     phi_context *context = search->context;
     const int64_t rows = search->rows;
     *set = (phi_working_set){0};
     if (!search->features->ops->narrow) return PHI_OK;
+    PHI_TRY(phi_search_has_room(search, ROW_VECTORS * sizeof(double) * (double)rows, &set->usable));
+    if (!set->usable) return PHI_OK;
     PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &set->list));
     PHI_TRY(phi_new_array(context, rows, 1, &set->scores));
     PHI_TRY(phi_new_array(context, rows, 1, &set->first_scores));
@@ -73,7 +76,7 @@ static double pilot_size(const phi_search *search, double rows_a_column)
     const double rows = (double)search->problem->moments.weighted_rows;
     const double least = fmax(rows_a_column * (double)search->width, LEAST_PILOT_ROWS);
     const double size = fmax(PILOT_SHARE * rows, least);
-    return search->features->ops->narrow && size <= LARGEST_PILOT_SHARE * rows ? size : 0;
+    return size <= LARGEST_PILOT_SHARE * rows ? size : 0;
 }
 
 phi_status phi_working_set_enter_pilot(phi_working_set *set, phi_newton *newton,
@@ -81,7 +84,7 @@ phi_status phi_working_set_enter_pilot(phi_working_set *set, phi_newton *newton,
 {
     phi_search *search = newton->search;
     const double size = pilot_size(search, rows_a_column), *weights = search->function.weights;
-    if (search->warm || size == 0 || !set->list.values || !newton->factor.sampler.draws.values)
+    if (search->warm || size == 0 || !set->usable || !newton->factor.sampler.draws.values)
         return PHI_OK;
     if (weights)
         PHI_RUN(search->context, copy, newton->curvatures,
@@ -113,7 +116,7 @@ phi_status phi_working_set_enter(phi_working_set *set, phi_newton *newton, phi_a
                                  double radius)
 {
     phi_search *search = newton->search;
-    if (!search->features->ops->narrow) return PHI_OK;
+    if (!set->usable) return PHI_OK;
     int64_t count;
     phi_row_function wide = newton->function;
     wide.loss = phi_loss_widened(wide.loss, radius);

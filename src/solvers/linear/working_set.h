@@ -7,7 +7,7 @@
 #include "solvers/linear/newton.h"
 
 typedef struct phi_working_set {
-    bool active;
+    bool usable, active;
     double radius; /* in scores: how far beyond the band its rows lie */
     double share;  /* of all rows */
     int64_t kept;  /* on all ranks */
@@ -19,7 +19,7 @@ typedef struct phi_working_set {
     double *first_point, *tilt;
 } phi_working_set;
 
-/* Does nothing if the operator cannot be narrowed. */
+/* Does nothing if the operator cannot be narrowed, or there is no room. */
 phi_status phi_working_set_create(phi_search *search, phi_working_set *set);
 
 /* Confine Newton's method to a pilot sample, if it starts cold and there are rows enough. */

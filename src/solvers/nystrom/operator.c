@@ -260,7 +260,7 @@ static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
                       !fit->problem->data->resident};
     PHI_TRY(phi_reduce_host(fit->context, worst, 3, PHI_REDUCE_MAX));
     features->pass_seconds = worst[0];
-    features->gram_seconds = worst[1];
+    features->gram_seconds = features->f32_gram_seconds = worst[1];
     features->ops = worst[2] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
     return PHI_OK;
 }
