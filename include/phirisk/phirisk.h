@@ -427,7 +427,7 @@ typedef struct phi_fit_options {
 
     phi_kernel kernel;
     int32_t degree;              /**< 3 */
-    double gamma;                /**< 1 / columns */
+    double gamma;                /**< from the columns' spread; 1 / columns if they are scaled */
     double coef0;                /**< 1 */
     const double *length_scales; /**< each column is divided by its own; or NULL */
     int64_t length_scale_count;

@@ -22,7 +22,8 @@ static const cli_flag objective_flags[] = {
 
 static const cli_flag kernel_flags[] = {
     {"kernel", "KERNEL", "rbf, laplacian, polynomial, linear, matern32, matern52 or precomputed"},
-    {"gamma", "X|auto", "the kernel's inverse width; 1 / columns by default"},
+    {"gamma", "X|auto",
+     "the kernel's inverse width; by default it follows the spread of the columns"},
     {"degree", "N", "of the polynomial kernel; 3 by default"},
     {"coef0", "X", "the polynomial kernel's constant; 1 by default"},
     {"length-scales", "X,Y,..", "divide each column by its own"},
@@ -160,8 +161,9 @@ static void read_kernel(cli_arguments *arguments, phi_fit_options *options)
     check_kernel_flags(arguments, options->kernel);
     options->select_gamma = says(arguments, "gamma", "auto");
     if (says(arguments, "gamma", "scale"))
-        cli_refuse(arguments, "--gamma takes a number or auto; --standardize with the default "
-                              "gamma comes nearest to scikit-learn's scale");
+        cli_refuse(arguments,
+                   "--gamma takes a number or auto; the default, like scikit-learn's scale, "
+                   "follows the spread of the columns");
     if (!options->select_gamma)
         options->gamma = cli_number(arguments, "gamma", CLI_POSITIVE, options->gamma);
     options->degree = (int32_t)cli_integer(arguments, "degree", 1, HIGHEST_DEGREE, options->degree);

@@ -13,6 +13,9 @@ typedef struct phi_moments {
     double *means, *deviations; /* of the columns, and then of the targets */
 } phi_moments;
 
+/* Whether a column varies no more than rounding to `type` could make a constant do. */
+bool phi_is_constant(const phi_moments *moments, int64_t column, phi_type type);
+
 struct phi_data {
     phi_context *context;
     int64_t rows; /* on this rank */

@@ -85,7 +85,8 @@ static bool finish_column(const moment_sums *sums, int which, int64_t column,
     *mean = centre + first;
     *deviation = isfinite(second) ? sqrt(fmax(variance, 0)) : INFINITY;
     const double rounding = DBL_EPSILON / 4 * fabs(*mean);
-    if (*deviation <= rounding) *deviation = 0;
+    /* Equal cells leave far less than this. A column's own rounding is kept for phi_is_constant. */
+    if (*deviation <= (which == OF_X ? 0x1p-12 : 1) * rounding) *deviation = 0;
     return !isfinite(second) || variance >= least_variance_share * second ||
            sqrt(second) <= 0x1p20 * rounding;
 }
@@ -195,4 +196,12 @@ phi_status phi_data_moments(phi_data *data, const double *row_weights, phi_momen
 {
     PHI_TRY(allocate_moments(data, &data->context->scratch, moments));
     return find_moments(data, row_weights, false, moments);
+}
+
+/* A constant that was computed, such as a sum of shares, is off by a few roundings. A wider limit
+ * would take for constant what is only far from 0, which happens sooner in float32. */
+bool phi_is_constant(const phi_moments *moments, int64_t column, phi_type type)
+{
+    const double rounding = type == PHI_F32 ? 2 * FLT_EPSILON : 4 * DBL_EPSILON;
+    return moments->deviations[column] <= rounding * fabs(moments->means[column]);
 }

@@ -3,6 +3,7 @@
 
 #include "solvers/budget.h"
 
+#include <float.h>
 #include <math.h>
 
 static phi_status check_range(const phi_problem *problem)
@@ -34,12 +35,61 @@ static phi_status keep_unless_neutral(phi_problem *problem, const double *values
     return PHI_OK;
 }
 
+/* Give the columns that vary only by rounding a deviation of 0, in a copy if there are any. */
+static phi_status settle_constants(phi_problem *problem)
+{
+    const phi_data *data = problem->data;
+    const phi_moments measured = problem->moments;
+    for (int64_t j = 0; j < data->columns; j++) {
+        if (measured.deviations[j] == 0 || !phi_is_constant(&measured, j, data->type)) continue;
+        if (problem->moments.deviations == measured.deviations)
+            PHI_TRY(PHI_ARENA_COPY(&problem->context->scratch, measured.deviations,
+                                   data->columns + data->target_count,
+                                   &problem->moments.deviations));
+        problem->moments.deviations[j] = 0;
+    }
+    return PHI_OK;
+}
+
+/* Whether adding a constant to a column leaves the fit's predictions as they are. */
+static bool ignores_offsets(const phi_fit_options *options)
+{
+    if (options->kernel == PHI_KERNEL_NONE) return options->intercept;
+    return options->standardize || (options->kernel != PHI_KERNEL_PRECOMPUTED &&
+                                    phi_kernel_measure(options->kernel) != PHI_DOT_PRODUCT);
+}
+
+/* Such a column's rounding must not be fitted, so a linear fit scales it by 0. A kernel model keeps
+ * its scales, which must be above 0: there it shrinks to nothing beside the other columns, if its
+ * rounding would show in their distances. */
+static void silence_constants(const phi_problem *problem, const double *measured, double *scale)
+{
+    const int64_t columns = problem->data->columns;
+    const phi_moments *moments = &problem->moments;
+    double largest = 0;
+    for (int64_t j = 0; j < columns; j++)
+        largest = fmax(largest, moments->deviations[j] * scale[j]);
+    if (largest == 0) largest = 1;
+    const double unseen = 1e-12 * largest;
+    for (int64_t j = 0; j < columns; j++) {
+        if (measured[j] == moments->deviations[j]) continue;
+        if (problem->options.kernel == PHI_KERNEL_NONE)
+            scale[j] = 0;
+        else if (measured[j] * scale[j] > unseen)
+            scale[j] = fmax(DBL_EPSILON * largest / fabs(moments->means[j]), DBL_MIN);
+    }
+}
+
 static phi_status choose_scaling(phi_problem *problem)
 {
     const phi_fit_options *options = &problem->options;
     const int64_t columns = problem->data->columns;
+    const double *measured = problem->moments.deviations;
     PHI_TRY(check_range(problem));
-    if (!options->intercept && !options->standardize && !options->length_scales) return PHI_OK;
+    PHI_TRY(settle_constants(problem));
+    const bool has_rounding = problem->moments.deviations != measured && ignores_offsets(options);
+    if (!options->intercept && !options->standardize && !options->length_scales && !has_rounding)
+        return PHI_OK;
     double *shift = NULL, *scale = NULL;
     PHI_TRY(PHI_NEW_HOST(problem->context, columns, &shift));
     PHI_TRY(PHI_NEW_HOST(problem->context, columns, &scale));
@@ -52,8 +102,46 @@ static phi_status choose_scaling(phi_problem *problem)
         scale[j] = options->standardize && deviation > 0 ? 1 / deviation : 1;
         if (options->length_scales) scale[j] /= options->length_scales[j];
     }
+    if (has_rounding) silence_constants(problem, measured, scale);
     PHI_TRY(keep_unless_neutral(problem, shift, 0, &problem->host_shift, &problem->shift));
     return keep_unless_neutral(problem, scale, 1, &problem->host_scale, &problem->scale);
+}
+
+/* The mean variance of the columns that are not constant; 1 if all are. */
+static double mean_variance(const phi_problem *problem)
+{
+    double mean = 1, count = 0;
+    for (int64_t j = 0; j < problem->data->columns; j++) {
+        const double deviation = problem->moments.deviations[j];
+        if (deviation == 0) continue;
+        count++;
+        mean = mean * ((count - 1) / count) + deviation * deviation / count;
+    }
+    return mean;
+}
+
+/* The default makes the kernel's values independent of a unit that all the columns share. */
+static phi_status resolve_gamma(phi_problem *problem)
+{
+    phi_fit_options *options = &problem->options;
+    if (options->gamma != PHI_DEFAULT) return PHI_OK;
+    const bool raw = !options->standardize && !options->length_scales;
+    const double variance = raw ? mean_variance(problem) : 1;
+    double unit = 1;
+    switch (options->kernel) {
+    case PHI_KERNEL_RBF:
+    case PHI_KERNEL_POLYNOMIAL: unit = variance; break;
+    case PHI_KERNEL_LAPLACIAN:
+    case PHI_KERNEL_MATERN32:
+    case PHI_KERNEL_MATERN52: unit = sqrt(variance); break;
+    default: break;
+    }
+    options->gamma = problem->kernel.gamma = 1 / (double)problem->data->columns / unit;
+    if (isnormal(options->gamma)) return PHI_OK;
+    return phi_fail(PHI_ERROR_RANGE,
+                    "columns with a mean variance of %g put gamma out of the range "
+                    "of float64: standardise or rescale them",
+                    variance);
 }
 
 phi_status phi_problem_reweigh(phi_problem *problem, const double *weights)
@@ -208,14 +296,28 @@ phi_status phi_problem_prepare(phi_data *data, const phi_fit_options *options, p
     if (chosen->length_scales && chosen->length_scale_count != data->columns)
         return phi_fail(PHI_ERROR_ARGUMENT, "there are %lld length scales for %lld columns",
                         (long long)chosen->length_scale_count, (long long)data->columns);
-    if (chosen->gamma == PHI_DEFAULT) chosen->gamma = 1 / (double)data->columns;
     problem->loss = phi_loss_shape_of(chosen->loss, chosen->loss_parameter);
     problem->kernel =
         (phi_kernel_function){chosen->kernel, chosen->degree, chosen->gamma, chosen->coef0};
     problem->warm_start = chosen->warm_start;
     PHI_TRY(problem->loss.margin ? prepare_classes(problem) : choose_scaling(problem));
+    PHI_TRY(resolve_gamma(problem));
     PHI_TRY(check_warm_start(problem));
     return resolve_penalties(problem);
+}
+
+/* A column that a linear fit scaled by 0 has the coefficient 0, and is kept like any constant. */
+static phi_status copy_scales(const phi_problem *problem, phi_model *model)
+{
+    const phi_fit_options *options = &problem->options;
+    if (!problem->host_scale || (options->kernel == PHI_KERNEL_NONE && !options->standardize))
+        return PHI_OK;
+    double *scale = NULL;
+    PHI_TRY(PHI_ARENA_COPY(&model->arena, problem->host_scale, model->columns, &scale));
+    for (int64_t j = 0; j < model->columns; j++)
+        if (scale[j] == 0) scale[j] = 1;
+    model->scale = scale;
+    return PHI_OK;
 }
 
 static phi_status describe(const phi_problem *problem, phi_model *model)
@@ -241,7 +343,7 @@ static phi_status describe(const phi_problem *problem, phi_model *model)
         options->standardize && (options->intercept || options->kernel != PHI_KERNEL_NONE);
     PHI_TRY(PHI_ARENA_COPY(&model->arena, centred ? problem->moments.means : NULL, data->columns,
                            &model->shift));
-    return PHI_ARENA_COPY(&model->arena, problem->host_scale, data->columns, &model->scale);
+    return copy_scales(problem, model);
 }
 
 phi_status phi_problem_new_model(const phi_problem *problem, phi_model **model)

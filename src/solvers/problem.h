@@ -45,7 +45,8 @@ typedef struct phi_problem {
     phi_moments moments; /* of the raw columns; its total_weight is S */
 
     /* Solvers see z = (x - shift) * scale; each may be NULL. For a linear fit with an intercept the
-     * shift only moves b, so just the columns whose mean exceeds their deviation are centred. */
+     * shift only moves b, so just the columns whose mean exceeds their deviation are centred, and
+     * a column that varies only by rounding has the scale 0. */
     const double *shift, *scale;           /* in the backend's memory */
     const double *host_shift, *host_scale; /* the same on the host */
 } phi_problem;

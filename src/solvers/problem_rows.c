@@ -73,5 +73,8 @@ void phi_problem_from_raw(const phi_problem *problem, const double *raw, double 
     const int64_t columns = problem->data->columns;
     iterate[columns] =
         problem->options.intercept ? (double)(raw[columns] + shifted_score(problem, raw)) : 0;
-    for (int64_t j = 0; j < columns; j++) iterate[j] = raw[j] / phi_problem_scale(problem, j);
+    for (int64_t j = 0; j < columns; j++) {
+        const double scale = phi_problem_scale(problem, j);
+        iterate[j] = scale > 0 ? raw[j] / scale : 0;
+    }
 }

@@ -17,7 +17,7 @@ static phi_status design_sweep(phi_data *design, bool intercept, phi_sweep *swee
     double *varies = NULL;
     phi_array shift, scale;
     PHI_TRY(PHI_NEW_HOST(context, d, &varies));
-    for (int64_t j = 0; j < d; j++) varies[j] = design->moments.deviations[j] > 0;
+    for (int64_t j = 0; j < d; j++) varies[j] = !phi_is_constant(&design->moments, j, design->type);
     PHI_TRY(phi_new_copy(context, phi_host_array(design->moments.means, d, 1), &shift));
     PHI_TRY(phi_new_copy(context, phi_host_array(varies, d, 1), &scale));
     sweep->shift = shift.values;

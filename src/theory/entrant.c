@@ -35,8 +35,9 @@ static double row_spread(const phi_course *course)
 {
     double spread = 0;
     for (int64_t j = 0; j < course->training->columns; j++) {
-        const double deviation = course->training->moments.deviations[j];
-        spread += course->options.standardize ? deviation > 0 : deviation * deviation;
+        const phi_moments *moments = &course->training->moments;
+        if (phi_is_constant(moments, j, course->training->type)) continue;
+        spread += course->options.standardize ? 1 : pow(moments->deviations[j], 2);
     }
     return spread > 0 ? spread : 1;
 }

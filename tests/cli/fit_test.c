@@ -149,7 +149,8 @@ Test(fit, ridge_duals_are_twice_the_residuals)
 Test(fit, kernels_have_their_defaults_and_say_what_the_gap_is_of)
 {
     generate_classes();
-    const json_t *exact = run_json("phirisk fit classes.svm --loss hinge --kernel polynomial");
+    const json_t *exact =
+        run_json("phirisk fit classes.svm --loss hinge --kernel polynomial --standardize");
     ASSERT_NEAR(number_at(exact, "gamma"), 0.25, 0);
     ASSERT_NEAR(number_at(exact, "degree"), 3, 0);
     ASSERT_NEAR(number_at(exact, "coef0"), 1, 0);

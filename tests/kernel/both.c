@@ -26,6 +26,7 @@ TestOnDevices(both, distances_do_not_cancel_in_float32)
     const phi_matrix x = phi_dense_f32(values, 2, 1);
     kernel_case problem = {.options = PHI_FIT_OPTIONS_INIT};
     problem.options.kernel = PHI_KERNEL_RBF;
+    problem.options.gamma = 1;
     problem.options.intercept = 0;
     problem.options.tolerance = 1e-14;
     for (int method = 0; method < METHODS; method++) {

@@ -81,7 +81,8 @@ static void read_point(const phi_coordinate_descent *descent)
     phi_search *search = descent->search;
     const double *coefficients = descent->sweep.coefficients, *scale = search->problem->host_scale;
     phi_copy_point(search, search->point, coefficients);
-    for (int64_t j = 0; scale && j < search->width; j++) search->point[j] /= scale[j];
+    for (int64_t j = 0; scale && j < search->width; j++)
+        if (scale[j] > 0) search->point[j] /= scale[j];
     search->point[search->width] += shift_score(search, coefficients);
 }
 

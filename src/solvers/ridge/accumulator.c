@@ -106,6 +106,7 @@ static phi_status summarise_batch(phi_accumulator *self, double **covariance)
     PHI_TRY(
         PHI_NEW_HOST(self->context, (self->columns + self->targets) * self->columns, covariance));
     PHI_TRY(phi_problem_prepare(&self->batch, NULL, &watch, &problem));
+    problem.scale = problem.host_scale = NULL; /* what is constant in a batch may vary among them */
     PHI_TRY(phi_problem_new_model(&problem, &model));
     const phi_status status = measure_batch(self, &problem, model, *covariance);
     phi_model_free(model);
@@ -121,6 +122,7 @@ static phi_status add_batch(phi_accumulator *self, const phi_matrix *x, const ph
         PHI_TRY(summarise_batch(self, &covariance));
         PHI_TRY(phi_agree(self->context, PHI_OK));
         pool(self, self->batch.moments, covariance);
+        if (self->batch.type == PHI_F32) self->type = PHI_F32;
     }
     self->rows += self->batch.total_rows;
     return PHI_OK;
@@ -145,6 +147,7 @@ phi_status phi_accumulator_merge(phi_accumulator *accumulator, const phi_accumul
             (long long)accumulator->columns, (long long)accumulator->targets,
             (long long)other->columns, (long long)other->targets);
     if (other->moments.total_weight > 0) pool(accumulator, other->moments, other->covariance);
+    if (other->type == PHI_F32) accumulator->type = PHI_F32;
     accumulator->rows += other->rows;
     return PHI_OK;
 }

@@ -8,6 +8,7 @@
 struct phi_accumulator {
     phi_context *context;
     int64_t columns, targets, rows;
+    phi_type type;       /* float32 if any batch was */
     phi_moments moments; /* of the columns, then the targets */
     double *covariance;  /* (columns + targets) x columns, column-major, about the means */
     double *moves;       /* room for how far the means move in a merge */

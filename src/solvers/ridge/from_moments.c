@@ -124,6 +124,7 @@ static phi_status solve(const phi_accumulator *accumulator, const phi_fit_option
                         .columns = accumulator->columns,
                         .target_count = accumulator->targets,
                         .total_rows = accumulator->rows,
+                        .type = accumulator->type,
                         .moments = accumulator->moments,
                         .labels.index_base = 1};
     phi_watch watch = phi_watch_of(accumulator->context);
