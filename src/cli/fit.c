@@ -217,6 +217,7 @@ static cli_status deliver(job *work)
     if (!cli_leads()) return status;
     const cli_summary summary = cli_summarise(work->model);
     (cli_has(work->arguments, "json") ? print_json : print_text)(work, &summary);
+    cli_remark_on_classes(work->arguments, &summary.info);
     if (work->outcome != PHI_CANCELLED)
         cli_remark_on_choice(work->arguments, &summary, request->options.grid_count > 0);
     if (request->duals_path && !cli_interrupted())

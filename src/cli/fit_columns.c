@@ -8,7 +8,7 @@
 
 #include <strings.h>
 
-enum { MOST_LABELS_COMPARED = 1000, ROWS_FOR_A_LABEL = 5 };
+enum { MOST_LABELS_COMPARED = 1000, ROWS_FOR_A_LABEL = 5, MANY_CLASSES = 6 };
 enum { MANY_COLUMNS = 5000000, BYTES_PER_COLUMN = 150 };
 
 static bool find_label(const phi_reader_info *data, const char *name, double *label)
@@ -103,6 +103,16 @@ void cli_remark_on_labels(const cli_arguments *arguments, const cli_input *input
                 cli_remark(arguments, "the labels '%s' and '%s' are two classes",
                            data->class_names[earlier], name);
     }
+}
+
+/* The usual cause is a target that is a quantity or an identifier. */
+void cli_remark_on_classes(const cli_arguments *arguments, const phi_model_info *model)
+{
+    if (model->class_count < MANY_CLASSES || 2 * model->class_count <= model->rows) return;
+    cli_remark(arguments,
+               "there are %s classes in %s, too many to learn. Check --target; if it is a "
+               "quantity, fit it with a loss such as square",
+               cli_grouped(model->class_count), cli_counted(model->rows, "row"));
 }
 
 /* A stray index is the usual cause, and without a word the fit would just seem to hang. */

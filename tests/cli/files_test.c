@@ -87,6 +87,16 @@ Test(files, doubtful_labels_are_pointed_out)
                 "echo 9,yes. >>data; phirisk fit data --loss logistic");
 }
 
+Test(files, about_as_many_classes_as_rows_are_pointed_out)
+{
+    run("for x in $(seq 12); do echo $x,$((x * x)); done >data");
+    expect_exit(DONE, "12 classes in 12 rows", "phirisk fit data --loss logistic");
+    expect_exit(DONE, "12 classes in 12 rows", "phirisk fit data --loss hinge --word-labels");
+    ASSERT_TEXT(expect_exit(DONE, "", "phirisk fit data").err, "");
+    ASSERT_TEXT(expect_exit(DONE, "", "cat data data >twice; phirisk fit twice --loss hinge").err,
+                "");
+}
+
 Test(files, rows_beyond_the_budget_are_streamed_to_the_same_fit)
 {
     run("for out in a.csv a.svm 'x.npy --target y.npy'; do "
