@@ -59,7 +59,7 @@ static cli_status charge_rows_to_budget(job *work)
     phi_context_options options = work->request.device;
     options.device = PHI_DEVICE_CPU;
     const int64_t left = work->device.memory_limit - cli_input_bytes(&work->input);
-    if (left <= 0) return CLI_DONE; /* a mapped file, which the system pages in and out */
+    if (left <= 0) return CLI_DONE;
     options.memory_limit = left;
     phi_context_free(work->context);
     work->context = NULL;

@@ -27,9 +27,11 @@ static phi_status open_stream(phi_input *input, const char *path)
     if (descriptor < 0)
         return phi_fail(PHI_ERROR_FILE, "cannot open %s: %s", input->name, strerror(errno));
 
-    struct stat file;
-    input->rewindable = fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) &&
-                        lseek(descriptor, 0, SEEK_CUR) == 0;
+    struct stat file = {0};
+    input->regular = fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode);
+    input->rewindable = input->regular && lseek(descriptor, 0, SEEK_CUR) == 0;
+    input->file_bytes = file.st_size;
+    input->modified = file.st_mtim;
     input->descriptor = descriptor;
     input->stream = gzdopen(descriptor, "rb");
     if (!input->stream) {
@@ -37,9 +39,35 @@ static phi_status open_stream(phi_input *input, const char *path)
         return out_of_memory(input->name);
     }
     gzbuffer(input->stream, CHUNK_BYTES / 2); /* so that a chunk is unzipped in place */
-    if (input->rewindable) {
-        input->file_bytes = file.st_size;
-        input->plain = gzdirect(input->stream);
+    input->plain = input->rewindable && gzdirect(input->stream);
+    return PHI_OK;
+}
+
+/* A write stamps the file before its bytes can be read, so this comes after every read. A file that
+ * is renamed or deleted is still whole under our descriptor, and passes. */
+static phi_status check_unchanged(const phi_input *input)
+{
+    struct stat file;
+    if (!input->regular ||
+        (fstat(input->descriptor, &file) == 0 && file.st_size == input->file_bytes &&
+         file.st_mtim.tv_sec == input->modified.tv_sec &&
+         file.st_mtim.tv_nsec == input->modified.tv_nsec))
+        return PHI_OK;
+    return phi_fail(PHI_ERROR_FILE, "%s changed while it was being read", input->name);
+}
+
+static phi_status cannot_read(const phi_input *input)
+{
+    return phi_fail(PHI_ERROR_FILE, "cannot read %s: %s", input->name, strerror(errno));
+}
+
+phi_status phi_input_read_at(const phi_input *input, int64_t offset, int64_t count, void *bytes)
+{
+    for (int64_t done = 0, got = 1; done < count; done += got) {
+        got = pread(input->descriptor, (char *)bytes + done, (size_t)(count - done), offset + done);
+        if (got < 0) return cannot_read(input);
+        PHI_TRY(check_unchanged(input));
+        if (got == 0) return phi_fail(PHI_ERROR_FORMAT, "%s is cut short", input->name);
     }
     return PHI_OK;
 }
@@ -51,8 +79,7 @@ static phi_status check_stream(const phi_input *input)
     switch (code) {
     case Z_OK: return PHI_OK;
     case Z_MEM_ERROR: return out_of_memory(input->name);
-    case Z_ERRNO:
-        return phi_fail(PHI_ERROR_FILE, "cannot read %s: %s", input->name, strerror(errno));
+    case Z_ERRNO: return cannot_read(input);
     case Z_BUF_ERROR:
         return phi_fail(PHI_ERROR_FORMAT, "%s: the gzip data is cut short", input->name);
     default: return phi_fail(PHI_ERROR_FORMAT, "%s: the gzip data is damaged", input->name);
@@ -100,13 +127,13 @@ static phi_status read_stored(phi_input *input, int64_t count, phi_bytes *bytes)
     int64_t got;
     if (input->plain) {
         got = pread(input->descriptor, phi_bytes_end(bytes), (size_t)count, input->file_offset);
-        if (got < 0)
-            return phi_fail(PHI_ERROR_FILE, "cannot read %s: %s", input->name, strerror(errno));
+        if (got < 0) return cannot_read(input);
         input->file_offset += got;
     } else {
         got = gzread(input->stream, phi_bytes_end(bytes), (unsigned)count);
-        PHI_TRY(check_stream(input));
     }
+    PHI_TRY(check_unchanged(input));
+    PHI_TRY(check_stream(input));
     bytes->size += got;
     input->ended = got == 0;
     return PHI_OK;

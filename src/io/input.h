@@ -7,17 +7,20 @@
 #include "io/span.h"
 
 #include <iconv.h>
+#include <time.h>
 #include <zlib.h>
 
 /* Closed when zeroed. */
 typedef struct phi_input {
     char *name; /* for messages */
     gzFile stream;
-    int descriptor;      /* owned by the stream */
-    bool rewindable;     /* it is a regular file */
-    bool plain;          /* and not compressed, so it is read by position */
-    int64_t file_bytes;  /* of a regular file, as stored */
-    int64_t file_offset; /* of the next read from a plain file */
+    int descriptor;           /* owned by the stream */
+    bool regular;             /* it is a regular file, */
+    bool rewindable;          /* that is read from its start */
+    bool plain;               /* and not compressed, so it is read by position */
+    int64_t file_bytes;       /* of a regular file, as stored when it was opened */
+    struct timespec modified; /* likewise. Any read fails once either has changed */
+    int64_t file_offset;      /* of the next read from a plain file */
 
     char *encoding; /* NULL: the bytes are taken as they are */
     iconv_t decoder;
@@ -47,6 +50,9 @@ phi_status phi_input_look_ahead(phi_input *input, int64_t count);
 /* Append the next `count` bytes, or all that are left. Memory grows only as they arrive, so a
  * count that a file merely claims costs nothing. */
 phi_status phi_input_take(phi_input *input, int64_t count, phi_bytes *bytes);
+
+/* Read `count` bytes of a plain file, past the window. */
+phi_status phi_input_read_at(const phi_input *input, int64_t offset, int64_t count, void *bytes);
 
 /* Go to an offset. Past the end, nothing is ahead. */
 phi_status phi_input_seek(phi_input *input, int64_t offset);

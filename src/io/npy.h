@@ -18,6 +18,9 @@ typedef struct phi_npy_header {
 
 /* Read and check a header, and where possible the file's length against it. */
 phi_status phi_npy_read_header(phi_input *input, phi_npy_header *header);
+/* After a read from a pipe or gzip data that may have taken the last element: check what follows,
+ * which is gzip's checksum and may be another array. */
+phi_status phi_npy_check_sequel(phi_input *input, const phi_npy_header *header);
 
 /* Whether the elements are stored just as `type` is in memory. */
 bool phi_npy_is_native(const phi_npy_header *header, phi_type type);

@@ -119,6 +119,26 @@ static bool starts_array(const phi_input *input, int64_t offset)
            memcmp(start, PHI_NPY_SIGNATURE, sizeof start) == 0;
 }
 
+static phi_status refuse_several_arrays(const phi_input *input)
+{
+    return phi_fail(PHI_ERROR_FORMAT,
+                    "%s holds several arrays, one after another; concatenate and save them as one",
+                    input->name);
+}
+
+static int64_t end_of_array(const phi_npy_header *header)
+{
+    return header->data_offset + header->rows * header->columns * header->element_bytes;
+}
+
+phi_status phi_npy_check_sequel(phi_input *input, const phi_npy_header *header)
+{
+    if (input->plain || input->offset < end_of_array(header)) return PHI_OK;
+    PHI_TRY(phi_input_look_ahead(input, sizeof PHI_NPY_SIGNATURE));
+    const bool more = phi_span_starts_with(phi_input_ahead(input), PHI_NPY_SIGNATURE);
+    return more ? refuse_several_arrays(input) : PHI_OK;
+}
+
 static phi_status check_size(const phi_input *input, const phi_npy_header *header)
 {
     const int64_t most_cells = INT64_MAX / 4 / (int64_t)sizeof(double);
@@ -129,13 +149,8 @@ static phi_status check_size(const phi_input *input, const phi_npy_header *heade
                         "%s claims a shape past the limits of %" PRId64 " rows and %d columns",
                         input->name, PHI_MAX_ROWS, PHI_MAX_COLUMNS);
 
-    const int64_t bytes =
-        header->data_offset + header->rows * header->columns * header->element_bytes;
-    if (starts_array(input, bytes))
-        return phi_fail(
-            PHI_ERROR_FORMAT,
-            "%s holds several arrays, one after another; concatenate and save them as one",
-            input->name);
+    const int64_t bytes = end_of_array(header);
+    if (starts_array(input, bytes)) return refuse_several_arrays(input);
     const int64_t least_stored = input->plain ? bytes : bytes / GREATEST_GZIP_RATIO;
     if (!input->rewindable || least_stored <= input->file_bytes) return PHI_OK;
     return phi_fail(PHI_ERROR_FORMAT,

@@ -3,12 +3,10 @@
 #include "io/npy.h"
 #include "io/reader.h"
 
-#include <errno.h>
 #include <math.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-enum { CONVERTED_ELEMENTS = 8192, SMALLEST_MAPPED_BYTES = 16 << 20 };
+enum { CONVERTED_ELEMENTS = 8192, SMALLEST_BULK_BYTES = 16 << 20 };
 enum { X_FILE, TARGET_FILE, WEIGHT_FILE, FILE_COUNT };
 
 typedef struct npy_file {
@@ -24,8 +22,8 @@ typedef struct npy_reader {
     phi_input side_inputs[FILE_COUNT];
     int64_t first_row, rows; /* of this part */
     int64_t row_bytes;       /* in memory, over all the files */
-    void *mapping;
-    size_t mapped_bytes;
+    void *bulk;
+    size_t bulk_bytes;
 } npy_reader;
 
 /* Append `count` elements, from the one with this number in the file's order. */
@@ -72,41 +70,41 @@ static phi_status copy_rows(const npy_file *file, int64_t first, int64_t rows)
     for (int64_t j = 0; header->by_columns && rows > 0 && j < header->columns; j++)
         PHI_TRY(read_elements(file, j * header->rows + first, rows));
     point_at(file, file->values->data, rows, rows);
-    /* gzip's checksum comes after the last element. */
-    return phi_input_look_ahead(file->input, !file->input->plain);
+    return phi_npy_check_sequel(file->input, header);
 }
 
-/* Rows that stay for good, and need no change, are used where the system caches the file. */
-static bool can_map(const phi_reader *reader, const npy_reader *npy, int64_t rows)
+/* Many rows that stay for good, and need no conversion, go straight into memory of their own. */
+static bool is_bulk(const phi_reader *reader, const npy_reader *npy, int64_t rows)
 {
     const npy_file *x = &npy->files[X_FILE];
     return !reader->options.single_pass && !reader->streamed && x->input->plain &&
-           phi_npy_is_native(&x->header, x->type) &&
-           x->header.data_offset % x->header.element_bytes == 0 &&
-           rows * npy->row_bytes >= SMALLEST_MAPPED_BYTES;
+           phi_npy_is_native(&x->header, x->type) && rows * npy->row_bytes >= SMALLEST_BULK_BYTES;
 }
 
-static phi_status map_rows(npy_reader *npy)
+/* Mapping the file itself would save this copy, but then saving the file again would kill the
+ * process, and editing it would change the rows under a fit. Huge pages spare most page faults. */
+static phi_status read_in_bulk(npy_reader *npy)
 {
     const npy_file *x = &npy->files[X_FILE];
     const phi_npy_header *header = &x->header;
-    const int64_t row_step = header->by_columns ? 1 : header->columns;
-    const int64_t elements = header->by_columns ? (header->columns - 1) * header->rows + npy->rows
-                                                : npy->rows * header->columns;
-    const int64_t start = header->data_offset + npy->first_row * row_step * header->element_bytes;
-    const int64_t slack = start % sysconf(_SC_PAGESIZE);
-    const size_t bytes = (size_t)(slack + elements * header->element_bytes);
-    const bool all_used = elements == npy->rows * header->columns;
+    const int64_t bytes = npy->rows * header->columns * header->element_bytes;
+    char *cells =
+        mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (cells == MAP_FAILED)
+        return phi_fail(PHI_ERROR_MEMORY,
+                        "cannot allocate %" PRId64 " bytes for %s; --memory reads it in batches",
+                        bytes, x->input->name);
+    npy->bulk = cells;
+    npy->bulk_bytes = (size_t)bytes;
+    madvise(cells, npy->bulk_bytes, MADV_HUGEPAGE); /* only a hint */
 
-    char *mapping = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | (all_used ? MAP_POPULATE : 0),
-                         x->input->descriptor, start - slack);
-    if (mapping == MAP_FAILED)
-        return phi_fail(errno == ENOMEM ? PHI_ERROR_MEMORY : PHI_ERROR_FILE,
-                        "cannot map %zu bytes of %s: %s; --memory reads it in batches", bytes,
-                        x->input->name, strerror(errno));
-    npy->mapping = mapping;
-    npy->mapped_bytes = bytes;
-    point_at(x, mapping + slack, npy->rows, header->rows);
+    const int64_t runs = header->by_columns ? header->columns : 1, run_bytes = bytes / runs;
+    const int64_t first = npy->first_row * (header->by_columns ? 1 : header->columns);
+    for (int64_t j = 0; j < runs; j++)
+        PHI_TRY(phi_input_read_at(
+            x->input, header->data_offset + (first + j * header->rows) * header->element_bytes,
+            run_bytes, cells + j * run_bytes));
+    point_at(x, cells, npy->rows, npy->rows);
     return PHI_OK;
 }
 
@@ -130,7 +128,7 @@ static phi_status read_rows(phi_reader *reader, int64_t budget)
     for (int i = 0; i < FILE_COUNT; i++) {
         const npy_file *file = &npy->files[i];
         if (!file->input) continue;
-        PHI_TRY(i == X_FILE && can_map(reader, npy, rows) ? map_rows(npy)
+        PHI_TRY(i == X_FILE && is_bulk(reader, npy, rows) ? read_in_bulk(npy)
                                                           : copy_rows(file, first, rows));
         /* Data handles check their own rows, but a lone batch does not know its place. */
         if (reader->options.single_pass) PHI_TRY(check_finite(file, first));
@@ -150,7 +148,7 @@ static phi_status do_nothing(phi_reader *reader)
 static void close_files(phi_reader *reader)
 {
     npy_reader *npy = reader->format_state;
-    if (npy->mapping) munmap(npy->mapping, npy->mapped_bytes);
+    if (npy->bulk) munmap(npy->bulk, npy->bulk_bytes);
     for (int i = 0; i < FILE_COUNT; i++) phi_input_close(&npy->side_inputs[i]);
 }
 

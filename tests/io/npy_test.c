@@ -107,7 +107,8 @@ Test(npy, a_single_pass_names_a_bad_value_and_a_wrong_width)
     phi_model_free(model);
 }
 
-static void check_mapped_part(const char *header, phi_layout layout, int64_t first, int64_t step)
+/* The second half of the rows, which must outlive their file. */
+static void check_large_part(const char *header, phi_layout layout, int64_t first, int64_t step)
 {
     enum { CELLS = 9 << 20 };
     float *values = test_allocate(CELLS, sizeof *values);
@@ -117,21 +118,33 @@ static void check_mapped_part(const char *header, phi_layout layout, int64_t fir
     options.part = 1;
     options.parts = 2;
     phi_reader *reader = open_reader("x", &options);
+    write_text("x", "saved again");
     phi_reader_batch batch = PHI_READER_BATCH_INIT;
     ASSERT_OK(phi_reader_next(reader, &batch));
     cr_assert(batch.rows == CELLS / 6 && batch.x->layout == layout && batch.x->stride == step);
-    const float *mapped = batch.x->values;
-    cr_assert_eq(mapped[0], first);
-    cr_assert_eq(mapped[CELLS - 1 - first], CELLS - 1);
-    cr_assert_not_null(strstr(read_file("/proc/self/maps").data, "/x\n"));
+    const float *cells = batch.x->values;
+    cr_assert_eq(cells[0], first);
+    cr_assert_eq(cells[CELLS / 2 - 1], CELLS - 1);
     phi_reader_free(reader);
-    cr_assert_null(strstr(read_file("/proc/self/maps").data, "/x\n"));
 }
 
-Test(npy, a_large_file_is_mapped)
+Test(npy, a_large_file_may_be_saved_again_once_it_is_read)
 {
-    check_mapped_part(HEADER("<f4", "False", "(3145728, 3)"), PHI_ROW_MAJOR, 9 << 19, 3);
-    check_mapped_part(HEADER("<f4", "True", "(3145728, 3)"), PHI_COLUMN_MAJOR, 3 << 19, 3 << 20);
+    check_large_part(HEADER("<f4", "False", "(3145728, 3)"), PHI_ROW_MAJOR, 9 << 19, 3);
+    check_large_part(HEADER("<f4", "True", "(3145728, 3)"), PHI_COLUMN_MAJOR, 3 << 19, 3 << 19);
+}
+
+Test(npy, several_arrays_are_refused_in_gzip_and_in_a_pipe)
+{
+    const phi_bytes one = read_file(write_npy("x", HEADER("<f8", "False", "(3, 2)"), counting, 48));
+    phi_bytes two = {0};
+    for (int i = 0; i < 2; i++) ASSERT_OK(phi_bytes_append(&two, one.data, one.size));
+    two = lasting(two);
+    phi_reader *reader;
+    ASSERT_REFUSED(phi_reader_open(write_gzip("x.gz", two.data, two.size), NO_TARGETS, &reader),
+                   PHI_ERROR_FORMAT, "several arrays");
+    pipe_to_standard_input(two.data, two.size);
+    ASSERT_REFUSED(phi_reader_open("-", NO_TARGETS, &reader), PHI_ERROR_FORMAT, "several arrays");
 }
 
 Test(npy, the_writer_takes_batches_of_any_form)
