@@ -1,9 +1,9 @@
-/* phirisk's files: data readers, model files, a .npy writer and generated data.
+/* phirisk's files: data readers, model files, writers and generated data.
  *
  * Wherever a path is taken, "-" is standard input or output. Nothing depends on the locale. A file
- * is replaced only once its successor is whole and on disk; a pipe or device is written directly.
- * Messages name the file, line and column at fault, and the command's flag (given below beside
- * each option) that settles an ambiguity. */
+ * is replaced only once its successor is whole and on disk; a pipe, a device or a descriptor such
+ * as /dev/stdout is written directly. Messages name the file, line and column at fault, and the
+ * command's flag (given below beside each option) that settles an ambiguity. */
 #ifndef PHIRISK_IO_H
 #define PHIRISK_IO_H
 
@@ -82,7 +82,7 @@ typedef struct phi_reader_options {
     int64_t memory_limit;
 
     /** Several processes may each open a reader on part `part` of `parts`; a part may be empty.
-     *  Through `gather` they agree on width, index base and word labels, and all fail if one does.
+     *  Through `gather` they read the file just as one process would, and all fail if one does.
      *  Without it, each part is read as if it were a file with the same header. */
     int32_t part, parts;
     int32_t file_per_part; /**< non-zero: this part is the whole of its own file */
@@ -148,7 +148,7 @@ static inline phi_reader_batch phi_reader_batch_default(void)
 #define PHI_READER_BATCH_INIT phi_reader_batch_default()
 
 /** Open a file and read it whole or, past the memory limit, learn what its batches share. A file
- *  with no rows is an error. A large .npy file may be mapped, and must not change while open. */
+ *  with no rows is an error. So is one that changes while rows are still being read from it. */
 PHI_API phi_status phi_reader_open(const char *path, const phi_reader_options *options,
                                    phi_reader **reader);
 PHI_API phi_status phi_reader_describe(const phi_reader *reader, phi_reader_info *info);
@@ -196,6 +196,18 @@ PHI_API phi_status phi_npy_writer_add(phi_npy_writer *writer, const phi_matrix *
 /** Put the file in place. A writer that is freed without this leaves the path as it was. */
 PHI_API phi_status phi_npy_writer_finish(phi_npy_writer *writer);
 PHI_API void phi_npy_writer_free(phi_npy_writer *writer);
+
+/* ---- Writing any other file ------------------------------------------------------------------ */
+
+typedef struct phi_file_writer phi_file_writer;
+
+/** Start a file of the caller's own bytes, which is written as safely as a model is. */
+PHI_API phi_status phi_file_writer_create(const char *path, phi_file_writer **writer);
+/** Nothing is buffered. After a failed write the writer can only be freed. */
+PHI_API phi_status phi_file_writer_add(phi_file_writer *writer, const void *bytes, int64_t count);
+/** Put the file in place. A writer that is freed without this leaves the path as it was. */
+PHI_API phi_status phi_file_writer_finish(phi_file_writer *writer);
+PHI_API void phi_file_writer_free(phi_file_writer *writer);
 
 /* ---- Generated data -------------------------------------------------------------------------- */
 

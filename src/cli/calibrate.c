@@ -336,6 +336,7 @@ static cli_status calibrate(cli_arguments *arguments, const cli_losses *losses, 
     const char *plot_path = cli_value(arguments, "plot");
     CLI_TRY(arguments->status);
     CLI_TRY(cli_check_plot(plot_path));
+    CLI_TRY(cli_check_destinations(arguments, (const char *[]){"plot", NULL}));
     if (asked->points_path) CLI_TRY(read_points(arguments, asked));
     asked->losses = cli_allocate(losses->count, sizeof *asked->losses);
     for (int i = 0; i < losses->count; i++) {

@@ -1,12 +1,10 @@
 #include "common.h"
 
-#include "output.h"
 #include "table.h"
 #include "text.h"
 #include "world.h"
 
 #include <stdlib.h>
-#include <zlib.h>
 
 enum { MOST_THREADS = 4096, MOST_DEVICE_DIGITS = 4 };
 
@@ -118,56 +116,4 @@ phi_type cli_precision(cli_arguments *arguments)
 {
     static const char *const names[] = {[PHI_F64] = "f64", [PHI_F32] = "f32", NULL};
     return (phi_type)cli_choice(arguments, "precision", names, PHI_F64);
-}
-
-static bool is_among(const char *flag, const char *const *flags)
-{
-    while (*flags && strcmp(flag, *flags) != 0) flags++;
-    return *flags != NULL;
-}
-
-static bool holds_npy(const char *path)
-{
-    static const char magic[] = "\x93NUMPY";
-    char start[sizeof magic] = "";
-    gzFile file = gzopen(path, "re");
-    if (!file) return false;
-    gzread(file, start, sizeof start - 1);
-    gzclose(file);
-    return strcmp(start, magic) == 0;
-}
-
-/* Whether `flag` names the file that the flag `writer` would replace. */
-static bool names_file(const cli_given *flag, const char *writer, const char *path)
-{
-    static const char *const files[] = {"model", "test", "test-target", "test-weights", "duals",
-                                        "out",   "plot", "truth",       "csv",          NULL};
-    static const char *const columns_or_npy[] = {"target", "weights", "folds", NULL};
-    if (!cli_same_file(path, flag->value)) return false;
-    if (strcmp(flag->name, "warm-start") == 0) return strcmp(writer, "model") != 0;
-    return is_among(flag->name, files) || (is_among(flag->name, columns_or_npy) && holds_npy(path));
-}
-
-static cli_status check_destination(const cli_arguments *arguments, const char *flag)
-{
-    const char *path = cli_value(arguments, flag);
-    if (path && cli_ends_with(path, ".npy.gz"))
-        return cli_fail(CLI_USAGE, "--%s: a .npy file is written uncompressed; gzip it afterwards",
-                        flag);
-    for (int i = 0; i < arguments->operand_count; i++)
-        if (cli_same_file(path, arguments->operands[i]))
-            return cli_fail(CLI_USAGE, "--%s would overwrite the input %s", flag, path);
-    for (int i = 0; i < arguments->flag_count; i++) {
-        const cli_given *other = &arguments->flags[i];
-        if (other->value != path && names_file(other, flag, path))
-            return cli_fail(CLI_USAGE, "--%s and --%s name the same file, %s", flag, other->name,
-                            path);
-    }
-    return cli_check_writable(path);
-}
-
-cli_status cli_check_destinations(const cli_arguments *arguments, const char *const *written)
-{
-    for (; *written; written++) CLI_TRY(check_destination(arguments, *written));
-    return CLI_DONE;
 }

@@ -35,7 +35,8 @@ bool cli_loss_has(phi_loss loss, phi_loss_property property);
 bool cli_kernel_has_gamma(phi_kernel kernel);
 
 /* Before any work: refuse a file named by one of the flags `written` (which end with NULL) that
- * cannot be written, or that is also an operand or the value of another flag. */
+ * cannot be written, or that is also an input or another output. Standard output may not be an
+ * input either. Every subcommand that reads or writes a file calls this. */
 cli_status cli_check_destinations(const cli_arguments *arguments, const char *const *written);
 
 #endif

@@ -4,131 +4,121 @@
 #include "text.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
 #include <math.h>
-#include <stdlib.h>
+#include <phirisk/io.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
+
+enum { BUFFER_BYTES = 64 << 10 };
+
+/* What lies under the stream of a named file. */
+struct cli_file {
+    phi_file_writer *writer;
+    const char *problem; /* the first failure's message */
+    bool compressed;
+    z_stream deflater;
+    char buffer[BUFFER_BYTES];
+};
 
 cli_status cli_cannot_write(const char *name)
 {
     return cli_fail(CLI_FAILED, "cannot write %s: %s", name, strerror(errno));
 }
 
-static ssize_t write_compressed(void *file, const char *bytes, size_t count)
+static void note_status(cli_file *file, phi_status status)
 {
-    return (ssize_t)gzfwrite(bytes, 1, count, file);
+    if (status != PHI_OK && !file->problem) file->problem = cli_format("%s", phi_last_error());
 }
 
-static int close_compressed(void *file)
+static void compress_into(cli_file *file, const char *bytes, size_t count, int flush)
 {
-    return gzclose(file) == Z_OK ? 0 : EOF;
+    z_stream *deflater = &file->deflater;
+    deflater->next_in = (Bytef *)bytes;
+    deflater->avail_in = (uInt)count;
+    do {
+        Bytef packed[BUFFER_BYTES];
+        deflater->next_out = packed;
+        deflater->avail_out = sizeof packed;
+        deflate(deflater, flush);
+        note_status(file, phi_file_writer_add(file->writer, packed, deflater->next_out - packed));
+    } while (deflater->avail_out == 0);
 }
 
-static FILE *open_stream(const char *path, bool compress)
+static ssize_t write_bytes(void *state, const char *bytes, size_t count)
 {
-    if (!compress) return fopen(path, "we");
-    gzFile file = gzopen(path, "we");
-    if (!file) return NULL;
-    const cookie_io_functions_t functions = {.write = write_compressed, .close = close_compressed};
-    FILE *stream = fopencookie(file, "w", functions);
-    if (!stream) gzclose(file);
-    return stream;
+    cli_file *file = state;
+    if (file->compressed)
+        compress_into(file, bytes, count, Z_NO_FLUSH);
+    else
+        note_status(file, phi_file_writer_add(file->writer, bytes, (int64_t)count));
+    return file->problem ? 0 : (ssize_t)count;
 }
 
-/* The path with its links followed, as far as it exists. */
-static const char *resolve(const char *path)
+static cli_status open_file(cli_output *output, const char *path)
 {
-    char *resolved = cli_allocate(PATH_MAX, 1);
-    if (realpath(path, resolved)) return resolved;
-    if (!realpath(dirname(cli_format("%s", path)), resolved)) return path;
-    return cli_format("%s/%s", resolved, basename(cli_format("%s", path)));
-}
-
-static const char *folder_of(const char *path)
-{
-    return dirname(cli_format("%s", path));
-}
-
-static cli_status create_draft(cli_output *output, const char *path, const struct stat *old)
-{
-    output->settled = resolve(path);
-    char *draft = cli_format("%s/.phirisk-XXXXXX", folder_of(output->settled));
-    const int descriptor = mkstemp(draft);
-    if (descriptor < 0) return cli_cannot_write(path);
-    const mode_t mask = umask(0);
-    umask(mask);
-    fchmod(descriptor, old ? old->st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);
-    close(descriptor);
-    output->draft = draft;
+    enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, USUAL_MEMORY_LEVEL = 8 };
+    cli_file *file = output->file = cli_allocate(1, sizeof *file);
+    CLI_TRY(cli_check(phi_file_writer_create(path, &file->writer)));
+    file->compressed = cli_ends_with(path, ".gz");
+    errno = ENOMEM;
+    if (file->compressed &&
+        deflateInit2(&file->deflater, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+                     USUAL_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        return cli_cannot_write(path);
+    output->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = write_bytes});
+    if (!output->stream) return cli_cannot_write(path);
+    setvbuf(output->stream, file->buffer, _IOFBF, sizeof file->buffer);
     return CLI_DONE;
 }
 
 cli_status cli_output_open(cli_output *output, const char *path)
 {
-    *output = (cli_output){.stream = stdout, .name = "standard output"};
     if (!path || cli_is_dash(path)) {
-        output->terminal = isatty(STDOUT_FILENO);
+        *output = (cli_output){.stream = stdout, .terminal = isatty(STDOUT_FILENO)};
         return CLI_DONE;
     }
-    output->name = path;
-    CLI_TRY(cli_check_writable(path));
     struct stat old;
     const bool exists = stat(path, &old) == 0;
-    if (!exists || S_ISREG(old.st_mode)) {
-        cli_catch_interrupts(); /* so that the draft is not left behind */
-        CLI_TRY(create_draft(output, path, exists ? &old : NULL));
-    }
-    output->stream = open_stream(output->draft ? output->draft : path, cli_ends_with(path, ".gz"));
-    if (!output->stream) return cli_output_close(output, cli_cannot_write(path));
-    output->terminal = isatty(fileno(output->stream));
-    return CLI_DONE;
+    *output = (cli_output){.terminal = exists && S_ISCHR(old.st_mode)};
+    /* So that no unfinished file is left behind. */
+    if (!exists || S_ISREG(old.st_mode)) cli_catch_interrupts();
+    const cli_status status = open_file(output, path);
+    return status == CLI_DONE ? status : cli_output_close(output, status);
+}
+
+static cli_status flush(const cli_output *output)
+{
+    const bool failed = fflush(output->stream) != 0 || ferror(output->stream);
+    if (!output->file) return failed ? cli_cannot_write("standard output") : CLI_DONE;
+    return output->file->problem ? cli_fail(CLI_FAILED, "%s", output->file->problem) : CLI_DONE;
 }
 
 cli_status cli_output_check(const cli_output *output)
 {
-    if (cli_interrupted()) return cli_fail(CLI_INTERRUPTED, "interrupted");
-    const bool failed = fflush(output->stream) != 0 || ferror(output->stream);
-    return failed ? cli_cannot_write(output->name) : CLI_DONE;
+    return cli_interrupted() ? cli_fail(CLI_INTERRUPTED, "interrupted") : flush(output);
+}
+
+static cli_status finish(const cli_output *output)
+{
+    cli_file *file = output->file;
+    CLI_TRY(flush(output));
+    if (!file) return CLI_DONE;
+    if (file->compressed) compress_into(file, NULL, 0, Z_FINISH);
+    note_status(file, phi_file_writer_finish(file->writer));
+    return flush(output);
 }
 
 cli_status cli_output_close(cli_output *output, cli_status status)
 {
-    if (output->stream) {
-        bool failed = fflush(output->stream) != 0 || ferror(output->stream);
-        if (output->stream != stdout) failed |= fclose(output->stream) != 0;
-        if (failed && status == CLI_DONE) status = cli_cannot_write(output->name);
+    if (output->stream && status == CLI_DONE) status = finish(output);
+    if (output->file) {
+        if (output->stream) fclose(output->stream);
+        if (output->file->compressed) deflateEnd(&output->file->deflater);
+        phi_file_writer_free(output->file->writer);
     }
-    if (output->draft && status == CLI_DONE && rename(output->draft, output->settled) != 0)
-        status = cli_cannot_write(output->name);
-    if (output->draft && status != CLI_DONE) unlink(output->draft);
     *output = (cli_output){0};
     return status;
-}
-
-cli_status cli_check_writable(const char *path)
-{
-    if (!path || cli_is_dash(path)) return CLI_DONE;
-    struct stat old;
-    if (stat(path, &old) == 0) {
-        errno = EISDIR;
-        if (S_ISDIR(old.st_mode) || access(path, W_OK) != 0) return cli_cannot_write(path);
-        if (!S_ISREG(old.st_mode)) return CLI_DONE;
-    } else if (errno != ENOENT || cli_ends_with(path, "/")) {
-        return cli_cannot_write(path);
-    }
-    return access(folder_of(resolve(path)), W_OK | X_OK) == 0 ? CLI_DONE : cli_cannot_write(path);
-}
-
-bool cli_same_file(const char *first, const char *second)
-{
-    struct stat file;
-    if (!first || !second || cli_is_dash(first)) return false;
-    if (stat(first, &file) == 0 && !S_ISREG(file.st_mode)) return false;
-    return strcmp(resolve(first), resolve(second)) == 0;
 }
 
 static void begin_cell(cli_output *output)

@@ -6,13 +6,14 @@
 
 #include <stdio.h>
 
-/* A regular file is written under another name and renamed when whole, so that a failure leaves
- * the old one. A name that ends in .gz is compressed. */
+typedef struct cli_file cli_file;
+
+/* A named file goes through the library's writer, so a failure leaves the old one. A name that ends
+ * in .gz is compressed. */
 typedef struct cli_output {
     FILE *stream;
-    const char *name;            /* for messages */
-    const char *draft, *settled; /* the two names of a regular file; else NULL */
-    bool terminal;
+    cli_file *file; /* NULL for standard output */
+    bool terminal;  /* or another character device, which may be one */
     bool row_begun;
 } cli_output;
 
@@ -25,10 +26,6 @@ cli_status cli_output_close(cli_output *output, cli_status status);
 
 /* Fail with the reason in errno. */
 cli_status cli_cannot_write(const char *name);
-/* Refuse, before any work, a path that could not be written. NULL passes. */
-cli_status cli_check_writable(const char *path);
-/* Whether both paths name one regular file, or will. Either may be NULL. */
-bool cli_same_file(const char *first, const char *second);
 
 /* Text is quoted where it must be, and what a spreadsheet would run gets an apostrophe. */
 void cli_csv_text(cli_output *output, const char *text);

@@ -214,7 +214,6 @@ cli_status cli_check_plot(const char *path)
     if (!path) return CLI_DONE;
     if (!cli_ends_with(path, ".svg") && !cli_ends_with(path, ".png"))
         return cli_fail(CLI_USAGE, "--plot takes a name that ends in .svg or .png, not '%s'", path);
-    CLI_TRY(cli_check_writable(path));
     return cli_gnuplot_check();
 }
 

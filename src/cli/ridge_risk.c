@@ -105,6 +105,7 @@ static cli_status study_design(job *work)
     const int64_t columns = cli_integer(arguments, "columns", 1, MOST_COLUMNS, USUAL_COLUMNS);
     CLI_TRY(arguments->status);
     CLI_TRY(cli_check_plot(cli_value(arguments, "plot")));
+    CLI_TRY(cli_check_destinations(arguments, (const char *[]){"plot", NULL}));
     CLI_TRY(cli_create_context(&wanted, &work->context));
     CLI_TRY(arguments->operand_count ? read_design(work, reading)
                                      : generate_design(work, rows, columns));

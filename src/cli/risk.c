@@ -52,6 +52,7 @@ static cli_status score_model(cli_arguments *arguments, phi_model **model, phi_c
     phi_model_describe(*model, &info);
     const phi_risk_options loss = read_loss(arguments, &info);
     CLI_TRY(arguments->status);
+    CLI_TRY(cli_agree(cli_check_destinations(arguments, (const char *[]){NULL})));
     reading.model = *model;
     CLI_TRY(cli_create_context(&wanted, context));
     cli_score score;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,30 +24,61 @@ static phi_status adopt(phi_sink *sink, int descriptor)
     return sink->open ? PHI_OK : cannot_write(sink);
 }
 
-/* Unlike mkstemp, this lets the umask choose the permissions. */
-static phi_status open_temporary(phi_sink *sink, const char *path)
+static phi_status share(phi_sink *sink, int descriptor)
 {
-    PHI_TRY(phi_bytes_print(&sink->path, "%s", path));
+    errno = EBADF;
+    if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY) return cannot_write(sink);
+    return adopt(sink, fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+}
+
+/* Up to and with the last slash. */
+static int folder_length(const char *path)
+{
     const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+/* Unlike mkstemp, this lets the umask choose the permissions. */
+static phi_status open_temporary(phi_sink *sink)
+{
+    const char *path = sink->path.data;
     uint64_t unique;
     if (getrandom(&unique, sizeof unique, 0) != sizeof unique) return cannot_write(sink);
     PHI_TRY(phi_bytes_print(&sink->temporary, "%.*s.phirisk-%016" PRIx64 ".tmp",
-                            slash ? (int)(slash + 1 - path) : 0, path, unique));
+                            folder_length(path), path, unique));
     const phi_status status = adopt(
         sink, open(sink->temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE));
     if (status != PHI_OK) sink->temporary.size = 0;
     return status;
 }
 
-/* The new file takes the place and the permissions of the one that `path` leads to. */
-static phi_status open_replacement(phi_sink *sink, const char *path, mode_t mode)
+/* Whether `folder` is the one that /dev/fd, /dev/stdout and their like lead into. */
+static bool lists_descriptors(const char *folder)
 {
-    char *target = access(path, W_OK) == 0 ? realpath(path, NULL) : NULL;
-    if (!target) return cannot_write(sink);
-    const phi_status status = open_temporary(sink, target);
-    free(target);
-    if (status == PHI_OK) fchmod(sink->descriptor, mode & ACCESSPERMS); /* FAT has none to keep */
-    return status;
+    struct stat own, other;
+    return stat("/proc/self/fd", &own) == 0 && stat(folder, &other) == 0 &&
+           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
+/* Follow sink->path through its links, to a file that need not exist. If they lead to one of this
+ * process's descriptors, give its number, and else -1. stat() has ruled out a loop. */
+static phi_status follow_links(phi_sink *sink, int *descriptor)
+{
+    *descriptor = -1;
+    for (;;) {
+        char *path = sink->path.data, target[PATH_MAX];
+        const ssize_t length = readlink(path, target, sizeof target);
+        if (length < 0) return PHI_OK;
+        const int number = (int)strtol(path + folder_length(path), NULL, 10);
+        sink->path.size = folder_length(path);
+        path[sink->path.size] = '\0';
+        if (lists_descriptors(*path ? path : ".")) {
+            *descriptor = number;
+            return PHI_OK;
+        }
+        if (target[0] == '/') sink->path.size = 0;
+        PHI_TRY(phi_bytes_append(&sink->path, target, length));
+    }
 }
 
 phi_status phi_sink_open(phi_sink *sink, const char *path)
@@ -54,13 +86,22 @@ phi_status phi_sink_open(phi_sink *sink, const char *path)
     PHI_REQUIRE(path);
     const bool standard = strcmp(path, "-") == 0;
     PHI_TRY(phi_bytes_print(&sink->name, "%s", standard ? "standard output" : path));
-    if (standard) return adopt(sink, fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+    if (standard) return share(sink, STDOUT_FILENO);
 
-    struct stat existing;
-    if (stat(path, &existing) != 0)
-        return errno == ENOENT ? open_temporary(sink, path) : cannot_write(sink);
-    if (S_ISREG(existing.st_mode)) return open_replacement(sink, path, existing.st_mode);
-    return adopt(sink, open(path, O_WRONLY | O_CLOEXEC));
+    struct stat old;
+    const bool exists = stat(path, &old) == 0;
+    if (!exists && (errno != ENOENT || !*path)) return cannot_write(sink);
+    int descriptor;
+    PHI_TRY(phi_bytes_print(&sink->path, "%s", path));
+    PHI_TRY(follow_links(sink, &descriptor));
+    /* Whoever opened it chose how it is written: a file opened to append must not be replaced. */
+    if (descriptor >= 0) return share(sink, descriptor);
+    if (!exists) return open_temporary(sink);
+    if (!S_ISREG(old.st_mode)) return adopt(sink, open(path, O_WRONLY | O_CLOEXEC));
+    if (access(path, W_OK) != 0) return cannot_write(sink);
+    PHI_TRY(open_temporary(sink));
+    fchmod(sink->descriptor, old.st_mode & ACCESSPERMS); /* FAT has none to keep */
+    return PHI_OK;
 }
 
 static phi_status write_all(phi_sink *sink, const char *bytes, int64_t count)
@@ -93,6 +134,17 @@ phi_status phi_sink_rewind(phi_sink *sink)
     return lseek(sink->descriptor, 0, SEEK_SET) == 0 ? PHI_OK : cannot_write(sink);
 }
 
+/* So that the new name too outlasts a power cut. The file is in place by now, and not every folder
+ * can be read or synced, so this cannot fail. */
+static void sync_folder(char *path)
+{
+    path[folder_length(path)] = '\0';
+    const int folder = open(*path ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) return;
+    fsync(folder);
+    close(folder);
+}
+
 phi_status phi_sink_commit(phi_sink *sink)
 {
     const bool replaces = sink->temporary.size > 0;
@@ -100,6 +152,7 @@ phi_status phi_sink_commit(phi_sink *sink)
     sink->open = false;
     if (close(sink->descriptor) != 0) return cannot_write(sink);
     if (replaces && rename(sink->temporary.data, sink->path.data) != 0) return cannot_write(sink);
+    if (replaces) sync_folder(sink->temporary.data);
     sink->temporary.size = 0;
     return PHI_OK;
 }

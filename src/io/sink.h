@@ -1,5 +1,6 @@
-/* A file being written. A regular file is built beside its path and renamed once it is on disk,
- * so a full disk or a kill leaves the old one whole. A pipe or device is written directly. */
+/* A file being written: every output of the library and the command goes through here. A regular
+ * file is built beside its path and renamed once it is on disk, so a full disk or a kill leaves the
+ * old one whole. A pipe, a device or an open descriptor is written directly. */
 #ifndef PHI_IO_SINK_H
 #define PHI_IO_SINK_H
 
