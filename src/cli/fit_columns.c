@@ -68,20 +68,31 @@ void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
                    cli_counted(data->columns, "column"), cli_grouped(options->length_scale_count));
 }
 
+/* The rows of each class, on all ranks; or NULL. A fault in reading is left for the fit to meet. */
+static const int64_t *count_labels(const cli_input *input)
+{
+    const int64_t classes = input->info.class_count;
+    int64_t *rows = cli_allocate(classes, sizeof *rows);
+    phi_reader_batch batch = PHI_READER_BATCH_INIT;
+    while (phi_reader_next(input->reader, &batch) == PHI_OK && batch.rows > 0)
+        for (int64_t i = 0; i < batch.rows; i++) rows[(int64_t)cli_element(batch.y, i, 0)]++;
+    phi_reader_rewind(input->reader);
+    void *gathered;
+    if (cli_gather(rows, classes * sizeof *rows, &gathered) != CLI_DONE) return NULL;
+    int64_t *all = gathered;
+    for (int64_t i = classes; i < classes * cli_current_world()->ranks; i++)
+        all[i % classes] += all[i];
+    return all;
+}
+
 /* Where classes have many rows, a word that only one has is most likely another, misspelt. */
 static void remark_on_lone_labels(const cli_arguments *arguments, const cli_input *input)
 {
     const phi_reader_info *data = &input->info;
-    if (data->class_count <= 2 || data->rows < ROWS_FOR_A_LABEL * data->class_count ||
-        data->streamed || cli_current_world()->ranks > 1)
-        return;
-    phi_reader_batch batch = PHI_READER_BATCH_INIT;
-    if (phi_reader_next(input->reader, &batch) != PHI_OK ||
-        phi_reader_rewind(input->reader) != PHI_OK)
-        return;
-    int64_t *rows = cli_allocate(data->class_count, sizeof *rows), lone = 0, first = 0;
-    for (int64_t i = 0; i < batch.rows; i++) rows[(int64_t)cli_element(batch.y, i, 0)]++;
-    for (int64_t k = 0; k < data->class_count; k++)
+    if (data->class_count <= 2 || input->rows < ROWS_FOR_A_LABEL * data->class_count) return;
+    const int64_t *rows = count_labels(input);
+    int64_t lone = 0, first = 0;
+    for (int64_t k = 0; rows && k < data->class_count; k++)
         if (rows[k] == 1 && lone++ == 0) first = k;
     if (lone > 0)
         cli_remark(arguments, "the label '%s' is a class of one row%s", data->class_names[first],

@@ -177,9 +177,10 @@ void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
     if (info.skipped_lines > 0)
         cli_remark(arguments, "%s: took %s above the table for a title", name,
                    cli_counted(info.skipped_lines, "line"));
-    if (info.dropped_values > 0)
+    int64_t dropped = 0;
+    if (cli_sum_over_ranks(info.dropped_values, &dropped) == CLI_DONE && dropped > 0)
         cli_remark(arguments, "%s: left out %s in columns that the model lacks", name,
-                   cli_counted(info.dropped_values, "value"));
+                   cli_counted(dropped, "value"));
 }
 
 int64_t cli_input_bytes(const cli_input *input)

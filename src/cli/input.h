@@ -34,7 +34,7 @@ cli_status cli_input_bind(cli_input *input, phi_context *context);
 cli_status cli_input_check(const cli_input *input, phi_status status);
 /* Refuse --precision where a .npy file has overruled it. */
 cli_status cli_check_precision(const cli_input *input, cli_arguments *arguments);
-/* Say what the reader passed over, if anything. */
+/* Say what the readers passed over, if anything. Every rank calls it. */
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments);
 /* Roughly the memory that the rows take while they are open. */
 int64_t cli_input_bytes(const cli_input *input);

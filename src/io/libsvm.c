@@ -79,7 +79,7 @@ phi_status phi_libsvm_open(phi_reader *reader, phi_text *text)
     const bool precomputed = options->model ? options->model->kernel.kind == PHI_KERNEL_PRECOMPUTED
                                             : options->precomputed;
     text->numbered_rows = precomputed && reader->labels.index_base == 1;
-    text->checks_row_numbers = !options->model && options->parts == 1;
+    text->checks_row_numbers = !options->model && (options->parts == 1 || !options->file_per_part);
     reader->contents.targets = options->target_kind != PHI_TARGETS_NONE;
     if (options->model && reader->contents.targets && phi_model_targets(options->model) > 1)
         return phi_fail(PHI_ERROR_FORMAT, "%s has one target, but the model has %" PRId64,
@@ -259,16 +259,28 @@ static phi_status read_pairs(phi_reader *reader, phi_text *text, phi_span rest)
     return phi_bytes_append(&store->row_starts, &next_start, sizeof next_start);
 }
 
+static bool has_label(phi_span line)
+{
+    return !looks_like_pair(phi_take_word(&line));
+}
+
 phi_status phi_libsvm_read_row(phi_reader *reader, phi_text *text)
 {
     phi_span rest;
+    int64_t empty_line = 0;
     do {
         PHI_TRY(phi_lines_next(&text->lines));
         reader->ended = !text->lines.line.begin;
         if (reader->ended) return PHI_OK;
         rest = without_comment(text->lines.line);
+        if (phi_span_is_empty(phi_trimmed(text->lines.line))) empty_line = text->lines.number;
     } while (phi_span_is_empty(rest));
 
+    /* Passing over a row of zeros would put every later prediction on the wrong line. */
+    if (empty_line > 0 && reader->contents.targets == 0 && !has_label(rest))
+        return phi_line_fail(&text->lines, empty_line,
+                             ": among rows with no label, an empty line could be a row of zeros; "
+                             "if it is, write it as 0, and if not, remove it");
     PHI_TRY(read_label(reader, &text->lines, &rest));
     skip_query(&rest);
     if (text->numbered_rows) PHI_TRY(skip_row_number(reader, text, &rest));

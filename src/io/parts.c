@@ -2,11 +2,14 @@
  * of `gather`, whatever has gone wrong on it, so none is left waiting. */
 #include "io/reader.h"
 
+#include <math.h>
 #include <stdio.h>
 
 typedef struct summary {
     phi_status status;
     char message[PHI_MESSAGE_BYTES];
+    phi_evidence evidence;
+    int64_t file_bytes;
     phi_contents contents;
     int64_t word_count, name_count;
     int64_t text_bytes; /* of the words, and then the names of the columns and the targets */
@@ -20,6 +23,7 @@ typedef struct agreement {
     summary *summaries; /* one for each part */
     char *texts;        /* likewise, text_stride apart */
     int64_t text_stride;
+    bool in_doubt;
 } agreement;
 
 static phi_status gather(const phi_reader_options *options, const void *mine, int64_t bytes,
@@ -54,6 +58,7 @@ static phi_status summarise(const phi_reader *reader, summary *mine, phi_bytes *
 {
     const phi_contents *contents = &reader->contents;
     mine->contents = *contents;
+    mine->file_bytes = reader->input.file_bytes;
     if (reader->fixed_shape) return PHI_OK;
     mine->word_count = phi_words_count(&reader->words);
     PHI_TRY(phi_words_pack(&reader->words, text));
@@ -66,21 +71,71 @@ static phi_status summarise(const phi_reader *reader, summary *mine, phi_bytes *
     return PHI_OK;
 }
 
+/* The evidence of two runs of rows, one after the other. */
+static phi_evidence joined(phi_evidence above, phi_evidence below)
+{
+    phi_evidence both = above;
+    both.cut_in_cell |= below.cut_in_cell;
+    both.word_labels |= below.word_labels;
+    both.numeric_labels |= below.numeric_labels;
+    both.mark_certain |= below.mark_certain;
+    if (!above.decimal_mark) both.decimal_mark = below.decimal_mark;
+    if (above.rows == 0) both.lone_first_label = below.lone_first_label;
+    if (below.rows > 0) both.last_first_feature = below.last_first_feature;
+    both.rows += below.rows;
+    both.first_feature_sum += below.first_feature_sum;
+    return both;
+}
+
+/* Whether one process might read the table otherwise than its parts have. This errs towards yes:
+ * table_doubts.c gives the verdict. */
+static bool leaves_doubt(const agreement *work)
+{
+    phi_evidence all = {0};
+    for (int32_t part = 0; part < work->options->parts; part++) {
+        const phi_evidence theirs = work->summaries[part].evidence;
+        all = joined(all, theirs);
+        if (theirs.decimal_mark && theirs.decimal_mark != all.decimal_mark) return true;
+    }
+    const double above = all.first_feature_sum - all.last_first_feature;
+    const bool like_totals =
+        fabs(all.last_first_feature - above) < 2 * PHI_TOTALS_ROUNDING * fabs(above);
+    return all.cut_in_cell || (all.decimal_mark && !all.mark_certain) ||
+           (all.word_labels && all.numeric_labels) || all.lone_first_label || like_totals;
+}
+
+static bool all_say(const agreement *work, const summary *one)
+{
+    for (int32_t part = 0; part < work->options->parts; part++) {
+        const summary *theirs = &work->summaries[part];
+        if (theirs->status != one->status || strcmp(theirs->message, one->message) != 0)
+            return false;
+    }
+    return true;
+}
+
 static phi_status exchange_summaries(agreement *work, phi_status status)
 {
     const phi_reader_options *options = work->options;
     summary mine;
     memset(&mine, 0, sizeof mine);
     mine.status = status == PHI_OK ? summarise(work->reader, &mine, &work->text) : status;
+    if (work->reader) mine.evidence = phi_part_evidence(work->reader);
     snprintf(mine.message, sizeof mine.message, "%s", phi_last_error());
 
     PHI_TRY(phi_agree_on_status(options,
                                 PHI_ARENA_NEW(&work->arena, options->parts, &work->summaries)));
     PHI_TRY(gather(options, &mine, sizeof mine, work->summaries));
+    work->in_doubt = leaves_doubt(work);
     for (int32_t part = 0; part < options->parts; part++) {
         const summary *theirs = &work->summaries[part];
+        if (theirs->status != PHI_OK && all_say(work, theirs))
+            return phi_fail(theirs->status, "%s", theirs->message);
         if (theirs->status != PHI_OK)
             return phi_fail(theirs->status, "rank %d: %s", part, theirs->message);
+        if (phi_shares_file(options) && theirs->file_bytes != work->summaries[0].file_bytes)
+            return phi_fail(PHI_ERROR_FILE, "%s is not the same file for ranks 0 and %d",
+                            work->reader ? work->reader->input.name : "the data", part);
         work->text_stride = phi_max(work->text_stride, theirs->text_bytes);
     }
     return mine.status;
@@ -166,6 +221,7 @@ static phi_status imitate_part(agreement *work, int32_t part)
 static phi_status agree(agreement *work, phi_status status, int64_t *total_rows)
 {
     PHI_TRY(exchange_summaries(work, status));
+    if (work->in_doubt) return PHI_OK;
     PHI_TRY(phi_agree_on_status(work->options, make_room_for_texts(work)));
     PHI_TRY(gather(work->options, work->text.data, work->text_stride, work->texts));
 
@@ -187,10 +243,11 @@ static phi_status agree(agreement *work, phi_status status, int64_t *total_rows)
 }
 
 phi_status phi_agree_on_contents(const phi_reader_options *options, phi_reader *reader,
-                                 phi_status status, int64_t *total_rows)
+                                 phi_status status, int64_t *total_rows, bool *in_doubt)
 {
     agreement work = {.options = options, .reader = reader};
     status = agree(&work, status, total_rows);
+    *in_doubt = work.in_doubt;
     phi_bytes_free(&work.text);
     phi_arena_rewind(&work.arena, NULL);
     return status;

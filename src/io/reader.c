@@ -191,13 +191,14 @@ static phi_status make_first_pass(phi_reader *reader)
     return phi_reader_rewind(reader);
 }
 
-static phi_status open_part(const char *path, const phi_reader_options *options,
+static phi_status open_part(const char *path, const phi_reader_options *options, bool whole_first,
                             phi_reader **result)
 {
     PHI_TRY(check_options(options));
     phi_reader *reader = *result = calloc(1, sizeof *reader);
     if (!reader) return phi_fail(PHI_ERROR_MEMORY, "not enough memory for a reader");
     reader->options = *options;
+    reader->whole_first = whole_first;
     reader->contents =
         (phi_contents){.type = options->type, .least_index = 1, .greatest_index = -1};
     reader->labels.index_base = 1;
@@ -243,9 +244,17 @@ phi_status phi_reader_open(const char *path, const phi_reader_options *caller_op
     PHI_TRY(check_part(&options));
 
     phi_reader *reader = NULL;
-    phi_status status = open_part(path, &options, &reader);
-    int64_t total_rows = status == PHI_OK ? reader->contents.rows : 0;
-    if (options.gather) status = phi_agree_on_contents(&options, reader, status, &total_rows);
+    phi_status status;
+    int64_t total_rows;
+    bool in_doubt = false;
+    do {
+        phi_reader_free(reader);
+        reader = NULL;
+        status = open_part(path, &options, in_doubt, &reader);
+        total_rows = status == PHI_OK ? reader->contents.rows : 0;
+        if (options.gather)
+            status = phi_agree_on_contents(&options, reader, status, &total_rows, &in_doubt);
+    } while (in_doubt);
     if (status == PHI_OK && reader) status = settle(reader, total_rows);
     if (options.gather) status = phi_agree_on_status(&options, status);
     if (status == PHI_OK)

@@ -19,6 +19,21 @@ typedef struct phi_contents {
     bool numeric_labels;                 /* a label has been read as a number */
 } phi_contents;
 
+/* What a part of a table has seen, even if it failed, of the matters that hang on the other parts.
+ */
+typedef struct phi_evidence {
+    bool cut_in_cell; /* a quoted cell runs on into the next part */
+    char decimal_mark;
+    bool mark_certain;
+    bool word_labels, numeric_labels;
+    bool lone_first_label; /* in a table that was only guessed to have no header */
+    int64_t rows;
+    double first_feature_sum, last_first_feature;
+} phi_evidence;
+
+/* The share by which a row of totals may miss the sum, when the cells are saved as displayed. */
+#define PHI_TOTALS_ROUNDING 1e-3
+
 /* The memory of one batch. */
 typedef struct phi_row_store {
     phi_bytes values, column_indices, row_starts; /* the last two are int32_t */
@@ -50,6 +65,10 @@ struct phi_reader {
     int64_t kept_count;
     int64_t stored_values, dropped_values, skipped_lines;
     bool fixed_shape; /* a model, or the first pass, has settled the width and index base */
+    /* The parts of a text file are first read side by side. If that leaves a doubt they start
+     * again, and each reads the whole file, as one process would, before it takes its own rows. */
+    bool whole_first;
+    bool in_part; /* the lines have been narrowed to this part's */
     bool streamed;
     bool surveyed; /* the counts cover the whole part */
 
@@ -65,14 +84,18 @@ struct phi_reader {
 phi_status phi_open_text(phi_reader *reader);
 phi_status phi_open_npy(phi_reader *reader);
 
+/* All zeros unless this is a part of a table that has not been read whole. */
+phi_evidence phi_part_evidence(const phi_reader *reader);
+
 /* Refuse an option that was given, but that the file's format has no use for. */
 phi_status phi_refuse_option(const phi_reader *reader, bool given, const char *flag);
 phi_status phi_refuse_table_options(const phi_reader *reader);
 
 /* Bring the contents, names and words of all parts into agreement. `status` is how this part has
- * fared so far; unless it is PHI_OK, the reader may be NULL. Every part gets the same status. */
+ * fared so far; unless it is PHI_OK, the reader may be NULL. Every part gets the same status,
+ * and the same `in_doubt`: if that is set, nothing is agreed, and they must start again. */
 phi_status phi_agree_on_contents(const phi_reader_options *options, phi_reader *reader,
-                                 phi_status status, int64_t *total_rows);
+                                 phi_status status, int64_t *total_rows, bool *in_doubt);
 /* The status of the first part that has failed, or PHI_OK. It allocates nothing. */
 phi_status phi_agree_on_status(const phi_reader_options *options, phi_status status);
 

@@ -97,10 +97,11 @@ static phi_status unquote_record(phi_records *records)
         PHI_TRY(feed_parser(records, last ? phi_span_of("\n") : lines->ending));
         if (records->parser_finished) return PHI_OK;
 
-        if (lines->input->offset >= lines->stop)
+        records->cut_in_cell = lines->input->offset >= lines->stop;
+        if (records->cut_in_cell)
             return phi_line_fail(lines, records->line,
                                  ": a quoted cell runs on into the next part; a table with line "
-                                 "breaks in its cells cannot be shared among ranks");
+                                 "breaks in its cells cannot be read in parts that do not gather");
         PHI_TRY(phi_lines_next(lines));
         if (!lines->line.begin || lines->input->offset - start > PHI_MAX_LINE_BYTES)
             return phi_line_fail(lines, records->line, ": a quote is opened and never closed");

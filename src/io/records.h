@@ -20,6 +20,7 @@ typedef struct phi_records {
     phi_bytes unquoted;       /* their cells, each with a zero byte after it */
     phi_status parser_status;
     bool parser_finished;
+    bool cut_in_cell; /* the lines stopped inside a quoted cell */
 } phi_records;
 
 void phi_records_start(phi_records *records, phi_lines *lines);

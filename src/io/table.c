@@ -204,9 +204,14 @@ static phi_status keep_cells(phi_reader *reader, const phi_table *table)
 
 phi_status phi_table_read_row(phi_reader *reader, phi_table *table)
 {
+    const int64_t next_line = table->records.lines->number + 1;
     if (table->width > 0) PHI_TRY(phi_records_next(&table->records));
     reader->ended = table->records.count == 0;
     if (reader->ended) return PHI_OK;
+    /* Passing over it would put every later prediction on the wrong line. */
+    if (table->width == 1 && reader->options.model && table->records.line > next_line)
+        return phi_table_refuse_at(table, next_line, 0,
+                                   "the cell is empty; fill it in, or remove the line");
     PHI_TRY(check_cell_count(table));
 
     phi_row_store *store = &reader->store;
@@ -220,5 +225,15 @@ phi_status phi_table_read_row(phi_reader *reader, phi_table *table)
     store->values.size += value_bytes;
     store->targets.size += target_bytes;
     reader->batch_rows++;
+    return PHI_OK;
+}
+
+phi_status phi_table_skip_to(phi_table *table, int64_t offset)
+{
+    phi_records *records = &table->records;
+    while (records->lines->input->offset < offset) {
+        PHI_TRY(phi_records_next(records));
+        if (records->count == 0) break;
+    }
     return PHI_OK;
 }

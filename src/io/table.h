@@ -42,7 +42,7 @@ struct phi_table {
     bool mark_certain;
     phi_doubtful_number doubt;
     int64_t rows_of_first_label;
-    double first_feature_sum; /* over this pass */
+    double first_feature_sum, last_first_feature; /* over this pass */
     int64_t totals_line; /* of the latest row, if it looks like a spreadsheet's totals; else 0 */
 };
 

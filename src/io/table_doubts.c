@@ -84,10 +84,11 @@ static bool says_total(phi_span cell)
 
 void phi_table_watch_totals(phi_table *table, int64_t rows_above, double first_feature)
 {
-    const double rounding = 1e-3, sum = rows_above > 0 ? table->first_feature_sum : 0;
+    const double sum = rows_above > 0 ? table->first_feature_sum : 0;
     table->first_feature_sum = sum + first_feature;
+    table->last_first_feature = first_feature;
     table->totals_line = 0;
-    if (rows_above < 2 || !(fabs(first_feature - sum) < rounding * fabs(sum))) return;
+    if (rows_above < 2 || !(fabs(first_feature - sum) < PHI_TOTALS_ROUNDING * fabs(sum))) return;
     const phi_records *records = &table->records;
     for (int64_t i = 0; i < phi_min(records->count, table->width); i++)
         if (table->columns[i].role != PHI_COLUMN_TARGET && says_total(records->cells[i]))
@@ -104,13 +105,17 @@ static phi_status check_last_row(const phi_reader *reader, phi_table *table)
 }
 
 /* A header such as "400,410,420,species" reads as a row, whose label no other row has. */
+static bool has_lone_first_label(const phi_reader *reader, const phi_table *table)
+{
+    const bool guessed = reader->options.header == PHI_HEADER_AUTO && !table->has_header;
+    return guessed && !reader->words.classes && table->rows_of_first_label == 1;
+}
+
 static phi_status check_first_label(const phi_reader *reader, phi_table *table)
 {
     const int64_t rows = reader->next_row + reader->batch_rows;
     const int64_t words = phi_words_count(&reader->words), rows_for_a_word = 3;
-    const bool guessed = reader->options.header == PHI_HEADER_AUTO && !table->has_header;
-    if (!guessed || reader->words.classes || phi_shares_file(&reader->options) || words == 0 ||
-        table->rows_of_first_label > 1 || rows < rows_for_a_word * words)
+    if (reader->in_part || !has_lone_first_label(reader, table) || rows < rows_for_a_word * words)
         return PHI_OK;
     return phi_line_fail(table->records.lines, table->top_line,
                          ": no other row has this label, so the line could be headings or data; "
@@ -119,8 +124,25 @@ static phi_status check_first_label(const phi_reader *reader, phi_table *table)
 
 phi_status phi_table_check_doubts(const phi_reader *reader, phi_table *table)
 {
+    if (reader->in_part && reader->options.gather) return PHI_OK; /* the parts judge together */
     PHI_TRY(check_mark(table));
     if (!reader->ended) return PHI_OK;
     PHI_TRY(check_first_label(reader, table));
     return check_last_row(reader, table);
+}
+
+phi_evidence phi_part_evidence(const phi_reader *reader)
+{
+    if (!reader->in_part || reader->whole_first || reader->contents.format != PHI_FORMAT_CSV)
+        return (phi_evidence){0};
+    const phi_table *table = ((const phi_text *)reader->format_state)->table;
+    return (phi_evidence){.cut_in_cell = table->records.cut_in_cell,
+                          .decimal_mark = table->decimal_mark,
+                          .mark_certain = table->mark_certain,
+                          .word_labels = table->rows_of_first_label > 0,
+                          .numeric_labels = reader->contents.numeric_labels,
+                          .lone_first_label = has_lone_first_label(reader, table),
+                          .rows = reader->contents.rows,
+                          .first_feature_sum = table->first_feature_sum,
+                          .last_first_feature = table->last_first_feature};
 }

@@ -94,10 +94,9 @@ static void close_text(phi_reader *reader)
     phi_bytes_free(&text->sorted);
 }
 
-/* The offset at which the rows end. Only reading them shows where a limited number ends. */
-static phi_status find_end(phi_reader *reader, const phi_text *text, int64_t *end)
+/* Judge all the rows as one process would, and keep only what they settle, such as the mark. */
+static phi_status read_whole(phi_reader *reader, const phi_text *text, int64_t *end)
 {
-    if (reader->options.max_rows == 0) return phi_input_length(text->lines.input, end);
     for (; !reader->ended; reader->next_row += reader->batch_rows)
         PHI_TRY(read_rows(reader, SKIMMING_BYTES));
     *end = text->lines.input->offset;
@@ -107,18 +106,45 @@ static phi_status find_end(phi_reader *reader, const phi_text *text, int64_t *en
 }
 
 /* The bytes are shared out evenly, and a line belongs to the part in which it starts. */
+static phi_status cut_at_lines(phi_reader *reader, phi_text *text, int64_t start, int64_t stop)
+{
+    PHI_TRY(start > text->first_row.offset ? phi_lines_jump(&text->lines, start)
+                                           : rewind_text(reader));
+    text->first_row = phi_lines_place(&text->lines);
+    text->lines.stop = stop;
+    return PHI_OK;
+}
+
+/* The same for records, which may span lines, and so can be found only from the top. */
+static phi_status cut_at_records(phi_reader *reader, phi_text *text, int64_t start, int64_t stop)
+{
+    PHI_TRY(rewind_text(reader));
+    PHI_TRY(phi_table_skip_to(text->table, start));
+    text->first_row = phi_lines_place(&text->lines);
+    PHI_TRY(phi_table_skip_to(text->table, stop));
+    text->lines.stop = text->lines.input->offset;
+    return rewind_text(reader);
+}
+
 static phi_status narrow_to_part(phi_reader *reader, phi_text *text)
 {
-    const int32_t part = reader->options.part, parts = reader->options.parts;
-    const int64_t start = text->first_row.offset;
+    const phi_reader_options *options = &reader->options;
+    /* Only reading shows where a limited number of rows ends, or whether rows have their numbers.
+     * A single pass hands out rows before the parts could compare what they have seen. */
+    reader->whole_first |= options->max_rows > 0 ||
+                           (text->numbered_rows && text->checks_row_numbers) ||
+                           (options->single_pass && options->gather);
+    const int64_t top = text->first_row.offset;
     int64_t end;
-    PHI_TRY(find_end(reader, text, &end));
-    const int64_t skipped = phi_part_start(end - start, part, parts);
-    PHI_TRY(skipped > 0 ? phi_lines_jump(&text->lines, start + skipped) : rewind_text(reader));
-    text->first_row = phi_lines_place(&text->lines);
-    if (part + 1 < parts || reader->options.max_rows > 0)
-        text->lines.stop = start + phi_part_start(end - start, part + 1, parts);
-    return PHI_OK;
+    PHI_TRY(reader->whole_first ? read_whole(reader, text, &end)
+                                : phi_input_length(text->lines.input, &end));
+    reader->in_part = true;
+    text->checks_row_numbers = false;
+    const int64_t start = top + phi_part_start(end - top, options->part, options->parts);
+    const int64_t stop = top + phi_part_start(end - top, options->part + 1, options->parts);
+    if (reader->whole_first && text->table) return cut_at_records(reader, text, start, stop);
+    const bool runs_to_end = options->part + 1 == options->parts && options->max_rows == 0;
+    return cut_at_lines(reader, text, start, runs_to_end ? INT64_MAX : stop);
 }
 
 phi_status phi_open_text(phi_reader *reader)

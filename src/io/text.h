@@ -33,6 +33,8 @@ phi_status phi_table_open(phi_reader *reader, phi_text *text);
 phi_status phi_table_read_row(phi_reader *reader, phi_table *table);
 /* Refuse the rows so far if they leave the decimal mark, the header or the last row in doubt. */
 phi_status phi_table_check_doubts(const phi_reader *reader, phi_table *table);
+/* Pass over records until the next line starts at `offset` or later. */
+phi_status phi_table_skip_to(phi_table *table, int64_t offset);
 void phi_table_close(phi_table *table);
 
 static inline bool phi_type_holds(phi_type type, double value)

@@ -172,3 +172,16 @@ Test(predict, a_damaged_model_is_an_error)
     expect_exit(FAILED, "checksum", "phirisk show changed");
     expect_exit(FAILED, "not a model file", "phirisk predict values.csv model");
 }
+
+Test(predict, an_empty_line_that_could_be_a_row_is_refused)
+{
+    run("printf 'x,y\\n1,2\\n2,4\\n3,7\\n' | phirisk fit - --model table; "
+        "printf '2 1:1\\n4 2:2\\n' | phirisk fit - --model sparse");
+    expect_exit(FAILED, "line 3, column 1 (x): the cell is empty",
+                "printf 'x\\n1\\n\\n3\\n' | phirisk predict table -");
+    expect_exit(FAILED, "line 2: among rows with no label",
+                "printf '1:1\\n\\n2:1\\n' | phirisk predict sparse -");
+    cr_assert_eq(numbers_in(run("printf 'x\\n1\\n3\\n\\n' | phirisk predict table -")).count, 2);
+    cr_assert_eq(numbers_in(run("printf '1:1\\n0\\n2:1\\n\\n' | phirisk predict sparse -")).count,
+                 3);
+}

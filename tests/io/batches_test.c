@@ -1,8 +1,12 @@
 /* Batches and parts give the rows of the whole file. */
+#include "core/random.h"
 #include "io/files.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 FileSuite(batches);
 
@@ -97,6 +101,59 @@ Test(batches, streamed_data_has_the_risk_of_resident_data)
     for_each_file(check_data);
 }
 
+enum { LONG_ROWS = 20000 }; /* more than the window holds */
+
+/* Files are made old, since the clock may not tick between two writes. */
+static phi_reader *open_old(const char *path, const char *targets)
+{
+    for (const char *const *each = NAMES(path, targets, NULL); *each; each++)
+        cr_assert_eq(utimensat(AT_FDCWD, *each, (struct timespec[]){{1, 0}, {1, 0}}, 0), 0);
+    return open_reader(
+        path, OPTIONS(.memory_limit = 40000, .targets = &targets, .target_count = targets != NULL));
+}
+
+static phi_status read_to_end(phi_reader *reader)
+{
+    phi_reader_batch batch = PHI_READER_BATCH_INIT;
+    phi_status status = phi_reader_rewind(reader);
+    while (status == PHI_OK && (status = phi_reader_next(reader, &batch)) == PHI_OK &&
+           batch.rows > 0)
+        continue;
+    return status;
+}
+
+/* The size stays the same, as it does when a cell is edited or an array saved again. */
+static void assert_change_is_named(const char *path, const char *targets, const char *changed)
+{
+    phi_reader *reader = open_old(path, targets);
+    ASSERT_OK(read_to_end(reader));
+    const phi_bytes before = read_file(changed);
+    write_bytes(changed, before.data, before.size);
+    ASSERT_REFUSED(read_to_end(reader), PHI_ERROR_FILE, "changed while");
+    cr_assert_eq(strncmp(phi_last_error(), changed, strlen(changed)), 0, "%s", phi_last_error());
+    phi_reader_free(reader);
+}
+
+Test(batches, a_streamed_file_that_changes_is_named_and_one_that_is_replaced_is_not_affected)
+{
+    phi_bytes table = {0};
+    for (int i = 0; i < LONG_ROWS; i++) ASSERT_OK(phi_bytes_print(&table, "%d,1\n", i));
+    write_gzip("zipped", table.data, table.size);
+    write_text("table", lasting(table).data);
+    for (const char *const *path = NAMES("x.npy", "y.npy", NULL); *path; path++)
+        write_npy(*path, "{'descr': '<f8', 'fortran_order': False, 'shape': (20000,)}",
+                  test_normals(LONG_ROWS, 1), 8 * LONG_ROWS);
+    assert_change_is_named("table", NULL, "table");
+    assert_change_is_named("zipped", NULL, "zipped");
+    assert_change_is_named("x.npy", "y.npy", "x.npy");
+    assert_change_is_named("x.npy", "y.npy", "y.npy");
+
+    phi_reader *reader = open_old("table", NULL);
+    cr_assert_eq(rename(write_text("new", "1,2\n"), "table"), 0);
+    ASSERT_OK(read_to_end(reader));
+    phi_reader_free(reader);
+}
+
 Test(batches, a_pipe_streams_for_a_single_pass_only)
 {
     write_files();
@@ -152,7 +209,8 @@ static void *open_part(void *state)
     return NULL;
 }
 
-static team *open_parts(const char *const *paths, int count, phi_reader_options options)
+/* Part i opens paths[i * step]. */
+static team *open_paths(const char *const *paths, int step, int count, phi_reader_options options)
 {
     team *all = test_allocate(1, sizeof *all);
     pthread_t threads[MOST_PARTS];
@@ -162,12 +220,16 @@ static team *open_parts(const char *const *paths, int count, phi_reader_options 
     for (int i = 0; i < count; i++) {
         options.part = i;
         options.gather_state = &all->parts[i];
-        all->parts[i] =
-            (part){.team = all, .path = paths[options.file_per_part ? i : 0], .options = options};
+        all->parts[i] = (part){.team = all, .path = paths[i * step], .options = options};
         cr_assert_eq(pthread_create(&threads[i], NULL, open_part, &all->parts[i]), 0);
     }
     for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
     return all;
+}
+
+static team *open_parts(const char *const *paths, int count, phi_reader_options options)
+{
+    return open_paths(paths, options.file_per_part, count, options);
 }
 
 /* The rows of all parts in turn, or the message that they all gave. */
@@ -213,11 +275,88 @@ Test(batches, a_fault_in_one_part_reaches_all_with_its_line)
     const char *path = write_text("data", "a,y\n1,2\n3,4\n5,6\n7,8\n9,1\n2,x\n");
     ASSERT_TEXT(outcome_of_parts(&path, 3, PHI_READER_OPTIONS_INIT),
                 "rank 2: data, line 7, column 2 (y): \"x\" is not a number");
-    write_text(path, "a,y,n\n1,2,\"x\n3,4,\n5,6,y\"\n");
-    cr_assert_not_null(strstr(outcome_of_parts(&path, 2, *OPTIONS(IGNORE("n"))), "next part"));
-    write_text(path, "1,0\n2,1\n3,a\n4,b\n");
+}
+
+/* The same rows, or the same refusal but for the rank that it names. Gives that outcome. */
+static const char *assert_parts_read_as_one(const char *text, const phi_reader_options *options)
+{
+    const char *path = write_text("data", text), *alone = outcome_of(path, options);
+    const char *refusal = strstr(alone, "data");
+    for (int count = 2; count <= MOST_PARTS; count += count - 1) {
+        const char *shared = outcome_of_parts(&path, count, *options);
+        if (refusal && strstr(shared, "data")) shared = strstr(shared, "data");
+        cr_assert_str_eq(shared, refusal ? refusal : alone, "%d parts of\n%s\ngave\n%s\nnot\n%s",
+                         count, text, shared, alone);
+    }
+    return alone;
+}
+
+Test(batches, parts_judge_a_table_as_one_process_does)
+{
+    static const text_case cases[] = {
+        {"id,a,y\nr,1,5\ns,2,6\nt,3,7\nu,4,8\nTotal,10,26\n", "total of the rows above"},
+        {"id,a,y\nr,1,5\ns,2,6\nt,3,7\nu,4,8\nv,10,9\n", "10 > 9;"},
+        {"r,400,kind\nr,1,a\nr,2,b\nr,3,a\nr,4,b\nr,5,a\nr,6,b\nr,7,a\nr,8,b\n",
+         "headings or data"},
+        {"id;a;y\nr;1,5;1\nr;2,5;2\nr;3.5;3\nr;4.5;4\n", "the decimal mark is a comma"},
+        {"id;a;y\nr;1,500;1\nr;2;2\nr;3;3\nr;4,5;4\n", "1.5 > 1;"},
+        {"id;a;y\nr;1;1\nr;2;2\nr;3;3\nr;4,500;4\n", "separate thousands"},
+        {"id,a,y\n\"x\nr,3,4\nr,5,6\n\",1,2\nr,7,8\n", "1 > 2; 7 > 8;"},
+        {"id,a,y\nr,1,0\nr,2,1\nr,3,a\nr,4,b\n", "--word-labels"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        for (int64_t limit = 0; limit <= 40; limit += 40) {
+            const char *outcome = assert_parts_read_as_one(
+                cases[i].text,
+                OPTIONS(IGNORE("1"), .target_kind = PHI_TARGETS_LABELS, .memory_limit = limit));
+            cr_assert_not_null(strstr(outcome, cases[i].outcome), "%s", outcome);
+        }
     cr_assert_not_null(strstr(
-        outcome_of_parts(&path, 2, *OPTIONS(.target_kind = PHI_TARGETS_LABELS)), "--word-labels"));
+        assert_parts_read_as_one("1 0:1 1:1\n1 0:2 1:1\n1 0:4 1:1\n", OPTIONS(.precomputed = 1)),
+        "not this row's number"));
+}
+
+/* One of the first `usual` choices, or now and then any. */
+static const char *pick(phi_random *random, const char *const *choices, int usual)
+{
+    int count = 0;
+    while (choices[count]) count++;
+    return choices[phi_random_below(random, phi_random_below(random, 8) == 0 ? count : usual)];
+}
+
+Test(batches, parts_judge_seeded_untidy_tables_as_one_process_does)
+{
+    const char *const *names = NAMES("r", "Total", "\"a\nb;1;1\"", "\"\n\"", NULL);
+    const char *const *numbers = NAMES("1", "2", "3", "6", "1,5", "2.5", "1,500", "1.500", NULL);
+    const char *const *const labels[] = {NAMES("cat", "dog", "ant", "1", NULL),
+                                         NAMES("0", "1", "0,5", "cat", NULL)};
+    int accepted = 0;
+    enum { TABLES = 150 };
+    for (int seed = 0; seed < TABLES; seed++) {
+        phi_random random = phi_random_of(seed, 0);
+        phi_bytes text = {0};
+        ASSERT_OK(phi_bytes_print(&text, "%s", seed % 3 ? "id;a;y\nr;1;" : "r;1;"));
+        ASSERT_OK(phi_bytes_print(&text, "%s\nr;1;%s\n", pick(&random, labels[seed % 2], 3),
+                                  labels[seed % 2][0]));
+        for (int64_t rows = phi_random_below(&random, 12); rows > 0; rows--)
+            ASSERT_OK(phi_bytes_print(&text, "%s;%s;%s%s", pick(&random, names, 2),
+                                      pick(&random, numbers, 4), pick(&random, labels[seed % 2], 2),
+                                      pick(&random, NAMES("\n", "\r\n", "\n\n", NULL), 1)));
+        const char *outcome = assert_parts_read_as_one(
+            lasting(text).data,
+            OPTIONS(IGNORE("1"), .target_kind = PHI_TARGETS_LABELS, .max_rows = seed % 7 ? 0 : 5));
+        accepted += !strstr(outcome, "data");
+    }
+    cr_assert(accepted > TABLES / 4 && accepted < 7 * TABLES / 8, "%d were accepted", accepted);
+}
+
+Test(batches, parts_must_see_one_file)
+{
+    write_text("long", "a,y\n1,2\n3,4\n5,7\n");
+    write_text("short", "a,y\n1,2\n3,4\n");
+    cr_assert_not_null(
+        strstr(open_paths(NAMES("long", "short"), 1, 2, PHI_READER_OPTIONS_INIT)->parts[0].message,
+               "not the same file"));
 }
 
 Test(batches, each_part_may_have_a_file)

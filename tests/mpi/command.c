@@ -139,6 +139,24 @@ Test(command, names_the_rank_and_line_of_a_bad_cell_and_writes_nothing)
     cr_assert(strstr(run.err, "line 9") && !*run.out && access("m", F_OK) != 0, "%s", run.err);
 }
 
+Test(command, refuses_a_row_of_totals_and_reads_line_breaks_in_cells)
+{
+    write_text("totals", "id,a,y\nr,1,5\ns,2,6\nt,3,7\nu,4,8\nTotal,10,26\n");
+    assert_said_once(shared(2, "fit totals --ignore id"), 1, "line 6: this is the total");
+    write_text("notes", "id,a,y\n\"x\nr,3,4\nr,5,6\n\",1,2\nr,7,8\n");
+    check_fit(2, "fit notes --ignore id --json");
+}
+
+Test(command, remarks_on_the_rows_of_all_ranks)
+{
+#define PAIRS "1,no\n2,yes\n3,no\n4,yes\n5,no\n6,yes\n7,no\n8,yes\n"
+    write_text("words", "x,y\n" PAIRS PAIRS "9,yes.\n");
+    assert_said_once(shared(2, "fit words --loss logistic"), 0, "'yes.' is a class of one row");
+    write_text("train", "1 1:1\n2 1:2\n");
+    write_text("test", "1 1:1 2:1\n2 1:2 2:1\n");
+    assert_said_once(shared(2, "fit train --test test"), 0, "left out 2 values");
+}
+
 Test(command, refuses_tables_of_different_widths)
 {
     write_text("first", "1,2,3\n2,1,5\n");
