@@ -73,6 +73,7 @@ phi_status phi_host_open(const phi_context_options *options, phi_backend *backen
     PHI_TRY(choose_instruction_set(backend, &set));
     describe(set, options->threads > 0 ? options->threads : omp_get_max_threads(),
              &backend->traits);
+    PHI_TRY(phi_open_blas(backend));
     backend->ops = &phi_host_operations;
     backend->state = (void *)&set->state;
     backend->memory_limit =

@@ -1,4 +1,4 @@
-/* Dense products and triangular solves, by OpenBLAS. */
+/* Dense products and triangular solves, by OpenBLAS. Each part makes a call for its share. */
 #include "host/host.h"
 
 #include <cblas.h>
@@ -7,6 +7,7 @@
 /* Call the routine for the type. The arguments convert to float where it is float32. */
 #define BLAS(type, routine, ...)                                                                   \
     do {                                                                                           \
+        const phi_blas_call call = phi_begin_blas();                                               \
         if ((type) == PHI_F32) {                                                                   \
             typedef float number __attribute__((unused));                                          \
             cblas_s##routine(CblasColMajor, __VA_ARGS__);                                          \
@@ -14,7 +15,10 @@
             typedef double number __attribute__((unused));                                         \
             cblas_d##routine(CblasColMajor, __VA_ARGS__);                                          \
         }                                                                                          \
+        phi_end_blas(call);                                                                        \
     } while (0)
+
+enum { LEAST_SHARE = 4 }; /* rows or columns of a result: BLAS's kernels take several at once */
 
 static int leading(phi_array a)
 {
@@ -52,21 +56,18 @@ static phi_status check_sizes(phi_backend *backend, phi_array out, phi_array a, 
     return phi_check_blas_size(backend, b);
 }
 
-/* OpenBLAS's threads meet many times in a call, so they pay off later than ours. */
-phi_blas_call phi_begin_algebra(const phi_backend *backend, phi_type type, double flops)
+phi_team phi_algebra_team(const phi_backend *backend, phi_type type, double flops, int64_t most)
 {
-    const double flops_per_cycle = 16, meetings = 16;
-    const double cycles = flops / flops_per_cycle / meetings;
-    const bool threaded = phi_parts_for(backend, cycles) > 1, brief = cycles < 2500;
-    /* Always all or one: OpenBLAS reallocates its buffers whenever the count changes. */
-    const int threads = threaded ? (int)phi_min(backend->traits.threads, PHI_MAX_PARTS) : 1;
-    return phi_begin_blas(threads, type == PHI_F32 && !brief);
+    const double flops_per_cycle = type == PHI_F32 ? 32 : 16;
+    const int parts = phi_parts_for(backend, flops / flops_per_cycle);
+    return (phi_team){.parts = (int)phi_max(phi_min(parts, most), 1),
+                      .flush_subnormals = type == PHI_F32};
 }
 
 /* Of a product with a matrix of this shape, where reading it costs as much as several columns. */
 static double product_flops(phi_array a, int64_t columns)
 {
-    const int64_t reading = 16;
+    const int64_t reading = 3;
     return 2 * (double)a.rows * (double)a.columns * (double)(columns + reading);
 }
 
@@ -111,6 +112,44 @@ void phi_blas_product(const phi_product *product)
          phi_row_range(a, top, out.rows - top), product->b, product->beta);
 }
 
+/* For a solve, `a` is the triangle and `out` the right sides. */
+typedef struct blas_job {
+    phi_team team;
+    phi_product product;
+    bool transposed;
+} blas_job;
+
+static phi_array own_columns(const phi_team *team, int part, phi_array a)
+{
+    const phi_range share = phi_share_of(team, part, a.columns);
+    return phi_column_range(a, share.first, share.end - share.first);
+}
+
+static phi_array own_rows(const phi_team *team, int part, phi_array a)
+{
+    return phi_transposed(own_columns(team, part, phi_transposed(a)));
+}
+
+static void multiply_share(void *argument, int part)
+{
+    const blas_job *job = argument;
+    phi_product own = job->product;
+    if (own.lower) {
+        const phi_range share = phi_lower_share_of(&job->team, part, own.out.rows, own.out.columns);
+        const int64_t rows = own.out.rows - share.first, columns = share.end - share.first;
+        own.out = phi_block(own.out, share.first, share.first, rows, columns);
+        own.a = phi_row_range(own.a, share.first, rows);
+        own.b = phi_column_range(own.b, share.first, columns);
+    } else if (own.out.rows >= own.out.columns) {
+        own.out = own_rows(&job->team, part, own.out);
+        own.a = own_rows(&job->team, part, own.a);
+    } else {
+        own.out = own_columns(&job->team, part, own.out);
+        own.b = own_columns(&job->team, part, own.b);
+    }
+    phi_blas_product(&own);
+}
+
 phi_status phi_multiply_by_blas(phi_backend *backend, const phi_product *product)
 {
     const phi_array out = product->out;
@@ -118,50 +157,60 @@ phi_status phi_multiply_by_blas(phi_backend *backend, const phi_product *product
     const double flops = out.rows >= out.columns
                              ? product_flops(product->a, out.columns / (product->lower ? 2 : 1))
                              : product_flops(product->b, out.rows);
-    const phi_blas_call call = phi_begin_algebra(backend, out.type, flops);
-    phi_blas_product(product);
-    phi_end_blas(call);
+    const int64_t most = phi_max(out.rows, out.columns) / LEAST_SHARE;
+    blas_job job = {phi_algebra_team(backend, out.type, flops, most), *product, false};
+    phi_run_parts(&job.team, multiply_share, &job);
     return PHI_OK;
+}
+
+static void symm_share(void *argument, int part)
+{
+    const blas_job *job = argument;
+    const phi_product *whole = &job->product;
+    const phi_array out = own_columns(&job->team, part, whole->out);
+    const phi_array b = own_columns(&job->team, part, whole->b);
+    BLAS(out.type, symm, CblasLeft, CblasLower, (int)out.rows, (int)out.columns,
+         (number)whole->alpha, whole->a.values, leading(whole->a), b.values, leading(b),
+         (number)whole->beta, out.values, leading(out));
 }
 
 phi_status phi_symm_by_blas(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
                             phi_array b, double beta)
 {
-    enum { FEW_COLUMNS = 3 }; /* symm packs the matrix, which costs more than reading it thrice */
     PHI_TRY(check_sizes(backend, out, symmetric, b));
-    const phi_blas_call call =
-        phi_begin_algebra(backend, out.type, product_flops(symmetric, out.columns));
-    if (out.columns > FEW_COLUMNS) {
-        BLAS(out.type, symm, CblasLeft, CblasLower, (int)out.rows, (int)out.columns, (number)alpha,
-             symmetric.values, leading(symmetric), b.values, leading(b), (number)beta, out.values,
-             leading(out));
-    } else {
-        for (int64_t j = 0; j < out.columns; j++)
-            BLAS(out.type, symv, CblasLower, (int)out.rows, (number)alpha, symmetric.values,
-                 leading(symmetric), phi_column(b, j).values, 1, (number)beta,
-                 phi_column(out, j).values, 1);
-    }
-    phi_end_blas(call);
+    const double flops = product_flops(symmetric, out.columns);
+    blas_job job = {phi_algebra_team(backend, out.type, flops, out.columns / LEAST_SHARE),
+                    {out, symmetric, b, alpha, beta, false},
+                    false};
+    phi_run_parts(&job.team, symm_share, &job);
     return PHI_OK;
+}
+
+static void solve_share(void *argument, int part)
+{
+    const blas_job *job = argument;
+    const phi_array lower = job->product.a, b = own_columns(&job->team, part, job->product.out);
+    if (b.columns == 1) {
+        BLAS(b.type, trsv, CblasLower, transposition(job->transposed), CblasNonUnit, (int)b.rows,
+             lower.values, leading(lower), b.values, vector_step(b));
+        return;
+    }
+    /* A row-major b is solved from the right, as its transpose. */
+    const bool right = is_transposed(b);
+    const phi_array stored = right ? phi_transposed(b) : b;
+    BLAS(b.type, trsm, right ? CblasRight : CblasLeft, CblasLower,
+         transposition(job->transposed != right), CblasNonUnit, (int)stored.rows,
+         (int)stored.columns, (number)1, lower.values, leading(lower), b.values, leading(b));
 }
 
 phi_status phi_solve_by_blas(phi_backend *backend, phi_array lower, bool transposed, phi_array b)
 {
     PHI_TRY(check_sizes(backend, b, lower, lower));
     if (b.rows == 0 || b.columns == 0) return PHI_OK;
-    const phi_blas_call call =
-        phi_begin_algebra(backend, b.type, product_flops(lower, b.columns) / 2);
-    if (b.columns == 1) {
-        BLAS(b.type, trsv, CblasLower, transposition(transposed), CblasNonUnit, (int)b.rows,
-             lower.values, leading(lower), b.values, vector_step(b));
-    } else {
-        /* A row-major b is solved from the right, as its transpose. */
-        const bool right = is_transposed(b);
-        const phi_array stored = right ? phi_transposed(b) : b;
-        BLAS(b.type, trsm, right ? CblasRight : CblasLeft, CblasLower,
-             transposition(transposed != right), CblasNonUnit, (int)stored.rows,
-             (int)stored.columns, (number)1, lower.values, leading(lower), b.values, leading(b));
-    }
-    phi_end_blas(call);
+    const double flops = product_flops(lower, b.columns) / 2;
+    blas_job job = {phi_algebra_team(backend, b.type, flops, b.columns / 2),
+                    {.out = b, .a = lower},
+                    transposed};
+    phi_run_parts(&job.team, solve_share, &job);
     return PHI_OK;
 }

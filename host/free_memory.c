@@ -85,6 +85,11 @@ static int64_t room_under(int resource, const char *usage)
     return phi_max((int64_t)limit.rlim_cur - used, 0);
 }
 
+int64_t phi_host_address_space(void)
+{
+    return phi_min(room_under(RLIMIT_AS, "VmSize:"), room_under(RLIMIT_DATA, "VmData:"));
+}
+
 int64_t phi_host_free_memory(void)
 {
     const int64_t kibibytes = read_number("/proc", "meminfo", "MemAvailable:");
@@ -92,6 +97,5 @@ int64_t phi_host_free_memory(void)
         kibibytes >= 0 ? kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     for (size_t i = 0; i < sizeof cgroup_versions / sizeof *cgroup_versions; i++)
         bytes = phi_min(bytes, room_in_cgroups(&cgroup_versions[i]));
-    return phi_min(bytes,
-                   phi_min(room_under(RLIMIT_AS, "VmSize:"), room_under(RLIMIT_DATA, "VmData:")));
+    return phi_min(bytes, phi_host_address_space());
 }

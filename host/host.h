@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "host/operations.h"
 #include "host/simd.h"
+#include "host/workers.h"
 
 /* The backend's `state`. Until scratch space is needed it is a shared constant, so that opening
  * allocates nothing; from then on it is the head of the scratch block. */
@@ -22,13 +23,13 @@ static inline const phi_simd *phi_host_simd(const phi_backend *backend, phi_type
 
 /* The bytes that this process may still take: what is available, under its cgroup's limits. */
 int64_t phi_host_free_memory(void);
+/* The bytes that `ulimit -v` and `-d` let it still map; INT64_MAX if neither is set. */
+int64_t phi_host_address_space(void);
 
 /* ---- Threads and scratch space (team.c) */
 
-enum { PHI_MAX_PARTS = 256 };
-
 /* Work is cut into a number of parts that depends on its size and the context's thread count, but
- * not on how many threads OpenMP then grants. Each part has its own scratch space. */
+ * not on how many threads then run them. Each part has its own scratch space. */
 typedef struct phi_team {
     int parts;
     int64_t part_bytes, part_step;
@@ -59,28 +60,15 @@ static inline void *phi_scratch_of(const phi_team *team, int part, int64_t offse
     return team->scratch + part * team->part_step + offset;
 }
 
-typedef void phi_task(void *job, int part);
 void phi_run_parts(const phi_team *team, phi_task *task, void *job);
 
 /* A part's share of `count` things. */
 phi_range phi_share_of(const phi_team *team, int part, int64_t count);
+/* Its share of the columns of a lower trapezoid, by their cells. It may be empty. */
+phi_range phi_lower_share_of(const phi_team *team, int part, int64_t rows, int64_t columns);
 
 /* out += every part's packed doubles of that shape, in order. */
 void phi_add_parts(const phi_backend *backend, const phi_team *team, int64_t offset, phi_array out);
-
-/* OpenBLAS takes its thread count from the calling thread's OpenMP setting. It is changed only for
- * the length of a BLAS call, so that even the caller's callbacks see their own. */
-typedef struct phi_blas_call {
-    int threads, callers_threads;
-    bool flushes;
-} phi_blas_call;
-
-phi_blas_call phi_begin_blas(int threads, bool flush_subnormals);
-void phi_end_blas(phi_blas_call call);
-
-/* Keep a pthreads build of OpenBLAS on one thread meanwhile (openblas.c). */
-void phi_hold_shared_count(void);
-void phi_restore_shared_count(void);
 
 /* ---- Products (products.c) */
 
@@ -103,9 +91,26 @@ phi_status phi_scores_by_panels(phi_backend *backend, const phi_rows *rows, phi_
 phi_status phi_adjoint_by_panels(phi_backend *backend, const phi_rows *rows, phi_array factors,
                                  phi_type arithmetic, phi_array out);
 
+/* ---- OpenBLAS's own state (openblas.c) */
+
+/* Have it map the buffers for the backend's threads, or refuse. */
+phi_status phi_open_blas(phi_backend *backend);
+void phi_close_blas(const phi_backend *backend);
+
+/* Around every call of BLAS or LAPACK, which then runs on the calling thread alone. The host's
+ * settings change only meanwhile, so even its callbacks see their own. These do not nest, and
+ * nothing between them may run parts. */
+typedef struct phi_blas_call {
+    int callers_threads;
+    bool rationed;
+} phi_blas_call;
+
+phi_blas_call phi_begin_blas(void);
+void phi_end_blas(phi_blas_call call);
+
 /* ---- BLAS (blas.c) */
 
-/* On the calling thread's setting, for sizes that fit an int. */
+/* On the calling thread, for sizes that fit an int. */
 void phi_blas_product(const phi_product *product);
 
 phi_status phi_multiply_by_blas(phi_backend *backend, const phi_product *product);
@@ -116,8 +121,9 @@ phi_status phi_solve_by_blas(phi_backend *backend, phi_array lower, bool transpo
 /* Refuse an array that the 32-bit sizes of BLAS and LAPACK cannot describe. */
 phi_status phi_check_blas_size(phi_backend *backend, phi_array a);
 
-/* phi_begin_blas for so many multiplications and additions. */
-phi_blas_call phi_begin_algebra(const phi_backend *backend, phi_type type, double flops);
+/* The parts for so many of BLAS's multiplications and additions, which split at most `most` ways.
+ */
+phi_team phi_algebra_team(const phi_backend *backend, phi_type type, double flops, int64_t most);
 
 /* ---- LAPACK (lapack.c) */
 

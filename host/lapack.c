@@ -1,74 +1,78 @@
 /* Factorisations, by LAPACK. Their workspaces count against the memory limit, but are not kept. */
-#include "host/host.h"
+#include "host/factorisations.h"
 
 #include <lapacke.h>
 #include <limits.h>
 #include <math.h>
 
-enum { SMALL_BLOCK = 96, QR_BLOCK = 32, SYEVR_BLOCK = 32 };
+enum { SMALL_BLOCK = 96, SYEVR_BLOCK = 32 };
 
 /* Counts of a workspace's parts. Results are doubles that LAPACK does not count as workspace. */
 typedef struct demand {
     double reals, integers, results;
 } demand;
 
-typedef struct workspace {
-    double *results, *reals;
-    int *integers;
-    int real_count, integer_count;
-} workspace;
-
-/* A LAPACK routine bound to its arrays. With a real_count of -1 it only sets reals[0] to the count
+/* An operation bound to its arrays. With a real_count of -1, `call` only sets reals[0] to the count
  * that it wants. */
 typedef struct factorisation {
     const char *name;
+    phi_operation operation;
     demand least;
-    int (*call)(const struct factorisation *, workspace);
+    int (*call)(const struct factorisation *, phi_workspace);
     phi_array a, values, u, vt;
 } factorisation;
 
-static int leading(phi_array a)
+/* Not finite if any cell is not. */
+static double largest_magnitude(phi_array a, bool lower_only)
 {
-    return (int)phi_blas_view_of(a).leading;
-}
-
-static double cubic_flops(phi_array a)
-{
-    return (double)a.rows * (double)a.columns * (double)a.columns;
-}
-
-static bool is_finite(phi_array a, bool lower_only)
-{
+    double largest = 0;
     for (int64_t j = 0; j < a.columns; j++) {
         for (int64_t i = lower_only ? j : 0; i < a.rows; i++) {
-            if (!isfinite(phi_element(a, i, j))) return false;
+            const double magnitude = fabs(phi_element(a, i, j));
+            if (isnan(magnitude)) return magnitude;
+            if (magnitude > largest) largest = magnitude;
         }
     }
-    return true;
+    return largest;
 }
 
-static bool cholesky_by_lapack(const phi_backend *backend, phi_array a)
+typedef struct corner_job {
+    phi_array a;
+    bool factored;
+} corner_job;
+
+static void factor_corner(void *argument, int part)
 {
-    const int order = (int)a.rows;
-    const phi_blas_call call = phi_begin_algebra(backend, a.type, cubic_flops(a) / 3);
+    (void)part;
+    corner_job *job = argument;
+    const phi_array a = job->a;
+    const int order = (int)a.rows, leading = phi_leading(a);
+    const phi_blas_call call = phi_begin_blas();
     const int info = a.type == PHI_F32
-                         ? LAPACKE_spotrf_work(LAPACK_COL_MAJOR, 'L', order, a.values, leading(a))
-                         : LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'L', order, a.values, leading(a));
+                         ? LAPACKE_spotrf_work(LAPACK_COL_MAJOR, 'L', order, a.values, leading)
+                         : LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'L', order, a.values, leading);
     phi_end_blas(call);
     /* OpenBLAS reports no NaN, but any that there is reaches the diagonal. */
-    return info == 0 && is_finite(phi_diagonal(a), false);
+    job->factored = info == 0 && isfinite(largest_magnitude(phi_diagonal(a), false));
+}
+
+static bool cholesky_by_lapack(phi_array a)
+{
+    corner_job job = {a, false};
+    phi_run_parts(&(phi_team){.parts = 1, .flush_subnormals = a.type == PHI_F32}, factor_corner,
+                  &job);
+    return job.factored;
 }
 
 /* LAPACK factors the blocks on the diagonal, and products.c does the rest. */
 phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
 {
     PHI_TRY(phi_check_blas_size(backend, a));
-    const int64_t tiled_step = a.rows > 8 * PHI_PRODUCT_DEPTH ? PHI_PRODUCT_DEPTH : SMALL_BLOCK;
-    const int64_t step = phi_host_simd(backend, a.type)->beats_blas ? tiled_step : a.rows;
+    const int64_t step = a.rows > 8 * PHI_PRODUCT_DEPTH ? PHI_PRODUCT_DEPTH : SMALL_BLOCK;
     for (;;) {
         const int64_t count = phi_min(step, a.rows), left = a.rows - count;
         const phi_array corner = phi_block(a, 0, 0, count, count);
-        *factored = cholesky_by_lapack(backend, corner);
+        *factored = cholesky_by_lapack(corner);
         if (!*factored || left == 0) return PHI_OK;
         const phi_array below = phi_block(a, count, 0, left, count);
         a = phi_block(a, count, count, left, left);
@@ -80,9 +84,9 @@ phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
 /* Known beforehand, because LAPACK's own query can overflow. */
 static demand demand_of(phi_operation operation, double n)
 {
-    if (operation == PHI_OP_QR) return (demand){2 * QR_BLOCK * n, 0, 0};
-    if (operation == PHI_OP_EIGEN) return (demand){2 * n * n + 6 * n + 1, 5 * n + 3, 0};
-    return (demand){4 * n * n + 7 * n, 8 * n, 0};
+    if (operation == PHI_OP_QR) return (demand){2 * PHI_QR_BLOCK * n, 0, 0};
+    if (operation == PHI_OP_EIGEN) return (demand){2 * n * n + 6 * n + 1, 6 * n + 3, 0};
+    return (demand){4 * n * n + 8 * n, 8 * n, 0};
 }
 
 static double bytes_of(demand asked)
@@ -96,7 +100,8 @@ static double bytes_of(demand asked)
 static demand eigen_demand(double n, double room)
 {
     const demand by_syevd = demand_of(PHI_OP_EIGEN, n);
-    return bytes_of(by_syevd) <= room ? by_syevd : (demand){(SYEVR_BLOCK + 6) * n, 12 * n, n * n};
+    const double columns = n < PHI_LEAST_SHARED_ORDER ? SYEVR_BLOCK + 6 : 2 * PHI_APPLIED_BLOCK + 1;
+    return bytes_of(by_syevd) <= room ? by_syevd : (demand){columns * n, 12 * n, n * n};
 }
 
 double phi_lapack_workspace(const phi_backend *backend, const phi_work *work)
@@ -105,6 +110,34 @@ double phi_lapack_workspace(const phi_backend *backend, const phi_work *work)
     const double room = (double)phi_memory_left(backend) - work->held;
     return bytes_of(work->operation == PHI_OP_EIGEN ? eigen_demand(n, room)
                                                     : demand_of(work->operation, n));
+}
+
+/* LAPACK's own drivers run on one thread. They take what is small, and what needs scaling. */
+static phi_status run(phi_backend *backend, const factorisation *job, phi_workspace space)
+{
+    const phi_array a = job->a;
+    if (job->operation == PHI_OP_QR) return phi_qr_triangle(backend, a, space);
+    const double largest = largest_magnitude(a, job->operation == PHI_OP_EIGEN);
+    if (!isfinite(largest)) { /* on which some routines never return, or print */
+        backend->set_message("the %s met a number outside the range of float64", job->name);
+        return PHI_ERROR_RANGE;
+    }
+    int info = 0;
+    if (backend->traits.threads == 1 || a.columns < PHI_LEAST_SHARED_ORDER || largest < 1e-100 ||
+        largest > 1e100) {
+        const phi_blas_call call = phi_begin_blas();
+        info = job->call(job, space);
+        phi_end_blas(call);
+    } else if (job->operation == PHI_OP_SVD) {
+        PHI_TRY(phi_shared_svd(backend, a, job->u, job->values.values, job->vt, space, &info));
+    } else if (job->least.results > 0) {
+        PHI_TRY(phi_shared_syevr(backend, a, job->values.values, space, &info));
+    } else {
+        PHI_TRY(phi_shared_syevd(backend, a, job->values.values, space, &info));
+    }
+    if (info == 0) return PHI_OK;
+    backend->set_message("the %s did not converge (LAPACK's info is %d)", job->name, info);
+    return PHI_ERROR_RANGE;
 }
 
 static phi_status factorise(phi_backend *backend, const factorisation *job)
@@ -120,69 +153,46 @@ static phi_status factorise(phi_backend *backend, const factorisation *job)
     }
     double wanted = 0;
     int unused = 0;
-    job->call(job, (workspace){&wanted, &wanted, &unused, -1, -1});
+    if (job->call) job->call(job, (phi_workspace){&wanted, &wanted, &unused, -1, -1});
     asked.reals = fmax(wanted, asked.reals);
     if (bytes_of(asked) > (double)phi_memory_left(backend)) asked = job->least;
     const int64_t bytes = (int64_t)bytes_of(asked);
     void *block;
     PHI_TRY(phi_allocate(backend, bytes, &block));
     double *reals = (double *)block + (int64_t)asked.results;
-    const workspace space = {block, reals, (int *)(reals + (int64_t)asked.reals), (int)asked.reals,
-                             (int)asked.integers};
-    const phi_blas_call call = phi_begin_algebra(backend, PHI_F64, cubic_flops(job->a));
-    const int info = job->call(job, space);
-    phi_end_blas(call);
+    const phi_workspace space = {block, reals, (int *)(reals + (int64_t)asked.reals),
+                                 (int)asked.reals, (int)asked.integers};
+    const phi_status status = run(backend, job, space);
     phi_release(backend, block, bytes);
-    if (info == 0) return PHI_OK;
-    backend->set_message("the %s did not converge (LAPACK's info is %d)", job->name, info);
-    return PHI_ERROR_RANGE;
-}
-
-/* Some routines never return, or print, on numbers that are not finite. */
-static phi_status factorise_if_finite(phi_backend *backend, const factorisation *job,
-                                      bool symmetric)
-{
-    if (is_finite(job->a, symmetric)) return factorise(backend, job);
-    backend->set_message("the %s met a number outside the range of float64", job->name);
-    return PHI_ERROR_RANGE;
-}
-
-/* geqrt recurses within a block of columns, which suits tall matrices far better than geqrf. */
-static int call_qr(const factorisation *job, workspace space)
-{
-    if (space.real_count < 0) return 0;
-    const phi_array a = job->a;
-    const int block = (int)phi_min(QR_BLOCK, a.columns);
-    return LAPACKE_dgeqrt_work(LAPACK_COL_MAJOR, (int)a.rows, (int)a.columns, block, a.values,
-                               leading(a), space.reals, block, space.reals + block * a.columns);
+    return status;
 }
 
 phi_status phi_host_qr(phi_backend *backend, phi_array a)
 {
     const factorisation job = {.name = "QR factorisation",
-                               .call = call_qr,
+                               .operation = PHI_OP_QR,
                                .a = a,
                                .least = demand_of(PHI_OP_QR, (double)a.columns)};
     return factorise(backend, &job);
 }
 
-static int call_syevd(const factorisation *job, workspace space)
+static int call_syevd(const factorisation *job, phi_workspace space)
 {
     return LAPACKE_dsyevd_work(LAPACK_COL_MAJOR, 'V', 'L', (int)job->a.rows, job->a.values,
-                               leading(job->a), job->values.values, space.reals, space.real_count,
-                               space.integers, space.integer_count);
+                               phi_leading(job->a), job->values.values, space.reals,
+                               space.real_count, space.integers, space.integer_count);
 }
 
-static int call_syevr(const factorisation *job, workspace space)
+static int call_syevr(const factorisation *job, phi_workspace space)
 {
     if (space.real_count < 0) return 0;
     const phi_array a = job->a;
     const int n = (int)a.rows;
     int found = 0, *supports = space.integers + 10 * a.rows;
     const int info =
-        LAPACKE_dsyevr_work(LAPACK_COL_MAJOR, 'V', 'A', 'L', n, a.values, leading(a), 0, 0, 0, 0, 0,
-                            &found, job->values.values, space.results, n, supports, space.reals,
-                            space.real_count, space.integers, 10 * n);
+        LAPACKE_dsyevr_work(LAPACK_COL_MAJOR, 'V', 'A', 'L', n, a.values, phi_leading(a), 0, 0, 0,
+                            0, 0, &found, job->values.values, space.results, n, supports,
+                            space.reals, space.real_count, space.integers, 10 * n);
     if (info == 0) phi_serial_copy(a, phi_host_array(space.results, n, n));
     return info;
 }
@@ -191,31 +201,33 @@ phi_status phi_host_eigen(phi_backend *backend, phi_array a, phi_array values)
 {
     const demand least = eigen_demand((double)a.rows, (double)phi_memory_left(backend));
     const factorisation job = {.name = "eigendecomposition",
+                               .operation = PHI_OP_EIGEN,
                                .call = least.results > 0 ? call_syevr : call_syevd,
                                .a = a,
                                .values = values,
                                .least = least};
-    return factorise_if_finite(backend, &job, true);
+    return factorise(backend, &job);
 }
 
-static int call_svd(const factorisation *job, workspace space)
+static int call_svd(const factorisation *job, phi_workspace space)
 {
     const phi_array a = job->a;
     return LAPACKE_dgesdd_work(LAPACK_COL_MAJOR, 'S', (int)a.rows, (int)a.columns, a.values,
-                               leading(a), job->values.values, job->u.values, leading(job->u),
-                               job->vt.values, leading(job->vt), space.reals, space.real_count,
-                               space.integers);
+                               phi_leading(a), job->values.values, job->u.values,
+                               phi_leading(job->u), job->vt.values, phi_leading(job->vt),
+                               space.reals, space.real_count, space.integers);
 }
 
 phi_status phi_host_svd(phi_backend *backend, phi_array a, phi_array u, phi_array values,
                         phi_array vt)
 {
     const factorisation job = {.name = "singular value decomposition",
+                               .operation = PHI_OP_SVD,
                                .call = call_svd,
                                .a = a,
                                .values = values,
                                .u = u,
                                .vt = vt,
                                .least = demand_of(PHI_OP_SVD, (double)a.columns)};
-    return factorise_if_finite(backend, &job, false);
+    return factorise(backend, &job);
 }

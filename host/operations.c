@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-/* Every operation is complete on return, and each BLAS call sets its own thread count. */
+/* Every operation is complete on return. */
 static phi_status nothing_to_wait_for(phi_backend *backend)
 {
     (void)backend;
@@ -13,6 +13,12 @@ static phi_status nothing_to_wait_for(phi_backend *backend)
 static void nothing_to_restore(phi_backend *backend)
 {
     (void)backend;
+}
+
+static void close_backend(phi_backend *backend)
+{
+    phi_release_scratch(backend);
+    phi_close_blas(backend);
 }
 
 static phi_status allocate(phi_backend *backend, int64_t bytes, void **block)
@@ -41,7 +47,7 @@ static phi_status check_pointer(phi_backend *backend, const void *pointer, phi_m
 const phi_backend_ops phi_host_operations = {
     .enter = nothing_to_wait_for,
     .leave = nothing_to_restore,
-    .close = phi_release_scratch,
+    .close = close_backend,
     .allocate = allocate,
     .release = release,
     .fence = nothing_to_wait_for,

@@ -50,9 +50,7 @@ int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth)
 void phi_serial_product(const phi_simd *simd, phi_product product, void *room)
 {
     if (!room || !suits_tiles(simd, product.out, product.a.columns)) {
-        const phi_blas_call call = phi_begin_blas(1, false);
         phi_blas_product(&product);
-        phi_end_blas(call);
         return;
     }
     product = by_columns(product);
@@ -151,11 +149,64 @@ phi_status phi_host_syrk(phi_backend *backend, phi_array out, double alpha, phi_
     return phi_multiply(backend, (phi_product){out, a, phi_transposed(a), alpha, beta, true});
 }
 
+/* Each part multiplies by some columns of the triangle. The first adds to out, and the others to
+ * their scratch space. */
+typedef struct symv_job {
+    const phi_simd *simd;
+    phi_array out, symmetric, x;
+    double alpha;
+    phi_team team;
+} symv_job;
+
+static void symv_share(void *argument, int part)
+{
+    const symv_job *job = argument;
+    const int64_t order = job->out.rows;
+    const phi_range share = phi_lower_share_of(&job->team, part, order, order);
+    const int64_t first = share.first, rows = order - first;
+    void *sums = part == 0 ? job->out.values : phi_scratch_of(&job->team, part, 0);
+    if (part > 0) memset(sums, 0, rows * phi_type_bytes(job->out.type));
+    job->simd->add_symmetric(phi_block(job->symmetric, first, first, rows, share.end - first),
+                             job->alpha, phi_row_range(job->x, first, rows).values, sums);
+}
+
+static phi_status symv(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
+                       phi_array x, double beta)
+{
+    const int64_t order = out.rows, bytes = order * phi_type_bytes(out.type);
+    const double flops = 8 * (double)order * (double)order; /* as long as reading it takes */
+    const int64_t most = phi_scratch_budget(backend) / (bytes + PHI_CACHE_LINE);
+    symv_job job = {phi_host_simd(backend, out.type),
+                    out,
+                    symmetric,
+                    x,
+                    alpha,
+                    phi_algebra_team(backend, out.type, flops, most)};
+    if (job.team.parts > 1) phi_reserve(&job.team, bytes);
+    PHI_TRY(phi_equip(backend, &job.team));
+    for (int64_t i = 0; i < order; i++)
+        phi_set_element(out, i, 0, beta == 0 ? 0 : beta * phi_element(out, i, 0));
+    phi_run_parts(&job.team, symv_share, &job);
+    for (int part = 1; part < job.team.parts; part++) {
+        const int64_t first = phi_lower_share_of(&job.team, part, order, order).first;
+        const void *sums = phi_scratch_of(&job.team, part, 0);
+        for (int64_t i = first; i < order; i++)
+            phi_set_element(out, i, 0,
+                            phi_element(out, i, 0) + phi_value_at(sums, out.type, i - first));
+    }
+    return PHI_OK;
+}
+
 phi_status phi_host_symm(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
                          phi_array b, double beta)
 {
-    const bool tiled = suits_tiles(phi_host_simd(backend, out.type), out, out.rows);
-    const int64_t step = tiled ? PHI_PRODUCT_DEPTH : out.rows;
+    enum { FEW_COLUMNS = 3 }; /* packing the matrix costs more than reading it thrice */
+    if (out.columns <= FEW_COLUMNS) {
+        for (int64_t j = 0; j < out.columns; j++)
+            PHI_TRY(symv(backend, phi_column(out, j), alpha, symmetric, phi_column(b, j), beta));
+        return PHI_OK;
+    }
+    const int64_t step = PHI_PRODUCT_DEPTH;
     for (int64_t first = 0; first < out.rows; first += step) {
         const int64_t count = phi_min(step, out.rows - first), end = first + count;
         const phi_array below = phi_block(symmetric, end, first, out.rows - end, count);

@@ -103,6 +103,9 @@ typedef struct phi_simd {
     void (*square)(const phi_square *);
     /* b = inverse(triangle) b. The room takes the triangle and one more ribbon, padded. */
     void (*solve)(phi_array triangle, bool upper, phi_array b, void *room);
+    /* y += alpha S x, where the symmetric S is 0 but for its first columns and their mirror image.
+     * Those are column-major, and nothing above the diagonal is read. */
+    void (*add_symmetric)(phi_array columns, double alpha, const void *x, void *y);
 
     /* ---- In float32 only */
 

@@ -1,7 +1,7 @@
-/* Threads, and the scratch space that they work in. */
+/* Cutting work into parts, and the scratch space that they work in. */
 #include "host/host.h"
 
-#include <omp.h>
+#include <math.h>
 #ifdef __SSE__
 #include <pmmintrin.h>
 #endif
@@ -12,14 +12,9 @@ _Static_assert(sizeof(phi_host_state) <= STATE_BYTES, "the state heads the scrat
 
 static const double LEAST_CYCLES = 2.5e4; /* several times what a fork and a join cost */
 
-/* OpenMP ends the threads that a smaller team leaves out, and starts them again for a larger one.
- * So every team has as many as the context that last planned work on this thread. */
-static _Thread_local int pool_threads;
-
 int phi_parts_for(const phi_backend *backend, double cycles)
 {
     const int64_t most = phi_min(backend->traits.threads, PHI_MAX_PARTS);
-    pool_threads = (int)most;
     const double parts = cycles / LEAST_CYCLES;
     return (int)(parts < (double)most ? phi_max((int64_t)parts, 1) : most);
 }
@@ -60,33 +55,37 @@ phi_status phi_equip(phi_backend *backend, phi_team *team)
     return PHI_OK;
 }
 
-/* Start or stop treating this thread's subnormal numbers as 0. Only x86 is slow on them. */
-static void flush_subnormals(bool start)
-{
-#ifdef __SSE__
-    static _Thread_local unsigned earlier_mode;
-    if (start) earlier_mode = _mm_getcsr();
-    _mm_setcsr(start ? earlier_mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : earlier_mode);
-#else
-    (void)start;
-#endif
-}
+typedef struct parts_job {
+    phi_task *task;
+    void *job;
+    unsigned mode;
+} parts_job;
 
-static void run_part(const phi_team *team, phi_task *task, void *job, int part)
+/* Every part rounds as the caller does, whichever thread runs it. Only x86 is slow on subnormal
+ * numbers, so only there are they flushed. */
+static void run_part(void *argument, int part)
 {
-    if (team->flush_subnormals) flush_subnormals(true);
-    task(job, part);
-    if (team->flush_subnormals) flush_subnormals(false);
+    const parts_job *parts = argument;
+#ifdef __SSE__
+    const unsigned earlier_mode = _mm_getcsr();
+    const bool differs = (earlier_mode ^ parts->mode) & ~_MM_EXCEPT_MASK;
+    if (differs) _mm_setcsr(parts->mode);
+    parts->task(parts->job, part);
+    if (differs) _mm_setcsr(earlier_mode);
+#else
+    parts->task(parts->job, part);
+#endif
 }
 
 void phi_run_parts(const phi_team *team, phi_task *task, void *job)
 {
-    if (team->parts == 1) {
-        run_part(team, task, job, 0);
-        return;
-    }
-#pragma omp parallel for schedule(static, 1) num_threads(phi_max(team->parts, pool_threads))
-    for (int part = 0; part < team->parts; part++) run_part(team, task, job, part);
+    parts_job parts = {task, job, 0};
+#ifdef __SSE__
+    parts.mode = _mm_getcsr();
+    if (team->flush_subnormals) parts.mode |= _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON;
+#endif
+    if (team->parts == 1) run_part(&parts, 0);
+    if (team->parts > 1) phi_run_on_workers(team->parts, run_part, &parts);
 }
 
 phi_range phi_share_of(const phi_team *team, int part, int64_t count)
@@ -94,6 +93,22 @@ phi_range phi_share_of(const phi_team *team, int part, int64_t count)
     const int64_t each = count / team->parts, extra = count % team->parts;
     const int64_t first = part * each + phi_min(part, extra);
     return (phi_range){first, first + each + (part < extra)};
+}
+
+/* The columns before which `part` parts' worth of the cells lie. */
+static int64_t lower_boundary(const phi_team *team, int part, int64_t rows, int64_t columns)
+{
+    enum { UNIT = 8 }; /* whole groups of columns, in any kernel */
+    if (part == team->parts) return columns;
+    const double m = (double)rows, n = (double)columns;
+    const double boundary = m - sqrt(m * m - n * (2 * m - n) * part / team->parts);
+    return phi_min(lround(boundary / UNIT) * UNIT, columns);
+}
+
+phi_range phi_lower_share_of(const phi_team *team, int part, int64_t rows, int64_t columns)
+{
+    return (phi_range){lower_boundary(team, part, rows, columns),
+                       lower_boundary(team, part + 1, rows, columns)};
 }
 
 typedef struct sum_job {
@@ -121,27 +136,4 @@ void phi_add_parts(const phi_backend *backend, const phi_team *team, int64_t off
     const double terms = (double)team->parts * (double)out.rows * (double)out.columns;
     sum_job job = {{.parts = phi_parts_for(backend, terms)}, team, offset, out};
     phi_run_parts(&job.adders, add_some_rows, &job);
-}
-
-/* OpenBLAS runs on the same pool of threads as we do. */
-static void flush_in_pool(int threads, bool start)
-{
-#pragma omp parallel num_threads(threads)
-    flush_subnormals(start);
-}
-
-phi_blas_call phi_begin_blas(int threads, bool flush)
-{
-    const phi_blas_call call = {omp_in_parallel() ? 1 : threads, omp_get_max_threads(), flush};
-    if (call.threads != call.callers_threads) omp_set_num_threads(call.threads);
-    phi_hold_shared_count();
-    if (call.flushes) flush_in_pool(call.threads, true);
-    return call;
-}
-
-void phi_end_blas(phi_blas_call call)
-{
-    if (call.flushes) flush_in_pool(call.threads, false);
-    phi_restore_shared_count();
-    if (call.threads != call.callers_threads) omp_set_num_threads(call.callers_threads);
 }

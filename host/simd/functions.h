@@ -7,6 +7,7 @@
 #define add_lines SIMD_NAME(add_lines)
 #define add_span_values SIMD_NAME(add_span_values)
 #define add_square SIMD_NAME(add_square)
+#define add_symmetric_product SIMD_NAME(add_symmetric_product)
 #define add_to_sums SIMD_NAME(add_to_sums)
 #define are_short_rows SIMD_NAME(are_short_rows)
 #define are_valid SIMD_NAME(are_valid)
@@ -124,6 +125,7 @@ void multiply_arrays(const phi_product *product, void *room);
 int64_t product_room(int64_t rows, int64_t columns, int64_t depth);
 void add_square(const phi_square *square);
 void solve_small(phi_array triangle, bool upper, phi_array b, void *room);
+void add_symmetric_product(phi_array trapezoid, double factor, const void *vector, void *sums);
 double span_risk(const phi_span *span, const phi_candidate *candidate);
 void pack_rows(const phi_rows *rows, const double *factors, phi_array out);
 void measure_tiles(const phi_measure_job *job);

@@ -74,6 +74,7 @@ const phi_simd SIMD_NAME(simd) = {
     .room = product_room,
     .square = add_square,
     .solve = solve_small,
+    .add_symmetric = add_symmetric_product,
 #if IS_F64
     .scores = span_scores,
     .adjoint = span_adjoint,

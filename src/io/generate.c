@@ -3,6 +3,7 @@
 #include "core/labels.h"
 #include "core/random.h"
 #include "core/views.h"
+#include "host/workers.h"
 
 #include <omp.h>
 #include <phirisk/io.h>
@@ -136,6 +137,23 @@ static void draw_row(const generator *source, uint64_t number, double *values, p
     draw_targets(source, &random, values, y);
 }
 
+typedef struct draw_job {
+    const generator *source;
+    int64_t first_row, part_rows, stride;
+    phi_array x, y;
+    double *scratch;
+} draw_job;
+
+static void draw_share(void *argument, int part)
+{
+    const draw_job *job = argument;
+    const int64_t end = phi_min((part + 1) * job->part_rows, job->x.rows);
+    for (int64_t i = part * job->part_rows; i < end; i++)
+        draw_row(job->source, (uint64_t)job->first_row + (uint64_t)i,
+                 job->scratch + part * job->stride, phi_row_range(job->x, i, 1),
+                 phi_row_range(job->y, i, 1));
+}
+
 static phi_status draw_rows(generator *source, phi_arena *arena, int64_t first_row, phi_array x,
                             phi_array y)
 {
@@ -143,15 +161,12 @@ static phi_status draw_rows(generator *source, phi_arena *arena, int64_t first_r
     const int64_t wanted =
         source->options.threads ? source->options.threads : omp_get_max_threads();
     const int64_t useful = phi_min(x.rows * x.columns / VALUES_PER_THREAD + 1, omp_get_num_procs());
-    const int threads = (int)phi_min(wanted, useful);
-    const int64_t stride = x.columns + CACHE_LINE_DOUBLES;
-    double *scratch;
-    PHI_TRY(PHI_ARENA_NEW(arena, threads * stride, &scratch));
-
-#pragma omp parallel for num_threads(threads) schedule(static)
-    for (int64_t i = 0; i < x.rows; i++)
-        draw_row(source, (uint64_t)first_row + (uint64_t)i, scratch + omp_get_thread_num() * stride,
-                 phi_row_range(x, i, 1), phi_row_range(y, i, 1));
+    const int parts = (int)phi_min(wanted, useful);
+    draw_job job = {
+        source, first_row, (x.rows + parts - 1) / parts, x.columns + CACHE_LINE_DOUBLES, x,
+        y,      NULL};
+    PHI_TRY(PHI_ARENA_NEW(arena, parts * job.stride, &job.scratch));
+    phi_run_on_workers(parts, draw_share, &job);
     return PHI_OK;
 }
 

@@ -1,0 +1,62 @@
+/* LAPACK's methods for QR, eigenvectors and the SVD, with the steps that take the time shared among
+ * our threads. Arrays are float64 and column-major, and their sizes fit an int. */
+#ifndef PHI_HOST_FACTORISATIONS_H
+#define PHI_HOST_FACTORISATIONS_H
+
+#include "host/host.h"
+
+enum {
+    PHI_QR_BLOCK = 32,
+    PHI_APPLIED_BLOCK = 64,   /* reflectors that are applied at once */
+    PHI_REDUCTION_BLOCK = 16, /* reflectors between two updates of the trailing matrix */
+    PHI_LEAST_SHARED_ORDER = 192
+};
+
+/* As large as lapack.c makes it for the operation. */
+typedef struct phi_workspace {
+    double *results, *reals;
+    int *integers;
+    int real_count, integer_count;
+} phi_workspace;
+
+/* The first `count` of its reals, which it gives up. */
+static inline double *phi_take_reals(phi_workspace *space, int64_t count)
+{
+    space->reals += count;
+    space->real_count -= (int)count;
+    return space->reals - count;
+}
+
+static inline int phi_leading(phi_array a)
+{
+    return (int)phi_blas_view_of(a).leading;
+}
+
+/* ---- householder.c. A reflector is I - tau v v', where v begins with a 1 that is not stored. */
+
+/* Make the reflector that zeroes all of `column` but its head, and give tau. The rest of v replaces
+ * those cells, and `copy` receives all of it. */
+double phi_make_reflector(phi_array column, phi_array copy);
+
+/* c = Q c, for the product Q of the reflectors below the diagonal of v. Both arrays are
+ * column-major, or both row-major. */
+void phi_apply_reflectors(const phi_backend *backend, phi_array v, const double *taus, phi_array c,
+                          phi_workspace space);
+
+/* R, above its reflectors. `taus` is optional. */
+void phi_qr_by_columns(const phi_backend *backend, phi_array a, double *taus, phi_workspace space);
+
+/* R alone. */
+phi_status phi_qr_triangle(phi_backend *backend, phi_array a, phi_workspace space);
+
+/* ---- eigen.c and svd.c, from PHI_LEAST_SHARED_ORDER columns. They set *info as LAPACK does, and
+ * do not scale a matrix whose squares would overflow or underflow. */
+
+phi_status phi_shared_syevr(phi_backend *backend, phi_array a, double *values, phi_workspace space,
+                            int *info);
+phi_status phi_shared_syevd(phi_backend *backend, phi_array a, double *values, phi_workspace space,
+                            int *info);
+phi_status phi_shared_svd(phi_backend *backend, phi_array a, phi_array u, double *values,
+                          phi_array vt, phi_workspace space, int *info);
+
+#endif
