@@ -242,3 +242,40 @@ Test(cases, a_forced_factor_that_does_not_fit_is_refused)
     cr_assert_not_null(strstr(phi_last_error(), "newton-cg"), "%s", phi_last_error());
     phi_context_free(context);
 }
+
+/* A uniform pilot sample would often hold no row of the rare class. */
+Test(cases, a_rare_class_takes_few_steps)
+{
+    enum { ROWS = 6000 };
+    static const phi_loss losses[] = {PHI_LOSS_LOGISTIC, PHI_LOSS_EXPONENTIAL,
+                                      PHI_LOSS_SQUARED_HINGE, PHI_LOSS_SMOOTHED_HINGE,
+                                      PHI_LOSS_HINGE};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int seed = 0; seed < 8; seed++) {
+        for (int k = 0; k < 5; k++) {
+            linear_problem problem = make_problem(losses[k], ROWS, 2, seed % 2 ? SPARSE : 0, seed);
+            for (int64_t i = 0; i < ROWS; i++) problem.y[i] = i % 1000 == 37 * seed ? 1 : -1;
+            phi_model *model = fit_problem(context, &problem, PHI_OK);
+            cr_assert_lt(test_report(model, 0).iterations, losses[k] == PHI_LOSS_HINGE ? 50 : 15,
+                         "%s, seed %d", phi_loss_name(losses[k]), seed);
+            phi_model_free(model);
+        }
+    }
+    phi_context_free(context);
+}
+
+Test(cases, a_pilot_sample_may_be_separable_when_the_rows_are_not)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int seed = 0; seed < 6; seed++) {
+        const phi_loss loss = seed % 2 ? PHI_LOSS_HINGE : PHI_LOSS_LOGISTIC;
+        linear_problem problem = make_problem(loss, 10000, 5, SEPARABLE, seed);
+        problem.y[3] *= -1;
+        problem.y[10] *= -1;
+        problem.options.penalty = 1e8;
+        phi_model *model = fit_problem(context, &problem, PHI_OK);
+        cr_assert_lt(test_report(model, 0).iterations, seed % 2 ? 80 : 25, "seed %d", seed);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}

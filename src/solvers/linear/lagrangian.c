@@ -192,6 +192,7 @@ static phi_status run_pilot(phi_lagrangian *lagrangian)
     phi_factor_forget(search, &newton->factor);
     phi_band_forget_updates(lagrangian);
     lagrangian->tau = tau;
+    lagrangian->stretch = 1; /* the sample may be separable when the rows are not */
     PHI_TRY(phi_band_guess_multipliers(lagrangian, CENTRING_WIDTH * tau));
     PHI_TRY(phi_band_set(lagrangian, 0));
     return measure(lagrangian);

@@ -19,11 +19,13 @@ static phi_status run_pilot(phi_newton *newton, phi_working_set *set)
 {
     phi_search *search = newton->search;
     const double share = PILOT_GAIN * (double)search->width / (double)set->kept;
+    /* A sample cannot tell a smaller loss from 0, and may be separable when the rows are not. */
+    const double least_loss = share * newton->loss;
     do {
         newton->factor.damping = PILOT_DAMPING * share * newton->loss;
         PHI_TRY(phi_newton_step(newton));
-    } while (newton->decrease > share * newton->loss && !phi_newton_stalled(newton) &&
-             !phi_search_interrupted(search));
+    } while (newton->decrease > share * newton->loss && newton->loss > least_loss &&
+             !phi_newton_stalled(newton) && !phi_search_interrupted(search));
     newton->factor.damping = PILOT_DAMPING * share * newton->loss;
     newton->factor.ready = false; /* the sample's curvature is too low where it is overfitted */
     PHI_TRY(phi_working_set_leave(set, newton, phi_no_array(), search->objective));

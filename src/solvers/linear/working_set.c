@@ -79,19 +79,42 @@ static double pilot_size(const phi_search *search, double rows_a_column)
     return size <= LARGEST_PILOT_SHARE * rows ? size : 0;
 }
 
+/* Half of a pilot is drawn by the size of the rows' duals at the best constant (Fithian and Hastie
+ * 2014). Those of each class sum to the same, so a class is in the sample however rare it is. */
+static phi_status draw_pilot(phi_newton *newton, double size)
+{
+    phi_search *search = newton->search;
+    phi_context *context = search->context;
+    const phi_array importances = search->duals, weights = newton->curvatures;
+    phi_sampler sampler = newton->factor.sampler;
+    if (search->function.weights)
+        PHI_RUN(context, copy, weights,
+                phi_vector(context, search->function.weights, search->rows));
+    else
+        PHI_RUN(context, fill, weights, 1);
+    double mass;
+    PHI_RUN(context, row_map, &search->function, search->rows, search->scores.values, NULL,
+            importances.values, NULL, NULL);
+    PHI_RUN(context, combine, search->factors, -1, importances, 0, phi_no_array());
+    PHI_RUN(context, map, PHI_MAP_MAXIMUM, importances, importances, search->factors);
+    PHI_TRY(phi_search_dot(search, importances, weights, &mass));
+    const double mean = mass / search->problem->moments.total_weight;
+    PHI_RUN(context, combine, importances, isnormal(mean) ? 1 / mean : 0, importances, 1,
+            phi_no_array());
+    if (sampler.leverages)
+        PHI_RUN(context, map, PHI_MAP_PRODUCT, importances, importances, sampler.all_leverages);
+    sampler.leverages = importances.values;
+    return phi_sample(search, &sampler, size, weights);
+}
+
 phi_status phi_working_set_enter_pilot(phi_working_set *set, phi_newton *newton,
                                        double rows_a_column)
 {
     phi_search *search = newton->search;
-    const double size = pilot_size(search, rows_a_column), *weights = search->function.weights;
+    const double size = pilot_size(search, rows_a_column);
     if (search->warm || size == 0 || !set->usable || !newton->factor.sampler.draws.values)
         return PHI_OK;
-    if (weights)
-        PHI_RUN(search->context, copy, newton->curvatures,
-                phi_vector(search->context, weights, search->rows));
-    else
-        PHI_RUN(search->context, fill, newton->curvatures, 1);
-    PHI_TRY(phi_sample(search, &newton->factor.sampler, size, newton->curvatures));
+    PHI_TRY(draw_pilot(newton, size));
     int64_t count;
     PHI_TRY(select_rows(set, newton, &count));
     if (!set->active) return PHI_OK;
