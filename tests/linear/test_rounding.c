@@ -73,6 +73,26 @@ TestOnDevices(rounding, a_hard_margin_is_proved_at_any_c)
     phi_context_free(context);
 }
 
+/* Steps go on until the gradient is small, which at such a C it may be by rounding alone. */
+Test(rounding, a_gradient_below_its_rounding_proves_nothing)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    int converged = 0;
+    for (int seed = 0; seed < 120; seed++) {
+        linear_problem problem = make_problem(PHI_LOSS_LOGISTIC, 50, 3, 0, seed);
+        problem.options.penalty = seed % 4 ? 1e26 : 1e23;
+        phi_model *model = fit_to_any_end(context, &problem);
+        if (test_report(model, 0).stop == PHI_STOP_CONVERGED) {
+            const double proved = judge_model(&problem, model, 0).gap;
+            cr_assert(proved <= 1e-6, "seed %d: the duals prove %g", seed, proved);
+            converged++;
+        }
+        phi_model_free(model);
+    }
+    cr_assert_geq(converged, 25);
+    phi_context_free(context);
+}
+
 /* A bound that was proved at a far higher objective has lost its digits to that. */
 Test(rounding, an_early_certificate_does_not_vouch_for_a_tiny_objective)
 {

@@ -77,19 +77,51 @@ static phi_status measure_mismatch(phi_search *search, double *mismatch)
     return PHI_OK;
 }
 
-/* CSR rows are shifted only after their products are summed, so large means cost digits of each
- * column's sum in the mismatch. */
-static double rounding_of_shifts(const phi_search *search, double mass, double mismatch)
+static double slight_excess(const phi_search *search, double objective)
+{
+    return SLIGHT_SHARE * search->problem->options.tolerance * phi_search_scale(search, objective);
+}
+
+/* *squares = the sum of (s dual cell)^2 over all cells. */
+static phi_status sum_squared_terms(phi_search *search, double *squares)
+{
+    phi_operator *features = search->features;
+    const phi_array factors = search->factors;
+    int64_t kept;
+    PHI_RUN(search->context, copy, factors, search->duals);
+    if (search->function.weights)
+        PHI_RUN(search->context, map, PHI_MAP_PRODUCT, factors, factors,
+                phi_vector(search->context, search->function.weights, search->rows));
+    PHI_RUN(search->context, map, PHI_MAP_PRODUCT, factors, factors, factors);
+    PHI_TRY(features->ops->weigh(features, factors.values, &kept));
+    PHI_TRY(features->ops->diagonal(features, search->coefficients));
+    PHI_TRY(phi_download(search->context, search->host_sums, search->coefficients));
+    *squares = 0;
+    for (int64_t j = 0; j < search->width; j++) *squares += search->host_sums[j];
+    return PHI_OK;
+}
+
+/* The sums A' s a cancel, and may do so by rounding alone. Each is off by about a unit of each of
+ * its terms. CSR rows are shifted only after they are summed, so large means cost digits too. */
+static phi_status rounding_of_mismatch(phi_search *search, double objective, double mass,
+                                       double mismatch, double *hidden)
 {
     const phi_problem *problem = search->problem;
-    if (!search->features->own_columns || !problem->data->sparse || !problem->host_shift) return 0;
-    double squares = 0;
-    for (int64_t j = 0; j < search->width; j++) {
-        const double error = DBL_EPSILON * problem->host_shift[j] * phi_problem_scale(problem, j);
-        squares += pow(SUM_ROUNDING * error * mass, 2);
+    const double unit = DBL_EPSILON * DBL_EPSILON / (4 * search->lambda);
+    double terms = 0, shifts = 0;
+    for (int64_t j = 0; search->features->own_columns && j < search->width; j++) {
+        const double shift = problem->host_shift ? problem->host_shift[j] : 0;
+        const double factor = mass * phi_problem_scale(problem, j);
+        const double mean = factor * (problem->moments.means[j] - shift);
+        const double deviation = factor * problem->moments.deviations[j];
+        terms += mean * mean + deviation * deviation;
+        if (problem->data->sparse) shifts += pow(SUM_ROUNDING * factor * shift, 2);
     }
-    const double hidden = squares / (4 * search->lambda);
-    return hidden + 2 * sqrt(hidden * mismatch);
+    if (!(unit * terms <= slight_excess(search, objective)))
+        PHI_TRY(sum_squared_terms(search, &terms));
+    const double error = unit * (terms + shifts);
+    *hidden = error + 2 * sqrt(error * mismatch);
+    return PHI_OK;
 }
 
 /* The most that the losses at a score plus and minus `error` exceed twice that at the score. */
@@ -108,13 +140,11 @@ static phi_status rounding_of_scores(phi_search *search, const phi_proof *point,
 {
     const phi_problem *problem = search->problem;
     phi_operator *features = search->features;
-    const double slight =
-        SLIGHT_SHARE * problem->options.tolerance * phi_search_scale(search, point->objective);
     double error;
     PHI_TRY(features->ops->rounding(features, point->point, &error, phi_no_array()));
     *hidden = problem->moments.total_weight * sharpest_bend(&search->function.loss, error);
     *noise = *hidden + error * mass / sqrt((double)problem->moments.weighted_rows);
-    if (*hidden <= slight) return PHI_OK;
+    if (*hidden <= slight_excess(search, point->objective)) return PHI_OK;
 
     const phi_line line = {&search->function, search->other_scores, search->factors.values, 0, 0};
     const double reach = phi_rounding_reach(&search->function.loss);
@@ -123,7 +153,8 @@ static phi_status rounding_of_scores(phi_search *search, const phi_proof *point,
     PHI_TRY(phi_line_probe(search->context, &line, reach, &above));
     PHI_TRY(phi_line_probe(search->context, &line, -reach, &below));
     const double bend = (above.value - point->loss) + (below.value - point->loss);
-    *hidden = isnan(bend) ? INFINITY : fmax(bend, 0) / reach;
+    /* The loss is convex, so a negative bend is rounding of that size. */
+    *hidden = isnan(bend) ? INFINITY : fabs(bend) / reach;
     PHI_RUN(search->context, map, PHI_MAP_PRODUCT, search->factors, search->factors, search->duals);
     if (search->function.weights)
         PHI_RUN(search->context, map, PHI_MAP_PRODUCT, search->factors, search->factors,
@@ -135,15 +166,15 @@ static phi_status rounding_of_scores(phi_search *search, const phi_proof *point,
 }
 
 /* Keep the lower point and the higher dual bound, which may come from different certificates. Such
- * a pair bears the noise of both objectives. */
+ * a pair bears the noise of both objectives. A point below the bound shows an error of that size.
+ */
 static phi_status keep_best(phi_search *search, const phi_proof *found)
 {
     phi_proof *proof = &search->proof;
     const double noise = found->noise + proof->noise, rise = found->objective - proof->objective;
     const bool first = isinf(proof->objective), tied = fabs(rise) <= noise;
     const bool better_point = first || (tied ? found->excess < proof->excess : rise < 0);
-    const double mixed =
-        fmax(better_point ? proof->excess + rise : found->excess - rise, 0) + noise;
+    const double mixed = fabs(better_point ? proof->excess + rise : found->excess - rise) + noise;
     const bool better_duals = first || tied  ? better_point
                               : better_point ? found->excess <= mixed
                                              : mixed < proof->excess;
@@ -170,7 +201,7 @@ phi_status phi_certify(phi_search *search, phi_evidence evidence)
         return phi_fail(PHI_ERROR_RANGE, "the objective overflows; rescale the data");
 
     const double mass = sums.positive + sums.negative;
-    double mismatch;
+    double mismatch, hidden_mismatch;
     if (intercept) PHI_TRY(balance(search, &sums));
     if (evidence.gradient && !intercept)
         mismatch = phi_mismatch(search, evidence.gradient);
@@ -179,7 +210,8 @@ phi_status phi_certify(phi_search *search, phi_evidence evidence)
     phi_proof found = {.point = search->other_point, .loss = loss, .objective = objective};
     PHI_TRY(rounding_of_scores(search, &found, mass, &search->hidden, &found.noise));
     found.noise += OBJECTIVE_NOISE / 2 * objective;
-    found.excess = sums.slack + mismatch + rounding_of_shifts(search, mass, mismatch);
+    PHI_TRY(rounding_of_mismatch(search, objective, mass, mismatch, &hidden_mismatch));
+    found.excess = sums.slack + mismatch + hidden_mismatch;
     /* No loss is negative, so duals of 0 prove that the excess is at most the objective. */
     if (!(found.excess < objective)) {
         found.excess = objective;
