@@ -7,9 +7,8 @@
 enum {
     SMALL_ORDER = 320, /* up to here the tiles read the panel as it lies */
     SMALL_PANEL_ROWS = 64,
-    LARGE_ORDER = 1536,  /* from here the parts share one triangle */
-    FLOAT32_ROWS = 2048, /* the most that are summed in float32 */
-    SPARSE_RATIO = 4     /* outer products win if a row has under 1 cell in so many */
+    LARGE_ORDER = 1536, /* from here the parts share one triangle */
+    FLOAT32_ROWS = 2048 /* the most that are summed in float32 */
 };
 
 typedef struct dense_job {
@@ -17,6 +16,8 @@ typedef struct dense_job {
     const phi_simd *simd;
     phi_type arithmetic;
     bool small, by_columns;
+    /* Large triangles are made in rounds, each of which takes the next columns for every part. */
+    int64_t rounds, round;
     int64_t stride, panel_rows;
     int64_t panel_at, pending_at, room_at; /* offsets in a part's scratch space, or -1 */
 } dense_job;
@@ -35,8 +36,28 @@ phi_array phi_gram_open_sums(const phi_gram *gram, int part)
 {
     if (gram->sums_at < 0) return gram->out;
     double *sums = phi_scratch_of(&gram->team, part, gram->sums_at);
-    return phi_host_array(memset(sums, 0, gram->order * gram->order * sizeof(double)), gram->order,
-                          gram->order);
+    if (gram->piece.first == 0) memset(sums, 0, gram->order * gram->order * sizeof(double));
+    return phi_host_array(sums, gram->order, gram->order);
+}
+
+phi_status phi_gram_run_pieces(phi_backend *backend, phi_gram *gram, double row_seconds,
+                               int64_t least_rows, phi_task *task, void *job)
+{
+    const int64_t count = gram->rows->count;
+    const int64_t fitting = (int64_t)fmin(PHI_PIECE_SECONDS / row_seconds, (double)count);
+    const int64_t step = phi_round_up(phi_max(fitting, 1), least_rows);
+    for (int64_t first = 0; first < count; first += step) {
+        gram->piece = (phi_range){first, phi_min(first + step, count)};
+        PHI_TRY(phi_pause(backend, row_seconds * (double)(gram->piece.end - first)));
+        phi_run_parts(&gram->team, task, job);
+    }
+    return PHI_OK;
+}
+
+phi_range phi_gram_share(const phi_gram *gram, int part)
+{
+    const phi_range share = phi_share_of(&gram->team, part, gram->piece.end - gram->piece.first);
+    return (phi_range){gram->piece.first + share.first, gram->piece.first + share.end};
 }
 
 /* The rows that go into one panel. */
@@ -133,11 +154,13 @@ static void multiply_small(const dense_job *job, phi_array panel, phi_range left
 }
 
 /* The columns of a triangle that hold a part's share of its cells. */
-static phi_range columns_of(const phi_gram *gram, int part)
+static phi_range columns_of(const dense_job *job, int64_t round, int part)
 {
-    const double order = (double)gram->order, parts = gram->team.parts;
-    return (phi_range){(int64_t)(order * (1 - sqrt(1 - part / parts))),
-                       (int64_t)(order * (1 - sqrt(1 - (part + 1) / parts)))};
+    const int64_t parts = job->gram->team.parts;
+    const double order = (double)job->gram->order, shares = (double)(job->rounds * parts);
+    const double share = (double)(round * parts + part);
+    return (phi_range){(int64_t)(order * (1 - sqrt(1 - share / shares))),
+                       (int64_t)(order * (1 - sqrt(1 - (share + 1) / shares)))};
 }
 
 /* Where products are summed: the sums themselves, if nothing needs to wait. */
@@ -176,9 +199,10 @@ static void add_dense_share(void *argument, int part)
 {
     const dense_job *job = argument;
     const phi_gram *gram = job->gram;
-    const phi_range own = job->by_columns ? columns_of(gram, part) : (phi_range){0, gram->order};
-    phi_range left = job->by_columns ? (phi_range){0, gram->rows->count}
-                                     : phi_share_of(&gram->team, part, gram->rows->count);
+    const phi_range own =
+        job->by_columns ? columns_of(job, job->round, part) : (phi_range){0, gram->order};
+    phi_range left = job->by_columns ? gram->piece : phi_gram_share(gram, part);
+    if (own.first == own.end) return;
     const phi_array sums = phi_block(phi_gram_open_sums(gram, part), own.first, own.first,
                                      gram->order - own.first, own.end - own.first);
     const phi_array pending = pending_array(job, part, sums);
@@ -200,11 +224,30 @@ static int64_t pending_cells(const dense_job *job)
     if (job->small) return phi_round_up(gram->order, PHI_PRODUCT_COLUMNS) * job->stride;
     if (!job->by_columns) return gram->order * gram->order;
     int64_t most = 0;
-    for (int part = 0; part < gram->team.parts; part++) {
-        const phi_range own = columns_of(gram, part);
+    const int parts = gram->team.parts;
+    for (int64_t share = 0; share < job->rounds * parts; share++) {
+        const phi_range own = columns_of(job, share / parts, (int)(share % parts));
         most = phi_max(most, (gram->order - own.first) * (own.end - own.first));
     }
     return most;
+}
+
+static double row_seconds(const phi_backend *backend, const dense_job *job)
+{
+    const double order = (double)job->gram->order;
+    return phi_gram_row_seconds(backend, job->arithmetic, order, order) / (double)job->rounds;
+}
+
+/* Enough that a part's float32 products fit `bytes`, and that FLOAT32_ROWS rows are not a long
+ * piece. Every round packs the rows again, so a part keeps a panel's depth of columns for that. */
+static void choose_rounds(const phi_backend *backend, dense_job *job, int64_t bytes)
+{
+    const int64_t order = job->gram->order, parts = job->gram->team.parts;
+    const double pieces = FLOAT32_ROWS * row_seconds(backend, job) / (2 * PHI_PIECE_SECONDS);
+    job->rounds = phi_max(phi_min((int64_t)pieces, order / (2 * PHI_PRODUCT_DEPTH * parts)), 1);
+    while (job->arithmetic == PHI_F32 && job->rounds * parts < order &&
+           pending_cells(job) * (int64_t)sizeof(float) > bytes)
+        job->rounds += job->rounds / 4 + 1;
 }
 
 static void plan_dense(const phi_backend *backend, dense_job *job)
@@ -214,8 +257,7 @@ static void plan_dense(const phi_backend *backend, dense_job *job)
     const int64_t square_bytes = order * order * (int64_t)sizeof(double);
     job->small = order <= SMALL_ORDER && 4 * square_bytes <= share;
     job->by_columns = !job->small && (order >= LARGE_ORDER || 3 * square_bytes > share);
-    if (!job->small && pending_cells(job) * (int64_t)sizeof(float) > share / 2)
-        job->arithmetic = PHI_F64;
+    if (job->by_columns) choose_rounds(backend, job, share / 2);
     job->simd = phi_host_simd(backend, job->arithmetic);
     team->flush_subnormals = job->arithmetic == PHI_F32;
 
@@ -235,14 +277,18 @@ static void plan_dense(const phi_backend *backend, dense_job *job)
 
 static phi_status gram_of_dense(phi_backend *backend, phi_gram *gram, phi_type arithmetic)
 {
-    dense_job job = {.gram = gram, .arithmetic = arithmetic, .pending_at = -1, .room_at = -1};
+    dense_job job = {
+        .gram = gram, .arithmetic = arithmetic, .rounds = 1, .pending_at = -1, .room_at = -1};
     /* Dropping a part would widen the others' columns, so there are only as many as surely fit. */
     const int64_t least_bytes = 8 * (gram->order + PHI_CACHE_LINE) * (int64_t)sizeof(double);
     gram->team.parts =
         (int)phi_max(phi_min(gram->team.parts, phi_scratch_budget(backend) / least_bytes), 1);
     plan_dense(backend, &job);
     PHI_TRY(phi_equip(backend, &gram->team));
-    phi_run_parts(&gram->team, add_dense_share, &job);
+    const int64_t least_rows = job.by_columns ? FLOAT32_ROWS : job.panel_rows * gram->team.parts;
+    for (job.round = 0; job.round < job.rounds; job.round++)
+        PHI_TRY(phi_gram_run_pieces(backend, gram, row_seconds(backend, &job), least_rows,
+                                    add_dense_share, &job));
     return PHI_OK;
 }
 
@@ -258,7 +304,7 @@ phi_status phi_host_gram(phi_backend *backend, const phi_rows *rows, const doubl
                      .order = out.rows,
                      .sums_at = -1};
     const double order = (double)gram.order, entries = phi_gram_entries(&gram);
-    const bool sparse = rows->x.layout == PHI_CSR && SPARSE_RATIO * entries < order;
+    const bool sparse = rows->x.layout == PHI_CSR && phi_gram_stays_sparse(entries, order);
     const double cycles =
         (double)rows->count * (sparse ? entries * entries : order * (order / 24 + 1) + 16);
     /* A part must do more than clear its triangle and add it to the others. */

@@ -11,12 +11,29 @@ typedef struct phi_gram {
     int64_t order;
     phi_team team;
     int64_t sums_at; /* the offset of each part's own triangle; or -1, if they add to `out` */
+    phi_range piece; /* the rows in hand */
 } phi_gram;
 
 /* Give each of the team's parts a triangle, dropping those that the budget has no room for. */
 void phi_gram_reserve_sums(const phi_backend *backend, phi_gram *gram);
 /* Where a part adds its products. */
 phi_array phi_gram_open_sums(const phi_gram *gram, int part);
+
+/* Run the team over the rows, in pieces of at least `least_rows`, given the time of a row. */
+phi_status phi_gram_run_pieces(phi_backend *backend, phi_gram *gram, double row_seconds,
+                               int64_t least_rows, phi_task *task, void *job);
+/* A part's share of the rows in hand. */
+phi_range phi_gram_share(const phi_gram *gram, int part);
+
+/* Whether outer products are quicker, for CSR rows with so many entries in a row of A. */
+static inline bool phi_gram_stays_sparse(double entries, double order)
+{
+    return 4 * entries < order;
+}
+
+/* The nominal time of one row, dense or sparse (price.c). */
+double phi_gram_row_seconds(const phi_backend *backend, phi_type arithmetic, double entries,
+                            double order);
 
 /* The mean number of entries that are not 0 in a row of A, for CSR rows. */
 double phi_gram_entries(const phi_gram *gram);

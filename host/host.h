@@ -165,6 +165,14 @@ static inline double phi_cells_per_row(const phi_matrix *x)
     return (double)cells / (double)x->rows;
 }
 
+/* phi_rows_shape, whether or not the cells were counted. */
+static inline phi_shape phi_host_shape(const phi_rows *rows)
+{
+    phi_shape shape = phi_rows_shape(rows);
+    shape.cells_a_row = phi_cells_per_row(&rows->x);
+    return shape;
+}
+
 /* The parts for one read of the rows, with `columns` products taken of each. */
 static inline int phi_parts_for_pass(const phi_backend *backend, const phi_rows *rows,
                                      int64_t columns)

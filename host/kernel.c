@@ -1,11 +1,16 @@
-/* The kernel operations. Tiles are made in the cache (tiler.h) and used at once; their products
- * with vectors are summed in float64, whatever type the tiles have. */
+/* The kernel operations. Tiles are made in the cache (tiler.h) and used at once. Their products
+ * with vectors are summed in float64, but for short sums with many vectors in float32. */
 #include "core/scalar_math.h"
 #include "host/tiler.h"
 
 #include <limits.h>
+#include <math.h>
 
-enum { GEMM_COLUMNS = 16 }; /* from here, tiles are float64 and are multiplied by GEMM */
+enum {
+    /* The most terms in a float32 sum, and the most vectors that are made float32 at once. */
+    NARROW_ROWS = 2 * PHI_PRODUCT_DEPTH + 64,
+    NARROW_COLUMNS = 128
+};
 
 typedef struct kernel_job kernel_job;
 
@@ -26,12 +31,67 @@ struct kernel_job {
     const double *weights;
     phi_array targets;
     int64_t tile_stride, tile_at, sums_at, residuals_at, squares_at;
+    int64_t narrow_at, narrow_columns; /* room for float32 vectors and their products, if any */
+    phi_range rows, columns;           /* of the piece in hand */
 };
 
-static bool suits_gemm(phi_array tile, phi_array v, phi_array out)
+static bool suits_gemm(const kernel_job *job, phi_array tile, phi_array v, phi_array out)
 {
-    return tile.type == PHI_F64 && v.columns >= GEMM_COLUMNS &&
+    return v.columns >= PHI_TILE_GEMM_COLUMNS &&
+           (tile.type == PHI_F64 || job->narrow_columns > 0) &&
            phi_max(phi_max(v.column_step, out.column_step), tile.row_step) <= INT_MAX;
+}
+
+/* to = from / unit, for a power of two that keeps it within float32's range. Gives the unit. */
+static double narrow(float *to, const double *from, int64_t count)
+{
+    double largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (int64_t i = 0; i < count; i++) largest = fabs(from[i]) > largest ? fabs(from[i]) : largest;
+    const double unit = isnormal(largest) ? ldexp(1, ilogb(largest)) : 1, factor = 1 / unit;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) to[i] = (float)(from[i] * factor);
+    return unit;
+}
+
+/* out += a v, for a float32 a and sizes that fit the job's room. */
+static void multiply_narrowly(const kernel_job *job, const phi_tiler *tiler, phi_array a,
+                              phi_array v, phi_array out)
+{
+    float *room = (float *)(tiler->scratch + job->narrow_at), *sums = room + v.rows * v.columns;
+    double units[NARROW_COLUMNS];
+    for (int64_t k = 0; k < v.columns; k++)
+        units[k] = narrow(room + k * v.rows, phi_doubles(v, 0, k), v.rows);
+    const phi_product product = {
+        .out = phi_array_of(PHI_MEMORY_HOST, PHI_F32, sums, out.rows, out.columns),
+        .a = a,
+        .b = phi_array_of(PHI_MEMORY_HOST, PHI_F32, room, v.rows, v.columns),
+        .alpha = 1};
+    phi_serial_product(tiler->simd, product, phi_product_room_of(tiler));
+    for (int64_t k = 0; k < v.columns; k++)
+        tiler->simd->accumulate(phi_doubles(out, 0, k), units[k], sums + k * out.rows, out.rows);
+}
+
+/* out += a v, where a is a tile or its transpose. */
+static void multiply_by_gemm(const kernel_job *job, const phi_tiler *tiler, phi_array a,
+                             phi_array v, phi_array out)
+{
+    if (a.type == PHI_F64) {
+        phi_serial_product(tiler->simd, (phi_product){out, a, v, 1, 1, false},
+                           phi_product_room_of(tiler));
+        return;
+    }
+    for (int64_t k = 0; k < v.columns; k += job->narrow_columns) {
+        const int64_t vectors = phi_min(job->narrow_columns, v.columns - k);
+        for (int64_t i = 0; i < a.rows; i += NARROW_ROWS) {
+            for (int64_t j = 0; j < a.columns; j += NARROW_ROWS) {
+                const phi_array block = phi_block(a, i, j, phi_min(NARROW_ROWS, a.rows - i),
+                                                  phi_min(NARROW_ROWS, a.columns - j));
+                multiply_narrowly(job, tiler, block, phi_block(v, j, k, block.columns, vectors),
+                                  phi_block(out, i, k, block.rows, vectors));
+            }
+        }
+    }
 }
 
 static phi_span span_of(phi_array tile)
@@ -44,11 +104,11 @@ static phi_span span_of(phi_array tile)
 }
 
 /* out += tile v. */
-static void multiply(const phi_tiler *tiler, phi_array tile, phi_array v, phi_array out)
+static void multiply(const kernel_job *job, const phi_tiler *tiler, phi_array tile, phi_array v,
+                     phi_array out)
 {
-    if (suits_gemm(tile, v, out)) {
-        phi_serial_product(tiler->wide, (phi_product){out, tile, v, 1, 1, false},
-                           phi_product_room_of(tiler));
+    if (suits_gemm(job, tile, v, out)) {
+        multiply_by_gemm(job, tiler, tile, v, out);
         return;
     }
     const phi_span span = span_of(tile);
@@ -57,11 +117,11 @@ static void multiply(const phi_tiler *tiler, phi_array tile, phi_array v, phi_ar
 }
 
 /* out += tile' v. */
-static void multiply_transposed(const phi_tiler *tiler, phi_array tile, phi_array v, phi_array out)
+static void multiply_transposed(const kernel_job *job, const phi_tiler *tiler, phi_array tile,
+                                phi_array v, phi_array out)
 {
-    if (suits_gemm(tile, v, out)) {
-        phi_serial_product(tiler->wide, (phi_product){out, phi_transposed(tile), v, 1, 1, false},
-                           phi_product_room_of(tiler));
+    if (suits_gemm(job, tile, v, out)) {
+        multiply_by_gemm(job, tiler, phi_transposed(tile), v, out);
         return;
     }
     const phi_span span = span_of(tile);
@@ -73,11 +133,18 @@ static void multiply_transposed(const phi_tiler *tiler, phi_array tile, phi_arra
     }
 }
 
-static phi_array zeroed_scratch(const kernel_job *job, int part, int64_t offset, int64_t rows,
-                                int64_t columns)
+/* A part's sums, which are zeroed unless they carry on from an earlier piece. */
+static phi_array sums_of(const kernel_job *job, int part, int64_t offset, int64_t rows,
+                         int64_t columns, bool carried)
 {
     void *values = phi_scratch_of(&job->team, part, offset);
-    return phi_host_array(memset(values, 0, rows * columns * sizeof(double)), rows, columns);
+    if (!carried) memset(values, 0, rows * columns * sizeof(double));
+    return phi_host_array(values, rows, columns);
+}
+
+static bool is_resumed(const kernel_job *job)
+{
+    return job->rows.first > 0 || job->columns.first > 0;
 }
 
 static phi_array tile_of(const kernel_job *job, int part, int64_t rows, int64_t columns)
@@ -91,18 +158,19 @@ static void sweep_tiles(void *argument, int part)
 {
     const kernel_job *job = argument;
     phi_tiler tiler = phi_open_tiler(&job->plan, &job->team, part);
-    const phi_array out =
-        job->own_sums ? zeroed_scratch(job, part, job->sums_at, job->out.rows, job->out.columns)
-                      : job->out;
+    const phi_array out = job->own_sums ? sums_of(job, part, job->sums_at, job->out.rows,
+                                                  job->out.columns, is_resumed(job))
+                                        : job->out;
     const int64_t strip = tiler.strip_rows, chunk = tiler.chunk_columns;
     const int chunk_turns = job->by_chunks ? job->team.parts : 1;
     const int strip_turns = job->by_chunks ? 1 : job->team.parts;
-    for (int64_t column = part % chunk_turns * chunk; column < tiler.columns.count;
-         column += chunk_turns * chunk) {
+    for (int64_t column = job->columns.first + part % chunk_turns * chunk;
+         column < job->columns.end; column += chunk_turns * chunk) {
         const int64_t width = phi_min(chunk, tiler.columns.count - column);
-        const int64_t end = job->upper ? column + width : tiler.rows.count;
+        const int64_t end = phi_min(job->rows.end, job->upper ? column + width : INT64_MAX);
         phi_load_chunk(&tiler, column, width);
-        for (int64_t row = part % strip_turns * strip; row < end; row += strip_turns * strip) {
+        for (int64_t row = job->rows.first + part % strip_turns * strip; row < end;
+             row += strip_turns * strip) {
             const int64_t skip = job->upper ? phi_max(row - column, 0) : 0;
             const phi_array tile =
                 tile_of(job, part, phi_min(strip, tiler.rows.count - row), width);
@@ -114,6 +182,39 @@ static void sweep_tiles(void *argument, int part)
     }
 }
 
+/* The whole units that `wanted` holds: at least one, and no more than cover `count`. */
+static int64_t whole_units(double wanted, int64_t unit, int64_t count)
+{
+    return unit *
+           phi_max((int64_t)fmin(wanted / (double)unit, (double)phi_divide_up(count, unit)), 1);
+}
+
+/* Run the task over the matrix a piece at a time. Each piece gives every part whole turns. */
+static phi_status run_pieces(phi_backend *backend, kernel_job *job, phi_task *task, bool whole_rows)
+{
+    const phi_tiler *plan = &job->plan;
+    const int64_t n = plan->rows.count, m = phi_max(plan->columns.count, 1),
+                  parts = job->team.parts;
+    const double seconds = phi_value_seconds(backend, plan, job->v.columns);
+    const double values = PHI_PIECE_SECONDS / seconds;
+    const int64_t width = whole_rows
+                              ? m
+                              : whole_units(values / (double)n,
+                                            plan->chunk_columns * (job->by_chunks ? parts : 1), m);
+    const int64_t height = whole_units(values / (double)phi_min(width, m),
+                                       plan->strip_rows * (job->by_chunks ? 1 : parts), n);
+    for (int64_t column = 0; column < m; column += width) {
+        job->columns = (phi_range){column, phi_min(column + width, m)};
+        for (int64_t row = 0; row < (job->upper ? job->columns.end : n); row += height) {
+            job->rows = (phi_range){row, phi_min(row + height, n)};
+            PHI_TRY(phi_pause(backend, seconds * (double)(job->rows.end - row) *
+                                           (double)(job->columns.end - column)));
+            phi_run_parts(&job->team, task, job);
+        }
+    }
+    return PHI_OK;
+}
+
 static int parts_for(const phi_backend *backend, const phi_tile_request *request)
 {
     return phi_parts_for(backend, phi_kernel_cycles(request->rows, request->columns));
@@ -122,8 +223,15 @@ static int parts_for(const phi_backend *backend, const phi_tile_request *request
 /* Plans for what the job has not yet reserved of each part's budget. */
 static void plan_job(const phi_backend *backend, kernel_job *job, phi_tile_request request)
 {
-    request.bytes = phi_scratch_budget(backend) / job->team.parts - job->team.part_bytes;
-    request.product_columns = job->v.columns >= GEMM_COLUMNS ? job->v.columns : 0;
+    const int64_t share = phi_scratch_budget(backend) / job->team.parts;
+    request.product_columns = job->v.columns >= PHI_TILE_GEMM_COLUMNS ? job->v.columns : 0;
+    if (request.arithmetic == PHI_F32) {
+        const int64_t column_bytes = 2 * NARROW_ROWS * (int64_t)sizeof(float);
+        job->narrow_columns =
+            phi_min(phi_min(request.product_columns, NARROW_COLUMNS), share / 4 / column_bytes);
+        job->narrow_at = phi_reserve(&job->team, job->narrow_columns * column_bytes);
+    }
+    request.bytes = share - job->team.part_bytes;
     job->plan = phi_plan_tiles(backend, &request, &job->team);
     const phi_tiler *plan = &job->plan;
     job->tile_stride =
@@ -151,20 +259,34 @@ static void store_tile(const kernel_job *job, const phi_tiler *tiler, placed_til
     phi_serial_copy(phi_block(out, tile.column, tile.row, values.rows, values.columns), values);
 }
 
+/* Whether `one` must be the tiler's rows, which are the side whose zeros it can use. */
+static bool is_sparser(const phi_rows *one, const phi_rows *other)
+{
+    return phi_suits_sparse_tiles(phi_host_shape(one)) &&
+           !phi_suits_sparse_tiles(phi_host_shape(other));
+}
+
 phi_status phi_host_kernel_tile(phi_backend *backend, const phi_kernel_function *kernel,
                                 const phi_rows *left, const phi_rows *right, bool lower,
                                 phi_array out)
 {
+    enum { CELLS_OF_A_COPY = 48 }; /* a value of shorter rows is quicker made than mirrored */
     if (left->count == 0 || right->count == 0) return PHI_OK;
-    const phi_tile_request request = {
-        .kernel = kernel, .rows = right, .columns = left, .arithmetic = out.type};
-    kernel_job job = {
-        .team.parts = parts_for(backend, &request), .use = store_tile, .upper = lower, .out = out};
+    const bool mirrored = !lower && left == right && phi_cells_per_row(&left->x) > CELLS_OF_A_COPY;
+    const bool swapped = is_sparser(left, right);
+    const phi_tile_request request = {.kernel = kernel,
+                                      .rows = swapped ? left : right,
+                                      .columns = swapped ? right : left,
+                                      .arithmetic = out.type};
+    kernel_job job = {.team.parts = parts_for(backend, &request),
+                      .use = store_tile,
+                      .upper = lower || mirrored,
+                      .out = swapped ? phi_transposed(out) : out};
     job.by_chunks = prefers_chunks(&job, &request);
     plan_job(backend, &job, request);
     PHI_TRY(phi_equip(backend, &job.team));
-    phi_run_parts(&job.team, sweep_tiles, &job);
-    return PHI_OK;
+    PHI_TRY(run_pieces(backend, &job, sweep_tiles, false));
+    return mirrored ? phi_host_fill_upper(backend, out, true) : PHI_OK;
 }
 
 /* ---- kernel_product */
@@ -172,14 +294,14 @@ phi_status phi_host_kernel_tile(phi_backend *backend, const phi_kernel_function 
 static void add_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
                         phi_array out)
 {
-    multiply(tiler, tile.values, phi_row_range(job->v, tile.column, tile.values.columns),
+    multiply(job, tiler, tile.values, phi_row_range(job->v, tile.column, tile.values.columns),
              phi_row_range(out, tile.row, tile.values.rows));
 }
 
 static void add_transposed_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
                                    phi_array out)
 {
-    multiply_transposed(tiler, tile.values, phi_row_range(job->v, tile.row, tile.values.rows),
+    multiply_transposed(job, tiler, tile.values, phi_row_range(job->v, tile.row, tile.values.rows),
                         phi_row_range(out, tile.column, tile.values.columns));
 }
 
@@ -196,21 +318,14 @@ static void add_symmetric_product(const kernel_job *job, const phi_tiler *tiler,
     add_transposed_product(job, tiler, tile, out);
 }
 
-static phi_type arithmetic_for(phi_array v, phi_type arithmetic)
-{
-    return v.columns >= GEMM_COLUMNS ? PHI_F64 : arithmetic;
-}
-
 phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_function *kernel,
                                    const phi_rows *left, const phi_rows *right, phi_array v,
                                    phi_type arithmetic, phi_array out)
 {
     enum { TOO_FEW_FOR_VECTORS = 64 };
     if (left->count == 0 || right->count == 0 || v.columns == 0) return PHI_OK;
-    phi_tile_request request = {.kernel = kernel,
-                                .rows = left,
-                                .columns = right,
-                                .arithmetic = arithmetic_for(v, arithmetic)};
+    phi_tile_request request = {
+        .kernel = kernel, .rows = left, .columns = right, .arithmetic = arithmetic};
     kernel_job job = {
         .team.parts = parts_for(backend, &request), .use = add_product, .v = v, .out = out};
     const int64_t sums_bytes = out.rows * out.columns * (int64_t)sizeof(double);
@@ -221,7 +336,9 @@ phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_functi
         job.use = add_symmetric_product;
         job.upper = true;
         job.own_sums = !alone;
-    } else if (right->count < TOO_FEW_FOR_VECTORS && left->count > right->count) {
+    } else if (is_sparser(right, left) ||
+               (right->count < TOO_FEW_FOR_VECTORS && left->count > right->count &&
+                !is_sparser(left, right))) {
         request.rows = right;
         request.columns = left;
         job.use = add_transposed_product;
@@ -232,7 +349,7 @@ phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_functi
     if (job.own_sums) job.sums_at = phi_reserve(&job.team, sums_bytes);
     plan_job(backend, &job, request);
     PHI_TRY(phi_equip(backend, &job.team));
-    phi_run_parts(&job.team, sweep_tiles, &job);
+    PHI_TRY(run_pieces(backend, &job, sweep_tiles, false));
     if (job.own_sums) phi_add_parts(backend, &job.team, job.sums_at, out);
     return PHI_OK;
 }
@@ -273,22 +390,22 @@ static void normal_of_share(void *argument, int part)
     const kernel_job *job = argument;
     const int64_t width = job->plan.columns.count, columns = job->v.columns;
     phi_tiler tiler = width > 0 ? phi_open_tiler(&job->plan, &job->team, part) : job->plan;
-    const phi_array sums = zeroed_scratch(job, part, job->sums_at, width + 1, columns);
-    const phi_array squares = zeroed_scratch(job, part, job->squares_at, 1, columns);
-    const phi_range share = phi_share_of(&job->team, part, tiler.rows.count);
-    for (int64_t row = share.first; row < share.end; row += tiler.strip_rows) {
-        const phi_array tile =
-            tile_of(job, part, phi_min(tiler.strip_rows, share.end - row), width);
+    const phi_array sums = sums_of(job, part, job->sums_at, width + 1, columns, is_resumed(job));
+    const phi_array squares = sums_of(job, part, job->squares_at, 1, columns, is_resumed(job));
+    const phi_range share = phi_share_of(&job->team, part, job->rows.end - job->rows.first);
+    const int64_t end = job->rows.first + share.end;
+    for (int64_t row = job->rows.first + share.first; row < end; row += tiler.strip_rows) {
+        const phi_array tile = tile_of(job, part, phi_min(tiler.strip_rows, end - row), width);
         const phi_array residuals =
-            zeroed_scratch(job, part, job->residuals_at, tile.rows, columns);
+            sums_of(job, part, job->residuals_at, tile.rows, columns, false);
         fill_whole_rows(&tiler, row, tile);
-        multiply(&tiler, tile, phi_row_range(job->v, 0, width), residuals);
+        multiply(job, &tiler, tile, phi_row_range(job->v, 0, width), residuals);
         weigh_residuals(job, row, residuals, sums, squares);
         for (int64_t i = 0; job->weights && i < tile.rows; i++) {
             if (job->weights[phi_row_number(&tiler.rows, row + i)] == 0)
                 memset(phi_row_range(tile, i, 1).values, 0, width * phi_type_bytes(tile.type));
         }
-        multiply_transposed(&tiler, tile, residuals, phi_row_range(sums, 0, width));
+        multiply_transposed(job, &tiler, tile, residuals, phi_row_range(sums, 0, width));
     }
 }
 
@@ -301,7 +418,7 @@ phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_functio
     const phi_tile_request request = {.kernel = kernel,
                                       .rows = left,
                                       .columns = right,
-                                      .arithmetic = arithmetic_for(v, arithmetic),
+                                      .arithmetic = arithmetic,
                                       .whole_rows = true};
     kernel_job job = {
         .team.parts = parts_for(backend, &request), .v = v, .weights = weights, .targets = targets};
@@ -311,7 +428,7 @@ phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_functio
     plan_job(backend, &job, request);
     job.residuals_at = phi_reserve(&job.team, job.plan.strip_rows * row_bytes);
     PHI_TRY(phi_equip(backend, &job.team));
-    phi_run_parts(&job.team, normal_of_share, &job);
+    PHI_TRY(run_pieces(backend, &job, normal_of_share, true));
     phi_add_parts(backend, &job.team, job.sums_at, out);
     if (squares.values) phi_add_parts(backend, &job.team, job.squares_at, squares);
     return PHI_OK;
@@ -319,22 +436,18 @@ phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_functio
 
 /* ---- kernel_diagonal */
 
-/* `dense` is room for a row, unless the rows stay sparse. */
-static double squared_norm(const phi_simd *simd, const phi_rows *row, double *dense)
+/* `dense` is room for a row, which CSR rows that have no shift do not need. */
+static double squared_norm(const phi_simd *simd, const phi_rows *row, double background_square,
+                           double *dense)
 {
     const int64_t width = row->x.columns;
-    if (dense) {
-        simd->pack(row, NULL, phi_row_major(PHI_F64, dense, 1, width, width));
-        return simd->dot(dense, dense, width);
-    }
-    const phi_range cells = phi_stored_cells(&row->x, phi_row_number(row, 0));
-    double sum = 0;
-    for (int64_t at = cells.first; at < cells.end; at++) {
-        const double scale = row->scale ? row->scale[phi_stored_column(&row->x, at)] : 1;
-        const double value = phi_stored_value(&row->x, at) * scale;
-        sum += value * value;
-    }
-    return sum;
+    double square = 0;
+    if (row->x.layout == PHI_CSR &&
+        (phi_square_from_sums(phi_sums_unshifted(row, row->shift, 0), background_square, &square) ||
+         !row->shift))
+        return square;
+    simd->pack(row, NULL, phi_row_major(PHI_F64, dense, 1, width, width));
+    return simd->dot(dense, dense, width);
 }
 
 phi_status phi_host_kernel_diagonal(phi_backend *backend, const phi_kernel_function *kernel,
@@ -346,10 +459,11 @@ phi_status phi_host_kernel_diagonal(phi_backend *backend, const phi_kernel_funct
     if (rows->x.layout != PHI_CSR || rows->shift)
         phi_reserve(&team, (rows->x.columns + 1) * (int64_t)sizeof(double));
     PHI_TRY(phi_equip(backend, &team));
+    const double background_square = phi_background_square(rows);
     for (int64_t i = 0; i < rows->count; i++) {
         const phi_rows row = phi_some_rows(*rows, i, 1);
-        const double norm =
-            squared_norm(phi_host_simd(backend, PHI_F64), &row, (double *)team.scratch);
+        const double norm = squared_norm(phi_host_simd(backend, PHI_F64), &row, background_square,
+                                         (double *)team.scratch);
         phi_set_element(out, i, 0, kernel_value(kernel, norm));
     }
     return PHI_OK;

@@ -1,6 +1,7 @@
 /* What the CPU backend's operations cost: the longer of their arithmetic, at a share of the nominal
  * rate, and their traffic with memory. */
-#include "host/host.h"
+#include "host/gram.h"
+#include "host/tiler.h"
 
 #include <math.h>
 
@@ -15,6 +16,11 @@ static const double indexed_bytes = 24;
 static const double sparse_product_bytes = 6;
 /* Of a kernel's function or a smooth loss, and of a piecewise quadratic loss. */
 static const double transcendental_flops = 60, piecewise_flops = 15;
+
+/* The flops that would take as long as: packing a cell; a kernel's value from norms and products;
+ * one from an index of sparse rows; and a column that two such rows share. */
+static const double packing_flops = 24, gemm_value_flops = 80, sparse_value_flops = 120,
+                    shared_cell_flops = 40;
 
 typedef struct load {
     double flops, bytes;
@@ -39,27 +45,72 @@ static load pass_load(const phi_work *work, double flops_a_cell, double flops_a_
     return (load){.flops = vectors * (flops_a_cell * cells + flops_a_row * rows), .bytes = bytes};
 }
 
-static load gram_load(const phi_work *work)
+/* Of one row with so many entries. Sparse rows take float64, whatever is asked. */
+static load gram_row_load(double entries, double order)
+{
+    if (phi_gram_stays_sparse(entries, order))
+        return (load){.flops = entries * entries,
+                      .bytes = sparse_product_bytes * entries * entries + indexed_bytes * entries};
+    return (load){.flops = order * (order + packing_flops), .efficiency = gram_efficiency};
+}
+
+static double gram_order(const phi_work *work)
+{
+    return (double)(work->x.columns + 1 + work->vectors);
+}
+
+static double gram_entries(const phi_work *work)
 {
     const bool sparse = work->x.layout == PHI_CSR;
-    const double width =
-        (sparse ? work->x.cells_a_row : (double)work->x.columns) + 1 + (double)work->vectors;
-    const double products = (double)work->x.rows * width * width;
-    return (load){.flops = products,
-                  .bytes =
-                      phi_shape_bytes(work->x) + (sparse ? sparse_product_bytes * products : 0),
-                  .efficiency = gram_efficiency};
+    return sparse ? work->x.cells_a_row + (double)(1 + work->vectors) : gram_order(work);
+}
+
+static load gram_load(const phi_work *work)
+{
+    const double order = gram_order(work), rows = (double)work->x.rows;
+    load asked = gram_row_load(gram_entries(work), order);
+    asked.flops *= rows;
+    asked.bytes = rows * asked.bytes + phi_shape_bytes(work->x) + order * order * sizeof(double);
+    return asked;
+}
+
+static phi_tile_method tile_method(const phi_work *work)
+{
+    return phi_tile_method_for(phi_kernel_measure(work->kernel), work->x, work->x);
+}
+
+/* Of one value. Loads and subtractions count as the flops that would take their time. */
+static double value_flops(phi_tile_method method, phi_measure measure, phi_shape x)
+{
+    const double d = (double)x.columns, cells = x.cells_a_row;
+    switch (method) {
+    case PHI_TILE_GEMM: return 2 * d + gemm_value_flops;
+    case PHI_TILE_DIRECT:
+        return (measure == PHI_DOT_PRODUCT ? 2.5 : 4.5) * d + transcendental_flops;
+    case PHI_TILE_MIXED: return (measure == PHI_L1_DISTANCE ? 8 : 4) * cells + gemm_value_flops;
+    /* Rows share more columns than they would by chance, since some columns are common. */
+    default: return sparse_value_flops + shared_cell_flops * cells * fmax(cells / d, 0.02);
+    }
+}
+
+/* Of a value's product with each vector. */
+static double product_flops(int64_t vectors)
+{
+    return (vectors >= PHI_TILE_GEMM_COLUMNS ? 2.5 : 6) * (double)vectors;
 }
 
 static load kernel_load(const phi_work *work, double products)
 {
-    const double cells = phi_shape_cells(work->x) / (double)phi_max(work->x.rows, 1);
+    const phi_tile_method method = tile_method(work);
     const double pairs = (double)work->x.rows * (double)work->others;
     const double values = work->symmetric ? pairs / 2 : pairs;
     const double stored = products > 0 ? 0 : values * (double)phi_type_bytes(work->arithmetic);
-    return (load){.flops = values * (2 * cells + transcendental_flops) +
-                           2 * pairs * products * (double)work->vectors,
-                  .bytes = phi_shape_bytes(work->x) + stored};
+    const double packed =
+        (double)(work->x.rows + work->others) *
+        (method == PHI_TILE_SPARSE ? work->x.cells_a_row : (double)work->x.columns);
+    return (load){.flops = values * value_flops(method, phi_kernel_measure(work->kernel), work->x) +
+                           pairs * products * product_flops(work->vectors) + packed * packing_flops,
+                  .bytes = phi_shape_bytes(work->x) + 2 * stored};
 }
 
 static load algebra_load(const phi_backend *backend, const phi_work *work)
@@ -121,9 +172,37 @@ static load load_of(const phi_backend *backend, const phi_work *work)
 /* A few vectors, or CSR rows, are bound by memory, and stay in float64. */
 static bool runs_in_float32(const phi_work *work)
 {
-    const bool product = work->operation == PHI_OP_SCORES || work->operation == PHI_OP_ADJOINT;
-    const bool by_panels = work->x.layout != PHI_CSR && work->vectors >= PHI_LEAST_PANEL_SIDE;
-    return work->arithmetic == PHI_F32 && (!product || by_panels);
+    if (work->arithmetic != PHI_F32) return false;
+    switch (work->operation) {
+    case PHI_OP_SCORES:
+    case PHI_OP_ADJOINT: return work->x.layout != PHI_CSR && work->vectors >= PHI_LEAST_PANEL_SIDE;
+    case PHI_OP_GRAM: return !phi_gram_stays_sparse(gram_entries(work), gram_order(work));
+    case PHI_OP_KERNEL_TILE:
+    case PHI_OP_KERNEL_PRODUCT:
+    case PHI_OP_KERNEL_NORMAL: return !phi_suits_sparse_tiles(work->x);
+    default: return true;
+    }
+}
+
+static double seconds_of(const phi_traits *traits, load asked, bool narrow)
+{
+    const double rate = (narrow ? traits->f32_flops : traits->f64_flops) *
+                        (asked.efficiency > 0 ? asked.efficiency : 1);
+    return fmax(asked.flops / rate, asked.bytes / traits->bytes_per_second);
+}
+
+double phi_gram_row_seconds(const phi_backend *backend, phi_type arithmetic, double entries,
+                            double order)
+{
+    return seconds_of(&backend->traits, gram_row_load(entries, order), arithmetic == PHI_F32);
+}
+
+double phi_value_seconds(const phi_backend *backend, const phi_tiler *plan, int64_t vectors)
+{
+    const load asked = {.flops =
+                            value_flops(plan->method, plan->measure, phi_host_shape(&plan->rows)) +
+                            product_flops(vectors)};
+    return seconds_of(&backend->traits, asked, plan->type == PHI_F32);
 }
 
 phi_price phi_host_price(const phi_backend *backend, const phi_work *work)
@@ -131,11 +210,9 @@ phi_price phi_host_price(const phi_backend *backend, const phi_work *work)
     const phi_traits *traits = &backend->traits;
     const load asked = load_of(backend, work);
     const bool narrow = runs_in_float32(work);
-    const double rate = (narrow ? traits->f32_flops : traits->f64_flops) *
-                        (asked.efficiency > 0 ? asked.efficiency : 1);
     /* Coordinate descent runs on one thread. */
     const double slowdown = work->operation == PHI_OP_DUAL_SWEEP ? (double)traits->threads : 1;
-    const double busy = slowdown * fmax(asked.flops / rate, asked.bytes / traits->bytes_per_second);
+    const double busy = slowdown * seconds_of(traits, asked, narrow);
     return (phi_price){.f32_flops = narrow ? asked.flops : 0,
                        .f64_flops = narrow ? 0 : asked.flops,
                        .bytes_read = asked.bytes,

@@ -13,9 +13,6 @@ enum {
     PHI_TILE_ROWS = 4        /* rows that share each load of the other operand */
 };
 
-/* A distance taken from norms has lost too many digits if it is under this share of their sum. */
-#define PHI_TRUSTED_SHARE 0.0625
-
 /* A few chosen rows. Their own shift and scale are ignored.
  *
  * They are consecutive, unless a range of row-major rows has a `strand`. Then they are taken in
@@ -90,9 +87,12 @@ typedef struct phi_simd {
     /* Whether all are finite and, if asked, not negative. */
     bool (*all_valid)(const void *values, int64_t count, bool refuse_negative);
     /* For row-major a and b, with `depth` as b's row step: out[i] = |a(i, .)|^2; and, given those
-     * norms, out(i, j) = the squared distance, from minus twice the dot product that it holds. */
+     * norms, out(i, j) = the squared distance, from minus twice the dot product that it holds.
+     * One that the rounding of a and b may have spoilt, among norms whose sum passes `far`, is set
+     * to -1 instead; the result says whether any was. */
     void (*norms)(const void *a, int64_t rows, int64_t depth, void *out);
-    void (*distances)(const phi_measure_job *, const void *a_norms, const void *b_norms);
+    bool (*distances)(const phi_measure_job *, const void *a_norms, const void *b_norms,
+                      double far);
 
     /* ---- Dense algebra, on arrays that are not empty */
 

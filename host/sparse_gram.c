@@ -87,7 +87,7 @@ static void add_sparse_share(void *argument, int part)
         if (rows->shift[j] != 0) row.shifted[row.shifted_count++] = j;
     }
     const phi_array sums = phi_gram_open_sums(gram, part);
-    const phi_range share = phi_share_of(&gram->team, part, rows->count);
+    const phi_range share = phi_gram_share(gram, part);
     for (int64_t i = share.first; i < share.end; i++) {
         const double weight = gram->weights ? gram->weights[phi_row_number(rows, i)] : 1;
         if (weight != 0) add_outer_product(sums, row.entries, list_entries(gram, i, &row), weight);
@@ -108,6 +108,7 @@ phi_status phi_gram_of_sparse(phi_backend *backend, phi_gram *gram)
                 gram->order * (int64_t)(sizeof(entry) + sizeof(int64_t) + sizeof(double)));
     phi_gram_reserve_sums(backend, gram);
     PHI_TRY(phi_equip(backend, &gram->team));
-    phi_run_parts(&gram->team, add_sparse_share, gram);
-    return PHI_OK;
+    const double seconds =
+        phi_gram_row_seconds(backend, PHI_F64, phi_gram_entries(gram), (double)gram->order);
+    return phi_gram_run_pieces(backend, gram, seconds, 1, add_sparse_share, gram);
 }

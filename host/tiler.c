@@ -6,7 +6,8 @@ enum {
     GEMM_DEPTH = 64,       /* from here, GEMM */
     SPARSE_RATIO = 10,     /* the index wins if a row has under 1 cell in so many */
     MIXED_RATIO = 4,       /* and stored cells against panels, if it has under 1 in so many, */
-    MIXED_DEPTH = 2048,    /* while a few panels fit in the cache */
+    MIXED_DEPTH = 2048,    /* while a few panels fit in the cache, */
+    WIDE_MIXED_RATIO = 9,  /* or under 1 in so many at any width */
     CHUNK_BYTES = 1 << 17, /* of a direct chunk: it stays in the second-level cache, */
     PIECE_BYTES = 1 << 14, /* and so much of a tile in the first, until its values are taken */
     MOST_CHUNK_COLUMNS = 1024,
@@ -14,10 +15,14 @@ enum {
     GEMM_SIDE = 288 /* whole tiles of the products of every instruction set */
 };
 
-static bool is_sparse(const phi_rows *rows, int ratio)
+static bool is_sparse(phi_shape rows, int ratio)
 {
-    return rows->x.layout == PHI_CSR &&
-           ratio * phi_cells_per_row(&rows->x) < (double)rows->x.columns;
+    return rows.layout == PHI_CSR && ratio * rows.cells_a_row < (double)rows.columns;
+}
+
+bool phi_suits_sparse_tiles(phi_shape rows)
+{
+    return is_sparse(rows, rows.columns <= MIXED_DEPTH ? MIXED_RATIO : WIDE_MIXED_RATIO);
 }
 
 double phi_kernel_cycles(const phi_rows *rows, const phi_rows *columns)
@@ -26,20 +31,47 @@ double phi_kernel_cycles(const phi_rows *rows, const phi_rows *columns)
     return (2 + cells / 8) * ((double)rows->count + packing) * ((double)columns->count + packing);
 }
 
-static phi_tile_method method_for(const phi_tiler *plan)
+static phi_tile_method dense_method(phi_measure measure, int64_t depth)
 {
-    /* A shift changes no distance, but it fills in the rows of a dot product. */
-    const bool filled_in = plan->measure == PHI_DOT_PRODUCT && plan->rows.shift;
-    const int64_t depth = plan->rows.x.columns;
-    const bool indexed =
-        is_sparse(&plan->rows, SPARSE_RATIO) && is_sparse(&plan->columns, SPARSE_RATIO);
-    const bool mixed = is_sparse(&plan->rows, MIXED_RATIO) && depth <= MIXED_DEPTH;
+    return depth >= GEMM_DEPTH && measure != PHI_L1_DISTANCE ? PHI_TILE_GEMM : PHI_TILE_DIRECT;
+}
+
+phi_tile_method phi_tile_method_for(phi_measure measure, phi_shape rows, phi_shape columns)
+{
+    const int64_t depth = rows.columns;
     /* Filling in the panels pays only over enough rows. */
-    if (!filled_in && indexed && (!mixed || SPARSE_RATIO * plan->rows.count < depth))
+    if (is_sparse(rows, SPARSE_RATIO) && is_sparse(columns, SPARSE_RATIO) &&
+        (depth > MIXED_DEPTH || SPARSE_RATIO * rows.rows < depth))
         return PHI_TILE_SPARSE;
-    if (!filled_in && mixed) return PHI_TILE_MIXED;
-    return depth >= GEMM_DEPTH && plan->measure != PHI_L1_DISTANCE ? PHI_TILE_GEMM
-                                                                   : PHI_TILE_DIRECT;
+    return phi_suits_sparse_tiles(rows) ? PHI_TILE_MIXED : dense_method(measure, depth);
+}
+
+/* Such rows cannot be moved to the origin, so float32 would lose their digits. */
+static bool keeps_zeros(const phi_tiler *plan)
+{
+    return plan->method == PHI_TILE_SPARSE || plan->method == PHI_TILE_MIXED;
+}
+
+/* A shift changes no distance, but it fills in the rows of a dot product. It waits until the
+ * products are summed, unless that would cancel in the first, the middle or the last row. */
+static void choose_method(phi_tiler *plan)
+{
+    const phi_rows *rows = &plan->rows;
+    plan->method =
+        phi_tile_method_for(plan->measure, phi_host_shape(rows), phi_host_shape(&plan->columns));
+    if (!keeps_zeros(plan) || plan->measure != PHI_DOT_PRODUCT || !rows->shift) return;
+    plan->background_square = phi_background_square(rows);
+    for (int half = 0; half <= 2; half++) {
+        double square;
+        if (phi_square_from_sums(
+                phi_sums_unshifted(rows, rows->shift, (rows->count - 1) * half / 2),
+                plan->background_square, &square))
+            continue;
+        plan->method = dense_method(plan->measure, rows->x.columns);
+        return;
+    }
+    plan->late_shift = rows->shift;
+    plan->rows.shift = plan->columns.shift = NULL;
 }
 
 int64_t phi_tile_stride(const phi_tiler *plan, int64_t columns)
@@ -61,13 +93,15 @@ static int64_t room_bytes(const phi_tiler *plan, const phi_tile_request *request
     if (request->product_columns == 0) return measuring;
     const int64_t longer = phi_max(plan->strip_rows, tile_columns(plan, request));
     return phi_max(measuring,
-                   phi_product_room(plan->wide, phi_max(longer, request->product_columns), longer));
+                   phi_product_room(plan->simd, phi_max(longer, request->product_columns), longer));
 }
 
 static void reserve(phi_tiler *plan, phi_team *team)
 {
     const int64_t depth = plan->rows.x.columns, bytes = phi_type_bytes(plan->type);
-    plan->centre_at = phi_reserve(team, depth * (int64_t)sizeof(double));
+    /* With GEMM, two more rows follow the centre, to take a distance from the stored rows. */
+    const int64_t centre_rows = plan->method == PHI_TILE_GEMM ? 3 : 1;
+    plan->centre_at = phi_reserve(team, centre_rows * depth * (int64_t)sizeof(double));
     plan->norms_at = phi_reserve(team, (plan->chunk_columns + plan->strip_rows) * bytes);
     if (plan->method == PHI_TILE_SPARSE) {
         plan->chunk_at =
@@ -107,26 +141,27 @@ static void choose_sizes(phi_tiler *plan, const phi_tile_request *request)
         strip = 8 * PHI_TILE_ROWS;
         chunk = phi_max(CHUNK_BYTES / row_bytes, GEMM_SIDE);
     }
-    if (request->whole_rows || chunk > plan->columns.count) chunk = plan->columns.count;
+    /* Whole rows load all the columns once if they can, and else once for each long strip. */
+    const bool one_chunk =
+        request->whole_rows && (plan->method == PHI_TILE_SPARSE ||
+                                plan->columns.count * row_bytes <= request->bytes / 4 * 3);
+    if (request->whole_rows && !one_chunk) strip = 4 * GEMM_SIDE;
+    if (one_chunk || chunk > plan->columns.count) chunk = plan->columns.count;
     plan->chunk_columns = phi_tile_stride(plan, phi_max(chunk, 1));
     plan->strip_rows = phi_min(strip, phi_round_up(plan->rows.count, PHI_TILE_ROWS));
     while (bytes_needed(*plan, request) > request->bytes) {
         const bool can_narrow = plan->chunk_columns > plan->simd->panel;
         const bool can_shorten = plan->strip_rows > PHI_TILE_ROWS;
-        if (can_shorten &&
-            (!can_narrow || request->whole_rows || plan->strip_rows > plan->chunk_columns))
+        const bool long_strip = request->whole_rows
+                                    ? 2 * plan->chunk_columns * row_bytes <= request->bytes
+                                    : plan->strip_rows > plan->chunk_columns;
+        if (can_shorten && (!can_narrow || one_chunk || long_strip))
             plan->strip_rows = phi_round_up(plan->strip_rows / 2, PHI_TILE_ROWS);
         else if (can_narrow)
             plan->chunk_columns = phi_tile_stride(plan, plan->chunk_columns / 2);
         else
             return;
     }
-}
-
-/* Such rows cannot be moved to the origin, so float32 would lose their digits. */
-static bool keeps_zeros(const phi_tiler *plan)
-{
-    return plan->method == PHI_TILE_SPARSE || plan->method == PHI_TILE_MIXED;
 }
 
 phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *request,
@@ -136,7 +171,7 @@ phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *req
                       .measure = phi_kernel_measure(request->kernel->kind),
                       .rows = *request->rows,
                       .columns = *request->columns};
-    plan.method = method_for(&plan);
+    choose_method(&plan);
     plan.type = keeps_zeros(&plan) ? PHI_F64 : request->arithmetic;
     plan.simd = phi_host_simd(backend, plan.type);
     plan.wide = phi_host_simd(backend, PHI_F64);
@@ -150,8 +185,34 @@ phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *req
     return plan;
 }
 
+/* out = (a chosen row - shift) * scale, in float64; both are optional. */
+static void read_row(const phi_tiler *tiler, const phi_rows *rows, int64_t position,
+                     const double *shift, const double *scale, double *out)
+{
+    phi_rows row = phi_some_rows(*rows, position, 1);
+    row.shift = shift;
+    row.scale = scale;
+    tiler->wide->pack(&row, NULL, phi_row_major(PHI_F64, out, 1, row.x.columns, row.x.columns));
+}
+
+enum { GROUPS = 3, MOST_GROUP_ROWS = 8 };
+
+/* The mean of a group of the columns' rows. The groups are spread evenly, and take no more than a
+ * sixteenth of the time that packing does. */
+static void group_mean(const phi_tiler *tiler, int group, double *spare, double *mean)
+{
+    const int64_t count = tiler->columns.count, depth = tiler->columns.x.columns;
+    const int64_t size = phi_max(phi_min(count / (16 * GROUPS), MOST_GROUP_ROWS), 1);
+    memset(mean, 0, depth * sizeof *mean);
+    for (int64_t n = 0; n < size; n++) {
+        read_row(tiler, &tiler->columns, (n * GROUPS + group) * count / (GROUPS * size), NULL, NULL,
+                 spare);
+        tiler->wide->accumulate(mean, 1 / (double)size, spare, depth);
+    }
+}
+
 /* Distances are the same from any origin. Where packing rounds, or norms are taken, the origin
- * moves among the rows: to the median of three of them, which one outlier does not spoil. */
+ * moves among the rows: to the median of three means, which one outlier does not spoil. */
 static void choose_origin(phi_tiler *tiler)
 {
     const bool rounds =
@@ -159,19 +220,13 @@ static void choose_origin(phi_tiler *tiler)
                               (tiler->rows.x.type == PHI_F64 || tiler->columns.x.type == PHI_F64));
     tiler->rows.shift = tiler->columns.shift = NULL;
     if (keeps_zeros(tiler) || (!rounds && tiler->method != PHI_TILE_GEMM)) return;
-    const int64_t depth = tiler->columns.x.columns, count = tiler->columns.count;
+    const int64_t depth = tiler->columns.x.columns;
     double *origin = (double *)(tiler->scratch + tiler->centre_at);
-    const phi_matrix *x = &tiler->columns.x;
-    const int64_t picked[] = {phi_row_number(&tiler->columns, 0),
-                              phi_row_number(&tiler->columns, count / 2),
-                              phi_row_number(&tiler->columns, count - 1)};
-    /* The chunk is still free, and holds at least two rows of doubles. */
+    /* The chunk is still free, and holds at least four rows of doubles. */
     double *second = (double *)(tiler->scratch + tiler->chunk_at), *third = second + depth;
-    double *const samples[] = {origin, second, third};
-    for (int i = 0; i < 3; i++) {
-        const phi_rows one = {.x = *x, .first = picked[i], .count = 1};
-        tiler->wide->pack(&one, NULL, phi_row_major(PHI_F64, samples[i], 1, depth, depth));
-    }
+    double *const means[GROUPS] = {origin, second, third};
+    for (int group = 0; group < GROUPS; group++)
+        group_mean(tiler, group, third + depth, means[group]);
     for (int64_t j = 0; j < depth; j++)
         origin[j] = fmax(fmin(origin[j], second[j]), fmin(fmax(origin[j], second[j]), third[j]));
     tiler->rows.shift = tiler->columns.shift = origin;
@@ -258,6 +313,9 @@ void phi_load_chunk(phi_tiler *tiler, int64_t first, int64_t count)
         tiler->simd->norms(packed.values, count, packed.columns, norms_from(tiler, 0));
     }
     tiler->chunk = chunk;
+    double *terms = norms_from(tiler, 0); /* a dot product has no norms */
+    for (int64_t j = 0; tiler->late_shift && j < count; j++)
+        terms[j] = phi_sums_unshifted(&chunk, tiler->late_shift, j).with_background;
 }
 
 static void take_values(const phi_tiler *tiler, phi_array tile)
@@ -280,7 +338,39 @@ static void fill_directly(const phi_tiler *tiler, int64_t skip, phi_array tile)
     }
 }
 
-static void fill_by_gemm(const phi_tiler *tiler, int64_t skip, phi_array tile)
+/* Take each distance that is marked in a row of the tile again, from the rows as they are stored.
+ */
+static void mend_distances(const phi_tiler *tiler, int64_t row, int64_t skip, phi_array line)
+{
+    const int64_t depth = tiler->rows.x.columns;
+    double *own = (double *)(tiler->scratch + tiler->centre_at) + depth, *difference = own + depth;
+    read_row(tiler, &tiler->rows, row, NULL, NULL, own);
+    for (int64_t j = 0; j < line.columns; j++) {
+        if (!(phi_element(line, 0, j) < 0)) continue;
+        read_row(tiler, &tiler->chunk, skip + j, own, tiler->rows.scale, difference);
+        phi_set_element(line, 0, j, tiler->wide->dot(difference, difference, depth));
+    }
+}
+
+/* Rounding a packed row moves a kernel's value by about sqrt(slope * norm) roundings, so it matters
+ * only in tight clusters that lie far apart. */
+static void take_distances(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array piece)
+{
+    const double far = 1024 / phi_kernel_slope(&tiler->kernel);
+    const phi_array strip = packed_rows(tiler, tiler->strip_at, piece.rows);
+    tiler->simd->norms(strip.values, strip.rows, strip.columns,
+                       norms_from(tiler, tiler->chunk_columns));
+    for (int64_t i = 0; i < piece.rows; i++) {
+        const phi_array line = phi_row_range(piece, i, 1);
+        phi_measure_job job = measure_job(tiler, skip, line);
+        job.a = phi_row_range(strip, i, 1).values;
+        if (tiler->simd->distances(&job, norms_from(tiler, tiler->chunk_columns + i),
+                                   norms_from(tiler, skip), far))
+            mend_distances(tiler, first + i, skip, line);
+    }
+}
+
+static void fill_by_gemm(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile)
 {
     const phi_array strip = packed_rows(tiler, tiler->strip_at, tile.rows);
     const phi_array chunk = packed_rows(tiler, tiler->chunk_at, tile.columns);
@@ -290,13 +380,20 @@ static void fill_by_gemm(const phi_tiler *tiler, int64_t skip, phi_array tile)
     phi_serial_product(tiler->simd,
                        (phi_product){piece, strip, right, distances ? -2 : 1, 0, false},
                        phi_product_room_of(tiler));
-    if (distances) {
-        void *strip_norms = norms_from(tiler, tiler->chunk_columns);
-        const phi_measure_job job = measure_job(tiler, skip, piece);
-        tiler->simd->norms(strip.values, strip.rows, strip.columns, strip_norms);
-        tiler->simd->distances(&job, strip_norms, norms_from(tiler, skip));
-    }
+    if (distances) take_distances(tiler, first, skip, piece);
     take_values(tiler, piece);
+}
+
+static void add_late_shift(const phi_tiler *tiler, const phi_rows *strip, int64_t skip,
+                           phi_array piece)
+{
+    const double *column_terms = norms_from(tiler, skip);
+    for (int64_t i = 0; i < piece.rows; i++) {
+        const double row_term = phi_sums_unshifted(strip, tiler->late_shift, i).with_background +
+                                tiler->background_square;
+        double *line = phi_doubles(piece, i, 0);
+        for (int64_t j = 0; j < piece.columns; j++) line[j] += row_term + column_terms[j];
+    }
 }
 
 static void measure_mixed(const phi_tiler *tiler, const phi_rows *strip, int64_t skip,
@@ -317,6 +414,7 @@ void phi_fill_tile(const phi_tiler *tiler, int64_t first, int64_t skip, phi_arra
             phi_measure_sparse(tiler, &strip, tile);
         else
             measure_mixed(tiler, &strip, skip, piece);
+        if (tiler->late_shift) add_late_shift(tiler, &strip, skip, piece);
         take_values(tiler, piece);
         return;
     }
@@ -324,5 +422,5 @@ void phi_fill_tile(const phi_tiler *tiler, int64_t first, int64_t skip, phi_arra
     if (tiler->method == PHI_TILE_DIRECT)
         fill_directly(tiler, skip, tile);
     else
-        fill_by_gemm(tiler, skip, tile);
+        fill_by_gemm(tiler, first, skip, tile);
 }

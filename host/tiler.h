@@ -5,6 +5,8 @@
 
 #include "host/host.h"
 
+enum { PHI_TILE_GEMM_COLUMNS = 16 }; /* from so many vectors, tiles are multiplied by GEMM */
+
 typedef enum phi_tile_method {
     PHI_TILE_DIRECT, /* register tiles over the transposed chunk */
     PHI_TILE_GEMM,   /* long rows: distances from norms and products */
@@ -22,6 +24,10 @@ typedef struct phi_tiler {
     const phi_simd *simd, *wide; /* for `type`, and for float64 */
     int64_t strip_rows, chunk_columns;
     int64_t room_bytes;
+    /* For dot products of rows that stay sparse: their shift, which is taken out of the rows, and
+     * the background's square. */
+    const double *late_shift;
+    double background_square;
     int64_t centre_at, strip_at, chunk_at, norms_at,
         room_at; /* offsets in a part's scratch space */
     /* Of one part's copy */
@@ -41,9 +47,17 @@ typedef struct phi_tile_request {
 /* About how many cycles the whole matrix takes. */
 double phi_kernel_cycles(const phi_rows *rows, const phi_rows *columns);
 
+/* Whether tiles can use the zeros of these rows, if they are the request's `rows`. */
+bool phi_suits_sparse_tiles(phi_shape rows);
+/* The method for rows that have no shift. */
+phi_tile_method phi_tile_method_for(phi_measure measure, phi_shape rows, phi_shape columns);
+
 /* Choose the method and the sizes, and reserve what each part needs but for its tile. */
 phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *request,
                          phi_team *team);
+
+/* The nominal time of one value and its products with so many vectors (price.c). */
+double phi_value_seconds(const phi_backend *backend, const phi_tiler *plan, int64_t vectors);
 
 /* The row step of a tile with room for so many columns. */
 int64_t phi_tile_stride(const phi_tiler *plan, int64_t columns);
@@ -56,6 +70,19 @@ void phi_load_chunk(phi_tiler *tiler, int64_t first, int64_t count);
 /* Row-major `tile` = the kernel of its number of rows, from `first`, with the chunk. Columns before
  * `skip` may be left out. It must have room for whole panels. */
 void phi_fill_tile(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile);
+
+/* ---- late_shift.c. With u = x * scale and the background z0 = -shift * scale, a row is u + z0,
+ * and the dot product of two is u.u' + u.z0 + u'.z0 + z0.z0. */
+
+typedef struct phi_unshifted_sums {
+    double square, with_background; /* u.u and u.z0 */
+} phi_unshifted_sums;
+
+/* `shift` is optional, and stands in for the rows' own. */
+phi_unshifted_sums phi_sums_unshifted(const phi_rows *rows, const double *shift, int64_t position);
+double phi_background_square(const phi_rows *rows);
+/* Set *square to the shifted row's, and say whether the sums kept its digits. */
+bool phi_square_from_sums(phi_unshifted_sums sums, double background_square, double *square);
 
 /* ---- sparse_tiles.c. Its tiles hold measures, not yet the kernel's values. */
 

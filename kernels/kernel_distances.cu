@@ -83,9 +83,9 @@ GPU_INLINE double direct_distance(const gpu_overlaps &job, int64_t i, int64_t j)
 
 /* ---- Finishing a tile */
 
-/* A distance errs by a few roundings of the lengths' sum. It is trusted if it is at least 1/16 of
- * that sum. Where the sum is short on the kernel's own scale, a smaller distance gives a value that
- * is as accurate, and is doubted only if it could be 0. */
+/* A distance errs by a few roundings of the lengths' sum. Where that sum is short on the kernel's
+ * own scale, a distance under PHI_TRUSTED_SHARE of it gives as accurate a value as one at that
+ * share, and is doubted only if it could be 0. */
 template <class Real>
 struct Trust {
     Real short_lengths, share_if_short;
@@ -93,20 +93,19 @@ struct Trust {
     [[nodiscard]] GPU_INLINE bool holds(Real distance, Real lengths) const
     {
         /* As a difference, so that infinite lengths fail and zero ones pass. */
-        return distance - (lengths <= short_lengths ? share_if_short : Real(0.0625)) * lengths >= 0;
+        return distance - (lengths <= short_lengths ? share_if_short : Real(PHI_TRUSTED_SHARE)) *
+                              lengths >=
+               0;
     }
 };
 
 template <class Real>
 Trust<Real> trust_for(const gpu_overlaps &job)
 {
-    const double gamma = job.kernel.gamma;
-    const bool matern =
-        job.kernel.kind == PHI_KERNEL_MATERN32 || job.kernel.kind == PHI_KERNEL_MATERN52;
-    const double steepest_slope = matern ? 1.5 * gamma * gamma : gamma;
     const double epsilon = sizeof(Real) == sizeof(float) ? double(FLT_EPSILON) : DBL_EPSILON;
     const double worst_rounding = 2 * epsilon * double(job.left.x.columns + 4);
-    return {Real(fmin(4 / steepest_slope, FLT_MAX)), Real(fmin(worst_rounding, 0.0625))};
+    return {Real(fmin(4 / phi_kernel_slope(&job.kernel), FLT_MAX)),
+            Real(fmin(worst_rounding, PHI_TRUSTED_SHARE))};
 }
 
 constexpr int columns_at_once = 4, finishing_flops = 4 + kernel_function_flops;

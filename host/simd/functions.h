@@ -133,7 +133,8 @@ void kernel_values(const phi_kernel_function *kernel, void *measures, int64_t co
 void add_to_sums(double *sums, double unit, const void *values, int64_t count);
 bool are_valid(const void *values, int64_t count, bool refuse_negative);
 void row_norms(const void *a, int64_t rows, int64_t depth, void *out);
-void distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms);
+bool distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms,
+                             double far);
 
 #if IS_F64
 void span_scores(const phi_span *span, const double *coefficients, double *out);

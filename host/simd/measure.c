@@ -71,8 +71,11 @@ void row_norms(const void *a, int64_t rows, int64_t depth, void *out)
 }
 
 /* A distance that is small beside the norms has cancelled, and is taken again, directly. */
-void distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms)
+bool distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms,
+                             double far)
 {
+    const scalar spoilt_share = 0x1p-10f; /* at which differences have lost 5 bits */
+    bool any_spoilt = false;
     const scalar *column_norms = b_norms;
     const int64_t columns = job->columns, depth = job->depth;
     for (int64_t i = 0; i < job->rows; i++) {
@@ -86,9 +89,14 @@ void distances_from_products(const phi_measure_job *job, const void *a_norms, co
             store(out + first, distance);
             if (!any_lane(doubtful)) continue;
             for (int64_t j = first; j < phi_min(first + LANES, columns); j++) {
-                if (doubtful[j - first])
-                    out[j] = squared_distance(a, (const scalar *)job->b + j * depth, depth);
+                if (!doubtful[j - first]) continue;
+                const scalar sum = norms[j - first];
+                const bool spoilt = (double)sum > far && !(out[j] > spoilt_share * sum);
+                out[j] =
+                    spoilt ? -1 : squared_distance(a, (const scalar *)job->b + j * depth, depth);
+                any_spoilt |= spoilt;
             }
         }
     }
+    return any_spoilt;
 }

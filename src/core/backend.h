@@ -305,6 +305,10 @@ struct phi_backend {
     __attribute__((format(printf, 1, 2))) void (*set_message)(const char *format, ...);
     /* For a GPU, the CPU backend with the context's threads. Set likewise. */
     phi_backend *host;
+    /* Optional: whether to abandon the operation in hand; see phi_pause. */
+    bool (*interrupted)(void *state);
+    void *interrupt_state;
+    double seconds_since_pause;
 };
 
 /* Open a backend in a struct that is zeroed but for set_message and host. The memory limit is the
@@ -350,6 +354,22 @@ static inline void phi_release(phi_backend *backend, void *block, int64_t bytes)
     if (!block) return;
     backend->ops->release(backend, block);
     backend->memory_used -= bytes;
+}
+
+/* Long work is cut into pieces of about this length, at the nominal rates. */
+#define PHI_PIECE_SECONDS 0.2
+
+/* Call this before each piece, on the caller's thread. PHI_CANCELLED abandons the operation, whose
+ * outputs are then spoilt. It goes by the work done, not the clock, so that runs repeat. */
+static inline phi_status phi_pause(phi_backend *backend, double piece_seconds)
+{
+    if (!backend->interrupted) return PHI_OK;
+    const bool due = backend->seconds_since_pause >= PHI_PIECE_SECONDS;
+    backend->seconds_since_pause = piece_seconds + (due ? 0 : backend->seconds_since_pause);
+    if (!due) return PHI_OK;
+    const phi_status status = backend->ops->fence(backend);
+    return status == PHI_OK && backend->interrupted(backend->interrupt_state) ? PHI_CANCELLED
+                                                                              : status;
 }
 
 /* All the rows of a matrix, unshifted. */

@@ -20,4 +20,16 @@ static inline phi_measure phi_kernel_measure(phi_kernel kind)
     return PHI_SQUARED_DISTANCE;
 }
 
+/* The most that a kernel of a distance changes for each unit of its measure. */
+static inline double phi_kernel_slope(const phi_kernel_function *kernel)
+{
+    const double gamma = kernel->gamma;
+    if (kernel->kind == PHI_KERNEL_MATERN32) return 3 * gamma * gamma / 2;
+    return kernel->kind == PHI_KERNEL_MATERN52 ? 5 * gamma * gamma / 6 : gamma;
+}
+
+/* A distance taken from the rows' lengths has lost too many digits if it is under this share of
+ * their sum. */
+#define PHI_TRUSTED_SHARE 0.0625
+
 #endif

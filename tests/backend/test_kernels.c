@@ -123,7 +123,7 @@ CONFORMANCE(kernels, diagonal, 14)
 
 static int64_t draw_vector_count(void)
 {
-    const int64_t count = one_in(2) ? 1 : draw_size(17);
+    const int64_t count = one_in(2) ? 1 : one_in(3) ? 16 + draw_below(4) : draw_size(17);
     describe(" k=%ld", count);
     return count;
 }
