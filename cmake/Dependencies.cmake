@@ -19,7 +19,7 @@ endfunction()
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 
-# Only OpenBLAS's OpenMP build shares its threads with ours.
+# Any build of OpenBLAS works. Only the OpenMP one has a thread count for each calling thread.
 phirisk_find_library(openblas openblas_config.h libopenblas-openmp-dev openblas-openmp openblas)
 phirisk_find_library(lapacke lapacke.h liblapacke-dev)
 phirisk_find_library(z zlib.h zlib1g-dev)

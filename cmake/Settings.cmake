@@ -37,7 +37,7 @@ add_link_options(LINKER:--as-needed)
 
 if(PHIRISK_SANITIZE)
   set(languages C,CXX)
-  # ThreadSanitizer cannot see OpenMP's barriers, so it watches the emulated kernels alone.
+  # ThreadSanitizer watches the emulated kernels alone.
   if(PHIRISK_SANITIZE STREQUAL thread)
     set(languages CXX)
   endif()

@@ -89,7 +89,7 @@ Report = structure(
 
 @cache
 def phi() -> Any:
-    """Only workers load it: OpenMP does not survive a fork."""
+    """Only workers load it, so that none starts with another's threads or memory."""
     library = ctypes.CDLL(str(BUILD / "lib" / "libphirisk.so"))
     for name in ("last_error", "loss_name", "kernel_name", "solver_name"):
         getattr(library, f"phi_{name}").restype = c_char_p

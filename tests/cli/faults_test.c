@@ -114,6 +114,17 @@ Test(faults, streaming_stays_within_the_budget)
                   program + budget);
 }
 
+/* The lowest limit stops OpenBLAS as it is loaded, and the next as it is first used. */
+Test(faults, little_address_space_never_hangs)
+{
+    skip_if_sanitised();
+    generate_values();
+    const char *fit = "ulimit -t 20; OMP_NUM_THREADS=1 phirisk fit values.csv --threads 2";
+    expect_exit(FAILED, "raise ulimit -v", "ulimit -v 120000; %s", fit);
+    expect_exit(FAILED, "raise ulimit -v", "ulimit -v 260000; %s", fit);
+    run("ulimit -v 450000; %s", fit);
+}
+
 Test(faults, a_full_disk_leaves_the_old_file)
 {
     generate_values();
