@@ -7,113 +7,178 @@
 
 #include <math.h>
 
-/* The library's own grid falls by half decades, to where C times a row's squared norm is 100. It is
- * extended for as long as the weakest penalty wins. */
-static const double grid_factor = 0.31622776601683794, weakest_c = 100;
-enum { EXTENSION = 4, LONGEST_OWN_GRID = 48 };
+/* The library's own grid is extended by so many at a time, while the risk falls by this share. */
+enum { EXTENSION = 4 };
+static const double worthwhile_gain = 1e-3;
 
 /* Sums over the folds, for one candidate and one output. */
 typedef struct tally {
-    double gamma, mu;
+    double mu;
     int64_t folds;
     double weight, risk, error; /* the last two times the fold's weight */
     double score, score_squared;
+    bool unproved; /* rounding stopped a fit short of the tolerance */
 } tally;
 
-typedef struct validation {
+/* The candidates at one gamma, strongest first. */
+typedef struct path {
     const phi_problem *problem;
-    phi_folds folds;
-    double *grid; /* unused if mu is fixed */
-    int64_t grid_count, grid_room;
+    double gamma;
     tally *tallies; /* for each candidate, one for each output */
     int64_t count;
+} path;
+
+typedef struct validation {
+    const phi_problem *problem; /* as the folds fit it */
+    phi_folds folds;
+    phi_grid given; /* the caller's; or one place if mu is fixed; or empty */
+    phi_penalty_scales scales;
+    path paths[PHI_MOST_GAMMAS];
+    int64_t path_count;
     double *mu, *risks; /* room for one for each output */
     phi_model *latest;  /* the last fold's model, to start the next from */
 } validation;
 
-static tally *tally_of(const validation *state, int64_t candidate, int64_t output)
+static tally *tally_of(const path *scored, int64_t candidate, int64_t output)
 {
-    return &state->tallies[candidate * state->problem->outputs + output];
+    return &scored->tallies[candidate * scored->problem->outputs + output];
 }
 
-static double mean_risk(const validation *state, int64_t candidate, int64_t output)
+static double mean_risk(const path *scored, int64_t candidate, int64_t output)
 {
-    const phi_problem *problem = state->problem;
+    const phi_problem *problem = scored->problem;
     const bool shared = problem->loss.margin;
     double risk = 0;
     for (int64_t k = shared ? 0 : output; k < (shared ? problem->outputs : output + 1); k++)
-        risk += tally_of(state, candidate, k)->risk;
-    return risk / tally_of(state, candidate, output)->weight;
+        risk += tally_of(scored, candidate, k)->risk;
+    return risk / tally_of(scored, candidate, output)->weight;
 }
 
-static phi_curve_point point_of(const validation *state, int64_t candidate, int64_t output)
+static phi_curve_point point_of(const path *scored, int64_t candidate, int64_t output)
 {
-    const tally *sums = tally_of(state, candidate, output);
+    const tally *sums = tally_of(scored, candidate, output);
     const double folds = (double)sums->folds, mean = sums->score / folds;
     phi_curve_point point = phi_blank_curve_point();
     point.mu = sums->mu;
-    if (state->problem->kernel.kind != PHI_KERNEL_NONE) point.gamma = sums->gamma;
-    point.risk = mean_risk(state, candidate, output);
+    if (scored->problem->kernel.kind != PHI_KERNEL_NONE) point.gamma = scored->gamma;
+    point.risk = mean_risk(scored, candidate, output);
     point.error = sums->error / sums->weight;
     point.score =
-        state->problem->options.criterion == PHI_CRITERION_ERROR ? point.error : point.risk;
+        scored->problem->options.criterion == PHI_CRITERION_ERROR ? point.error : point.risk;
     if (folds > 1)
         point.standard_error =
             sqrt(fmax(sums->score_squared / folds - mean * mean, 0) / (folds - 1));
     return point;
 }
 
-/* Among `count` candidates from `first`. Error counts often tie, and then the lower risk wins. */
-static int64_t best_candidate(const validation *state, int64_t first, int64_t count, int64_t output)
+static double ranking_score(const path *scored, int64_t candidate, int64_t output)
 {
-    int64_t best = first;
-    phi_curve_point least = point_of(state, first, output);
-    for (int64_t candidate = first + 1; candidate < first + count; candidate++) {
-        const phi_curve_point point = point_of(state, candidate, output);
-        if (tally_of(state, candidate, output)->folds < tally_of(state, first, output)->folds)
+    const phi_curve_point point = point_of(scored, candidate, output);
+    const tally *sums = tally_of(scored, candidate, output);
+    return sums->unproved ? phi_unproved_score(scored->problem, &point) : point.score;
+}
+
+/* Error counts often tie, and then the lower risk wins. A cancelled search leaves later candidates
+ * with fewer folds. */
+static int64_t best_candidate(const path *scored, int64_t output)
+{
+    int64_t best = 0;
+    double least = ranking_score(scored, 0, output);
+    for (int64_t candidate = 1; candidate < scored->count; candidate++) {
+        if (tally_of(scored, candidate, output)->folds < tally_of(scored, 0, output)->folds)
             continue;
-        if (point.score < least.score || (point.score == least.score && point.risk < least.risk)) {
-            least = point;
+        const double score = ranking_score(scored, candidate, output);
+        if (score < least || (score == least && mean_risk(scored, candidate, output) <
+                                                    mean_risk(scored, best, output))) {
+            least = score;
             best = candidate;
         }
     }
     return best;
 }
 
-static void record(const validation *state, int64_t candidate, double weight,
+/* A classifier's outputs stand or fall together. */
+static bool is_unproved(const phi_model *model, int64_t output)
+{
+    const bool shared = phi_model_classifies(model);
+    for (int64_t k = shared ? 0 : output; k < (shared ? model->outputs : output + 1); k++)
+        if (model->reports[k].stop == PHI_STOP_ROUNDING) return true;
+    return false;
+}
+
+static void record(const path *scored, int64_t candidate, double weight, const double *risks,
                    const phi_evaluation *held_out)
 {
-    const phi_problem *problem = state->problem;
+    const phi_problem *problem = scored->problem;
     for (int64_t output = 0; output < problem->outputs; output++) {
-        const double risk = problem->loss.margin ? held_out->risk : state->risks[output];
+        const double risk = problem->loss.margin ? held_out->risk : risks[output];
         const double score =
             problem->options.criterion == PHI_CRITERION_ERROR ? held_out->error : risk;
-        tally *sums = tally_of(state, candidate, output);
+        tally *sums = tally_of(scored, candidate, output);
         sums->folds++;
         sums->weight += weight;
-        sums->risk += weight * state->risks[output];
+        sums->risk += weight * risks[output];
         sums->error += weight * held_out->error;
         sums->score += score;
         sums->score_squared += score * score;
     }
 }
 
-static phi_status score_candidate(validation *state, phi_problem *training, const double *held_out,
-                                  int64_t candidate)
+/* Where no row lies on a bend of the loss, the objective is flat in the intercept, and a fit ends
+ * wherever its start leads. Such a row has a dual variable strictly between 0 and its bound. */
+static phi_status has_loose_intercept(const phi_problem *problem, const phi_model *model,
+                                      bool *loose)
+{
+    const double margin = 0.02, bound = problem->loss.high;
+    *loose = false;
+    if (!problem->options.intercept || isinf(bound) || problem->loss.form == PHI_FORM_LOGISTIC)
+        return PHI_OK;
+    for (int64_t output = 0; output < model->outputs; output++) {
+        double largest[] = {0, 0}; /* of all, and of those short of the bound */
+        for (int64_t i = 0; i < model->dual_count; i++) {
+            const double size = fabs(model->duals[output * model->dual_count + i]);
+            largest[0] = fmax(largest[0], size);
+            if (size < (1 - margin) * bound) largest[1] = fmax(largest[1], size);
+        }
+        PHI_TRY(phi_reduce_host(problem->context, largest, 2, PHI_REDUCE_MAX));
+        *loose |= largest[1] <= margin * largest[0];
+    }
+    return PHI_OK;
+}
+
+/* Into state->latest. A warm start must not change the model, or a candidate's score would depend
+ * on the others, and be that of another model than the last fit gives. */
+static phi_status fit_fold(validation *state, phi_problem *training)
+{
+    for (;;) {
+        const bool warm = training->warm_start != NULL;
+        phi_model *model = NULL;
+        bool loose = false;
+        PHI_TRY(phi_solve(training, &model));
+        training->watch->admitted = true;
+        phi_model_free(state->latest);
+        state->latest = model;
+        PHI_TRY(has_loose_intercept(training, model, &loose));
+        training->warm_start = loose || training->options.max_passes > 0 ? NULL : model;
+        if (!warm || !loose || training->watch->cancelled) return PHI_OK;
+    }
+}
+
+static phi_status score_candidate(validation *state, const path *scored, phi_problem *training,
+                                  const double *held_out, int64_t candidate)
 {
     const double all = state->problem->moments.total_weight, kept = training->moments.total_weight;
     for (int64_t output = 0; output < training->outputs; output++)
-        state->mu[output] = tally_of(state, candidate, output)->mu * all / kept;
-    phi_model *model = NULL;
-    PHI_TRY(phi_solve(training, &model));
-    training->watch->admitted = true;
-    phi_model_free(state->latest);
-    training->warm_start = state->latest = model;
+        state->mu[output] = tally_of(scored, candidate, output)->mu * all / kept;
+    PHI_TRY(fit_fold(state, training));
+    const phi_model *model = state->latest;
     if (training->watch->cancelled) return PHI_OK;
     phi_evaluation evaluation;
     PHI_TRY(
         phi_evaluate(model, training->data, &training->loss, held_out, state->risks, &evaluation));
-    record(state, candidate, all - kept, &evaluation);
+    for (int64_t output = 0; output < model->outputs; output++)
+        tally_of(scored, candidate, output)->unproved |= is_unproved(model, output);
+    record(scored, candidate, all - kept, state->risks, &evaluation);
     /* On a GPU its support rows would take room from the next fit. */
     phi_loaded_model *loaded = &training->context->loaded;
     phi_arena_rewind(&loaded->arena, NULL);
@@ -121,7 +186,16 @@ static phi_status score_candidate(validation *state, phi_problem *training, cons
     return PHI_OK;
 }
 
-static phi_status score_fold(validation *state, int64_t fold, int64_t first)
+/* The problem at one gamma and at state->mu, with nothing left to choose. */
+static void fix_choices(const validation *state, double gamma, phi_problem *problem)
+{
+    problem->mu = state->mu;
+    problem->kernel.gamma = problem->options.gamma = gamma;
+    problem->options.criterion = PHI_CRITERION_AUTO;
+    problem->options.select_gamma = 0;
+}
+
+static phi_status score_fold(validation *state, const path *scored, int64_t fold, int64_t first)
 {
     const phi_problem *problem = state->problem;
     phi_problem training;
@@ -131,45 +205,41 @@ static phi_status score_fold(validation *state, int64_t fold, int64_t first)
         return phi_fail(status, "fold %lld (from 0) cannot be held out: %s", (long long)fold,
                         phi_last_error());
     PHI_TRY(status);
-    training.mu = state->mu;
+    fix_choices(state, scored->gamma, &training);
     training.warm_start = NULL;
-    training.kernel.gamma = training.options.gamma = tally_of(state, first, 0)->gamma;
-    training.options.criterion = PHI_CRITERION_AUTO;
-    training.options.select_gamma = 0;
     training.options.keep_duals = phi_duals_help_warm_start(problem);
-    for (int64_t candidate = first; candidate < state->count && !problem->watch->cancelled;
+    for (int64_t candidate = first; candidate < scored->count && !problem->watch->cancelled;
          candidate++)
-        PHI_TRY(score_candidate(state, &training, held_out, candidate));
+        PHI_TRY(score_candidate(state, scored, &training, held_out, candidate));
     return PHI_OK;
 }
 
-/* Add `count` candidates, from that place in the grid, and score them on every fold. */
-static phi_status score_stretch(validation *state, double gamma, int64_t place, int64_t count)
+/* Add the grid's next `count` candidates, and score them on every fold. */
+static phi_status extend(validation *state, path *scored, const phi_grid *grid, int64_t count)
 {
     const phi_problem *problem = state->problem;
-    const int64_t first = state->count;
-    for (int64_t i = 0; i < count; i++, state->count++)
+    const int64_t first = scored->count;
+    for (; scored->count < first + count; scored->count++)
         for (int64_t output = 0; output < problem->outputs; output++)
-            *tally_of(state, state->count, output) = (tally){
-                .gamma = gamma, .mu = problem->mu ? problem->mu[output] : state->grid[place + i]};
+            tally_of(scored, scored->count, output)->mu =
+                problem->mu ? problem->mu[output] : grid->mu[scored->count];
     for (int64_t fold = 0; fold < state->folds.count && !problem->watch->cancelled; fold++) {
         const phi_arena_block *mark = problem->context->scratch.newest;
         phi_watch_forget(problem->watch);
-        PHI_TRY(score_fold(state, fold, first));
+        PHI_TRY(score_fold(state, scored, fold, first));
         phi_arena_rewind(&problem->context->scratch, mark);
     }
     return PHI_OK;
 }
 
-static bool weakest_still_gains(const validation *state, int64_t first)
+/* By the risk, which shows a gain before the errors do. */
+static bool weakest_still_gains(const path *scored)
 {
-    const double worthwhile = 1e-3;
-    const int64_t last = state->count - 1;
-    for (int64_t output = 0; output < state->problem->outputs; output++)
-        if (best_candidate(state, first, state->count - first, output) == last &&
-            mean_risk(state, last, output) <
-                (1 - worthwhile) * mean_risk(state, last - 1, output) &&
-            point_of(state, last, output).score > 0)
+    const int64_t last = scored->count - 1;
+    for (int64_t output = 0; last > 0 && output < scored->problem->outputs; output++)
+        if (mean_risk(scored, last, output) <
+                (1 - worthwhile_gain) * mean_risk(scored, last - 1, output) &&
+            point_of(scored, best_candidate(scored, output), output).score > 0)
             return true;
     return false;
 }
@@ -177,58 +247,41 @@ static bool weakest_still_gains(const validation *state, int64_t first)
 static phi_status score_gamma(void *context, double gamma, double *score)
 {
     validation *state = context;
-    const int64_t first = state->count;
-    PHI_TRY(score_stretch(state, gamma, 0, state->grid_count));
-    while (state->count - first + EXTENSION <= state->grid_room &&
-           weakest_still_gains(state, first))
-        PHI_TRY(score_stretch(state, gamma, state->count - first, EXTENSION));
+    const phi_problem *problem = state->problem;
+    phi_grid grid = state->given;
+    if (grid.count == 0) PHI_TRY(phi_own_grid(problem, &state->scales, gamma, &grid));
+    path *scored = &state->paths[state->path_count++];
+    *scored = (path){.problem = problem, .gamma = gamma};
+    PHI_TRY(PHI_NEW_HOST(problem->context, grid.room * problem->outputs, &scored->tallies));
+    PHI_TRY(extend(state, scored, &grid, grid.count));
+    while (scored->count < grid.room && weakest_still_gains(scored))
+        PHI_TRY(extend(state, scored, &grid, phi_min(EXTENSION, grid.room - scored->count)));
     *score = 0;
-    for (int64_t output = 0; output < state->problem->outputs; output++)
-        *score +=
-            point_of(state, best_candidate(state, first, state->count - first, output), output)
-                .score;
+    for (int64_t output = 0; output < problem->outputs; output++)
+        *score += ranking_score(scored, best_candidate(scored, output), output);
     return PHI_OK;
 }
 
-/* The size of k(x, x), and of the scores that the loss calls for, set the scale of mu. */
-static double strongest_mu(const phi_problem *problem)
-{
-    const phi_data *data = problem->data;
-    const bool linear =
-        problem->kernel.kind == PHI_KERNEL_NONE || problem->kernel.kind == PHI_KERNEL_LINEAR;
-    const double row_norm = linear ? phi_row_spread(problem) : 1;
-    const double target_size = problem->moments.deviations[data->columns];
-    const bool absolute =
-        !problem->loss.margin && target_size > 0 && problem->options.loss != PHI_LOSS_SQUARE;
-    if (!absolute) return row_norm;
-    return row_norm * fmin(problem->loss.high / target_size, 1 / problem->loss.smoothing);
-}
-
-static phi_status make_grid(validation *state)
+static phi_status plan_grid(validation *state)
 {
     const phi_problem *problem = state->problem;
-    PHI_TRY(phi_user_grid(problem, &state->grid, &state->grid_count));
-    if (problem->mu) state->grid_count = 1;
-    state->grid_room = state->grid_count;
-    if (state->grid_count > 0) return PHI_OK;
-    state->grid_room = LONGEST_OWN_GRID;
-    PHI_TRY(PHI_NEW_HOST(problem->context, state->grid_room, &state->grid));
-    const double strongest = 10 * strongest_mu(problem);
-    phi_log_grid(strongest, strongest * pow(grid_factor, LONGEST_OWN_GRID - 1), LONGEST_OWN_GRID,
-                 state->grid);
-    const double span = 10 * 2 * weakest_c * (double)problem->moments.weighted_rows;
-    state->grid_count = phi_min(1 + (int64_t)ceil(-log(span) / log(grid_factor)), LONGEST_OWN_GRID);
-    return PHI_OK;
+    PHI_TRY(phi_user_grid(problem, &state->given.mu, &state->given.count));
+    if (problem->mu) state->given.count = 1;
+    state->given.room = state->given.count;
+    return state->given.count > 0 ? PHI_OK : phi_find_penalty_scales(problem, &state->scales);
 }
 
-static phi_status add_curve(const validation *state, const int64_t *chosen, phi_model *model)
+static phi_status add_scores(const validation *state, const path *best, phi_model *model)
 {
-    PHI_TRY(phi_model_add_curve(model, state->problem->options.criterion, state->count));
+    int64_t length = 0;
+    for (int64_t i = 0; i < state->path_count; i++) length += state->paths[i].count;
+    PHI_TRY(phi_model_add_curve(model, state->problem->options.criterion, length));
+    phi_curve_point *point = model->curve;
     for (int64_t output = 0; output < model->outputs; output++) {
-        phi_curve_point *curve = model->curve + output * state->count;
-        for (int64_t candidate = 0; candidate < state->count; candidate++)
-            curve[candidate] = point_of(state, candidate, output);
-        model->reports[output].score = curve[chosen[output]].score;
+        for (int64_t i = 0; i < state->path_count; i++)
+            for (int64_t candidate = 0; candidate < state->paths[i].count; candidate++)
+                *point++ = point_of(&state->paths[i], candidate, output);
+        model->reports[output].score = point_of(best, best_candidate(best, output), output).score;
     }
     const phi_folds *folds = &state->folds;
     model->unscored_class_count = folds->unscored_class_count;
@@ -237,53 +290,88 @@ static phi_status add_curve(const validation *state, const int64_t *chosen, phi_
                           &model->unscored_classes);
 }
 
-static phi_status fit_best(validation *state, double gamma, phi_model **model)
+/* Put each output's best mu in state->mu, and give whether any is new. */
+static bool take_best(validation *state, const path *scored)
 {
-    phi_problem whole = *state->problem;
-    int64_t first = 0, count = 0, *chosen = NULL;
-    while (tally_of(state, first, 0)->gamma != gamma) first++;
-    while (first + count < state->count && tally_of(state, first + count, 0)->gamma == gamma)
-        count++;
-    PHI_TRY(PHI_NEW_HOST(whole.context, whole.outputs, &chosen));
-    for (int64_t output = 0; output < whole.outputs; output++) {
-        chosen[output] = best_candidate(state, first, count, output);
-        state->mu[output] = tally_of(state, chosen[output], output)->mu;
+    bool changed = false;
+    for (int64_t output = 0; output < state->problem->outputs; output++) {
+        const double mu = tally_of(scored, best_candidate(scored, output), output)->mu;
+        changed |= mu != state->mu[output];
+        state->mu[output] = mu;
     }
-    whole.mu = state->mu;
-    whole.kernel.gamma = whole.options.gamma = gamma;
-    whole.options.criterion = PHI_CRITERION_AUTO;
-    whole.options.select_gamma = 0;
+    return changed;
+}
+
+/* If the fit on all rows is not proved, nor will be those at weaker penalties. */
+static void mark_unproved(const path *scored, const phi_model *model)
+{
+    for (int64_t output = 0; output < model->outputs; output++) {
+        if (!is_unproved(model, output)) continue;
+        for (int64_t candidate = 0; candidate < scored->count; candidate++) {
+            tally *sums = tally_of(scored, candidate, output);
+            sums->unproved |= sums->mu <= model->reports[output].mu;
+        }
+    }
+}
+
+static phi_status fit_best(validation *state, phi_problem whole, double gamma, phi_model **model)
+{
+    const path *best = state->paths;
+    while (best->gamma != gamma) best++;
+    take_best(state, best);
+    fix_choices(state, gamma, &whole);
     /* A cancelled fit takes no steps, so the last fold's model is the best start there is. */
-    if (whole.watch->cancelled && state->latest) whole.warm_start = state->latest;
+    if (whole.watch->cancelled && state->latest && state->latest->kernel.kind == whole.kernel.kind)
+        whole.warm_start = state->latest;
+    /* The folds' checks of memory answer only for fits of their own kind. */
+    if (state->problem->kernel.kind != whole.kernel.kind) whole.watch->admitted = false;
     whole.watch->selecting = false;
     phi_watch_forget(whole.watch);
     PHI_TRY(phi_solve(&whole, model));
-    return phi_model_keep_if(add_curve(state, chosen, *model), model);
+    while (!whole.watch->cancelled) {
+        mark_unproved(best, *model);
+        if (!take_best(state, best)) break;
+        phi_model_free(*model);
+        *model = NULL;
+        whole.watch->admitted = true;
+        PHI_TRY(phi_solve(&whole, model));
+    }
+    return phi_model_keep_if(add_scores(state, best, *model), model);
 }
 
-static phi_status validate(validation *state, phi_model **model)
+/* A linear kernel is the same model as none. If it loses a column to rounding, its scores would
+ * favour a penalty that ignores the column too, and the fit would pass for a good one. */
+static phi_status drop_lossy_kernel(phi_problem *problem)
+{
+    const phi_fit_options *options = &problem->options;
+    bool lossy = options->kernel == PHI_KERNEL_LINEAR && !problem->mu &&
+                 (options->intercept || !options->standardize) &&
+                 phi_products_hide_columns(problem);
+    PHI_TRY(phi_share_host(problem->context, &lossy, sizeof lossy));
+    return lossy ? phi_problem_drop_kernel(problem) : PHI_OK;
+}
+
+static phi_status validate(validation *state, const phi_problem *whole, phi_model **model)
 {
     const phi_problem *problem = state->problem;
-    const bool search = problem->options.select_gamma;
-    PHI_TRY(phi_make_folds(problem, &state->folds));
-    PHI_TRY(make_grid(state));
-    PHI_TRY(PHI_NEW_HOST(problem->context,
-                         (search ? PHI_MOST_GAMMAS : 1) * state->grid_room * problem->outputs,
-                         &state->tallies));
+    PHI_TRY(phi_make_folds(whole, &state->folds));
+    PHI_TRY(plan_grid(state));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &state->mu));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &state->risks));
     problem->watch->selecting = true;
     double gamma = problem->kernel.gamma, score = 0;
-    PHI_TRY(search ? phi_search_gamma(problem, score_gamma, state, &gamma)
-                   : score_gamma(state, gamma, &score));
-    return fit_best(state, gamma, model);
+    PHI_TRY(problem->options.select_gamma ? phi_search_gamma(problem, score_gamma, state, &gamma)
+                                          : score_gamma(state, gamma, &score));
+    return fit_best(state, *whole, gamma, model);
 }
 
 phi_status phi_cross_validate(const phi_problem *problem, phi_model **model)
 {
     const phi_arena_block *mark = problem->context->scratch.newest;
-    validation state = {.problem = problem};
-    const phi_status status = validate(&state, model);
+    phi_problem folded = *problem;
+    validation state = {.problem = &folded};
+    phi_status status = drop_lossy_kernel(&folded);
+    if (status == PHI_OK) status = validate(&state, problem, model);
     phi_model_free(state.latest);
     phi_arena_rewind(&problem->context->scratch, mark);
     return status;

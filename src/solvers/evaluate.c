@@ -1,6 +1,8 @@
 /* phi_model_risk: a model's mean loss and error on data. */
 #include "solvers/predict.h"
 
+#include "solvers/kernel/points.h"
+
 #include <math.h>
 
 /* The sums that follow one for each output's loss. */
@@ -11,6 +13,7 @@ typedef struct evaluator {
     const phi_model *model;
     phi_loss_shape loss;
     phi_array scores, labels;
+    phi_array list, listed_scores; /* only if rows of weight 0 are to be passed over */
     double *sums;
 } evaluator;
 
@@ -38,6 +41,21 @@ static phi_status add_misses(const evaluator *state, phi_row_function square, ph
     return add_loss(state, square, labels, &state->sums[state->model->outputs + SUM_MISSES]);
 }
 
+/* A kernel model's scores are dear, and a fold gives most rows weight 0. */
+static phi_status score_block(const evaluator *state, const phi_sweep *sweep, phi_array scores)
+{
+    phi_context *context = state->context;
+    if (!state->list.values) return phi_model_scores(context, state->model, sweep->rows, scores);
+    phi_rows chosen;
+    PHI_TRY(phi_select_rows(context, &sweep->rows, sweep->weights + sweep->rows.first, state->list,
+                            &chosen));
+    const phi_array listed = phi_row_range(state->listed_scores, 0, chosen.count);
+    PHI_TRY(phi_model_scores(context, state->model, chosen, listed));
+    PHI_RUN(context, fill, scores, 0);
+    PHI_RUN(context, scatter, scores, listed, chosen.list);
+    return PHI_OK;
+}
+
 static phi_status add_block(const evaluator *state, const phi_sweep *sweep)
 {
     const phi_model *model = state->model;
@@ -45,7 +63,7 @@ static phi_status add_block(const evaluator *state, const phi_sweep *sweep)
     const phi_array targets = phi_sweep_targets(sweep);
     const bool classifies = phi_model_classifies(model);
     double *others = state->sums + model->outputs;
-    PHI_TRY(phi_model_scores(state->context, model, sweep->rows, scores));
+    PHI_TRY(score_block(state, sweep, scores));
     phi_row_function square = {.loss = phi_loss_shape_of(PHI_LOSS_SQUARE, 0),
                                .weights =
                                    sweep->weights ? sweep->weights + sweep->rows.first : NULL};
@@ -77,6 +95,10 @@ phi_status phi_evaluate(const phi_model *model, phi_data *data, const phi_loss_s
     PHI_TRY(phi_load_model(context, model));
     PHI_TRY(phi_new_array(context, sweep.max_rows, model->outputs, &state.scores));
     PHI_TRY(phi_new_array(context, sweep.max_rows, 1, &state.labels));
+    if (row_weights && phi_model_has_support(model)) {
+        PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, sweep.max_rows, 1, &state.list));
+        PHI_TRY(phi_new_array(context, sweep.max_rows, model->outputs, &state.listed_scores));
+    }
     PHI_TRY(PHI_NEW_HOST(context, model->outputs + OTHER_SUMS, &state.sums));
     while (phi_sweep_next(&sweep)) PHI_TRY(add_block(&state, &sweep));
     PHI_TRY(phi_sweep_end(&sweep, phi_no_array()));

@@ -1,6 +1,8 @@
 /* phi_fit and phi_fit_path: from a problem to the family that solves it, and back to a status. */
 #include "solvers/solvers.h"
 
+#include "solvers/eigenvalues.h"
+
 #include <math.h>
 
 /* These methods allocate an array at a time, before their first step, so the one that is refused
@@ -69,6 +71,7 @@ static bool has_closed_form(const phi_problem *problem)
         (options->solver != PHI_SOLVER_AUTO && options->solver != PHI_SOLVER_EIGEN))
         return false;
     if (options->kernel == PHI_KERNEL_NONE) return phi_ridge_can_diagonalise(problem);
+    if (options->kernel == PHI_KERNEL_LINEAR && phi_products_hide_columns(problem)) return false;
     const double eigen_squares = 3.5;
     return phi_kernel_ridge_has_room(problem, eigen_squares);
 }
@@ -96,6 +99,13 @@ static phi_status fit_problem(phi_problem *problem, phi_model **model)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s cannot score by %s",
                         phi_solver_name(problem->options.solver),
                         phi_criterion_name(problem->options.criterion));
+    if (!problem->mu && !problem->options.grid && problem->kernel.kind == PHI_KERNEL_LINEAR &&
+        phi_products_hide_columns(problem))
+        return phi_fail(
+            PHI_ERROR_RANGE,
+            "a linear kernel loses the smaller columns to rounding, so %s cannot choose "
+            "its penalty: standardise them, or fit the same model with no kernel",
+            phi_criterion_name(problem->options.criterion));
     return phi_solve(problem, model);
 }
 

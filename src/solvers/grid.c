@@ -3,10 +3,18 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* The library's own grid falls by half decades from `margin` times the trace. It passes where C
+ * times the trace is `weakest_c`, and goes on to the smallest eigenvalue over `margin`. */
+static const double decades_a_step = 0.5, margin = 10, weakest_c = 100;
+/* One more, this much stronger than them all, stands for the constant model. */
+static const double constant_margin = 1000;
+enum { LONGEST_GRID = 128, FURTHER_CANDIDATES = 32 };
+/* Between these, mu times the total weight stays in range. */
+static const double weakest_mu = 1e-250, strongest_mu = 1e250;
+
 static int descending(const void *left, const void *right)
 {
-    const double a = *(const double *)left, b = *(const double *)right;
-    return (a < b) - (a > b);
+    return -phi_compare_doubles(left, right);
 }
 
 phi_status phi_user_grid(const phi_problem *problem, double **mu, int64_t *count)
@@ -26,105 +34,87 @@ void phi_log_grid(double high, double low, int64_t count, double *grid)
         grid[i] = high * pow(low / high, (double)i / (double)phi_max(count - 1, 1));
 }
 
-static double sum_deviations(const phi_problem *problem, double power)
+/* The least deviation of the bulk of any target, from evenly spaced rows of each rank. */
+static phi_status least_bulk_deviation(const phi_problem *problem, double *deviation)
 {
-    double sum = 0;
-    for (int64_t j = 0; j < problem->data->columns; j++)
-        sum += pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), power);
-    return sum > 0 ? sum : 1;
-}
-
-double phi_row_spread(const phi_problem *problem)
-{
-    return sum_deviations(problem, 2);
-}
-
-/* One that makes gamma times the kernel's measure about 1 for a typical pair of rows. */
-static double typical_gamma(const phi_problem *problem)
-{
-    switch (problem->kernel.kind) {
-    case PHI_KERNEL_LAPLACIAN: return 1 / sum_deviations(problem, 1);
-    case PHI_KERNEL_MATERN32:
-    case PHI_KERNEL_MATERN52: return 1 / sqrt(phi_row_spread(problem));
-    default: return 1 / phi_row_spread(problem);
-    }
-}
-
-typedef struct gamma_search {
-    const phi_problem *problem;
-    phi_gamma_scorer *scorer;
-    void *state;
-    int tried;
-    double gamma, score; /* the best so far */
-    double latest;       /* the score of the last one tried */
-} gamma_search;
-
-static phi_status try_gamma(gamma_search *search, double gamma, bool *better)
-{
-    *better = false;
-    if (search->tried == PHI_MOST_GAMMAS ||
-        (search->tried > 0 && search->problem->watch->cancelled))
-        return PHI_OK;
-    double score = NAN;
-    search->tried++;
-    PHI_TRY(search->scorer(search->state, gamma, &score));
-    search->latest = score;
-    *better = score < search->score;
-    if (*better) {
-        search->gamma = gamma;
-        search->score = score;
-    }
+    enum { PAIRS = 32 };
+    phi_context *context = problem->context;
+    const phi_arena_block *mark = context->scratch.newest;
+    const int64_t pairs = phi_min(PAIRS, problem->data->rows / 2);
+    phi_problem held = *problem;
+    PHI_TRY(phi_problem_hold_rows(&held));
+    phi_array some = phi_row_range(held.targets, 0, 2 * pairs);
+    if (pairs > 0) some.row_step *= problem->data->rows / some.rows;
+    double *values = NULL, negated = -INFINITY;
+    PHI_TRY(PHI_NEW_HOST(context, some.rows * some.columns, &values));
+    if (pairs > 0) PHI_TRY(phi_download(context, values, some));
+    for (int64_t k = 0; k < some.columns; k++)
+        negated = fmax(negated, -phi_bulk_variance(values + k * some.rows, pairs));
+    phi_arena_rewind(&context->scratch, mark);
+    PHI_TRY(phi_reduce_host(context, &negated, 1, PHI_REDUCE_MAX));
+    *deviation = sqrt(-negated);
     return PHI_OK;
 }
 
-/* Step by `factor` for as long as that pays. */
-static phi_status walk(gamma_search *search, double factor, bool *moved)
+/* A loss that grows linearly bends by its slope over the size of the residuals. */
+static double curvature_at(const phi_loss_shape *loss, double residual)
 {
-    *moved = false;
-    for (bool better = true; better; *moved |= better)
-        PHI_TRY(try_gamma(search, search->gamma * factor, &better));
-    return PHI_OK;
+    return fmin(loss->high / residual, 1 / loss->smoothing);
 }
 
-/* Whether the last score is worse than the best by about a twentieth of the error. */
-static bool clearly_worse(const gamma_search *search)
+phi_status phi_find_penalty_scales(const phi_problem *problem, phi_penalty_scales *scales)
 {
-    const phi_problem *problem = search->problem;
-    const double share = 0.05;
-    const double unit = problem->options.criterion == PHI_CRITERION_LIKELIHOOD
-                            ? (double)(problem->moments.weighted_rows * problem->outputs) / 2
-                            : search->score;
-    return !(search->latest <= search->score + share * unit);
-}
-
-/* Too small a gamma sees only noise, and the score is flat there: go on up until it has turned. */
-static phi_status climb(gamma_search *search, double factor)
-{
-    const int least_steps = 2, most_steps = 6;
-    double gamma = search->gamma;
-    bool better = false;
-    for (int step = 0;
-         better || step < least_steps || (step < most_steps && !clearly_worse(search)); step++) {
-        gamma *= factor;
-        PHI_TRY(try_gamma(search, gamma, &better));
+    const double outlying = 30; /* a deviation so many times that of the bulk comes from outliers */
+    scales->most_curvature = scales->least_curvature = 1;
+    PHI_TRY(phi_estimate_eigenvalues(problem, &scales->eigenvalues));
+    if (problem->loss.margin || problem->options.loss == PHI_LOSS_SQUARE) return PHI_OK;
+    double sizes[] = {INFINITY, 0}, bulk = 0;
+    for (int64_t k = 0; k < problem->outputs; k++) {
+        const int64_t j = problem->data->columns + k;
+        const double deviation = problem->moments.deviations[j];
+        const double mean = problem->options.intercept ? 0 : problem->moments.means[j];
+        if (deviation > 0) sizes[0] = fmin(sizes[0], deviation);
+        sizes[1] = fmax(sizes[1], hypot(deviation, mean));
     }
+    PHI_TRY(phi_share_host(problem->context, sizes, sizeof sizes));
+    if (sizes[1] == 0) return PHI_OK;
+    PHI_TRY(least_bulk_deviation(problem, &bulk));
+    const double least = fmin(outlying * bulk < sizes[0] ? bulk : sizes[0], sizes[1]);
+    scales->most_curvature = curvature_at(&problem->loss, least);
+    scales->least_curvature = curvature_at(&problem->loss, sizes[1]);
     return PHI_OK;
 }
 
-phi_status phi_search_gamma(const phi_problem *problem, phi_gamma_scorer *scorer, void *state,
-                            double *best)
+phi_status phi_own_grid(const phi_problem *problem, const phi_penalty_scales *scales, double gamma,
+                        phi_grid *grid)
 {
-    static const double coarse = 4, finer[] = {2, M_SQRT2};
-    const double typical = typical_gamma(problem);
-    gamma_search search = {problem, scorer, state, 0, typical, INFINITY, INFINITY};
-    bool moved = false;
-    PHI_TRY(try_gamma(&search, typical, &moved));
-    PHI_TRY(climb(&search, coarse));
-    if (search.gamma == typical) PHI_TRY(walk(&search, 1 / coarse, &moved));
-    for (size_t i = 0; i < sizeof finer / sizeof *finer; i++) {
-        PHI_TRY(try_gamma(&search, search.gamma * finer[i], &moved));
-        if (!moved) PHI_TRY(try_gamma(&search, search.gamma / finer[i], &moved));
-    }
-    *best = search.gamma;
-    return PHI_OK;
+    const phi_kernel_scales kernel = phi_scales_at(problem, &scales->eigenvalues, gamma);
+    const double rows = (double)problem->moments.weighted_rows;
+    const double largest = problem->options.intercept ? kernel.spread : kernel.diagonal;
+    const double needed = fmin(kernel.spread / (2 * weakest_c * rows), kernel.smallest / margin);
+    const double top = margin * fmax(largest, kernel.spread) * scales->most_curvature;
+    const double high = fmin(fmax(top, weakest_mu), strongest_mu);
+    const double low =
+        fmin(fmax(fmax(needed, kernel.rounding) * scales->least_curvature, weakest_mu), high);
+    const double decades = log10(high) - log10(low);
+    const double step = fmax(decades_a_step, decades / (LONGEST_GRID - 1));
+    grid->count = 2 + (int64_t)ceil(decades / step);
+    const double resolved = (log10(low) - log10(kernel.rounding * scales->least_curvature)) / step;
+    grid->room = grid->count + (int64_t)fmin(fmax(resolved, 0), FURTHER_CANDIDATES);
+    PHI_TRY(phi_share_host(problem->context, &grid->count, sizeof grid->count));
+    PHI_TRY(phi_share_host(problem->context, &grid->room, sizeof grid->room));
+    PHI_TRY(PHI_NEW_HOST(problem->context, grid->room, &grid->mu));
+    grid->mu[0] = constant_margin * high;
+    for (int64_t i = 1; i < grid->room; i++) grid->mu[i] = high * pow(10, -step * (double)(i - 1));
+    return phi_share_host(problem->context, grid->mu, grid->room * (int64_t)sizeof *grid->mu);
+}
+
+double phi_unproved_score(const phi_problem *problem, const phi_curve_point *point)
+{
+    if (!isnan(point->standard_error)) return point->score + point->standard_error;
+    /* Without folds, that of a mean of n squared normal errors. */
+    const double rows = (double)problem->moments.weighted_rows;
+    return problem->options.criterion == PHI_CRITERION_LIKELIHOOD
+               ? point->score + sqrt(rows / 2)
+               : point->score * (1 + sqrt(2 / rows));
 }

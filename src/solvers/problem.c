@@ -153,6 +153,15 @@ phi_status phi_problem_reweigh(phi_problem *problem, const double *weights)
     return choose_scaling(problem);
 }
 
+phi_status phi_problem_drop_kernel(phi_problem *problem)
+{
+    if (problem->kernel.kind == PHI_KERNEL_NONE) return PHI_OK;
+    problem->kernel.kind = problem->options.kernel = PHI_KERNEL_NONE;
+    problem->options.landmarks = 0;
+    problem->options.solver = PHI_SOLVER_AUTO;
+    return choose_scaling(problem);
+}
+
 phi_status phi_problem_download(const phi_problem *problem, double **targets, double **weights)
 {
     const phi_fit_options *options = &problem->options;

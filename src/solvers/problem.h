@@ -64,6 +64,9 @@ uint64_t phi_hash_fit_options(const phi_fit_options *options);
 /* Replace the problem's weights by these, on the host, and its moments and scaling with them. */
 phi_status phi_problem_reweigh(phi_problem *problem, const double *weights);
 
+/* Make it the linear problem on the same scaled columns, for the solver to be chosen anew. */
+phi_status phi_problem_drop_kernel(phi_problem *problem);
+
 /* This rank's labels, and its weights after class weights, on the host. */
 phi_status phi_problem_download(const phi_problem *problem, double **targets, double **weights);
 

@@ -250,7 +250,9 @@ static phi_status try_gamma(void *state, double gamma, double *score)
     phi_arena_rewind(&problem->context->scratch, mark);
     *score = 0;
     for (int64_t output = 0; output < problem->outputs; output++) {
-        *score += ridge->chosen[output].score;
+        const bool unproved = trials->trial.reports[output].stop == PHI_STOP_ROUNDING;
+        *score += unproved ? phi_unproved_score(problem, &ridge->chosen[output])
+                           : ridge->chosen[output].score;
         insert_point(trials->points + output * PHI_MOST_GAMMAS, trials->count,
                      ridge->chosen[output]);
     }

@@ -4,9 +4,10 @@
 
 #include <math.h>
 
-/* The library's own candidates for lambda, as multiples of the largest eigenvalue. */
-enum { CANDIDATES = 49 };
-static const double strongest = 1e2, weakest = 1e-10;
+/* The library's own candidates for lambda, as multiples of the largest eigenvalue: at least down to
+ * `weakest`, and on past the smallest eigenvalue as far as rounding allows. */
+enum { CANDIDATES = 65, CANDIDATES_A_DECADE = 4 };
+static const double strongest = 1e2, weakest = 1e-10, least_share_of_trace = 1e-14;
 
 enum { SQUARED_COLUMNS = 256 };
 
@@ -150,11 +151,15 @@ static phi_status choose_mu(spectrum *system)
         const double top = rank > 0 ? system->values[rank - 1] : 0;
         /* Where the intercept explains all of K, only its rounding errors are left, and
          * the weakest candidate must stay above them. */
-        const double noise = 1e-4 * phi_dual_ridge_trace(system->ridge);
-        const double unit = (noise > 0 ? fmax(top, noise) : 1) / problem->moments.total_weight;
-        count = CANDIDATES;
+        const double rounding = least_share_of_trace * phi_dual_ridge_trace(system->ridge);
+        const double unit = rounding > 0 ? fmax(top, rounding / weakest) : 1;
+        const double whole = system->values[0] / (100 * (double)system->ridge->training.size);
+        const double high = strongest * unit / problem->moments.total_weight;
+        const double low = fmin(fmax(whole, rounding), weakest * unit);
+        count =
+            1 + lround(fmin(CANDIDATES_A_DECADE * log10(strongest * unit / low), CANDIDATES - 1));
         PHI_TRY(PHI_NEW_HOST(system->context, count, &mu));
-        phi_log_grid(strongest * unit, weakest * unit, count, mu);
+        phi_log_grid(high, high * pow(10, (double)(1 - count) / CANDIDATES_A_DECADE), count, mu);
     }
     return score(system, 0, problem->outputs, mu, count);
 }

@@ -1,4 +1,5 @@
 /* Which method a ridge problem gets. */
+#include "solvers/eigenvalues.h"
 #include "solvers/ridge/ridge.h"
 
 #include <math.h>
@@ -48,9 +49,22 @@ static bool system_fits(const phi_problem *problem, phi_operation operation, dou
     return bytes <= (double)phi_memory_left(&problem->context->backend);
 }
 
+/* Whether wide rows can be diagonalised as they are, dense, without taking their products. */
+static bool root_serves(const phi_problem *problem)
+{
+    const phi_data *data = problem->data;
+    const phi_ridge sizes = {.problem = (phi_problem *)problem,
+                             .context = problem->context,
+                             .columns = data->columns,
+                             .targets = problem->outputs};
+    return phi_ridge_root_bytes(&sizes) <= (double)phi_memory_left(&problem->context->backend) &&
+           (!data->sparse || data->columns <= LARGEST_SPARSE_EIGEN);
+}
+
 /* Asked before the fit has its iterate, sums, gradient and step, so they are allowed for. */
 bool phi_ridge_can_diagonalise(const phi_problem *problem)
 {
+    if (is_wide(problem) && phi_products_hide_columns(problem)) return root_serves(problem);
     const double own = (4 * (double)problem->outputs + 2) * (double)(problem->data->columns + 8);
     return system_fits(problem, PHI_OP_EIGEN, 2 * sizeof(double) * own) &&
            (!problem->data->sparse || system_size(problem) <= LARGEST_SPARSE_EIGEN);
@@ -173,6 +187,30 @@ static phi_status solve_wide(phi_ridge *ridge)
     return solve_ill_conditioned(ridge);
 }
 
+/* Whether even the weakest of the library's own penalties left out some direction of the rows. */
+static bool lacks_directions(const phi_ridge *ridge)
+{
+    const phi_problem *problem = ridge->problem;
+    const phi_model *model = ridge->model;
+    return !problem->mu && !problem->options.grid && model->curve_length > 0 &&
+           model->curve[model->curve_length - 1].degrees_of_freedom <
+               (double)problem->moments.weighted_rows - 0.5;
+}
+
+/* The rows' products lose a small column, and what varies little beside a factor common to many. */
+static phi_status select_on_wide_rows(phi_ridge *ridge)
+{
+    phi_problem *problem = ridge->problem;
+    if (!phi_products_hide_columns(problem)) {
+        PHI_TRY(solve_wide(ridge));
+        if (!lacks_directions(ridge) || !root_serves(problem) || problem->watch->cancelled)
+            return PHI_OK;
+        PHI_TRY(phi_ridge_begin(problem, ridge->model, &phi_ridge_rows, NULL, ridge));
+    }
+    problem->options.solver = PHI_SOLVER_QR;
+    return phi_ridge_by_selection(ridge);
+}
+
 static phi_status select_and_solve(phi_ridge *ridge)
 {
     const phi_problem *problem = ridge->problem;
@@ -180,7 +218,7 @@ static phi_status select_and_solve(phi_ridge *ridge)
     if (forced != PHI_SOLVER_AUTO && forced != PHI_SOLVER_EIGEN)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s cannot score by %s",
                         phi_solver_name(forced), phi_criterion_name(problem->options.criterion));
-    if (is_wide(problem)) return solve_wide(ridge);
+    if (is_wide(problem)) return select_on_wide_rows(ridge);
     PHI_TRY(phi_require_memory(ridge->context,
                                factorising_price(problem, PHI_OP_EIGEN, ridge->columns).workspace,
                                "leave-one-out", "try cross-validation"));

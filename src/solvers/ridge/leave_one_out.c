@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { POINTS_PER_DECADE = 5, LONGEST_OWN_GRID = 100 };
+enum { POINTS_PER_DECADE = 5, LONGEST_OWN_GRID = 200 };
 
 /* The caller's grid, or the distinct fixed penalties. With neither, it is left empty. */
 static phi_status take_grid(phi_ridge_path *path)

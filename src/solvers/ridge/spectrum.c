@@ -1,4 +1,5 @@
 /* Ridge by the covariance's eigenvectors, which serve every mu and give the least norm at 0. */
+#include "solvers/eigenvalues.h"
 #include "solvers/ridge/ridge.h"
 
 #include <math.h>
@@ -74,6 +75,86 @@ phi_status phi_ridge_diagonalise(phi_ridge *ridge, double least_mu, phi_ridge_sp
     PHI_TRY(ridge->source->root(ridge, &root));
     PHI_TRY(phi_ridge_rank(ridge, &root, &scaled));
     return phi_ridge_spectrum_of_root(ridge, &root, scaled.rank, spectrum);
+}
+
+phi_price phi_covariance_eigenvalues_price(const phi_problem *problem)
+{
+    const phi_context *context = problem->context;
+    const phi_data *data = problem->data;
+    const int64_t width = data->columns + data->target_count + 1;
+    const phi_work gram = {
+        .operation = PHI_OP_GRAM, .arithmetic = PHI_F64, .x = phi_data_shape(data, data->rows)};
+    const phi_work eigen = phi_algebra(PHI_OP_EIGEN, PHI_F64, width, width, 0);
+    const phi_work qr = phi_algebra(PHI_OP_QR, PHI_F64, data->rows + width, width, 0);
+    const phi_work svd = phi_algebra(PHI_OP_SVD, PHI_F64, width, width, 0);
+    phi_price price = phi_price_plus(phi_sweep_price(data, gram), 1, phi_price_of(context, eigen));
+    price = phi_price_plus(price, 2, phi_price_of(context, svd));
+    price.seconds += phi_price_of(context, qr).seconds; /* which is taken in blocks that fit */
+    const double root_squares = 8; /* the root, its copy, and two sets of singular vectors */
+    price.workspace += root_squares * phi_shape_bytes(svd.x);
+    return price;
+}
+
+/* The place in a spectrum of its j-th smallest value. */
+static int64_t from_smallest(const phi_ridge_spectrum *spectrum, int64_t j)
+{
+    return spectrum->of_root ? spectrum->values.rows - 1 - j : j;
+}
+
+/* How many of the weakest directions a target does not depend on; 0 if the rows are too few to
+ * tell. `explained` is room for one for each. */
+static int64_t count_irrelevant(const phi_ridge_spectrum *spectrum, const double *loadings,
+                                int64_t target, double *explained)
+{
+    const phi_problem *problem = spectrum->ridge->problem;
+    const int64_t rank = spectrum->values.rows, column = problem->data->columns + target;
+    const int64_t rows = problem->moments.weighted_rows;
+    const double mean = problem->options.intercept ? 0 : problem->moments.means[column];
+    double residual = pow(hypot(problem->moments.deviations[column], mean), 2);
+    for (int64_t j = 0; j < rank; j++) {
+        const int64_t place = from_smallest(spectrum, j);
+        explained[j] = loadings[place] * loadings[place] / spectrum->host_values[place];
+        residual -= explained[j];
+    }
+    if (2 * rank > rows || !(residual > 0)) return 0;
+    for (int64_t j = 0; j < rank; j++) explained[j] *= (double)(rows - rank) / residual;
+    return phi_count_irrelevant(explained, rank);
+}
+
+static phi_status list_eigenvalues(phi_problem *problem, phi_model *model, bool all, double *values,
+                                   int64_t *count)
+{
+    phi_ridge ridge;
+    phi_ridge_spectrum spectrum;
+    PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, &ridge));
+    PHI_TRY(phi_ridge_diagonalise(&ridge, 0, &spectrum));
+    const int64_t rank = spectrum.values.rows;
+    int64_t first = all ? 0 : rank;
+    double *loadings = NULL;
+    PHI_TRY(PHI_NEW_HOST(ridge.context, rank * ridge.targets, &loadings));
+    PHI_TRY(phi_download(ridge.context, loadings, spectrum.loadings));
+    for (int64_t k = 0; k < ridge.targets; k++)
+        first = phi_min(first, count_irrelevant(&spectrum, loadings + k * rank, k, values));
+    *count = rank - first;
+    for (int64_t j = first; j < rank; j++)
+        values[j - first] = spectrum.host_values[from_smallest(&spectrum, j)];
+    return phi_share_host(ridge.context, count, sizeof *count);
+}
+
+phi_status phi_covariance_eigenvalues(const phi_problem *problem, double *values, int64_t *count)
+{
+    phi_problem square = *problem;
+    square.loss = phi_loss_shape_of(PHI_LOSS_SQUARE, 0);
+    square.outputs = problem->data->target_count;
+    square.options.solver = PHI_SOLVER_AUTO;
+    square.mu = NULL;
+    phi_model *model = NULL;
+    PHI_TRY(phi_model_new(problem->data->columns, square.outputs, &model));
+    /* The labels of more than two classes are no measure of anything. */
+    const bool all = problem->loss.margin && problem->outputs > 1;
+    const phi_status status = list_eigenvalues(&square, model, all, values, count);
+    phi_model_free(model);
+    return status;
 }
 
 /* out = vectors (coordinates / (values + mu)). */

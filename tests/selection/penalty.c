@@ -1,0 +1,212 @@
+/* Choosing mu on columns in raw units. */
+#include "tables.h"
+
+#include <math.h>
+
+TestSuite(penalty, .timeout = 120);
+
+static void assert_matches_wide_grid(phi_context *context, table data, phi_fit_options options,
+                                     int variant)
+{
+    data = for_loss(data, options.loss);
+    const phi_fit_options wide = among_powers(options, -8, 26, 2);
+    assert_as_good(choice(context, &data, &options), any_choice(context, &data, &wide),
+                   phi_loss_name(options.loss), variant);
+}
+
+static table timestamps(void)
+{
+    const table data = normal_table(200, 2, 0);
+    for (int64_t i = 0; i < data.rows; i++) {
+        data.x[2 * i] = 1.7e9 + 86400 * (double)i;
+        data.x[2 * i + 1] = sin((double)i);
+        data.y[i] = 3 * sin((double)i) + 0.1 * cos(7 * (double)i);
+    }
+    return data;
+}
+
+Test(penalty, a_timestamp_does_not_hide_the_other_column)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const table values = timestamps(), labels = for_loss(values, PHI_LOSS_LOGISTIC);
+    phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    options.folds = 5;
+    cr_assert_leq(choice(context, &values, &options).risk, 0.0053);
+    options = choosing(PHI_LOSS_LOGISTIC, PHI_KERNEL_NONE);
+    cr_assert_leq(choice(context, &labels, &options).error, 0.02);
+    phi_context_free(context);
+}
+
+Test(penalty, every_loss_matches_a_wide_grid_on_scales_from_one_to_1e12)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 2 * (PHI_LOSS_SQUARE_MARGIN + 1); variant++) {
+        table data = normal_table(80, 3, (uint64_t)variant);
+        scale_column(&data, 1, 1e12, variant % 4 == 0 ? 3e12 : 0);
+        scale_column(&data, 2, pow(10, variant % 13), 0);
+        data.sparse = variant % 4 == 1;
+        data.streamed = variant % 4 == 2;
+        if (variant % 3 == 0) data.weights = test_normals(data.rows, 7);
+        for (int64_t i = 0; data.weights && i < data.rows; i++)
+            data.weights[i] = fmax(data.weights[i] + 1, 0);
+        phi_fit_options options = choosing((phi_loss)(variant / 2), PHI_KERNEL_NONE);
+        options.folds = 3;
+        options.intercept = variant % 5 != 1;
+        if (variant % 2) options.criterion = PHI_CRITERION_RISK;
+        assert_matches_wide_grid(context, data, options, variant);
+    }
+    phi_context_free(context);
+}
+
+/* Every column has about the same variance, but the targets follow the difference of two. */
+TestOnDevices(penalty, a_small_difference_of_large_columns_is_found)
+{
+    phi_context *context = test_context(device, 0);
+    const table data = normal_table(24, 2, 1);
+    scale_column(&data, 1, 1e5, 0);
+    for (int64_t i = 0; i < data.rows; i++) data.x[2 * i] += data.x[2 * i + 1];
+    phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    options.folds = 2;
+    cr_assert_leq(choice(context, &data, &options).risk, 0.1);
+    phi_context_free(context);
+}
+
+Test(penalty, outliers_do_not_set_the_range)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    table data = normal_table(100, 1, 2);
+    for (int64_t i = 0; i < data.rows; i++)
+        if (data.x[i] > 1.5) data.x[i] = 1e9;
+    assert_matches_wide_grid(context, data, choosing(PHI_LOSS_LOGISTIC, PHI_KERNEL_NONE), 0);
+
+    /* With as many columns as rows, these targets need a strong penalty. */
+    data = normal_table(40, 30, 3);
+    const phi_fit_options options = choosing(PHI_LOSS_ABSOLUTE, PHI_KERNEL_NONE);
+    data.y[0] = 10;
+    const double mu = choice(context, &data, &options).mu;
+    data.y[0] = 1e6;
+    ASSERT_NEAR(log10(choice(context, &data, &options).mu), log10(mu), 1);
+    phi_context_free(context);
+}
+
+/* As large as it likes, a column is then simply not penalised; so scores must stop changing. */
+Test(penalty, wide_rows_lose_no_small_column)
+{
+    static const phi_criterion criteria[] = {PHI_CRITERION_LOO, PHI_CRITERION_GCV,
+                                             PHI_CRITERION_RISK};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 9; variant++) {
+        phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+        options.criterion = criteria[variant % 3];
+        const bool common = variant / 3 == 2; /* the large part is in every column */
+        phi_curve_point chosen[2];
+        for (int k = 0; k < 2; k++) {
+            table data = normal_table(30, variant / 3 == 1 ? 300 : 40, 4);
+            data.sparse = variant % 2 && !common;
+            const double scale = k == 0 ? 1e3 : common ? 1e8 : 1e12;
+            for (double *row = data.x; row < data.x + data.rows * data.columns;
+                 row += data.columns) {
+                for (int j = 2; j < data.columns; j++) row[j] = j % 2 ? row[j] / 10 : row[0] / 3;
+                row[1] *= scale;
+                for (int j = 0; common && j < data.columns; j++) row[j] += j == 1 ? 0 : row[1];
+            }
+            chosen[k] = choice(context, &data, &options);
+        }
+        cr_assert_leq(chosen[0].score, 1, "%d", variant);
+        assert_as_good(chosen[1], chosen[0], "wide", variant);
+    }
+    phi_context_free(context);
+}
+
+Test(penalty, a_covariance_that_does_not_fit_is_not_needed)
+{
+    phi_context *context = test_context(ON_CPU, 1 << 20);
+    table data = normal_table(60, 1000, 5);
+    for (int64_t i = 0; i < data.rows * data.columns; i++)
+        if (i % data.columns > 1 && i % 97) data.x[i] = 0;
+    for (int64_t j = 2; j < data.columns; j++) scale_column(&data, j, 0.1, 0);
+    scale_column(&data, 1, 1e12, 0);
+    data.sparse = true;
+    const phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    cr_assert_leq(any_choice(context, &data, &options).score, 0.2);
+    phi_context_free(context);
+}
+
+Test(penalty, kernels_reach_a_small_column)
+{
+    static const phi_kernel kernels[] = {PHI_KERNEL_RBF, PHI_KERNEL_LINEAR, PHI_KERNEL_POLYNOMIAL,
+                                         PHI_KERNEL_MATERN52};
+    static const phi_loss losses[] = {PHI_LOSS_SQUARE, PHI_LOSS_LOGISTIC, PHI_LOSS_HINGE};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 12; variant++) {
+        phi_fit_options options = choosing(losses[variant % 3], kernels[variant % 4]);
+        const table data = for_loss(normal_table(60, 2, (uint64_t)variant), options.loss);
+        scale_column(&data, 0, 1e3, 0);
+        scale_column(&data, 1, 1e6, 0);
+        options.gamma = options.kernel == PHI_KERNEL_MATERN52 ? 3e-8 : 1e-14;
+        options.landmarks = variant % 5 == 0 ? 40 : 0;
+        options.folds = variant == 0 || variant == 9 ? 0 : 3;
+        const phi_curve_point chosen = any_choice(context, &data, &options);
+        cr_assert_leq(chosen.score, options.loss == PHI_LOSS_SQUARE ? 0.2 : 0.15, "%d", variant);
+    }
+    phi_context_free(context);
+}
+
+Test(penalty, a_precomputed_kernel_may_have_any_scale)
+{
+    enum { ROWS = 60 };
+    phi_context *context = test_context(ON_CPU, 0);
+    const table rows = for_loss(normal_table(ROWS, 2, 6), PHI_LOSS_LOGISTIC);
+    scale_column(&rows, 1, 1e4, 0);
+    for (int power = -12; power <= 12; power += 24) {
+        table data = normal_table(ROWS, ROWS, 0);
+        data.y = rows.y;
+        for (int64_t i = 0; i < ROWS; i++)
+            for (int64_t j = 0; j < ROWS; j++)
+                data.x[i * ROWS + j] = pow(10, power) * (rows.x[2 * i] * rows.x[2 * j] +
+                                                         rows.x[2 * i + 1] * rows.x[2 * j + 1]);
+        const phi_fit_options options = choosing(PHI_LOSS_LOGISTIC, PHI_KERNEL_PRECOMPUTED);
+        cr_assert_leq(choice(context, &data, &options).error, 0.1, "%d", power);
+    }
+    phi_context_free(context);
+}
+
+/* Its products keep nothing of the column that the targets follow. */
+Test(penalty, a_linear_kernel_that_loses_a_column_does_not_pass_for_converged)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const table data = timestamps();
+    phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_LINEAR);
+    phi_status status = PHI_OK;
+    phi_model_free(fit_table(context, &data, &options, &status));
+    cr_assert_eq(status, PHI_NOT_CONVERGED);
+    cr_assert_not_null(strstr(phi_last_error(), "no kernel"), "%s", phi_last_error());
+    const phi_matrix x = phi_dense_f64(data.x, data.rows, data.columns);
+    phi_data *handle = test_data(context, &x, data.y, 1, NULL);
+    phi_model *model = NULL;
+    options.criterion = PHI_CRITERION_GCV;
+    ASSERT_REFUSED(phi_fit(handle, &options, &model), PHI_ERROR_RANGE, "no kernel");
+    phi_data_free(handle);
+    phi_context_free(context);
+}
+
+/* Not even a column that is the sum of the others, but for rounding, lengthens the search. */
+Test(penalty, well_scaled_columns_take_few_candidates)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const table data = normal_table(200, 4, 7);
+    const double *noise = test_normals(data.rows, 8);
+    for (int64_t i = 0; i < data.rows; i++) {
+        double *row = data.x + 4 * i;
+        row[3] = (float)(row[0] + row[1] + row[2]);
+        data.y[i] = data.y[i] + 2 * noise[i] > 0;
+    }
+    for (int kernel = 0; kernel < 2; kernel++) {
+        const phi_fit_options options =
+            choosing(PHI_LOSS_LOGISTIC, kernel ? PHI_KERNEL_RBF : PHI_KERNEL_NONE);
+        phi_model *model = fit_table(context, &data, &options, NULL);
+        cr_assert_leq(info_of(model).curve_length, 14);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
