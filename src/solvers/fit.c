@@ -92,6 +92,7 @@ static phi_status choose_criterion(phi_problem *problem)
 
 static phi_status fit_problem(phi_problem *problem, phi_model **model)
 {
+    const bool free_to_choose = problem->options.criterion == PHI_CRITERION_AUTO;
     PHI_TRY(choose_criterion(problem));
     if (problem->options.criterion >= PHI_CRITERION_RISK) return phi_cross_validate(problem, model);
     if (problem->options.criterion != PHI_CRITERION_AUTO &&
@@ -106,7 +107,13 @@ static phi_status fit_problem(phi_problem *problem, phi_model **model)
             "a linear kernel loses the smaller columns to rounding, so %s cannot choose "
             "its penalty: standardise them, or fit the same model with no kernel",
             phi_criterion_name(problem->options.criterion));
-    return phi_solve(problem, model);
+    const phi_status status = phi_solve(problem, model);
+    const bool scored = status == PHI_OK || status == PHI_ERROR_DATA;
+    if (!scored || !free_to_choose || !problem->watch->loo_incomplete) return status;
+    phi_model_free(*model);
+    *model = NULL;
+    problem->options.criterion = PHI_CRITERION_RISK;
+    return phi_cross_validate(problem, model);
 }
 
 static const char *obstacle(const phi_problem *problem, const phi_report *report)

@@ -12,6 +12,7 @@ typedef struct phi_watch {
     bool announced;       /* that the work is long */
     bool admitted;        /* a solve is done, whose check of memory answered for the later ones */
     bool cancelled;       /* once set, solvers certify what they have and return PHI_OK */
+    bool loo_incomplete;  /* leave-one-out could not score a penalty that may be the best */
     int32_t cancelled_by; /* a rank */
     /* What a solver has set up for these weights and this kernel, whatever mu is, or NULL. It lives
      * in `kept`. */

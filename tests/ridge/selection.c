@@ -200,6 +200,7 @@ TestOnDevices(selection, a_leverage_lost_to_rounding_cannot_win)
     options.grid = grid;
     options.grid_count = GRID;
     options.tolerance = 1e-3;
+    options.criterion = PHI_CRITERION_LOO;
     phi_model *model = ridge_case_fit(context, &problem, &options);
     for (int m = 0; m < GRID; m++) {
         const double score = point_at(model, 0, m).score;

@@ -5,13 +5,24 @@
 
 TestSuite(penalty, .timeout = 120);
 
+/* Beside a column of 1e12, rounding can hold the gap of the best penalty just above 1e-6. */
 static void assert_matches_wide_grid(phi_context *context, table data, phi_fit_options options,
                                      int variant)
 {
     data = for_loss(data, options.loss);
     const phi_fit_options wide = among_powers(options, -8, 26, 2);
-    assert_as_good(choice(context, &data, &options), any_choice(context, &data, &wide),
+    assert_as_good(any_choice(context, &data, &options), any_choice(context, &data, &wide),
                    phi_loss_name(options.loss), variant);
+}
+
+static void assert_refused(phi_context *context, const table *data, const phi_fit_options *options,
+                           phi_status status, const char *words)
+{
+    const phi_matrix x = phi_dense_f64(data->x, data->rows, data->columns);
+    phi_data *handle = test_data(context, &x, data->y, 1, NULL);
+    phi_model *model = NULL;
+    ASSERT_REFUSED(phi_fit(handle, options, &model), status, words);
+    phi_data_free(handle);
 }
 
 static table timestamps(void)
@@ -86,6 +97,21 @@ Test(penalty, outliers_do_not_set_the_range)
     const double mu = choice(context, &data, &options).mu;
     data.y[0] = 1e6;
     ASSERT_NEAR(log10(choice(context, &data, &options).mu), log10(mu), 1);
+    phi_context_free(context);
+}
+
+/* At every penalty that leaves the first column whole, that row's leverage rounds to 1. */
+Test(penalty, a_row_alone_in_a_large_column_is_left_to_cross_validation)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const table data = normal_table(50, 2, 9);
+    for (int64_t i = 0; i < data.rows; i++) data.x[2 * i + 1] = i == 7 ? 1e9 : 0;
+    phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    cr_assert_leq(choice(context, &data, &options).risk, 0.1);
+    const phi_fit_options listed = among_powers(options, -4, 8, 4);
+    cr_assert_leq(choice(context, &data, &listed).risk, 0.1);
+    options.criterion = PHI_CRITERION_LOO;
+    assert_refused(context, &data, &options, PHI_ERROR_DATA, "try cross-validation");
     phi_context_free(context);
 }
 
@@ -181,12 +207,8 @@ Test(penalty, a_linear_kernel_that_loses_a_column_does_not_pass_for_converged)
     phi_model_free(fit_table(context, &data, &options, &status));
     cr_assert_eq(status, PHI_NOT_CONVERGED);
     cr_assert_not_null(strstr(phi_last_error(), "no kernel"), "%s", phi_last_error());
-    const phi_matrix x = phi_dense_f64(data.x, data.rows, data.columns);
-    phi_data *handle = test_data(context, &x, data.y, 1, NULL);
-    phi_model *model = NULL;
     options.criterion = PHI_CRITERION_GCV;
-    ASSERT_REFUSED(phi_fit(handle, &options, &model), PHI_ERROR_RANGE, "no kernel");
-    phi_data_free(handle);
+    assert_refused(context, &data, &options, PHI_ERROR_RANGE, "no kernel");
     phi_context_free(context);
 }
 

@@ -8,6 +8,8 @@
 static const double factor_squares = 3, eigen_squares = 4;
 /* About what CG takes on text. */
 static const double typical_cg_passes = 100;
+/* About how many the library's own grid has, on well-scaled columns. */
+static const double typical_penalties = 15;
 /* About the fewest in which CG matches a factorisation, on dense columns that are uncorrelated. */
 static const double least_cg_passes = 16;
 /* About how many more passes of refinement a float32 Gram matrix needs than a float64 one. */
@@ -42,8 +44,7 @@ static bool system_fits(const phi_problem *problem, phi_operation operation, dou
 {
     const int64_t size = system_size(problem);
     const double bytes = factorising_price(problem, operation, size).workspace + other_bytes;
-    /* The n x n system is solved as kernel ridge, which has vectors of its own but fewer squares.
-     */
+    /* The n x n system is solved as kernel ridge, which holds fewer squares. */
     const double squares = bytes / phi_shape_bytes(phi_dense_shape(PHI_F64, size, size));
     if (is_wide(problem) && !phi_kernel_ridge_has_room(problem, squares / 2)) return false;
     return bytes <= (double)phi_memory_left(&problem->context->backend);
@@ -138,6 +139,31 @@ static phi_status iterate_first(phi_ridge *ridge, bool *solved)
         PHI_TRY(avoid_squaring(ridge, passes[1], passes[2], solved));
     }
     return PHI_OK;
+}
+
+/* Whether this is a fold with enough penalties to share one eigendecomposition, which leaves room
+ * for the other methods. */
+static bool shares_spectrum(const phi_problem *problem)
+{
+    const phi_fit_options *options = &problem->options;
+    if (options->penalty_kind != PHI_PENALTY_AUTO || is_wide(problem)) return false;
+    if (problem->watch->setup) return true;
+    const int64_t size = problem->data->columns;
+    const phi_price eigen = factorising_price(problem, PHI_OP_EIGEN, size);
+    const double shared = sweep_seconds(problem, PHI_OP_GRAM, PHI_F64, 0) + eigen.seconds;
+    const double each = sweep_seconds(problem, PHI_OP_GRAM, PHI_F32, 0) +
+                        factorising_price(problem, PHI_OP_CHOLESKY, size).seconds;
+    const double penalties = options->grid ? (double)options->grid_count : typical_penalties;
+    return 2 * eigen.workspace <= (double)phi_memory_left(&problem->context->backend) &&
+           as_passes(problem, shared) <
+               penalties * fmin(as_passes(problem, each), typical_cg_passes) / 2;
+}
+
+static phi_status try_shared_spectrum(phi_ridge *ridge, bool *solved)
+{
+    double unshared = !shares_spectrum(ridge->problem);
+    PHI_TRY(phi_reduce_host(ridge->context, &unshared, 1, PHI_REDUCE_MAX));
+    return unshared > 0 ? PHI_OK : phi_ridge_by_kept_spectrum(ridge, solved);
 }
 
 /* Ill-conditioning shows only after some work. If a root does not fit then, CG does what it can. */
@@ -238,7 +264,9 @@ static phi_status solve(phi_ridge *ridge)
     if (forced == PHI_SOLVER_CG) return phi_ridge_by_cg(ridge, INFINITY);
     if (forced == PHI_SOLVER_DUAL_CHOLESKY) return phi_ridge_by_dual(ridge);
     bool solved = false;
-    if (forced == PHI_SOLVER_AUTO && penalised) PHI_TRY(iterate_first(ridge, &solved));
+    if (forced == PHI_SOLVER_AUTO && problem->watch->selecting)
+        PHI_TRY(try_shared_spectrum(ridge, &solved));
+    if (forced == PHI_SOLVER_AUTO && penalised && !solved) PHI_TRY(iterate_first(ridge, &solved));
     if (solved) return PHI_OK;
     if (is_wide(problem) && forced == PHI_SOLVER_AUTO) return solve_wide(ridge);
     if (!is_wide(problem) || forced != PHI_SOLVER_QR)

@@ -67,6 +67,20 @@ static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo
     }
 }
 
+/* A fit passes through a row that is alone in a large column long before the small columns count.
+ */
+static bool is_incomplete(const phi_ridge_path *path)
+{
+    const double nearly_whole = path->spectrum.smallest / 10;
+    const phi_curve_point *curve = path->ridge->model->curve;
+    bool unknown = false, known = false;
+    for (int64_t m = 0; m < path->count; m++) {
+        unknown |= isinf(curve[m].score) && curve[m].mu > nearly_whole;
+        known |= !isinf(curve[m].score);
+    }
+    return unknown || !known;
+}
+
 static phi_status choose_penalties(const phi_ridge_path *path)
 {
     phi_ridge *ridge = path->ridge;
@@ -80,16 +94,20 @@ static phi_status choose_penalties(const phi_ridge_path *path)
     PHI_TRY(phi_download(ridge->context, rss, path->rss));
     PHI_TRY(phi_model_add_curve(model, ridge->problem->options.criterion, path->count));
     for (int64_t m = 0; m < path->count; m++) fill_points(path, m, loo, rss, strain[m]);
+    const phi_problem *problem = ridge->problem;
+    const double *fixed = problem->mu;
+    bool *incomplete = &problem->watch->loo_incomplete;
+    *incomplete = !fixed && is_incomplete(path);
+    PHI_TRY(phi_share_host(ridge->context, incomplete, sizeof *incomplete));
     for (int64_t k = 0; k < ridge->targets; k++) {
         const phi_curve_point *curve = model->curve + k * path->count, *best = curve;
-        const double *fixed = ridge->problem->mu;
         for (int64_t m = 1; m < path->count; m++)
             if (fixed ? curve[m].mu == fixed[k] : curve[m].score < best->score) best = &curve[m];
-        if (!fixed && isinf(best->score))
+        if (*incomplete && (!problem->options.grid || isinf(best->score)))
             return phi_fail(PHI_ERROR_DATA,
-                            "%s cannot choose: at every penalty the fit passes through a row, as "
-                            "it does if one has nearly all the weight; try cross-validation",
-                            phi_criterion_name(ridge->problem->options.criterion));
+                            "%s cannot choose: the fit passes through a row, as it does if one has "
+                            "nearly all the weight or a far outlier; try cross-validation",
+                            phi_criterion_name(problem->options.criterion));
         model->reports[k].mu = best->mu;
         model->reports[k].score = best->score;
         model->reports[k].degrees_of_freedom = best->degrees_of_freedom;

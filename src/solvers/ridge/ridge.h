@@ -147,6 +147,9 @@ phi_status phi_ridge_diagonalise(phi_ridge *ridge, double least_mu, phi_ridge_sp
 phi_status phi_ridge_spectrum_of_root(phi_ridge *ridge, const phi_ridge_root *root, int64_t rank,
                                       phi_ridge_spectrum *spectrum);
 phi_status phi_ridge_by_spectrum(phi_ridge_spectrum *spectrum);
+/* By the spectrum that the problem's watch keeps for the other penalties of a fold, made on first
+ * use. Clears *solved, with nothing done, if the penalty is too weak for its accuracy. */
+phi_status phi_ridge_by_kept_spectrum(phi_ridge *ridge, bool *solved);
 /* Whichever of the above suits the penalties and the columns. */
 phi_status phi_ridge_by_factorising(phi_ridge *ridge);
 /* Score the candidates for mu by leave-one-out and GCV, and fit the best. */

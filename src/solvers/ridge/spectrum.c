@@ -8,6 +8,11 @@
  * the largest than this, they come from the root's singular values instead. */
 static const double least_trusted_share = 1e-9;
 
+static bool is_trusted(const phi_ridge_spectrum *spectrum, double mu)
+{
+    return spectrum->smallest + mu > least_trusted_share * spectrum->largest;
+}
+
 /* Given its vectors, values and loadings, make the ranks agree on a spectrum, and finish it. */
 static phi_status complete(phi_ridge *ridge, phi_ridge_spectrum *spectrum)
 {
@@ -67,7 +72,7 @@ phi_status phi_ridge_diagonalise(phi_ridge *ridge, double least_mu, phi_ridge_sp
     ridge->solver = PHI_SOLVER_EIGEN;
     if (ridge->problem->options.solver != PHI_SOLVER_QR) {
         PHI_TRY(spectrum_of_covariance(ridge, spectrum));
-        if (spectrum->smallest + least_mu > least_trusted_share * spectrum->largest) return PHI_OK;
+        if (is_trusted(spectrum, least_mu)) return PHI_OK;
         phi_arena_rewind(&ridge->context->scratch, mark);
     }
     phi_ridge_root root;
@@ -182,4 +187,44 @@ phi_status phi_ridge_by_spectrum(phi_ridge_spectrum *spectrum)
             phi_repeated(ridge->mu, divisors));
     PHI_TRY(expand(spectrum, spectrum->loadings, phi_ridge_slopes(ridge)));
     return phi_ridge_refine(ridge, (phi_linear_map){apply_inverse, spectrum});
+}
+
+static phi_status keep_array(phi_context *context, phi_arena *arena, phi_array *array)
+{
+    const phi_array from = *array;
+    PHI_TRY(phi_arena_array(arena, PHI_F64, from.rows, from.columns, array));
+    PHI_RUN(context, copy, *array, from);
+    return PHI_OK;
+}
+
+static phi_status keep_spectrum(phi_ridge *ridge)
+{
+    phi_context *context = ridge->context;
+    phi_watch *watch = ridge->problem->watch;
+    const phi_arena_block *mark = context->scratch.newest;
+    phi_ridge_spectrum *spectrum = NULL;
+    PHI_TRY(PHI_ARENA_NEW(&watch->kept, 1, &spectrum));
+    PHI_TRY(spectrum_of_covariance(ridge, spectrum));
+    PHI_TRY(keep_array(context, &watch->kept, &spectrum->vectors));
+    PHI_TRY(keep_array(context, &watch->kept, &spectrum->values));
+    PHI_TRY(keep_array(context, &watch->kept, &spectrum->loadings));
+    spectrum->host_values = NULL;
+    phi_arena_rewind(&context->scratch, mark);
+    watch->setup = spectrum;
+    return PHI_OK;
+}
+
+phi_status phi_ridge_by_kept_spectrum(phi_ridge *ridge, bool *solved)
+{
+    const phi_watch *watch = ridge->problem->watch;
+    if (!watch->setup) PHI_TRY(keep_spectrum(ridge));
+    phi_ridge_spectrum spectrum = *(const phi_ridge_spectrum *)watch->setup;
+    bool shared = true;
+    *solved = is_trusted(&spectrum, phi_ridge_least_mu(ridge, &shared));
+    if (!*solved) return PHI_OK;
+    ridge->solver = PHI_SOLVER_EIGEN;
+    spectrum.ridge = ridge;
+    PHI_TRY(phi_new_array(ridge->context, ridge->columns, ridge->targets, &spectrum.work));
+    PHI_TRY(phi_new_array(ridge->context, ridge->columns, ridge->targets, &spectrum.divisors));
+    return phi_ridge_by_spectrum(&spectrum);
 }
