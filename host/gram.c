@@ -304,7 +304,8 @@ phi_status phi_host_gram(phi_backend *backend, const phi_rows *rows, const doubl
                      .order = out.rows,
                      .sums_at = -1};
     const double order = (double)gram.order, entries = phi_gram_entries(&gram);
-    const bool sparse = rows->x.layout == PHI_CSR && phi_gram_stays_sparse(entries, order);
+    const bool sparse =
+        rows->x.layout == PHI_CSR && phi_gram_stays_sparse(arithmetic, entries, order);
     const double cycles =
         (double)rows->count * (sparse ? entries * entries : order * (order / 24 + 1) + 16);
     /* A part must do more than clear its triangle and add it to the others. */

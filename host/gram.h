@@ -25,12 +25,8 @@ phi_status phi_gram_run_pieces(phi_backend *backend, phi_gram *gram, double row_
 /* A part's share of the rows in hand. */
 phi_range phi_gram_share(const phi_gram *gram, int part);
 
-/* Whether outer products are quicker, for CSR rows with so many entries in a row of A. */
-static inline bool phi_gram_stays_sparse(double entries, double order)
-{
-    return 4 * entries < order;
-}
-
+/* Whether outer products are quicker, for CSR rows with so many entries in a row of A (price.c). */
+bool phi_gram_stays_sparse(phi_type arithmetic, double entries, double order);
 /* The nominal time of one row, dense or sparse (price.c). */
 double phi_gram_row_seconds(const phi_backend *backend, phi_type arithmetic, double entries,
                             double order);

@@ -12,15 +12,13 @@ static const double lapack_efficiency = 0.6; /* half of a reduction is matrix-ve
 static const double half_rate_order = 600;
 /* An indexed load or store does not stream: it costs as much as reading so many bytes. */
 static const double indexed_bytes = 24;
-/* A product of two cells in a sparse Gram matrix, likewise. */
-static const double sparse_product_bytes = 6;
 /* Of a kernel's function or a smooth loss, and of a piecewise quadratic loss. */
 static const double transcendental_flops = 60, piecewise_flops = 15;
 
 /* The flops that would take as long as: packing a cell; a kernel's value from norms and products;
  * one from an index of sparse rows; and a column that two such rows share. */
 static const double packing_flops = 24, gemm_value_flops = 80, sparse_value_flops = 120,
-                    shared_cell_flops = 40;
+                    shared_cell_flops = 30;
 
 typedef struct load {
     double flops, bytes;
@@ -45,13 +43,32 @@ static load pass_load(const phi_work *work, double flops_a_cell, double flops_a_
     return (load){.flops = vectors * (flops_a_cell * cells + flops_a_row * rows), .bytes = bytes};
 }
 
-/* Of one row with so many entries. Sparse rows take float64, whatever is asked. */
-static load gram_row_load(double entries, double order)
+static load dense_gram_row(double order)
 {
-    if (phi_gram_stays_sparse(entries, order))
-        return (load){.flops = entries * entries,
-                      .bytes = sparse_product_bytes * entries * entries + indexed_bytes * entries};
     return (load){.flops = order * (order + packing_flops), .efficiency = gram_efficiency};
+}
+
+/* Each product is added to a cell of its own, which takes longer as the triangle outgrows the
+ * caches. It is float64, whatever is asked. */
+static load sparse_gram_row(double entries, double order)
+{
+    const double cached_efficiency = 0.04, cached_order = 500, most_slowed = 5;
+    return (load){.flops = entries * entries,
+                  .efficiency =
+                      cached_efficiency / fmin(fmax(order / cached_order, 1), most_slowed)};
+}
+
+bool phi_gram_stays_sparse(phi_type arithmetic, double entries, double order)
+{
+    const load sparse = sparse_gram_row(entries, order), dense = dense_gram_row(order);
+    return entries < order &&
+           sparse.flops / sparse.efficiency < dense.flops / (arithmetic == PHI_F32 ? 2 : 1);
+}
+
+static load gram_row_load(phi_type arithmetic, double entries, double order)
+{
+    return phi_gram_stays_sparse(arithmetic, entries, order) ? sparse_gram_row(entries, order)
+                                                             : dense_gram_row(order);
 }
 
 static double gram_order(const phi_work *work)
@@ -68,9 +85,9 @@ static double gram_entries(const phi_work *work)
 static load gram_load(const phi_work *work)
 {
     const double order = gram_order(work), rows = (double)work->x.rows;
-    load asked = gram_row_load(gram_entries(work), order);
+    load asked = gram_row_load(work->arithmetic, gram_entries(work), order);
     asked.flops *= rows;
-    asked.bytes = rows * asked.bytes + phi_shape_bytes(work->x) + order * order * sizeof(double);
+    asked.bytes = phi_shape_bytes(work->x) + order * order * sizeof(double);
     return asked;
 }
 
@@ -89,7 +106,7 @@ static double value_flops(phi_tile_method method, phi_measure measure, phi_shape
         return (measure == PHI_DOT_PRODUCT ? 2.5 : 4.5) * d + transcendental_flops;
     case PHI_TILE_MIXED: return (measure == PHI_L1_DISTANCE ? 8 : 4) * cells + gemm_value_flops;
     /* Rows share more columns than they would by chance, since some columns are common. */
-    default: return sparse_value_flops + shared_cell_flops * cells * fmax(cells / d, 0.02);
+    default: return sparse_value_flops + shared_cell_flops * cells * fmax(cells / d, 0.1);
     }
 }
 
@@ -176,7 +193,7 @@ static bool runs_in_float32(const phi_work *work)
     switch (work->operation) {
     case PHI_OP_SCORES:
     case PHI_OP_ADJOINT: return work->x.layout != PHI_CSR && work->vectors >= PHI_LEAST_PANEL_SIDE;
-    case PHI_OP_GRAM: return !phi_gram_stays_sparse(gram_entries(work), gram_order(work));
+    case PHI_OP_GRAM: return !phi_gram_stays_sparse(PHI_F32, gram_entries(work), gram_order(work));
     case PHI_OP_KERNEL_TILE:
     case PHI_OP_KERNEL_PRODUCT:
     case PHI_OP_KERNEL_NORMAL: return !phi_suits_sparse_tiles(work->x);
@@ -194,7 +211,8 @@ static double seconds_of(const phi_traits *traits, load asked, bool narrow)
 double phi_gram_row_seconds(const phi_backend *backend, phi_type arithmetic, double entries,
                             double order)
 {
-    return seconds_of(&backend->traits, gram_row_load(entries, order), arithmetic == PHI_F32);
+    return seconds_of(&backend->traits, gram_row_load(arithmetic, entries, order),
+                      arithmetic == PHI_F32);
 }
 
 double phi_value_seconds(const phi_backend *backend, const phi_tiler *plan, int64_t vectors)

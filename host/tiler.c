@@ -135,7 +135,7 @@ static void choose_sizes(phi_tiler *plan, const phi_tile_request *request)
         strip = GEMM_SIDE / 2;
         chunk = GEMM_SIDE;
     } else if (plan->method == PHI_TILE_MIXED) {
-        strip = 16 * PHI_TILE_ROWS;
+        strip = request->whole_rows ? GEMM_SIDE : 16 * PHI_TILE_ROWS;
         chunk = phi_max(CHUNK_BYTES / row_bytes / MIXED_SIDE, 1) * MIXED_SIDE;
     } else if (plan->method == PHI_TILE_DIRECT && CHUNK_BYTES / row_bytes < chunk) {
         strip = 8 * PHI_TILE_ROWS;

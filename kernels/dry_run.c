@@ -54,6 +54,15 @@ bool gpu_count_host_work(const phi_backend *backend, double seconds)
     return price != NULL;
 }
 
+phi_status gpu_pause(phi_backend *backend, gpu_work work)
+{
+    const phi_traits *traits = &backend->traits;
+    if (gpu_is_dry(backend)) return PHI_OK;
+    return phi_pause(backend, work.f32_flops / traits->f32_flops +
+                                  work.f64_flops / traits->f64_flops +
+                                  work.bytes / traits->bytes_per_second);
+}
+
 /* Aligned as device memory is, so that plans take the routes that they would on it. */
 void *gpu_nowhere(void)
 {

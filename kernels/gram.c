@@ -20,6 +20,8 @@ static phi_status add_gram(phi_backend *backend, phi_array a, phi_array room, ph
     for (int64_t first = 0; first < out.rows; first += room.columns) {
         const int64_t height = out.rows - first, width = phi_min(room.columns, height);
         const phi_array panel = phi_block(room, 0, 0, height, width);
+        PHI_TRY(gpu_pause(backend,
+                          gpu_work_of(a.type, 2 * (double)a.rows * (double)(height * width), 0)));
         PHI_TRY(gpu_gemm(backend, panel, 1, phi_transposed(phi_column_range(a, first, height)),
                          phi_column_range(a, first, width), 0));
         PHI_TRY(gpu_add_lower(backend, phi_block(out, first, first, height, width), 1, panel));
@@ -31,6 +33,9 @@ phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *we
                     phi_array extra, phi_type arithmetic, phi_array out)
 {
     if (rows->count == 0) return PHI_OK;
+    bool done = false;
+    PHI_TRY(gpu_try_sparse_gram(backend, rows, weights, extra, arithmetic, out, &done));
+    if (done) return PHI_OK;
     const int64_t order = out.rows;
     phi_array room, block, filled;
     PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, arithmetic, order,

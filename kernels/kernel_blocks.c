@@ -52,6 +52,8 @@ static phi_status load_side(phi_backend *backend, const gpu_kernel_matrix *matri
 static phi_status load_block(phi_backend *backend, gpu_kernel_matrix *matrix,
                              gpu_kernel_block block, const gpu_kernel_side **left)
 {
+    const double flops = matrix->value_flops * (double)block.rows * (double)block.columns;
+    PHI_TRY(gpu_pause(backend, gpu_work_of(matrix->type, flops, 0)));
     const bool shared = block.lower && block.rows == block.columns;
     *left = shared ? &matrix->right : &matrix->left;
     PHI_TRY(load_side(backend, matrix, &matrix->right, block.column, block.columns));

@@ -39,6 +39,7 @@ typedef struct gpu_kernel_matrix {
     phi_type type; /* of the points and the tile */
     bool symmetric;
     bool fused;         /* products are taken as the values are made, and there is no tile */
+    double value_flops; /* about, with its products */
     double *background; /* for shifted dot products of sparse rows; else NULL */
     gpu_kernel_side left, right;
     phi_array tile; /* room for a block; for two products, for whole rows */

@@ -106,9 +106,29 @@ static int64_t block_rows(const gpu_kernel_side *side, int64_t fitting)
     return fitting < GPU_TILE_SIDE ? phi_max(fitting, 1) : fitting - fitting % GPU_TILE_SIDE;
 }
 
-/* The most values in a block: those of the tile, or those whose mirrored sums fit. */
-static int64_t most_values(const phi_backend *backend, const gpu_kernel_request *request,
-                           const gpu_kernel_matrix *matrix, int64_t tile_bytes)
+static double value_flops(const gpu_kernel_request *request, const gpu_kernel_matrix *matrix)
+{
+    const phi_rows *met = matrix->right.stays_sparse ? request->right : request->left;
+    const int64_t cells = matrix->method == GPU_KERNEL_SPARSE
+                              ? (int64_t)phi_rows_shape(met).cells_a_row
+                              : met->x.columns;
+    const phi_measure measure =
+        matrix->method == GPU_KERNEL_GEMM ? PHI_DOT_PRODUCT : matrix->measure;
+    const int64_t passes = matrix->fused ? gpu_divide_up(request->vectors, GPU_FUSED_VECTORS) : 1;
+    return (double)(passes * gpu_direct_flops(measure, cells) + 2 * request->vectors);
+}
+
+/* The most values in a block that is one piece of work; see phi_pause. */
+static int64_t piece_values(const phi_backend *backend, const gpu_kernel_matrix *matrix)
+{
+    const phi_traits *traits = &backend->traits;
+    const double rate = matrix->type == PHI_F32 ? traits->f32_flops : traits->f64_flops;
+    return (int64_t)(PHI_PIECE_SECONDS * rate / matrix->value_flops) + 1;
+}
+
+/* The most that fit: those of the tile, or those whose mirrored sums do. */
+static int64_t fitting_values(const phi_backend *backend, const gpu_kernel_request *request,
+                              const gpu_kernel_matrix *matrix, int64_t tile_bytes)
 {
     if (tile_bytes > 0) return tile_bytes / phi_type_bytes(matrix->type);
     if (!matrix->fused || !matrix->symmetric) return INT64_MAX;
@@ -125,7 +145,8 @@ static void choose_sizes(const phi_backend *backend, const gpu_kernel_request *r
     const bool has_tile = request->products > 0 && !matrix->fused;
     const bool whole_rows = has_tile && request->products == 2;
     const int64_t tile_bytes = has_tile ? phi_max(bytes / 2, 1) : 0, rest = bytes - tile_bytes;
-    const int64_t values = most_values(backend, request, matrix, tile_bytes);
+    const int64_t values = phi_min(fitting_values(backend, request, matrix, tile_bytes),
+                                   piece_values(backend, matrix));
     int64_t left_wanted = left->rows.count;
     if (request->most_left_rows > 0) left_wanted = phi_min(left_wanted, request->most_left_rows);
     if (whole_rows) left_wanted = gpu_clamp(values / phi_max(right->rows.count, 1), 1, left_wanted);
@@ -197,6 +218,7 @@ phi_status gpu_open_kernel_matrix(phi_backend *backend, const gpu_kernel_request
                                   .left.rows = *request->left,
                                   .right.rows = *request->right};
     choose_method(backend, request, matrix);
+    matrix->value_flops = value_flops(request, matrix);
     shape_side(matrix, request->vectors, &matrix->left);
     shape_side(matrix, request->vectors, &matrix->right);
     const bool centred = needs_centre(matrix), shifted = is_shifted_sparse(matrix);

@@ -110,6 +110,12 @@ phi_status gpu_adjoint_by_gemm(phi_backend *backend, const phi_rows *rows, phi_a
 phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
                     phi_array extra, phi_type arithmetic, phi_array out);
 
+/* ---- gram_sparse.cu */
+
+/* `gram` by outer products, if that is quicker; else *done is false, and out is untouched. */
+phi_status gpu_try_sparse_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
+                               phi_array extra, phi_type arithmetic, phi_array out, bool *done);
+
 /* ---- cached_scores.cu */
 
 phi_status gpu_row_map(phi_backend *backend, const phi_row_function *function, int64_t count,

@@ -207,27 +207,6 @@ gpu_work work_by_rows(const gpu_pass &pass)
 
 /* ---- Column by column */
 
-/* The first cell of the span whose row is `row` or later. */
-GPU_INLINE int64_t find_row(const Transposed &copy, Span span, int64_t row)
-{
-    while (span.begin < span.end) {
-        const int64_t middle = span.begin + (span.end - span.begin) / 2;
-        if (integer_at(copy.rows, copy.row_type, middle) < row)
-            span.begin = middle + 1;
-        else
-            span.end = middle;
-    }
-    return span.begin;
-}
-
-GPU_INLINE Span chosen_cells(const phi_rows &rows, const Transposed &copy, int64_t column)
-{
-    if (column >= rows.x.columns) return {0, 0};
-    const Span whole = {copy.starts[column], copy.starts[column + 1]};
-    if (rows.count == rows.x.rows) return whole;
-    return {find_row(copy, whole, rows.first), find_row(copy, whole, rows.first + rows.count)};
-}
-
 GPU_INLINE double extra_sum(const gpu_pass &pass, int64_t candidate, int64_t extra)
 {
     double sum = 0;

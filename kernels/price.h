@@ -38,6 +38,9 @@ bool gpu_count_wait(const phi_backend *backend);
 /* Work that the CPU backend does for the GPU. */
 bool gpu_count_host_work(const phi_backend *backend, double seconds);
 
+/* phi_pause before so much work. A dry run never pauses. */
+phi_status gpu_pause(phi_backend *backend, gpu_work work);
+
 /* A pointer that is not NULL, for the arrays of a dry run, which are never read. */
 void *gpu_nowhere(void);
 

@@ -30,4 +30,25 @@ GPU_INLINE Transposed transposed_at(const phi_matrix &x, const void *index)
             row_number_type(x)};
 }
 
+/* The first cell of the span whose row is `row` or later. */
+GPU_INLINE int64_t find_row(const Transposed &copy, Span span, int64_t row)
+{
+    while (span.begin < span.end) {
+        const int64_t middle = span.begin + (span.end - span.begin) / 2;
+        if (integer_at(copy.rows, copy.row_type, middle) < row)
+            span.begin = middle + 1;
+        else
+            span.end = middle;
+    }
+    return span.begin;
+}
+
+GPU_INLINE Span chosen_cells(const phi_rows &rows, const Transposed &copy, int64_t column)
+{
+    if (column >= rows.x.columns) return {0, 0};
+    const Span whole = {copy.starts[column], copy.starts[column + 1]};
+    if (rows.count == rows.x.rows) return whole;
+    return {find_row(copy, whole, rows.first), find_row(copy, whole, rows.first + rows.count)};
+}
+
 #endif

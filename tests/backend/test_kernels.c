@@ -209,3 +209,32 @@ static void check_clusters(void)
 }
 
 ON_EACH_BACKEND(kernels, wide_clusters_keep_their_digits, check_clusters, 8)
+
+/* Wide CSR rows, which a GPU indexes, with a few full and shifted columns. */
+static void check_wide_sparse_gram(void)
+{
+    enum { ROWS = 9, COLUMNS = 515 };
+    use_arithmetic(draw_type());
+    test_rows rows =
+        draw_rows((extent){ROWS, COLUMNS}, 2 + current.number % 2 - current.number % 12, false);
+    REQUIRE(rows.on_host.x.layout == PHI_CSR, "the rows are dense");
+    rows.on_backend.cells = 1;
+    draw_standardising(&rows, false);
+    const operand *shift = new_vector(INPUT, COLUMNS);
+    for (int64_t j = 0; j < COLUMNS; j++)
+        set_cell(shift->before, j, 0, j % 100 == 7 ? (float)draw_uniform() : 0);
+    rows.on_host.shift = current.number % 3 ? host_values_of(shift) : NULL;
+    rows.on_backend.shift = current.number % 3 ? values_of(shift) : NULL;
+    const operand *weights = draw_weights(rows.on_host.x.rows);
+    const operand *extra = new_operand(INPUT, PHI_F64, ROWS, 1, BY_COLUMNS);
+    const operand *out = new_operand(UPDATED, PHI_F64, COLUMNS + 2, COLUMNS + 2, BY_COLUMNS);
+
+    RUN(gram, &rows.on_backend, values_of(weights), extra->array, arithmetic(), out->array);
+
+    const table added =
+        reference_gram(&rows.on_host, host_values_of(weights), table_of(extra->before));
+    expect_cells("out", out->after, accumulated(table_of(out->before), added, ROWS),
+                 LOWER_TRIANGLE);
+}
+
+ON_EACH_BACKEND(kernels, gram_of_wide_sparse_rows, check_wide_sparse_gram, 6)

@@ -198,3 +198,41 @@ Test(kernel_values, shifts_scales_and_dense_landmarks_leave_rows_sparse)
     }
     phi_context_free(context);
 }
+
+/* ---- Gram matrices */
+
+static phi_work gram_work(phi_type arithmetic, phi_shape x, int64_t extra)
+{
+    return (phi_work){.operation = PHI_OP_GRAM, .arithmetic = arithmetic, .x = x, .vectors = extra};
+}
+
+Test(kernel_values, gram_matrices_are_priced_by_the_method_that_runs)
+{
+    phi_context *context = test_context(ON_EMULATOR, 16 * MEBIBYTE);
+    const double dense_flops = 40 * 300 * 300, wide_flops = 40 * 520 * 520;
+    cr_assert(assert_priced(context, gram_work(PHI_F32, dense(40, 300), 2)).f32_flops >=
+              dense_flops);
+    cr_assert(assert_priced(context, gram_work(PHI_F64, sparse(40, 300, 5), 0)).f64_flops >=
+              dense_flops);
+    cr_assert(flops_of(assert_priced(context, gram_work(PHI_F32, sparse(40, 520, 5), 2))) <=
+              wide_flops / 100);
+    cr_assert(assert_priced(context, gram_work(PHI_F64, sparse(40, 520, 200), 0)).f64_flops >=
+              wide_flops);
+    phi_context_free(context);
+}
+
+Test(kernel_values, float32_gram_matrices_have_no_step_in_cost_at_any_width)
+{
+    for (int card = 0; card < CARDS; card++) {
+        phi_context *context = ledger_context(cards[card], 0);
+        for (int64_t order = 128; order <= 32768; order += order / 2 / 128 * 128 + 128) {
+            const phi_price narrower =
+                phi_price_of(context, gram_work(PHI_F32, dense(200000, order - 1), 0));
+            const phi_price wider =
+                phi_price_of(context, gram_work(PHI_F32, dense(200000, order), 0));
+            cr_assert(wider.seconds <= 1.15 * narrower.seconds, "order %ld", order);
+            cr_assert(order < 1000 || wider.f64_flops <= wider.f32_flops / 100, "order %ld", order);
+        }
+        phi_context_free(context);
+    }
+}

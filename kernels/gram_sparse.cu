@@ -1,0 +1,239 @@
+/* Gram matrices of CSR rows by their outer products, in float64.
+ *
+ * A = [Z 1 extra] has sparse columns, and full ones F: the shifted columns, the ones and the extra.
+ * cuBLAS makes F'WF. A warp runs down each sparse column of the transposed copy, and adds each row
+ * that it meets to cells of the result that no other warp has. */
+#include "kernels/loops.cuh"
+#include "kernels/pass.h"
+#include "kernels/row_cells.cuh"
+#include "kernels/transposed.cuh"
+
+namespace
+{
+
+struct FullColumns {
+    const int64_t *shifted;
+    int64_t shifted_count, d;
+
+    /* Which column of A the j-th is. They ascend. */
+    [[nodiscard]] GPU_INLINE int64_t of(int64_t j) const
+    {
+        return j < shifted_count ? shifted[j] : d + j - shifted_count;
+    }
+};
+
+/* plain = F, and weighted = W F; both 0 where the weight is. */
+struct GatherFull {
+    phi_rows rows;
+    FullColumns full;
+    const double *weights;
+    phi_array extra, plain, weighted;
+
+    [[nodiscard]] GPU_INLINE double value(const RowCells &cells, int64_t i, int64_t column) const
+    {
+        if (column >= full.d) return column == full.d ? 1 : get(extra, i, column - full.d - 1);
+        const int64_t at = cells.find(column, false);
+        return ((at >= 0 ? cells.value(at) : 0) - rows.shift[column]) *
+               value_or(rows.scale, column, 1);
+    }
+
+    GPU_INLINE void operator()(int64_t i, int64_t j) const
+    {
+        const RowCells cells(rows, i);
+        const double weight = value_or(weights, cells.row, 1);
+        const double cell = weight == 0 ? 0 : value(cells, i, full.of(j));
+        set(plain, i, j, cell);
+        set(weighted, i, j, weight * cell);
+    }
+
+    GPU_COST
+    {
+        return {3, 3 * sizeof(double)};
+    }
+};
+
+struct AddFullProducts {
+    FullColumns full;
+    phi_array products, out;
+
+    GPU_INLINE void operator()(int64_t i, int64_t j) const
+    {
+        if (i >= j) set_or_add(out, full.of(i), full.of(j), true, get(products, i, j));
+    }
+
+    GPU_COST
+    {
+        return {1, sizeof(double)};
+    }
+};
+
+struct OuterProducts {
+    phi_rows rows; /* a range */
+    FullColumns full;
+    phi_array weighted; /* W F, summed over each row's repeats */
+    phi_array out;
+};
+
+constexpr int product_flops = 6; /* with a cell's conversion and its scale */
+
+GPU_INLINE bool is_shifted(const phi_rows &rows, int64_t column)
+{
+    return value_or(rows.shift, column, 0) != 0;
+}
+
+/* No column comes twice in a row, so the lanes never share a cell. */
+GPU_INLINE void add_row(const OuterProducts &job, int64_t row, int64_t column, double value)
+{
+    const phi_matrix &x = job.rows.x;
+    const int64_t i = row - job.rows.first;
+    const double factor = value * get(job.weighted, i, job.full.shifted_count);
+    const Span span = span_of(x, row);
+    for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+        const int64_t other = stored_column(x, at);
+        simt_count<double>(product_flops);
+        if (other < column || is_shifted(job.rows, other)) continue;
+        set_or_add(job.out, other, column, true,
+                   factor * (stored_value(x, at) * value_or(job.rows.scale, other, 1)));
+    }
+    for (int64_t j = threadIdx.x; j < job.weighted.columns; j += GPU_WARP) {
+        const int64_t other = job.full.of(j);
+        set_or_add(job.out, max(other, column), min(other, column), true,
+                   value * get(job.weighted, i, j));
+        simt_count<double>(product_flops);
+    }
+}
+
+/* The lanes look at 32 of a column's cells at once, and pass over rows of weight 0. */
+GPU_INLINE void add_column(const OuterProducts &job, const Transposed &copy, int64_t column)
+{
+    const Span span = chosen_cells(job.rows, copy, column);
+    const double scale = value_or(job.rows.scale, column, 1);
+    for (int64_t first = span.begin; first < span.end; first += GPU_WARP) {
+        const int64_t at = min(first + threadIdx.x, span.end - 1);
+        const int64_t row = integer_at(copy.rows, copy.row_type, at);
+        const double value = real_at(copy.values, job.rows.x.type, at) * scale;
+        const bool counts = first + threadIdx.x < span.end &&
+                            get(job.weighted, row - job.rows.first, job.full.shifted_count) != 0;
+        for (unsigned lanes = __ballot_sync(all_lanes, counts); lanes != 0; lanes &= lanes - 1) {
+            const int lane = __ffs(int(lanes)) - 1;
+            const int64_t its_row = __shfl_sync(all_lanes, row, lane);
+            add_row(job, its_row, column, __shfl_sync(all_lanes, value, lane));
+            __syncwarp();
+        }
+    }
+}
+
+__global__ void __launch_bounds__(GPU_WARP) add_outer_products(OuterProducts job)
+{
+    const Transposed copy = transposed_at(job.rows.x, job.rows.index);
+    for (int64_t column = blockIdx.x; column < job.full.d; column += gridDim.x)
+        if (!is_shifted(job.rows, column)) add_column(job, copy, column);
+}
+
+/* Half the products read and write a 32-byte sector of the result. */
+gpu_work work_of(const phi_rows &rows, int64_t full_columns)
+{
+    constexpr double sector_bytes = 32;
+    const phi_shape shape = phi_rows_shape(&rows);
+    const double products = phi_shape_cells(shape) * (shape.cells_a_row + double(full_columns));
+    return {0, products * product_flops, 2 * phi_shape_bytes(shape) + products * sector_bytes};
+}
+
+/* The rows that scratch space holds at once, which may be none. A list also takes a link for each
+ * entry, and W F and a link for every row of the matrix. */
+int64_t block_rows(const phi_backend *backend, const phi_rows &rows, int64_t full_columns)
+{
+    const int64_t words = gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, sizeof(double), INT64_MAX);
+    const int64_t of_matrix = rows.list ? rows.x.rows * (full_columns + 1) : 0;
+    return gpu_clamp((words - of_matrix) / (2 * full_columns + 1), 0, rows.count);
+}
+
+/* A warp adds its column's rows one after another, and some column of real data is in half the
+ * rows, so the wait for memory may take longer than all the traffic. */
+bool is_quicker(const phi_backend *backend, const phi_rows &rows, int64_t full_columns,
+                phi_type arithmetic, int64_t order)
+{
+    constexpr double seconds_to_add_a_row = 1e-6;
+    const phi_traits &traits = backend->traits;
+    const gpu_work work = work_of(rows, full_columns);
+    const double count = double(rows.count), full_flops = 2 * count * pow(double(full_columns), 2);
+    const double seconds = fmax(fmax((work.f64_flops + full_flops) / traits.f64_flops,
+                                     work.bytes / traits.bytes_per_second),
+                                count / 2 * seconds_to_add_a_row);
+    const double dense_rate =
+        arithmetic == PHI_F32 ? traits.f32_flops : gpu_of(backend)->library_f64_flops;
+    return seconds < count * double(order) * double(order) / dense_rate &&
+           block_rows(backend, rows, full_columns) > 0 &&
+           full_columns * full_columns * int64_t(sizeof(double)) <=
+               gpu_scratch_budget(backend, GPU_SCRATCH_PARTIALS);
+}
+
+phi_status add_block(phi_backend *backend, const GatherFull &gather, int64_t *links, phi_array out)
+{
+    const phi_rows &rows = gather.rows;
+    const int64_t width = gather.plain.columns;
+    phi_array products;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_F64, width, width, &products));
+    PHI_TRY(for_each_cell(backend, gather.plain, gather));
+    PHI_TRY(gpu_gemm(backend, products, 1, phi_transposed(gather.plain), gather.weighted, 0));
+    PHI_TRY(for_each_cell(backend, products, AddFullProducts{gather.full, products, out}));
+
+    OuterProducts job = {rows, gather.full, gather.weighted, out};
+    if (rows.list) {
+        gpu_pass listed = {};
+        listed.rows = rows;
+        listed.factors = gather.weighted;
+        job.rows.list = nullptr;
+        job.rows.first = 0;
+        job.rows.count = rows.x.rows;
+        job.weighted = gpu_array(PHI_F64, links + rows.x.rows + rows.count, rows.x.rows, width);
+        PHI_TRY(gpu_collect_by_row(backend, &listed, links, job.weighted));
+    }
+    return launch(backend, work_of(rows, width), add_outer_products,
+                  extent(warp_blocks(backend, rows.x.columns)), extent(GPU_WARP), 0, job);
+}
+
+phi_status find_full_columns(phi_backend *backend, const phi_rows &rows, FullColumns *full)
+{
+    if (!rows.shift) return PHI_OK;
+    phi_array list;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_I64, full->d, 1, &list));
+    auto *shifted = static_cast<int64_t *>(list.values);
+    full->shifted = shifted;
+    return gpu_select(backend, rows.shift, full->d, shifted, &full->shifted_count);
+}
+
+} // namespace
+
+phi_status gpu_try_sparse_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
+                               phi_array extra, phi_type arithmetic, phi_array out, bool *done)
+{
+    FullColumns full = {nullptr, 0, rows->x.columns};
+    *done = false;
+    if (rows->x.layout != PHI_CSR || !rows->index ||
+        !is_quicker(backend, *rows, out.rows - full.d, arithmetic, out.rows))
+        return PHI_OK;
+    PHI_TRY(find_full_columns(backend, *rows, &full));
+    const int64_t width = out.rows - full.d + full.shifted_count;
+    *done = is_quicker(backend, *rows, width, arithmetic, out.rows);
+    if (!*done) return PHI_OK;
+
+    const int64_t most = block_rows(backend, *rows, width);
+    const int64_t link_words = rows->list ? most + rows->x.rows * (width + 1) : 0;
+    phi_array room;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, PHI_I64, 2 * most * width + link_words, 1,
+                              &room));
+    auto *words = static_cast<int64_t *>(room.values);
+    for (int64_t first = 0; first < rows->count; first += most) {
+        const int64_t count = phi_min(most, rows->count - first);
+        const GatherFull gather = {phi_some_rows(*rows, first, count),
+                                   full,
+                                   weights,
+                                   phi_row_range(extra, first, count),
+                                   gpu_array(PHI_F64, words, count, width),
+                                   gpu_array(PHI_F64, words + most * width, count, width)};
+        PHI_TRY(gpu_pause(backend, work_of(gather.rows, width)));
+        PHI_TRY(add_block(backend, gather, words + 2 * most * width, out));
+    }
+    return PHI_OK;
+}
