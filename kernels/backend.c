@@ -137,7 +137,7 @@ static phi_status read_rates(phi_backend *backend, const struct cudaDeviceProp *
 static phi_status read_properties(phi_backend *backend)
 {
     gpu_state *gpu = gpu_of(backend);
-    struct cudaDeviceProp properties;
+    struct cudaDeviceProp properties = {0};
     GPU_CALL(backend, cudaGetDeviceProperties, &properties, gpu->device);
     if (capability_of(&properties) < OLDEST_CAPABILITY)
         return gpu_fail(backend, PHI_ERROR_DEVICE,

@@ -28,7 +28,7 @@ static fit_case case_of(phi_loss loss, phi_kernel kernel)
 static phi_matrix draw_targets(phi_trial *trial, const phi_matrix *x, int classes)
 {
     double *y = phi_trial_draw(trial, ROWS, 1, -0.5, 0.5).values;
-    for (int64_t i = 0; trial->status == PHI_OK && i < ROWS; i++) {
+    for (int64_t i = 0; trial->status == PHI_OK && x->values && i < ROWS; i++) {
         const int64_t at = x->layout == PHI_CSR ? ((const int32_t *)x->row_starts)[i] : i * COLUMNS;
         y[i] +=
             x->type == PHI_F32 ? ((const float *)x->values)[at] : ((const double *)x->values)[at];
