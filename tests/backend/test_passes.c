@@ -236,6 +236,36 @@ CONFORMANCE(passes, gather, 24)
     EXPECT(out, reference_cells(&rows.on_host, true));
 }
 
+/* A GPU widens a float32 cell from its bits. */
+static void expect_exact_widening(void)
+{
+    const double cells[] = {0,
+                            1,
+                            -0x1.fffffep127,
+                            0x1p-126,
+                            -0x1.fffffcp-127,
+                            0x1p-149,
+                            0x1.555556p-3,
+                            INFINITY,
+                            -INFINITY,
+                            NAN};
+    const int64_t count = sizeof cells / sizeof *cells;
+    const operand *x = new_operand(INPUT, PHI_F32, count, 1, PACKED);
+    const operand *out = new_vector(OUTPUT, count);
+    for (int64_t i = 0; i < count; i++) set_cell(x->before, i, 0, cells[i]);
+    const phi_matrix matrix = phi_array_matrix(x->array);
+    const phi_rows rows = phi_all_rows(&matrix);
+
+    RUN(gather, &rows, out->array);
+
+    for (int64_t i = 0; i < count; i++) {
+        const double got = cell_of(out->after, i, 0);
+        REQUIRE(isnan(cells[i]) ? isnan(got) : got == cells[i], "%a became %a", cells[i], got);
+    }
+}
+
+ON_EACH_BACKEND(passes, float32_cells_widen_exactly, expect_exact_widening, 1)
+
 CONFORMANCE(passes, moments, 24)
 {
     const extent size = draw_extent(current.work);

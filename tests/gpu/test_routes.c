@@ -16,6 +16,9 @@ typedef struct route {
 static const route routes[] = {
     {"several rounds of narrow rows", PHI_ROW_MAJOR, PHI_F32, 70000, 3, 1, 0, 0, 0},
     {"several rounds of wide rows", PHI_ROW_MAJOR, PHI_F64, 530, 1000, 1, 0, 0, 0},
+    {"a warp and a half of losses", PHI_ROW_MAJOR, PHI_F32, 110, 164, 1, 0, 0, 0},
+    {"the widest rows widened four at a time", PHI_ROW_MAJOR, PHI_F32, 11, 2048, 1, 0, 0, 0},
+    {"wide rows widened one at a time", PHI_ROW_MAJOR, PHI_F32, 5, 2049, 1, 7, 5, 0},
     {"the widest float32 row in registers", PHI_ROW_MAJOR, PHI_F32, 5, 8192, 1, 0, 0, 0},
     {"the widest float64 row in registers", PHI_ROW_MAJOR, PHI_F64, 5, 4096, 1, 0, 0, 0},
     {"float32 rows in panels", PHI_ROW_MAJOR, PHI_F32, 11, 8196, 1, 0, 0, 0},
@@ -43,7 +46,7 @@ static int64_t *draw_list(const route *taken)
     return list;
 }
 
-static void check_route(test_device device, const route *taken)
+static void check_route(test_device device, const route *taken, bool widened)
 {
     const int64_t d = taken->columns, k = taken->candidates;
     const sample rows = make_sample(taken->rows, d, taken->layout == PHI_CSR ? 40 : 1);
@@ -52,6 +55,7 @@ static void check_route(test_device device, const route *taken)
     const phi_matrix x = test_convert(&rows.x, taken->layout, taken->type);
     const phi_matrix coefficients = phi_dense_f64(theta, k, d + 1);
     phi_risk_options options = PHI_RISK_OPTIONS_INIT;
+    options.force_f64 = widened;
     options.row_list = draw_list(taken);
     options.row_count = options.row_list ? taken->listed : taken->rows;
 
@@ -64,7 +68,8 @@ static void check_route(test_device device, const route *taken)
         const double *want =
             logistic_risk(&rows, theta + candidate * (d + 1), options.row_list, options.row_count);
         const double error = largest_difference(got + candidate * (d + 2), want, d + 2);
-        cr_assert(error <= (taken->type == PHI_F32 ? 1e-6 : 1e-13), "%s: %g", taken->name, error);
+        cr_assert(error <= (taken->type == PHI_F32 && !widened ? 1e-6 : 1e-13), "%s: %g",
+                  taken->name, error);
     }
     phi_data_free(data);
     phi_context_free(context);
@@ -72,7 +77,11 @@ static void check_route(test_device device, const route *taken)
 
 TestOnDevices(routes, match_plain_loops)
 {
-    for (size_t i = 0; i < sizeof routes / sizeof *routes; i++) check_route(device, &routes[i]);
+    for (size_t i = 0; i < sizeof routes / sizeof *routes; i++) {
+        check_route(device, &routes[i], false);
+        if (routes[i].type == PHI_F32 && routes[i].layout != PHI_CSR && routes[i].rows < 1000)
+            check_route(device, &routes[i], true);
+    }
 }
 
 /* The shift has digits that float32 lacks, and the rows lie a million from the origin. */
