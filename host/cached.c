@@ -232,12 +232,16 @@ static void write_probabilities(const link_job *job, int64_t row)
         phi_set_element(job->out, row, 0, isnan(largest) ? NAN : loss_share(job->loss, largest, 0));
         return;
     }
-    double total = isnan(largest) ? NAN : 0;
-    for (int64_t k = 0; k < outputs; k++)
-        total += loss_share(job->loss, phi_element(scores, row, k), largest);
+    double total = isnan(largest) ? NAN : 0, ties = 0;
     for (int64_t k = 0; k < outputs; k++) {
-        const double share = loss_share(job->loss, phi_element(scores, row, k), largest);
-        phi_set_element(job->out, row, k, total == 0 ? 1 / (double)outputs : share / total);
+        total += loss_share(job->loss, phi_element(scores, row, k), largest);
+        ties += phi_element(scores, row, k) == largest;
+    }
+    for (int64_t k = 0; k < outputs; k++) {
+        const double score = phi_element(scores, row, k);
+        phi_set_element(job->out, row, k,
+                        total == 0 ? (score == largest) / ties
+                                   : loss_share(job->loss, score, largest) / total);
     }
 }
 

@@ -147,13 +147,17 @@ struct Probabilities {
             set(out, i, 0, isnan(largest) ? largest : Exact::loss_share(&loss, largest, 0));
             return;
         }
-        double total = isnan(largest) ? largest : 0;
-        for (int64_t j = 0; j < scores.columns; j++)
+        double total = isnan(largest) ? largest : 0, ties = 0;
+        for (int64_t j = 0; j < scores.columns; j++) {
             total += Exact::loss_share(&loss, get(scores, i, j), largest);
-        for (int64_t j = 0; j < scores.columns; j++)
+            ties += get(scores, i, j) == largest;
+        }
+        for (int64_t j = 0; j < scores.columns; j++) {
+            const double score = get(scores, i, j);
             set(out, i, j,
-                total == 0 ? 1 / double(scores.columns)
-                           : Exact::loss_share(&loss, get(scores, i, j), largest) / total);
+                total == 0 ? (score == largest) / ties
+                           : Exact::loss_share(&loss, score, largest) / total);
+        }
     }
 
     GPU_COST

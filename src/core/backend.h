@@ -213,8 +213,8 @@ typedef struct phi_backend_ops {
     phi_status (*scatter)(phi_backend *, phi_array out, phi_array from, const int64_t *list);
     /* From scores (count x outputs), `out` of either type and order. Labels: classes[score > 0] for
      * one output, else the class of the first largest score. Probabilities: loss_probability,
-     * scaled to sum to 1 over several outputs (equal shares if all are exactly 0). A row with a NaN
-     * among its scores gives NaN. */
+     * scaled to sum to 1 over several outputs (if all are exactly 0, the largest scores share the
+     * 1). A row with a NaN among its scores gives NaN. */
     phi_status (*link)(phi_backend *, const phi_loss_shape *, phi_output kind,
                        const double *classes, phi_array scores, phi_array out);
 

@@ -213,6 +213,16 @@ static bounded chance(const phi_loss_shape *loss, long double f)
         spanning(chance_at(loss, f), chance_at(loss, f - doubt), chance_at(loss, f + doubt)), 0);
 }
 
+static bounded share_of_largest(table scores, int64_t row, int64_t column)
+{
+    int ties = 0;
+    for (int64_t k = 0; k < scores.columns; k++) {
+        if (at(scores, row, k)->value > at(scores, row, column)->value) return exactly(0);
+        ties += at(scores, row, k)->value == at(scores, row, column)->value;
+    }
+    return after_formula(exactly(1.0L / ties), 0);
+}
+
 table reference_probabilities(const phi_loss_shape *loss, table scores)
 {
     const table out = zeros(scores.rows, scores.columns);
@@ -225,9 +235,9 @@ table reference_probabilities(const phi_loss_shape *loss, table scores)
         const bounded total = total_of(sum);
         const bounded inverse = spanning(1 / total.value, 1 / (total.value - total.error),
                                          1 / (total.value + total.error));
-        const bounded equal_share = after_formula(exactly(1.0L / out.columns), 0);
         for (int64_t k = 0; k < out.columns && out.columns > 1; k++)
-            *at(out, i, k) = total.value == 0 ? equal_share : times(*at(out, i, k), inverse);
+            *at(out, i, k) =
+                total.value == 0 ? share_of_largest(scores, i, k) : times(*at(out, i, k), inverse);
     }
     return out;
 }

@@ -207,6 +207,10 @@ static void expect_far_shares(void)
         expect_shares(PHI_LOSS_EXPONENTIAL, (double[]){f, f - 1, f - 100}, shares);
     }
     expect_shares(PHI_LOSS_LOGISTIC, (double[]){800, -800, 900}, (double[]){0.5, 0, 0.5});
+    /* A clipped link gives the same just before the last chance reaches 0, and after. */
+    expect_shares(PHI_LOSS_SQUARED_HINGE, (double[]){-5, -0.999, -9}, (double[]){0, 1, 0});
+    expect_shares(PHI_LOSS_SQUARED_HINGE, (double[]){-5, -1.001, -9}, (double[]){0, 1, 0});
+    expect_shares(PHI_LOSS_SQUARE_MARGIN, (double[]){-2, -3, -2}, (double[]){0.5, 0, 0.5});
 }
 
 ON_EACH_BACKEND(scores, far_rows_keep_their_probabilities, expect_far_shares, 1)
