@@ -247,7 +247,8 @@ PHI_API phi_status phi_data_update(phi_data *data, const phi_matrix *x, const ph
 
 /** Point x, y and optionally weights at the next batch, in host memory that stays valid until the
  *  next call; leave them alone at the end. `first_row` counts the rows given so far in this pass:
- *  0 means "rewind". Every pass must give the same rows. Any status but PHI_OK ends the work. */
+ *  0 means "rewind". Every pass must give the same rows in the same order, and a sample of them
+ *  is compared. Any status but PHI_OK ends the work. */
 typedef phi_status (*phi_read_callback)(void *state, int64_t first_row, phi_matrix *x,
                                         phi_matrix *y, phi_matrix *weights);
 

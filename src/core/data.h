@@ -34,6 +34,7 @@ struct phi_data {
     phi_batch whole; /* `whole` on the host */
     phi_read_callback read; /* or from this */
     void *read_state;
+    uint64_t fingerprint; /* of what the first pass read */
 
     phi_batch_store stores[2]; /* two, so that a GPU works on one while the other fills */
     int next_store;
@@ -79,7 +80,8 @@ typedef struct phi_sweep {
     phi_status status;
     phi_batch source, loaded; /* the batch being cut into blocks, and the part in the backend */
     int64_t source_origin;
-    bool unchecked; /* the first pass over streamed rows, which has yet to count them */
+    uint64_t fingerprint; /* of what the callback has given so far */
+    bool unchecked;       /* the first pass over streamed rows, which has yet to count them */
 } phi_sweep;
 
 /* The batch that the read callback gives from `first_row` on, with its views checked. */

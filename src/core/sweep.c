@@ -1,8 +1,14 @@
 /* One pass over a data handle's rows. */
 #include "core/data.h"
 
+#include "core/views.h"
+
 /* A read callback is taken to be this many times slower than memory. */
 static const double callback_reads = 10;
+
+/* A fingerprint takes the first rows, and others so far apart that it costs a pass little.
+ */
+enum { FIRST_SAMPLED_ROWS = 32, SAMPLED_ROWS_APART = 1021, SAMPLED_CELLS = 8 };
 
 phi_shape phi_data_shape(const phi_data *data, int64_t rows)
 {
@@ -72,6 +78,52 @@ static phi_status check_same_rows(const phi_sweep *sweep)
     return PHI_OK;
 }
 
+static uint64_t hash_value(uint64_t hash, double value)
+{
+    return phi_hash(hash, &value, sizeof value);
+}
+
+/* Of a few cells, spread over the row. */
+static uint64_t hash_cells(uint64_t hash, phi_array row)
+{
+    const int64_t step = row.columns / SAMPLED_CELLS + 1;
+    for (int64_t j = 0; j < row.columns; j += step) hash = hash_value(hash, phi_element(row, 0, j));
+    return hash;
+}
+
+static uint64_t hash_row(uint64_t hash, const phi_batch *batch, int64_t row)
+{
+    const phi_matrix *x = &batch->x;
+    hash = hash_cells(hash, phi_row_range(batch->targets, row, 1));
+    hash = hash_value(hash, batch->weights.values ? phi_element(batch->weights, row, 0) : 1);
+    if (x->layout != PHI_CSR) return hash_cells(hash, phi_row_range(phi_matrix_array(x), row, 1));
+    const int64_t begin = phi_index_at(x->row_starts, x->index_type, row);
+    const int64_t end = phi_index_at(x->row_starts, x->index_type, row + 1);
+    if (begin == end) return hash;
+    hash = hash_value(hash, (double)phi_index_at(x->column_indices, x->index_type, begin));
+    const phi_array stored = phi_array_of(x->memory, x->type, x->values, 1, end);
+    return hash_cells(hash, phi_column_range(stored, begin, end - begin));
+}
+
+/* Solvers keep values for each row between passes, so a callback that shuffles its rows, or draws
+ * them anew, would give a wrong model. A sample of rows shows that, wherever the batches are cut.
+ */
+static phi_status check_fingerprint(phi_sweep *sweep)
+{
+    const int64_t first = sweep->position, end = first + sweep->source.x.rows;
+    for (int64_t row = first; row < end; row++) {
+        if (row >= FIRST_SAMPLED_ROWS)
+            row += (SAMPLED_ROWS_APART - row % SAMPLED_ROWS_APART) % SAMPLED_ROWS_APART;
+        if (row < end)
+            sweep->fingerprint = hash_row(sweep->fingerprint, &sweep->source, row - first);
+    }
+    if (first < end) return PHI_OK;
+    if (sweep->unchecked) sweep->data->fingerprint = sweep->fingerprint;
+    if (sweep->data->fingerprint == sweep->fingerprint) return PHI_OK;
+    return phi_fail(PHI_ERROR_DATA, "the streamed rows changed: every pass must give the first "
+                                    "one's values, in the same order");
+}
+
 static phi_status next_source(phi_sweep *sweep)
 {
     phi_data *data = sweep->data;
@@ -82,6 +134,7 @@ static phi_status next_source(phi_sweep *sweep)
     }
     PHI_TRY(phi_read_batch(data, sweep->position, &sweep->source));
     PHI_TRY(check_same_rows(sweep));
+    PHI_TRY(check_fingerprint(sweep));
     sweep->source.x.columns = data->columns;
     return PHI_OK;
 }

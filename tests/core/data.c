@@ -282,3 +282,48 @@ TestOnDevices(data, a_hundred_fits_return_their_memory)
     cr_assert_eq(memory_used(context), scratch);
     phi_context_free(context);
 }
+
+/* Hands out the rows one at a time; but in every second pass backwards, or all at once. */
+typedef struct shuffler {
+    sample rows;
+    phi_layout layout;
+    int64_t passes;
+    bool shuffles;
+} shuffler;
+
+static phi_status read_shuffled(void *state, int64_t first_row, phi_matrix *x, phi_matrix *y,
+                                phi_matrix *weights)
+{
+    (void)weights;
+    shuffler *self = state;
+    self->passes += first_row == 0;
+    if (first_row == ROWS) return PHI_OK;
+    const bool turned = self->passes % 2 == 0;
+    const int64_t row = turned && self->shuffles ? ROWS - 1 - first_row : first_row;
+    const int64_t count = turned && !self->shuffles ? ROWS : 1;
+    const phi_matrix cells = phi_dense_f64(self->rows.cells + row * COLUMNS, count, COLUMNS);
+    *x = test_convert(&cells, self->layout, PHI_F64);
+    *y = phi_dense_f64(self->rows.labels + row, count, 1);
+    return PHI_OK;
+}
+
+Test(data, a_stream_may_cut_its_batches_anew_but_not_shuffle_its_rows)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = PHI_LOSS_LOGISTIC;
+    for (int form = 0; form < 6; form++) {
+        shuffler stream = {make_sample(ROWS, COLUMNS, 2), (phi_layout)(form / 2), 0, form % 2};
+        phi_data *data = NULL;
+        phi_model *model = NULL;
+        phi_status status = phi_data_create_streamed(context, read_shuffled, &stream, NULL, &data);
+        if (status == PHI_OK) status = phi_fit(data, &options, &model);
+        if (stream.shuffles)
+            ASSERT_REFUSED(status, PHI_ERROR_DATA, "in the same order");
+        else
+            ASSERT_OK(status);
+        phi_model_free(model);
+        phi_data_free(data);
+    }
+    phi_context_free(context);
+}
