@@ -7,6 +7,8 @@
 #include "text.h"
 #include "world.h"
 
+#include <math.h>
+
 typedef struct job {
     cli_arguments *arguments;
     phi_output kind;
@@ -18,6 +20,7 @@ typedef struct job {
     cli_sink sink;
     double *values;
     int64_t room; /* rows that `values` can hold */
+    int64_t done; /* rows */
 } job;
 
 static bool gives_labels(const job *work)
@@ -74,6 +77,12 @@ static cli_status predict_batch(job *work, const phi_reader_batch *batch)
     const phi_buffer out = phi_buffer_f64(work->values, batch->rows, work->width);
     CLI_TRY(cli_input_check(&work->input,
                             phi_predict(work->context, work->model, batch->x, work->kind, &out)));
+    for (int64_t at = 0; at < batch->rows * work->width; at++)
+        if (!isfinite(work->values[at]))
+            return cli_fail(
+                CLI_FAILED, "%s: the cells of row %s are so large that its score overflows",
+                cli_input_name(work->input.path), cli_grouped(work->done + at / work->width + 1));
+    work->done += batch->rows;
     if (!work->sink.npy) return write_text(work, batch);
     const phi_matrix values = phi_dense_f64(work->values, batch->rows, work->width);
     return cli_sink_add(&work->sink, &values);

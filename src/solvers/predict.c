@@ -4,6 +4,8 @@
 #include "core/views.h"
 #include "solvers/solvers.h"
 
+#include <math.h>
+
 enum { MOST_SCORES_AT_ONCE = 1 << 22, SCORES_ON_STACK = 1024 };
 
 /* A host array as the backend can use it: in place, or copied beside the loaded model. */
@@ -106,6 +108,21 @@ static phi_status check_output_kind(const phi_model *model, phi_output output)
     return PHI_OK;
 }
 
+/* A fraction may be rounded, but no label may become another whole number, or another class's. */
+static phi_status check_float32_labels(const phi_labels *labels)
+{
+    for (int64_t k = 0; k < labels->class_count; k++) {
+        const double label = labels->classes[k];
+        const float rounded = (float)label;
+        if ((label == trunc(label) && rounded != label) ||
+            (k > 0 && rounded == (float)labels->classes[k - 1]))
+            return phi_fail(PHI_ERROR_RANGE,
+                            "out is float32, which cannot hold the label %.17g: use float64",
+                            label);
+    }
+    return PHI_OK;
+}
+
 /* Turn a block's scores, or variances, into the caller's `out`. */
 static phi_status deliver(phi_context *context, const phi_model *model, phi_output output,
                           phi_array values, phi_array out)
@@ -179,6 +196,8 @@ static phi_status predict(phi_context *context, const phi_model *model, const ph
     phi_array out;
     PHI_TRY(phi_check_buffer(&context->backend, buffer, "out", batch.x.rows,
                              output == PHI_OUTPUT_LABELS ? 1 : model->outputs, &out));
+    if (output == PHI_OUTPUT_LABELS && out.type == PHI_F32)
+        PHI_TRY(check_float32_labels(&model->labels));
     PHI_TRY(phi_load_model(context, model));
     return predict_batch(context, model, &batch, output, out);
 }

@@ -185,3 +185,12 @@ Test(predict, an_empty_line_that_could_be_a_row_is_refused)
     cr_assert_eq(numbers_in(run("printf '1:1\\n0\\n2:1\\n\\n' | phirisk predict sparse -")).count,
                  3);
 }
+
+Test(predict, a_score_that_overflows_is_an_error)
+{
+    write_text("data", "a,b,y\n0.01,0,yes\n0,0.01,no\n0.02,0.01,yes\n0.01,0.02,no\n");
+    write_text("far", "a,b\n1,2\n1e308,1e308\n");
+    run("phirisk fit data --loss logistic --standardize --model model");
+    expect_exit(FAILED, "row 2 are so large", "phirisk predict model far");
+    expect_exit(FAILED, "row 2 are so large", "phirisk predict model far --output scores");
+}

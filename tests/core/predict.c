@@ -116,3 +116,25 @@ TestOnDevices(predict, bad_rows_and_shapes_are_refused)
     phi_model_free(model);
     phi_context_free(context);
 }
+
+Test(predict, labels_that_float32_would_change_are_refused)
+{
+    const double pairs[][2] = {{0.1, 0.7}, {1, 16777216}, {1, 20260101}, {0.5, 0.5 + 1e-12}};
+    const double identity[] = {1, 0};
+    const phi_matrix w = phi_dense_f64(identity, 1, 2), x = phi_dense_f64(identity, 1, 1);
+    float label = 0;
+    const phi_buffer out = phi_buffer_f32(&label, 1, 1);
+    for (int i = 0; i < 4; i++) {
+        phi_data_options labels = PHI_DATA_OPTIONS_INIT;
+        labels.classes = pairs[i];
+        labels.class_count = 2;
+        phi_model *model = NULL;
+        ASSERT_OK(phi_model_create_linear(PHI_LOSS_HINGE, PHI_DEFAULT, &w, &labels, &model));
+        const phi_status status = phi_predict(NULL, model, &x, PHI_OUTPUT_LABELS, &out);
+        if (i < 2)
+            cr_assert(status == PHI_OK && label == (float)pairs[i][1]);
+        else
+            ASSERT_REFUSED(status, PHI_ERROR_RANGE, "cannot hold the label");
+        phi_model_free(model);
+    }
+}
