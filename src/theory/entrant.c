@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { FOLDS = 3, CANDIDATES = 7, FIRST_ROOM = 64 };
+enum { FOLDS = 3, LEAST_CANDIDATES = 7, FIRST_ROOM = 64 };
 /* Of the passes, from one kept iterate to the next. It is well within what counts as a tie. */
 static const double trace_growth = 1.07;
 
@@ -30,33 +30,42 @@ phi_status phi_untimed_fit(const phi_entrant *entrant, const char *stage, phi_da
     return status == PHI_NOT_CONVERGED ? PHI_OK : status;
 }
 
-/* The mean squared length of a row about the mean, as the penalty sees it. */
-static double row_spread(const phi_course *course)
+/* The variances of the columns that are not constant, as the penalty sees them. */
+typedef struct variances {
+    double sum, least, count;
+} variances;
+
+static variances variances_of(const phi_course *course)
 {
-    double spread = 0;
-    for (int64_t j = 0; j < course->training->columns; j++) {
-        const phi_moments *moments = &course->training->moments;
-        if (phi_is_constant(moments, j, course->training->type)) continue;
-        spread += course->options.standardize ? 1 : pow(moments->deviations[j], 2);
+    const phi_data *data = course->training;
+    variances found = {0, INFINITY, 0};
+    for (int64_t j = 0; j < data->columns; j++) {
+        if (phi_is_constant(&data->moments, j, data->type)) continue;
+        const double variance =
+            course->options.standardize ? 1 : pow(data->moments.deviations[j], 2);
+        found = (variances){found.sum + variance, fmin(found.least, variance), found.count + 1};
     }
-    return spread > 0 ? spread : 1;
+    return isnormal(found.least) && isfinite(found.sum) ? found : (variances){1, 1, 1};
 }
 
 /* By held-out risk: error counts tie or differ by chance over most of the grid, and a needlessly
- * strong penalty would spoil the bound. The grid ends where the penalty has ceased to matter. */
+ * strong penalty would spoil the bound. The grid ends where the penalty has ceased to matter, even
+ * to the smallest column. */
 static phi_status choose_mu(phi_entrant *entrant)
 {
     const phi_course *course = entrant->course;
-    const double strongest = row_spread(course) / 10;
-    const double weakest = strongest / (10 * (double)course->training->rows);
-    double grid[CANDIDATES];
-    for (int i = 0; i < CANDIDATES; i++)
-        grid[i] = strongest * pow(weakest / strongest, (double)i / (CANDIDATES - 1));
+    const variances columns = variances_of(course);
+    const double step = log(10 * (double)course->training->rows) / (LEAST_CANDIDATES - 1);
+    const double unevenness = log(columns.sum / columns.count) - log(columns.least);
+    const int64_t count = LEAST_CANDIDATES + (int64_t)(unevenness / step);
+    double *grid = NULL;
+    PHI_TRY(PHI_ARENA_NEW(&entrant->course->arena, count, &grid));
+    for (int64_t i = 0; i < count; i++) grid[i] = exp(log(columns.sum / 10) - (double)i * step);
     phi_fit_options options = entrant->fit;
     options.penalty_kind = PHI_PENALTY_AUTO;
     options.criterion = PHI_CRITERION_RISK;
     options.grid = grid;
-    options.grid_count = CANDIDATES;
+    options.grid_count = count;
     options.folds = FOLDS;
     phi_model *model = NULL;
     phi_report report = PHI_REPORT_INIT;

@@ -220,6 +220,26 @@ Test(race, on_given_rows_both_methods_end_at_the_fit)
 }
 
 /* Batches of one row would lose its weight, and batches of all but one leave a noisy remainder. */
+Test(race, mu_suits_a_small_column_beside_a_timestamp)
+{
+    double cells[ROWS][2], labels[ROWS];
+    for (int i = 0; i < ROWS; i++) {
+        cells[i][0] = 1.7e9 + 86400.0 * i;
+        cells[i][1] = sin(i);
+        labels[i] = 3 * sin(i) + 0.1 * cos(7 * i) > 0;
+    }
+    phi_context *context = test_context(ON_CPU, 0);
+    const phi_matrix x = phi_dense_f64(cells[0], ROWS, 2);
+    phi_data *data = test_data(context, &x, labels, 1, NULL);
+    const phi_race_options options = small_race(PHI_RACE_CELLS);
+    phi_race *race = NULL;
+    ASSERT_OK(phi_race_on(data, NULL, &options, &race));
+    cr_assert(point_of(race, 1, -1).error <= 0.05 && point_of(race, 3, -1).error <= 0.05);
+    phi_race_free(race);
+    phi_data_free(data);
+    phi_context_free(context);
+}
+
 Test(race, batches_descend_on_the_weighted_objective)
 {
     phi_context *context = test_context(ON_CPU, 0);
