@@ -1,4 +1,5 @@
 /* Opens the CPU backend: chooses the instruction set, and describes it. */
+#include "host/baseline.h"
 #include "host/host.h"
 
 #include <omp.h>
@@ -79,4 +80,10 @@ phi_status phi_host_open(const phi_context_options *options, phi_backend *backen
     backend->memory_limit =
         options->memory_limit > 0 ? options->memory_limit : phi_host_free_memory();
     return PHI_OK;
+}
+
+void phi_host_use_baseline(phi_backend *backend)
+{
+    describe(&instruction_sets[0], backend->traits.threads, &backend->traits);
+    backend->state = (void *)&instruction_sets[0].state;
 }

@@ -1,5 +1,5 @@
 /* Checking a device: each operation of the library, and one fit of each kind, on seeded inputs,
- * against one thread of the CPU. `phirisk devices --check` runs them all. */
+ * against the CPU's portable code on one thread. `phirisk devices --check` runs them all. */
 #ifndef PHIRISK_CHECK_H
 #define PHIRISK_CHECK_H
 

@@ -1,5 +1,6 @@
 /* Running a check on the CPU and then on the device. */
 #include "check/checks.h"
+#include "host/baseline.h"
 
 const phi_check *phi_check_at(int64_t number, bool *is_fit)
 {
@@ -45,6 +46,7 @@ static phi_status run_on_cpu(const phi_check *check, bool is_fit, phi_trial tria
 {
     phi_context cpu;
     PHI_TRY(phi_context_open_local(&cpu));
+    phi_host_use_baseline(&cpu.backend);
     trial.context = &cpu;
     const phi_status status = run_trial(check, is_fit, trial);
     phi_context_close(&cpu);

@@ -10,11 +10,6 @@ static phi_status solve_wrongly(phi_backend *backend, phi_array lower, bool tran
     return status == PHI_OK ? right->combine(backend, b, 1 + 1e-10, b, 0, phi_no_array()) : status;
 }
 
-static void close_nothing(phi_backend *backend)
-{
-    (void)backend; /* the state is the host's */
-}
-
 PHI_API phi_cuda_open_function phi_cuda_open;
 
 phi_status phi_cuda_open(int backend_version, const phi_context_options *options,
@@ -27,7 +22,6 @@ phi_status phi_cuda_open(int backend_version, const phi_context_options *options
     backend->host = host;
     operations = *host->ops;
     operations.solve_triangular = solve_wrongly;
-    operations.close = close_nothing;
     backend->ops = &operations;
     return PHI_OK;
 }
