@@ -5,7 +5,6 @@
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
-#include <stdatomic.h>
 
 /* ---- Reduction. Within a block of reflectors, the matrix is A - P Q', where P has the columns
  * v, w of each reflector and Q has w, v. */
@@ -81,22 +80,17 @@ static phi_status tridiagonalise(phi_backend *backend, phi_array a, double *taus
 /* ---- Divide and conquer. T is torn into leaves, at most one for each thread. Two solved halves
  * are merged through the eigenvectors of D + rho z z'. */
 
-/* LAPACK's deflation, secular equation and merge of sorted lists, which LAPACKE does not declare.
- */
+/* LAPACK's deflation, which LAPACKE does not declare. */
 void dlaed2_(int *kept, const int *n, const int *n1, double *d, double *q, const int *ldq,
              int *order, double *rho, double *z, double *poles, double *weights, double *packed,
              int *indx, int *grouping, int *indxp, int *counts, int *info);
-void dlaed4_(const int *n, const int *number, const double *poles, const double *weights,
-             double *distances, const double *rho, double *root, int *info);
-void dlamrg_(const int *n1, const int *n2, const double *values, const int *step1, const int *step2,
-             int *order);
 
 typedef struct tridiagonal {
     double *diagonal, *beside;
     phi_array vectors;
-    int *order; /* from 1: what sorts each solved piece's eigenvalues */
+    int *order; /* from 1: for sorting; the leaves use its room first */
     phi_workspace space;
-    int64_t leaves, starts[PHI_MAX_PARTS + 1];
+    int64_t starts[PHI_MAX_PARTS + 1];
     atomic_int info;
 } tridiagonal;
 
@@ -114,61 +108,6 @@ static void solve_leaf(void *argument, int leaf)
     if (info != 0) t->info = info;
 }
 
-/* What deflation leaves. Column j of `vectors` first holds the poles less root j. */
-typedef struct secular_job {
-    phi_team team;
-    int kept;
-    double rho, *poles, *weights, *roots, *spare;
-    const int *grouping;
-    phi_array vectors;
-    atomic_int *info;
-} secular_job;
-
-static void find_roots(void *argument, int part)
-{
-    const secular_job *job = argument;
-    const phi_range share = phi_share_of(&job->team, part, job->kept);
-    for (int64_t j = share.first; j < share.end; j++) {
-        int number = (int)j + 1, info = 0;
-        dlaed4_(&job->kept, &number, job->poles, job->weights, phi_doubles(job->vectors, 0, j),
-                &job->rho, job->roots + j, &info);
-        if (info != 0) *job->info = info;
-    }
-}
-
-/* The weights for which the computed roots are exact (Gu and Eisenstat). They make the vectors
- * orthogonal. */
-static void refit_weights(void *argument, int part)
-{
-    const secular_job *job = argument;
-    const phi_range share = phi_share_of(&job->team, part, job->kept);
-    double *products = job->spare;
-    for (int64_t i = share.first; i < share.end; i++) products[i] = -1;
-    for (int64_t j = 0; j < job->kept; j++) {
-        const double *distances = phi_doubles(job->vectors, 0, j);
-        for (int64_t i = share.first; i < share.end; i++)
-            products[i] *= distances[i] / (i == j ? 1 : job->poles[i] - job->poles[j]);
-    }
-    for (int64_t i = share.first; i < share.end; i++)
-        job->weights[i] = copysign(sqrt(products[i]), job->weights[i]);
-}
-
-/* With one or two roots, dlaed4 gives the vectors themselves. */
-static void form_vectors(void *argument, int part)
-{
-    const secular_job *job = argument;
-    const int64_t kept = job->kept;
-    const phi_range share = phi_share_of(&job->team, part, kept);
-    double *vector = job->spare + part * kept;
-    for (int64_t j = share.first; j < share.end; j++) {
-        double *column = phi_doubles(job->vectors, 0, j);
-        for (int64_t i = 0; i < kept; i++)
-            vector[i] = kept > 2 ? job->weights[i] / column[i] : column[i];
-        const double scale = 1 / sqrt(phi_dot(vector, vector, kept));
-        for (int64_t i = 0; i < kept; i++) column[i] = scale * vector[job->grouping[i] - 1];
-    }
-}
-
 /* out = packed factors, where the factors lie in the same matrix as out. */
 static phi_status rotate(phi_backend *backend, phi_array out, const double *packed,
                          phi_array factors, double *spare)
@@ -182,71 +121,50 @@ static phi_status merge(phi_backend *backend, tridiagonal *t, int64_t first, int
 {
     const int n = (int)(end - first), half = n / 2, leading = (int)t->vectors.column_step;
     const phi_array q = phi_block(t->vectors, first, first, n, n);
+    phi_find_order(t->diagonal + first, half, t->order + first);
+    phi_find_order(t->diagonal + first + half, n - half, t->order + first + half);
     phi_workspace space = t->space;
     double *z = phi_take_reals(&space, n);
     for (int j = 0; j < n; j++) z[j] = *phi_doubles(q, j < half ? half - 1 : half, j);
-    int *grouping = space.integers + n, *counts = grouping + n, *order = t->order + first, info = 0;
-    secular_job job = {.rho = t->beside[first + half - 1],
-                       .roots = t->diagonal + first,
-                       .grouping = grouping,
-                       .vectors = q,
-                       .info = &t->info};
-    job.poles = phi_take_reals(&space, n);
-    job.weights = phi_take_reals(&space, n);
+    int *grouping = space.integers + n, *counts = grouping + n, info = 0;
+    phi_secular equation = {.rho = t->beside[first + half - 1],
+                            .roots = t->diagonal + first,
+                            .vectors = q,
+                            .info = &t->info};
+    equation.poles = phi_take_reals(&space, n);
+    equation.weights = phi_take_reals(&space, n);
     const phi_blas_call call = phi_begin_blas();
-    dlaed2_(&job.kept, &n, &half, job.roots, q.values, &leading, order, &job.rho, z, job.poles,
-            job.weights, space.reals, space.integers, grouping, counts + n, counts, &info);
+    dlaed2_(&equation.count, &n, &half, equation.roots, q.values, &leading, t->order + first,
+            &equation.rho, z, equation.poles, equation.weights, space.reals, space.integers,
+            grouping, counts + n, counts, &info);
     phi_end_blas(call);
-    for (int j = 0; j < n; j++) order[j] = j + 1;
-    if (job.kept == 0) return PHI_OK;
+    if (equation.count == 0) return PHI_OK;
 
     /* The kept vectors are grouped by where they are not 0: the upper half, both, or the lower. */
-    const int64_t kept = job.kept, uppers = counts[0] + counts[1], lowers = counts[1] + counts[2];
-    const double *upper = phi_take_reals(&space, half * uppers);
-    const double *lower = phi_take_reals(&space, (n - half) * lowers);
-    job.spare = space.reals;
-    const double flops_a_term = 64; /* a division */
-    job.team = phi_algebra_team(backend, PHI_F64, flops_a_term * (double)(kept * kept), kept / 8);
-    phi_run_parts(&job.team, find_roots, &job);
-    if (kept > 2) phi_run_parts(&job.team, refit_weights, &job);
-    phi_run_parts(&job.team, form_vectors, &job);
-    const int deflated = n - job.kept, rising = 1, falling = -1;
-    dlamrg_(&job.kept, &deflated, job.roots, &rising, &falling, order);
+    const int kept = equation.count, uppers = counts[0] + counts[1], lowers = counts[1] + counts[2];
+    const double *upper = phi_take_reals(&space, (int64_t)half * uppers);
+    const double *lower = phi_take_reals(&space, (int64_t)(n - half) * lowers);
+    equation.spare = phi_host_array(space.reals, kept, phi_divide_up(kept, 4));
+    phi_solve_secular(backend, &equation);
+    phi_secular_vectors(&equation, grouping, false, q);
     PHI_TRY(rotate(backend, phi_block(q, half, 0, n - half, kept), lower,
-                   phi_block(q, counts[0], 0, lowers, kept), job.spare));
+                   phi_block(q, counts[0], 0, lowers, kept), space.reals));
     return rotate(backend, phi_block(q, 0, 0, half, kept), upper, phi_block(q, 0, 0, uppers, kept),
-                  job.spare);
-}
-
-static void tear(tridiagonal *t, int64_t threads)
-{
-    enum { LEAST_LEAF = 32 };
-    const int64_t n = t->vectors.rows;
-    t->leaves = 2;
-    while (2 * t->leaves <= phi_min(threads, PHI_MAX_PARTS) && n / t->leaves >= 2 * LEAST_LEAF)
-        t->leaves *= 2;
-    t->starts[t->leaves] = n;
-    for (int64_t step = t->leaves / 2; step > 0; step /= 2) {
-        for (int64_t leaf = step; leaf < t->leaves; leaf += 2 * step) {
-            const int64_t cut = (t->starts[leaf - step] + t->starts[leaf + step]) / 2;
-            t->starts[leaf] = cut;
-            t->diagonal[cut - 1] -= fabs(t->beside[cut - 1]);
-            t->diagonal[cut] -= fabs(t->beside[cut - 1]);
-        }
-    }
+                  space.reals);
 }
 
 static phi_status conquer(phi_backend *backend, tridiagonal *t)
 {
-    tear(t, backend->traits.threads);
-    PHI_TRY(phi_host_fill(backend, t->vectors, 0));
-    phi_run_parts(&(phi_team){.parts = (int)t->leaves}, solve_leaf, t);
-    for (int64_t leaf = 0; leaf < t->leaves; leaf++) {
-        for (int64_t j = t->starts[leaf]; j < t->starts[leaf + 1]; j++)
-            t->order[j] = (int)(j - t->starts[leaf]) + 1;
+    const int leaves = phi_tear(backend, t->vectors.rows, t->starts);
+    for (int leaf = 1; leaf < leaves; leaf++) {
+        const int64_t cut = t->starts[leaf];
+        t->diagonal[cut - 1] -= fabs(t->beside[cut - 1]);
+        t->diagonal[cut] -= fabs(t->beside[cut - 1]);
     }
-    for (int64_t span = 2; span <= t->leaves; span *= 2) {
-        for (int64_t leaf = 0; leaf < t->leaves && t->info == 0; leaf += span)
+    PHI_TRY(phi_host_fill(backend, t->vectors, 0));
+    phi_run_parts(&(phi_team){.parts = leaves}, solve_leaf, t);
+    for (int span = 2; span <= leaves; span *= 2) {
+        for (int leaf = 0; leaf < leaves && t->info == 0; leaf += span)
             PHI_TRY(merge(backend, t, t->starts[leaf], t->starts[leaf + span]));
     }
     return PHI_OK;
@@ -258,7 +176,7 @@ phi_status phi_shared_syevd(phi_backend *backend, phi_array a, double *values, p
     const int64_t n = a.rows;
     double *taus = phi_take_reals(&space, n);
     PHI_TRY(tridiagonalise(backend, a, taus, space));
-    tridiagonal t = {.diagonal = values, .order = space.integers + 5 * n};
+    tridiagonal t = {.diagonal = values, .order = space.integers + 4 * n};
     t.beside = phi_take_reals(&space, n);
     t.vectors = phi_host_array(phi_take_reals(&space, n * n), n, n);
     t.space = space;
@@ -277,6 +195,7 @@ phi_status phi_shared_syevd(phi_backend *backend, phi_array a, double *values, p
     if (*info != 0) return PHI_OK;
     phi_apply_reflectors(backend, phi_block(a, 1, 0, n - 1, n - 1), taus,
                          phi_row_range(t.vectors, 1, n - 1), space);
+    phi_find_order(values, (int)n, t.order);
     memcpy(t.beside, values, n * sizeof(double));
     for (int64_t j = 0; j < n; j++) {
         values[j] = norm * t.beside[t.order[j] - 1];

@@ -5,6 +5,8 @@
 
 #include "host/host.h"
 
+#include <stdatomic.h>
+
 enum {
     PHI_QR_BLOCK = 32,
     PHI_APPLIED_BLOCK = 64,   /* reflectors that are applied at once */
@@ -48,6 +50,34 @@ void phi_qr_by_columns(const phi_backend *backend, phi_array a, double *taus, ph
 
 /* R alone. */
 phi_status phi_qr_triangle(phi_backend *backend, phi_array a, phi_workspace space);
+
+/* ---- secular.c, for divide and conquer */
+
+/* Halve an order repeatedly, into at most one leaf for each thread. Gives their number. */
+int phi_tear(const phi_backend *backend, int64_t order, int64_t starts[PHI_MAX_PARTS + 1]);
+
+/* The values' numbers, counted from 1, from the least value to the greatest. */
+void phi_find_order(double *values, int count, int *order);
+
+/* What LAPACK's deflation leaves of a merge. Vectors have `count` cells, and arrays as many rows
+ * and columns. */
+typedef struct phi_secular {
+    int count;
+    bool singular; /* the roots are singular values */
+    double rho, *poles, *weights;
+    phi_array spare; /* for eigenvalues, fewer columns will do */
+    double *roots;
+    phi_array vectors; /* of any length; the right ones, for singular values */
+    atomic_int *info;  /* set if a root is not found */
+    phi_team team;
+} phi_secular;
+
+/* For singular values, count must be over 2. */
+void phi_solve_secular(const phi_backend *backend, phi_secular *equation);
+
+/* out = the vectors, or the left singular ones, at length 1 and with their rows in that order,
+ * counted from 1. It may be the equation's own `vectors`. */
+void phi_secular_vectors(const phi_secular *equation, const int *rows, bool left, phi_array out);
 
 /* ---- eigen.c and svd.c, from PHI_LEAST_SHARED_ORDER columns. They set *info as LAPACK does, and
  * do not scale a matrix whose squares would overflow or underflow. */

@@ -86,7 +86,7 @@ static demand demand_of(phi_operation operation, double n)
 {
     if (operation == PHI_OP_QR) return (demand){2 * PHI_QR_BLOCK * n, 0, 0};
     if (operation == PHI_OP_EIGEN) return (demand){2 * n * n + 6 * n + 1, 6 * n + 3, 0};
-    return (demand){4 * n * n + 8 * n, 8 * n, 0};
+    return (demand){4 * n * n + 8 * n, 9 * n, 0};
 }
 
 static double bytes_of(demand asked)

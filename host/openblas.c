@@ -104,7 +104,8 @@ static void provide_for(int64_t threads)
 
 phi_status phi_open_blas(phi_backend *backend)
 {
-    if ((threads_open += backend->traits.threads) <= threads_provided_for) return PHI_OK;
+    threads_open += backend->traits.threads;
+    if (threads_open <= threads_provided_for) return PHI_OK;
     pthread_mutex_lock(&buffers_lock);
     const int64_t threads = threads_open;
     if (threads > threads_provided_for) provide_for(threads);

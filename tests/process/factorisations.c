@@ -16,6 +16,7 @@ typedef enum shape {
     IDENTITY,
     PAIRED,
     NEARLY_DIAGONAL,
+    CLUSTERED,
     ENORMOUS,
     SHAPES
 } shape;
@@ -73,6 +74,7 @@ static phi_array draw(shape kind, int64_t rows, int64_t columns)
                 [IDENTITY] = i == j,
                 [PAIRED] = i == j ? middle : llabs(i - j) == 1, /* Wilkinson's matrix */
                 [NEARLY_DIAGONAL] = i == j ? (double)i : 1e-9 * (llabs(i - j) == 1),
+                [CLUSTERED] = (i == j) * (double)(1 + i % 3) + 3e-16 * normal,
                 [ENORMOUS] = 1e200 * normal};
             *cell(a, i, j) = values[kind];
         }
