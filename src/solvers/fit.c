@@ -72,8 +72,7 @@ static bool has_closed_form(const phi_problem *problem)
         return false;
     if (options->kernel == PHI_KERNEL_NONE) return phi_ridge_can_diagonalise(problem);
     if (options->kernel == PHI_KERNEL_LINEAR && phi_products_hide_columns(problem)) return false;
-    const double eigen_squares = 3.5;
-    return phi_kernel_ridge_has_room(problem, eigen_squares);
+    return phi_kernel_ridge_should_score(problem);
 }
 
 static phi_status choose_criterion(phi_problem *problem)
@@ -116,7 +115,8 @@ static phi_status fit_problem(phi_problem *problem, phi_model **model)
     return phi_cross_validate(problem, model);
 }
 
-static const char *obstacle(const phi_problem *problem, const phi_report *report)
+static const char *obstacle(const phi_problem *problem, const phi_model *model,
+                            const phi_report *report)
 {
     const double usual_floor = 1e-12; /* any fit may stop below this */
     const bool unscaled = !problem->options.standardize && report->gap > usual_floor;
@@ -127,6 +127,10 @@ static const char *obstacle(const phi_problem *problem, const phi_report *report
     if (unscaled && problem->kernel.kind == PHI_KERNEL_POLYNOMIAL)
         return "a polynomial kernel loses the digits of large or unequal columns to rounding; "
                "standardise them, or lower gamma or the degree";
+    if (report->gap > usual_floor &&
+        model->terms < phi_min(problem->options.landmarks, problem->moments.weighted_rows))
+        return "rounding hides how some landmarks differ from the others, so they were dropped; "
+               "raise the penalty, or fit with no --landmarks";
     return "rounding keeps it from falling further";
 }
 
@@ -142,7 +146,7 @@ phi_status phi_fit_outcome(const phi_problem *problem, const phi_model *model)
         return phi_fail(PHI_CANCELLED, "the fit was cancelled at a gap of %.2g", worst->gap);
     if (worst->gap <= problem->options.tolerance) return PHI_OK;
     return phi_fail(PHI_NOT_CONVERGED, "the gap is %.2g, above the tolerance %.2g: %s", worst->gap,
-                    problem->options.tolerance, obstacle(problem, worst));
+                    problem->options.tolerance, obstacle(problem, model, worst));
 }
 
 static phi_status fit(phi_data *data, const phi_fit_options *options, phi_watch *watch,

@@ -28,6 +28,9 @@ bool phi_ridge_can_diagonalise(const phi_problem *problem);
 /* Whether exact kernel ridge would be let start, with this many n x n matrices of float64. */
 bool phi_kernel_ridge_has_room(const phi_problem *problem, double squares);
 
+/* Whether its leave-one-out fits, and is not priced far above choosing on held-out rows. */
+bool phi_kernel_ridge_should_score(const phi_problem *problem);
+
 /* The square loss, with no kernel. With no mu it chooses by leave-one-out or GCV. */
 phi_status phi_solve_ridge(phi_problem *problem, phi_model *model);
 

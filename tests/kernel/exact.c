@@ -111,7 +111,7 @@ static phi_context *slow_context(double f64_flops)
 {
     phi_context *context = test_context(ON_CPU, 0);
     context->backend.traits.f64_flops = f64_flops;
-    context->backend.traits.f32_flops = 30 * f64_flops;
+    context->backend.traits.f32_flops = 1000 * f64_flops;
     return context;
 }
 
@@ -128,6 +128,22 @@ TestOnDevices(exact, a_float32_factor_is_refined_to_float64_accuracy)
         phi_model_free(model);
     }
     phi_context_free(context);
+}
+
+/* With float64 so slow, K is kept for the factor and for its refinement. */
+Test(exact, a_kept_matrix_gives_the_same_fit)
+{
+    for (int variant = 0; variant < 3 * KERNEL_KINDS; variant++) {
+        phi_context *context = slow_context(1e5);
+        kernel_case problem = kernel_case_variant(variant == 0 ? 170 : 40, variant);
+        problem.options.solver = variant % 3 == 2 ? PHI_SOLVER_AUTO : solvers[variant % 3];
+        phi_model *model = kernel_case_fit(context, &problem);
+        if (test_report(model, 1).solver != PHI_SOLVER_CG)
+            assert_best_ridge(&problem, model, 1, 1e-9);
+        assert_honest_ridge(&problem, model, 0);
+        phi_model_free(model);
+        phi_context_free(context);
+    }
 }
 
 Test(exact, cg_is_chosen_where_it_is_quicker_and_left_where_it_is_not)
@@ -215,7 +231,7 @@ static int cancel_when_told(const phi_progress *progress, void *seconds)
 
 Test(exact, a_long_fit_is_announced_before_any_work)
 {
-    phi_context *context = slow_context(1e9);
+    phi_context *context = slow_context(1e8);
     for (int64_t rows = 30; rows <= 90000; rows *= 3000) {
         kernel_case problem = kernel_case_new(rows, 2, 1, false, 9);
         double seconds = 0;

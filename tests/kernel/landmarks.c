@@ -1,4 +1,5 @@
 /* Nystrom fits. */
+#include "core/context.h"
 #include "reference.h"
 
 #include <math.h>
@@ -391,4 +392,93 @@ Test(landmarks, large_repeated_columns_converge)
     cr_assert_eq(model_info(model).terms, 1);
     phi_model_free(model);
     phi_context_free(context);
+}
+
+/* A wave too fast for the kernel lies in the directions that float64 barely holds. */
+static kernel_case fast_wave(phi_kernel kernel, phi_loss loss)
+{
+    kernel_case problem = kernel_case_new(60, 1, 1, false, 1);
+    for (int64_t i = 0; i < problem.rows; i++) {
+        problem.x[i] = (double)i / 64;
+        problem.y[i] = sin(20 * problem.x[i]);
+        if (loss == PHI_LOSS_LOGISTIC) problem.y[i] = problem.y[i] > 0;
+    }
+    problem.options.kernel = kernel;
+    problem.options.loss = loss;
+    problem.options.gamma = kernel == PHI_KERNEL_MATERN52 ? 0.02 : 1;
+    problem.options.degree = 16;
+    if (kernel != PHI_KERNEL_PRECOMPUTED) return problem;
+    problem.options.kernel = PHI_KERNEL_RBF;
+    problem.x = reference_kernel(&problem);
+    problem.columns = problem.rows;
+    problem.options.kernel = kernel;
+    problem.options.gamma = PHI_DEFAULT;
+    return problem;
+}
+
+/* Every row is a landmark, so the gap must cover the distance to the exact fit. */
+TestOnDevices(landmarks, dropped_landmarks_count_in_the_gap)
+{
+    const phi_kernel kernels[] = {PHI_KERNEL_RBF, PHI_KERNEL_MATERN52, PHI_KERNEL_POLYNOMIAL,
+                                  PHI_KERNEL_PRECOMPUTED};
+    const phi_loss losses[] = {PHI_LOSS_SQUARE, PHI_LOSS_HUBER, PHI_LOSS_LOGISTIC};
+    phi_context *context = test_context(device, 0);
+    for (int variant = 0; variant < (device == ON_EMULATOR ? 1 : 12); variant++) {
+        kernel_case problem = fast_wave(kernels[variant % 4], losses[variant / 4]);
+        problem.options.penalty = problem.options.kernel == PHI_KERNEL_POLYNOMIAL ? 1e-7 : 1e-10;
+        phi_model *exact = NULL, *model = NULL;
+        cr_assert(kernel_case_try(context, &problem, &exact) <= PHI_NOT_CONVERGED);
+        problem.options.landmarks = problem.rows;
+        problem.options.landmark_rule = variant % 2;
+        const phi_status status = kernel_case_try(context, &problem, &model);
+        cr_assert(status == PHI_NOT_CONVERGED, "variant %d: %s", variant, phi_last_error());
+        if (variant % 4 != 2) cr_assert_not_null(strstr(phi_last_error(), "dropped"));
+        const phi_report report = test_report(model, 0);
+        const double distance = 1 - test_report(exact, 0).objective / report.objective;
+        cr_assert(distance <= report.gap, "variant %d: %g, %g", variant, distance, report.gap);
+        phi_model_free(model);
+        phi_model_free(exact);
+    }
+    phi_context_free(context);
+}
+
+/* Nine in ten are dropped, and some rows lie beyond them all. */
+Test(landmarks, dropped_landmarks_are_harmless_at_usual_penalties)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 4; variant++) {
+        kernel_case problem = kernel_case_new(5000, 1, 1, variant & 1, variant);
+        problem.options.loss = variant < 2 ? PHI_LOSS_SQUARE : PHI_LOSS_ABSOLUTE;
+        problem.options.landmarks = 300;
+        problem.options.penalty = 1e-3;
+        phi_model *model = kernel_case_fit(context, &problem);
+        cr_assert(model_info(model).terms < 50);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+/* The rate of float64 decides whether the kernel's values are kept. */
+TestOnDevices(landmarks, kept_values_give_the_same_fit)
+{
+    const phi_loss losses[] = {PHI_LOSS_SQUARE, PHI_LOSS_HINGE, PHI_LOSS_HUBER};
+    const bool tiny = device == ON_EMULATOR;
+    for (int variant = 0; variant < (tiny ? 2 : 3 * KERNEL_KINDS); variant++) {
+        kernel_case problem = loss_case(tiny ? 20 : 120, variant, losses[variant % 3], 2);
+        if (variant % 4 == 2 && variant % 3 > 0) problem.options.solver = PHI_SOLVER_NEWTON_CG;
+        problem.options.keep_duals = 1;
+        test_stream stream = {problem.x,       problem.y,       problem.weights, problem.rows,
+                              problem.columns, problem.targets, .batch = 16};
+        phi_context *context = test_context(device, 0);
+        context->backend.traits.f64_flops = context->backend.traits.f32_flops = 1e3;
+        phi_data *data = NULL;
+        phi_model *model = NULL;
+        ASSERT_OK(phi_data_create_streamed(context, test_stream_read, &stream, NULL, &data));
+        ASSERT_OK(phi_fit(data, &problem.options, &model));
+        cr_assert(stream.passes <= 10, "variant %d: %ld passes", variant, stream.passes);
+        assert_equals_linear_fit(&problem, model);
+        phi_model_free(model);
+        phi_data_free(data);
+        phi_context_free(context);
+    }
 }

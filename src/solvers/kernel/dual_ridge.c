@@ -36,6 +36,7 @@ static phi_status shape_model(const phi_training *training, phi_model *model)
 {
     const phi_problem *problem = training->problem;
     PHI_TRY(phi_set_support(problem, training->points.numbers, training->size, model));
+    phi_free_streaming_room(problem);
     if (problem->options.keep_duals) PHI_TRY(phi_model_add_duals(model, problem->data->rows));
     return PHI_ARENA_COPY(&model->arena, training->weights, training->size,
                           &model->support_weights);
@@ -62,6 +63,21 @@ phi_status phi_dual_ridge_new(phi_problem *problem, phi_model *model, phi_dual_r
                 ridge->matrix.roots, 0, phi_no_array());
     }
     return shape_model(training, model);
+}
+
+phi_status phi_dual_ridge_keep(phi_dual_ridge *ridge, bool keeps)
+{
+    phi_watch *watch = ridge->training.problem->watch;
+    phi_ridge_setup *setup = watch->setup;
+    const bool has = setup && setup->kept.values;
+    ridge->matrix.kept = has && keeps ? setup->kept : phi_no_array();
+    if (has && !keeps) phi_watch_forget(watch);
+    if (has || !keeps) return PHI_OK;
+    if (!setup) PHI_TRY(PHI_ARENA_NEW(&watch->kept, 1, &setup));
+    watch->setup = setup;
+    PHI_TRY(phi_weighted_keep(&ridge->matrix, &watch->kept));
+    setup->kept = ridge->matrix.kept;
+    return PHI_OK;
 }
 
 double phi_dual_ridge_trace(const phi_dual_ridge *ridge)
@@ -133,9 +149,7 @@ static phi_status multiply(ridge_solve *solve, phi_array u, phi_type arithmetic,
     const phi_weighted_kernel *matrix = &solve->ridge->matrix;
     PHI_RUN(solve->context, copy, solve->coefficients, u);
     PHI_TRY(phi_weigh_rows(matrix, solve->coefficients));
-    PHI_RUN(solve->context, fill, out, 0);
-    PHI_TRY(phi_kernel_product(matrix->evaluator, &matrix->points->rows, matrix->points,
-                               solve->coefficients, arithmetic, out));
+    PHI_TRY(phi_unweighted_product(matrix, solve->coefficients, arithmetic, out));
     phi_count_passes(solve->refinement.reports, u.columns, 1);
     return phi_weigh_rows(matrix, out);
 }
@@ -168,7 +182,8 @@ static phi_status measure_excess(ridge_solve *solve)
     return PHI_OK;
 }
 
-/* cg.residual = W (y - K c - b) at the best b, and each objective = its penalty. */
+/* cg.residual = W (y - K c - b) at the best b, and each objective = its penalty. A penalty below
+ * 0 shows that K is wrong by at least so much, which becomes `hidden`. */
 static phi_status find_misfit(ridge_solve *solve)
 {
     phi_dual_ridge *ridge = solve->ridge;
@@ -180,8 +195,11 @@ static phi_status find_misfit(ridge_solve *solve)
     else
         PHI_RUN(solve->context, fill, cg->product, 0);
     PHI_TRY(download_dots(solve, cg->solution, cg->product));
-    for (int64_t k = 0; k < solve->plan->count; k++)
-        refinement->standings[k].objective = refinement->reports[k].mu * fmax(solve->dots[k], 0);
+    for (int64_t k = 0; k < solve->plan->count; k++) {
+        const double penalty = refinement->reports[k].mu * solve->dots[k];
+        refinement->standings[k].objective = fmax(penalty, 0);
+        refinement->standings[k].hidden = fmax(-penalty, 0);
+    }
     PHI_RUN(solve->context, combine, cg->residual, 1, solve->targets, -1, cg->product);
     if (!ridge->unit.values) return PHI_OK;
     PHI_TRY(phi_dual_ridge_project(ridge, ridge->unit, cg->residual));
@@ -202,7 +220,7 @@ static phi_status add_rounding(ridge_solve *solve)
     PHI_TRY(download_dots(solve, cg->product, cg->product));
     for (int64_t k = 0; k < solve->plan->count; k++) {
         phi_standing *standing = &solve->refinement.standings[k];
-        standing->hidden = unit * mean_diagonal * (unit * solve->dots[k]);
+        standing->hidden += unit * mean_diagonal * (unit * solve->dots[k]);
         standing->excess += standing->hidden;
     }
     return PHI_OK;
@@ -290,7 +308,7 @@ static phi_status find_lengths(ridge_solve *solve)
     double *lengths = NULL;
     PHI_TRY(PHI_NEW_HOST(solve->context, training->size, &lengths));
     for (int64_t i = 0; i < training->size; i++)
-        lengths[i] = sqrt(training->weights[i] * fmax(training->diagonal[i], 0));
+        lengths[i] = sqrt(training->weights[i] * fabs(training->diagonal[i]));
     return phi_new_copy(solve->context, phi_host_array(lengths, training->size, 1),
                         &solve->lengths);
 }

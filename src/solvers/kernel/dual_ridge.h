@@ -26,6 +26,12 @@ typedef struct phi_dual_ridge {
     phi_curve_point *chosen; /* for each output, the candidate that won */
 } phi_dual_ridge;
 
+/* What the fits of a path or a fold share, as the watch's set-up. Either may be missing. */
+typedef struct phi_ridge_setup {
+    phi_array kept;                /* the lower triangle of K */
+    struct phi_low_rank *low_rank; /* CG's preconditioner */
+} phi_ridge_setup;
+
 /* Some outputs, and how to solve for them. */
 typedef struct phi_ridge_plan {
     int64_t first, count;
@@ -38,6 +44,9 @@ typedef struct phi_ridge_plan {
 
 /* Also gives the model its support. */
 phi_status phi_dual_ridge_new(phi_problem *problem, phi_model *model, phi_dual_ridge *ridge);
+
+/* Let the matrix have K in memory, made now or by an earlier fit; or give that memory back. */
+phi_status phi_dual_ridge_keep(phi_dual_ridge *ridge, bool keeps);
 
 /* The trace of W K W, and its largest element. */
 double phi_dual_ridge_trace(const phi_dual_ridge *ridge);
@@ -83,23 +92,40 @@ phi_status phi_dual_ridge_sums(const phi_dual_ridge *ridge, phi_array targets, p
 phi_status phi_dual_ridge_choose(phi_dual_ridge *ridge, int64_t output,
                                  const phi_curve_point *points, int64_t count);
 
-/* ---- The methods. Each has its nominal time and the memory it needs beyond the vectors. */
+/* ---- ridge_prices.c. The workspace in a method's price is all that it needs beyond the vectors.
+ */
+
+typedef struct phi_ridge_size {
+    const phi_problem *problem;
+    int64_t rows;
+    double held; /* the bytes of vectors and rows yet to be allocated, less those of a kept K */
+} phi_ridge_size;
+
+/* Of a fit that has its phi_dual_ridge. */
+phi_ridge_size phi_dual_ridge_size(const phi_dual_ridge *ridge);
+
+bool phi_ridge_size_fits(phi_ridge_size size, double bytes);
+
+/* A method that `factorises` the matrix in this type, with the price of making that and of so many
+ * float64 products added. *keeps, if wanted, says whether to keep K for those. */
+phi_price phi_with_kernel_values(phi_ridge_size size, phi_price factorises, phi_type type,
+                                 double products, bool *keeps);
+
+/* ---- The methods */
 
 /* In float32 the factor only preconditions, and gives no likelihood and no scores. *stalled tells
  * whether it failed to; the model then holds a worse solution. */
 phi_status phi_dual_ridge_by_cholesky(phi_dual_ridge *ridge, phi_type type, int64_t first,
                                       int64_t count, bool *stalled);
-double phi_dual_ridge_cholesky_seconds(const phi_dual_ridge *ridge, phi_type type);
-double phi_dual_ridge_cholesky_bytes(const phi_dual_ridge *ridge, phi_type type);
+phi_price phi_dual_ridge_cholesky_price(phi_ridge_size size, phi_type type, bool *keeps);
 
 /* Gives up, setting *abandoned, when it looks like taking over `affordable_seconds`, unless 0. */
 phi_status phi_dual_ridge_by_cg(phi_dual_ridge *ridge, int64_t first, int64_t count,
                                 double affordable_seconds, bool *abandoned);
-double phi_dual_ridge_cg_seconds(const phi_dual_ridge *ridge);
+double phi_dual_ridge_cg_seconds(phi_ridge_size size);
 
 /* All outputs; it chooses their mu if the problem has none. */
 phi_status phi_dual_ridge_by_eigen(phi_dual_ridge *ridge);
-double phi_dual_ridge_eigen_seconds(const phi_dual_ridge *ridge);
-double phi_dual_ridge_eigen_bytes(const phi_dual_ridge *ridge);
+phi_price phi_dual_ridge_eigen_price(phi_ridge_size size, bool *keeps);
 
 #endif

@@ -14,29 +14,81 @@ static bool precomputed(const phi_evaluator *evaluator)
     return evaluator->kernel.kind == PHI_KERNEL_PRECOMPUTED;
 }
 
+/* Whole rows of a precomputed matrix are read, whichever columns are wanted. */
+phi_price phi_stored_price(const phi_context *context, phi_work work)
+{
+    const phi_operation asked = work.operation;
+    work.arithmetic = PHI_F64;
+    work.operation = asked == PHI_OP_KERNEL_TILE ? PHI_OP_GATHER : PHI_OP_SCORES;
+    const phi_price price = phi_price_of(context, work);
+    if (asked != PHI_OP_KERNEL_NORMAL) return price;
+    work.operation = PHI_OP_ADJOINT;
+    return phi_price_plus(price, 1, phi_price_of(context, work));
+}
+
+phi_price phi_kernel_price(const phi_problem *problem, phi_operation operation, int64_t rows,
+                           int64_t others, int64_t vectors, phi_type arithmetic)
+{
+    const phi_work work = {.operation = operation,
+                           .arithmetic = arithmetic,
+                           .x = phi_data_shape(problem->data, rows),
+                           .vectors = vectors,
+                           .others = others == PHI_OWN_ROWS ? rows : others,
+                           .symmetric = others == PHI_OWN_ROWS,
+                           .kernel = problem->kernel.kind};
+    return work.kernel == PHI_KERNEL_PRECOMPUTED ? phi_stored_price(problem->context, work)
+                                                 : phi_price_of(problem->context, work);
+}
+
+static double value_seconds(const phi_problem *problem, phi_type arithmetic)
+{
+    enum { LARGE_SIDE = 4096 }; /* at which launches count for little */
+    const int64_t rows = phi_min(problem->data->total_rows, LARGE_SIDE);
+    const int64_t others =
+        problem->kernel.kind == PHI_KERNEL_PRECOMPUTED ? problem->data->columns : rows;
+    return phi_kernel_price(problem, PHI_OP_KERNEL_PRODUCT, rows, others, 1, arithmetic).seconds /
+           (double)rows / (double)others;
+}
+
+double phi_evaluator_bytes(int64_t columns, int64_t rows)
+{
+    return sizeof(double) * VECTORS_AT_ONCE *
+           (double)(columns + 1 + 2 * phi_max(columns + 1, rows));
+}
+
+static phi_status add_spares(phi_evaluator *evaluator, int64_t columns, int64_t rows)
+{
+    phi_context *context = evaluator->context;
+    rows = phi_max(columns + 1, rows);
+    PHI_TRY(phi_new_array(context, columns + 1, VECTORS_AT_ONCE, &evaluator->wide));
+    PHI_TRY(phi_new_array(context, rows, VECTORS_AT_ONCE, &evaluator->first_spare));
+    return phi_new_array(context, rows, VECTORS_AT_ONCE, &evaluator->second_spare);
+}
+
+phi_status phi_evaluator_of_stored(phi_context *context, int64_t columns, int64_t rows,
+                                   phi_evaluator *evaluator)
+{
+    *evaluator = (phi_evaluator){.context = context, .kernel.kind = PHI_KERNEL_PRECOMPUTED};
+    return add_spares(evaluator, columns, rows);
+}
+
 phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluator)
 {
     phi_context *context = problem->context;
     const phi_data *data = problem->data;
     *evaluator = (phi_evaluator){.context = context,
                                  .kernel = problem->kernel,
-                                 .cells_per_row = data->stored_cells / (double)data->total_rows};
+                                 .f32_seconds = value_seconds(problem, PHI_F32),
+                                 .f64_seconds = value_seconds(problem, PHI_F64)};
     if (!precomputed(evaluator)) return PHI_OK;
-    const double cells = 3 * VECTORS_AT_ONCE * ((double)data->columns + 1);
-    PHI_TRY(phi_admit(problem, cells * sizeof(double), "work on a precomputed kernel",
-                      "try a larger --memory"));
-    PHI_TRY(phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->wide));
-    PHI_TRY(phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->first_spare));
-    return phi_new_array(context, data->columns + 1, VECTORS_AT_ONCE, &evaluator->second_spare);
+    PHI_TRY(phi_admit(problem, phi_evaluator_bytes(data->columns, 0),
+                      "work on a precomputed kernel", "try a larger --memory"));
+    return add_spares(evaluator, data->columns, 0);
 }
 
 double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_type arithmetic)
 {
-    const double function_flops = 60, unshared_bytes = 16;
-    const phi_traits *traits = &evaluator->context->backend.traits;
-    if (precomputed(evaluator)) return values * unshared_bytes / traits->bytes_per_second;
-    return values * (2 * evaluator->cells_per_row + function_flops) /
-           (arithmetic == PHI_F32 ? traits->f32_flops : traits->f64_flops);
+    return values * (arithmetic == PHI_F32 ? evaluator->f32_seconds : evaluator->f64_seconds);
 }
 
 double phi_kernel_rounding(const phi_problem *problem)
@@ -49,11 +101,6 @@ double phi_kernel_rounding(const phi_problem *problem)
     return DBL_EPSILON * fmax(power * sqrt(1 + cells / cells_a_rounding) / 2, 1);
 }
 
-bool phi_kernel_f32_pays(const phi_evaluator *evaluator)
-{
-    return phi_kernel_seconds(evaluator, 1, PHI_F32) < phi_kernel_seconds(evaluator, 1, PHI_F64);
-}
-
 phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
                            const phi_points *right, bool lower, phi_array out)
 {
@@ -64,6 +111,10 @@ phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
         else
             PHI_RUN(context, kernel_tile, &evaluator->kernel, &right->rows, left, false,
                     phi_transposed(out));
+        return PHI_OK;
+    }
+    if (!lower && right->numbered_in_order && out.columns == left->x.columns) {
+        PHI_RUN(context, gather, left, out);
         return PHI_OK;
     }
     for (int64_t first = 0; first < left->count; first += VECTORS_AT_ONCE) {
@@ -166,6 +217,12 @@ static phi_array few_columns(phi_array a, int64_t first)
     return phi_column_range(a, first, phi_min(VECTORS_AT_ONCE, a.columns - first));
 }
 
+/* As many rows from `first` on as the spares have room for. */
+static phi_rows few_rows(const phi_evaluator *evaluator, const phi_rows *rows, int64_t first)
+{
+    return phi_some_rows(*rows, first, phi_min(evaluator->first_spare.rows, rows->count - first));
+}
+
 phi_status phi_kernel_product(const phi_evaluator *evaluator, const phi_rows *left,
                               const phi_points *right, phi_array v, phi_type arithmetic,
                               phi_array out)
@@ -176,11 +233,14 @@ phi_status phi_kernel_product(const phi_evaluator *evaluator, const phi_rows *le
                 out);
         return PHI_OK;
     }
-    for (int64_t first = 0; first < v.columns; first += VECTORS_AT_ONCE) {
-        const phi_array sums = few_columns(out, first);
-        phi_array scores;
-        PHI_TRY(spare_scores(evaluator, left, right, few_columns(v, first), &scores));
-        PHI_RUN(context, combine, sums, 1, sums, 1, scores);
+    for (int64_t row = 0; row < left->count; row += evaluator->first_spare.rows) {
+        const phi_rows some = few_rows(evaluator, left, row);
+        for (int64_t first = 0; first < v.columns; first += VECTORS_AT_ONCE) {
+            const phi_array sums = phi_row_range(few_columns(out, first), row, some.count);
+            phi_array scores;
+            PHI_TRY(spare_scores(evaluator, &some, right, few_columns(v, first), &scores));
+            PHI_RUN(context, combine, sums, 1, sums, 1, scores);
+        }
     }
     return PHI_OK;
 }
@@ -209,26 +269,22 @@ static phi_status weigh(const phi_evaluator *evaluator, const phi_rows *left, co
         return PHI_OK;
     }
     const phi_array all = phi_vector(context, weights, left->x.rows);
-    phi_array own = phi_row_range(all, left->first, left->count);
-    if (left->list) {
-        own = phi_block(evaluator->wide, 0, 0, left->count, 1);
-        PHI_RUN(context, take, own, all, left->list);
-    }
-    PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted, residuals, phi_repeated(own, residuals));
+    phi_array own = weighted;
+    if (left->list)
+        PHI_RUN(context, take, own, phi_repeated(all, phi_host_array(NULL, all.rows, own.columns)),
+                left->list);
+    else
+        own = phi_repeated(phi_row_range(all, left->first, left->count), residuals);
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted, residuals, own);
     return PHI_OK;
 }
 
-phi_status phi_kernel_normal(const phi_evaluator *evaluator, const phi_rows *left,
+/* For rows that the spares have room for. */
+static phi_status add_normal(const phi_evaluator *evaluator, const phi_rows *left,
                              const phi_points *right, const double *weights, phi_array v,
-                             phi_array targets, phi_type arithmetic, phi_array out,
-                             phi_array squares)
+                             phi_array targets, phi_array out, phi_array squares)
 {
     phi_context *context = evaluator->context;
-    if (!precomputed(evaluator)) {
-        PHI_RUN(context, kernel_normal, &evaluator->kernel, left, &right->rows, weights, v, targets,
-                arithmetic, out, squares);
-        return PHI_OK;
-    }
     for (int64_t first = 0; first < v.columns; first += VECTORS_AT_ONCE) {
         phi_array residuals;
         PHI_TRY(spare_scores(evaluator, left, right, few_columns(v, first), &residuals));
@@ -244,6 +300,25 @@ phi_status phi_kernel_normal(const phi_evaluator *evaluator, const phi_rows *lef
             PHI_RUN(context, combine, sums, 1, sums, 1, added);
         }
         PHI_TRY(add_adjoint(evaluator, left, right, weighted, few_columns(out, first)));
+    }
+    return PHI_OK;
+}
+
+phi_status phi_kernel_normal(const phi_evaluator *evaluator, const phi_rows *left,
+                             const phi_points *right, const double *weights, phi_array v,
+                             phi_array targets, phi_type arithmetic, phi_array out,
+                             phi_array squares)
+{
+    phi_context *context = evaluator->context;
+    if (!precomputed(evaluator)) {
+        PHI_RUN(context, kernel_normal, &evaluator->kernel, left, &right->rows, weights, v, targets,
+                arithmetic, out, squares);
+        return PHI_OK;
+    }
+    for (int64_t row = 0; row < left->count; row += evaluator->first_spare.rows) {
+        const phi_rows some = few_rows(evaluator, left, row);
+        PHI_TRY(add_normal(evaluator, &some, right, weights, v,
+                           phi_row_range(targets, row, some.count), out, squares));
     }
     return PHI_OK;
 }

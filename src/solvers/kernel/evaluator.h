@@ -8,7 +8,7 @@
 typedef struct phi_evaluator {
     phi_context *context;
     phi_kernel_function kernel;
-    double cells_per_row;
+    double f32_seconds, f64_seconds; /* the price of one value in a large product */
     /* Precomputed only: a few vectors, each with room for a whole row and an intercept. */
     phi_array wide, first_spare, second_spare;
 } phi_evaluator;
@@ -16,14 +16,33 @@ typedef struct phi_evaluator {
 /* Allocates in the scratch arena. */
 phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluator);
 
+/* For values that a solver has stored in so many columns. Products take at least `rows` at once. */
+phi_status phi_evaluator_of_stored(phi_context *context, int64_t columns, int64_t rows,
+                                   phi_evaluator *evaluator);
+double phi_evaluator_bytes(int64_t columns, int64_t rows);
+
+/* The price of a tile, a product or kernel_normal where the rows hold the kernel's values. */
+phi_price phi_stored_price(const phi_context *context, phi_work work);
+
+/* The same for any kernel, between so many of the problem's rows and so many others, or
+ * PHI_OWN_ROWS. */
+enum { PHI_OWN_ROWS = -1 };
+phi_price phi_kernel_price(const phi_problem *problem, phi_operation operation, int64_t rows,
+                           int64_t others, int64_t vectors, phi_type arithmetic);
+
 /* The nominal time that so many kernel values take. */
 double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_type arithmetic);
 
+/* The price of dense algebra, with phi_algebra's arguments. */
+static inline phi_price phi_algebra_price(const phi_problem *problem, phi_operation operation,
+                                          phi_type type, int64_t rows, int64_t columns,
+                                          int64_t vectors)
+{
+    return phi_price_of(problem->context, phi_algebra(operation, type, rows, columns, vectors));
+}
+
 /* The usual error of a float64 kernel value K_ij, over sqrt(K_ii K_jj), with room to spare. */
 double phi_kernel_rounding(const phi_problem *problem);
-
-/* Whether float32 arithmetic saves time here. */
-bool phi_kernel_f32_pays(const phi_evaluator *evaluator);
 
 /* `out` may be row-major unless `lower`. */
 phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,

@@ -12,27 +12,17 @@ static const double instant_seconds = 0.1, short_seconds = 1.5;
 
 enum { TYPICAL_GAMMAS = 8 };
 
-static double vector_bytes(const phi_dual_ridge *ridge)
+/* Infinite if the method does not fit. */
+static double seconds_within_memory(const phi_dual_ridge *ridge, phi_price price)
 {
-    const double vectors = PHI_RIDGE_VECTORS_EACH * (double)ridge->model->outputs + 1;
-    return vectors * (double)ridge->training.size * sizeof(double);
+    return phi_ridge_size_fits(phi_dual_ridge_size(ridge), price.workspace) ? price.seconds
+                                                                            : INFINITY;
 }
 
-static bool fits(const phi_dual_ridge *ridge, double bytes)
+static double factor_seconds(const phi_dual_ridge *ridge, phi_type type)
 {
-    const phi_backend *backend = &ridge->training.problem->context->backend;
-    return bytes + vector_bytes(ridge) <=
-           (double)(phi_memory_left(backend) - phi_scratch_limit(backend));
-}
-
-bool phi_kernel_ridge_has_room(const phi_problem *problem, double squares)
-{
-    /* The targets, and an eigendecomposition's own, are four more for each output. */
-    const int64_t vectors = PHI_RIDGE_VECTORS + (PHI_RIDGE_VECTORS_EACH + 4) * problem->outputs;
-    const double bytes = phi_training_bytes(problem, vectors) +
-                         squares * sizeof(double) * pow(phi_rows_answered_for(problem), 2);
-    return phi_with_scratch(problem->context, bytes) <=
-           (double)phi_memory_left(&problem->context->backend);
+    return seconds_within_memory(
+        ridge, phi_dual_ridge_cholesky_price(phi_dual_ridge_size(ridge), type, NULL));
 }
 
 static int64_t count_runs(const phi_model *model)
@@ -50,23 +40,12 @@ static bool must_be_f64(const phi_dual_ridge *ridge)
 
 static phi_type factor_type(const phi_dual_ridge *ridge, int64_t output)
 {
-    const double wide_seconds = phi_dual_ridge_cholesky_seconds(ridge, PHI_F64);
     const double error =
         FLT_EPSILON * sqrt(phi_dual_ridge_largest(ridge) * phi_dual_ridge_trace(ridge));
     if (must_be_f64(ridge) || !(error < phi_dual_ridge_lambda(ridge, output))) return PHI_F64;
-    if (!fits(ridge, phi_dual_ridge_cholesky_bytes(ridge, PHI_F64))) return PHI_F32;
-    return wide_seconds > fmax(instant_seconds, phi_dual_ridge_cholesky_seconds(ridge, PHI_F32))
-               ? PHI_F32
-               : PHI_F64;
-}
-
-/* Infinite if the factor does not fit. */
-static double factor_seconds(const phi_dual_ridge *ridge, int64_t output)
-{
-    const phi_type type = factor_type(ridge, output);
-    return fits(ridge, phi_dual_ridge_cholesky_bytes(ridge, type))
-               ? phi_dual_ridge_cholesky_seconds(ridge, type)
-               : INFINITY;
+    const double wide = factor_seconds(ridge, PHI_F64);
+    return isinf(wide) || wide > fmax(instant_seconds, factor_seconds(ridge, PHI_F32)) ? PHI_F32
+                                                                                       : PHI_F64;
 }
 
 static phi_solver choose_solver(const phi_dual_ridge *ridge)
@@ -74,11 +53,13 @@ static phi_solver choose_solver(const phi_dual_ridge *ridge)
     const phi_problem *problem = ridge->training.problem;
     if (problem->options.solver != PHI_SOLVER_AUTO) return problem->options.solver;
     if (!problem->mu) return PHI_SOLVER_EIGEN;
-    const double factoring = factor_seconds(ridge, 0), iterating = phi_dual_ridge_cg_seconds(ridge);
+    const phi_ridge_size size = phi_dual_ridge_size(ridge);
+    const double factoring = factor_seconds(ridge, factor_type(ridge, 0));
+    const double iterating = phi_dual_ridge_cg_seconds(size);
     const bool iterates = !must_be_f64(ridge) && factoring > fmax(short_seconds, iterating);
     const int64_t runs = count_runs(ridge->model);
-    if (runs > 1 && fits(ridge, phi_dual_ridge_eigen_bytes(ridge)) &&
-        phi_dual_ridge_eigen_seconds(ridge) < (double)runs * (iterates ? iterating : factoring))
+    if (runs > 1 && seconds_within_memory(ridge, phi_dual_ridge_eigen_price(size, NULL)) <
+                        (double)runs * (iterates ? iterating : factoring))
         return PHI_SOLVER_EIGEN;
     return iterates ? PHI_SOLVER_CG : PHI_SOLVER_DUAL_CHOLESKY;
 }
@@ -96,6 +77,14 @@ static phi_status check_options(const phi_problem *problem)
                   : phi_refuse_solver(problem, "kernel ridge", "dual-cholesky, eigen or cg");
 }
 
+static phi_price price_of_solver(const phi_dual_ridge *ridge, phi_solver solver,
+                                 phi_ridge_size size)
+{
+    if (solver == PHI_SOLVER_EIGEN) return phi_dual_ridge_eigen_price(size, NULL);
+    if (solver == PHI_SOLVER_CG) return (phi_price){.seconds = phi_dual_ridge_cg_seconds(size)};
+    return phi_dual_ridge_cholesky_price(size, factor_type(ridge, 0), NULL);
+}
+
 /* Refuse what cannot fit, and announce what is long. */
 static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
 {
@@ -104,20 +93,17 @@ static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
         problem->options.criterion == PHI_CRITERION_AUTO
             ? "try --solver cg, --landmarks, or a larger --memory"
             : "select on held-out rows with --cv, or try --landmarks or a larger --memory";
-    double seconds = phi_dual_ridge_cg_seconds(ridge), bytes = 0;
-    if (solver == PHI_SOLVER_EIGEN) {
-        seconds = phi_dual_ridge_eigen_seconds(ridge);
-        bytes = phi_dual_ridge_eigen_bytes(ridge);
-    } else if (solver == PHI_SOLVER_DUAL_CHOLESKY) {
-        seconds = phi_dual_ridge_cholesky_seconds(ridge, factor_type(ridge, 0));
-        bytes = phi_dual_ridge_cholesky_bytes(ridge, factor_type(ridge, 0));
-    }
+    phi_ridge_size size = phi_dual_ridge_size(ridge);
+    double seconds = price_of_solver(ridge, solver, size).seconds;
     /* A fold's fit answers for the one on all rows, which would else be refused after the work. */
-    if (problem->watch->selecting && problem->options.solver != PHI_SOLVER_AUTO)
-        bytes *= pow(phi_rows_answered_for(problem) / (double)ridge->training.size, 2);
+    if (problem->options.solver != PHI_SOLVER_AUTO)
+        size.rows = (int64_t)phi_rows_answered_for(problem);
+    const double bytes = price_of_solver(ridge, solver, size).workspace;
+    if (isinf(bytes))
+        return phi_fail(PHI_ERROR_MEMORY, "the solver %s cannot take %lld rows here; %s",
+                        phi_solver_name(solver), (long long)size.rows, advice);
     if (bytes > 0)
-        PHI_TRY(phi_admit(problem, bytes + vector_bytes(ridge), "factorising the kernel matrix",
-                          advice));
+        PHI_TRY(phi_admit(problem, bytes + size.held, "factorising the kernel matrix", advice));
     if (solver != PHI_SOLVER_EIGEN) seconds *= (double)count_runs(ridge->model);
     if (problem->options.select_gamma) seconds *= TYPICAL_GAMMAS;
     return phi_training_announce(&ridge->training, solver, seconds);
@@ -153,7 +139,7 @@ static phi_status factorise(const output_run *run, phi_type type, bool *stalled)
     phi_dual_ridge *ridge = run->ridge;
     phi_arena *scratch = &ridge->training.problem->context->scratch;
     const phi_arena_block *mark = scratch->newest;
-    *stalled = !must_be_f64(ridge) && !fits(ridge, phi_dual_ridge_cholesky_bytes(ridge, type));
+    *stalled = !must_be_f64(ridge) && isinf(factor_seconds(ridge, type));
     if (*stalled) return PHI_OK;
     name_solver(run, PHI_SOLVER_DUAL_CHOLESKY);
     PHI_TRY(phi_dual_ridge_by_cholesky(ridge, type, run->first, run->count, stalled));
@@ -171,7 +157,7 @@ static phi_status solve_run(const output_run *run, phi_solver solver)
         return phi_dual_ridge_refine(
             ridge, &(phi_ridge_plan){.first = run->first, .count = run->count}, NULL);
     if (solver == PHI_SOLVER_CG) {
-        const double alternative = factor_seconds(ridge, run->first);
+        const double alternative = factor_seconds(ridge, factor_type(ridge, run->first));
         const bool free_to_leave = problem->options.solver == PHI_SOLVER_AUTO;
         PHI_TRY(iterate(run, free_to_leave && isfinite(alternative) ? alternative : 0, &unsolved));
         if (!unsolved || problem->watch->cancelled) return PHI_OK;
@@ -245,6 +231,7 @@ static phi_status try_gamma(void *state, double gamma, double *score)
         report->iterations = 0;
         report->score = report->degrees_of_freedom = report->log_likelihood = NAN;
     }
+    PHI_TRY(phi_dual_ridge_keep(ridge, false));
     PHI_TRY(phi_training_set_gamma(&ridge->training, gamma));
     PHI_TRY(solve(ridge, trials->solver));
     phi_arena_rewind(&problem->context->scratch, mark);
@@ -308,5 +295,6 @@ phi_status phi_solve_kernel_ridge(phi_problem *problem, phi_model *model)
         model->reports[output].amplitude = options->amplitude == PHI_DEFAULT
                                                ? phi_likeliest_amplitude(model, output)
                                                : options->amplitude;
-    return PHI_OK;
+    const bool more_may_follow = problem->watch->selecting || problem->watch->admitted;
+    return more_may_follow && !options->select_gamma ? PHI_OK : phi_dual_ridge_keep(&ridge, false);
 }

@@ -24,6 +24,8 @@ phi_status phi_points_commit(phi_context *context, phi_points *points, int64_t c
 {
     int64_t in_order = 0;
     while (in_order < count && points->places[in_order] == in_order) in_order++;
+    points->numbered_in_order = true;
+    for (int64_t i = 0; i < count; i++) points->numbered_in_order &= points->numbers[i] == i;
     points->rows.first = 0;
     points->rows.count = count;
     points->rows.list = in_order == count ? NULL : points->list.values;
@@ -42,12 +44,20 @@ phi_status phi_points_pick(phi_context *context, const phi_points *from, const i
     return phi_points_commit(context, to, count);
 }
 
+void phi_free_streaming_room(const phi_problem *problem)
+{
+    phi_data *data = problem->data;
+    for (int slot = 0; slot < 2 && !data->resident; slot++)
+        phi_batch_store_free(&problem->context->backend, &data->stores[slot]);
+}
+
 phi_status phi_points_copy(const phi_problem *problem, const int64_t *numbers, int64_t count,
                            phi_arena *arena, phi_points *points)
 {
     phi_matrix copy;
     phi_rows rows;
     PHI_TRY(phi_data_copy_rows(problem->data, numbers, count, arena, &copy));
+    phi_free_streaming_room(problem);
     PHI_TRY(phi_place_rows(problem->context, &copy, arena, &rows));
     rows.shift = problem->shift;
     rows.scale = problem->scale;

@@ -9,6 +9,7 @@ typedef struct phi_points {
     int64_t *places;  /* host: each point's row of rows.x */
     int64_t *numbers; /* host: its training row, which is its column in a precomputed matrix */
     phi_array list, columns; /* the same two in the backend's memory */
+    bool numbered_in_order;  /* the numbers are 0, 1, 2 and so on */
 } phi_points;
 
 /* An empty set, with room for `capacity` of the rows of source->x. */
@@ -21,6 +22,9 @@ phi_status phi_points_commit(phi_context *context, phi_points *points, int64_t c
 /* Make `to` the points at these positions of `from`. */
 phi_status phi_points_pick(phi_context *context, const phi_points *from, const int64_t *positions,
                            int64_t count, phi_points *to);
+
+/* Give back the blocks through which rows are streamed to a GPU. A later sweep takes them again. */
+void phi_free_streaming_room(const phi_problem *problem);
 
 /* A copy of the training rows with these ascending numbers, on every rank. */
 phi_status phi_points_copy(const phi_problem *problem, const int64_t *numbers, int64_t count,

@@ -8,7 +8,7 @@
 /* A fit takes about as long as TYPICAL_STEPS; the factor at most as long as MOST_SETUP_STEPS. */
 enum { TYPICAL_STEPS = 46, MOST_SETUP_STEPS = 100, LEAST_STAGE = 240 };
 
-typedef struct low_rank {
+typedef struct phi_low_rank {
     phi_pivoted pivoted;
     phi_array gram; /* F'F */
     int64_t gram_rank;
@@ -23,15 +23,29 @@ typedef struct preconditioner {
     phi_array reduced;
 } preconditioner;
 
-static double step_seconds(const phi_dual_ridge *ridge, phi_type arithmetic)
+static double step_seconds(phi_ridge_size size, int64_t vectors, phi_type arithmetic)
 {
-    const double size = (double)ridge->training.size;
-    return phi_kernel_seconds(&ridge->training.evaluator, size * size / 2, arithmetic);
+    return phi_kernel_price(size.problem, PHI_OP_KERNEL_PRODUCT, size.rows, PHI_OWN_ROWS, vectors,
+                            arithmetic)
+        .seconds;
 }
 
-double phi_dual_ridge_cg_seconds(const phi_dual_ridge *ridge)
+double phi_dual_ridge_cg_seconds(phi_ridge_size size)
 {
-    return TYPICAL_STEPS * step_seconds(ridge, PHI_F32) + step_seconds(ridge, PHI_F64);
+    const int64_t vectors = size.problem->outputs;
+    return TYPICAL_STEPS * step_seconds(size, vectors, PHI_F32) +
+           step_seconds(size, vectors, PHI_F64);
+}
+
+/* Of `more` columns of F after `rank`: their kernel values, what the earlier columns explain of
+ * them, and as much again for their part of F'F. */
+static double making_seconds(const phi_dual_ridge *ridge, int64_t rank, int64_t more)
+{
+    const phi_problem *problem = ridge->training.problem;
+    const int64_t size = ridge->training.size;
+    return phi_kernel_price(problem, PHI_OP_KERNEL_TILE, size, more, 0, PHI_F64).seconds +
+           2 * phi_algebra_price(problem, PHI_OP_GEMM, PHI_F64, size, rank + more / 2, more)
+                   .seconds;
 }
 
 static double bytes_for(const phi_dual_ridge *ridge, int64_t rank)
@@ -45,12 +59,12 @@ static double bytes_for(const phi_dual_ridge *ridge, int64_t rank)
 static int64_t choose_rank(const phi_dual_ridge *ridge)
 {
     const phi_backend *backend = &ridge->training.problem->context->backend;
-    const int64_t size = ridge->training.size;
-    const double flops =
-        MOST_SETUP_STEPS * step_seconds(ridge, PHI_F32) * backend->traits.f64_flops;
+    const double seconds =
+        MOST_SETUP_STEPS * step_seconds(phi_dual_ridge_size(ridge), ridge->model->outputs, PHI_F32);
     const double room = (double)(phi_memory_left(backend) - 2 * phi_scratch_limit(backend));
-    int64_t rank = phi_min((int64_t)sqrt(flops / (2 * (double)size)) + 1, (size + 1) / 2);
-    while (rank > 1 && bytes_for(ridge, rank) > room) rank -= (rank + 15) / 16;
+    int64_t rank = (ridge->training.size + 1) / 2;
+    while (rank > 1 && (bytes_for(ridge, rank) > room || making_seconds(ridge, 0, rank) > seconds))
+        rank -= (rank + 15) / 16;
     return rank;
 }
 
@@ -58,8 +72,10 @@ static phi_status find_low_rank(phi_dual_ridge *ridge, low_rank **found)
 {
     const phi_problem *problem = ridge->training.problem;
     phi_watch *watch = problem->watch;
-    *found = watch->setup;
-    if (*found) {
+    PHI_TRY(phi_dual_ridge_keep(ridge, false));
+    phi_ridge_setup *setup = watch->setup;
+    if (setup) {
+        *found = setup->low_rank;
         (*found)->pivoted.proposed.rows = ridge->training.points.rows;
         return PHI_OK;
     }
@@ -68,7 +84,9 @@ static phi_status find_low_rank(phi_dual_ridge *ridge, low_rank **found)
     PHI_TRY(phi_pivoted_new(&ridge->matrix, rank, problem->options.seed, &watch->kept,
                             &(*found)->pivoted));
     PHI_TRY(phi_arena_array(&watch->kept, PHI_F64, rank, rank, &(*found)->gram));
-    watch->setup = *found;
+    PHI_TRY(PHI_ARENA_NEW(&watch->kept, 1, &setup));
+    setup->low_rank = *found;
+    watch->setup = setup;
     return PHI_OK;
 }
 
@@ -93,38 +111,43 @@ static double steps_needed(const phi_dual_ridge *ridge, double gain, double shif
     return -log(tolerance) / (2 * log1p(2 / (root - 1)));
 }
 
-/* A quarter more columns save about a fifth of the steps. They cost their making, their part of
- * F'F, and two reads in every step. */
-static bool worth_growing(const phi_dual_ridge *ridge, const low_rank *known, double shift,
-                          int64_t stage, double affordable_seconds)
+/* What the outputs that share a mu ask of the factor. */
+typedef struct cg_run {
+    int64_t first, count;
+    double shift, step_seconds, affordable_seconds;
+} cg_run;
+
+/* A quarter more columns save about a fifth of the steps. They cost their making, and two reads in
+ * every step. */
+static bool worth_growing(const phi_dual_ridge *ridge, const cg_run *run, const low_rank *known,
+                          int64_t stage)
 {
     const double saving = 0.2, trial_share = 0.02;
-    const phi_traits *traits = &ridge->training.problem->context->backend.traits;
-    const double cells = (double)ridge->training.size * (double)stage;
-    const double steps = steps_needed(ridge, known->gain, shift);
-    const double making = 2 * cells * (double)(2 * known->pivoted.rank + stage) / traits->f64_flops;
-    const double reading = 2 * cells * sizeof(double) / traits->bytes_per_second;
-    const double step = step_seconds(ridge, PHI_F32);
-    const bool hopeless = affordable_seconds > 0 && making > trial_share * affordable_seconds &&
-                          steps * step > 2 * affordable_seconds;
+    const double steps = steps_needed(ridge, known->gain, run->shift), step = run->step_seconds;
+    const double making = making_seconds(ridge, known->pivoted.rank, stage);
+    const double reading = 2 * phi_algebra_price(ridge->training.problem, PHI_OP_GEMM, PHI_F64,
+                                                 ridge->training.size, stage, run->count)
+                                   .seconds;
+    const double affordable = run->affordable_seconds;
+    const bool hopeless =
+        affordable > 0 && making > trial_share * affordable && steps * step > 2 * affordable;
     return known->pivoted.rank == 0 || (!hopeless && steps * (saving * step - reading) > making);
 }
 
-static phi_status grow(const phi_dual_ridge *ridge, int64_t output, double shift,
-                       double affordable_seconds, low_rank *known)
+static phi_status grow(const phi_dual_ridge *ridge, const cg_run *run, low_rank *known)
 {
     const phi_problem *problem = ridge->training.problem;
     phi_pivoted *pivoted = &known->pivoted;
     while (!problem->watch->cancelled) {
         const int64_t rank = pivoted->rank, stage = phi_max(rank / 4, LEAST_STAGE);
-        if (!worth_growing(ridge, known, shift, stage, affordable_seconds)) break;
+        if (!worth_growing(ridge, run, known, stage)) break;
         const double before = rank > 0 ? pivoted->left : phi_dual_ridge_trace(ridge);
         PHI_TRY(phi_pivoted_extend(pivoted, &ridge->matrix,
-                                   phi_min(rank + stage, pivoted->factor.columns), shift));
+                                   phi_min(rank + stage, pivoted->factor.columns), run->shift));
         if (pivoted->rank == rank) break;
         known->gain =
             fmin((before - pivoted->left) / (double)(pivoted->rank - rank), pivoted->left);
-        PHI_TRY(phi_pulse(problem, output, &ridge->model->reports[output]));
+        PHI_TRY(phi_pulse(problem, run->first, &ridge->model->reports[run->first]));
     }
     return PHI_OK;
 }
@@ -153,13 +176,14 @@ static phi_status make_preconditioner(low_rank *known, double shift, int64_t cou
 }
 
 /* Float32 moves the matrix by about its rounding unit times the norm of a row. */
-static phi_type choose_arithmetic(const phi_dual_ridge *ridge, double lambda)
+static phi_type choose_arithmetic(const phi_dual_ridge *ridge, int64_t vectors, double lambda)
 {
     const double harmless = 0.01;
     const double largest = phi_dual_ridge_largest(ridge);
     const double error = FLT_EPSILON * sqrt(largest * phi_dual_ridge_trace(ridge));
     const phi_training *training = &ridge->training;
-    return phi_kernel_f32_pays(&training->evaluator) &&
+    const phi_ridge_size size = phi_dual_ridge_size(ridge);
+    return step_seconds(size, vectors, PHI_F32) < step_seconds(size, vectors, PHI_F64) &&
                    phi_within_f32(training->problem, training->largest) && error < harmless * lambda
                ? PHI_F32
                : PHI_F64;
@@ -173,11 +197,14 @@ phi_status phi_dual_ridge_by_cg(phi_dual_ridge *ridge, int64_t first, int64_t co
     const phi_problem *problem = ridge->training.problem;
     const double lambda = phi_dual_ridge_lambda(ridge, first);
     const double shift = fmax(lambda, least_shift * phi_dual_ridge_trace(ridge));
-    const phi_type arithmetic = choose_arithmetic(ridge, lambda);
-    const double affordable_steps = affordable_seconds / step_seconds(ridge, arithmetic);
+    const phi_type arithmetic = choose_arithmetic(ridge, count, lambda);
+    const cg_run run = {first, count, shift,
+                        step_seconds(phi_dual_ridge_size(ridge), count, arithmetic),
+                        affordable_seconds};
+    const double affordable_steps = affordable_seconds / run.step_seconds;
     low_rank *known = NULL;
     PHI_TRY(find_low_rank(ridge, &known));
-    PHI_TRY(grow(ridge, first, shift, affordable_seconds, known));
+    PHI_TRY(grow(ridge, &run, known));
     *abandoned = affordable_steps > 0 && !problem->watch->cancelled &&
                  steps_needed(ridge, known->gain, shift) > affordable_steps;
     if (*abandoned) return PHI_OK;

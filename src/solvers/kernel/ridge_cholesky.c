@@ -12,26 +12,28 @@ typedef struct factorisation {
     phi_cholesky inverse;
 } factorisation;
 
-static bool needs_diagonal(const phi_dual_ridge *ridge)
+static bool needs_diagonal(const phi_problem *problem)
 {
-    const phi_criterion criterion = ridge->training.problem->options.criterion;
+    const phi_criterion criterion = problem->options.criterion;
     return criterion == PHI_CRITERION_LOO || criterion == PHI_CRITERION_GCV;
 }
 
-double phi_dual_ridge_cholesky_seconds(const phi_dual_ridge *ridge, phi_type type)
+phi_price phi_dual_ridge_cholesky_price(phi_ridge_size size, phi_type type, bool *keeps)
 {
-    const phi_traits *traits = &ridge->training.problem->context->backend.traits;
-    const double size = (double)ridge->training.size, passes = type == PHI_F32 ? 7 : 4;
-    const double flops = size * size * size / 3 * (needs_diagonal(ridge) ? 2 : 1);
-    return flops / (type == PHI_F32 ? traits->f32_flops : traits->f64_flops) +
-           phi_kernel_seconds(&ridge->training.evaluator, passes * size * size / 2, PHI_F64);
-}
-
-double phi_dual_ridge_cholesky_bytes(const phi_dual_ridge *ridge, phi_type type)
-{
-    const int64_t size = ridge->training.size;
-    const int64_t columns = size + (needs_diagonal(ridge) ? phi_min(INVERSE_COLUMNS, size) : 0);
-    return (double)size * (double)columns * (double)phi_type_bytes(type);
+    const phi_problem *problem = size.problem;
+    const int64_t n = size.rows;
+    const double products = type == PHI_F32 ? 6 : 3; /* that refinement usually takes */
+    const int64_t inverted = needs_diagonal(problem) ? n : 0;
+    phi_price price = phi_algebra_price(problem, PHI_OP_CHOLESKY, type, n, n, 0);
+    price = phi_price_plus(
+        price, 2 * products,
+        phi_algebra_price(problem, PHI_OP_SOLVE_TRIANGULAR, type, n, n, problem->outputs));
+    if (inverted > 0) /* the zeros of the identity save two thirds */
+        price = phi_price_plus(price, 1.0 / 3,
+                               phi_algebra_price(problem, PHI_OP_SOLVE_TRIANGULAR, type, n, n, n));
+    price.workspace +=
+        (double)phi_type_bytes(type) * (double)n * (double)(n + phi_min(INVERSE_COLUMNS, inverted));
+    return phi_with_kernel_values(size, price, type, products, keeps);
 }
 
 static phi_status factor_f32(factorisation *system, double lambda, bool *factored)
@@ -76,7 +78,7 @@ static phi_status measure_inverse(const factorisation *system, phi_array along, 
     *sums = (phi_ridge_sums){.log_determinant = log(curvature), .trace = NAN};
     for (int64_t i = 0; i < size; i++) sums->log_determinant += 2 * log(values[i]);
     *diagonal = phi_no_array();
-    if (!needs_diagonal(system->ridge)) return PHI_OK;
+    if (!needs_diagonal(system->ridge->training.problem)) return PHI_OK;
 
     PHI_TRY(phi_new_array(context, size, 1, diagonal));
     PHI_TRY(inverse_diagonal(system, *diagonal));
@@ -140,8 +142,10 @@ phi_status phi_dual_ridge_by_cholesky(phi_dual_ridge *ridge, phi_type type, int6
     const int64_t size = ridge->training.size;
     const double lambda = phi_dual_ridge_lambda(ridge, first);
     factorisation system = {.ridge = ridge, .context = context};
-    bool factored = true;
+    bool factored = true, keeps = false;
     double jitter = 0;
+    phi_dual_ridge_cholesky_price(phi_dual_ridge_size(ridge), type, &keeps);
+    PHI_TRY(phi_dual_ridge_keep(ridge, keeps));
     PHI_TRY(phi_cholesky_new(context, type, size, count, &system.inverse));
     if (type == PHI_F32)
         PHI_TRY(factor_f32(&system, lambda, &factored));

@@ -20,17 +20,33 @@ typedef struct spectrum {
     phi_array rotated;  /* work space of that shape */
 } spectrum;
 
-double phi_dual_ridge_eigen_seconds(const phi_dual_ridge *ridge)
+/* Scoring has four vectors for each candidate, and comes after the decomposition's workspace. */
+static double scoring_bytes(phi_ridge_size size)
 {
-    const double size = (double)ridge->training.size, effective_flops = 8;
-    return effective_flops * size * size * size /
-           ridge->training.problem->context->backend.traits.f64_flops;
+    const phi_fit_options *options = &size.problem->options;
+    const int64_t listed = options->grid ? options->grid_count : CANDIDATES;
+    const int64_t vectors = 4 * (size.problem->mu ? 1 : listed) + 2 * size.problem->outputs +
+                            phi_min(SQUARED_COLUMNS, size.rows);
+    return sizeof(double) * (double)size.rows * (double)vectors;
 }
 
-double phi_dual_ridge_eigen_bytes(const phi_dual_ridge *ridge)
+phi_price phi_dual_ridge_eigen_price(phi_ridge_size size, bool *keeps)
 {
-    const double size = (double)ridge->training.size, matrices = 3; /* two are LAPACK's */
-    return sizeof(double) * size * (matrices * size + 2 * (double)ridge->model->outputs);
+    const double products = 3; /* that refinement usually takes */
+    const phi_context *context = size.problem->context;
+    const double matrix = sizeof(double) * (double)size.rows * (double)size.rows;
+    phi_work work = phi_algebra(PHI_OP_EIGEN, PHI_F64, size.rows, size.rows, 0);
+    work.held = size.held + matrix;
+    phi_price price = phi_price_of(context, work);
+    /* K is kept only where it leaves room for the quickest route. */
+    const double quickest = price.workspace;
+    work.held = INFINITY;
+    const double least = fmin(quickest, phi_price_of(context, work).workspace);
+    price.workspace = matrix + fmax(quickest, scoring_bytes(size));
+    price = phi_with_kernel_values(size, price, PHI_F64, products, keeps);
+    if (isfinite(quickest))
+        price.workspace -= fmax(quickest, scoring_bytes(size)) - fmax(least, scoring_bytes(size));
+    return price;
 }
 
 /* With q = `unit`, a = (I - q q') a (I - q q') + top q q', so that q is the last eigenvector. */
@@ -191,6 +207,9 @@ phi_status phi_dual_ridge_by_eigen(phi_dual_ridge *ridge)
     const phi_problem *problem = ridge->training.problem;
     spectrum system = {.ridge = ridge, .context = problem->context};
     double *mu = NULL;
+    bool keeps = false;
+    phi_dual_ridge_eigen_price(phi_dual_ridge_size(ridge), &keeps);
+    PHI_TRY(phi_dual_ridge_keep(ridge, keeps));
     PHI_TRY(decompose(&system));
     PHI_TRY(problem->mu ? score_given_mu(&system) : choose_mu(&system));
     PHI_TRY(PHI_NEW_HOST(system.context, problem->outputs, &mu));

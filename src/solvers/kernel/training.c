@@ -85,6 +85,7 @@ phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training 
                         context->group.ranks);
     PHI_TRY(phi_check_square(problem));
     *training = (phi_training){.problem = problem};
+    phi_free_streaming_room(problem);
     PHI_TRY(phi_evaluator_new(problem, &training->evaluator));
     PHI_TRY(phi_admit(problem, phi_training_bytes(problem, vectors), "an exact kernel fit",
                       "try --landmarks, or a larger --memory"));
@@ -108,8 +109,7 @@ phi_status phi_training_set_gamma(phi_training *training, double gamma)
                                &training->largest);
 }
 
-/* How many fits like its first a cross-validation is worth. Warm starts make later ones cheaper. */
-static double validation_fits(const phi_fit_options *options)
+double phi_validation_fits(const phi_fit_options *options)
 {
     const double usual_folds = 5, usual_grid = 16, warm_share = 0.5;
     const double folds = options->folds > 0 ? (double)options->folds : usual_folds;
@@ -123,7 +123,7 @@ phi_status phi_training_announce(const phi_training *training, phi_solver solver
     const double worth_mentioning = 1;
     const phi_problem *problem = training->problem;
     phi_watch *watch = problem->watch;
-    if (watch->selecting) seconds *= validation_fits(&problem->options);
+    if (watch->selecting) seconds *= phi_validation_fits(&problem->options);
     if (seconds < worth_mentioning || watch->announced) return PHI_OK;
     watch->announced = true;
     return phi_problem_announce(problem, solver, seconds);

@@ -23,6 +23,9 @@ phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training 
 
 phi_status phi_training_set_gamma(phi_training *training, double gamma);
 
+/* How many fits like its first a cross-validation is worth. Warm starts make later ones cheaper. */
+double phi_validation_fits(const phi_fit_options *options);
+
 /* Announce work that is long enough to mention. */
 phi_status phi_training_announce(const phi_training *training, phi_solver solver, double seconds);
 

@@ -25,6 +25,26 @@ phi_status phi_weighted_kernel_new(const phi_evaluator *evaluator, const phi_poi
     return PHI_OK;
 }
 
+phi_status phi_weighted_keep(phi_weighted_kernel *matrix, phi_arena *arena)
+{
+    const phi_points *points = matrix->points;
+    PHI_TRY(phi_arena_array(arena, PHI_F64, points->rows.count, points->rows.count, &matrix->kept));
+    return phi_kernel_tile(matrix->evaluator, &points->rows, points, true, matrix->kept);
+}
+
+phi_status phi_unweighted_product(const phi_weighted_kernel *matrix, phi_array v,
+                                  phi_type arithmetic, phi_array out)
+{
+    phi_context *context = matrix->evaluator->context;
+    if (matrix->kept.values) {
+        PHI_RUN(context, symm, out, 1, matrix->kept, v, 0);
+        return PHI_OK;
+    }
+    PHI_RUN(context, fill, out, 0);
+    return phi_kernel_product(matrix->evaluator, &matrix->points->rows, matrix->points, v,
+                              arithmetic, out);
+}
+
 phi_status phi_weigh_rows(const phi_weighted_kernel *matrix, phi_array a)
 {
     if (matrix->weights)
@@ -38,6 +58,11 @@ static phi_status finish_panel(const phi_weighted_kernel *matrix, double constan
                                phi_array panel)
 {
     phi_context *context = matrix->evaluator->context;
+    if (matrix->kept.values) {
+        const phi_array kept = phi_block(matrix->kept, first, first, panel.rows, panel.columns);
+        PHI_RUN(context, fill_upper, phi_row_range(kept, 0, kept.columns), true);
+        PHI_RUN(context, copy, panel, kept);
+    }
     if (constant == 0 && !matrix->weights) return PHI_OK;
     PHI_RUN(context, fill_upper, phi_row_range(panel, 0, panel.columns), false);
     if (matrix->weights) {
@@ -54,7 +79,9 @@ phi_status phi_weighted_triangle(const phi_weighted_kernel *matrix, double const
                                  phi_array out)
 {
     const int64_t size = out.rows;
-    PHI_TRY(phi_kernel_tile(matrix->evaluator, &matrix->points->rows, matrix->points, true, out));
+    if (!matrix->kept.values)
+        PHI_TRY(
+            phi_kernel_tile(matrix->evaluator, &matrix->points->rows, matrix->points, true, out));
     for (int64_t first = 0; first < size; first += PANEL_COLUMNS) {
         const int64_t width = phi_min(PANEL_COLUMNS, size - first);
         PHI_TRY(finish_panel(matrix, constant, first,

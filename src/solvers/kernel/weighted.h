@@ -11,12 +11,20 @@ typedef struct phi_weighted_kernel {
     const phi_points *points;
     const double *weights; /* host; NULL for ones, when nothing is multiplied */
     phi_array roots;       /* W's diagonal */
+    phi_array kept;        /* the lower triangle of K, after phi_weighted_keep */
 } phi_weighted_kernel;
 
 /* `weights` is on the host, or NULL, and must outlive the matrix. */
 phi_status phi_weighted_kernel_new(const phi_evaluator *evaluator, const phi_points *points,
                                    const double *weights, phi_arena *arena,
                                    phi_weighted_kernel *matrix);
+
+/* Make K once, for the triangles and products that follow. */
+phi_status phi_weighted_keep(phi_weighted_kernel *matrix, phi_arena *arena);
+
+/* out = K v. */
+phi_status phi_unweighted_product(const phi_weighted_kernel *matrix, phi_array v,
+                                  phi_type arithmetic, phi_array out);
 
 /* a = W a. */
 phi_status phi_weigh_rows(const phi_weighted_kernel *matrix, phi_array a);

@@ -30,13 +30,14 @@ double phi_nystrom_gram_bytes(double width)
     return sizeof(double) * (width + 4) * (width + 1 + held_rows(width));
 }
 
-double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type arithmetic)
+double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type arithmetic)
 {
-    const phi_traits *traits = &fit->context->backend.traits;
-    const double width = (double)fit->width;
-    return phi_kernel_seconds(&fit->evaluator, rows * width, arithmetic) +
-           2 * rows * width * width /
-               (arithmetic == PHI_F32 ? traits->f32_flops : traits->f64_flops);
+    const phi_problem *problem = fit->problem;
+    const int64_t width = fit->width;
+    return phi_nystrom_seconds(fit, PHI_OP_KERNEL_TILE, rows, 0, arithmetic) +
+           phi_algebra_price(problem, PHI_OP_SOLVE_TRIANGULAR, arithmetic, width, width, rows)
+               .seconds +
+           phi_algebra_price(problem, PHI_OP_SYRK, arithmetic, width + 1, rows, 0).seconds;
 }
 
 /* Let the caller cancel long work. Ranks must ask together, and their rows differ in number, so
@@ -45,8 +46,7 @@ static phi_status pulse(gram_builder *builder, int64_t rows)
 {
     const double long_seconds = 0.25;
     const phi_nystrom *fit = builder->fit;
-    builder->untold_seconds +=
-        phi_nystrom_gram_seconds(fit, (double)rows, builder->request.arithmetic);
+    builder->untold_seconds += phi_nystrom_gram_seconds(fit, rows, builder->request.arithmetic);
     if (builder->untold_seconds < long_seconds || fit->context->group.ranks > 1) return PHI_OK;
     builder->untold_seconds = 0;
     const int64_t output = builder->request.output;
@@ -81,7 +81,7 @@ static phi_status hold(gram_builder *builder, phi_rows rows, int64_t count)
     rows.list = builder->room.list.values;
     rows.count = count;
     PHI_TRY(phi_kernel_tile(
-        &fit->evaluator, &rows, fit->points, false,
+        &fit->values, &rows, &fit->columns, false,
         phi_transposed(phi_block(builder->room.held, 0, builder->count, fit->width, count))));
     builder->count += count;
     return builder->count == builder->room.held.columns ? add_held(builder) : PHI_OK;
@@ -185,7 +185,7 @@ phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, ph
     phi_sweep sweep = phi_problem_sweep(fit->problem);
     sweep.max_rows = ROWS_AT_ONCE;
     if (request.weights) sweep.row_weights = request.weights;
-    while (phi_sweep_next(&sweep)) PHI_TRY(add_block(&builder, &sweep));
+    while (phi_nystrom_next(fit, &sweep)) PHI_TRY(add_block(&builder, &sweep));
     if (builder.count > 0) PHI_TRY(add_held(&builder));
     if (landmark_weight > 0) PHI_TRY(add_landmarks(&builder, landmark_weight));
     if (builder.sums.type != out.type) PHI_RUN(context, copy, out, builder.sums);
@@ -223,13 +223,13 @@ phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_r
                                   phi_no_array(), PHI_F64, out, phi_no_array()));
         PHI_RUN(context, combine, out, LANDMARK_SHARE * threshold, out, 0, phi_no_array());
     }
-    while (phi_sweep_next(&sweep)) {
+    while (phi_nystrom_next(fit, &sweep)) {
         phi_rows rows;
         PHI_TRY(phi_block_weights(&sweep, host_weights));
         thin(fit, &sweep, threshold, host_weights);
         PHI_TRY(phi_upload(context, phi_row_range(weights, 0, sweep.rows.count), host_weights));
         PHI_TRY(phi_select_rows(context, &sweep.rows, weights.values, room->list, &rows));
-        PHI_TRY(phi_kernel_normal(&fit->evaluator, &rows, fit->points, weights.values, raw,
+        PHI_TRY(phi_kernel_normal(&fit->values, &rows, &fit->columns, weights.values, raw,
                                   phi_no_array(), PHI_F64, out, phi_no_array()));
     }
     return phi_nystrom_end_sweep(fit, &sweep, out);

@@ -3,6 +3,7 @@
 #include "solvers/kernel/pivoted.h"
 #include "solvers/kernel/training.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Pivots are drawn from a uniform pool, since their factor has a row for each candidate. */
@@ -81,7 +82,7 @@ static phi_status pivot(const phi_problem *problem, const phi_evaluator *evaluat
                         phi_arena *arena, phi_landmarks *landmarks)
 {
     phi_context *context = problem->context;
-    const phi_points pool = landmarks->points;
+    const phi_points pool = landmarks->pool;
     const int64_t most = landmarks->lower.rows;
     phi_weighted_kernel matrix;
     phi_pivoted pivoted;
@@ -118,9 +119,17 @@ static phi_status draw_pool(const phi_problem *problem, const phi_evaluator *eva
     return phi_check_kernel(evaluator, &landmarks->points);
 }
 
-/* How many features a linear or polynomial kernel has. */
-static double count_features(const phi_problem *problem, int32_t degree)
+static int32_t degree_of(const phi_kernel_function *kernel)
 {
+    return kernel->kind == PHI_KERNEL_POLYNOMIAL ? kernel->degree
+                                                 : kernel->kind == PHI_KERNEL_LINEAR;
+}
+
+/* Only linear and polynomial kernels have a known, finite number. */
+static double count_features(const phi_problem *problem)
+{
+    const int32_t degree = degree_of(&problem->kernel);
+    if (degree == 0) return INFINITY;
     const phi_moments *moments = &problem->moments;
     double variables = problem->kernel.kind == PHI_KERNEL_POLYNOMIAL && problem->kernel.coef0 > 0;
     for (int64_t j = 0; j < problem->data->columns; j++)
@@ -131,22 +140,21 @@ static double count_features(const phi_problem *problem, int32_t degree)
     return round(count);
 }
 
-/* With these kernels, landmarks may seem dependent only because a column varies too little beside
- * the length of a row. They then take its features with them, however much those matter. */
+/* With those kernels a column may vary so little, beside the length of a row, that the values keep
+ * no trace of its features, however much they matter. */
 static double lost_feature(const phi_problem *problem, const phi_landmarks *landmarks)
 {
     const phi_kernel_function *kernel = &problem->kernel;
-    const bool polynomial = kernel->kind == PHI_KERNEL_POLYNOMIAL;
-    if (!polynomial && kernel->kind != PHI_KERNEL_LINEAR) return 0;
-    const int32_t degree = polynomial ? kernel->degree : 1;
-    if ((double)landmarks->lower.rows >= count_features(problem, degree)) return 0;
-    const double unit = (polynomial ? kernel->gamma : 1) / pow(landmarks->largest, 1.0 / degree);
+    const int32_t degree = degree_of(kernel);
+    if (degree == 0) return 0;
+    const double unit = (kernel->kind == PHI_KERNEL_POLYNOMIAL ? kernel->gamma : 1) /
+                        pow(landmarks->largest, 1.0 / degree);
     double lost = 0;
     for (int64_t j = 0; j < problem->data->columns; j++) {
         const double share =
             unit * pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), 2);
         if (pow(share, degree) < PHI_NULL_SHARE)
-            lost = fmax(lost, fmin(degree * share, PHI_NULL_SHARE));
+            lost = fmax(lost, fmin(degree * share, DBL_EPSILON));
     }
     return lost * landmarks->largest;
 }
@@ -159,6 +167,7 @@ phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator 
     const int64_t pool = pool_size(problem), most = phi_min(problem->options.landmarks, pool);
     bool taken = false;
     PHI_TRY(draw_pool(problem, evaluator, arena, landmarks));
+    landmarks->pool = landmarks->points;
     PHI_TRY(phi_arena_array(arena, PHI_F64, most, most, &landmarks->lower));
     if (pool == most) PHI_TRY(factor_pool(evaluator, landmarks, &taken));
     if (!taken) PHI_TRY(pivot(problem, evaluator, arena, landmarks));
@@ -167,7 +176,9 @@ phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator 
     if (!taken) PHI_TRY(estimate_inverse_norm(context, landmarks));
     PHI_TRY(phi_share_host(context, &landmarks->inverse_norm, sizeof landmarks->inverse_norm));
     PHI_TRY(phi_share_host(context, &landmarks->largest, sizeof landmarks->largest));
-    landmarks->lost = landmarks->lower.rows < most ? lost_feature(problem, landmarks) : 0;
+    landmarks->dropped =
+        (double)landmarks->lower.rows < fmin((double)most, count_features(problem));
+    landmarks->lost = landmarks->dropped ? lost_feature(problem, landmarks) : 0;
     phi_arena_rewind(&context->scratch, mark);
     return PHI_OK;
 }

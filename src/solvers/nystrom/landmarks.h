@@ -12,7 +12,9 @@ typedef struct phi_landmarks {
     phi_array lower;     /* L */
     double largest;      /* on the diagonal of L L' */
     double inverse_norm; /* of L L', estimated */
-    double lost; /* the mean square of a feature that rounding may have dropped with a landmark */
+    phi_points pool;     /* that they were taken from, by ascending numbers */
+    bool dropped;        /* there are fewer than were asked for, and the kernel has more features */
+    double lost; /* the mean square of a feature that the kernel's values may have rounded away */
 } phi_landmarks;
 
 /* The most backend memory that choosing takes. */

@@ -30,7 +30,7 @@ phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_
 {
     PHI_RUN(fit->context, combine, out, 1, phi_repeated(phi_row_range(raw, fit->width, 1), out), 0,
             phi_no_array());
-    return phi_kernel_product(&fit->evaluator, rows, fit->points, phi_row_range(raw, 0, fit->width),
+    return phi_kernel_product(&fit->values, rows, &fit->columns, phi_row_range(raw, 0, fit->width),
                               PHI_F64, out);
 }
 
@@ -70,11 +70,23 @@ phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t outpu
     return PHI_OK;
 }
 
+phi_status phi_nystrom_load_kept(const phi_nystrom *fit)
+{
+    const phi_model *model = fit->model;
+    for (int64_t output = 0; output < model->outputs; output++) {
+        phi_warm_coefficients(model, output, fit->points, fit->column);
+        fit->column[fit->width] = model->coefficients[output * (fit->width + 1) + fit->width];
+        PHI_TRY(phi_upload(fit->context, phi_column(fit->iterates, output), fit->column));
+    }
+    return PHI_OK;
+}
+
 bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda)
 {
     const phi_landmarks *landmarks = &fit->setup->landmarks;
     const double error = FLT_EPSILON * landmarks->largest;
-    return phi_kernel_f32_pays(&fit->evaluator) &&
+    return phi_nystrom_gram_seconds(fit, fit->width, PHI_F32) <
+               phi_nystrom_gram_seconds(fit, fit->width, PHI_F64) &&
            phi_within_f32(fit->problem, landmarks->largest) &&
            fit->problem->moments.total_weight * error * error * landmarks->inverse_norm < lambda;
 }
@@ -96,15 +108,19 @@ static phi_status check_solver(const phi_problem *problem)
                                     : "newton, newton-cg or lbfgs");
 }
 
+static double solving_bytes(const phi_problem *problem)
+{
+    const double width = (double)problem->options.landmarks;
+    return sizeof(double) * width * (width + (double)problem->outputs) +
+           (uses_cg(problem) ? phi_nystrom_cg_bytes(problem) : phi_nystrom_newton_bytes(problem));
+}
+
 static phi_status require_memory(const phi_problem *problem)
 {
     const double width = (double)problem->options.landmarks;
-    const double solving =
-        sizeof(double) * width * (width + (double)problem->outputs) +
-        (uses_cg(problem) ? phi_nystrom_cg_bytes(problem) : phi_nystrom_newton_bytes(problem));
     /* The Newton family keeps values for each row, however few the landmarks are. */
     const bool rows_weigh_more = !uses_cg(problem) && (double)problem->data->rows > width * width;
-    return phi_admit(problem, fmax(solving, phi_landmarks_bytes(problem)),
+    return phi_admit(problem, fmax(solving_bytes(problem), phi_landmarks_bytes(problem)),
                      rows_weigh_more ? "this loss on so many rows" : "a fit with so many landmarks",
                      rows_weigh_more ? "try ridge, fewer rows, or a larger --memory"
                                      : "try fewer --landmarks, or a larger --memory");
@@ -162,14 +178,10 @@ static phi_status find_duals(const phi_nystrom *fit)
     const phi_array duals = phi_host_array(model->duals, model->dual_count, model->outputs);
     phi_array room;
     PHI_TRY(phi_new_array(context, phi_nystrom_block_rows(fit->problem), model->outputs, &room));
-    for (int64_t output = 0; output < model->outputs; output++) {
-        phi_warm_coefficients(model, output, fit->points, fit->column);
-        fit->column[fit->width] = model->coefficients[output * (fit->width + 1) + fit->width];
-        PHI_TRY(phi_upload(context, phi_column(fit->iterates, output), fit->column));
-    }
+    PHI_TRY(phi_nystrom_load_kept(fit));
     phi_sweep sweep = phi_problem_sweep(fit->problem);
     sweep.max_rows = room.rows;
-    while (phi_sweep_next(&sweep)) {
+    while (phi_nystrom_next(fit, &sweep)) {
         const phi_array block = phi_row_range(room, 0, sweep.rows.count);
         PHI_TRY(phi_nystrom_scores(fit, &sweep.rows, fit->iterates, block));
         PHI_RUN(context, combine, block, 2, phi_sweep_targets(&sweep), -2, block);
@@ -184,18 +196,22 @@ static phi_status find_duals(const phi_nystrom *fit)
     return phi_sweep_end(&sweep, phi_no_array());
 }
 
-/* The solvers know only the landmarks that were kept. A feature of mean square v that went with the
- * others could lower the objective by a share of v / mu; unless that is slight, the gap says so. */
-static void allow_for_lost_features(const phi_nystrom *fit)
+static phi_status minimise(const phi_nystrom *fit)
 {
-    const double slight = 1e-3;
-    for (int64_t output = 0; output < fit->model->outputs; output++) {
-        phi_report *report = &fit->model->reports[output];
-        const double share = fit->setup->landmarks.lost / report->mu;
-        if (share <= slight || report->objective == 0) continue;
-        report->gap = fmin(report->gap + share, 1);
-        if (report->stop == PHI_STOP_CONVERGED) phi_problem_finished(fit->problem, report);
-    }
+    return uses_cg(fit->problem) ? phi_nystrom_by_cg(fit) : phi_nystrom_by_newton(fit);
+}
+
+/* The methods know only the landmarks that were kept, so they get half of the tolerance. */
+static phi_status minimise_without_dropped(phi_nystrom *fit)
+{
+    phi_problem *problem = fit->problem;
+    const double tolerance = problem->options.tolerance;
+    PHI_TRY(phi_dropped_open(fit, uses_cg(problem)));
+    problem->options.tolerance = tolerance / 2;
+    PHI_TRY(minimise(fit));
+    problem->options.tolerance = tolerance;
+    if (uses_cg(problem)) PHI_TRY(phi_dropped_find_duals(fit));
+    return phi_dropped_count(fit);
 }
 
 phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
@@ -211,7 +227,7 @@ phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
     PHI_TRY(PHI_NEW_HOST(fit.context, fit.width + 1, &fit.column));
     PHI_TRY(phi_new_zeros(fit.context, fit.width + 1, problem->outputs, &fit.iterates));
     if (problem->warm_start) PHI_TRY(start_warm(&fit, problem->warm_start));
-    PHI_TRY(uses_cg(problem) ? phi_nystrom_by_cg(&fit) : phi_nystrom_by_newton(&fit));
-    allow_for_lost_features(&fit);
+    PHI_TRY(phi_nystrom_open_values(&fit, uses_cg(problem), solving_bytes(problem)));
+    PHI_TRY(fit.setup->landmarks.dropped ? minimise_without_dropped(&fit) : minimise(&fit));
     return uses_cg(problem) && problem->options.keep_duals ? find_duals(&fit) : PHI_OK;
 }

@@ -1,5 +1,5 @@
 /* One Nystrom fit. A is the matrix of the rows' features with a last column of ones; it is never
- * stored. An iterate is w and then the intercept; its raw form has the landmarks' coefficients. */
+ * formed. An iterate is w and then the intercept; its raw form has the landmarks' coefficients. */
 #ifndef PHI_SOLVERS_NYSTROM_NYSTROM_H
 #define PHI_SOLVERS_NYSTROM_NYSTROM_H
 
@@ -9,6 +9,9 @@
 /* What a path shares: nothing here depends on mu. */
 typedef struct phi_nystrom_setup {
     phi_landmarks landmarks;
+    phi_array kept; /* the kernel's values, a row for each of the rank's; or no array */
+    /* Where landmarks were dropped, on the host: the pool's weights, and ridge's targets */
+    double *pool_weights, *pool_targets;
     /* Ridge only */
     phi_array gram;          /* A' diag(s) A, estimated from a sample */
     double sample;           /* its rows, about */
@@ -25,6 +28,10 @@ typedef struct phi_nystrom {
     int64_t width;
     phi_array iterates; /* one for each output: where to start */
     double *column;     /* host: room for an iterate */
+    /* What gives the values between the rows of phi_nystrom_next and the landmarks */
+    phi_evaluator values;
+    phi_points columns;
+    double *pool_duals; /* host, where landmarks were dropped: a column for each output */
 } phi_nystrom;
 
 /* raw = the raw form of some iterates. And in place: from sums of kernel values to sums of
@@ -32,7 +39,7 @@ typedef struct phi_nystrom {
 phi_status phi_nystrom_to_raw(const phi_nystrom *fit, phi_array iterates, phi_array raw);
 phi_status phi_nystrom_end_sweep(const phi_nystrom *fit, phi_sweep *sweep, phi_array sums);
 
-/* out = A v for some rows, from the raw form of v. */
+/* out = A v for some rows of phi_nystrom_next, from the raw form of v. */
 phi_status phi_nystrom_scores(const phi_nystrom *fit, const phi_rows *rows, phi_array raw,
                               phi_array out);
 
@@ -50,8 +57,36 @@ int64_t phi_nystrom_tile_rows(const phi_nystrom *fit, int64_t least);
 /* Put one raw column in the model. */
 phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t output);
 
+/* fit->iterates = the raw form of what the model holds. */
+phi_status phi_nystrom_load_kept(const phi_nystrom *fit);
+
 /* Whether float32 is quicker, and moves A' diag(s) A by little beside this lambda. */
 bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda);
+
+/* ---- values.c */
+
+/* Set fit->values and fit->columns. The set-up keeps the kernel's values if that is priced below
+ * making them in every pass, and leaves `reserved` bytes. */
+phi_status phi_nystrom_open_values(phi_nystrom *fit, bool by_cg, double reserved);
+
+/* phi_sweep_next, but kept values take the place of the rows. */
+bool phi_nystrom_next(const phi_nystrom *fit, phi_sweep *sweep);
+
+/* The price of a tile, a product or kernel_normal on so many of those rows. */
+double phi_nystrom_seconds(const phi_nystrom *fit, phi_operation operation, int64_t rows,
+                           int64_t vectors, phi_type arithmetic);
+
+/* ---- dropped.c, for a set-up whose landmarks.dropped is set */
+
+/* Allocates fit->pool_duals. */
+phi_status phi_dropped_open(phi_nystrom *fit, bool by_cg);
+
+/* Note an output's dual variables, of the rank's rows on the host; or find those of ridge. */
+phi_status phi_dropped_note_duals(const phi_nystrom *fit, int64_t output, const double *duals);
+phi_status phi_dropped_find_duals(const phi_nystrom *fit);
+
+/* Add to each gap what the dropped landmarks could have gained. */
+phi_status phi_dropped_count(const phi_nystrom *fit);
 
 /* ---- gram.c */
 
@@ -93,7 +128,7 @@ phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_r
                                       phi_array v, phi_array out);
 
 double phi_nystrom_gram_bytes(double width);
-double phi_nystrom_gram_seconds(const phi_nystrom *fit, double rows, phi_type arithmetic);
+double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type arithmetic);
 
 /* ---- preconditioner.c */
 

@@ -42,7 +42,7 @@ static phi_status scores(phi_operator *features, phi_array coefficients, phi_arr
     PHI_TRY(phi_nystrom_to_raw(state->fit, coefficients, state->raw));
     features->passes += state->chosen_share;
     phi_sweep sweep = phi_problem_sweep(features->problem);
-    while (phi_sweep_next(&sweep)) {
+    while (phi_nystrom_next(state->fit, &sweep)) {
         phi_rows rows = sweep.rows;
         rows.list = state->chosen;
         if (state->chosen) rows.count = state->chosen_count;
@@ -76,13 +76,13 @@ static phi_status adjoint(phi_operator *features, phi_array factors, phi_array o
     PHI_TRY(spread(state, state->spread_factors, &values));
     features->passes += state->chosen_share;
     phi_sweep sweep = phi_problem_sweep(features->problem);
-    while (phi_sweep_next(&sweep)) {
+    while (phi_nystrom_next(state->fit, &sweep)) {
         const phi_array block = phi_vector(context, values + sweep.position, sweep.rows.count);
         phi_rows rows;
         PHI_TRY(phi_select_rows(context, &sweep.rows, block.values, state->list, &rows));
         const phi_array taken = phi_row_range(state->spare, 0, rows.count);
         PHI_RUN(context, take, taken, block, rows.list);
-        PHI_TRY(phi_kernel_adjoint(&fit->evaluator, &rows, fit->points, taken, PHI_F64,
+        PHI_TRY(phi_kernel_adjoint(&fit->values, &rows, &fit->columns, taken, PHI_F64,
                                    phi_row_range(out, 0, fit->width)));
     }
     return phi_nystrom_end_sweep(fit, &sweep, out);
@@ -103,16 +103,18 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
     PHI_RUN(fit->context, fill, sums, 0);
     features->passes++;
     phi_sweep sweep = phi_problem_sweep(features->problem);
-    sweep.max_rows = state->tile.rows;
-    while (phi_sweep_next(&sweep)) {
-        const phi_array tile = phi_row_range(state->tile, 0, sweep.rows.count);
+    const bool kept = fit->setup->kept.values;
+    if (!kept) sweep.max_rows = state->tile.rows;
+    while (phi_nystrom_next(fit, &sweep)) {
+        const phi_array tile =
+            kept ? fit->setup->kept : phi_row_range(state->tile, 0, sweep.rows.count);
         const phi_matrix values = phi_array_matrix(tile);
         const phi_rows rows = phi_all_rows(&values);
         phi_row_function block = *function;
         block.targets = from_row(function->targets, sweep.position);
         block.weights = from_row(function->weights, sweep.position);
         block.multipliers = from_row(function->multipliers, sweep.position);
-        PHI_TRY(phi_kernel_tile(&fit->evaluator, &sweep.rows, fit->points, false, tile));
+        if (!kept) PHI_TRY(phi_kernel_tile(&fit->evaluator, &sweep.rows, fit->points, false, tile));
         PHI_RUN(fit->context, risk, &rows, &block, state->raw, PHI_F64, true, true, sums,
                 phi_sweep_part(&sweep, row_scores));
     }
@@ -179,11 +181,11 @@ static phi_status normal(phi_operator *features, phi_array v, phi_array out)
     PHI_RUN(fit->context, fill, out, 0);
     features->passes += state->kept_share;
     phi_sweep sweep = phi_problem_sweep(features->problem);
-    while (phi_sweep_next(&sweep)) {
+    while (phi_nystrom_next(state->fit, &sweep)) {
         const double *weights = state->weights + sweep.position;
         phi_rows rows;
         PHI_TRY(phi_select_rows(fit->context, &sweep.rows, weights, state->list, &rows));
-        PHI_TRY(phi_kernel_normal(&fit->evaluator, &rows, fit->points, weights, state->raw,
+        PHI_TRY(phi_kernel_normal(&fit->values, &rows, &fit->columns, weights, state->raw,
                                   phi_no_array(), PHI_F64, out, phi_no_array()));
     }
     return phi_nystrom_end_sweep(fit, &sweep, out);
@@ -228,7 +230,8 @@ static phi_status equip(feature_state *state)
     const int64_t rows = fit->problem->data->rows;
     PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->raw));
     PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->norms));
-    const int64_t tiled = phi_nystrom_tile_rows(fit, tile_rows(fit->problem));
+    const int64_t tiled =
+        fit->setup->kept.values ? 0 : phi_nystrom_tile_rows(fit, tile_rows(fit->problem));
     PHI_TRY(phi_new_array(context, fit->width, tiled, &state->tile));
     state->tile = phi_transposed(state->tile);
     PHI_TRY(phi_new_array(context, rows, 1, &state->spare));
@@ -251,13 +254,13 @@ static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,
 /* The slowest rank sets the pace. */
 static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
 {
-    const phi_traits *traits = &fit->context->backend.traits;
-    const double rows = (double)fit->problem->data->rows, width = (double)fit->width;
-    const double fixed =
-        traits->call_seconds + sizeof(double) * width * width / traits->bytes_per_second;
-    double worst[] = {fixed + phi_kernel_seconds(&fit->evaluator, rows * width, PHI_F64),
-                      fixed + phi_nystrom_gram_seconds(fit, rows, PHI_F64),
-                      !fit->problem->data->resident};
+    const int64_t rows = fit->problem->data->rows, width = fit->width;
+    const double to_raw =
+        phi_algebra_price(fit->problem, PHI_OP_SOLVE_TRIANGULAR, PHI_F64, width, width, 1).seconds;
+    double worst[] = {2 * to_raw +
+                          phi_nystrom_seconds(fit, PHI_OP_KERNEL_PRODUCT, rows, 1, PHI_F64),
+                      phi_nystrom_gram_seconds(fit, rows, PHI_F64),
+                      !fit->problem->data->resident && !fit->setup->kept.values};
     PHI_TRY(phi_reduce_host(fit->context, worst, 3, PHI_REDUCE_MAX));
     features->pass_seconds = worst[0];
     features->gram_seconds = features->f32_gram_seconds = worst[1];
@@ -273,10 +276,13 @@ static phi_status solve_output(phi_operator *features, int64_t output)
     const phi_arena_block *mark = fit->context->scratch.newest;
     const phi_array iterate = phi_column(fit->iterates, output);
     double *duals = model->duals ? model->duals + output * model->dual_count : NULL;
+    if (!duals && fit->pool_duals)
+        PHI_TRY(PHI_NEW_HOST(fit->context, fit->problem->data->rows, &duals));
     state->output = output;
     state->lambda = model->reports[output].mu * fit->problem->moments.total_weight;
     PHI_TRY(phi_download(fit->context, fit->column, iterate));
     PHI_TRY(phi_minimise(features, output, fit->column, duals, &model->reports[output]));
+    if (fit->pool_duals) PHI_TRY(phi_dropped_note_duals(fit, output, duals));
     phi_arena_rewind(&fit->context->scratch, mark);
     PHI_TRY(phi_upload(fit->context, iterate, fit->column));
     PHI_TRY(phi_nystrom_to_raw(fit, iterate, state->raw));

@@ -25,9 +25,10 @@ static double rounded_up(const phi_nystrom *fit, double sample)
 /* The time that one row of a sample takes, in steps; the same on every rank. */
 static phi_status row_cost(const phi_nystrom *fit, phi_type type, double *steps)
 {
-    const double values = rows_of(fit) * ((double)fit->width + 1);
-    *steps =
-        phi_nystrom_gram_seconds(fit, 1, type) / phi_kernel_seconds(&fit->evaluator, values, type);
+    enum { PRICED_ROWS = 4096 }; /* at which launches count for little */
+    *steps = phi_nystrom_gram_seconds(fit, PRICED_ROWS, type) / PRICED_ROWS /
+             phi_nystrom_seconds(fit, PHI_OP_KERNEL_NORMAL, (int64_t)rows_of(fit),
+                                 fit->problem->outputs, type);
     return phi_share_host(fit->context, steps, sizeof *steps);
 }
 

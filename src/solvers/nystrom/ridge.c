@@ -72,8 +72,8 @@ static phi_status apply_matrix(void *state, phi_array in, phi_array out)
     PHI_TRY(phi_nystrom_to_raw(fit, in, raw));
     PHI_RUN(ridge->context, fill, out, 0);
     phi_sweep sweep = phi_problem_sweep(fit->problem);
-    while (phi_sweep_next(&sweep))
-        PHI_TRY(phi_kernel_normal(&fit->evaluator, &sweep.rows, fit->points, sweep.weights, raw,
+    while (phi_nystrom_next(fit, &sweep))
+        PHI_TRY(phi_kernel_normal(&fit->values, &sweep.rows, &fit->columns, sweep.weights, raw,
                                   phi_no_array(), ridge->refinement.arithmetic, out,
                                   phi_no_array()));
     PHI_TRY(phi_nystrom_end_sweep(fit, &sweep, out));
@@ -104,11 +104,11 @@ static phi_status sweep_residuals(nystrom_ridge *ridge, phi_type arithmetic)
     PHI_RUN(context, fill, ridge->squares, 0);
     phi_sweep sweep = phi_problem_sweep(fit->problem);
     sweep.max_rows = ridge->targets.rows;
-    while (phi_sweep_next(&sweep)) {
+    while (phi_nystrom_next(fit, &sweep)) {
         const phi_array targets = phi_row_range(ridge->targets, 0, sweep.rows.count);
         PHI_RUN(context, copy, phi_column_range(targets, 0, ridge->count),
                 phi_column_range(phi_sweep_targets(&sweep), ridge->first, ridge->count));
-        PHI_TRY(phi_kernel_normal(&fit->evaluator, &sweep.rows, fit->points, sweep.weights,
+        PHI_TRY(phi_kernel_normal(&fit->values, &sweep.rows, &fit->columns, sweep.weights,
                                   ridge->raw, targets, arithmetic, ridge->sums, ridge->squares));
     }
     PHI_TRY(phi_nystrom_end_sweep(fit, &sweep, ridge->sums));
