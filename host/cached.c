@@ -170,6 +170,9 @@ static void move_share(void *argument, int part)
             const int64_t source = job.from_list ? job.from_list[i] : i;
             if (words)
                 memcpy(phi_doubles(out, target, 0), phi_doubles(from, source, 0), sizeof(int64_t));
+            else if (out.type == PHI_I32)
+                ((int32_t *)out.values)[target * out.row_step] =
+                    ((const int32_t *)from.values)[source * from.row_step];
             else
                 phi_set_element(out, target, 0, phi_element(from, source, 0));
         }

@@ -74,6 +74,10 @@ const phi_backend_ops phi_host_operations = {
     .kernel_diagonal = phi_host_kernel_diagonal,
     .kernel_product = phi_host_kernel_product,
     .kernel_normal = phi_host_kernel_normal,
+    .dual_survey = phi_host_dual_survey,
+    .working_set = phi_host_working_set,
+    .pair_steps = phi_host_pair_steps,
+
     .fill = phi_host_fill,
     .combine = phi_host_combine,
     .map = phi_host_map,

@@ -35,7 +35,10 @@ PHI_HOST_OPERATION(kernel_tile); /* kernel.c */
 PHI_HOST_OPERATION(kernel_diagonal);
 PHI_HOST_OPERATION(kernel_product);
 PHI_HOST_OPERATION(kernel_normal);
-PHI_HOST_OPERATION(gemm); /* products.c */
+PHI_HOST_OPERATION(dual_survey); /* working_set.c */
+PHI_HOST_OPERATION(working_set);
+PHI_HOST_OPERATION(pair_steps); /* pair_steps.c */
+PHI_HOST_OPERATION(gemm);       /* products.c */
 PHI_HOST_OPERATION(syrk);
 PHI_HOST_OPERATION(symm);
 PHI_HOST_OPERATION(solve_triangular);

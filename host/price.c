@@ -130,6 +130,21 @@ static load kernel_load(const phi_work *work, double products)
                   .bytes = phi_shape_bytes(work->x) + 2 * stored};
 }
 
+/* Branches and searches, not arithmetic, set the pace of these: it is that of so many bytes. */
+static load dual_load(const phi_work *work)
+{
+    const double survey_bytes = 100, key_bytes = 250, step_bytes = 30;
+    const double rows = (double)work->x.rows, steps = PHI_PAIR_RUN * (double)work->vectors;
+    switch (work->operation) {
+    case PHI_OP_DUAL_SURVEY:
+        return (load){.flops = rows * loss_flops(work), .bytes = rows * survey_bytes};
+    case PHI_OP_WORKING_SET:
+        return (load){.flops = rows * loss_flops(work), .bytes = rows * key_bytes};
+    default:
+        return (load){.flops = rows * steps * piecewise_flops, .bytes = rows * steps * step_bytes};
+    }
+}
+
 static load algebra_load(const phi_backend *backend, const phi_work *work)
 {
     const double m = (double)work->x.rows, n = (double)work->x.columns, k = (double)work->vectors;
@@ -182,6 +197,9 @@ static load load_of(const phi_backend *backend, const phi_work *work)
     case PHI_OP_KERNEL_TILE: return kernel_load(work, 0);
     case PHI_OP_KERNEL_PRODUCT: return kernel_load(work, 1);
     case PHI_OP_KERNEL_NORMAL: return kernel_load(work, 2);
+    case PHI_OP_DUAL_SURVEY:
+    case PHI_OP_WORKING_SET:
+    case PHI_OP_PAIR_STEPS: return dual_load(work);
     default: return algebra_load(backend, work);
     }
 }
@@ -228,8 +246,11 @@ phi_price phi_host_price(const phi_backend *backend, const phi_work *work)
     const phi_traits *traits = &backend->traits;
     const load asked = load_of(backend, work);
     const bool narrow = runs_in_float32(work);
-    /* Coordinate descent runs on one thread. */
-    const double slowdown = work->operation == PHI_OP_DUAL_SWEEP ? (double)traits->threads : 1;
+    /* Coordinate descent, and the work on a kernel machine's dual, run on one thread. */
+    const bool serial =
+        work->operation == PHI_OP_DUAL_SWEEP ||
+        (work->operation >= PHI_OP_DUAL_SURVEY && work->operation <= PHI_OP_PAIR_STEPS);
+    const double slowdown = serial ? (double)traits->threads : 1;
     const double busy = slowdown * seconds_of(traits, asked, narrow);
     return (phi_price){.f32_flops = narrow ? asked.flops : 0,
                        .f64_flops = narrow ? 0 : asked.flops,

@@ -29,6 +29,18 @@ bool gpu_count_library_call(const phi_backend *backend, gpu_work work)
     return count(backend, work, gpu_of(backend)->library_f64_flops);
 }
 
+void gpu_count_one_block(const phi_backend *backend, gpu_work work, double barriers)
+{
+    /* Assumed: the latency of the L2 cache, and the rate at which one multiprocessor reads it. */
+    const double barrier_seconds = 3e-7, bytes_per_second = 1e11;
+    const gpu_state *gpu = gpu_of(backend);
+    if (!gpu->dry_run) return;
+    const double arithmetic = work.f64_flops / backend->traits.f64_flops;
+    gpu->dry_run->seconds +=
+        barriers * barrier_seconds +
+        fmax((double)(gpu->multiprocessors - 1) * arithmetic, work.bytes / bytes_per_second);
+}
+
 bool gpu_count_copy(const phi_backend *backend, double bytes)
 {
     const gpu_state *gpu = gpu_of(backend);

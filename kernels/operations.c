@@ -39,6 +39,10 @@ const phi_backend_ops gpu_operations = {
     .kernel_product = gpu_kernel_product,
     .kernel_normal = gpu_kernel_normal,
 
+    .dual_survey = gpu_dual_survey,
+    .working_set = gpu_working_set,
+    .pair_steps = gpu_pair_steps,
+
     .fill = gpu_fill,
     .combine = gpu_combine,
     .map = gpu_map,

@@ -144,6 +144,15 @@ phi_status gpu_kernel_normal(phi_backend *backend, const phi_kernel_function *ke
                              phi_array v, phi_array targets, phi_type arithmetic, phi_array out,
                              phi_array squares);
 
+/* ---- working_set.cu and pair_steps.cu */
+
+phi_status gpu_dual_survey(phi_backend *backend, const phi_dual_problem *problem, double *slopes,
+                           phi_dual_survey *survey);
+phi_status gpu_working_set(phi_backend *backend, const phi_dual_problem *problem, int64_t size,
+                           bool hold_free, uint64_t seed, void *room, int64_t *list);
+phi_status gpu_pair_steps(phi_backend *backend, const phi_dual_problem *problem, phi_array kernel,
+                          const phi_pair_goal *goal, double *room, phi_pair_result *result);
+
 /* ---- blas.c */
 
 phi_status gpu_gemm(phi_backend *backend, phi_array out, double alpha, phi_array a, phi_array b,

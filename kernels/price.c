@@ -105,6 +105,21 @@ static phi_status run_kernel(phi_backend *dry, const phi_work *work)
     }
 }
 
+static phi_status run_on_dual(phi_backend *dry, const phi_work *work)
+{
+    const int64_t n = work->x.rows;
+    const phi_dual_problem problem = {.loss.form = work->loss, .has_intercept = true, .count = n};
+    const phi_pair_goal goal = {.aim = problem.loss, .runs = work->vectors};
+    phi_dual_survey survey;
+    phi_pair_result result;
+    switch (work->operation) {
+    case PHI_OP_DUAL_SURVEY: return gpu_dual_survey(dry, &problem, NULL, &survey);
+    case PHI_OP_WORKING_SET:
+        return gpu_working_set(dry, &problem, n, true, 0, gpu_nowhere(), gpu_nowhere());
+    default: return gpu_pair_steps(dry, &problem, doubles(n, n), &goal, gpu_nowhere(), &result);
+    }
+}
+
 static phi_status run_algebra(phi_backend *dry, const phi_work *work)
 {
     const phi_type type = work->arithmetic;
@@ -148,6 +163,9 @@ static phi_status run(phi_backend *dry, const phi_work *work)
     case PHI_OP_KERNEL_DIAGONAL:
     case PHI_OP_KERNEL_PRODUCT:
     case PHI_OP_KERNEL_NORMAL: return run_kernel(dry, work);
+    case PHI_OP_DUAL_SURVEY:
+    case PHI_OP_WORKING_SET:
+    case PHI_OP_PAIR_STEPS: return run_on_dual(dry, work);
     default: return run_algebra(dry, work);
     }
 }

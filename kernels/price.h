@@ -41,6 +41,10 @@ bool gpu_count_host_work(const phi_backend *backend, double seconds);
 /* phi_pause before so much work. A dry run never pauses. */
 phi_status gpu_pause(phi_backend *backend, gpu_work work);
 
+/* Beside its launch: what work takes longer for running in one thread block, which has one
+ * multiprocessor, and waits for memory afresh after each of its barriers. */
+void gpu_count_one_block(const phi_backend *backend, gpu_work work, double barriers);
+
 /* A pointer that is not NULL, for the arrays of a dry run, which are never read. */
 void *gpu_nowhere(void);
 

@@ -4,9 +4,9 @@
 
 const phi_check *phi_check_at(int64_t number, bool *is_fit)
 {
-    static const phi_check *const lists[] = {phi_array_checks,   phi_row_checks,
-                                             phi_score_checks,   phi_kernel_checks,
-                                             phi_algebra_checks, phi_fit_checks};
+    static const phi_check *const lists[] = {phi_array_checks,  phi_row_checks,  phi_score_checks,
+                                             phi_kernel_checks, phi_dual_checks, phi_algebra_checks,
+                                             phi_fit_checks};
     for (size_t i = 0; i < sizeof lists / sizeof(void *); i++) {
         *is_fit = lists[i] == phi_fit_checks;
         for (const phi_check *check = lists[i]; check->name; check++)

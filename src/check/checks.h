@@ -17,7 +17,7 @@ typedef struct phi_check {
     }
 
 extern const phi_check phi_array_checks[], phi_row_checks[], phi_score_checks[],
-    phi_kernel_checks[], phi_algebra_checks[], phi_fit_checks[];
+    phi_kernel_checks[], phi_dual_checks[], phi_algebra_checks[], phi_fit_checks[];
 
 /* Check `number` of all the lists, or NULL. */
 const phi_check *phi_check_at(int64_t number, bool *is_fit);

@@ -13,6 +13,7 @@
 #ifndef PHI_CORE_BACKEND_H
 #define PHI_CORE_BACKEND_H
 
+#include "core/dual.h"
 #include "core/price.h"
 
 #ifdef __cplusplus
@@ -208,7 +209,7 @@ typedef struct phi_backend_ops {
     phi_status (*select)(phi_backend *, const double *values, int64_t count, int64_t *list,
                          int64_t *selected);
     /* Row i of out = row list[i] of from; and the reverse, for a list without repeats. Either
-     * type, any steps. */
+     * type, or integers of one type; any steps. */
     phi_status (*take)(phi_backend *, phi_array out, phi_array from, const int64_t *list);
     phi_status (*scatter)(phi_backend *, phi_array out, phi_array from, const int64_t *list);
     /* From scores (count x outputs), `out` of either type and order. Labels: classes[score > 0] for
@@ -239,6 +240,22 @@ typedef struct phi_backend_ops {
                                 const phi_rows *right, const double *weights, phi_array v,
                                 phi_array targets, phi_type arithmetic, phi_array out,
                                 phi_array squares);
+
+    /* ---- On the dual of a kernel machine, which dual.h describes */
+
+    /* To the host. `slopes` is optional, and gets each row's steeper slope. */
+    phi_status (*dual_survey)(phi_backend *, const phi_dual_problem *, double *slopes,
+                              phi_dual_survey *);
+    /* list = the ascending positions of `size` of the rows: the free ones if `hold_free`, and then
+     * as many that would rise as would fall, drawn by the seed in favour of the steepest. `room`
+     * has 4 bytes for each row. It does not wait. */
+    phi_status (*working_set)(phi_backend *, const phi_dual_problem *, int64_t size, bool hold_free,
+                              uint64_t seed, void *room, int64_t *list);
+    /* Raise a quadratic dual by sequential minimal optimisation; the scores follow. `kernel` is the
+     * rows' whole matrix, column-major, and `room` has PHI_PAIR_VECTORS doubles for each row. The
+     * result is on the host. */
+    phi_status (*pair_steps)(phi_backend *, const phi_dual_problem *, phi_array kernel,
+                             const phi_pair_goal *, double *room, phi_pair_result *);
 
     /* ---- Element by element: either type and any steps, in float64; out may be an input */
 

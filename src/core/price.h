@@ -34,6 +34,11 @@ typedef enum phi_operation {
     PHI_OP_KERNEL_PRODUCT,
     PHI_OP_KERNEL_NORMAL,
 
+    /* On the dual of a kernel machine in x.rows variables, with an intercept */
+    PHI_OP_DUAL_SURVEY,
+    PHI_OP_WORKING_SET,
+    PHI_OP_PAIR_STEPS, /* `vectors` runs */
+
     /* On a dense array a, x.rows by x.columns, in the type of the arithmetic */
     PHI_OP_ELEMENTWISE, /* `combine`, which stands for every operation that visits each cell once */
     PHI_OP_DOTS,

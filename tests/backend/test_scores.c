@@ -154,9 +154,11 @@ CONFORMANCE(scores, take_and_scatter, 18)
     const bool scatters = current.number % 2;
     const int64_t all = size.rows + 1 + draw_below(20);
     const operand *list = draw_list(size.rows, all, !scatters);
+    const bool integers = current.number % 3 == 2;
+    const phi_type type = !integers ? draw_type() : one_in(2) ? PHI_I32 : PHI_I64;
     const operand *from =
-        new_operand(INPUT, draw_type(), scatters ? size.rows : all, size.columns, ANY_STEPS);
-    const operand *out = new_operand(scatters ? UPDATED : OUTPUT, draw_type(),
+        new_operand(INPUT, type, scatters ? size.rows : all, size.columns, ANY_STEPS);
+    const operand *out = new_operand(scatters ? UPDATED : OUTPUT, integers ? type : draw_type(),
                                      scatters ? all : size.rows, size.columns, ANY_STEPS);
 
     ATTEMPT((scatters ? current.backend->ops->scatter : current.backend->ops->take)(

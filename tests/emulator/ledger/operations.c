@@ -260,6 +260,35 @@ static phi_status kernel_normal(phi_backend *backend, const phi_kernel_function 
     ACCOUNT(kernel_normal, kernel, left, right, weights, v, targets, arithmetic, out, squares);
 }
 
+/* ---- On the dual of a kernel machine */
+
+static phi_status dual_survey(phi_backend *backend, const phi_dual_problem *problem, double *slopes,
+                              phi_dual_survey *survey)
+{
+    ACCOUNT(dual_survey, problem, slopes, survey);
+}
+
+static phi_status working_set(phi_backend *backend, const phi_dual_problem *problem, int64_t size,
+                              bool hold_free, uint64_t seed, void *room, int64_t *list)
+{
+    ACCOUNT(working_set, problem, size, hold_free, seed, room, list);
+}
+
+/* Only the arithmetic tells how many runs there are to price. */
+static phi_status pair_steps(phi_backend *backend, const phi_dual_problem *problem,
+                             phi_array kernel, const phi_pair_goal *goal, double *room,
+                             phi_pair_result *result)
+{
+    BEGIN(pair_steps);
+    phi_backend *host = backend->host;
+    const phi_status status = host->ops->pair_steps(host, problem, kernel, goal, room, result);
+    if (status != PHI_OK) return end_entry(backend, status);
+    phi_pair_goal taken = *goal;
+    phi_pair_result unused;
+    taken.runs = gpu_divide_up(result->steps, PHI_PAIR_RUN);
+    return end_entry(backend, gpu_pair_steps(backend, problem, kernel, &taken, room, &unused));
+}
+
 /* ---- Element by element */
 
 static phi_status fill(phi_backend *backend, phi_array out, double value)
@@ -371,6 +400,10 @@ const phi_backend_ops ledger_operations = {
     .kernel_diagonal = kernel_diagonal,
     .kernel_product = kernel_product,
     .kernel_normal = kernel_normal,
+
+    .dual_survey = dual_survey,
+    .working_set = working_set,
+    .pair_steps = pair_steps,
 
     .fill = fill,
     .combine = combine,

@@ -1,0 +1,138 @@
+/* Pair steps on a block of a kernel machine, on one thread. */
+#include "core/scalar_dual.h"
+#include "host/host.h"
+
+/* A search screens a batch of rows by the sign bits of their shortfalls from the best so far, which
+ * takes no branch, and looks closely only at a batch that may hold a better. */
+enum { BATCH = 32 };
+
+/* The row that gains fastest as it moves in this direction. */
+static int64_t steepest_row(const pair_state *state, double direction, double *slope)
+{
+    const double *offsets = direction > 0 ? state->rising : state->falling;
+    const double *scores = state->rows.scores;
+    double steepest = -HUGE_VAL;
+    int64_t best = 0;
+    for (int64_t first = 0; first < state->rows.count; first += BATCH) {
+        const int64_t end = phi_min(first + BATCH, state->rows.count);
+        uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+        for (int64_t i = first; i < end; i++)
+            signs |= real_bits(steepest - (offsets[i] - direction * scores[i]));
+        for (int64_t i = first; (signs >> 63) && i < end; i++) {
+            const double own = offsets[i] - direction * scores[i];
+            if (own > steepest) best = i;
+            steepest = real_max(steepest, own);
+        }
+    }
+    *slope = steepest;
+    return best;
+}
+
+/* The row whose fall gains the most beside the rise of row i, bounds aside; or -1. */
+static int64_t best_partner(const pair_state *state, int64_t i, double slope)
+{
+    const double *falling = state->falling, *scores = state->rows.scores;
+    const double *diagonal = state->diagonal, *column = kernel_column(state, i);
+    const double own = diagonal[i];
+    double best_gain = 0;
+    int64_t best = -1;
+    for (int64_t first = 0; first < state->rows.count; first += BATCH) {
+        const int64_t end = phi_min(first + BATCH, state->rows.count);
+        uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+        for (int64_t j = first; j < end; j++) {
+            const double joint = slope + falling[j] + scores[j];
+            signs |=
+                real_bits(best_gain * (own + diagonal[j] - 2 * column[j]) - joint * fabs(joint));
+        }
+        for (int64_t j = first; (signs >> 63) && j < end; j++) {
+            const double joint = slope + falling[j] + scores[j];
+            const double square = joint * fabs(joint), curvature = pair_curvature(state, i, j);
+            if (square > best_gain * curvature && j != i) {
+                best_gain = square / curvature;
+                best = j;
+            }
+        }
+    }
+    return best;
+}
+
+static void follow(const pair_state *state, pair_step step)
+{
+    const double *first = kernel_column(state, step.first);
+    const double *second = kernel_column(state, step.second);
+    const int64_t count = state->rows.count;
+    double *scores = state->rows.scores;
+#pragma omp simd
+    for (int64_t k = 0; k < count; k++)
+        scores[k] += step.first_change * first[k] + step.second_change * second[k];
+}
+
+/* Each kind of step gives false if there is nothing to gain. */
+static bool step_pair(const pair_state *state)
+{
+    double slope;
+    const int64_t i = steepest_row(state, 1, &slope), j = best_partner(state, i, slope);
+    if (j >= 0) follow(state, move_pair(state, i, j));
+    return j >= 0;
+}
+
+static bool step_alone(const pair_state *state)
+{
+    double rising, falling;
+    const int64_t riser = steepest_row(state, 1, &rising);
+    const int64_t faller = steepest_row(state, -1, &falling);
+    if (!(fmax(rising, falling) > 0)) return false;
+    follow(state, move_alone(state, rising > falling ? riser : faller));
+    return true;
+}
+
+/* Move the scores to about where the slack is least, and give their shift. `cached` has the true
+ * loss, and a direction of ones. */
+static double centre(const phi_simd *simd, const pair_state *state, const phi_cached_rows *cached)
+{
+    const phi_dual_problem *rows = &state->rows;
+    double rising, falling;
+    steepest_row(state, 1, &rising);
+    steepest_row(state, -1, &falling);
+    dual_piece range = shift_range(rising, falling);
+    const double total = simd->dot(rows->costs, rows->duals, rows->count);
+    for (int probe = 0; probe < INTERCEPT_PROBES; probe++) {
+        const double middle = (range.low + range.high) / 2;
+        *(total + simd->probe(cached, middle).slope < 0 ? &range.low : &range.high) = middle;
+    }
+    const double shift = (range.low + range.high) / 2;
+    for (int64_t i = 0; i < rows->count; i++) rows->scores[i] += shift;
+    return shift;
+}
+
+phi_status phi_host_pair_steps(phi_backend *backend, const phi_dual_problem *problem,
+                               phi_array kernel, const phi_pair_goal *goal, double *room,
+                               phi_pair_result *result)
+{
+    const phi_simd *simd = phi_host_simd(backend, PHI_F64);
+    const int64_t count = problem->count;
+    pair_state state = {*problem, kernel.values, kernel.column_step,
+                        room,     room + count,  room + 2 * count};
+    state.rows.loss = goal->aim;
+    const phi_row_function function = phi_dual_function(problem);
+    double *ones = room + 3 * count;
+    const phi_cached_rows cached = {&function, problem->scores, ones, problem->duals, NULL, NULL, 0,
+                                    count};
+    *result = (phi_pair_result){.stuck = count == 0};
+    for (int64_t i = 0; i < count; i++) {
+        open_pair_row(&state, i);
+        ones[i] = 1;
+    }
+    for (int64_t run = 0; run < goal->runs && !result->stuck; run++) {
+        for (int k = 0; k < PHI_PAIR_RUN && !result->stuck; k++) {
+            result->stuck = !(problem->has_intercept ? step_pair(&state) : step_alone(&state));
+            result->steps += !result->stuck;
+        }
+        if (problem->has_intercept) result->shift += centre(simd, &state, &cached);
+        result->slack = simd->dual_sums(&cached, 1, 1).slack;
+        if (!(result->slack > goal->slack)) break;
+    }
+    return PHI_OK;
+}
