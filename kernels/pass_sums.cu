@@ -46,20 +46,35 @@ struct MomentTerms {
     phi_rows rows;
     const double *weights;
 
+    [[nodiscard]] GPU_INLINE double deviation_at(int64_t row, int64_t column) const
+    {
+        const int64_t at = dense_place(rows.x, row, column);
+        const double shift = value_or(rows.shift, column, 0);
+        return rows.x.type == PHI_F32
+                   ? shifted(static_cast<const float *>(rows.x.values)[at], shift)
+                   : shifted(static_cast<const double *>(rows.x.values)[at], shift);
+    }
+
     GPU_INLINE void add(int64_t position, int64_t column, double *sums) const
     {
         const int64_t row = row_number(rows, position);
-        const double x = stored_value(rows.x, dense_place(rows.x, row, column));
-        const double weight = value_or(weights, row, 1), shift = value_or(rows.shift, column, 0);
-        SIMT_UNROLL
-        for (int moment = 0; moment < count; moment++)
-            sums[moment] += moment_term(moment, weight, x, shift);
+        const double deviation = deviation_at(row, column);
+        if (weights) {
+            SIMT_UNROLL
+            for (int moment = 0; moment < count; moment++)
+                sums[moment] += moment_term(moment, weights[row], deviation, 0);
+            return;
+        }
+        /* A column's first row counts them all, which spares the others two additions. */
+        if (position == 0) sums[PHI_MOMENT_CELLS] = sums[PHI_MOMENT_WEIGHT] = double(rows.count);
+        sums[PHI_MOMENT_FIRST] += deviation;
+        sums[PHI_MOMENT_SECOND] += deviation * deviation;
     }
 
     GPU_COST
     {
-        constexpr int instructions = 7;
-        return {int64_t(instruction_flops) * (instructions + conversions(rows.x.type)),
+        constexpr int64_t weighted_instructions = 8, plain_instructions = 3;
+        return {instruction_flops * (weights ? weighted_instructions : plain_instructions),
                 rows.x.type == PHI_F32 ? 4 : 8};
     }
 };
