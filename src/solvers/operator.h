@@ -51,6 +51,11 @@ struct phi_operator {
 /* The problem's own rows, shifted and scaled. Allocates in the scratch arena. */
 phi_status phi_row_operator(phi_problem *problem, phi_operator *features);
 
+/* Give `narrow` to such an operator on dense rows that some rank streams. That rank then keeps a
+ * copy of the listed rows, of which there may be `capacity`. */
+double phi_row_copies_bytes(const phi_operator *features, int64_t capacity);
+phi_status phi_row_operator_keep_copies(phi_operator *features, int64_t capacity);
+
 /* Minimise the problem's objective, for one output, over linear functions of the features: the
  * entry to the Newton family. The problem's rows must be held.
  * @param iterate  Host, width + 1: the start, and then the best point found.

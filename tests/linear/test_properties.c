@@ -176,6 +176,25 @@ Test(properties, coordinate_descent_hands_over)
     phi_context_free(context);
 }
 
+/* The pilot sample and the rows near the kink are copied, so their steps read nothing. */
+TestOnDevices(properties, streamed_rows_are_read_less_often_than_steps_are_taken)
+{
+    phi_context *context = test_context(device, 0);
+    const linear_problem problem = make_problem(PHI_LOSS_HINGE, 6000, 3, WEIGHTS | OFFSETS, 4);
+    test_stream stream = {problem.x, problem.y, problem.weights, problem.rows, problem.columns, 1,
+                          1700,      0};
+    phi_data *data;
+    phi_model *model;
+    ASSERT_OK(phi_data_create_streamed(context, test_stream_read, &stream, NULL, &data));
+    ASSERT_OK(phi_fit(data, &problem.options, &model));
+    assert_honest(&problem, model);
+    cr_assert_lt(stream.passes, test_report(model, 0).iterations, "%ld %ld", stream.passes,
+                 test_report(model, 0).iterations);
+    phi_model_free(model);
+    phi_data_free(data);
+    phi_context_free(context);
+}
+
 TestOnDevices(properties, streamed_equals_resident)
 {
     const phi_loss losses[] = {PHI_LOSS_HINGE, PHI_LOSS_LOGISTIC, PHI_LOSS_ABSOLUTE,

@@ -9,6 +9,8 @@
 static const double F64_JITTER = 1e-13, F32_JITTER = 1e-6, JITTER_GROWTH = 100;
 /* Float32 gives way to float64 once its jitter is this share of the curvature along a step. */
 static const double JITTER_SHARE = 0.1;
+/* It may cost one more step, so it must save this share of the time of one. */
+static const double F32_SAVING = 0.25;
 
 static const double SAMPLE_ROWS_A_COLUMN = 10;
 static const double SAMPLE_GROWTH = 1.3; /* so that a hard problem ends with all its rows */
@@ -159,13 +161,12 @@ static double halo_size(const phi_search *search, const phi_factor *factor, doub
            HALO_ROWS_A_ROW * band_rows;
 }
 
-/* Float32 may cost one more step, so it must save the time of one. */
 static bool f32_pays(const phi_search *search, const phi_factor *factor, int64_t kept)
 {
     const phi_operator *features = search->features;
     const double share = (double)kept / (double)search->problem->data->total_rows;
     return share * (features->gram_seconds - features->f32_gram_seconds) >
-           factor->share * features->pass_seconds + factor->cholesky_seconds;
+           F32_SAVING * (factor->share * features->pass_seconds + factor->cholesky_seconds);
 }
 
 phi_status phi_factor_update(phi_search *search, phi_factor *factor, phi_array curvatures,

@@ -15,6 +15,10 @@ typedef struct selection {
 } selection;
 
 typedef struct row_state {
+    phi_data *data;          /* the problem's; or `listed`, while streamed rows are narrowed */
+    phi_data listed;         /* a resident copy of the chosen rows */
+    phi_array copies;        /* behind that */
+    bool streamed, narrowed; /* on any rank */
     selection chosen, weighed;
     const double *weights; /* H, for all the rank's rows */
     phi_array list;        /* behind weighed.list */
@@ -34,8 +38,12 @@ typedef struct row_pass {
 
 static row_pass begin_pass(phi_operator *features, const selection *selected)
 {
+    const row_state *state = features->state;
+    row_pass pass = {.sweep = phi_problem_sweep(features->problem), .selected = selected};
+    pass.sweep.data = state->data;
+    pass.sweep.row_weights = NULL;
     features->passes += selected->share;
-    return (row_pass){.sweep = phi_problem_sweep(features->problem), .selected = selected};
+    return pass;
 }
 
 static bool next_block(row_pass *pass)
@@ -105,34 +113,68 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
 static phi_status choose(phi_operator *features, const int64_t *list, int64_t count,
                          selection *rows, int64_t *kept)
 {
-    const phi_data *data = features->problem->data;
+    const row_state *state = features->state;
+    const phi_data *data = state->data;
     double total = (double)count;
     PHI_TRY(phi_reduce_host(data->context, &total, 1, PHI_REDUCE_SUM));
     *kept = (int64_t)total;
     *rows = EVERY_ROW;
     if (data->resident && count < data->rows) rows->list = list;
-    if (features->ops->narrow) rows->share = total / (double)data->total_rows;
+    if (!state->streamed || state->narrowed) rows->share = total / (double)data->total_rows;
     rows->count = count;
     return PHI_OK;
+}
+
+/* One pass copies the listed rows as they are stored, and later passes read the copy. */
+static phi_status copy_listed(phi_operator *features, const int64_t *list, int64_t count)
+{
+    phi_context *context = features->problem->context;
+    row_state *state = features->state;
+    const phi_array one = phi_row_range(state->sums, 0, 1);
+    const phi_array copies = phi_row_range(state->copies, 0, count);
+    PHI_RUN(context, fill, one, 1);
+    PHI_RUN(context, scatter, state->spread,
+            phi_repeated(one, phi_row_range(state->spread, 0, count)), list);
+    int64_t done = 0;
+    phi_sweep sweep = phi_sweep_of(state->data);
+    while (phi_sweep_next(&sweep)) {
+        phi_rows rows = sweep.rows;
+        rows.list = state->list.values;
+        PHI_RUN(context, select, phi_sweep_part(&sweep, state->spread).values, sweep.rows.count,
+                state->list.values, &rows.count);
+        PHI_RUN(context, gather, &rows, phi_row_range(copies, done, rows.count));
+        done += rows.count;
+    }
+    state->listed = *state->data;
+    state->listed.rows = count;
+    state->listed.resident = true;
+    state->listed.read = NULL;
+    state->listed.whole = (phi_batch){.x = phi_array_matrix(copies)};
+    state->data = &state->listed;
+    return phi_sweep_end(&sweep, phi_no_array());
 }
 
 static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, int64_t *kept)
 {
     row_state *state = features->state;
+    state->data = features->problem->data;
+    state->narrowed = list != NULL;
     if (!list) {
         state->chosen = EVERY_ROW;
-        *kept = features->problem->data->total_rows;
+        *kept = state->data->total_rows;
         return PHI_OK;
     }
     PHI_RUN(features->problem->context, fill, state->spread, 0);
+    if (state->streamed) features->passes++;
+    if (!state->data->resident) PHI_TRY(copy_listed(features, list, count));
     return choose(features, list, count, &state->chosen, kept);
 }
 
 static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
 {
     phi_context *context = features->problem->context;
-    const phi_data *data = features->problem->data;
     row_state *state = features->state;
+    const phi_data *data = state->data;
     state->weights = weights;
     int64_t count = data->rows;
     if (weights && state->chosen.list) {
@@ -173,7 +215,7 @@ static phi_status weighed_moments(phi_operator *features)
 {
     phi_context *context = features->problem->context;
     const row_state *state = features->state;
-    const int64_t rows = features->problem->data->rows, width = features->width;
+    const int64_t rows = state->data->rows, width = features->width;
     const phi_array trace = phi_block(state->moments, width, PHI_MOMENT_WEIGHT, 1, 1);
     PHI_RUN(context, fill, state->moments, 0);
     if (state->weights)
@@ -275,6 +317,30 @@ static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk,     weigh,
 static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,  gram,
                                               normal, diagonal, rounding, narrow, leverages};
 
+static const phi_operator_ops COPYING_OPS = {scores, adjoint,  risk,     weigh,  gram,
+                                             normal, diagonal, rounding, narrow, NULL};
+
+double phi_row_copies_bytes(const phi_operator *features, int64_t capacity)
+{
+    const phi_data *data = features->problem->data;
+    if (data->resident) return 0;
+    return (double)capacity * (double)(data->columns * phi_type_bytes(data->type)) +
+           sizeof(double) * (double)data->rows;
+}
+
+phi_status phi_row_operator_keep_copies(phi_operator *features, int64_t capacity)
+{
+    phi_context *context = features->problem->context;
+    const phi_data *data = features->problem->data;
+    row_state *state = features->state;
+    features->ops = &COPYING_OPS;
+    if (data->resident) return PHI_OK;
+    PHI_TRY(
+        phi_arena_array(&context->scratch, data->type, data->columns, capacity, &state->copies));
+    state->copies = phi_transposed(state->copies);
+    return phi_new_array(context, data->rows, 1, &state->spread);
+}
+
 static phi_price sweep_price(const phi_problem *problem, phi_operation operation,
                              phi_type arithmetic)
 {
@@ -290,6 +356,7 @@ static phi_price sweep_price(const phi_problem *problem, phi_operation operation
 static phi_status find_prices(phi_operator *features)
 {
     const phi_problem *problem = features->problem;
+    row_state *state = features->state;
     const phi_price gram = sweep_price(problem, PHI_OP_GRAM, PHI_F64);
     const phi_price f32_gram = sweep_price(problem, PHI_OP_GRAM, PHI_F32);
     double worst[] = {sweep_price(problem, PHI_OP_RISK, PHI_F64).seconds, gram.seconds,
@@ -299,7 +366,8 @@ static phi_status find_prices(phi_operator *features)
     features->gram_seconds = worst[1];
     features->f32_gram_seconds = worst[2];
     features->gram_workspace = fmax(gram.workspace, f32_gram.workspace);
-    features->ops = worst[3] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
+    state->streamed = worst[3] > 0;
+    features->ops = state->streamed ? &STREAMED_OPS : &RESIDENT_OPS;
     return PHI_OK;
 }
 
@@ -309,6 +377,7 @@ phi_status phi_row_operator(phi_problem *problem, phi_operator *features)
     const phi_data *data = problem->data;
     row_state *state;
     PHI_TRY(PHI_NEW_HOST(context, 1, &state));
+    state->data = problem->data;
     state->chosen = state->weighed = EVERY_ROW;
     *features = (phi_operator){
         .problem = problem, .width = data->columns, .state = state, .own_columns = true};

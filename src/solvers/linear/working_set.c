@@ -5,17 +5,35 @@
 static const double LARGEST_SHARE = 0.5;
 static const double PILOT_SHARE = 0.06, LARGEST_PILOT_SHARE = 0.25;
 static const double LEAST_PILOT_ROWS = 1000;
+/* Copies of streamed rows take at most these shares of the rows, and of the free memory. */
+static const double COPIED_SHARE = 0.3, COPIES_ROOM = 0.5;
+
+enum { SET_VECTORS = 6 };
+
+static int64_t capacity_of(const phi_search *search)
+{
+    const phi_data *data = search->problem->data;
+    if (data->resident) return search->rows;
+    const double row_bytes =
+        (double)(data->columns * phi_type_bytes(data->type)) + SET_VECTORS * sizeof(double);
+    const double room = COPIES_ROOM * (double)phi_memory_left(&search->context->backend);
+    return (int64_t)fmin(COPIED_SHARE * (double)search->rows, room / row_bytes);
+}
 
 phi_status phi_working_set_create(phi_search *search, phi_working_set *set)
 {
-    enum { ROW_VECTORS = 7 };
     phi_context *context = search->context;
-    const int64_t rows = search->rows;
+    phi_operator *features = search->features;
+    const bool copies = !features->ops->narrow;
     *set = (phi_working_set){0};
-    if (!search->features->ops->narrow) return PHI_OK;
-    PHI_TRY(phi_search_has_room(search, ROW_VECTORS * sizeof(double) * (double)rows, &set->usable));
+    if (copies && (!features->own_columns || search->problem->data->sparse)) return PHI_OK;
+    const int64_t rows = set->capacity = capacity_of(search);
+    const double bytes = sizeof(double) * (double)(search->rows + SET_VECTORS * rows) +
+                         (copies ? phi_row_copies_bytes(features, rows) : 0);
+    PHI_TRY(phi_search_has_room(search, bytes, &set->usable));
     if (!set->usable) return PHI_OK;
-    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &set->list));
+    if (copies) PHI_TRY(phi_row_operator_keep_copies(features, rows));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, search->rows, 1, &set->list));
     PHI_TRY(phi_new_array(context, rows, 1, &set->scores));
     PHI_TRY(phi_new_array(context, rows, 1, &set->first_scores));
     PHI_TRY(phi_new_array(context, rows, 1, &set->targets));
@@ -32,10 +50,10 @@ static phi_status select_rows(phi_working_set *set, phi_newton *newton, int64_t 
     phi_search *search = newton->search;
     PHI_RUN(search->context, select, newton->curvatures.values, search->rows, set->list.values,
             count);
-    double kept = (double)*count;
-    PHI_TRY(phi_reduce_host(search->context, &kept, 1, PHI_REDUCE_SUM));
-    set->share = kept / (double)search->problem->data->total_rows;
-    set->active = set->share > 0 && set->share <= LARGEST_SHARE;
+    double totals[] = {(double)*count, *count > set->capacity};
+    PHI_TRY(phi_reduce_host(search->context, totals, 2, PHI_REDUCE_SUM));
+    set->share = totals[0] / (double)search->problem->data->total_rows;
+    set->active = set->share > 0 && set->share <= LARGEST_SHARE && totals[1] == 0;
     return PHI_OK;
 }
 

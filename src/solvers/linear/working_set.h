@@ -8,9 +8,10 @@
 
 typedef struct phi_working_set {
     bool usable, active;
-    double radius; /* in scores: how far beyond the band its rows lie */
-    double share;  /* of all rows */
-    int64_t kept;  /* on all ranks */
+    double radius;    /* in scores: how far beyond the band its rows lie */
+    double share;     /* of all rows */
+    int64_t kept;     /* on all ranks */
+    int64_t capacity; /* on this rank */
     double first_passes;
     int64_t first_step;
 
