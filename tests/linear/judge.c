@@ -132,6 +132,11 @@ static column_means average_column(const linear_problem *problem, int64_t j, wid
         means.product += share * duals[i] * (problem->options.intercept ? centred : cell);
     }
     means.deviation = sqrtl(means.deviation);
+    /* A column that only rounding moves is fitted as a constant. */
+    const wide rounding = problem->type == PHI_F32 ? 2 * FLT_EPSILON : 4 * DBL_EPSILON;
+    if (means.deviation > rounding * fabsl(means.mean)) return means;
+    means.deviation = 0;
+    if (problem->options.intercept) means.product = 0;
     return means;
 }
 

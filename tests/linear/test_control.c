@@ -148,11 +148,17 @@ Test(control, targets_far_from_zero_end_promptly_with_a_true_gap)
         cr_assert_leq(phi_fit(data, &problem.options, &far), PHI_NOT_CONVERGED);
         phi_data_free(data);
         const phi_report report = test_report(far, 0);
-        const double objective = judge_model(&problem, far, 0).objective;
+        double *coefficients = test_coefficients(far);
+        coefficients[problem.columns] -= offset;
         for (int64_t i = 0; i < problem.rows; i++) problem.y[i] -= offset;
+        const double *no_duals = test_allocate(problem.rows, sizeof *no_duals);
+        const double objective = judge(&problem, 0, report.mu, coefficients, no_duals).objective;
         problem.options.tolerance = 1e-9;
         phi_model *near = fit_problem(context, &problem, PHI_OK);
         cr_expect_neq(report.stop, PHI_STOP_MAX_PASSES, "trial %d", trial);
+        /* All that is lost is the rounding of the intercept, which costs a smooth loss little. */
+        cr_expect_leq(report.gap, losses[trial % 3] == PHI_LOSS_HUBER ? 1e-6 : 2e-5, "trial %d",
+                      trial);
         cr_expect_leq(1 - test_report(near, 0).objective / objective, report.gap + 1e-8, "trial %d",
                       trial);
         phi_model_free(far);

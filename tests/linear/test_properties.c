@@ -188,8 +188,7 @@ TestOnDevices(properties, streamed_rows_are_read_less_often_than_steps_are_taken
     ASSERT_OK(phi_data_create_streamed(context, test_stream_read, &stream, NULL, &data));
     ASSERT_OK(phi_fit(data, &problem.options, &model));
     assert_honest(&problem, model);
-    cr_assert_lt(stream.passes, test_report(model, 0).iterations, "%ld %ld", stream.passes,
-                 test_report(model, 0).iterations);
+    cr_assert_lt(stream.passes, test_report(model, 0).iterations);
     phi_model_free(model);
     phi_data_free(data);
     phi_context_free(context);

@@ -20,12 +20,15 @@ static const double SLIGHT_SHARE = 1e-3;
 /* Objectives that differ by less than this are not told apart. */
 static const double OBJECTIVE_NOISE = 16 * DBL_EPSILON;
 
-/* The caller gets the intercept of the raw columns, whose rounding grows with the shifts. */
+/* The caller gets the intercept of the raw columns, whose rounding grows with the shifts and the
+ * origin. */
 static phi_status round_intercept(phi_search *search, double *point, phi_array scores)
 {
-    if (!search->features->own_columns || !search->problem->host_shift) return PHI_OK;
+    if (!search->features->own_columns) return PHI_OK;
+    if (!search->problem->host_shift && search->origin == 0) return PHI_OK;
     double *rounded = search->host_sums;
-    phi_problem_to_raw(search->problem, point, rounded);
+    phi_search_to_raw(search, point, rounded);
+    rounded[search->width] -= search->origin;
     phi_problem_from_raw(search->problem, rounded, rounded);
     const double change = rounded[search->width] - point[search->width];
     point[search->width] = rounded[search->width];
@@ -134,9 +137,10 @@ static double sharpest_bend(const phi_loss_shape *loss, double error)
 
 /* The methods fit the rounding of the scores too, so the slack does not show it. A dual's bound is
  * linear in the score, so what hides is the bend of the loss: *hidden. The objective also moves
- * with the loss's slopes, whose sizes sum to `mass`: by *noise in all. */
+ * with the loss's slopes, whose sizes sum to `mass`: by *noise in all. So does the slack, where a
+ * dual is not the slope, but by no more than its own size. */
 static phi_status rounding_of_scores(phi_search *search, const phi_proof *point, double mass,
-                                     double *hidden, double *noise)
+                                     double slack, double *hidden, double *noise)
 {
     const phi_problem *problem = search->problem;
     phi_operator *features = search->features;
@@ -162,6 +166,7 @@ static phi_status rounding_of_scores(phi_search *search, const phi_proof *point,
     double squares;
     PHI_TRY(phi_search_dot(search, search->factors, search->factors, &squares));
     *noise = isnan(squares) ? INFINITY : *hidden + sqrt(squares);
+    *hidden += fmin(sqrt(squares), slack);
     return PHI_OK;
 }
 
@@ -208,7 +213,7 @@ phi_status phi_certify(phi_search *search, phi_evidence evidence)
     else
         PHI_TRY(measure_mismatch(search, &mismatch));
     phi_proof found = {.point = search->other_point, .loss = loss, .objective = objective};
-    PHI_TRY(rounding_of_scores(search, &found, mass, &search->hidden, &found.noise));
+    PHI_TRY(rounding_of_scores(search, &found, mass, sums.slack, &search->hidden, &found.noise));
     found.noise += OBJECTIVE_NOISE / 2 * objective;
     PHI_TRY(rounding_of_mismatch(search, objective, mass, mismatch, &hidden_mismatch));
     found.excess = sums.slack + mismatch + hidden_mismatch;

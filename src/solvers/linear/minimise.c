@@ -223,7 +223,7 @@ static phi_status solve_output(methods *chosen, phi_model *model, int64_t output
     PHI_TRY(phi_search_start(search, output, iterate, duals, &model->reports[output]));
     PHI_TRY(load_duals(search, &earlier_mu));
     PHI_TRY(run_methods(chosen, earlier_mu));
-    phi_problem_to_raw(problem, iterate, iterate);
+    phi_search_to_raw(search, iterate, iterate);
     return PHI_OK;
 }
 

@@ -14,6 +14,20 @@ static const double OVERWHELMING_TAU = 0x1p200;
  * leave a worse model than an earlier one gave. */
 static const double FIRST_STAGE = 1e-6, STAGE_FALL = 1e-4, LAST_STAGE = DBL_EPSILON;
 
+/* Targets whose mean is this many deviations from 0 are centred, so that scores keep their digits.
+ */
+static const double FAR_TARGETS = 1e3;
+
+static double origin_of(const phi_search *search, int64_t output)
+{
+    const phi_problem *problem = search->problem;
+    if (problem->loss.margin || !problem->options.intercept || !search->features->own_columns)
+        return 0;
+    const double mean = problem->moments.means[search->width + output];
+    return fabs(mean) > FAR_TARGETS * problem->moments.deviations[search->width + output] ? mean
+                                                                                          : 0;
+}
+
 phi_status phi_search_create(phi_operator *features, phi_search *search)
 {
     phi_context *context = features->problem->context;
@@ -32,7 +46,16 @@ phi_status phi_search_create(phi_operator *features, phi_search *search)
     PHI_TRY(phi_new_array(context, rows, 1, &search->scores));
     PHI_TRY(phi_new_array(context, rows, 1, &search->other_scores));
     PHI_TRY(phi_new_array(context, rows, 1, &search->duals));
+    for (int64_t output = 0; output < search->problem->outputs; output++)
+        if (origin_of(search, output) != 0 && search->moved_targets.columns == 0)
+            PHI_TRY(phi_new_array(context, rows, 1, &search->moved_targets));
     return phi_new_array(context, rows, 1, &search->factors);
+}
+
+void phi_search_to_raw(const phi_search *search, const double *point, double *raw)
+{
+    phi_problem_to_raw(search->problem, point, raw);
+    raw[search->width] += search->origin;
 }
 
 phi_status phi_search_has_room(const phi_search *search, double bytes, bool *has_room)
@@ -117,7 +140,8 @@ static phi_status try_warm_start(phi_search *search, const double *iterate)
 {
     double *point = search->other_point, loss;
     phi_copy_point(search, point, iterate);
-    if (!search->problem->options.intercept) point[search->width] = 0;
+    point[search->width] =
+        search->problem->options.intercept ? point[search->width] - search->origin : 0;
     const double penalty = phi_penalty(search, point);
     if (!(penalty > 0 && penalty < search->objective)) return PHI_OK;
 
@@ -128,6 +152,17 @@ static phi_status try_warm_start(phi_search *search, const double *iterate)
     search->objective = loss + penalty;
     phi_copy_point(search, search->point, point);
     PHI_RUN(search->context, copy, search->scores, search->other_scores);
+    return PHI_OK;
+}
+
+static phi_status move_targets(phi_search *search)
+{
+    search->origin = origin_of(search, search->output);
+    if (search->origin == 0) return PHI_OK;
+    PHI_RUN(search->context, combine, search->moved_targets, 1,
+            phi_vector(search->context, search->function.targets, search->rows), -search->origin,
+            phi_no_array());
+    search->function.targets = search->moved_targets.values;
     return PHI_OK;
 }
 
@@ -148,6 +183,7 @@ phi_status phi_search_start(phi_search *search, int64_t output, double *iterate,
         return phi_fail(PHI_ERROR_RANGE, "mu = %g times the total weight is out of range",
                         report->mu);
 
+    PHI_TRY(move_targets(search));
     PHI_TRY(start_at_constant(search));
     PHI_TRY(try_warm_start(search, iterate));
     search->lowest_objective = search->objective;
@@ -212,7 +248,7 @@ phi_status phi_search_estimate(phi_search *search, double loss, double excess)
     report->passes = passes_made(search);
 
     const bool has_raw = search->features->own_columns && search->problem->options.progress;
-    if (has_raw) phi_problem_to_raw(search->problem, search->point, search->other_point);
+    if (has_raw) phi_search_to_raw(search, search->point, search->other_point);
     return phi_problem_progress(search->problem, search->output, report,
                                 has_raw ? search->other_point : NULL);
 }

@@ -26,6 +26,8 @@ typedef struct phi_search {
     int64_t output;
     phi_report *report;
     phi_row_function function;
+    double origin; /* what has been taken off the targets, and so off every intercept here */
+    phi_array moved_targets; /* no array unless some output has an origin */
     double lambda;
     double tolerance; /* that the method is now aiming at: the caller's, or a stage on the way */
     double objective_at_zero, passes_before;
@@ -59,6 +61,9 @@ phi_status phi_search_start(phi_search *search, int64_t output, double *iterate,
 
 /* Start again, warm, from the best point that has been proved. */
 phi_status phi_search_resume(phi_search *search);
+
+/* The coefficients of the raw columns, for an operator of the problem's own. They may overlap. */
+void phi_search_to_raw(const phi_search *search, const double *point, double *raw);
 
 /* Make search->duals feasible. */
 phi_status phi_search_clip_duals(phi_search *search);
