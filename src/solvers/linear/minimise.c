@@ -227,8 +227,8 @@ static phi_status solve_output(methods *chosen, phi_model *model, int64_t output
     return PHI_OK;
 }
 
-/* Refuse a fit that has no room for its least vectors. The CPU also leaves room for the copies and
- * blocks of a GPU that streams its rows, so a limit that serves the CPU serves a GPU. */
+/* Refuse a fit that has no room for its least vectors. With rows in memory the CPU also leaves room
+ * for the copies and blocks of a GPU that streams them, so a limit that serves it serves a GPU. */
 static phi_status admit(const phi_problem *problem)
 {
     const char *task = "a linear fit with this loss", *advice = "raise the memory limit";
@@ -239,10 +239,10 @@ static phi_status admit(const phi_problem *problem)
     double bytes = bytes_of(problem, data->columns, SEARCH_VECTORS) +
                    bytes_of(problem, data->columns, NEWTON_VECTORS) +
                    (data->resident ? vector : copies);
-    if (problem->context->backend.traits.memory != PHI_MEMORY_HOST)
-        return phi_require_memory(problem->context, bytes, task, advice);
-    if (data->resident) bytes += copies + vector;
-    return phi_admit(problem, bytes + bytes_of(problem, data->columns, HOST_VECTORS), task, advice);
+    bytes += phi_problem_host_bytes(problem, bytes_of(problem, data->columns, HOST_VECTORS));
+    const bool on_cpu = problem->context->backend.traits.memory == PHI_MEMORY_HOST;
+    if (on_cpu && data->resident) return phi_admit(problem, bytes + copies + vector, task, advice);
+    return phi_require_memory(problem->context, bytes, task, advice);
 }
 
 phi_status phi_solve_linear(phi_problem *problem, phi_model *model)
