@@ -8,7 +8,6 @@
 #include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <phirisk/io.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -30,11 +29,24 @@ static const char *folder_of(const char *path)
     return dirname(cli_format("%s", path));
 }
 
-static identity future_identity(const char *path)
+static bool is_descriptor(const char *path)
+{
+    struct statfs system;
+    return statfs(folder_of(path), &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+/* Where a path's links lead: to a descriptor, or a file that need not exist. They must not loop. */
+static const char *followed(const char *path)
 {
     char target[PATH_MAX];
-    for (ssize_t length; (length = readlink(path, target, sizeof target)) > 0;)
+    for (ssize_t length;
+         !is_descriptor(path) && (length = readlink(path, target, sizeof target)) > 0;)
         path = cli_format("%s/%.*s", *target == '/' ? "" : folder_of(path), (int)length, target);
+    return path;
+}
+
+static identity future_identity(const char *path)
+{
     struct stat folder;
     if (stat(folder_of(path), &folder) != 0) return (identity){0};
     return (identity){true, folder.st_dev, folder.st_ino, basename(cli_format("%s", path))};
@@ -45,7 +57,7 @@ static identity identity_of(const char *path, int standard)
 {
     struct stat file;
     if ((cli_is_dash(path) ? fstat(standard, &file) : stat(path, &file)) != 0)
-        return errno == ENOENT ? future_identity(path) : (identity){0};
+        return errno == ENOENT ? future_identity(followed(path)) : (identity){0};
     return (identity){S_ISREG(file.st_mode) || S_ISBLK(file.st_mode), file.st_dev, file.st_ino, ""};
 }
 
@@ -152,19 +164,16 @@ static cli_status spare_inputs(const cli_arguments *arguments, const char *const
     return CLI_DONE;
 }
 
-/* Only a regular file is tried: opening a pipe would wait for its reader, and closing it end it. */
-static cli_status check_writable(const char *path)
+/* A regular file is replaced by a new one, which its folder must allow. */
+static bool can_write(const char *path)
 {
     struct stat old;
-    if (cli_is_dash(path)) return CLI_DONE;
-    if (stat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
-        errno = EISDIR;
-        return S_ISDIR(old.st_mode) || access(path, W_OK) != 0 ? cli_cannot_write(path) : CLI_DONE;
-    }
-    phi_file_writer *trial;
-    CLI_TRY(cli_check(phi_file_writer_create(path, &trial)));
-    phi_file_writer_free(trial);
-    return CLI_DONE;
+    const bool exists = stat(path, &old) == 0;
+    if (!exists && (errno != ENOENT || cli_ends_with(path, "/"))) return false;
+    errno = EISDIR;
+    if (exists && (S_ISDIR(old.st_mode) || access(path, W_OK) != 0)) return false;
+    if (exists && (!S_ISREG(old.st_mode) || is_descriptor(followed(path)))) return true;
+    return access(folder_of(followed(path)), W_OK | X_OK) == 0;
 }
 
 static cli_status check_destination(const cli_arguments *arguments, const char *const *written,
@@ -181,7 +190,7 @@ static cli_status check_destination(const cli_arguments *arguments, const char *
         if (other && is_same(identity_of(path, STDOUT_FILENO), identity_of(other, STDOUT_FILENO)))
             return cli_fail(CLI_USAGE, "--%s and --%s name the same file, %s", *flag, *later, path);
     }
-    return check_writable(path);
+    return cli_is_dash(path) || can_write(path) ? CLI_DONE : cli_cannot_write(path);
 }
 
 cli_status cli_check_destinations(const cli_arguments *arguments, const char *const *written)

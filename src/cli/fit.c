@@ -52,13 +52,19 @@ static cli_status open_device(job *work)
     return CLI_DONE;
 }
 
+static bool rows_share_budget(const job *work)
+{
+    return work->device.device == PHI_DEVICE_CPU && work->device.ranks == 1;
+}
+
 /* On the CPU the rows and the work on them share one budget, so a new context gets the rest. */
 static cli_status charge_rows_to_budget(job *work)
 {
-    if (work->device.device != PHI_DEVICE_CPU || work->device.ranks > 1) return CLI_DONE;
+    if (!rows_share_budget(work)) return CLI_DONE;
     phi_context_options options = work->request.device;
     options.device = PHI_DEVICE_CPU;
-    const int64_t left = work->device.memory_limit - cli_input_bytes(&work->input);
+    const int64_t held = work->input.info.streamed ? 0 : cli_input_bytes(&work->input);
+    const int64_t left = work->device.memory_limit - held;
     if (left <= 0) return CLI_DONE;
     options.memory_limit = left;
     phi_context_free(work->context);
@@ -115,6 +121,10 @@ static cli_status fit(job *work)
     phi_context_info after = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(work->context, &after);
     work->bytes_exchanged = after.bytes_exchanged;
+    /* The library's figures leave out the rows, which are not its own. */
+    if (work->outcome == PHI_ERROR_MEMORY && rows_share_budget(work))
+        return cli_fail(CLI_FAILED, "%s; allow %lld more bytes in --memory for the rows themselves",
+                        work->shortfall, (long long)cli_input_bytes(&work->input));
     return cli_input_check(&work->input, work->model ? PHI_OK : work->outcome);
 }
 

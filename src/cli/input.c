@@ -186,7 +186,6 @@ void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
 int64_t cli_input_bytes(const cli_input *input)
 {
     const phi_reader_info *info = &input->info;
-    if (info->streamed) return 0;
     int64_t value_size = info->type == PHI_F32 ? sizeof(float) : sizeof(double);
     if (info->format == PHI_FORMAT_LIBSVM) value_size += sizeof(int32_t);
     return info->stored_values * value_size + info->rows * info->targets * (int64_t)sizeof(double);

@@ -36,7 +36,7 @@ cli_status cli_input_check(const cli_input *input, phi_status status);
 cli_status cli_check_precision(const cli_input *input, cli_arguments *arguments);
 /* Say what the readers passed over, if anything. Every rank calls it. */
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments);
-/* Roughly the memory that the rows take while they are open. */
+/* Roughly the memory that the rows take if they are held whole. */
 int64_t cli_input_bytes(const cli_input *input);
 void cli_input_close(cli_input *input);
 
