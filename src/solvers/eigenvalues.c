@@ -56,6 +56,13 @@ static double variance_of(const phi_problem *problem, int64_t column)
     return pow(problem->moments.deviations[column] * phi_problem_scale(problem, column), 2);
 }
 
+/* Scaled, but not shifted. */
+static double raw_square_of(const phi_problem *problem, int64_t column)
+{
+    return variance_of(problem, column) +
+           pow(problem->moments.means[column] * phi_problem_scale(problem, column), 2);
+}
+
 /* With no intercept, a constant column stands in for one. */
 static double diagonal_of(const phi_problem *problem, int64_t column)
 {
@@ -77,6 +84,25 @@ bool phi_products_hide_columns(const phi_problem *problem)
     }
     return large_columns < rows && small_variance > 0 &&
            small_variance / rows < least_share * length;
+}
+
+bool phi_few_columns_dominate(const phi_problem *problem)
+{
+    const double rest_share = 1e-3, rows_a_column = 4;
+    const int64_t columns = problem->data->columns;
+    double length = 0, used = 0, large_columns = 0, rest = 0;
+    for (int64_t j = 0; j < columns; j++) {
+        const double square = raw_square_of(problem, j);
+        length += square;
+        used += square > 0;
+    }
+    for (int64_t j = 0; j < columns; j++) {
+        const double square = raw_square_of(problem, j);
+        large_columns += square * used > length;
+        if (square * used <= length) rest += square;
+    }
+    return rest < rest_share * length &&
+           rows_a_column * large_columns < (double)problem->moments.weighted_rows;
 }
 
 /* A value for each column, and room for `more`. */

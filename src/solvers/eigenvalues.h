@@ -34,6 +34,10 @@ phi_kernel_scales phi_scales_at(const phi_problem *problem, const phi_eigenvalue
  * Ranks may differ on it. */
 bool phi_products_hide_columns(const phi_problem *problem);
 
+/* Whether a few columns make nearly all of the rows' length, so that the rows are all but
+ * parallel. Ranks may differ on it. */
+bool phi_few_columns_dominate(const phi_problem *problem);
+
 /* Seeded rows that carry weight, on every rank, in the scratch arena. */
 phi_status phi_sample_points(const phi_problem *problem, int64_t count, phi_points *points);
 

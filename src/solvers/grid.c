@@ -1,5 +1,6 @@
 #include "solvers/grid.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,9 +9,8 @@
 static const double decades_a_step = 0.5, margin = 10, weakest_c = 100;
 /* One more, this much stronger than them all, stands for the constant model. */
 static const double constant_margin = 1000;
-enum { LONGEST_GRID = 128, FURTHER_CANDIDATES = 32 };
-/* Between these, mu times the total weight stays in range. */
-static const double weakest_mu = 1e-250, strongest_mu = 1e250;
+enum { LONGEST_GRID = 128 };
+static const double further_decades = 15; /* that it may be extended by */
 
 static int descending(const void *left, const void *right)
 {
@@ -92,6 +92,10 @@ phi_status phi_own_grid(const phi_problem *problem, const phi_penalty_scales *sc
     const double rows = (double)problem->moments.weighted_rows;
     const double largest = problem->options.intercept ? kernel.spread : kernel.diagonal;
     const double needed = fmin(kernel.spread / (2 * weakest_c * rows), kernel.smallest / margin);
+    /* Between these, every candidate stays in range, even times the total weight. */
+    const double total = problem->moments.total_weight;
+    const double strongest_mu = DBL_MAX / constant_margin / 64 / fmax(total, 1);
+    const double weakest_mu = DBL_MIN / DBL_EPSILON * 64 / fmin(total, 1);
     const double top = margin * fmax(largest, kernel.spread) * scales->most_curvature;
     const double high = fmin(fmax(top, weakest_mu), strongest_mu);
     const double low =
@@ -100,7 +104,7 @@ phi_status phi_own_grid(const phi_problem *problem, const phi_penalty_scales *sc
     const double step = fmax(decades_a_step, decades / (LONGEST_GRID - 1));
     grid->count = 2 + (int64_t)ceil(decades / step);
     const double resolved = (log10(low) - log10(kernel.rounding * scales->least_curvature)) / step;
-    grid->room = grid->count + (int64_t)fmin(fmax(resolved, 0), FURTHER_CANDIDATES);
+    grid->room = grid->count + (int64_t)fmin(fmax(resolved, 0), further_decades / step);
     PHI_TRY(phi_share_host(problem->context, &grid->count, sizeof grid->count));
     PHI_TRY(phi_share_host(problem->context, &grid->room, sizeof grid->room));
     PHI_TRY(PHI_NEW_HOST(problem->context, grid->room, &grid->mu));

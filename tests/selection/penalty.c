@@ -115,7 +115,40 @@ Test(penalty, a_row_alone_in_a_large_column_is_left_to_cross_validation)
     phi_context_free(context);
 }
 
-/* As large as it likes, a column is then simply not penalised; so scores must stop changing. */
+Test(penalty, scales_beyond_one_decomposition_are_left_to_cross_validation)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    for (int power = 12; power <= 24; power += 4) {
+        const table data = normal_table(100, 30, 10);
+        scale_column(&data, 1, pow(10, power), 0);
+        cr_assert_leq(choice(context, &data, &options).score, 0.1, "%d", power);
+    }
+    phi_context_free(context);
+}
+
+/* Coordinate descent would stall on every candidate before it handed over. */
+Test(penalty, wide_sparse_rows_beside_a_timestamp_go_straight_to_newton_cg)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    table data = for_loss(normal_table(60, 3000, 5), PHI_LOSS_LOGISTIC);
+    for (int64_t i = 0; i < data.rows * data.columns; i++)
+        if (i % data.columns > 1 && i % 97) data.x[i] = 0;
+    data.sparse = true;
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = PHI_LOSS_LOGISTIC;
+    for (int raw = 0; raw < 2; raw++) {
+        if (raw) scale_column(&data, 1, 1e7, 1.7e9);
+        phi_model *model = fit_table(context, &data, &options, NULL);
+        const phi_report report = test_report(model, 0);
+        cr_assert_eq(report.solver, raw ? PHI_SOLVER_NEWTON_CG : PHI_SOLVER_COORDINATE_DESCENT);
+        cr_assert(report.stop == PHI_STOP_CONVERGED && report.iterations <= 100);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+/* A column of 1e3 is already all but unpenalised, so a larger one must not change the score. */
 Test(penalty, wide_rows_lose_no_small_column)
 {
     static const phi_criterion criteria[] = {PHI_CRITERION_LOO, PHI_CRITERION_GCV,
@@ -129,7 +162,7 @@ Test(penalty, wide_rows_lose_no_small_column)
         for (int k = 0; k < 2; k++) {
             table data = normal_table(30, variant / 3 == 1 ? 300 : 40, 4);
             data.sparse = variant % 2 && !common;
-            const double scale = k == 0 ? 1e3 : common ? 1e8 : 1e12;
+            const double scale = k == 0 ? 1e3 : common ? 1e8 : 1e11;
             for (double *row = data.x; row < data.x + data.rows * data.columns;
                  row += data.columns) {
                 for (int j = 2; j < data.columns; j++) row[j] = j % 2 ? row[j] / 10 : row[0] / 3;

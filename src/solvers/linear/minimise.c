@@ -1,5 +1,6 @@
 /* Choosing the methods for a problem, and running them on each of its outputs. */
 #include "solvers/budget.h"
+#include "solvers/eigenvalues.h"
 #include "solvers/linear/certificate.h"
 #include "solvers/linear/coordinate_descent.h"
 #include "solvers/linear/lagrangian.h"
@@ -74,7 +75,8 @@ static phi_status choose_freely(methods *chosen)
         chosen->plan = (phi_newton_plan){PHI_SOLVER_LBFGS, seconds};
     chosen->by_coordinates = chosen->plan.method != PHI_SOLVER_NEWTON &&
                              (!fits || search->problem->data->total_rows < search->width) &&
-                             !phi_coordinate_descent_obstacle(search);
+                             !phi_coordinate_descent_obstacle(search) &&
+                             !phi_few_columns_dominate(search->problem);
     if (!chosen->by_coordinates) return PHI_OK;
     const double beside =
         fits ? bytes_with_factor(chosen) : bytes_of(search->problem, search->width, NEWTON_VECTORS);

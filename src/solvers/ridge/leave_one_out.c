@@ -7,6 +7,10 @@
 
 enum { POINTS_PER_DECADE = 5, LONGEST_OWN_GRID = 200 };
 
+/* Singular values are off by rounding times the largest. Under this share of the largest
+ * eigenvalue, one has fewer than three digits. */
+static const double least_resolved_share = 1e-27;
+
 /* The caller's grid, or the distinct fixed penalties. With neither, it is left empty. */
 static phi_status take_grid(phi_ridge_path *path)
 {
@@ -25,7 +29,9 @@ static phi_status take_grid(phi_ridge_path *path)
 static phi_status span_spectrum(phi_ridge_path *path)
 {
     const double rows = (double)path->ridge->problem->moments.weighted_rows;
-    const double high = 100 * path->spectrum.largest, low = path->spectrum.smallest / (100 * rows);
+    const double largest = path->spectrum.largest, high = 100 * largest;
+    const double low =
+        fmax(path->spectrum.smallest, DBL_EPSILON * DBL_EPSILON * largest) / (100 * rows);
     path->count =
         phi_min((int64_t)ceil(POINTS_PER_DECADE * log10(high / low)) + 1, LONGEST_OWN_GRID);
     PHI_TRY(PHI_NEW_HOST(path->ridge->context, path->count, &path->mu));
@@ -44,6 +50,11 @@ static double least_slack_at(const phi_ridge_spectrum *spectrum, double mu)
     return fmin(fmax(margin * rounding, least), most);
 }
 
+static bool is_resolved(const phi_ridge_spectrum *spectrum, double mu)
+{
+    return spectrum->smallest + mu > least_resolved_share * spectrum->largest;
+}
+
 static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo, const double *rss,
                         double strain)
 {
@@ -54,7 +65,8 @@ static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo
     /* A fit that passes through a row says nothing of its error when left out. GCV minds only one
      * that passes through them all. */
     const double least_slack = least_slack_at(&path->spectrum, path->mu[m]);
-    const bool loo_known = strain * least_slack * least_slack < 1;
+    const bool resolved = is_resolved(&path->spectrum, path->mu[m]);
+    const bool loo_known = resolved && strain * least_slack * least_slack < 1;
     const double slack = 1 - freedom / (double)problem->moments.weighted_rows;
     for (int64_t k = 0; k < problem->outputs; k++) {
         const int64_t at = k * path->count + m;
@@ -62,23 +74,31 @@ static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo
         point->mu = path->mu[m];
         point->degrees_of_freedom = freedom;
         point->loo = loo_known ? loo[at] : INFINITY;
-        point->gcv = slack > least_slack ? rss[at] / (slack * slack) : INFINITY;
+        point->gcv = resolved && slack > least_slack ? rss[at] / (slack * slack) : INFINITY;
         point->score = problem->options.criterion == PHI_CRITERION_GCV ? point->gcv : point->loo;
     }
 }
 
-/* A fit passes through a row that is alone in a large column long before the small columns count.
- */
-static bool is_incomplete(const phi_ridge_path *path)
+/* Note whether some score is unknown before every direction is nearly whole. The eigenvalues that
+ * are not resolved cannot say where that is, so the columns' variances do. */
+static phi_status note_if_incomplete(const phi_ridge_path *path)
 {
-    const double nearly_whole = path->spectrum.smallest / 10;
+    const double margin = 10;
+    const phi_problem *problem = path->ridge->problem;
     const phi_curve_point *curve = path->ridge->model->curve;
+    phi_eigenvalues columns;
+    PHI_TRY(phi_diagonal_eigenvalues(problem, &columns));
+    const double least_variance = phi_scales_at(problem, &columns, 0).smallest;
     bool unknown = false, known = false;
     for (int64_t m = 0; m < path->count; m++) {
-        unknown |= isinf(curve[m].score) && curve[m].mu > nearly_whole;
+        const double smallest =
+            is_resolved(&path->spectrum, curve[m].mu) ? path->spectrum.smallest : least_variance;
+        unknown |= isinf(curve[m].score) && margin * curve[m].mu > smallest;
         known |= !isinf(curve[m].score);
     }
-    return unknown || !known;
+    bool *incomplete = &problem->watch->loo_incomplete;
+    *incomplete = unknown || !known;
+    return phi_share_host(problem->context, incomplete, sizeof *incomplete);
 }
 
 static phi_status choose_penalties(const phi_ridge_path *path)
@@ -96,17 +116,16 @@ static phi_status choose_penalties(const phi_ridge_path *path)
     for (int64_t m = 0; m < path->count; m++) fill_points(path, m, loo, rss, strain[m]);
     const phi_problem *problem = ridge->problem;
     const double *fixed = problem->mu;
-    bool *incomplete = &problem->watch->loo_incomplete;
-    *incomplete = !fixed && is_incomplete(path);
-    PHI_TRY(phi_share_host(ridge->context, incomplete, sizeof *incomplete));
+    if (!fixed) PHI_TRY(note_if_incomplete(path));
     for (int64_t k = 0; k < ridge->targets; k++) {
         const phi_curve_point *curve = model->curve + k * path->count, *best = curve;
         for (int64_t m = 1; m < path->count; m++)
             if (fixed ? curve[m].mu == fixed[k] : curve[m].score < best->score) best = &curve[m];
-        if (*incomplete && (!problem->options.grid || isinf(best->score)))
+        if (problem->watch->loo_incomplete && (!problem->options.grid || isinf(best->score)))
             return phi_fail(PHI_ERROR_DATA,
-                            "%s cannot choose: the fit passes through a row, as it does if one has "
-                            "nearly all the weight or a far outlier; try cross-validation",
+                            "%s cannot choose: rounding hides the scores of weak penalties, as it "
+                            "does if one row has nearly all the weight or a far outlier, or if the "
+                            "columns' scales differ by over 1e13; try cross-validation",
                             phi_criterion_name(problem->options.criterion));
         model->reports[k].mu = best->mu;
         model->reports[k].score = best->score;
