@@ -60,6 +60,7 @@ static phi_status tridiagonalise(phi_backend *backend, phi_array a, double *taus
     const phi_array q = phi_host_array(space.reals + n * width, n, width);
     for (int64_t j = 0; j < n; j++) {
         const int64_t done = 2 * (j % PHI_REDUCTION_BLOCK), left = n - j - 1;
+        PHI_TRY(phi_pause_for(backend, 4 * (double)left * (double)left));
         if (done > 0)
             PHI_TRY(phi_host_gemm(backend, phi_block(a, j, j, n - j, 1), -1,
                                   phi_block(p, j, 0, n - j, done),
@@ -114,7 +115,8 @@ static phi_status rotate(phi_backend *backend, phi_array out, const double *pack
 {
     const phi_array copy = phi_host_array(spare, factors.rows, factors.columns);
     PHI_TRY(phi_host_copy(backend, copy, factors));
-    return phi_host_gemm(backend, out, 1, phi_host_array(packed, out.rows, factors.rows), copy, 0);
+    return backend->ops->gemm(backend, out, 1, phi_host_array(packed, out.rows, factors.rows), copy,
+                              0);
 }
 
 static phi_status merge(phi_backend *backend, tridiagonal *t, int64_t first, int64_t end)
@@ -193,8 +195,8 @@ phi_status phi_shared_syevd(phi_backend *backend, phi_array a, double *values, p
     PHI_TRY(conquer(backend, &t));
     *info = t.info;
     if (*info != 0) return PHI_OK;
-    phi_apply_reflectors(backend, phi_block(a, 1, 0, n - 1, n - 1), taus,
-                         phi_row_range(t.vectors, 1, n - 1), space);
+    PHI_TRY(phi_apply_reflectors(backend, phi_block(a, 1, 0, n - 1, n - 1), taus,
+                                 phi_row_range(t.vectors, 1, n - 1), space));
     phi_find_order(values, (int)n, t.order);
     memcpy(t.beside, values, n * sizeof(double));
     for (int64_t j = 0; j < n; j++) {
@@ -223,7 +225,7 @@ phi_status phi_shared_syevr(phi_backend *backend, phi_array a, double *values, p
     phi_end_blas(call);
     if (*info != 0) return PHI_OK;
     const phi_array vectors = phi_host_array(space.results, n, n);
-    phi_apply_reflectors(backend, phi_block(a, 1, 0, n - 1, n - 1), taus,
-                         phi_row_range(vectors, 1, n - 1), space);
+    PHI_TRY(phi_apply_reflectors(backend, phi_block(a, 1, 0, n - 1, n - 1), taus,
+                                 phi_row_range(vectors, 1, n - 1), space));
     return phi_host_copy(backend, a, vectors);
 }

@@ -34,6 +34,13 @@ static inline int phi_leading(phi_array a)
     return (int)phi_blas_view_of(a).leading;
 }
 
+/* phi_pause before so many flops, half of which may be products with one vector. */
+static inline phi_status phi_pause_for(phi_backend *backend, double flops)
+{
+    const double slowdown = 4;
+    return phi_pause(backend, slowdown * flops / backend->traits.f64_flops);
+}
+
 /* ---- householder.c. A reflector is I - tau v v', where v begins with a 1 that is not stored. */
 
 /* Make the reflector that zeroes all of `column` but its head, and give tau. The rest of v replaces
@@ -42,11 +49,11 @@ double phi_make_reflector(phi_array column, phi_array copy);
 
 /* c = Q c, for the product Q of the reflectors below the diagonal of v. Both arrays are
  * column-major, or both row-major. */
-void phi_apply_reflectors(const phi_backend *backend, phi_array v, const double *taus, phi_array c,
-                          phi_workspace space);
+phi_status phi_apply_reflectors(phi_backend *backend, phi_array v, const double *taus, phi_array c,
+                                phi_workspace space);
 
 /* R, above its reflectors. `taus` is optional. */
-void phi_qr_by_columns(const phi_backend *backend, phi_array a, double *taus, phi_workspace space);
+phi_status phi_qr_by_columns(phi_backend *backend, phi_array a, double *taus, phi_workspace space);
 
 /* R alone. */
 phi_status phi_qr_triangle(phi_backend *backend, phi_array a, phi_workspace space);

@@ -44,6 +44,7 @@ typedef struct apply_job {
     phi_array v, c;
     const double *taus;
     double *triangles, *work;
+    int64_t first; /* of the block of reflectors in hand */
 } apply_job;
 
 static void make_triangles(void *argument, int part)
@@ -66,17 +67,14 @@ static void apply_to_share(void *argument, int part)
 {
     const apply_job *job = argument;
     const phi_range share = phi_share_of(&job->team, part, job->c.columns);
-    const int64_t last = (job->v.columns - 1) / PHI_APPLIED_BLOCK * PHI_APPLIED_BLOCK;
-    for (int64_t first = last; first >= 0; first -= PHI_APPLIED_BLOCK) {
-        const phi_array v = panel_of(job->v, first, PHI_APPLIED_BLOCK);
-        apply_block(v, job->triangles + first * PHI_APPLIED_BLOCK, PHI_APPLIED_BLOCK, false,
-                    phi_block(job->c, first, share.first, v.rows, share.end - share.first),
-                    job->work + share.first * PHI_APPLIED_BLOCK);
-    }
+    const phi_array v = panel_of(job->v, job->first, PHI_APPLIED_BLOCK);
+    apply_block(v, job->triangles + job->first * PHI_APPLIED_BLOCK, PHI_APPLIED_BLOCK, false,
+                phi_block(job->c, job->first, share.first, v.rows, share.end - share.first),
+                job->work + share.first * PHI_APPLIED_BLOCK);
 }
 
-void phi_apply_reflectors(const phi_backend *backend, phi_array v, const double *taus, phi_array c,
-                          phi_workspace space)
+phi_status phi_apply_reflectors(phi_backend *backend, phi_array v, const double *taus, phi_array c,
+                                phi_workspace space)
 {
     const double flops = 2 * (double)c.rows * (double)c.columns * (double)v.columns;
     double *triangles = phi_take_reals(&space, PHI_APPLIED_BLOCK * v.columns);
@@ -85,9 +83,14 @@ void phi_apply_reflectors(const phi_backend *backend, phi_array v, const double 
                      c,
                      taus,
                      triangles,
-                     space.reals};
+                     space.reals,
+                     (v.columns - 1) / PHI_APPLIED_BLOCK * PHI_APPLIED_BLOCK};
     phi_run_parts(&job.team, make_triangles, &job);
-    phi_run_parts(&job.team, apply_to_share, &job);
+    for (; job.first >= 0; job.first -= PHI_APPLIED_BLOCK) {
+        PHI_TRY(phi_pause_for(backend, flops * PHI_APPLIED_BLOCK / (double)v.columns));
+        phi_run_parts(&job.team, apply_to_share, &job);
+    }
+    return PHI_OK;
 }
 
 /* geqrt recurses within a block of columns, which suits tall matrices far better than geqrf. Its
@@ -129,7 +132,7 @@ static void update_strips(void *argument, int part)
     }
 }
 
-void phi_qr_by_columns(const phi_backend *backend, phi_array a, double *taus, phi_workspace space)
+phi_status phi_qr_by_columns(phi_backend *backend, phi_array a, double *taus, phi_workspace space)
 {
     enum { STRIPS_A_PART = 4 };
     double *triangles = phi_take_reals(&space, PHI_QR_BLOCK * a.columns);
@@ -143,10 +146,12 @@ void phi_qr_by_columns(const phi_backend *backend, phi_array a, double *taus, ph
         const int64_t strips = team.parts == 1 ? 1 : STRIPS_A_PART * team.parts;
         job.strip_columns = phi_round_up(phi_divide_up(left, strips), PHI_QR_BLOCK);
         job.next = 0;
+        PHI_TRY(phi_pause_for(backend, flops));
         phi_run_parts(&team, update_strips, &job);
     }
     for (int64_t j = 0; taus && j < a.columns; j++)
         taus[j] = triangles[j * PHI_QR_BLOCK + j % PHI_QR_BLOCK];
+    return PHI_OK;
 }
 
 typedef struct slabs_job {
@@ -175,11 +180,9 @@ phi_status phi_qr_triangle(phi_backend *backend, phi_array a, phi_workspace spac
         phi_min(a.rows / ((narrow ? SHORT : TALL) * n), phi_scratch_budget(backend) / part_bytes);
     const double flops = 2 * (double)a.rows * (double)n * (double)n;
     slabs_job job = {phi_algebra_team(backend, PHI_F64, flops, slabs), a};
-    if (job.team.parts == 1 ||
-        job.team.parts < phi_min(n / STRIP_COLUMNS, backend->traits.threads)) {
-        phi_qr_by_columns(backend, a, NULL, space);
-        return PHI_OK;
-    }
+    if (job.team.parts == 1 || job.team.parts < phi_min(n / STRIP_COLUMNS, backend->traits.threads))
+        return phi_qr_by_columns(backend, a, NULL, space);
+    PHI_TRY(phi_pause_for(backend, flops));
     phi_reserve(&job.team, part_bytes);
     PHI_TRY(phi_equip(backend, &job.team));
     phi_run_parts(&job.team, factor_slab, &job);
@@ -191,6 +194,5 @@ phi_status phi_qr_triangle(phi_backend *backend, phi_array a, phi_workspace spac
             memset(column + j + 1, 0, (n - j - 1) * sizeof(double));
         }
     }
-    phi_qr_by_columns(backend, phi_row_range(a, 0, job.team.parts * n), NULL, space);
-    return PHI_OK;
+    return phi_qr_by_columns(backend, phi_row_range(a, 0, job.team.parts * n), NULL, space);
 }

@@ -36,6 +36,7 @@ static phi_status bidiagonalise(phi_backend *backend, phi_array a, double *left_
     const phi_array q = phi_host_array(space.reals + m * width, n, width);
     for (int64_t j = 0; j < n; j++) {
         const int64_t done = 2 * (j % PHI_REDUCTION_BLOCK), left = n - j - 1;
+        PHI_TRY(phi_pause_for(backend, 8 * (double)(m - j) * (double)left));
         PHI_TRY(reflect(backend, phi_block(a, j, j, m - j, n - j),
                         phi_block(p, j, 0, m - j, done + 1), phi_block(q, j, 0, n - j, done + 1),
                         left_taus + j));
@@ -106,7 +107,7 @@ static phi_status rotate(phi_backend *backend, phi_array out, phi_array kept, in
         for (int i = 0; i < 2; i++) {
             const int64_t column = pieces[half][i][0], count = pieces[half][i][1];
             if (count > 0)
-                PHI_TRY(phi_host_gemm(backend, phi_row_range(out, first, rows), 1,
+                PHI_TRY(backend->ops->gemm(backend, phi_row_range(out, first, rows), 1,
                                       phi_block(kept, first, column, rows, count),
                                       phi_row_range(factors, column, count), i));
         }
@@ -253,10 +254,9 @@ static phi_status decompose(phi_backend *backend, phi_array a, phi_array u, doub
     double *left_taus = phi_take_reals(&space, n), *right_taus = phi_take_reals(&space, n);
     PHI_TRY(bidiagonalise(backend, a, left_taus, right_taus, space));
     PHI_TRY(decompose_bidiagonal(backend, a, phi_row_range(u, 0, n), values, vt, space, info));
-    phi_apply_reflectors(backend, a, left_taus, u, space);
-    phi_apply_reflectors(backend, phi_transposed(phi_block(a, 0, 1, n - 1, n - 1)), right_taus,
-                         phi_transposed(phi_column_range(vt, 1, n - 1)), space);
-    return PHI_OK;
+    PHI_TRY(phi_apply_reflectors(backend, a, left_taus, u, space));
+    return phi_apply_reflectors(backend, phi_transposed(phi_block(a, 0, 1, n - 1, n - 1)),
+                                right_taus, phi_transposed(phi_column_range(vt, 1, n - 1)), space);
 }
 
 phi_status phi_shared_svd(phi_backend *backend, phi_array a, phi_array u, double *values,
@@ -267,11 +267,10 @@ phi_status phi_shared_svd(phi_backend *backend, phi_array a, phi_array u, double
     if (6 * a.rows < 11 * n) /* LAPACK's own crossover */
         return decompose(backend, a, u, values, vt, space, info);
     double *taus = phi_take_reals(&space, n);
-    phi_qr_by_columns(backend, a, taus, space);
+    PHI_TRY(phi_qr_by_columns(backend, a, taus, space));
     const phi_array r = phi_host_array(phi_take_reals(&space, n * n), n, n);
     PHI_TRY(phi_host_copy(backend, r, phi_row_range(a, 0, n)));
     PHI_TRY(phi_host_fill_upper(backend, phi_transposed(r), false));
     PHI_TRY(decompose(backend, r, phi_row_range(u, 0, n), values, vt, space, info));
-    phi_apply_reflectors(backend, a, taus, u, space);
-    return PHI_OK;
+    return phi_apply_reflectors(backend, a, taus, u, space);
 }

@@ -308,8 +308,11 @@ static phi_status add_correlated(const phi_problem *problem, phi_eigenvalues *fo
     PHI_TRY(phi_reduce_host(problem->context, &dear, 1, PHI_REDUCE_MAX));
     if (dear > 0) return add_sampled(problem, found);
     int64_t count = 0;
-    PHI_TRY(phi_covariance_eigenvalues(problem, found->values + found->count, &count));
-    found->count += count;
+    bool abandoned = false;
+    PHI_TRY(PHI_INTERRUPTIBLE(
+        problem, phi_covariance_eigenvalues(problem, found->values + found->count, &count),
+        &abandoned));
+    if (!abandoned) found->count += count;
     return PHI_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/data.h"
 #include "core/model.h"
+#include "core/pieces.h"
 
 /* What outlasts one solve: a call may make many, along a path or over folds. */
 typedef struct phi_watch {
@@ -14,6 +15,9 @@ typedef struct phi_watch {
     bool cancelled;       /* once set, solvers certify what they have and return PHI_OK */
     bool loo_incomplete;  /* leave-one-out could not score a penalty that may be the best */
     int32_t cancelled_by; /* a rank */
+    phi_progress told;    /* last */
+    int interruptible;    /* how many calls of PHI_INTERRUPTIBLE are open */
+    phi_piecewise_ops pieces;
     /* What a solver has set up for these weights and this kernel, whatever mu is, or NULL. It lives
      * in `kept`. */
     void *setup;
@@ -122,6 +126,21 @@ phi_status phi_problem_progress(const phi_problem *problem, int64_t output,
 
 /* Warn the caller that the work will take about this long; it may cancel, as above. */
 phi_status phi_problem_announce(const phi_problem *problem, phi_solver solver, double seconds);
+
+/* Make `call`, and let a cancellation abandon it in the middle of any long operation. Then it gives
+ * PHI_OK, sets *(abandoned) and watch->cancelled, and whatever the call was writing is spoilt.
+ * Ranks could not agree on where to stop, so with several the call runs to its end. */
+#define PHI_INTERRUPTIBLE(problem, call, abandoned)                                                \
+    (phi_begin_interruptible(problem), phi_end_interruptible(problem, call, abandoned))
+void phi_begin_interruptible(const phi_problem *problem);
+phi_status phi_end_interruptible(const phi_problem *problem, phi_status status, bool *abandoned);
+
+/* Make `call` to its end even inside PHI_INTERRUPTIBLE: for the proof of a gap, without which the
+ * work before it is lost. These do not nest. */
+#define PHI_UNINTERRUPTED(problem, call)                                                           \
+    (phi_begin_uninterrupted(problem), phi_end_uninterrupted(problem, call))
+void phi_begin_uninterrupted(const phi_problem *problem);
+phi_status phi_end_uninterrupted(const phi_problem *problem, phi_status status);
 
 /* Whether to stop: the gap is met, the caller cancelled, or the passes are spent. Sets report->stop
  * to that reason, or else to PHI_STOP_ROUNDING, which is right if the solver gives up now. */

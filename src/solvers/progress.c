@@ -30,6 +30,8 @@ static phi_status tell(const phi_problem *problem, phi_progress progress)
     const phi_fit_options *options = &problem->options;
     phi_watch *watch = problem->watch;
     double cancelled = watch->cancelled;
+    watch->told = progress;
+    if (!watch->cancelled) problem->context->backend.seconds_since_pause = 0;
     if (options->progress && !watch->cancelled) {
         progress.size = sizeof progress;
         progress.outputs = problem->outputs;
@@ -65,6 +67,56 @@ phi_status phi_problem_announce(const phi_problem *problem, phi_solver solver, d
                                         .gap = NAN,
                                         .expected_seconds = seconds,
                                         .solver = solver});
+}
+
+/* A pause has no news but the time. There is one rank, so telling cannot fail. */
+static bool is_cancelled_at_pause(void *state)
+{
+    const phi_problem *problem = state;
+    phi_progress progress = problem->watch->told;
+    if (!(progress.mu > 0)) progress.mu = NAN;
+    progress.objective = progress.gap = NAN;
+    progress.expected_seconds = 0;
+    progress.coefficients = NULL;
+    return tell(problem, progress) == PHI_OK && problem->watch->cancelled;
+}
+
+static void allow_pauses(const phi_problem *problem, bool allowed)
+{
+    phi_context *context = problem->context;
+    const bool asks = allowed && problem->options.progress && context->group.ranks == 1;
+    context->backend.interrupted = asks ? is_cancelled_at_pause : NULL;
+}
+
+/* The pieces are the same with no callback, and so are the results. */
+void phi_begin_interruptible(const phi_problem *problem)
+{
+    phi_backend *backend = &problem->context->backend;
+    if (problem->watch->interruptible++ > 0) return;
+    phi_begin_pieces(backend, &problem->watch->pieces);
+    backend->interrupt_state = (void *)problem;
+    allow_pauses(problem, true);
+}
+
+phi_status phi_end_interruptible(const phi_problem *problem, phi_status status, bool *abandoned)
+{
+    if (--problem->watch->interruptible == 0) {
+        allow_pauses(problem, false);
+        phi_end_pieces(&problem->context->backend);
+    }
+    *abandoned = status == PHI_CANCELLED;
+    return *abandoned ? PHI_OK : status;
+}
+
+void phi_begin_uninterrupted(const phi_problem *problem)
+{
+    allow_pauses(problem, false);
+}
+
+phi_status phi_end_uninterrupted(const phi_problem *problem, phi_status status)
+{
+    allow_pauses(problem, problem->watch->interruptible > 0);
+    return status;
 }
 
 bool phi_problem_finished(const phi_problem *problem, phi_report *report)

@@ -2,6 +2,7 @@
 
 #include "bounded.h"
 #include "core/context.h"
+#include "core/pieces.h"
 #include "emulator/emulator.h"
 #include "operand.h"
 
@@ -12,7 +13,7 @@
 current_case current;
 
 enum { TINY_WORK = 300, USUAL_WORK = 20000, LARGE_WORK = 400000, LARGE_CASE_PERIOD = 13 };
-enum { MAX_FUNCTIONS = 64, TINY_CASES = 4 };
+enum { MAX_FUNCTIONS = 64, TINY_CASES = 4, PIECES_PERIOD = 5 };
 
 /* Cases are shared among these. The last has so little memory that work must go in pieces. */
 typedef struct setting {
@@ -150,6 +151,23 @@ static void require_emulator_is_empty(void *stream)
     REQUIRE(counters.live_handles == 0, "a stream, event or handle outlives the backend");
 }
 
+/* As on a backend so slow that small operations are long, and are cut into pieces. */
+static void run_in_pieces(case_function *body)
+{
+    const double slowdown = 1e6;
+    phi_backend *backend = current.backend;
+    const phi_traits traits = backend->traits;
+    phi_piecewise_ops pieces;
+    describe(" in pieces");
+    backend->traits.f32_flops /= slowdown;
+    backend->traits.f64_flops /= slowdown;
+    backend->traits.bytes_per_second /= slowdown;
+    phi_begin_pieces(backend, &pieces);
+    body();
+    phi_end_pieces(backend);
+    backend->traits = traits;
+}
+
 static void run_case(phi_context *context, case_function *body, int number, bool tiny)
 {
     const int64_t work =
@@ -158,7 +176,10 @@ static void run_case(phi_context *context, case_function *body, int number, bool
                              phi_random_of(1, (uint64_t)number), ""};
     use_arithmetic(PHI_F64);
     SUCCEEDS(phi_enter(context));
-    body();
+    if (number % PIECES_PERIOD == 0 && number > 0)
+        run_in_pieces(body);
+    else
+        body();
     free_operands();
     free_scratch();
     phi_leave(context, PHI_OK);

@@ -153,9 +153,7 @@ static phi_status solve_run(const output_run *run, phi_solver solver)
     phi_dual_ridge *ridge = run->ridge;
     const phi_problem *problem = ridge->training.problem;
     bool unsolved = true;
-    if (problem->watch->cancelled)
-        return phi_dual_ridge_refine(
-            ridge, &(phi_ridge_plan){.first = run->first, .count = run->count}, NULL);
+    if (solver == PHI_SOLVER_EIGEN) return phi_dual_ridge_by_eigen(ridge);
     if (solver == PHI_SOLVER_CG) {
         const double alternative = factor_seconds(ridge, factor_type(ridge, run->first));
         const bool free_to_leave = problem->options.solver == PHI_SOLVER_AUTO;
@@ -166,6 +164,27 @@ static phi_status solve_run(const output_run *run, phi_solver solver)
     if (factor_type(ridge, run->first) == PHI_F32) PHI_TRY(factorise(run, PHI_F32, &unsolved));
     if (unsolved) PHI_TRY(factorise(run, PHI_F64, &unsolved));
     return unsolved ? iterate(run, 0, &unsolved) : PHI_OK;
+}
+
+/* A cancellation leaves the best that is proved; or else the start, which is proved then. */
+static phi_status solve_unless_cancelled(const output_run *run, phi_solver solver)
+{
+    phi_dual_ridge *ridge = run->ridge;
+    const phi_problem *problem = ridge->training.problem;
+    const phi_arena_block *mark = problem->context->scratch.newest;
+    phi_report *reports = ridge->model->reports + run->first;
+    if (!problem->watch->cancelled) {
+        bool abandoned = false;
+        PHI_TRY(PHI_INTERRUPTIBLE(problem, solve_run(run, solver), &abandoned));
+        if (!abandoned) return PHI_OK;
+        phi_arena_rewind(&problem->context->scratch, mark);
+        phi_watch_forget(problem->watch);
+        PHI_TRY(phi_dual_ridge_keep(ridge, false));
+    }
+    for (int64_t k = 0; k < run->count; k++) phi_problem_finished(problem, &reports[k]);
+    if (isfinite(reports->objective)) return PHI_OK;
+    return phi_dual_ridge_refine(ridge, &(phi_ridge_plan){.first = run->first, .count = run->count},
+                                 NULL);
 }
 
 static phi_status solve(phi_dual_ridge *ridge, phi_solver solver)
@@ -182,10 +201,10 @@ static phi_status solve(phi_dual_ridge *ridge, phi_solver solver)
         ridge->chosen[output].gamma = ridge->training.evaluator.kernel.gamma;
     }
     if (solver == PHI_SOLVER_EIGEN && !problem->watch->cancelled)
-        return phi_dual_ridge_by_eigen(ridge);
+        return solve_unless_cancelled(&(output_run){ridge, 0, model->outputs}, solver);
     for (output_run run = {ridge, 0, 0}; run.first < model->outputs; run.first += run.count) {
         run.count = phi_same_mu_run(model, run.first);
-        PHI_TRY(solve_run(&run, solver));
+        PHI_TRY(solve_unless_cancelled(&run, solver));
     }
     return PHI_OK;
 }

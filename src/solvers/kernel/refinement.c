@@ -92,7 +92,7 @@ static bool improves(const phi_standing *standing, const phi_report *held, doubl
 
 static phi_status certify(phi_refinement *refinement)
 {
-    PHI_TRY(refinement->ops->certify(refinement->state));
+    PHI_TRY(PHI_UNINTERRUPTED(refinement->problem, refinement->ops->certify(refinement->state)));
     PHI_TRY(share_standings(refinement));
     for (int64_t k = 0; k < columns_of(refinement); k++) {
         const phi_standing *standing = &refinement->standings[k];
@@ -199,7 +199,10 @@ phi_status phi_refine(phi_refinement *refinement)
 {
     PHI_TRY(certify(refinement));
     while (any_wants_more(refinement, false) && !interrupted(refinement, 0)) {
-        PHI_TRY(run_round(refinement));
+        const int64_t certified = refinement->reports[0].iterations;
+        bool cut_short = false;
+        PHI_TRY(PHI_INTERRUPTIBLE(refinement->problem, run_round(refinement), &cut_short));
+        if (cut_short && refinement->reports[0].iterations == certified) break;
         PHI_TRY(certify(refinement));
         if (refinement->abandoned) break;
         if (any_wants_more(refinement, true)) continue;

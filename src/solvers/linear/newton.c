@@ -234,7 +234,14 @@ static phi_status move(phi_newton *newton, bool whole_first)
 phi_status phi_newton_step(phi_newton *newton)
 {
     const bool plain = newton->function.loss.tau == 0;
-    PHI_TRY(phi_newton_find_direction(newton));
+    bool abandoned = false;
+    PHI_TRY(
+        PHI_INTERRUPTIBLE(newton->search->problem, phi_newton_find_direction(newton), &abandoned));
+    if (abandoned) {
+        newton->factor.ready = false;
+        newton->length = newton->decrease = 0;
+        return PHI_OK;
+    }
     PHI_TRY(move(newton,
                  plain && !newton->narrowed && fabs(newton->length - 1) <= 2 * WHOLE_STEP_SLOPE));
     if (!plain && newton->method == PHI_SOLVER_NEWTON)

@@ -47,8 +47,15 @@ static phi_status store_matrix(phi_machine *machine)
     phi_array *matrix = &machine->store->matrix;
     PHI_TRY(
         phi_arena_array(&problem->watch->kept, PHI_F64, training->size, training->size, matrix));
-    PHI_TRY(phi_kernel_tile(&training->evaluator, &training->points.rows, &training->points, true,
-                            *matrix));
+    bool abandoned = false;
+    PHI_TRY(PHI_INTERRUPTIBLE(problem,
+                              phi_kernel_tile(&training->evaluator, &training->points.rows,
+                                              &training->points, true, *matrix),
+                              &abandoned));
+    if (abandoned) {
+        *matrix = phi_no_array();
+        return PHI_OK;
+    }
     PHI_RUN(problem->context, fill_upper, *matrix, true);
     machine->report->passes++;
     return PHI_OK;

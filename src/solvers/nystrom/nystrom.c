@@ -126,17 +126,33 @@ static phi_status require_memory(const phi_problem *problem)
                                      : "try fewer --landmarks, or a larger --memory");
 }
 
-static phi_status find_setup(phi_nystrom *fit)
+static phi_status make_setup(phi_nystrom *fit, const phi_problem *problem)
 {
-    phi_watch *watch = fit->problem->watch;
-    fit->setup = watch->setup;
-    if (fit->setup) return PHI_OK;
-    PHI_TRY(require_memory(fit->problem));
+    phi_watch *watch = problem->watch;
     PHI_TRY(PHI_ARENA_NEW(&watch->kept, 1, &fit->setup));
-    PHI_TRY(
-        phi_choose_landmarks(fit->problem, &fit->evaluator, &watch->kept, &fit->setup->landmarks));
+    PHI_TRY(phi_choose_landmarks(problem, &fit->evaluator, &watch->kept, &fit->setup->landmarks));
     watch->setup = fit->setup;
     return PHI_OK;
+}
+
+/* A fit that is cancelled meanwhile takes only a few landmarks: more, if they are to carry a warm
+ * start, than for a constant. */
+static phi_status find_setup(phi_nystrom *fit)
+{
+    enum { FOR_A_CONSTANT = 32, FOR_A_START = 512 };
+    const phi_arena_block *mark = fit->context->scratch.newest;
+    phi_problem few = *fit->problem;
+    bool abandoned = false;
+    fit->setup = few.watch->setup;
+    if (fit->setup) return PHI_OK;
+    PHI_TRY(require_memory(fit->problem));
+    PHI_TRY(PHI_INTERRUPTIBLE(fit->problem, make_setup(fit, fit->problem), &abandoned));
+    if (!abandoned) return PHI_OK;
+    phi_arena_rewind(&fit->context->scratch, mark);
+    phi_watch_forget(few.watch);
+    few.options.landmarks =
+        phi_min(few.options.landmarks, few.warm_start ? FOR_A_START : FOR_A_CONSTANT);
+    return make_setup(fit, &few);
 }
 
 static phi_status shape_model(const phi_nystrom *fit)

@@ -330,6 +330,13 @@ static phi_status solve_in(nystrom_ridge *ridge, phi_type arithmetic, bool *sett
     return PHI_OK;
 }
 
+static phi_status solve_in_turn(nystrom_ridge *ridge, bool narrow_first)
+{
+    bool settled = false;
+    if (narrow_first) PHI_TRY(solve_in(ridge, PHI_F32, &settled));
+    return settled ? PHI_OK : solve_in(ridge, PHI_F64, &settled);
+}
+
 static phi_status solve_run(const phi_nystrom *fit, int64_t first, int64_t count)
 {
     static const phi_refinement_ops ops = {certify, estimate, keep};
@@ -344,12 +351,12 @@ static phi_status solve_run(const phi_nystrom *fit, int64_t first, int64_t count
                                           .state = &ridge,
                                           .first_output = first,
                                           .reports = reports}};
-    bool narrow = phi_nystrom_f32_serves(fit, ridge.lambda), settled = false;
+    bool narrow = phi_nystrom_f32_serves(fit, ridge.lambda), settled = false, abandoned = false;
     PHI_TRY(phi_share_host(fit->context, &narrow, sizeof narrow));
     PHI_TRY(equip(&ridge));
     PHI_TRY(start(&ridge));
-    if (narrow) PHI_TRY(solve_in(&ridge, PHI_F32, &settled));
-    return settled ? PHI_OK : solve_in(&ridge, PHI_F64, &settled);
+    PHI_TRY(PHI_INTERRUPTIBLE(fit->problem, solve_in_turn(&ridge, narrow), &abandoned));
+    return abandoned ? certify_only(&ridge, &settled) : PHI_OK;
 }
 
 phi_status phi_nystrom_by_cg(const phi_nystrom *fit)

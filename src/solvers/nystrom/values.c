@@ -92,10 +92,11 @@ static phi_status keep_values(const phi_nystrom *fit)
     phi_arena *arena = &fit->problem->watch->kept;
     const phi_arena_block *mark = arena->newest;
     phi_array values;
-    bool finite = false;
+    bool finite = false, abandoned = false;
     PHI_TRY(phi_arena_array(arena, PHI_F64, fit->width, fit->problem->data->rows, &values));
-    PHI_TRY(make_values(fit, phi_transposed(values), &finite));
-    if (finite)
+    PHI_TRY(PHI_INTERRUPTIBLE(fit->problem, make_values(fit, phi_transposed(values), &finite),
+                              &abandoned));
+    if (finite && !abandoned)
         fit->setup->kept = phi_transposed(values);
     else
         phi_arena_rewind(arena, mark);

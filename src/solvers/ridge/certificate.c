@@ -178,7 +178,7 @@ static bool judge(phi_ridge *ridge, int64_t target, bool exact_inverse)
 
 phi_status phi_ridge_certify(phi_ridge *ridge, phi_linear_map inverse, bool *gaining)
 {
-    PHI_TRY(measure(ridge, inverse));
+    PHI_TRY(PHI_UNINTERRUPTED(ridge->problem, measure(ridge, inverse)));
     *gaining = false;
     phi_report *reports = ridge->model->reports;
     int64_t worst = 0;

@@ -276,10 +276,37 @@ static phi_status solve(phi_ridge *ridge)
     return phi_ridge_by_factorising(ridge);
 }
 
+/* After a cancellation that left no proved model: the warm start, or else a constant. */
+static phi_status certify_start(phi_problem *problem, phi_model *model, phi_ridge *ridge)
+{
+    const phi_solver solver = ridge->solver;
+    const int64_t width = model->columns + 1;
+    bool gaining = false;
+    for (int64_t k = 0; !problem->mu && k < model->outputs; k++)
+        model->reports[k].mu = 1 / problem->moments.total_weight;
+    PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, ridge));
+    ridge->solver = solver;
+    PHI_TRY(phi_ridge_load_mu(ridge));
+    for (int64_t k = 0; problem->warm_start && k < model->outputs; k++)
+        phi_problem_from_raw(problem, problem->warm_start->coefficients + k * width,
+                             ridge->host_iterate + k * width);
+    PHI_TRY(phi_upload(ridge->context, ridge->iterate, ridge->host_iterate));
+    PHI_TRY(phi_ridge_fit_intercepts(ridge));
+    return phi_ridge_certify(ridge, (phi_linear_map){0}, &gaining);
+}
+
 phi_status phi_solve_ridge(phi_problem *problem, phi_model *model)
 {
+    const phi_arena_block *mark = problem->context->scratch.newest;
     phi_ridge ridge;
+    bool abandoned = false;
     PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, &ridge));
-    PHI_TRY(solve(&ridge));
+    PHI_TRY(PHI_INTERRUPTIBLE(problem, solve(&ridge), &abandoned));
+    if (abandoned && isnan(ridge.excess[0])) {
+        phi_arena_rewind(&problem->context->scratch, mark);
+        PHI_TRY(certify_start(problem, model, &ridge));
+    }
+    for (int64_t k = 0; abandoned && k < model->outputs; k++)
+        phi_problem_finished(problem, &model->reports[k]);
     return problem->options.keep_duals ? phi_ridge_keep_duals(&ridge) : PHI_OK;
 }
