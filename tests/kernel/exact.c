@@ -223,6 +223,26 @@ TestOnDevices(exact, a_matrix_that_is_no_kernel_is_refused)
     phi_context_free(context);
 }
 
+/* The targets lie along an eigenvalue of -1e-7, so the system's solution has a negative penalty. */
+TestOnDevices(exact, a_negative_penalty_counts_against_the_gap)
+{
+    phi_context *context = test_context(device, 0);
+    kernel_case problem = kernel_case_new(2, 2, 1, false, 1);
+    memcpy(problem.x, (double[]){1, 1 + 1e-7, 1 + 1e-7, 1}, 4 * sizeof(double));
+    memcpy(problem.y, (double[]){1, -1}, 2 * sizeof(double));
+    problem.options.kernel = PHI_KERNEL_PRECOMPUTED;
+    problem.options.gamma = PHI_DEFAULT;
+    problem.options.penalty = 1e-6;
+    for (int s = 0; s < 3; s++) {
+        phi_model *model = NULL;
+        problem.options.solver = solvers[s];
+        ASSERT_STATUS(kernel_case_try(context, &problem, &model), PHI_NOT_CONVERGED);
+        cr_assert_geq(test_report(model, 0).gap, 0.05);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 static int cancel_when_told(const phi_progress *progress, void *seconds)
 {
     if (progress->expected_seconds > 0) *(double *)seconds = progress->expected_seconds;

@@ -115,12 +115,24 @@ static double solving_bytes(const phi_problem *problem)
            (uses_cg(problem) ? phi_nystrom_cg_bytes(problem) : phi_nystrom_newton_bytes(problem));
 }
 
+/* Of the largest factorisation, and of a pass with rows as wide as these. */
+static double workspace_bytes(const phi_problem *problem)
+{
+    const int64_t width = phi_min(problem->options.landmarks, problem->moments.weighted_rows);
+    const phi_price factor =
+        phi_algebra_price(problem, PHI_OP_CHOLESKY, PHI_F64, width + 1, width + 1, 0);
+    const phi_price pass =
+        phi_kernel_price(problem, PHI_OP_KERNEL_NORMAL, 1, width, problem->outputs + 1, PHI_F64);
+    return fmax(factor.workspace, pass.workspace);
+}
+
 static phi_status require_memory(const phi_problem *problem)
 {
     const double width = (double)problem->options.landmarks;
+    const double arrays = fmax(solving_bytes(problem), phi_landmarks_bytes(problem));
     /* The Newton family keeps values for each row, however few the landmarks are. */
     const bool rows_weigh_more = !uses_cg(problem) && (double)problem->data->rows > width * width;
-    return phi_admit(problem, fmax(solving_bytes(problem), phi_landmarks_bytes(problem)),
+    return phi_admit(problem, arrays + workspace_bytes(problem),
                      rows_weigh_more ? "this loss on so many rows" : "a fit with so many landmarks",
                      rows_weigh_more ? "try ridge, fewer rows, or a larger --memory"
                                      : "try fewer --landmarks, or a larger --memory");

@@ -41,6 +41,8 @@ static bool keeping_pays(const phi_nystrom *fit, bool by_cg)
 {
     /* Memory is worth something, and is slow to touch for the first time. */
     const double least_saving = 1.3, fresh_visits = 2;
+    /* CG makes up for somewhat dearer steps by a larger sample, and so takes fewer. */
+    const double least_cg_ratio = 4;
     const phi_problem *problem = fit->problem;
     const int64_t rows = problem->data->rows, vectors = by_cg ? problem->outputs : 1;
     const phi_operation pass = by_cg ? PHI_OP_KERNEL_NORMAL : PHI_OP_KERNEL_PRODUCT;
@@ -49,13 +51,16 @@ static bool keeping_pays(const phi_nystrom *fit, bool by_cg)
     const phi_type steering = by_cg && phi_nystrom_f32_serves(fit, lambda) ? PHI_F32 : PHI_F64;
     const double steps = fits * (by_cg ? cg_steps : newton_passes * (double)problem->outputs);
     const double certificates = by_cg ? fits * cg_certificates : 0;
-    const double made = steps * made_seconds(fit, pass, rows, vectors, steering) +
-                        certificates * made_seconds(fit, pass, rows, vectors, PHI_F64);
+    const double wide = made_seconds(fit, pass, rows, vectors, PHI_F64);
+    const double read = read_seconds(fit, pass, rows, vectors);
+    if (by_cg && wide < least_cg_ratio * read) return false;
+    const double made =
+        steps * made_seconds(fit, pass, rows, vectors, steering) + certificates * wide;
     const double kept =
         made_seconds(fit, PHI_OP_KERNEL_TILE, rows, 0, PHI_F64) +
         fresh_visits *
             phi_algebra_price(problem, PHI_OP_ELEMENTWISE, PHI_F64, rows, fit->width, 0).seconds +
-        (steps + certificates) * read_seconds(fit, pass, rows, vectors);
+        (steps + certificates) * read;
     return least_saving * kept < made;
 }
 
