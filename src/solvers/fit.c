@@ -5,23 +5,6 @@
 
 #include <math.h>
 
-/* These methods allocate an array at a time, before their first step, so the one that is refused
- * says nothing of the whole. */
-static phi_status solve_linear(phi_problem *problem, phi_model *model)
-{
-    const double for_a_row = 20, for_a_column = 50;
-    const double most = sizeof(double) * (for_a_row * (double)problem->data->rows +
-                                          for_a_column * (double)problem->data->columns);
-    const int64_t left = phi_memory_left(&problem->context->backend);
-    const phi_status status = phi_solve_linear(problem, model);
-    if (status != PHI_ERROR_MEMORY || most <= (double)left || problem->context->group.ranks > 1)
-        return status;
-    return phi_fail(status,
-                    "%s; the whole fit takes up to %.0f bytes, and %lld are free: try ridge, fewer "
-                    "rows, or a larger --memory",
-                    phi_last_error(), most, (long long)left);
-}
-
 static phi_status run_family(phi_problem *problem, phi_model *model)
 {
     const phi_fit_options *options = &problem->options;
@@ -34,7 +17,7 @@ static phi_status run_family(phi_problem *problem, phi_model *model)
     if (problem->mu && problem->mu[0] == 0)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s needs a penalty above 0",
                         phi_solver_name(options->solver));
-    return solve_linear(problem, model);
+    return phi_solve_linear(problem, model);
 }
 
 /* Whatever the ranks rounded differently, they leave with the same model. */

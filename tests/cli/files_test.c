@@ -111,11 +111,11 @@ Test(files, rows_beyond_the_budget_are_streamed_to_the_same_fit)
     }
     expect_exit(FAILED, "raise --memory", "cat a.csv | phirisk fit - --memory 200K");
     expect_exit(FAILED, "--landmarks", "phirisk fit a.csv --kernel rbf --memory 200K");
-    ASSERT_HAS(
-        expect_exit(FAILED, "up to 483200 bytes", "phirisk fit a.csv --loss absolute --memory 100K")
-            .err,
-        "216000 more bytes");
-    run("phirisk fit a.csv --loss absolute --memory %d", 483200 + 216000);
+    ASSERT_HAS(expect_exit(FAILED, "584640 bytes is ample",
+                           "phirisk fit a.csv --loss absolute --memory 100K")
+                   .err,
+               "216000 more bytes");
+    run("phirisk fit a.csv --loss absolute --memory %d", 584640 + 216000);
 }
 
 Test(files, a_size_that_a_file_only_claims_is_refused_under_a_cap)

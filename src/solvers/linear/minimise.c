@@ -6,6 +6,8 @@
 #include "solvers/linear/lagrangian.h"
 #include "solvers/solvers.h"
 
+#include <stdio.h>
+
 /* Matrices of the columns may take this much memory, or as much as the rows do. */
 static const double SMALL_BYTES = 32 << 20;
 /* A factor is made at once if it costs no more than this many passes. */
@@ -21,6 +23,8 @@ typedef struct vectors {
 static const vectors SEARCH_VECTORS = {5, 7}; /* with the operator's; resident rows take one more */
 static const vectors NEWTON_VECTORS = {2, 8};
 static const vectors HOST_VECTORS = {0, 36}, DESCENT_VECTORS = {9, 0};
+/* With room for all that saves time, a factor aside, and for the backend's scratch space. */
+static const vectors AMPLE_VECTORS = {24, 120};
 
 typedef struct methods {
     phi_search search;
@@ -233,8 +237,12 @@ static phi_status solve_output(methods *chosen, phi_model *model, int64_t output
  * for the copies and blocks of a GPU that streams them, so a limit that serves it serves a GPU. */
 static phi_status admit(const phi_problem *problem)
 {
-    const char *task = "a linear fit with this loss", *advice = "raise the memory limit";
     const phi_data *data = problem->data;
+    const char *task = "a linear fit with this loss";
+    char advice[128];
+    snprintf(advice, sizeof advice,
+             "a memory limit of %.0f bytes is ample; or try ridge or fewer rows",
+             bytes_of(problem, data->columns, AMPLE_VECTORS));
     const double vector = sizeof(double) * (double)data->rows;
     const double copies =
         vector * (double)(data->target_count + (data->weighted && !problem->weights));
