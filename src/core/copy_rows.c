@@ -9,12 +9,34 @@ typedef struct row_copier {
     int64_t count;
     double *starts; /* count + 1: where each row's cells go */
     double *values, *indices;
-    void *own_indices; /* room for a row's, in the data's index type */
+    phi_arena *work;
+    phi_reusable room; /* on a GPU, for a list of items and for those items */
 } row_copier;
 
-typedef phi_status row_visitor(row_copier *copier, const phi_matrix *x, int64_t row, int64_t place);
+/* The chosen rows that one matrix holds: the copier's from `place` on. */
+typedef struct row_group {
+    const phi_matrix *x;
+    int64_t place, count;
+    int64_t *rows;    /* of x */
+    int64_t *lengths; /* room for one each */
+} row_group;
 
-static phi_status visit_rows(row_copier *copier, row_visitor *visit)
+typedef phi_status group_visitor(row_copier *copier, const row_group *group);
+
+static phi_status visit_group(row_copier *copier, row_group group, int64_t origin,
+                              group_visitor *visit)
+{
+    const phi_arena_block *mark = copier->work->newest;
+    PHI_TRY(PHI_ARENA_NEW(copier->work, 2 * group.count, &group.rows));
+    group.lengths = group.rows + group.count;
+    for (int64_t i = 0; i < group.count; i++)
+        group.rows[i] = copier->numbers[group.place + i] - origin;
+    PHI_TRY(visit(copier, &group));
+    phi_arena_rewind(copier->work, mark);
+    return PHI_OK;
+}
+
+static phi_status visit_rows(row_copier *copier, group_visitor *visit)
 {
     const phi_data *data = copier->data;
     int64_t place = 0;
@@ -22,66 +44,144 @@ static phi_status visit_rows(row_copier *copier, row_visitor *visit)
     phi_sweep sweep = phi_sweep_of(copier->data);
     while (place < copier->count && phi_sweep_next(&sweep)) {
         /* Rows that are still on the host are read there. */
-        const phi_matrix *x = data->resident ? &sweep.rows.x : &sweep.source.x;
+        row_group group = {.x = data->resident ? &sweep.rows.x : &sweep.source.x, .place = place};
         const int64_t origin = data->first_row + (data->resident ? 0 : sweep.source_origin);
-        for (; place < copier->count && copier->numbers[place] < origin + x->rows; place++)
-            PHI_TRY(visit(copier, x, copier->numbers[place] - origin, place));
+        while (place < copier->count && copier->numbers[place] < origin + group.x->rows) place++;
+        group.count = place - group.place;
+        if (group.count > 0) PHI_TRY(visit_group(copier, group, origin, visit));
     }
     return phi_sweep_end(&sweep, phi_no_array());
 }
 
-static phi_status read_items(phi_context *context, phi_memory memory, phi_type type,
-                             const void *items, int64_t first, phi_array to)
+/* ---- Fetching: `to`, on the host, = these spans of the rows of `from`, one after another */
+
+typedef struct spans {
+    const int64_t *firsts, *lengths;
+    int64_t count;
+} spans;
+
+/* Spans that follow on from each other go in one copy. */
+static phi_status fetch_in_turn(phi_context *context, phi_array to, phi_array from, spans wanted)
 {
-    const phi_array all = phi_array_of(memory, type, items, first + to.rows, 1);
-    PHI_RUN(context, copy, to, phi_row_range(all, first, to.rows));
+    for (int64_t k = 0, done = 0; k < wanted.count;) {
+        const int64_t first = wanted.firsts[k];
+        int64_t length = 0;
+        while (k < wanted.count && wanted.firsts[k] == first + length)
+            length += wanted.lengths[k++];
+        PHI_RUN(context, copy, phi_row_range(to, done, length), phi_row_range(from, first, length));
+        done += length;
+    }
     return PHI_OK;
 }
 
-static phi_status row_extent(phi_context *context, const phi_matrix *x, int64_t row, int64_t *first,
-                             int64_t *length)
-{
-    int64_t ends[2] = {0, 0};
-    PHI_TRY(read_items(context, x->memory, x->index_type, x->row_starts, row,
-                       phi_array_of(PHI_MEMORY_HOST, x->index_type, ends, 2, 1)));
-    *first = phi_index_at(ends, x->index_type, 0);
-    *length = phi_index_at(ends, x->index_type, 1) - *first;
-    return PHI_OK;
-}
-
-static phi_status measure_row(row_copier *copier, const phi_matrix *x, int64_t row, int64_t place)
-{
-    int64_t first = 0, length = 0;
-    PHI_TRY(row_extent(copier->data->context, x, row, &first, &length));
-    copier->starts[place + 1] = (double)length;
-    return PHI_OK;
-}
-
-static phi_status copy_sparse_row(row_copier *copier, const phi_matrix *x, int64_t row,
-                                  int64_t place)
+/* Gather on the device, as many rows at a time as `room` has columns. */
+static phi_status fetch_gathered(row_copier *copier, phi_array to, phi_array from, spans wanted,
+                                 phi_array room)
 {
     phi_context *context = copier->data->context;
-    const int64_t start = (int64_t)copier->starts[place];
-    int64_t first = 0, length = 0;
-    PHI_TRY(row_extent(context, x, row, &first, &length));
-    if (start + length != (int64_t)copier->starts[place + 1])
-        return phi_fail(PHI_ERROR_DATA, "the streamed rows changed between passes");
-    PHI_TRY(read_items(context, x->memory, x->type, x->values, first,
-                       phi_host_array(copier->values + start, length, 1)));
-    PHI_TRY(
-        read_items(context, x->memory, x->index_type, x->column_indices, first,
-                   phi_array_of(PHI_MEMORY_HOST, x->index_type, copier->own_indices, length, 1)));
-    for (int64_t i = 0; i < length; i++)
-        copier->indices[start + i] = (double)phi_index_at(copier->own_indices, x->index_type, i);
+    int64_t *list = NULL, *device_list = room.values, span = 0, within = 0;
+    PHI_TRY(PHI_ARENA_NEW(copier->work, room.columns, &list));
+    for (int64_t done = 0; done < to.rows; done += room.columns) {
+        const int64_t count = phi_min(room.columns, to.rows - done);
+        for (int64_t i = 0; i < count; i++) {
+            for (; within == wanted.lengths[span]; span++) within = 0;
+            list[i] = wanted.firsts[span] + within++;
+        }
+        const phi_array taken = phi_transposed(
+            phi_array_of(from.memory, from.type, device_list + count, from.columns, count));
+        PHI_RUN(context, copy, phi_array_of(from.memory, PHI_I64, device_list, count, 1),
+                phi_array_of(PHI_MEMORY_HOST, PHI_I64, list, count, 1));
+        PHI_RUN(context, take, taken, from, device_list);
+        PHI_RUN(context, copy, phi_row_range(to, done, count), taken);
+    }
     return PHI_OK;
 }
 
-static phi_status copy_dense_row(row_copier *copier, const phi_matrix *x, int64_t row,
-                                 int64_t place)
+/* Each copy from a device waits for it, so scattered rows are gathered there first, in at most half
+ * of the memory that is left. */
+static phi_status fetch(row_copier *copier, phi_array to, phi_array from, spans wanted)
 {
-    return phi_download(copier->data->context, copier->values + place * x->columns,
-                        phi_row_range(phi_matrix_array(x), row, 1));
+    phi_context *context = copier->data->context;
+    phi_backend *backend = &context->backend;
+    const int64_t word = sizeof(int64_t), last = wanted.count - 1;
+    const int64_t words = 1 + (from.columns * phi_type_bytes(from.type) + word - 1) / word;
+    const int64_t bytes = phi_max(copier->room.bytes, phi_memory_left(backend) / 2);
+    const int64_t rows = phi_min(to.rows, bytes / (words * word));
+    const bool adjoining = wanted.firsts[last] + wanted.lengths[last] - wanted.firsts[0] == to.rows;
+    if (from.memory == PHI_MEMORY_HOST || adjoining || rows < 2)
+        return fetch_in_turn(context, to, from, wanted);
+    phi_array room;
+    PHI_TRY(phi_reuse(backend, &copier->room, PHI_I64, words, rows, &room));
+    return fetch_gathered(copier, to, from, wanted, room);
 }
+
+static phi_array host_column(phi_type type, const void *items, int64_t count)
+{
+    return phi_array_of(PHI_MEMORY_HOST, type, items, count, 1);
+}
+
+/* The group's rows of an array, into the row-major `to`. */
+static phi_status fetch_rows(row_copier *copier, const row_group *group, phi_type type, void *to,
+                             phi_array from)
+{
+    for (int64_t i = 0; i < group->count; i++) group->lengths[i] = 1;
+    const phi_array rows = phi_array_of(PHI_MEMORY_HOST, type, to, from.columns, group->count);
+    return fetch(copier, phi_transposed(rows), from,
+                 (spans){group->rows, group->lengths, group->count});
+}
+
+static phi_status copy_dense_rows(row_copier *copier, const row_group *group)
+{
+    return fetch_rows(copier, group, PHI_F64, copier->values + group->place * group->x->columns,
+                      phi_matrix_array(group->x));
+}
+
+/* The group's rows become the first of their cells, and get their lengths. */
+static phi_status find_cells(row_copier *copier, const row_group *group)
+{
+    const phi_matrix *x = group->x;
+    const phi_array extents = {(void *)x->row_starts, x->rows, 2, 1, 1, x->index_type, x->memory};
+    int64_t *ends = NULL;
+    PHI_TRY(PHI_ARENA_NEW(copier->work, 2 * group->count, &ends));
+    PHI_TRY(fetch_rows(copier, group, x->index_type, ends, extents));
+    for (int64_t i = 0; i < group->count; i++) {
+        group->rows[i] = phi_index_at(ends, x->index_type, 2 * i);
+        group->lengths[i] = phi_index_at(ends, x->index_type, 2 * i + 1) - group->rows[i];
+    }
+    return PHI_OK;
+}
+
+static phi_status measure_rows(row_copier *copier, const row_group *group)
+{
+    PHI_TRY(find_cells(copier, group));
+    for (int64_t i = 0; i < group->count; i++)
+        copier->starts[group->place + i + 1] = (double)group->lengths[i];
+    return PHI_OK;
+}
+
+static phi_status copy_sparse_rows(row_copier *copier, const row_group *group)
+{
+    const phi_matrix *x = group->x;
+    const double *starts = copier->starts + group->place;
+    PHI_TRY(find_cells(copier, group));
+    for (int64_t i = 0; i < group->count; i++)
+        if ((double)group->lengths[i] != starts[i + 1] - starts[i])
+            return phi_fail(PHI_ERROR_DATA, "the streamed rows changed between passes");
+    const spans cells = {group->rows, group->lengths, group->count};
+    const int64_t start = (int64_t)starts[0], count = (int64_t)starts[group->count] - start;
+    const int64_t end = group->rows[group->count - 1] + group->lengths[group->count - 1];
+    void *indices = NULL;
+    PHI_TRY(phi_arena_host(copier->work, count, (size_t)phi_type_bytes(x->index_type), &indices));
+    PHI_TRY(fetch(copier, host_column(PHI_F64, copier->values + start, count),
+                  phi_array_of(x->memory, x->type, x->values, end, 1), cells));
+    PHI_TRY(fetch(copier, host_column(x->index_type, indices, count),
+                  phi_array_of(x->memory, x->index_type, x->column_indices, end, 1), cells));
+    for (int64_t i = 0; i < count; i++)
+        copier->indices[start + i] = (double)phi_index_at(indices, x->index_type, i);
+    return PHI_OK;
+}
+
+/* ---- Sharing and keeping */
 
 static phi_status keep_as(phi_arena *arena, const double *values, int64_t count, phi_type type,
                           const void **kept)
@@ -100,20 +200,17 @@ static phi_status keep_as(phi_arena *arena, const double *values, int64_t count,
     return PHI_OK;
 }
 
-static phi_status copy_sparse(row_copier *copier, phi_arena *work, phi_arena *arena,
-                              phi_matrix *copy)
+static phi_status copy_sparse(row_copier *copier, phi_arena *arena, phi_matrix *copy)
 {
     phi_context *context = copier->data->context;
-    PHI_TRY(PHI_ARENA_NEW(work, copier->count + 1, &copier->starts));
-    PHI_TRY(visit_rows(copier, measure_row));
+    PHI_TRY(PHI_ARENA_NEW(copier->work, copier->count + 1, &copier->starts));
+    PHI_TRY(visit_rows(copier, measure_rows));
     PHI_TRY(phi_reduce_host(context, copier->starts, copier->count + 1, PHI_REDUCE_SUM));
     for (int64_t i = 0; i < copier->count; i++) copier->starts[i + 1] += copier->starts[i];
     const int64_t cells = (int64_t)copier->starts[copier->count];
-    PHI_TRY(PHI_ARENA_NEW(work, 2 * cells, &copier->values));
+    PHI_TRY(PHI_ARENA_NEW(copier->work, 2 * cells, &copier->values));
     copier->indices = copier->values + cells;
-    PHI_TRY(
-        phi_arena_host(work, phi_min(cells, copy->columns), sizeof(int64_t), &copier->own_indices));
-    PHI_TRY(visit_rows(copier, copy_sparse_row));
+    PHI_TRY(visit_rows(copier, copy_sparse_rows));
     PHI_TRY(phi_reduce_host(context, copier->values, 2 * cells, PHI_REDUCE_SUM));
     copy->layout = PHI_CSR;
     copy->index_type = phi_max(cells, copy->columns) > INT32_MAX ? PHI_I64 : PHI_I32;
@@ -122,12 +219,11 @@ static phi_status copy_sparse(row_copier *copier, phi_arena *work, phi_arena *ar
     return keep_as(arena, copier->values, cells, copy->type, &copy->values);
 }
 
-static phi_status copy_dense(row_copier *copier, phi_arena *work, phi_arena *arena,
-                             phi_matrix *copy)
+static phi_status copy_dense(row_copier *copier, phi_arena *arena, phi_matrix *copy)
 {
     const int64_t cells = copier->count * copy->columns;
-    PHI_TRY(PHI_ARENA_NEW(work, cells, &copier->values));
-    PHI_TRY(visit_rows(copier, copy_dense_row));
+    PHI_TRY(PHI_ARENA_NEW(copier->work, cells, &copier->values));
+    PHI_TRY(visit_rows(copier, copy_dense_rows));
     PHI_TRY(phi_reduce_host(copier->data->context, copier->values, cells, PHI_REDUCE_SUM));
     copy->stride = copy->columns;
     return keep_as(arena, copier->values, cells, copy->type, &copy->values);
@@ -136,11 +232,11 @@ static phi_status copy_dense(row_copier *copier, phi_arena *work, phi_arena *are
 phi_status phi_data_copy_rows(phi_data *data, const int64_t *numbers, int64_t count,
                               phi_arena *arena, phi_matrix *copy)
 {
-    row_copier copier = {.data = data, .numbers = numbers, .count = count};
     phi_arena work = {NULL, NULL};
+    row_copier copier = {.data = data, .numbers = numbers, .count = count, .work = &work};
     *copy = phi_dense(data->type, NULL, count, data->columns);
-    const phi_status status =
-        (data->sparse ? copy_sparse : copy_dense)(&copier, &work, arena, copy);
+    const phi_status status = (data->sparse ? copy_sparse : copy_dense)(&copier, arena, copy);
+    phi_reusable_free(&data->context->backend, &copier.room);
     phi_arena_rewind(&work, NULL);
     return status;
 }
