@@ -116,7 +116,19 @@ static double product_flops(int64_t vectors)
     return (vectors >= PHI_TILE_GEMM_COLUMNS ? 2.5 : 6) * (double)vectors;
 }
 
-static load kernel_load(const phi_work *work, double products)
+/* What the least tiles take beyond the scratch limit: a panel of rows on one side and a strip on
+ * the other, with their centre. Rows that stay sparse take a range for each column instead. */
+static double tile_workspace(const phi_backend *backend, const phi_work *work)
+{
+    const double panel = (double)phi_host_simd(backend, PHI_F64)->panel,
+                 d = (double)work->x.columns;
+    const double rows = panel + PHI_TILE_ROWS + 3;
+    const double cells =
+        tile_method(work) == PHI_TILE_SPARSE ? 3 * d + 2 * rows * work->x.cells_a_row : rows * d;
+    return fmax((cells + rows * panel) * sizeof(double) - (double)phi_scratch_limit(backend), 0);
+}
+
+static load kernel_load(const phi_backend *backend, const phi_work *work, double products)
 {
     const phi_tile_method method = tile_method(work);
     const double pairs = (double)work->x.rows * (double)work->others;
@@ -127,7 +139,8 @@ static load kernel_load(const phi_work *work, double products)
         (method == PHI_TILE_SPARSE ? work->x.cells_a_row : (double)work->x.columns);
     return (load){.flops = values * value_flops(method, phi_kernel_measure(work->kernel), work->x) +
                            pairs * products * product_flops(work->vectors) + packed * packing_flops,
-                  .bytes = phi_shape_bytes(work->x) + 2 * stored};
+                  .bytes = phi_shape_bytes(work->x) + 2 * stored,
+                  .workspace = tile_workspace(backend, work)};
 }
 
 /* Branches and searches, not arithmetic, set the pace of these: it is that of so many bytes. */
@@ -194,9 +207,9 @@ static load load_of(const phi_backend *backend, const phi_work *work)
         return (load){.flops = rows * loss_flops(work) * (double)phi_max(work->vectors, 1),
                       .bytes = row_values};
     case PHI_OP_SELECT: return (load){.bytes = row_values / 2};
-    case PHI_OP_KERNEL_TILE: return kernel_load(work, 0);
-    case PHI_OP_KERNEL_PRODUCT: return kernel_load(work, 1);
-    case PHI_OP_KERNEL_NORMAL: return kernel_load(work, 2);
+    case PHI_OP_KERNEL_TILE: return kernel_load(backend, work, 0);
+    case PHI_OP_KERNEL_PRODUCT: return kernel_load(backend, work, 1);
+    case PHI_OP_KERNEL_NORMAL: return kernel_load(backend, work, 2);
     case PHI_OP_DUAL_SURVEY:
     case PHI_OP_WORKING_SET:
     case PHI_OP_PAIR_STEPS: return dual_load(work);
