@@ -1,33 +1,69 @@
 #include "solvers/machine/block.h"
 
-enum { PANEL_COLUMNS = 64, VECTOR_COLUMNS = 3 };
+/* The columns of a block's one array, after its kernel matrix and its factor. */
+enum {
+    PLACES,
+    START_DUALS,
+    START_SCORES,
+    SUBSET,
+    VECTORS = SUBSET + PHI_SUBSET_VECTORS,
+    PANEL = VECTORS + PHI_PAIR_VECTORS
+};
 
-double phi_block_bytes(int64_t capacity)
+static double seconds_of(const phi_context *context, phi_operation operation, int64_t rows,
+                         int64_t columns)
 {
-    const int64_t lists = 3, panel = phi_min(PANEL_COLUMNS, capacity);
-    return (double)capacity * (double)(2 * capacity + panel + VECTOR_COLUMNS + lists) *
-           sizeof(double);
+    return phi_price_of(context, phi_algebra(operation, PHI_F64, rows, columns, 1)).seconds;
 }
 
-double phi_least_tile_bytes(const phi_problem *problem)
+/* A panel stays in a cache, unless copying it would then cost less than the call. */
+static int64_t panel_columns(const phi_context *context, int64_t capacity)
 {
-    const int64_t rows = 32, widest_filled_in = 2048, columns = problem->data->columns;
-    const int64_t width = problem->data->sparse ? phi_min(columns, widest_filled_in) : columns;
-    return (double)rows * (double)width * sizeof(double);
+    const double call = seconds_of(context, PHI_OP_ELEMENTWISE, 1, 1);
+    int64_t columns = 64;
+    while (columns < capacity / 4 &&
+           seconds_of(context, PHI_OP_ELEMENTWISE, capacity, columns) < 4 * call)
+        columns *= 2;
+    return phi_min(columns, (capacity + 1) / 2);
+}
+
+double phi_block_bytes(const phi_context *context, int64_t capacity)
+{
+    const int64_t columns = 2 * capacity + PANEL + panel_columns(context, capacity);
+    return (double)capacity * (double)(columns + PHI_SUBPROBLEM_VECTORS) * sizeof(double);
+}
+
+double phi_block_workspace(const phi_problem *problem, int64_t capacity)
+{
+    const int64_t rows = problem->moments.weighted_rows;
+    const phi_price prices[] = {
+        phi_kernel_price(problem, PHI_OP_KERNEL_TILE, capacity, capacity, 1, PHI_F64),
+        phi_kernel_price(problem, PHI_OP_KERNEL_PRODUCT, rows, rows, 1, PHI_F64),
+        phi_algebra_price(problem, PHI_OP_CHOLESKY, PHI_F64, capacity, capacity, 0)};
+    return fmax(prices[0].workspace, prices[1].workspace) + prices[2].workspace;
 }
 
 phi_status phi_block_new(const phi_training *training, phi_context *host, int64_t capacity,
                          phi_block_problem *block)
 {
     phi_context *context = training->problem->context;
-    *block = (phi_block_problem){.training = training, .capacity = capacity};
-    PHI_TRY(phi_subproblem_new(training->problem, host, capacity, &block->rows));
-    PHI_TRY(phi_points_new(&context->scratch, &training->points.rows, capacity, &block->points));
-    PHI_TRY(phi_new_array(context, capacity, capacity, &block->kernel));
-    PHI_TRY(phi_new_array(context, capacity, capacity, &block->factor));
-    PHI_TRY(phi_new_array(context, capacity, phi_min(PANEL_COLUMNS, capacity), &block->panel));
-    PHI_TRY(phi_new_array(context, capacity, VECTOR_COLUMNS, &block->vectors));
-    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, capacity, 1, &block->list));
+    const int64_t panel = panel_columns(context, capacity);
+    phi_array room;
+    PHI_TRY(phi_new_array(context, capacity, 2 * capacity + PANEL + panel, &room));
+    const phi_array rest = phi_column_range(room, 2 * capacity, PANEL + panel);
+    *block = (phi_block_problem){
+        .training = training,
+        .capacity = capacity,
+        .places = phi_column(rest, PLACES).values,
+        .start.duals = phi_column(rest, START_DUALS).values,
+        .start.scores = phi_column(rest, START_SCORES).values,
+        .subset = phi_subset_in(phi_column_range(rest, SUBSET, PHI_SUBSET_VECTORS)),
+        .kernel = phi_column_range(room, 0, capacity),
+        .vectors = phi_column(rest, VECTORS).values,
+        .factor = phi_column_range(room, capacity, capacity),
+        .panel = phi_column_range(rest, PANEL, panel)};
+    PHI_TRY(phi_subproblem_new(training->problem, context, capacity, &block->rows));
+    PHI_TRY(phi_subproblem_new(training->problem, host, capacity, &block->copy));
     for (int k = 0; k < PHI_BLOCK_VECTORS; k++)
         PHI_TRY(PHI_NEW_HOST(context, 2 * capacity, &block->work[k]));
     return PHI_NEW_HOST(context, capacity, &block->chosen);
@@ -38,48 +74,65 @@ static phi_array packed(phi_array room, int64_t rows, int64_t columns)
     return phi_array_of(room.memory, PHI_F64, room.values, rows, columns);
 }
 
-phi_status phi_block_load(phi_block_problem *block, const phi_subproblem *whole,
-                          const int64_t *places, int64_t count)
+static phi_status keep_start(phi_block_problem *block)
 {
-    const phi_training *training = block->training;
-    const bool known = count == training->size && count == block->points.rows.count;
-    phi_subproblem_gather(whole, places, count, &block->rows);
-    if (known) return PHI_OK;
-    PHI_TRY(phi_points_pick(training->problem->context, &training->points, block->rows.positions,
-                            count, &block->points));
-    block->kernel = packed(block->kernel, count, count);
-    block->seconds +=
-        phi_kernel_seconds(&training->evaluator, (double)count * (double)count, PHI_F64);
-    return phi_kernel_tile(&training->evaluator, &block->points.rows, &block->points, false,
-                           block->kernel);
+    const phi_subproblem *rows = &block->rows;
+    phi_subproblem start = *rows;
+    start.duals = block->start.duals;
+    start.scores = block->start.scores;
+    block->start = start;
+    PHI_RUN(rows->context, copy, phi_for_rows(rows, start.duals), phi_for_rows(rows, rows->duals));
+    PHI_RUN(rows->context, copy, phi_for_rows(rows, start.scores),
+            phi_for_rows(rows, rows->scores));
+    return PHI_OK;
 }
 
-double phi_block_product_seconds(const phi_backend *backend, int64_t count)
+phi_status phi_block_choose(phi_block_problem *block, const phi_subproblem *whole, int64_t count,
+                            uint64_t seed)
 {
-    const double bytes = (double)count * (double)count / 2 * sizeof(double);
-    return bytes / backend->traits.bytes_per_second + 2 * backend->traits.call_seconds;
+    const phi_training *training = block->training;
+    const phi_dual_problem dual = phi_dual_of(whole);
+    const int64_t most_held = count - count / 8; /* a block must bring some new rows */
+    const bool known = count == training->size && count == block->rows.count;
+    PHI_RUN(whole->context, working_set, &dual, count,
+            (int64_t)whole->survey.free_count <= most_held, seed, whole->spare, block->places);
+    PHI_TRY(phi_subproblem_gather(whole, block->places, count, &block->rows));
+    PHI_TRY(keep_start(block));
+    block->seconds += phi_subproblem_seconds(whole, PHI_OP_WORKING_SET, whole->count, 0);
+    if (known) return PHI_OK;
+    const phi_points *points = &block->subset.points;
+    PHI_TRY(phi_subset_pick(training, block->rows.positions, count, &block->subset));
+    block->kernel = packed(block->kernel, count, count);
+    block->seconds += phi_tile_price(training, count).seconds;
+    return phi_kernel_tile(&training->evaluator, &points->rows, points, false, block->kernel);
+}
+
+double phi_block_product_seconds(const phi_context *context, int64_t count)
+{
+    return seconds_of(context, PHI_OP_UPLOAD, count, 1) +
+           seconds_of(context, PHI_OP_SYMM, count, count) +
+           seconds_of(context, PHI_OP_DOWNLOAD, count, 1);
 }
 
 phi_status phi_block_product(phi_block_problem *block, const double *v, double *out)
 {
-    phi_context *context = block->training->problem->context;
-    const int64_t count = block->rows.count;
-    const phi_array both = packed(block->vectors, count, 2);
-    PHI_TRY(phi_upload(context, phi_column(both, 0), v));
-    PHI_RUN(context, symm, phi_column(both, 1), 1, block->kernel, phi_column(both, 0), 0);
-    block->seconds += phi_block_product_seconds(&context->backend, count);
-    return phi_download(context, out, phi_column(both, 1));
+    phi_context *context = block->rows.context;
+    const phi_array given = phi_block_vector(block, 0), product = phi_block_vector(block, 1);
+    PHI_TRY(phi_upload(context, given, v));
+    PHI_RUN(context, symm, product, 1, block->kernel, given, 0);
+    block->seconds += phi_block_product_seconds(context, block->rows.count);
+    return phi_download(context, out, product);
 }
 
 /* The lower triangle of `to` = the chosen rows and columns of the kernel matrix. */
 static phi_status take_chosen(const phi_block_problem *block, phi_array to)
 {
-    phi_context *context = block->training->problem->context;
-    const int64_t *list = block->list.values, count = to.rows;
-    PHI_TRY(phi_upload_numbers(context, block->list, block->chosen, count));
-    for (int64_t first = 0; first < count; first += PANEL_COLUMNS) {
-        const int64_t width = phi_min(PANEL_COLUMNS, count - first), top = block->chosen[first];
-        const int64_t height = block->rows.count - top;
+    phi_context *context = block->rows.context;
+    const int64_t *list = phi_block_vector(block, 0).values, count = to.rows;
+    PHI_TRY(phi_upload_numbers(context, phi_positions(context, list, count), block->chosen, count));
+    for (int64_t first = 0; first < count; first += block->panel.columns) {
+        const int64_t width = phi_min(block->panel.columns, count - first);
+        const int64_t top = block->chosen[first], height = block->rows.count - top;
         const phi_array panel = packed(block->panel, block->rows.count, width);
         PHI_RUN(context, take, phi_transposed(phi_row_range(panel, top, height)),
                 phi_transposed(phi_row_range(block->kernel, top, height)), list + first);
@@ -89,29 +142,30 @@ static phi_status take_chosen(const phi_block_problem *block, phi_array to)
     return PHI_OK;
 }
 
-double phi_block_solve_seconds(const phi_backend *backend, int64_t count)
+/* Each panel is copied twice, and is half of a column high on average. */
+double phi_block_solve_seconds(const phi_context *context, int64_t count)
 {
-    const phi_traits *traits = &backend->traits;
-    const double order = (double)count, bytes_per_cell = 32, calls = 8 + order / 8;
-    return order * order *
-               (order / 3 / traits->f64_flops + bytes_per_cell / traits->bytes_per_second) +
-           calls * traits->call_seconds;
+    const int64_t width = panel_columns(context, count);
+    const double panels = (double)count / (double)phi_max(width, 1), triangular_solves = 4;
+    return 2 * panels * seconds_of(context, PHI_OP_ELEMENTWISE, count / 2, width) +
+           seconds_of(context, PHI_OP_CHOLESKY, count, count) +
+           triangular_solves * seconds_of(context, PHI_OP_SOLVE_TRIANGULAR, count, count) +
+           seconds_of(context, PHI_OP_DOWNLOAD, count, 2);
 }
 
 phi_status phi_block_solve(phi_block_problem *block, int64_t count, const double *shifts,
                            phi_array sides, bool *solved)
 {
-    phi_context *context = block->training->problem->context;
+    phi_context *context = block->rows.context;
     const phi_array factor = packed(block->factor, count, count);
-    const phi_array vectors = packed(block->vectors, count, VECTOR_COLUMNS);
-    const phi_array added = phi_column(vectors, sides.columns);
+    const phi_array solutions = packed(phi_block_vector(block, 0), count, sides.columns);
+    const phi_array added = phi_column(solutions, 0);
     PHI_TRY(take_chosen(block, factor));
     PHI_TRY(phi_upload(context, added, shifts));
     PHI_RUN(context, combine, phi_diagonal(factor), 1, phi_diagonal(factor), 1, added);
     PHI_RUN(context, cholesky, factor, solved);
-    block->seconds += phi_block_solve_seconds(&context->backend, count);
+    block->seconds += phi_block_solve_seconds(context, count);
     if (!*solved) return PHI_OK;
-    const phi_array solutions = phi_column_range(vectors, 0, sides.columns);
     PHI_RUN(context, copy, solutions, sides);
     for (int64_t k = 0; k < sides.columns; k++) {
         PHI_RUN(context, solve_triangular, factor, false, phi_column(solutions, k));

@@ -6,41 +6,58 @@ enum { MOST_IDLE_BLOCKS = 3, MOST_IDLE_ROUNDS = 2, MOST_DOUBTFUL_ROUNDS = 8 };
 
 static const double better_gap = 0.95; /* a gap that falls by less has not moved */
 
-/* Leave awake the rows of `from` that may soon move. */
-static phi_status choose_awake(phi_machine *machine, const phi_subproblem *from)
+/* Put to sleep the rows that rest on a bound more firmly than any row pulls away from its place. */
+static phi_status shrink(phi_machine *machine)
 {
-    const phi_training *training = &machine->training;
-    phi_selection *selection = &machine->selection;
-    const bool may_sleep = phi_is_quadratic(&from->loss) && from->count > PHI_USUAL_BLOCK;
-    if (!may_sleep && from == &machine->awake) return PHI_OK;
-    if (may_sleep) phi_select_wakeful(from, selection);
-    if (!may_sleep || selection->count < 2)
-        for (selection->count = 0; selection->count < from->count; selection->count++)
-            selection->places[selection->count] = selection->count;
-    phi_subproblem_gather(from, selection->places, selection->count, &machine->awake);
-    return phi_points_pick(training->problem->context, &training->points, machine->awake.positions,
-                           selection->count, &machine->awake_points);
+    phi_subproblem *awake = &machine->awake;
+    phi_context *context = awake->context;
+    if (!has_quadratic_dual(&awake->loss) || awake->count <= PHI_USUAL_BLOCK) return PHI_OK;
+    const phi_dual_survey before = awake->survey;
+    const phi_array slopes = phi_for_rows(awake, machine->products);
+    int64_t count = 0;
+    PHI_RUN(context, combine, slopes, 1, slopes, before.violation, phi_no_array());
+    PHI_RUN(context, map, PHI_MAP_ROOT, slopes, slopes, slopes); /* 0 unless above 0 */
+    PHI_RUN(context, select, slopes.values, awake->count, machine->list, &count);
+    if (count < 2 || count == awake->count) return PHI_OK;
+    PHI_TRY(phi_subproblem_gather(awake, machine->list, count, awake));
+    machine->asleep_size += before.size - awake->survey.size;
+    machine->asleep_support += before.support_count - awake->survey.support_count;
+    return phi_subset_pick(&machine->training, awake->positions, count, &machine->awake_points);
+}
+
+/* Hand the certified point to the backend. */
+static phi_status wake_all(phi_machine *machine)
+{
+    phi_subproblem *awake = &machine->awake;
+    PHI_TRY(phi_subproblem_copy(awake->context, &machine->all, awake));
+    PHI_RUN(awake->context, copy, machine->duals, phi_for_rows(awake, awake->duals));
+    PHI_TRY(phi_subproblem_survey(awake, machine->products));
+    awake->total = awake->survey.total;
+    machine->asleep_size = machine->asleep_support = machine->squared_drift = 0;
+    return phi_subset_pick(&machine->training, awake->positions, awake->count,
+                           &machine->awake_points);
 }
 
 static double certificate_seconds(const phi_machine *machine)
 {
+    const double host_passes = 8;
     const phi_subproblem *all = &machine->all;
-    int64_t support = 0;
-    for (int64_t i = 0; i < all->count; i++) support += all->duals[i] != 0;
-    return phi_kernel_seconds(&machine->training.evaluator, (double)support * (double)all->count,
-                              PHI_F64);
+    const double support = machine->asleep_support + machine->awake.survey.support_count;
+    return phi_product_price(&machine->training, all->count, (int64_t)support, PHI_F64).seconds +
+           host_passes * phi_subproblem_seconds(all, PHI_OP_DUAL_SURVEY, all->count, 0);
 }
 
 /* A round also ends once a certificate would add little to its work, which wakes the sleepers and
- * drops the rounding of the running sums. */
+ * drops the rounding of the running sums; or once that rounding matters. */
 static phi_status run_round(phi_machine *machine)
 {
     const double certificates = 8, started = phi_machine_seconds(machine);
     const phi_problem *problem = machine->training.problem;
     double least_slack = machine->slack;
-    PHI_TRY(choose_awake(machine, &machine->all));
+    PHI_TRY(wake_all(machine));
     for (int idle = 0;;) {
         double gain;
+        PHI_TRY(shrink(machine));
         PHI_TRY(phi_machine_step(machine, &gain));
         phi_report running = phi_running_report(machine);
         PHI_TRY(phi_problem_progress(problem, machine->output, &running, NULL));
@@ -49,9 +66,9 @@ static phi_status run_round(phi_machine *machine)
         idle = moved ? 0 : idle + 1;
         least_slack = fmin(least_slack, machine->slack);
         if (phi_problem_finished(problem, &running) || idle == MOST_IDLE_BLOCKS ||
+            machine->slack < phi_machine_noise(machine, machine->squared_drift) ||
             phi_machine_seconds(machine) - started > certificates * certificate_seconds(machine))
-            return PHI_OK;
-        PHI_TRY(choose_awake(machine, &machine->awake));
+            return phi_download(problem->context, machine->all.duals, machine->duals);
     }
 }
 

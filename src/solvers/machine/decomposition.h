@@ -2,10 +2,8 @@
 #ifndef PHI_SOLVERS_MACHINE_DECOMPOSITION_H
 #define PHI_SOLVERS_MACHINE_DECOMPOSITION_H
 
+#include "core/random.h"
 #include "solvers/machine/block.h"
-#include "solvers/machine/selection.h"
-
-#include <float.h>
 
 /* Objectives that differ by less than this share are not told apart. */
 #define PHI_OBJECTIVE_NOISE (16 * DBL_EPSILON)
@@ -25,12 +23,17 @@ typedef struct phi_machine {
     phi_training training;  /* its points and evaluator change if the kernel is stored */
     phi_points data_points; /* these do not */
     phi_stored_kernel *store;
+    /* On the host, for certificates. Within a round its duals and scores are out of date. */
     phi_subproblem all;
-    phi_subproblem awake; /* the rows whose scores follow every block */
-    phi_points awake_points, moved_points;
-    phi_array changes, products; /* in the backend's memory, for as many as the points */
     double *host_changes, *host_products;
-    phi_selection selection;
+    int64_t *support;
+
+    /* In the backend's memory, with room for all the points */
+    phi_subproblem awake; /* the rows whose scores follow every block */
+    phi_subset awake_points;
+    phi_array duals;  /* of all rows, within a round */
+    double *products; /* between steps, the awake rows' slopes */
+    int64_t *list;
     phi_block_problem block;
     const phi_arena_block *before_block; /* the block is the newest thing in the scratch arena */
 
@@ -38,25 +41,33 @@ typedef struct phi_machine {
     int64_t output;
     phi_report *report;
     phi_machine_proof proof;
-    double objective_at_zero;
+    phi_random random;
+    double objective_at_zero, mean_cost;
+    double asleep_size, asleep_support; /* the sleepers' part of a survey */
+    bool steers_in_f32;
+    double squared_drift; /* the mean squared error that float32 has left in the running scores */
     double dual_objective, slack; /* of the awake rows' running scores */
     double hidden;                /* from the slack, by rounding, at the last certificate */
     double finesse;               /* under 1 while blocks are solved more finely than usual */
-    double seconds;               /* nominal, outside the present block */
+    double seconds;               /* the price of the work outside the present block */
 } phi_machine;
 
 /* ---- scores.c */
-
-/* Add K c to `scores`, which are of these points. The c are the first `count` host_changes, at the
- * positions in selection.places. */
-phi_status phi_machine_add_scores(phi_machine *machine, const phi_points *points, int64_t count,
-                                  double *scores);
 
 /* Compute all scores afresh, keep the point if it is the best yet, and report. */
 phi_status phi_machine_certify(phi_machine *machine);
 
 /* The gap of a slack at this objective. */
 double phi_machine_gap(const phi_machine *machine, double slack, double objective);
+
+/* ---- changes.c */
+
+/* products = what the block's step adds to the awake rows' scores, and *curvature = s' K s for its
+ * step s in the coefficients. */
+phi_status phi_machine_find_changes(phi_machine *machine, double *curvature);
+
+/* About how much slack scores with this mean squared error would hide. */
+double phi_machine_noise(const phi_machine *machine, double squared_error);
 
 /* ---- rounding.c */
 
@@ -69,15 +80,21 @@ double phi_machine_hidden_slack(const phi_training *training, const phi_subprobl
 
 phi_status phi_machine_open_store(phi_machine *machine);
 
-/* Add kernel values that have been used to the report's passes. */
-void phi_machine_count_values(phi_machine *machine, double values);
+/* Add a tile of kernel values that has been used, at this price, to the report's passes; and the
+ * same for a product, whose price also joins the machine's. */
+void phi_machine_count_values(phi_machine *machine, int64_t rows, int64_t columns, double seconds);
+void phi_machine_count_product(phi_machine *machine, int64_t scored, int64_t moved,
+                               phi_type arithmetic);
 
 /* Between rounds only. */
 phi_status phi_machine_consider_storing(phi_machine *machine);
 
 /* ---- block_size.c */
 
-enum { PHI_SMALLEST_BLOCK = 32 };
+enum { PHI_SMALLEST_BLOCK = 32, PHI_USUAL_BLOCK = 1024 };
+
+/* The size of a block that holds every free variable and some others, and so can end the search. */
+int64_t phi_ideal_block(const phi_subproblem *rows);
 
 /* Choose the next block's size, and make room for it. */
 phi_status phi_machine_size_block(phi_machine *machine, int64_t *size);

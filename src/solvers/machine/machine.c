@@ -1,34 +1,35 @@
 /* Exact kernel fits with any convex loss but the square: from the problem to each output's start,
  * and from their duals to the model. */
-#include "core/scalar_math.h"
 #include "solvers/machine/decomposition.h"
 #include "solvers/solvers.h"
 
-/* Two products, and two lists for each of three sets of points. */
-enum { BACKEND_VECTORS = 8 };
+/* The columns of the machine's array. The awake rows have their own. */
+enum { DUALS, PRODUCTS, LIST, AWAKE_POINTS, COLUMNS = AWAKE_POINTS + PHI_SUBSET_VECTORS };
 
 static phi_status open_machine(phi_problem *problem, phi_context *host, phi_machine *machine)
 {
     phi_context *context = problem->context;
     phi_training *training = &machine->training;
-    const int64_t rows = problem->moments.weighted_rows;
-    const double least_block =
-        phi_block_bytes(phi_min(rows, PHI_SMALLEST_BLOCK)) + phi_least_tile_bytes(problem);
-    const double block_vectors = ceil(least_block / sizeof(double) / (double)phi_max(rows, 1));
-    PHI_TRY(phi_training_new(problem, BACKEND_VECTORS + (int64_t)block_vectors, training));
+    const int64_t rows = problem->moments.weighted_rows, least = phi_min(rows, PHI_SMALLEST_BLOCK);
+    const double block_bytes =
+        phi_block_bytes(context, least) + phi_block_workspace(problem, least);
+    const double block_vectors = ceil(block_bytes / sizeof(double) / (double)phi_max(rows, 1));
+    PHI_TRY(phi_training_new(problem, COLUMNS + PHI_SUBPROBLEM_VECTORS + (int64_t)block_vectors,
+                             training));
     const int64_t size = training->size;
-    const phi_rows *source = &training->points.rows;
     machine->data_points = training->points;
     PHI_TRY(phi_machine_open_store(machine));
     PHI_TRY(phi_subproblem_new(problem, host, size, &machine->all));
-    PHI_TRY(phi_subproblem_new(problem, host, size, &machine->awake));
-    PHI_TRY(phi_points_new(&context->scratch, source, size, &machine->awake_points));
-    PHI_TRY(phi_points_new(&context->scratch, source, size, &machine->moved_points));
-    PHI_TRY(phi_new_array(context, size, 1, &machine->changes));
-    PHI_TRY(phi_new_array(context, size, 1, &machine->products));
+    PHI_TRY(phi_subproblem_new(problem, context, size, &machine->awake));
+    phi_array room;
+    PHI_TRY(phi_new_array(context, size, COLUMNS, &room));
+    machine->duals = phi_column(room, DUALS);
+    machine->products = phi_column(room, PRODUCTS).values;
+    machine->list = phi_column(room, LIST).values;
+    machine->awake_points = phi_subset_in(phi_column_range(room, AWAKE_POINTS, PHI_SUBSET_VECTORS));
     PHI_TRY(PHI_NEW_HOST(context, size, &machine->host_changes));
     PHI_TRY(PHI_NEW_HOST(context, size, &machine->host_products));
-    return phi_selection_new(context, size, &machine->selection);
+    return PHI_NEW_HOST(context, size, &machine->support);
 }
 
 /* From typical fits: those with a quadratic dual leave most rows at 0. */
@@ -36,11 +37,10 @@ static phi_status announce(const phi_training *training)
 {
     const phi_problem *problem = training->problem;
     const bool sparse =
-        problem->loss.margin && problem->loss.low == 0 && phi_is_quadratic(&problem->loss);
+        problem->loss.margin && problem->loss.low == 0 && has_quadratic_dual(&problem->loss);
     const double passes = (sparse ? 1 : 8) * (double)problem->outputs;
-    const double values = passes * (double)training->size * (double)training->size;
-    return phi_training_announce(training, PHI_SOLVER_DECOMPOSITION,
-                                 phi_kernel_seconds(&training->evaluator, values, PHI_F64));
+    const phi_price pass = phi_product_price(training, training->size, training->size, PHI_F64);
+    return phi_training_announce(training, PHI_SOLVER_DECOMPOSITION, passes * pass.seconds);
 }
 
 static phi_status describe_output(phi_machine *machine, int64_t output)
@@ -53,6 +53,7 @@ static phi_status describe_output(phi_machine *machine, int64_t output)
     const double c = 1 / (2 * problem->moments.total_weight * problem->mu[output]);
     phi_subproblem *all = &machine->all;
     all->count = training->size;
+    machine->mean_cost = 1 / (2 * problem->mu[output] * (double)all->count);
     for (int64_t i = 0; i < all->count; i++) {
         all->positions[i] = i;
         all->targets[i] = !margin ? targets[i] : targets[i] == positive ? 1 : -1;
@@ -123,7 +124,8 @@ static phi_status solve_output(phi_machine *machine, int64_t output, phi_model *
     machine->output = output;
     machine->objective_at_zero = machine->seconds = machine->block.seconds = 0;
     machine->proof = (phi_machine_proof){.duals = terms, .objective = INFINITY};
-    machine->selection.random = phi_random_of(training->problem->options.seed, (uint64_t)output);
+    machine->steers_in_f32 = true;
+    machine->random = phi_random_of(training->problem->options.seed, (uint64_t)output);
     PHI_TRY(start_output(machine));
     PHI_TRY(phi_decompose(machine));
     for (int64_t i = 0; i < training->size; i++) {
@@ -140,7 +142,7 @@ static phi_status keep_support(const phi_machine *machine, const double *terms, 
 {
     const phi_training *training = &machine->training;
     const int64_t size = training->size;
-    int64_t *positions = machine->selection.places, *numbers = machine->awake.positions, count = 0;
+    int64_t *positions = machine->support, *numbers = machine->all.positions, count = 0;
     for (int64_t i = 0; i < size; i++) {
         int64_t output = 0;
         while (output < model->outputs && terms[output * (size + 1) + i] == 0) output++;

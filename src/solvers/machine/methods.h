@@ -1,5 +1,5 @@
 /* The two ways to raise the dual objective within a block. Each leaves feasible duals, with their
- * scores, that are no worse than those it found. */
+ * scores and their survey, that are no worse than those it found. */
 #ifndef PHI_SOLVERS_MACHINE_METHODS_H
 #define PHI_SOLVERS_MACHINE_METHODS_H
 
@@ -14,12 +14,14 @@ typedef struct phi_block_goal {
     const phi_report *report;
 } phi_block_goal;
 
-/* Let the caller cancel, if the block has worked for long since *told, a reading of its seconds. */
+#define PHI_PULSE_SECONDS 0.25
+
+/* Let the caller cancel, if the block has worked that long since *told, a reading of its seconds.
+ */
 static inline phi_status phi_block_pulse(const phi_block_problem *block, const phi_block_goal *goal,
                                          double *told)
 {
-    const double long_seconds = 0.25;
-    if (block->seconds - *told < long_seconds) return PHI_OK;
+    if (block->seconds - *told < PHI_PULSE_SECONDS) return PHI_OK;
     *told = block->seconds;
     return phi_problem_progress(block->training->problem, goal->output, goal->report, NULL);
 }
@@ -29,7 +31,8 @@ static inline phi_status phi_block_pulse(const phi_block_problem *block, const p
 phi_status phi_improve_by_pairs(phi_block_problem *block, const phi_block_goal *goal,
                                 bool *reached);
 
-/* Newton's method, with an augmented Lagrangian where the loss is kinked, or nearly. */
+/* Newton's method, with an augmented Lagrangian where the loss is kinked, or nearly. The block's
+ * vectors are on the host meanwhile, and its matrix stays in the backend's memory. */
 phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal *goal);
 
 #endif

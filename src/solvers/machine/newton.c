@@ -4,11 +4,8 @@
  *     a - c + z,  where (K + 1 / D) z + (the step in b) = -K (a - c) on the rows with D > 0.
  *
  * The iterate need not be a feasible dual point. The end of each full step, clipped, is. */
-#include "core/scalar_math.h"
 #include "solvers/linear/line_search.h"
 #include "solvers/machine/methods.h"
-
-#include <float.h>
 
 enum { MOST_STEPS = 100, MOST_IDLE_STEPS = 4 };
 
@@ -17,7 +14,7 @@ typedef struct newton {
     const phi_block_goal *goal;
     int64_t count;
     phi_subproblem start, iterate, trial; /* they share the block's targets and costs */
-    double start_slack, best_gain;
+    double best_gain;
     phi_row_function function; /* the smooth loss, with the Lagrangian's multipliers */
     double width;              /* of the Lagrangian's quadratic part */
     double jitter;
@@ -46,7 +43,7 @@ static void set_width(newton *state, double width)
 {
     const phi_loss_shape *aim = &state->goal->aim;
     state->width = width;
-    state->function.loss = width > aim->smoothing && phi_is_quadratic(aim)
+    state->function.loss = width > aim->smoothing && has_quadratic_dual(aim)
                                ? phi_loss_augmented(*aim, width - aim->smoothing)
                                : *aim;
 }
@@ -56,16 +53,16 @@ static void set_width(newton *state, double width)
 static double first_width(const phi_subproblem *rows)
 {
     const double part = 0.1;
-    if (!phi_is_quadratic(&rows->loss)) return 0;
+    if (!has_quadratic_dual(&rows->loss)) return 0;
     double largest = 0;
     for (int64_t i = 0; i < rows->count; i++) largest = real_max(largest, fabs(rows->duals[i]));
-    const double width = phi_subproblem_violation(rows) / (largest > 0 ? largest : rows->loss.high);
+    const double width = rows->survey.violation / (largest > 0 ? largest : rows->loss.high);
     return fmax(width / part, DBL_EPSILON * DBL_EPSILON);
 }
 
 static phi_status open_newton(phi_block_problem *block, const phi_block_goal *goal, newton *state)
 {
-    const phi_subproblem *rows = &block->rows;
+    const phi_subproblem *rows = &block->copy;
     double **work = block->work;
     *state = (newton){.block = block, .goal = goal, .count = rows->count, .jitter = 1e-14};
     state->start = copy_of(rows, &work);
@@ -82,10 +79,8 @@ static phi_status open_newton(phi_block_problem *block, const phi_block_goal *go
     }
     state->function = phi_subproblem_function(rows);
     state->function.multipliers = state->multipliers;
+    PHI_TRY(phi_subproblem_survey(&state->start, NULL));
     set_width(state, first_width(&state->start));
-    phi_dual_sums sums;
-    PHI_TRY(phi_subproblem_sums(&state->start, &sums));
-    state->start_slack = sums.slack;
     state->best_gain = -goal->noise;
     return PHI_OK;
 }
@@ -94,8 +89,9 @@ static phi_status open_newton(phi_block_problem *block, const phi_block_goal *go
 static phi_status linearise(newton *state, double *mismatch)
 {
     phi_subproblem *iterate = &state->iterate;
+    PHI_TRY(phi_subproblem_survey(iterate, NULL));
     PHI_TRY(phi_subproblem_centre(iterate, &state->function, 0));
-    PHI_RUN(iterate->host, row_map, &state->function, state->count, iterate->scores, NULL,
+    PHI_RUN(iterate->context, row_map, &state->function, state->count, iterate->scores, NULL,
             iterate->duals, state->wanted, state->curvatures);
     for (int64_t i = 0; i < state->count; i++)
         state->step[i] = state->wanted[i] - state->coefficients[i];
@@ -128,9 +124,9 @@ static int64_t list_curved(const newton *state, double intercept_variance)
     const phi_block_problem *block = state->block;
     int64_t count = 0;
     for (int64_t i = 0; i < state->count; i++) {
-        const double diagonal = block->training->diagonal[block->rows.positions[i]];
+        const double diagonal = block->training->diagonal[block->copy.positions[i]];
         const double curvature = state->curvatures[i];
-        const bool matters = phi_is_quadratic(&block->rows.loss) ||
+        const bool matters = has_quadratic_dual(&block->copy.loss) ||
                              curvature * (diagonal + intercept_variance) > slight;
         if (curvature > 0 && matters) block->chosen[count++] = i;
     }
@@ -155,7 +151,7 @@ static phi_status solve_curved(newton *state, phi_array sides, bool *solved)
     while (!*solved && state->jitter < 1) {
         for (int64_t k = 0; k < sides.rows; k++) {
             const int64_t i = block->chosen[k];
-            const double diagonal = block->training->diagonal[block->rows.positions[i]];
+            const double diagonal = block->training->diagonal[block->copy.positions[i]];
             shifts[k] = fmax(1 / state->curvatures[i], state->jitter * diagonal);
             values[k] = -state->score_step[i];
             values[sides.rows + k] = -1;
@@ -169,7 +165,7 @@ static phi_status solve_curved(newton *state, phi_array sides, bool *solved)
 static phi_status complete_step(newton *state)
 {
     const phi_block_problem *block = state->block;
-    const bool intercept = block->rows.has_intercept;
+    const bool intercept = block->copy.has_intercept;
     const int64_t count = choose_curved(state);
     const double *z = state->vector, *unit = z + count;
     bool solved = false;
@@ -177,7 +173,7 @@ static phi_status complete_step(newton *state)
     if (count > 0) PHI_TRY(solve_curved(state, phi_host_array(z, count, 1 + intercept), &solved));
     if (!solved) return PHI_OK;
     if (intercept) {
-        const double lack = block->rows.total - sum_of(state->wanted, state->count);
+        const double lack = block->copy.total - sum_of(state->wanted, state->count);
         state->intercept_step = (lack - sum_of(z, count)) / sum_of(unit, count);
     }
     for (int64_t k = 0; k < count; k++)
@@ -190,15 +186,16 @@ static phi_status complete_step(newton *state)
 /* Share what the coefficients lack of their total among the free ones; false if they cannot. */
 static bool restore_total(phi_subproblem *rows)
 {
+    const phi_dual_problem dual = phi_dual_of(rows);
     double lack = rows->total, size = 0, room = 0;
     for (int64_t i = 0; i < rows->count; i++) {
         lack -= rows->costs[i] * rows->duals[i];
         size += rows->costs[i] * fabs(rows->duals[i]);
     }
     for (int64_t i = 0; i < rows->count; i++) {
-        const phi_piece piece = phi_dual_piece(rows, i, rows->duals[i]);
+        const dual_piece piece = piece_of(&dual, i, rows->duals[i]);
         const double reach = fabs((lack > 0 ? piece.high : piece.low) - rows->duals[i]) / 2;
-        rows->spare[i] = phi_is_free(rows, i) ? fmin(reach, fabs(lack) / rows->costs[i]) : 0;
+        rows->spare[i] = is_free(&dual, i) ? fmin(reach, fabs(lack) / rows->costs[i]) : 0;
         room += rows->costs[i] * rows->spare[i];
     }
     if (room == 0 || !(room >= fabs(lack))) return fabs(lack) <= 16 * DBL_EPSILON * size;
@@ -209,11 +206,12 @@ static bool restore_total(phi_subproblem *rows)
 /* Give the block the feasible point nearest to the full step, if that is the best yet. */
 static phi_status try_full_step(newton *state, bool *improved, bool *reached)
 {
-    phi_subproblem *trial = &state->trial, *rows = &state->block->rows;
+    phi_subproblem *trial = &state->trial, *rows = &state->block->copy;
     const phi_subproblem *start = &state->start;
+    const phi_dual_problem dual = phi_dual_of(trial);
     *improved = *reached = false;
     for (int64_t i = 0; i < state->count; i++) {
-        const phi_piece piece = phi_dual_piece(trial, i, state->wanted[i]);
+        const dual_piece piece = piece_of(&dual, i, state->wanted[i]);
         const double end = (state->coefficients[i] + state->step[i]) / trial->costs[i];
         trial->duals[i] = state->curvatures[i] > 0 ? real_clip(end, piece.low, piece.high)
                                                    : state->iterate.duals[i];
@@ -229,7 +227,7 @@ static phi_status try_full_step(newton *state, bool *improved, bool *reached)
     moved.duals = trial->duals;
     PHI_TRY(phi_subproblem_sums(&moved, &sums));
     const double gain =
-        state->start_slack - sums.slack - phi_dot(state->vector, state->product, state->count) / 2;
+        start->survey.slack - sums.slack - phi_dot(state->vector, state->product, state->count) / 2;
     if (!(gain >= state->best_gain - state->goal->noise)) return PHI_OK;
     *improved = gain > state->best_gain + state->goal->noise;
     state->best_gain = fmax(gain, state->best_gain);
@@ -270,7 +268,8 @@ static phi_status take_step(newton *state, double *fall)
     const phi_line_goal goal = {slope - phi_dot(state->wanted, change, count), 1, slope_accuracy,
                                 0};
     double length = 0, loss;
-    if (goal.start_slope < 0) PHI_TRY(phi_line_search(iterate->host, &line, goal, &length, &loss));
+    if (goal.start_slope < 0)
+        PHI_TRY(phi_line_search(iterate->context, &line, goal, &length, &loss));
     length = fmin(length, longest_step(state));
     *fall = -goal.start_slope * length;
     for (int64_t i = 0; i < count; i++) {
@@ -305,7 +304,14 @@ static phi_status take_steps(newton *state)
 
 phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal *goal)
 {
+    phi_subproblem *copy = &block->copy;
     newton state;
+    PHI_TRY(phi_subproblem_copy(block->rows.context, &block->rows, copy));
     PHI_TRY(open_newton(block, goal, &state));
-    return take_steps(&state);
+    PHI_TRY(take_steps(&state));
+    const phi_row_function function = phi_subproblem_function(copy);
+    PHI_TRY(phi_subproblem_survey(copy, NULL));
+    PHI_TRY(phi_subproblem_centre(copy, &function, goal->slack / 16));
+    PHI_TRY(phi_subproblem_survey(copy, NULL));
+    return phi_subproblem_copy(block->rows.context, copy, &block->rows);
 }

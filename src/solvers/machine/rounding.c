@@ -1,6 +1,5 @@
 /* The solver fits the rounding of the kernel values too, so the slack does not show it. Each value
  * is off by about a unit of sqrt(K_ii K_jj), which matters once large coefficients cancel. */
-#include "core/scalar_math.h"
 #include "solvers/machine/decomposition.h"
 
 /* The terms that join a running sum for each time that it is rounded, in effect. */

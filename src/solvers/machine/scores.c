@@ -1,39 +1,32 @@
 /* The scores of a kernel machine, and the certificate that fresh ones give. */
-#include "core/scalar_math.h"
 #include "solvers/machine/decomposition.h"
 
-/* By symmetry only the moved rows of a precomputed matrix need be read. A certificate reads the
- * caller's as predictions will, since it need be symmetric only up to rounding. */
-static phi_status add_product(phi_machine *machine, const phi_points *points, int64_t count,
-                              bool certifying, double *scores)
+/* host_products = K c, for the `count` host_changes at the support. A stored matrix is symmetric,
+ * so only those rows are read. The caller's is so only up to rounding, and is read as predictions
+ * will read it. The awake rows lend their room. */
+static phi_status multiply_support(phi_machine *machine, int64_t count)
 {
     const phi_training *training = &machine->training;
     const phi_evaluator *evaluator = &training->evaluator;
+    const phi_points *all = &training->points;
     phi_context *context = training->problem->context;
-    const phi_array changes = phi_row_range(machine->changes, 0, count);
-    const phi_array products = phi_row_range(machine->products, 0, points->rows.count);
-    if (count == 0) return PHI_OK;
+    const phi_array coefficients = phi_vector(context, machine->awake.spare, count);
+    const phi_array products = phi_vector(context, machine->products, training->size);
+    PHI_TRY(phi_upload_numbers(context, phi_positions(context, machine->list, count),
+                               machine->support, count));
+    PHI_TRY(phi_subset_pick(training, machine->list, count, &machine->awake_points));
     /* The same points on both sides let the backend use symmetry. */
-    const phi_points *moved = count == points->rows.count ? points : &machine->moved_points;
-    if (moved != points)
-        PHI_TRY(phi_points_pick(context, &training->points, machine->selection.places, count,
-                                &machine->moved_points));
-    PHI_TRY(phi_upload(context, changes, machine->host_changes));
-    PHI_TRY(phi_upload(context, products, scores));
-    if (certifying && training->problem->kernel.kind == PHI_KERNEL_PRECOMPUTED)
-        PHI_TRY(phi_kernel_product(evaluator, &points->rows, moved, changes, PHI_F64, products));
+    const phi_points *support = count == training->size ? all : &machine->awake_points.points;
+    PHI_TRY(phi_upload(context, coefficients, machine->host_changes));
+    PHI_RUN(context, fill, products, 0);
+    if (training->problem->kernel.kind == PHI_KERNEL_PRECOMPUTED)
+        PHI_TRY(
+            phi_kernel_product(evaluator, &all->rows, support, coefficients, PHI_F64, products));
     else
-        PHI_TRY(phi_kernel_adjoint(evaluator, &moved->rows, points, changes, PHI_F64, products));
-    const double values = (double)count * (double)points->rows.count;
-    phi_machine_count_values(machine, values);
-    machine->seconds += phi_kernel_seconds(evaluator, values, PHI_F64);
-    return phi_download(context, scores, products);
-}
-
-phi_status phi_machine_add_scores(phi_machine *machine, const phi_points *points, int64_t count,
-                                  double *scores)
-{
-    return add_product(machine, points, count, false, scores);
+        PHI_TRY(
+            phi_kernel_adjoint(evaluator, &support->rows, all, coefficients, PHI_F64, products));
+    phi_machine_count_product(machine, training->size, count, PHI_F64);
+    return phi_download(context, machine->host_products, products);
 }
 
 double phi_machine_gap(const phi_machine *machine, double slack, double objective)
@@ -50,10 +43,10 @@ static phi_status multiply_afresh(phi_machine *machine, double *penalty)
     for (int64_t i = 0; i < all->count; i++) {
         products[i] = 0;
         if (all->duals[i] == 0) continue;
-        machine->selection.places[count] = i;
+        machine->support[count] = i;
         machine->host_changes[count++] = all->costs[i] * all->duals[i];
     }
-    PHI_TRY(add_product(machine, &machine->training.points, count, true, products));
+    if (count > 0) PHI_TRY(multiply_support(machine, count));
     long double sum = 0;
     for (int64_t i = 0; i < all->count; i++) sum += all->costs[i] * all->duals[i] * products[i];
     *penalty = fmax((double)sum / 2, 0);
@@ -78,6 +71,7 @@ static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, dou
     for (int64_t i = 0; i < rows->count; i++)
         rows->scores[i] = scale * machine->host_products[i] + rows->intercept;
     const double own_penalty = scale * scale * penalty;
+    PHI_TRY(phi_subproblem_survey(rows, NULL));
     PHI_TRY(phi_subproblem_centre(rows, &function, intercept_share * tolerance * own_penalty));
     PHI_TRY(phi_subproblem_sums(rows, &sums));
     *point = (candidate){scale,

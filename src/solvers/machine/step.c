@@ -6,8 +6,9 @@ static const double usual_reduction = 0.1; /* the share of its slack that a bloc
 
 /* A free row's score lands a little to the side of its kink where the loss is 0: at a large C, the
  * rounding on the other side would outweigh the tolerance. That costs a quarter of it. */
-static phi_loss_shape aim_of(const phi_machine *machine, double coefficient_sizes)
+static phi_loss_shape aim_of(const phi_machine *machine)
 {
+    const double coefficient_sizes = machine->asleep_size + machine->awake.survey.size;
     phi_loss_shape aim = machine->all.loss;
     if (aim.form != PHI_FORM_KINKED || !(coefficient_sizes > 0)) return aim;
     const double inset = fmin(phi_machine_allowance(machine), machine->slack + machine->hidden) /
@@ -19,119 +20,106 @@ static phi_loss_shape aim_of(const phi_machine *machine, double coefficient_size
     return aim;
 }
 
-static phi_status solve_block(phi_machine *machine, double *slack)
+static phi_status solve_block(phi_machine *machine)
 {
     phi_block_problem *block = &machine->block;
-    phi_subproblem *rows = &block->rows;
-    const phi_row_function function = phi_subproblem_function(rows);
-    phi_dual_sums sums, overall;
-    PHI_TRY(phi_subproblem_sums(&machine->all, &overall));
-    PHI_TRY(phi_subproblem_sums(rows, &sums));
+    const double slack = block->rows.survey.slack;
     const phi_report running = phi_running_report(machine);
-    const phi_block_goal goal = {
-        .slack = fmax(usual_reduction * machine->finesse * sums.slack,
-                      fmin(phi_machine_allowance(machine), sums.slack) / 2),
-        .noise = PHI_OBJECTIVE_NOISE * (fmax(machine->dual_objective, 0) + sums.slack),
-        .aim = aim_of(machine, overall.positive + overall.negative),
-        .output = machine->output,
-        .report = &running};
+    const phi_block_goal goal = {.slack = fmax(usual_reduction * machine->finesse * slack,
+                                               fmin(phi_machine_allowance(machine), slack) / 2),
+                                 .noise = PHI_OBJECTIVE_NOISE *
+                                          (fmax(machine->dual_objective, 0) + slack),
+                                 .aim = aim_of(machine),
+                                 .output = machine->output,
+                                 .report = &running};
     bool reached = false;
-    if (phi_is_quadratic(&rows->loss)) PHI_TRY(phi_improve_by_pairs(block, &goal, &reached));
-    if (!reached) PHI_TRY(phi_improve_by_newton(block, &goal));
-    PHI_TRY(phi_subproblem_centre(rows, &function, goal.slack / 16));
-    PHI_TRY(phi_subproblem_sums(rows, &sums));
-    *slack = sums.slack;
-    return PHI_OK;
+    if (has_quadratic_dual(&goal.aim)) PHI_TRY(phi_improve_by_pairs(block, &goal, &reached));
+    return reached ? PHI_OK : phi_improve_by_newton(block, &goal);
 }
 
 /* The share of the block's step to take. Its scores may throw a row outside the block so far that
  * an exponential overflows; any share of it still gains. */
-static double safe_share(const phi_subproblem *rows, const double *changes)
+static phi_status find_safe_share(phi_machine *machine, double *share)
 {
     const double worst_margin = -20;
-    double share = 1;
-    for (int64_t i = 0; rows->loss.form == PHI_FORM_EXPONENTIAL && i < rows->count; i++) {
-        const double margin = rows->targets[i] * rows->scores[i];
-        const double room = fmax(margin - worst_margin, 1), fall = -rows->targets[i] * changes[i];
-        if (share * fall > room) share = room / fall;
+    const phi_subproblem *awake = &machine->awake;
+    *share = 1;
+    if (awake->loss.form != PHI_FORM_EXPONENTIAL) return PHI_OK;
+    double *scores = machine->host_changes, *changes = machine->host_products;
+    PHI_TRY(phi_download(awake->context, scores, phi_for_rows(awake, awake->scores)));
+    PHI_TRY(phi_download(awake->context, changes, phi_for_rows(awake, machine->products)));
+    for (int64_t i = 0; i < awake->count; i++) {
+        const double y = machine->all.targets[i]; /* no row of this loss sleeps */
+        const double room = fmax(y * scores[i] - worst_margin, 1), fall = -y * changes[i];
+        if (*share * fall > room) *share = room / fall;
     }
-    return share;
-}
-
-/* For the awake rows, among which the block's are at these places. */
-static phi_status find_score_changes(phi_machine *machine, const int64_t *places, double *changes)
-{
-    const phi_subproblem *awake = &machine->awake, *rows = &machine->block.rows;
-    int64_t count = 0;
-    for (int64_t k = 0; k < rows->count; k++) {
-        const double change = rows->costs[k] * (rows->duals[k] - awake->duals[places[k]]);
-        if (change == 0) continue;
-        machine->selection.places[count] = rows->positions[k];
-        machine->host_changes[count++] = change;
-    }
-    if (rows->count == awake->count) {
-        for (int64_t i = 0; i < awake->count; i++) changes[i] = rows->scores[i] - awake->scores[i];
-        return PHI_OK;
-    }
-    for (int64_t i = 0; i < awake->count; i++) changes[i] = rows->intercept - awake->intercept;
-    return phi_machine_add_scores(machine, &machine->awake_points, count, changes);
+    return PHI_OK;
 }
 
 /* Bring the block's duals to the awake rows, whose scores and dual objective follow. */
 static phi_status apply_block(phi_machine *machine, double *gain)
 {
     phi_subproblem *awake = &machine->awake;
-    const phi_subproblem *rows = &machine->block.rows;
-    int64_t *places = machine->block.chosen;
-    double *changes = machine->host_products;
-    memcpy(places, machine->selection.places, (size_t)rows->count * sizeof *places);
-    PHI_TRY(find_score_changes(machine, places, changes));
-    const double share = safe_share(awake, changes), shift = rows->intercept - awake->intercept;
-    double curvature = 0;
-    for (int64_t k = 0; k < rows->count; k++) {
-        double *dual = &awake->duals[places[k]];
-        const double step = rows->duals[k] - *dual;
-        curvature += rows->costs[k] * step * (changes[places[k]] - shift);
-        *dual = machine->all.duals[rows->positions[k]] =
-            share == 1 ? rows->duals[k] : *dual + share * step;
-    }
-    phi_dual_sums sums;
-    PHI_TRY(phi_subproblem_sums(awake, &sums));
-    *gain = machine->slack - sums.slack - share * share * curvature / 2;
+    phi_context *context = awake->context;
+    const phi_block_problem *block = &machine->block;
+    const phi_subproblem *rows = &block->rows;
+    const phi_array duals = phi_for_rows(rows, rows->duals);
+    const phi_array scores = phi_for_rows(awake, awake->scores);
+    double curvature, share;
+    PHI_TRY(phi_machine_find_changes(machine, &curvature));
+    PHI_TRY(find_safe_share(machine, &share));
+    if (share < 1)
+        PHI_RUN(context, combine, duals, share, duals, 1 - share,
+                phi_for_rows(rows, block->start.duals));
+    PHI_RUN(context, scatter, phi_for_rows(awake, awake->duals), duals, block->places);
+    PHI_RUN(context, scatter, machine->duals, duals, rows->positions);
+    PHI_RUN(context, combine, scores, 1, scores, share, phi_for_rows(awake, machine->products));
+    awake->intercept += share * (rows->intercept - awake->intercept);
+
+    /* The gain is the slack taken up at the old scores, less what moving them costs. */
+    phi_subproblem moved = block->start;
+    moved.duals = rows->duals;
+    PHI_TRY(phi_subproblem_survey(&moved, NULL));
+    *gain = block->start.survey.slack - moved.survey.slack - share * share * curvature / 2;
     machine->dual_objective += *gain;
-    for (int64_t i = 0; i < awake->count; i++) awake->scores[i] += share * changes[i];
-    awake->intercept += share * shift;
     return PHI_OK;
 }
 
+/* The intercept is found only as finely as the slack that it leaves deserves. */
 static phi_status measure_awake(phi_machine *machine)
 {
+    const double fineness = 32, large_fall = 4, probes = 8;
     phi_subproblem *awake = &machine->awake;
     const phi_row_function function = phi_subproblem_function(awake);
-    phi_dual_sums sums;
-    PHI_TRY(phi_subproblem_centre(awake, &function, phi_machine_allowance(machine) / 64));
-    PHI_TRY(phi_subproblem_sums(awake, &sums));
+    const double allowance = phi_machine_allowance(machine);
+    PHI_TRY(phi_subproblem_survey(awake, machine->products));
+    for (bool again = awake->has_intercept; again;) {
+        const double before = awake->survey.slack;
+        PHI_TRY(phi_subproblem_centre(awake, &function, fmax(before, allowance) / fineness));
+        PHI_TRY(phi_subproblem_survey(awake, machine->products));
+        again = before > large_fall * fmax(awake->survey.slack, allowance);
+    }
     machine->all.intercept = awake->intercept;
-    machine->slack = sums.slack;
+    machine->slack = awake->survey.slack;
+    machine->seconds += 2 * phi_subproblem_seconds(awake, PHI_OP_DUAL_SURVEY, awake->count, 0) +
+                        probes * phi_subproblem_seconds(awake, PHI_OP_LINE_PROBE, awake->count, 1);
     return PHI_OK;
 }
 
 phi_status phi_machine_step(phi_machine *machine, double *gain)
 {
-    phi_selection *selection = &machine->selection;
-    const double host_seconds_per_row = 4e-8; /* nominal, to choose a block and to measure it */
+    phi_block_problem *block = &machine->block;
     int64_t count;
     PHI_TRY(phi_machine_size_block(machine, &count));
-    phi_select_block(&machine->awake, count, selection);
-    PHI_TRY(phi_block_load(&machine->block, &machine->awake, selection->places, count));
-    phi_machine_count_values(machine, (double)count * (double)count);
-    machine->seconds += host_seconds_per_row * (double)machine->awake.count;
+    PHI_TRY(phi_block_choose(block, &machine->awake, count, phi_random_bits(&machine->random)));
+    phi_machine_count_values(machine, count, count,
+                             phi_tile_price(&machine->training, count).seconds);
     machine->report->iterations++;
-    double block_slack;
-    PHI_TRY(solve_block(machine, &block_slack));
+    PHI_TRY(solve_block(machine));
     PHI_TRY(apply_block(machine, gain));
     PHI_TRY(measure_awake(machine));
     /* Solving a block finely pays only if the rows outside it then have little to add. */
-    machine->finesse = machine->slack <= 2 * block_slack ? usual_reduction * machine->finesse : 1;
+    const bool alone = machine->slack <= 2 * block->rows.survey.slack;
+    machine->finesse = alone ? usual_reduction * machine->finesse : 1;
     return PHI_OK;
 }

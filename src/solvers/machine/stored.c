@@ -3,11 +3,12 @@
  * fits of a path or a fold. */
 #include "solvers/machine/decomposition.h"
 
-/* Nominal memory traffic: of writing a value to fresh pages, and of what is worth storing. */
-static const double bytes_to_store = 64, dear_bytes = 48;
+/* In reads of a stored value: the price of writing it to fresh pages, and the least at which making
+ * it is dear. */
+static const double reads_to_store = 6, dear_reads = 6;
 
 struct phi_stored_kernel {
-    double values_made; /* so far, by all the fits that share the kernel */
+    double seconds_spent; /* on making values, by all the fits that share the kernel */
     phi_array matrix;
 };
 
@@ -20,24 +21,36 @@ phi_status phi_machine_open_store(phi_machine *machine)
     return PHI_OK;
 }
 
-void phi_machine_count_values(phi_machine *machine, double values)
+void phi_machine_count_values(phi_machine *machine, int64_t rows, int64_t columns, double seconds)
 {
     const double size = (double)machine->training.size;
-    machine->store->values_made += values;
-    machine->report->passes += values / size / size;
+    machine->store->seconds_spent += seconds;
+    machine->report->passes += (double)rows * (double)columns / size / size;
+}
+
+void phi_machine_count_product(phi_machine *machine, int64_t scored, int64_t moved,
+                               phi_type arithmetic)
+{
+    const double seconds = phi_product_price(&machine->training, scored, moved, arithmetic).seconds;
+    phi_machine_count_values(machine, scored, moved, seconds);
+    machine->seconds += seconds;
 }
 
 static bool storing_pays(const phi_machine *machine)
 {
     const phi_training *training = &machine->training;
-    const phi_backend *backend = &training->problem->context->backend;
-    const double cells = (double)training->size * (double)training->size;
-    const double value_bytes =
-        phi_kernel_seconds(&training->evaluator, 1, PHI_F64) * backend->traits.bytes_per_second;
-    const double spare_columns = 128; /* for the evaluator */
-    const double bytes = (cells + spare_columns * (double)training->size) * sizeof(double);
-    return value_bytes > dear_bytes && bytes <= (double)phi_memory_left(backend) / 2 &&
-           machine->store->values_made * value_bytes > cells * (value_bytes / 2 + bytes_to_store);
+    const phi_problem *problem = training->problem;
+    const int64_t size = training->size;
+    phi_work reading = phi_algebra(PHI_OP_KERNEL_PRODUCT, PHI_F64, size, size, 1);
+    reading.x.layout = PHI_ROW_MAJOR;
+    const double read = phi_stored_price(problem->context, reading).seconds;
+    const phi_price tile =
+        phi_kernel_price(problem, PHI_OP_KERNEL_TILE, size, PHI_OWN_ROWS, 1, PHI_F64);
+    const double bytes = phi_shape_bytes(reading.x) + phi_evaluator_bytes(size, 0) +
+                         2 * (double)size * sizeof(int64_t) + tile.workspace;
+    return phi_product_price(training, size, size, PHI_F64).seconds > dear_reads * read &&
+           bytes <= (double)phi_memory_left(&problem->context->backend) / 2 &&
+           machine->store->seconds_spent > tile.seconds + reads_to_store * read;
 }
 
 static phi_status store_matrix(phi_machine *machine)
@@ -69,15 +82,10 @@ static phi_status use_matrix(phi_machine *machine)
     const int64_t size = training->size;
     const phi_matrix matrix = phi_array_matrix(phi_transposed(machine->store->matrix));
     const phi_rows rows = phi_all_rows(&matrix);
-    phi_data shape = {.total_rows = size, .columns = size};
-    phi_problem precomputed = *training->problem;
-    precomputed.data = &shape;
-    precomputed.kernel = (phi_kernel_function){.kind = PHI_KERNEL_PRECOMPUTED};
     phi_machine_drop_block(machine);
-    PHI_TRY(phi_evaluator_new(&precomputed, &training->evaluator));
+    PHI_TRY(phi_evaluator_of_stored(context, size, 0, &training->evaluator));
     PHI_TRY(phi_points_new(&context->scratch, &rows, size, &training->points));
     machine->before_block = context->scratch.newest;
-    machine->awake_points.rows = machine->moved_points.rows = rows;
     for (int64_t i = 0; i < size; i++) training->points.places[i] = training->points.numbers[i] = i;
     return phi_points_commit(context, &training->points, size);
 }

@@ -1,99 +1,77 @@
-/* The dual of a kernel machine in some of its variables, the others being held. It is on the host.
- *
- * Objectives here are P / (2 mu), as in LIBSVM: c' K c / 2 + sum cost loss, where a row's cost is
- * C s and its coefficient c is its cost times its dual variable. While the coefficients sum to 0,
- * the duality gap is the slack: the sum of cost (loss - the bound that the dual proves on it). */
+/* Some rows of a kernel machine's dual, which core/dual.h describes. */
 #ifndef PHI_SOLVERS_MACHINE_SUBPROBLEM_H
 #define PHI_SOLVERS_MACHINE_SUBPROBLEM_H
 
+#include "core/scalar_dual.h"
 #include "solvers/problem.h"
 
-#include <math.h>
-
 typedef struct phi_subproblem {
-    phi_context *host; /* runs the loss over these vectors, whatever device makes the kernel */
+    phi_context *context; /* whose backend holds the vectors: the fit's, or one on the host */
     phi_loss_shape loss;
     bool has_intercept;
     double intercept;
     double total; /* of the coefficients; with an intercept it must not change */
     int64_t count;
     int64_t *positions; /* among the training points, ascending */
-    double *targets;    /* +1 or -1 for a margin loss */
-    double *costs, *duals;
-    double *scores; /* the intercept included */
-    double *spare;
+    double *targets, *costs, *duals, *scores, *spare;
+    phi_dual_survey survey; /* the last one */
 } phi_subproblem;
 
-/* What a dual variable may move between without passing a bound or the kink that epsilon makes. */
-typedef struct phi_piece {
-    double low, high;
-} phi_piece;
+enum { PHI_SUBPROBLEM_VECTORS = 6 };
 
-/* How fast the dual objective grows, over the cost, as a variable rises or falls; minus infinity
- * where it cannot. */
-typedef struct phi_slopes {
-    double rising, falling;
-} phi_slopes;
-
-/* An empty one, with room for `capacity` rows in the scratch arena. */
-phi_status phi_subproblem_new(const phi_problem *problem, phi_context *host, int64_t capacity,
+/* An empty one, with room for `capacity` rows in the fit's scratch arena. */
+phi_status phi_subproblem_new(const phi_problem *problem, phi_context *holder, int64_t capacity,
                               phi_subproblem *part);
 
-/* Make `part` the rows of `whole` at these ascending places; they may be the same subproblem. */
-void phi_subproblem_gather(const phi_subproblem *whole, const int64_t *places, int64_t count,
-                           phi_subproblem *part);
+/* Make `to` the same rows. One of the two is held by the fit's context, which is `mover`. */
+phi_status phi_subproblem_copy(phi_context *mover, const phi_subproblem *from, phi_subproblem *to);
 
-phi_row_function phi_subproblem_function(const phi_subproblem *part);
+/* Make `part` the rows of `whole` at these ascending places, and survey it. They have one holder,
+ * in whose memory the places are, and may be the same subproblem. */
+phi_status phi_subproblem_gather(const phi_subproblem *whole, const int64_t *places, int64_t count,
+                                 phi_subproblem *part);
+
+/* `slopes` is optional, as in dual_survey. */
+phi_status phi_subproblem_survey(phi_subproblem *part, double *slopes);
 
 phi_status phi_subproblem_sums(const phi_subproblem *part, phi_dual_sums *sums);
 
 /* Move the intercept, if there is one, and the scores to where `function` is least, give or take
- * what is `negligible`. */
+ * what is `negligible`. It must just have been surveyed. */
 phi_status phi_subproblem_centre(phi_subproblem *part, const phi_row_function *function,
                                  double negligible);
 
-/* Whether the loss is of the family of loss.h, whose dual is a quadratic programme. */
-static inline bool phi_is_quadratic(const phi_loss_shape *loss)
+static inline phi_dual_problem phi_dual_of(const phi_subproblem *part)
 {
-    return loss->form == PHI_FORM_KINKED || loss->form == PHI_FORM_QUADRATIC;
+    return (phi_dual_problem){part->loss,  part->has_intercept, part->count, part->targets,
+                              part->costs, part->duals,         part->scores};
 }
 
-static inline phi_piece phi_dual_range(const phi_subproblem *part, int64_t i)
+static inline phi_row_function phi_subproblem_function(const phi_subproblem *part)
 {
-    const phi_loss_shape *loss = &part->loss;
-    const bool flipped = loss->margin && part->targets[i] < 0;
-    return flipped ? (phi_piece){-loss->high, -loss->low} : (phi_piece){loss->low, loss->high};
+    const phi_dual_problem dual = phi_dual_of(part);
+    return phi_dual_function(&dual);
 }
 
-/* The piece on the side of 0 that `side` is. */
-static inline phi_piece phi_dual_piece(const phi_subproblem *part, int64_t i, double side)
+/* A value for each of its rows, in its holder's memory; and so many positions there. */
+static inline phi_array phi_for_rows(const phi_subproblem *part, const double *values)
 {
-    phi_piece piece = phi_dual_range(part, i);
-    if (part->loss.epsilon > 0) *(side > 0 ? &piece.low : &piece.high) = 0;
-    return piece;
+    return phi_vector(part->context, values, part->count);
 }
 
-static inline bool phi_is_free(const phi_subproblem *part, int64_t i)
+static inline phi_array phi_positions(const phi_context *context, const int64_t *list,
+                                      int64_t count)
 {
-    const double dual = part->duals[i];
-    const phi_piece piece = phi_dual_piece(part, i, dual);
-    return piece.low < dual && dual < piece.high;
+    return phi_array_of(context->backend.traits.memory, PHI_I64, list, count, 1);
 }
 
-/* For a quadratic dual. */
-static inline phi_slopes phi_dual_slopes(const phi_subproblem *part, int64_t i)
+/* The price of an operation on so many rows with its loss; see price.h for `vectors`. */
+static inline double phi_subproblem_seconds(const phi_subproblem *part, phi_operation operation,
+                                            int64_t rows, int64_t vectors)
 {
-    const phi_loss_shape *loss = &part->loss;
-    const phi_piece range = phi_dual_range(part, i);
-    const double dual = part->duals[i], target = part->targets[i] * (loss->margin ? loss->kink : 1);
-    const double slope = target - part->scores[i] - loss->smoothing * dual;
-    const double rising = slope + (dual < 0 ? loss->epsilon : -loss->epsilon);
-    const double falling = -slope + (dual > 0 ? loss->epsilon : -loss->epsilon);
-    return (phi_slopes){dual < range.high ? rising : -HUGE_VAL,
-                        dual > range.low ? falling : -HUGE_VAL};
+    phi_work work = phi_algebra(operation, PHI_F64, rows, 1, vectors);
+    work.loss = part->loss.form;
+    return phi_price_of(part->context, work).seconds;
 }
-
-/* The steepest of those slopes, and at least 0. */
-double phi_subproblem_violation(const phi_subproblem *part);
 
 #endif
