@@ -6,7 +6,7 @@
 
 /* The sample is given about the time of SETUP_STEPS, or more where many penalties will share it,
  * within these rows for each landmark. */
-enum { SETUP_STEPS = 8, SHARED_SETUP_STEPS = 64, LEAST_SAMPLE = 2, MOST_SAMPLE = 64 };
+enum { SETUP_STEPS = 4, SHARED_SETUP_STEPS = 32, LEAST_SAMPLE = 2, MOST_SAMPLE = 64 };
 
 /* Rows of high leverage can defeat a sample. The next is this much larger, with steps left. */
 enum { SAMPLE_GROWTH = 5, STEPS_AFTER_GROWTH = 15 };
