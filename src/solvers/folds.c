@@ -11,8 +11,9 @@ enum { DEFAULT_FOLDS = 5, FOLD_STREAM = 0xf01d };
 static phi_status take_folds(const phi_problem *problem, phi_folds *folds)
 {
     double last = -1;
-    for (int64_t i = 0; i < problem->data->rows; i++) {
-        folds->of_row[i] = problem->options.fold_of_row[i];
+    const int32_t *given = problem->options.fold_of_row;
+    for (int64_t i = 0; given && i < problem->data->rows; i++) {
+        folds->of_row[i] = given[i];
         if (folds->of_row[i] < -1)
             return phi_fail(PHI_ERROR_ARGUMENT, "the fold of row %lld (from 0) is %d, below -1",
                             (long long)i, folds->of_row[i]);

@@ -25,8 +25,10 @@ phi_status phi_cross_validate(const phi_problem *problem, phi_model **model);
 /* Whether leave-one-out is within the memory limit and a sensible time for a linear problem. */
 bool phi_ridge_can_diagonalise(const phi_problem *problem);
 
-/* Whether exact kernel ridge would be let start, with this many n x n matrices of float64. */
-bool phi_kernel_ridge_has_room(const phi_problem *problem, double squares);
+/* Whether exact kernel ridge would be let start beside so many other bytes, by PHI_OP_EIGEN or by
+ * PHI_OP_CHOLESKY in float64. */
+bool phi_kernel_ridge_has_room(const phi_problem *problem, phi_operation method,
+                               double other_bytes);
 
 /* Whether its leave-one-out fits, and is not priced far above choosing on held-out rows. */
 bool phi_kernel_ridge_should_score(const phi_problem *problem);

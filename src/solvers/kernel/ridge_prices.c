@@ -60,11 +60,13 @@ phi_price phi_with_kernel_values(phi_ridge_size size, phi_price factorises, phi_
     return total;
 }
 
-bool phi_kernel_ridge_has_room(const phi_problem *problem, double squares)
+bool phi_kernel_ridge_has_room(const phi_problem *problem, phi_operation method, double other_bytes)
 {
     const phi_ridge_size size = planned_size(problem);
-    const double cells = squares * (double)size.rows + 2 * (double)problem->outputs;
-    return phi_ridge_size_fits(size, sizeof(double) * (double)size.rows * cells);
+    const phi_price price = method == PHI_OP_EIGEN
+                                ? phi_dual_ridge_eigen_price(size, NULL)
+                                : phi_dual_ridge_cholesky_price(size, PHI_F64, NULL);
+    return phi_ridge_size_fits(size, price.workspace + other_bytes);
 }
 
 /* Each fit has four fifths of the rows. About half of the candidates for mu are too weak for

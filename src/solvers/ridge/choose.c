@@ -42,12 +42,13 @@ static phi_price factorising_price(const phi_problem *problem, phi_operation ope
 
 static bool system_fits(const phi_problem *problem, phi_operation operation, double other_bytes)
 {
-    const int64_t size = system_size(problem);
-    const double bytes = factorising_price(problem, operation, size).workspace + other_bytes;
-    /* The n x n system is solved as kernel ridge, which holds fewer squares. */
-    const double squares = bytes / phi_shape_bytes(phi_dense_shape(PHI_F64, size, size));
-    if (is_wide(problem) && !phi_kernel_ridge_has_room(problem, squares / 2)) return false;
-    return bytes <= (double)phi_memory_left(&problem->context->backend);
+    if (!is_wide(problem))
+        return factorising_price(problem, operation, problem->data->columns).workspace +
+                   other_bytes <=
+               (double)phi_memory_left(&problem->context->backend);
+    phi_problem dual = *problem; /* the n x n system is solved as kernel ridge */
+    dual.kernel.kind = dual.options.kernel = PHI_KERNEL_LINEAR;
+    return phi_kernel_ridge_has_room(&dual, operation, other_bytes);
 }
 
 /* Whether wide rows can be diagonalised as they are, dense, without taking their products. */
