@@ -40,16 +40,6 @@ phi_price phi_kernel_price(const phi_problem *problem, phi_operation operation, 
                                                  : phi_price_of(problem->context, work);
 }
 
-static double value_seconds(const phi_problem *problem, phi_type arithmetic)
-{
-    enum { LARGE_SIDE = 4096 }; /* at which launches count for little */
-    const int64_t rows = phi_min(problem->data->total_rows, LARGE_SIDE);
-    const int64_t others =
-        problem->kernel.kind == PHI_KERNEL_PRECOMPUTED ? problem->data->columns : rows;
-    return phi_kernel_price(problem, PHI_OP_KERNEL_PRODUCT, rows, others, 1, arithmetic).seconds /
-           (double)rows / (double)others;
-}
-
 double phi_evaluator_bytes(int64_t columns, int64_t rows)
 {
     return sizeof(double) * VECTORS_AT_ONCE *
@@ -76,19 +66,11 @@ phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluato
 {
     phi_context *context = problem->context;
     const phi_data *data = problem->data;
-    *evaluator = (phi_evaluator){.context = context,
-                                 .kernel = problem->kernel,
-                                 .f32_seconds = value_seconds(problem, PHI_F32),
-                                 .f64_seconds = value_seconds(problem, PHI_F64)};
+    *evaluator = (phi_evaluator){.context = context, .kernel = problem->kernel};
     if (!precomputed(evaluator)) return PHI_OK;
     PHI_TRY(phi_admit(problem, phi_evaluator_bytes(data->columns, 0),
                       "work on a precomputed kernel", "try a larger --memory"));
     return add_spares(evaluator, data->columns, 0);
-}
-
-double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_type arithmetic)
-{
-    return values * (arithmetic == PHI_F32 ? evaluator->f32_seconds : evaluator->f64_seconds);
 }
 
 double phi_kernel_rounding(const phi_problem *problem)

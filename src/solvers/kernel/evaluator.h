@@ -8,7 +8,6 @@
 typedef struct phi_evaluator {
     phi_context *context;
     phi_kernel_function kernel;
-    double f32_seconds, f64_seconds; /* the price of one value in a large product */
     /* Precomputed only: a few vectors, each with room for a whole row and an intercept. */
     phi_array wide, first_spare, second_spare;
 } phi_evaluator;
@@ -29,9 +28,6 @@ phi_price phi_stored_price(const phi_context *context, phi_work work);
 enum { PHI_OWN_ROWS = -1 };
 phi_price phi_kernel_price(const phi_problem *problem, phi_operation operation, int64_t rows,
                            int64_t others, int64_t vectors, phi_type arithmetic);
-
-/* The nominal time that so many kernel values take. */
-double phi_kernel_seconds(const phi_evaluator *evaluator, double values, phi_type arithmetic);
 
 /* The price of dense algebra, with phi_algebra's arguments. */
 static inline phi_price phi_algebra_price(const phi_problem *problem, phi_operation operation,
