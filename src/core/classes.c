@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { LABELS_AT_ONCE = 1 << 16, FEW_CLASSES = 1024 };
+enum { LABELS_AT_ONCE = 1 << 16, FEW_CLASSES = 1024, COMPARED_CLASSES = 16 };
 
 /* Distinct labels in ascending order, until they cease to look like classes. */
 typedef struct label_set {
@@ -30,22 +30,58 @@ static void add_label(label_set *set, double label)
     set->labels[low] = label + 0.0; /* -0 becomes 0 */
 }
 
+/* Whether these labels, in a GPU's memory, are all among a few that the set has. */
+static phi_status are_known(phi_context *context, const label_set *set, phi_array labels,
+                            phi_array room, bool *known)
+{
+    const phi_array classes = phi_block(room, 0, 0, 1, set->count),
+                    equal = phi_block(room, 1, 0, labels.rows, set->count);
+    double counts[COMPARED_CLASSES], total = 0;
+    PHI_TRY(phi_upload(context, classes, set->labels));
+    PHI_RUN(context, map, PHI_MAP_EQUAL, equal, phi_repeated(labels, equal),
+            phi_repeated(classes, equal));
+    PHI_RUN(context, dots, classes, equal, phi_no_array());
+    PHI_TRY(phi_download(context, counts, classes));
+    for (int64_t k = 0; k < set->count; k++) total += counts[k];
+    *known = total == (double)labels.rows;
+    return PHI_OK;
+}
+
+static phi_status add_labels(phi_context *context, label_set *set, phi_array from, double *labels)
+{
+    PHI_TRY(phi_download(context, labels, from));
+    for (int64_t i = 0; i < from.rows && !set->abandoned; i++) {
+        /* The ends are checked first: with two classes that is all it takes, with no jump. */
+        const int64_t last = set->count - 1;
+        if (last < 0 || !((labels[i] == set->labels[0]) | (labels[i] == set->labels[last])))
+            add_label(set, labels[i]);
+    }
+    return PHI_OK;
+}
+
+/* Labels on a GPU come to the host only where they hold a new class, or the classes are many. */
 static phi_status add_own_labels(phi_data *data, label_set *set)
 {
+    phi_context *context = data->context;
+    const phi_arena_block *mark = context->scratch.newest;
     double *labels = NULL;
-    PHI_TRY(PHI_NEW_HOST(data->context, phi_min(data->rows, LABELS_AT_ONCE), &labels));
+    PHI_TRY(PHI_NEW_HOST(context, phi_min(data->rows, LABELS_AT_ONCE), &labels));
     phi_sweep sweep = phi_sweep_of(data);
     sweep.max_rows = LABELS_AT_ONCE;
+    phi_array room = phi_no_array();
+    const int64_t room_bytes = (int64_t)sizeof(double) * (LABELS_AT_ONCE + 1) * COMPARED_CLASSES;
+    if (context->backend.traits.memory != PHI_MEMORY_HOST && data->resident &&
+        data->rows > LABELS_AT_ONCE && room_bytes <= phi_memory_left(&context->backend) / 2)
+        PHI_TRY(phi_new_array(context, LABELS_AT_ONCE + 1, COMPARED_CLASSES, &room));
     while (!set->abandoned && phi_sweep_next(&sweep)) {
-        PHI_TRY(phi_download(data->context, labels, phi_sweep_targets(&sweep)));
-        for (int64_t i = 0; i < sweep.rows.count && !set->abandoned; i++) {
-            /* The ends are checked first: with two classes that is all it takes, with no jump. */
-            const int64_t last = set->count - 1;
-            if (last < 0 || !((labels[i] == set->labels[0]) | (labels[i] == set->labels[last])))
-                add_label(set, labels[i]);
-        }
+        bool known = false;
+        if (room.values && set->count > 0 && set->count <= COMPARED_CLASSES)
+            PHI_TRY(are_known(context, set, phi_sweep_targets(&sweep), room, &known));
+        if (!known) PHI_TRY(add_labels(context, set, phi_sweep_targets(&sweep), labels));
     }
-    return phi_sweep_end(&sweep, phi_no_array());
+    PHI_TRY(phi_sweep_end(&sweep, phi_no_array()));
+    phi_arena_rewind(&context->scratch, mark);
+    return PHI_OK;
 }
 
 static phi_status add_others_labels(phi_context *context, label_set *set)
