@@ -61,8 +61,8 @@ static load sparse_gram_row(double entries, double order)
 bool phi_gram_stays_sparse(phi_type arithmetic, double entries, double order)
 {
     const load sparse = sparse_gram_row(entries, order), dense = dense_gram_row(order);
-    return entries < order &&
-           sparse.flops / sparse.efficiency < dense.flops / (arithmetic == PHI_F32 ? 2 : 1);
+    return entries < order && sparse.flops / sparse.efficiency <
+                                  dense.flops / dense.efficiency / (arithmetic == PHI_F32 ? 2 : 1);
 }
 
 static load gram_row_load(phi_type arithmetic, double entries, double order)

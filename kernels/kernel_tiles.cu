@@ -405,7 +405,8 @@ struct DropUnweighted {
 double padded(int64_t points, int64_t side)
 {
     const int64_t rest = points % side;
-    return double(points - rest + phi_min(rest, block_side) * (side / block_side));
+    const int64_t count = points - rest + phi_min(rest, block_side) * (side / block_side);
+    return double(count);
 }
 
 double values_made(const gpu_point_pairs &pairs, int64_t tiles)

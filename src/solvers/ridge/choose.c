@@ -280,13 +280,13 @@ static phi_status solve(phi_ridge *ridge)
 /* After a cancellation that left no proved model: the warm start, or else a constant. */
 static phi_status certify_start(phi_problem *problem, phi_model *model, phi_ridge *ridge)
 {
-    const phi_solver solver = ridge->solver;
+    const phi_solver planned = ridge->solver ? ridge->solver : problem->options.solver;
     const int64_t width = model->columns + 1;
     bool gaining = false;
     for (int64_t k = 0; !problem->mu && k < model->outputs; k++)
         model->reports[k].mu = 1 / problem->moments.total_weight;
     PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, ridge));
-    ridge->solver = solver;
+    ridge->solver = planned ? planned : PHI_SOLVER_CHOLESKY;
     PHI_TRY(phi_ridge_load_mu(ridge));
     for (int64_t k = 0; problem->warm_start && k < model->outputs; k++)
         phi_problem_from_raw(problem, problem->warm_start->coefficients + k * width,
