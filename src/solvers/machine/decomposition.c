@@ -48,17 +48,21 @@ static double certificate_seconds(const phi_machine *machine)
 }
 
 /* A round also ends once a certificate would add little to its work, which wakes the sleepers and
- * drops the rounding of the running sums; or once that rounding matters. */
-static phi_status run_round(phi_machine *machine)
+ * drops the rounding of the running sums; or once that rounding matters. A cancellation may leave
+ * it with no whole step. */
+static phi_status run_round(phi_machine *machine, bool *stepped)
 {
     const double certificates = 8, started = phi_machine_seconds(machine);
     const phi_problem *problem = machine->training.problem;
     double least_slack = machine->slack;
     PHI_TRY(wake_all(machine));
     for (int idle = 0;;) {
-        double gain;
+        double gain = 0;
+        bool abandoned = false;
         PHI_TRY(shrink(machine));
-        PHI_TRY(phi_machine_step(machine, &gain));
+        PHI_TRY(PHI_INTERRUPTIBLE(problem, phi_machine_step(machine, &gain), &abandoned));
+        if (abandoned) return phi_download(problem->context, machine->all.duals, machine->duals);
+        *stepped = true;
         phi_report running = phi_running_report(machine);
         PHI_TRY(phi_problem_progress(problem, machine->output, &running, NULL));
         const bool moved = gain > PHI_OBJECTIVE_NOISE * phi_running_objective(machine) ||
@@ -97,7 +101,9 @@ phi_status phi_decompose(phi_machine *machine)
          !has_stalled(machine, idle, report->iterations - last_gain.iterations);) {
         const double bound = machine->proof.lower_bound;
         PHI_TRY(phi_machine_consider_storing(machine));
-        PHI_TRY(run_round(machine));
+        bool stepped = false;
+        PHI_TRY(run_round(machine, &stepped));
+        if (!stepped) break;
         PHI_TRY(phi_machine_certify(machine));
         const double gain = machine->proof.lower_bound - bound;
         const bool closer = report->gap < better_gap * last_gain.gap;
