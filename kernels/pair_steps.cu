@@ -143,7 +143,7 @@ GPU_INLINE double block_slack(const phi_dual_problem &rows, Shared *shared)
     return over_block(slack, Plus{}, shared);
 }
 
-__global__ void __launch_bounds__(most_threads)
+__global__ void __launch_bounds__(most_threads, 1)
     run_pair_steps(Dual::pair_state state, phi_dual_problem rows, double goal, int64_t runs,
                    phi_pair_result *out)
 {

@@ -69,7 +69,7 @@ struct Keys {
     }
 };
 
-constexpr int choosing_threads = 1024, bins = Dual::GROUPS * Dual::DIGIT_VALUES;
+constexpr int choosing_threads = 512, bins = Dual::GROUPS * Dual::DIGIT_VALUES;
 constexpr int digits = Dual::PRIORITY_BITS / Dual::DIGIT_BITS;
 
 /* Counts are integers, so the order of the atomic additions does not show. */
@@ -151,7 +151,7 @@ GPU_INLINE void list_chosen(const uint32_t *keys, int64_t count, const Dual::key
     }
 }
 
-__global__ void __launch_bounds__(choosing_threads)
+__global__ void __launch_bounds__(choosing_threads, 1)
     choose_rows(const uint32_t *keys, int64_t count, int64_t size, int64_t *list)
 {
     SIMT_SHARED(uint32_t, counts, bins);
