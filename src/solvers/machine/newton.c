@@ -309,9 +309,6 @@ phi_status phi_improve_by_newton(phi_block_problem *block, const phi_block_goal 
     PHI_TRY(phi_subproblem_copy(block->rows.context, &block->rows, copy));
     PHI_TRY(open_newton(block, goal, &state));
     PHI_TRY(take_steps(&state));
-    const phi_row_function function = phi_subproblem_function(copy);
-    PHI_TRY(phi_subproblem_survey(copy, NULL));
-    PHI_TRY(phi_subproblem_centre(copy, &function, goal->slack / 16));
-    PHI_TRY(phi_subproblem_survey(copy, NULL));
+    PHI_TRY(phi_subproblem_settle(copy, 1.0 / 16, goal->slack, NULL));
     return phi_subproblem_copy(block->rows.context, copy, &block->rows);
 }

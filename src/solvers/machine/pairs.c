@@ -6,7 +6,7 @@
  * most of them in line searches. */
 static double newton_seconds(const phi_block_problem *block)
 {
-    const double solves = 4, products = 32, host_passes = 256;
+    const double solves = 4, products = 32, host_passes = 1024;
     const phi_subproblem *rows = &block->rows;
     const int64_t curved = ((int64_t)rows->survey.free_count + rows->count) / 2;
     return solves * phi_block_solve_seconds(rows->context, curved) +

@@ -66,13 +66,11 @@ static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, dou
 {
     const double intercept_share = 1e-2; /* of the tolerance */
     const double tolerance = machine->training.problem->options.tolerance;
-    const phi_row_function function = phi_subproblem_function(rows);
     phi_dual_sums sums;
     for (int64_t i = 0; i < rows->count; i++)
         rows->scores[i] = scale * machine->host_products[i] + rows->intercept;
     const double own_penalty = scale * scale * penalty;
-    PHI_TRY(phi_subproblem_survey(rows, NULL));
-    PHI_TRY(phi_subproblem_centre(rows, &function, intercept_share * tolerance * own_penalty));
+    PHI_TRY(phi_subproblem_settle(rows, intercept_share * tolerance, own_penalty, NULL));
     PHI_TRY(phi_subproblem_sums(rows, &sums));
     *point = (candidate){scale,
                          rows->intercept,

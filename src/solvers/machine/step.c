@@ -88,17 +88,9 @@ static phi_status apply_block(phi_machine *machine, double *gain)
 /* The intercept is found only as finely as the slack that it leaves deserves. */
 static phi_status measure_awake(phi_machine *machine)
 {
-    const double fineness = 32, large_fall = 4, probes = 8;
+    const double share = 1.0 / 32, probes = 8;
     phi_subproblem *awake = &machine->awake;
-    const phi_row_function function = phi_subproblem_function(awake);
-    const double allowance = phi_machine_allowance(machine);
-    PHI_TRY(phi_subproblem_survey(awake, machine->products));
-    for (bool again = awake->has_intercept; again;) {
-        const double before = awake->survey.slack;
-        PHI_TRY(phi_subproblem_centre(awake, &function, fmax(before, allowance) / fineness));
-        PHI_TRY(phi_subproblem_survey(awake, machine->products));
-        again = before > large_fall * fmax(awake->survey.slack, allowance);
-    }
+    PHI_TRY(phi_subproblem_settle(awake, share, phi_machine_allowance(machine), machine->products));
     machine->all.intercept = awake->intercept;
     machine->slack = awake->survey.slack;
     machine->seconds += 2 * phi_subproblem_seconds(awake, PHI_OP_DUAL_SURVEY, awake->count, 0) +

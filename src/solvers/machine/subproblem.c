@@ -108,3 +108,17 @@ phi_status phi_subproblem_centre(phi_subproblem *part, const phi_row_function *f
     PHI_RUN(context, combine, scores, 1, scores, part->intercept - before, phi_no_array());
     return PHI_OK;
 }
+
+phi_status phi_subproblem_settle(phi_subproblem *part, double share, double least, double *slopes)
+{
+    const double large_fall = 4;
+    const phi_row_function function = phi_subproblem_function(part);
+    PHI_TRY(phi_subproblem_survey(part, slopes));
+    for (bool again = part->has_intercept; again;) {
+        const double before = part->survey.slack;
+        PHI_TRY(phi_subproblem_centre(part, &function, share * fmax(before, least)));
+        PHI_TRY(phi_subproblem_survey(part, slopes));
+        again = before > large_fall * fmax(part->survey.slack, least);
+    }
+    return PHI_OK;
+}

@@ -41,6 +41,10 @@ phi_status phi_subproblem_sums(const phi_subproblem *part, phi_dual_sums *sums);
 phi_status phi_subproblem_centre(phi_subproblem *part, const phi_row_function *function,
                                  double negligible);
 
+/* The same for its own loss, to within a share of the slack that is left, or of `least` if that is
+ * more. It ends with a survey. */
+phi_status phi_subproblem_settle(phi_subproblem *part, double share, double least, double *slopes);
+
 static inline phi_dual_problem phi_dual_of(const phi_subproblem *part)
 {
     return (phi_dual_problem){part->loss,  part->has_intercept, part->count, part->targets,
