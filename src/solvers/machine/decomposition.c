@@ -40,7 +40,7 @@ static phi_status wake_all(phi_machine *machine)
 
 static double certificate_seconds(const phi_machine *machine)
 {
-    const double host_passes = 8;
+    const double host_passes = 16;
     const phi_subproblem *all = &machine->all;
     const double support = machine->asleep_support + machine->awake.survey.support_count;
     return phi_product_price(&machine->training, all->count, (int64_t)support, PHI_F64).seconds +
@@ -48,18 +48,18 @@ static double certificate_seconds(const phi_machine *machine)
 }
 
 /* A round also ends once a certificate would add little to its work, which wakes the sleepers and
- * drops the rounding of the running sums; or once that rounding matters. A cancellation may leave
- * it with no whole step. */
+ * drops the rounding of the running sums; or once renewing them would cost nearly as much. A
+ * cancellation may leave it with no whole step. */
 static phi_status run_round(phi_machine *machine, bool *stepped)
 {
     const double certificates = 8, started = phi_machine_seconds(machine);
     const phi_problem *problem = machine->training.problem;
     double least_slack = machine->slack;
     PHI_TRY(wake_all(machine));
+    PHI_TRY(shrink(machine));
     for (int idle = 0;;) {
         double gain = 0;
         bool abandoned = false;
-        PHI_TRY(shrink(machine));
         PHI_TRY(PHI_INTERRUPTIBLE(problem, phi_machine_step(machine, &gain), &abandoned));
         if (abandoned) return phi_download(problem->context, machine->all.duals, machine->duals);
         *stepped = true;
@@ -69,10 +69,13 @@ static phi_status run_round(phi_machine *machine, bool *stepped)
                            machine->slack < better_gap * least_slack;
         idle = moved ? 0 : idle + 1;
         least_slack = fmin(least_slack, machine->slack);
+        PHI_TRY(shrink(machine));
+        const bool drifted = phi_machine_has_drifted(machine);
         if (phi_problem_finished(problem, &running) || idle == MOST_IDLE_BLOCKS ||
-            machine->slack < phi_machine_noise(machine, machine->squared_drift) ||
+            (drifted && machine->awake.count > machine->all.count / 2) ||
             phi_machine_seconds(machine) - started > certificates * certificate_seconds(machine))
             return phi_download(problem->context, machine->all.duals, machine->duals);
+        if (drifted) PHI_TRY(phi_machine_renew_scores(machine));
     }
 }
 

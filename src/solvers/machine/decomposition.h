@@ -54,6 +54,10 @@ typedef struct phi_machine {
 
 /* ---- scores.c */
 
+/* From the duals on the host: `support` gets the positions of those that are not 0, and
+ * host_changes their coefficients. Gives their number. */
+int64_t phi_machine_list_support(const phi_machine *machine);
+
 /* Compute all scores afresh, keep the point if it is the best yet, and report. */
 phi_status phi_machine_certify(phi_machine *machine);
 
@@ -66,8 +70,11 @@ double phi_machine_gap(const phi_machine *machine, double slack, double objectiv
  * step s in the coefficients. */
 phi_status phi_machine_find_changes(phi_machine *machine, double *curvature);
 
-/* About how much slack scores with this mean squared error would hide. */
-double phi_machine_noise(const phi_machine *machine, double squared_error);
+/* Whether float32 has left more error in the running scores than the next block can bear. */
+bool phi_machine_has_drifted(const phi_machine *machine);
+
+/* Compute the awake rows' scores afresh, after a step. */
+phi_status phi_machine_renew_scores(phi_machine *machine);
 
 /* ---- rounding.c */
 
@@ -104,6 +111,9 @@ void phi_machine_drop_block(phi_machine *machine);
 
 /* *gain is that of the dual objective. */
 phi_status phi_machine_step(phi_machine *machine, double *gain);
+
+/* Centre the awake rows, and find their slack and slopes. */
+phi_status phi_machine_measure_awake(phi_machine *machine);
 
 /* ---- decomposition.c */
 

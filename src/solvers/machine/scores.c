@@ -34,18 +34,25 @@ double phi_machine_gap(const phi_machine *machine, double slack, double objectiv
     return phi_relative_gap(slack, objective, machine->objective_at_zero);
 }
 
+int64_t phi_machine_list_support(const phi_machine *machine)
+{
+    const phi_subproblem *all = &machine->all;
+    int64_t count = 0;
+    for (int64_t i = 0; i < all->count; i++) {
+        if (all->duals[i] == 0) continue;
+        machine->support[count] = i;
+        machine->host_changes[count++] = all->costs[i] * all->duals[i];
+    }
+    return count;
+}
+
 /* host_products = K c, and *penalty = c' K c / 2. */
 static phi_status multiply_afresh(phi_machine *machine, double *penalty)
 {
     const phi_subproblem *all = &machine->all;
     double *products = machine->host_products;
-    int64_t count = 0;
-    for (int64_t i = 0; i < all->count; i++) {
-        products[i] = 0;
-        if (all->duals[i] == 0) continue;
-        machine->support[count] = i;
-        machine->host_changes[count++] = all->costs[i] * all->duals[i];
-    }
+    const int64_t count = phi_machine_list_support(machine);
+    memset(products, 0, (size_t)all->count * sizeof *products);
     if (count > 0) PHI_TRY(multiply_support(machine, count));
     long double sum = 0;
     for (int64_t i = 0; i < all->count; i++) sum += all->costs[i] * all->duals[i] * products[i];

@@ -86,7 +86,7 @@ static phi_status apply_block(phi_machine *machine, double *gain)
 }
 
 /* The intercept is found only as finely as the slack that it leaves deserves. */
-static phi_status measure_awake(phi_machine *machine)
+phi_status phi_machine_measure_awake(phi_machine *machine)
 {
     const double share = 1.0 / 32, probes = 8;
     phi_subproblem *awake = &machine->awake;
@@ -109,7 +109,7 @@ phi_status phi_machine_step(phi_machine *machine, double *gain)
     machine->report->iterations++;
     PHI_TRY(solve_block(machine));
     PHI_TRY(apply_block(machine, gain));
-    PHI_TRY(measure_awake(machine));
+    PHI_TRY(phi_machine_measure_awake(machine));
     /* Solving a block finely pays only if the rows outside it then have little to add. */
     const bool alone = machine->slack <= 2 * block->rows.survey.slack;
     machine->finesse = alone ? usual_reduction * machine->finesse : 1;

@@ -5,7 +5,7 @@
 
 /* In reads of a stored value: the price of writing it to fresh pages, and the least at which making
  * it is dear. */
-static const double reads_to_store = 6, dear_reads = 6;
+static const double reads_to_store = 12, dear_reads = 8;
 
 struct phi_stored_kernel {
     double seconds_spent; /* on making values, by all the fits that share the kernel */
@@ -48,7 +48,8 @@ static bool storing_pays(const phi_machine *machine)
         phi_kernel_price(problem, PHI_OP_KERNEL_TILE, size, PHI_OWN_ROWS, 1, PHI_F64);
     const double bytes = phi_shape_bytes(reading.x) + phi_evaluator_bytes(size, 0) +
                          2 * (double)size * sizeof(int64_t) + tile.workspace;
-    return phi_product_price(training, size, size, PHI_F64).seconds > dear_reads * read &&
+    const phi_type steering = machine->steers_in_f32 ? PHI_F32 : PHI_F64;
+    return phi_product_price(training, size, size, steering).seconds > dear_reads * read &&
            bytes <= (double)phi_memory_left(&problem->context->backend) / 2 &&
            machine->store->seconds_spent > tile.seconds + reads_to_store * read;
 }
