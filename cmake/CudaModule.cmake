@@ -39,7 +39,7 @@ if(PHIRISK_WERROR)
 endif()
 target_compile_options(phirisk-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
 target_link_libraries(phirisk-cuda PRIVATE
-  phirisk_private_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver CUDA::cusparse m)
+  phirisk_private_headers CUDA::cudart_static CUDA::cublas CUDA::cusolver m)
 # The module's own CUDA runtime must not stand in for the calling program's.
 target_link_options(phirisk-cuda PRIVATE LINKER:--exclude-libs,ALL)
 phirisk_require_defined_symbols(phirisk-cuda)
@@ -47,7 +47,7 @@ phirisk_require_defined_symbols(phirisk-cuda)
 # CMake leaves nvcc's own folders out of a run path, though the loader may not know them. The last
 # two are where NVIDIA's installers put the toolkit, for a package that is taken to another machine.
 set(folders)
-foreach(library cublas cusolver cusparse)
+foreach(library cublas cusolver)
   get_target_property(file CUDA::${library} IMPORTED_LOCATION)
   cmake_path(GET file PARENT_PATH folder)
   list(APPEND folders ${folder})

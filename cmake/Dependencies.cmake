@@ -46,11 +46,11 @@ endif()
 set(oldest_toolkit 12.0)
 if(PHIRISK_CUDA OR (PHIRISK_TESTS AND PHIRISK_EMULATOR))
   find_package(CUDAToolkit ${oldest_toolkit} QUIET)
-  if(CUDAToolkit_FOUND AND TARGET CUDA::cublas AND TARGET CUDA::cusolver AND TARGET CUDA::cusparse)
+  if(CUDAToolkit_FOUND AND TARGET CUDA::cublas AND TARGET CUDA::cusolver)
     set(PHIRISK_HAVE_TOOLKIT ON)
   else()
     message(STATUS
-      "phirisk: no CUDA toolkit ${oldest_toolkit} or newer with cuBLAS, cuSOLVER and cuSPARSE was "
+      "phirisk: no CUDA toolkit ${oldest_toolkit} or newer with cuBLAS and cuSOLVER was "
       "found, so the CUDA module is left out and this build runs on the CPU only. "
       "Set CUDAToolkit_ROOT if there is one.")
   endif()

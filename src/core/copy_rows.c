@@ -9,6 +9,7 @@ typedef struct row_copier {
     int64_t count;
     double *starts; /* count + 1: where each row's cells go */
     double *values, *indices;
+    phi_array dense; /* in place of `values`: the rows, transposed */
     phi_arena *work;
     phi_reusable room; /* on a GPU, for a list of items and for those items */
 } row_copier;
@@ -132,8 +133,8 @@ static phi_status fetch_rows(row_copier *copier, const row_group *group, phi_typ
 
 static phi_status copy_dense_rows(row_copier *copier, const row_group *group)
 {
-    return fetch_rows(copier, group, PHI_F64, copier->values + group->place * group->x->columns,
-                      phi_matrix_array(group->x));
+    const phi_array to = phi_column_range(copier->dense, group->place, group->count);
+    return fetch_rows(copier, group, to.type, to.values, phi_matrix_array(group->x));
 }
 
 /* The group's rows become the first of their cells, and get their lengths. */
@@ -221,12 +222,19 @@ static phi_status copy_sparse(row_copier *copier, phi_arena *arena, phi_matrix *
 
 static phi_status copy_dense(row_copier *copier, phi_arena *arena, phi_matrix *copy)
 {
+    phi_context *context = copier->data->context;
     const int64_t cells = copier->count * copy->columns;
-    PHI_TRY(PHI_ARENA_NEW(copier->work, cells, &copier->values));
+    const bool widened = context->group.ranks > 1 && copy->type != PHI_F64;
+    const phi_type type = widened ? PHI_F64 : copy->type;
+    void *values = NULL;
+    PHI_TRY(phi_arena_host(widened ? copier->work : arena, cells, (size_t)phi_type_bytes(type),
+                           &values));
+    copier->dense = phi_array_of(PHI_MEMORY_HOST, type, values, copy->columns, copier->count);
     PHI_TRY(visit_rows(copier, copy_dense_rows));
-    PHI_TRY(phi_reduce_host(copier->data->context, copier->values, cells, PHI_REDUCE_SUM));
+    if (type == PHI_F64) PHI_TRY(phi_reduce_host(context, values, cells, PHI_REDUCE_SUM));
     copy->stride = copy->columns;
-    return keep_as(arena, copier->values, cells, copy->type, &copy->values);
+    copy->values = values;
+    return widened ? keep_as(arena, values, cells, copy->type, &copy->values) : PHI_OK;
 }
 
 phi_status phi_data_copy_rows(phi_data *data, const int64_t *numbers, int64_t count,
