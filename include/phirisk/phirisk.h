@@ -4,7 +4,7 @@
  *
  *     P(w, b) = (1/S) sum s_i loss(y_i, f_i) + mu |w|^2
  *
- * and returns a gap: a proven bound on (P - min P) / P. With a kernel, f_i = sum_j c_j k(x_i, x_j)
+ * and returns a gap: a bound on (P - min P) / P. With a kernel, f_i = sum_j c_j k(x_i, x_j)
  * + b and |w|^2 is c'Kc. The intercept b is never penalised.
  *
  * Every struct starts with its own size and grows only at its end: make each with its constructor

@@ -19,7 +19,7 @@ static phi_status open_share(const phi_context_options *given, const phi_transpo
     return PHI_OK;
 }
 
-/* Solvers choose by the traits, and must all choose alike. */
+/* Solvers choose by prices, which come from these rates, and must all choose alike. */
 static phi_status agree_on_traits(phi_context *context)
 {
     phi_traits *traits = &context->backend.traits, first = *traits;
