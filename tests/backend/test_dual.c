@@ -84,11 +84,17 @@ static bounded reference_slack(const phi_dual_problem *rows)
     return *at(reference_dual_sums(&function, rows->count, rows->scores, rows->duals), 1, 0);
 }
 
+/* Every other case has rows for several warps, however little work is asked for. */
+static int64_t draw_count(void)
+{
+    return draw_size(current.work / 20) + (current.number % 2 ? 0 : 530);
+}
+
 CONFORMANCE(dual, survey, 16)
 {
     enum { SLACK, TOTAL, SIZE, FREE, SUPPORT, VIOLATION, LARGEST, FIELDS };
     const double slope_error = 64 * DBL_EPSILON;
-    const test_dual dual = draw_dual(INPUT, draw_size(current.work / 20), false);
+    const test_dual dual = draw_dual(INPUT, draw_count(), false);
     const phi_dual_problem *rows = &dual.on_host;
     const operand *slopes = one_in(2) ? new_vector(OUTPUT, rows->count) : NULL;
     const operand *survey = new_host_operand(OUTPUT, PHI_F64, FIELDS, 1, PACKED);
@@ -153,7 +159,7 @@ static void check_priorities(const phi_dual_problem *rows, const bool *chosen, b
 
 CONFORMANCE(dual, working_set, 24)
 {
-    const test_dual dual = draw_dual(INPUT, draw_size(current.work / 20), false);
+    const test_dual dual = draw_dual(INPUT, draw_count(), false);
     const phi_dual_problem *rows = &dual.on_host;
     const int64_t size = one_in(6) ? rows->count : draw_below(rows->count + 1);
     const bool hold_free = one_in(2);
