@@ -218,6 +218,22 @@ static cli_status first_of(cli_status earlier, cli_status later)
     return earlier != CLI_DONE ? earlier : later;
 }
 
+/* Then the fit is right, but the model has learnt nothing. */
+static void remark_on_tube(const job *work, const cli_summary *summary)
+{
+    const phi_model_info *info = &summary->info;
+    if (info->loss != PHI_LOSS_EPS_INSENSITIVE || work->outcome != PHI_OK) return;
+    for (int64_t output = 0; output < info->outputs; output++) {
+        if (summary->reports[output].objective > 0 && info->terms > 0) continue;
+        cli_remark(work->arguments,
+                   "the model of %s is a constant, with no support rows: every target lies within "
+                   "epsilon (%g) of it. Give a smaller --loss-param",
+                   info->outputs > 1 ? cli_output_name(info, output) : "the target",
+                   info->loss_parameter);
+        return;
+    }
+}
+
 /* Each result is delivered even if one before it failed. */
 static cli_status deliver(job *work)
 {
@@ -228,6 +244,7 @@ static cli_status deliver(job *work)
     const cli_summary summary = cli_summarise(work->model);
     (cli_has(work->arguments, "json") ? print_json : print_text)(work, &summary);
     cli_remark_on_classes(work->arguments, &summary.info);
+    remark_on_tube(work, &summary);
     if (work->outcome != PHI_CANCELLED)
         cli_remark_on_choice(work->arguments, &summary, request->options.grid_count > 0);
     if (request->duals_path && !cli_interrupted())

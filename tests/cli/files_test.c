@@ -87,6 +87,18 @@ Test(files, doubtful_labels_are_pointed_out)
                 "echo 9,yes. >>data; phirisk fit data --loss logistic");
 }
 
+Test(files, a_tube_that_holds_every_target_is_pointed_out)
+{
+    run("printf '1,0.04\\n2,0.04\\n3,0.10\\n4,0.16\\n' >data");
+    expect_exit(DONE, "no support rows", "phirisk fit data --loss eps-insensitive --kernel rbf");
+    expect_exit(DONE, "no support rows", "phirisk fit data --loss eps-insensitive");
+    ASSERT_TEXT(
+        expect_exit(DONE, "",
+                    "phirisk fit data --loss eps-insensitive --kernel rbf --loss-param 0.01")
+            .err,
+        "");
+}
+
 Test(files, about_as_many_classes_as_rows_are_pointed_out)
 {
     run("for x in $(seq 12); do echo $x,$((x * x)); done >data");
