@@ -1,5 +1,6 @@
 #include "solvers/eigenvalues.h"
 
+#include "solvers/kernel/precomputed.h"
 #include "solvers/nystrom/landmarks.h"
 
 #include <float.h>

@@ -2,6 +2,7 @@
 #include "solvers/solvers.h"
 
 #include "solvers/eigenvalues.h"
+#include "solvers/kernel/precomputed.h"
 
 #include <math.h>
 
@@ -40,6 +41,7 @@ phi_status phi_solve(const phi_problem *problem, phi_model **model)
     phi_problem own = *problem; /* the solver may point it at scratch memory */
     PHI_TRY(phi_problem_new_model(problem, model));
     phi_status status = run_family(&own, *model);
+    if (status == PHI_OK) phi_count_matrix_rounding(&own, *model);
     if (status == PHI_OK) status = settle(context, *model);
     phi_arena_rewind(&context->scratch, mark);
     return phi_model_keep_if(status, model);
@@ -104,6 +106,9 @@ static const char *obstacle(const phi_problem *problem, const phi_model *model,
     const double usual_floor = 1e-12; /* any fit may stop below this */
     const bool unscaled = !problem->options.standardize && report->gap > usual_floor;
     if (report->stop == PHI_STOP_MAX_PASSES) return "the passes allowed are spent";
+    if (report->gap > usual_floor && problem->watch->matrix_precision > 0)
+        return "the precomputed matrix is too coarsely rounded for so weak a penalty; give it with "
+               "all the digits of float64, or raise the penalty";
     if (unscaled && problem->kernel.kind == PHI_KERNEL_LINEAR)
         return "a linear kernel loses the digits of large or unequal columns to rounding; "
                "standardise them, or fit the same model with no kernel";

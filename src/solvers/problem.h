@@ -14,6 +14,8 @@ typedef struct phi_watch {
     bool admitted;        /* a solve is done, whose check of memory answered for the later ones */
     bool cancelled;       /* once set, solvers certify what they have and return PHI_OK */
     bool loo_incomplete;  /* leave-one-out could not score a penalty that may be the best */
+    bool matrix_checked;  /* a precomputed one, on all its rows */
+    int matrix_precision; /* as last checked; 0 if it is semidefinite to the rounding of float64 */
     int32_t cancelled_by; /* a rank */
     phi_progress told;    /* last */
     int interruptible;    /* how many calls of PHI_INTERRUPTIBLE are open */
@@ -54,6 +56,10 @@ typedef struct phi_problem {
      * a column that varies only by rounding has the scale 0. */
     const double *shift, *scale;           /* in the backend's memory */
     const double *host_shift, *host_scale; /* the same on the host */
+
+    /* Host, for each row, after an exact fit to a rounded precomputed matrix: what its diagonal may
+     * lack of being semidefinite. Else NULL. */
+    double *diagonal_lack;
 } phi_problem;
 
 /* Check the options against the data, and resolve them. Allocates in the scratch arena. */

@@ -73,3 +73,18 @@ Test(rounding, separable_rows_at_a_huge_c_are_fitted)
     }
     phi_context_free(context);
 }
+
+/* Costs that underflow would make another problem, with another objective. */
+Test(rounding, the_strongest_penalties_give_a_constant_or_an_error)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    kernel_case problem = plain_case(20, PHI_KERNEL_RBF, PHI_LOSS_ABSOLUTE, 1e-20);
+    const double constant = assert_solved(context, &problem).objective;
+    problem.options.penalty = 1e-280;
+    phi_model *model = kernel_case_fit(context, &problem);
+    ASSERT_NEAR(test_report(model, 0).objective, constant, 2e-6 * constant);
+    phi_model_free(model);
+    problem.options.penalty = 1e-306;
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_RANGE, "too strong");
+    phi_context_free(context);
+}

@@ -61,9 +61,4 @@ phi_status phi_kernel_normal(const phi_evaluator *evaluator, const phi_rows *lef
                              phi_array targets, phi_type arithmetic, phi_array out,
                              phi_array squares);
 
-/* Refuse precomputed values that are not square; and those among some points unless they are
- * symmetric and positive semidefinite. Any other kernel passes. */
-phi_status phi_check_square(const phi_problem *problem);
-phi_status phi_check_kernel(const phi_evaluator *evaluator, const phi_points *points);
-
 #endif

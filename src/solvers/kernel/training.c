@@ -1,5 +1,7 @@
 #include "solvers/kernel/training.h"
 
+#include "solvers/kernel/precomputed.h"
+
 #include <math.h>
 
 phi_status phi_refuse_solver(const phi_problem *problem, const char *fit, const char *solvers)
@@ -97,9 +99,7 @@ phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training 
     PHI_TRY(find_points(training, numbers));
     PHI_TRY(PHI_NEW_HOST(context, training->size, &training->diagonal));
     PHI_TRY(phi_training_set_gamma(training, problem->kernel.gamma));
-    /* Candidates that start from one another share their rows, which the first has checked. */
-    if (problem->watch->selecting && problem->warm_start) return PHI_OK;
-    return phi_check_kernel(&training->evaluator, &training->points);
+    return phi_check_training_kernel(training);
 }
 
 phi_status phi_training_set_gamma(phi_training *training, double gamma)

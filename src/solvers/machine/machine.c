@@ -43,6 +43,9 @@ static phi_status announce(const phi_training *training)
     return phi_training_announce(training, PHI_SOLVER_DECOMPOSITION, passes * pass.seconds);
 }
 
+/* Costs are divided by. Raising one to this must change the objective by less than its rounding. */
+static const double least_cost = 0x1p-1000;
+
 static phi_status describe_output(phi_machine *machine, int64_t output)
 {
     const phi_training *training = &machine->training;
@@ -54,6 +57,9 @@ static phi_status describe_output(phi_machine *machine, int64_t output)
     phi_subproblem *all = &machine->all;
     all->count = training->size;
     machine->mean_cost = 1 / (2 * problem->mu[output] * (double)all->count);
+    if (machine->mean_cost < least_cost / DBL_EPSILON)
+        return phi_fail(PHI_ERROR_RANGE, "the penalty %g is too strong for float64",
+                        problem->mu[output]);
     for (int64_t i = 0; i < all->count; i++) {
         all->positions[i] = i;
         all->targets[i] = !margin ? targets[i] : targets[i] == positive ? 1 : -1;
@@ -62,7 +68,7 @@ static phi_status describe_output(phi_machine *machine, int64_t output)
         if (!isfinite(all->costs[i] * training->largest))
             return phi_fail(PHI_ERROR_RANGE, "the penalty %g is too weak for this kernel",
                             problem->mu[output]);
-        all->costs[i] = fmax(all->costs[i], 0x1p-1000); /* it is divided by */
+        all->costs[i] = fmax(all->costs[i], least_cost);
     }
     /* Equal targets are then fitted exactly. */
     all->intercept = margin || !all->has_intercept ? 0 : targets[0];

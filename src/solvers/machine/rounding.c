@@ -12,7 +12,7 @@ static double length_of(const phi_training *training, const phi_subproblem *rows
     double squares = 0, running = 0;
     for (int64_t i = 0; i < rows->count; i++) {
         if (rows->duals[i] == 0) continue;
-        const double term = rows->costs[i] * rows->duals[i] * sqrt(fmax(training->diagonal[i], 0));
+        const double term = rows->costs[i] * rows->duals[i] * sqrt(fabs(training->diagonal[i]));
         running += term;
         squares += term * term + running * running / terms_a_rounding;
     }
@@ -35,11 +35,12 @@ double phi_machine_hidden_slack(const phi_training *training, const phi_subprobl
     double hidden = 0;
     long double imbalance = 0;
     for (int64_t i = 0; i < rows->count; i++) {
-        const double error = unit * scale * length * sqrt(fmax(training->diagonal[i], 0)) +
+        const double error = unit * scale * length * sqrt(fabs(training->diagonal[i])) +
                              DBL_EPSILON * fmax(fabs(rows->scores[i]), fabs(rows->intercept) / 2);
         const double worst =
             fmax(row_slack(rows, i, reach * error), row_slack(rows, i, -reach * error));
-        hidden += rows->costs[i] * real_max(worst - row_slack(rows, i, 0), 0) / reach;
+        const double here = row_slack(rows, i, 0); /* the sums take a negative one for 0 */
+        hidden += rows->costs[i] * (fabs(worst - here) / reach + real_max(-here, 0));
         if (rows->has_intercept) imbalance += rows->costs[i] * rows->duals[i];
     }
     /* The coefficients are rounded, and do not quite sum to 0. A scaled point's slack also holds

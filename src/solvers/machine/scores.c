@@ -56,7 +56,7 @@ static phi_status multiply_afresh(phi_machine *machine, double *penalty)
     if (count > 0) PHI_TRY(multiply_support(machine, count));
     long double sum = 0;
     for (int64_t i = 0; i < all->count; i++) sum += all->costs[i] * all->duals[i] * products[i];
-    *penalty = fmax((double)sum / 2, 0);
+    *penalty = (double)sum / 2;
     return PHI_OK;
 }
 
@@ -67,7 +67,8 @@ typedef struct candidate {
     double hidden; /* from the slack, by rounding */
 } candidate;
 
-/* Sets the scores and the intercept of `rows` to the candidate's. */
+/* Sets the scores and the intercept of `rows` to the candidate's. A negative penalty is an error of
+ * at least its size, in both the objective and the dual's. */
 static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, double scale,
                            double penalty, candidate *point)
 {
@@ -76,7 +77,8 @@ static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, dou
     phi_dual_sums sums;
     for (int64_t i = 0; i < rows->count; i++)
         rows->scores[i] = scale * machine->host_products[i] + rows->intercept;
-    const double own_penalty = scale * scale * penalty;
+    const double own_penalty = scale * scale * real_max(penalty, 0),
+                 error = 2 * real_max(-penalty, 0);
     PHI_TRY(phi_subproblem_settle(rows, intercept_share * tolerance, own_penalty, NULL));
     PHI_TRY(phi_subproblem_sums(rows, &sums));
     *point = (candidate){scale,
@@ -84,7 +86,7 @@ static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, dou
                          sums.loss,
                          sums.loss + own_penalty,
                          sums.slack + pow(1 - scale, 2) * penalty,
-                         phi_machine_hidden_slack(&machine->training, rows, scale)};
+                         phi_machine_hidden_slack(&machine->training, rows, scale) + error};
     return PHI_OK;
 }
 
@@ -131,7 +133,7 @@ static double dual_objective(const phi_subproblem *all, double penalty)
         if (all->duals[i] != 0)
             sum += all->costs[i] *
                    dual_bound(&all->loss, all->targets[i], all->intercept, all->duals[i]);
-    return (double)sum - penalty;
+    return (double)sum - fabs(penalty);
 }
 
 phi_status phi_machine_certify(phi_machine *machine)

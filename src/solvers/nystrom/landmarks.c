@@ -1,7 +1,7 @@
 #include "solvers/nystrom/landmarks.h"
 
 #include "solvers/kernel/pivoted.h"
-#include "solvers/kernel/training.h"
+#include "solvers/kernel/precomputed.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,8 +1,8 @@
 /* A Nystrom fit: its set-up, its start, and the choice of its method. */
 #include "solvers/nystrom/nystrom.h"
 
+#include "solvers/kernel/precomputed.h"
 #include "solvers/kernel/refinement.h"
-#include "solvers/kernel/training.h"
 #include "solvers/predict.h"
 #include "solvers/solvers.h"
 
