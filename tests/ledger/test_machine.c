@@ -52,6 +52,44 @@ Test(machine, running_scores_are_float32_where_float64_is_slow)
               2.0 * COLUMNS * ROWS * ROWS / 2);
 }
 
+static phi_status fit_within(phi_context *context, const phi_matrix *x, const double *y,
+                             phi_loss loss)
+{
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = loss;
+    options.kernel = PHI_KERNEL_RBF;
+    options.tolerance = 1e-3;
+    phi_data *data = test_data(context, x, y, 1, NULL);
+    phi_model *model = NULL;
+    const phi_status status = phi_fit(data, &options, &model);
+    phi_model_free(model);
+    phi_data_free(data);
+    phi_context_free(context);
+    return status;
+}
+
+/* The CPU reads the caller's rows in place, and a card also holds its copy of them. */
+Test(machine, a_limit_that_suits_the_cpu_suits_a_gpu)
+{
+    enum { FEW_ROWS = 150 };
+    int fitted = 0, refused = 0, k = 0;
+    for (int64_t limit = 50000; limit < 200000; limit += limit / 24, k++) {
+        const int64_t columns = k % 2 ? 3 : 70;
+        const phi_matrix dense =
+            phi_dense_f64(test_normals(FEW_ROWS * columns, 3), FEW_ROWS, columns);
+        const phi_matrix x = test_convert(&dense, k % 3 ? PHI_ROW_MAJOR : PHI_CSR, PHI_F64);
+        const double *y = test_normals(FEW_ROWS, 4);
+        const phi_loss loss = k % 4 < 2 ? PHI_LOSS_HUBER : PHI_LOSS_ABSOLUTE;
+        const bool fits = fit_within(test_context(ON_CPU, limit), &x, y, loss) == PHI_OK;
+        ++*(fits ? &fitted : &refused);
+        if (!fits) continue;
+        const int64_t copy = FEW_ROWS * columns * (x.layout == PHI_CSR ? 12 : 8) * 8 / 7;
+        cr_assert_eq(fit_within(ledger_context("h100", limit + copy), &x, y, loss), PHI_OK,
+                     "%ld: %s", limit, phi_last_error());
+    }
+    cr_assert(fitted > 0 && refused > 0);
+}
+
 /* Every other row, in memory that holds few of them at a time or all. Gives the waits. */
 static double waits_to_copy_rows(const phi_matrix *dense, phi_layout layout, int64_t spare_bytes)
 {
