@@ -169,9 +169,13 @@ phi_status gpu_pair_steps(phi_backend *backend, const phi_dual_problem *problem,
                           const phi_pair_goal *goal, double *room, phi_pair_result *result)
 {
     const int64_t count = problem->count;
-    Dual::pair_state state = {*problem,           static_cast<const double *>(kernel.values),
-                              kernel.column_step, room,
-                              room + count,       room + 2 * count};
+    Dual::pair_state state = {};
+    state.kernel = static_cast<const double *>(kernel.values);
+    state.stride = kernel.column_step;
+    state.rising = room;
+    state.falling = room + count;
+    state.diagonal = room + 2 * count;
+    state.rows = *problem;
     state.rows.loss = goal->aim;
     void *out = nullptr;
     PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_VECTORS, sizeof *result, &out));

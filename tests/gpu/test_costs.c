@@ -253,9 +253,9 @@ Test(costs, kernel_ridge_cg_iterations)
     check_iterations(options, 300, (limits){.calls = 48, .waits = 7, .bytes = 1000});
 }
 
-/* A step brings one block's kernel matrix to the host. */
+/* A block stays on the device. Only a certificate moves values for each row. */
 Test(costs, decomposition_iterations)
 {
     const phi_fit_options options = kernel_options(PHI_LOSS_HINGE, PHI_SOLVER_DECOMPOSITION, 0);
-    check_iterations(options, 1200, (limits){.calls = 8, .waits = 2, .bytes = 1800000});
+    check_iterations(options, 1200, (limits){.calls = 67, .waits = 17, .bytes = 27000});
 }
