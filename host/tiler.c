@@ -1,5 +1,7 @@
 #include "host/tiler.h"
 
+#include "core/distances.h"
+
 #include <math.h>
 
 enum {
@@ -352,11 +354,9 @@ static void mend_distances(const phi_tiler *tiler, int64_t row, int64_t skip, ph
     }
 }
 
-/* Rounding a packed row moves a kernel's value by about sqrt(slope * norm) roundings, so it matters
- * only in tight clusters that lie far apart. */
 static void take_distances(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array piece)
 {
-    const double far = 1024 / phi_kernel_slope(&tiler->kernel);
+    const double far = phi_far_lengths(&tiler->kernel);
     const phi_array strip = packed_rows(tiler, tiler->strip_at, piece.rows);
     tiler->simd->norms(strip.values, strip.rows, strip.columns,
                        norms_from(tiler, tiler->chunk_columns));
@@ -370,6 +370,15 @@ static void take_distances(const phi_tiler *tiler, int64_t first, int64_t skip, 
     }
 }
 
+/* Whole panels are read, and a product writes no padding. */
+static void clear_padding(const phi_tiler *tiler, phi_array piece)
+{
+    const int64_t cells = phi_tile_stride(tiler, piece.columns) - piece.columns;
+    const int64_t bytes = phi_type_bytes(piece.type);
+    for (int64_t i = 0; cells > 0 && i < piece.rows; i++)
+        memset((char *)phi_row_range(piece, i, 1).values + piece.columns * bytes, 0, cells * bytes);
+}
+
 static void fill_by_gemm(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile)
 {
     const phi_array strip = packed_rows(tiler, tiler->strip_at, tile.rows);
@@ -380,6 +389,7 @@ static void fill_by_gemm(const phi_tiler *tiler, int64_t first, int64_t skip, ph
     phi_serial_product(tiler->simd,
                        (phi_product){piece, strip, right, distances ? -2 : 1, 0, false},
                        phi_product_room_of(tiler));
+    clear_padding(tiler, piece);
     if (distances) take_distances(tiler, first, skip, piece);
     take_values(tiler, piece);
 }

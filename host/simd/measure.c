@@ -1,5 +1,6 @@
 /* Distances and dot products between two sets of rows, a register tile at a time. Distances are
  * sums of direct differences, which cannot cancel, or are taken again that way where they did. */
+#include "core/distances.h"
 #include "host/simd/functions.h"
 
 SPECIALISED real add_measure(real sum, real a, real b, phi_measure measure)
@@ -74,7 +75,7 @@ void row_norms(const void *a, int64_t rows, int64_t depth, void *out)
 bool distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms,
                              double far)
 {
-    const scalar spoilt_share = 0x1p-10f; /* at which differences have lost 5 bits */
+    const scalar spoilt_share = (scalar)PHI_SPOILT_SHARE;
     bool any_spoilt = false;
     const scalar *column_norms = b_norms;
     const int64_t columns = job->columns, depth = job->depth;
