@@ -1,17 +1,39 @@
 /* Gram matrices, by cuBLAS on blocks of gathered rows. */
 #include "kernels/operations.h"
 
+#include <math.h>
+
 /* The triangle is made in panels of columns, each by gemm: syrk does not split a long sum, so a
  * small triangle would leave most of a GPU idle. A panel's square on the diagonal is made whole,
  * which wider panels waste more on; narrower ones read the block more often. */
-enum { LEAST_PANEL_BYTES = 1024, MOST_PANELS = 16 };
+enum { MOST_PANELS = 16 };
 
-static int64_t panel_width(const phi_backend *backend, int64_t order, phi_type type)
+/* A panel is a whole number of cuBLAS's tiles wide, and their sides are taken to be these. */
+enum { LARGEST_TILE_BYTES = 1024, LEAST_TILE_BYTES = 256 };
+
+static double seconds_in_panels(const phi_backend *backend, phi_array a, int64_t width)
 {
-    const int64_t bytes = phi_type_bytes(type);
-    const int64_t wanted =
-        gpu_round_up(gpu_divide_up(order, MOST_PANELS), LEAST_PANEL_BYTES / bytes);
-    return gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, order * bytes, phi_min(wanted, order));
+    double seconds = 0;
+    for (int64_t height = a.columns; height > 0; height -= width) {
+        const phi_work product =
+            phi_algebra(PHI_OP_GEMM, a.type, height, a.rows, phi_min(width, height));
+        seconds += gpu_price(backend, &product).seconds + gpu_of(backend)->launch_seconds;
+    }
+    return seconds;
+}
+
+static int64_t panel_width(const phi_backend *backend, phi_array a)
+{
+    const int64_t order = a.columns, bytes = phi_type_bytes(a.type);
+    int64_t best = order;
+    double least = INFINITY;
+    for (int64_t tile = LARGEST_TILE_BYTES; tile >= LEAST_TILE_BYTES; tile /= 2) {
+        const int64_t width = gpu_round_up(gpu_divide_up(order, MOST_PANELS), tile / bytes);
+        const double seconds = seconds_in_panels(backend, a, width);
+        if (seconds < least) best = phi_min(width, order);
+        least = fmin(least, seconds);
+    }
+    return gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, order * bytes, best);
 }
 
 /* The lower triangle of out += a' a, by way of `room` for one panel in a's type. */
@@ -38,9 +60,9 @@ phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *we
     if (done) return PHI_OK;
     const int64_t order = out.rows;
     phi_array room, block, filled;
-    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, arithmetic, order,
-                              panel_width(backend, order, arithmetic), &room));
     PHI_TRY(gpu_take_block(backend, rows, order, arithmetic, &block));
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, arithmetic, order,
+                              panel_width(backend, block), &room));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
         PHI_TRY(gpu_fill_block(backend, rows, weights, extra, first, block, &filled));
         PHI_TRY(add_gram(backend, filled, room, out));
