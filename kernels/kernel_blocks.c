@@ -70,9 +70,9 @@ phi_status gpu_load_pairs(phi_backend *backend, gpu_kernel_matrix *matrix, gpu_k
     return PHI_OK;
 }
 
-static phi_status overlaps_by_gemm(phi_backend *backend, const gpu_overlaps *overlaps,
-                                   phi_array left, phi_array right)
+static phi_status overlaps_by_gemm(phi_backend *backend, const gpu_overlaps *overlaps)
 {
+    const phi_array left = overlaps->left_points, right = overlaps->right_points;
     const double factor = overlaps->measure == PHI_DOT_PRODUCT ? 1 : -2;
     const int64_t top = overlaps->lower ? right.rows : 0, below = left.rows - top;
     if (top > 0)
@@ -106,11 +106,18 @@ phi_status gpu_make_block(phi_backend *backend, gpu_kernel_matrix *matrix, gpu_k
     }
     const gpu_kernel_side *left, *right = &matrix->right;
     PHI_TRY(load_block(backend, matrix, block, &left));
-    const gpu_overlaps overlaps = {
-        matrix->kernel,    matrix->measure,    left->loaded, right->loaded,
-        left->sums.values, right->sums.values, block.lower,  out};
-    PHI_TRY(matrix->method == GPU_KERNEL_GEMM
-                ? overlaps_by_gemm(backend, &overlaps, points_of(left), points_of(right))
-                : sparse_overlaps(backend, matrix, &overlaps));
+    const bool by_gemm = matrix->method == GPU_KERNEL_GEMM;
+    const gpu_overlaps overlaps = {.kernel = matrix->kernel,
+                                   .measure = matrix->measure,
+                                   .left = left->loaded,
+                                   .right = right->loaded,
+                                   .left_lengths = left->sums.values,
+                                   .right_lengths = right->sums.values,
+                                   .left_points = by_gemm ? points_of(left) : phi_no_array(),
+                                   .right_points = by_gemm ? points_of(right) : phi_no_array(),
+                                   .lower = block.lower,
+                                   .tile = out};
+    PHI_TRY(by_gemm ? overlaps_by_gemm(backend, &overlaps)
+                    : sparse_overlaps(backend, matrix, &overlaps));
     return gpu_finish_overlaps(backend, &overlaps);
 }

@@ -1,6 +1,8 @@
 /* Distances from lengths and overlaps, which keep their digits: the lengths are taken from a centre
  * among the rows, and a distance that cancels all the same is summed again from differences. */
+#include "core/distances.h"
 #include "kernels/kernel_overlaps.h"
+#include "kernels/kernel_patches.cuh"
 #include "kernels/loops.cuh"
 #include "kernels/row_cells.cuh"
 
@@ -81,34 +83,41 @@ GPU_INLINE double direct_distance(const gpu_overlaps &job, int64_t i, int64_t j)
     return sum_over_lanes(sum, GPU_WARP);
 }
 
-/* ---- Finishing a tile */
+/* ---- Finishing a tile. A mask has a bit for each cell of a thread's patch, row after row. */
 
-/* A distance errs by a few roundings of the lengths' sum. Where that sum is short on the kernel's
- * own scale, a distance under PHI_TRUSTED_SHARE of it gives as accurate a value as one at that
- * share, and is doubted only if it could be 0. */
+/* A distance is trusted from a share of the lengths' sum, which is smaller if that sum is short on
+ * the kernel's own scale. */
 template <class Real>
 struct Trust {
-    Real short_lengths, share_if_short;
+    Real short_lengths, share_if_short, share_if_long;
 
     [[nodiscard]] GPU_INLINE bool holds(Real distance, Real lengths) const
     {
         /* As a difference, so that infinite lengths fail and zero ones pass. */
-        return distance - (lengths <= short_lengths ? share_if_short : Real(PHI_TRUSTED_SHARE)) *
-                              lengths >=
+        return distance - (lengths <= short_lengths ? share_if_short : share_if_long) * lengths >=
                0;
     }
 };
 
+/* A distance from an overlap errs by a few roundings of the lengths' sum. With short lengths, one
+ * under PHI_TRUSTED_SHARE gives as accurate a value as one at that share, and is doubted only if it
+ * could be 0. */
 template <class Real>
-Trust<Real> trust_for(const gpu_overlaps &job)
+Trust<Real> trust_in_overlaps(const gpu_overlaps &job)
 {
     const double epsilon = sizeof(Real) == sizeof(float) ? double(FLT_EPSILON) : DBL_EPSILON;
     const double worst_rounding = 2 * epsilon * double(job.left.x.columns + 4);
     return {Real(fmin(4 / phi_kernel_slope(&job.kernel), FLT_MAX)),
-            Real(fmin(worst_rounding, PHI_TRUSTED_SHARE))};
+            Real(fmin(worst_rounding, PHI_TRUSTED_SHARE)), Real(PHI_TRUSTED_SHARE)};
 }
 
-constexpr int columns_at_once = 4, finishing_flops = 4 + kernel_function_flops;
+template <class Real>
+Trust<Real> trust_in_points(const gpu_overlaps &job)
+{
+    return {Real(fmin(phi_far_lengths(&job.kernel), FLT_MAX)), 0, Real(PHI_SPOILT_SHARE)};
+}
+
+constexpr int patch_cells = patch_side * patch_side, finishing_flops = 4 + kernel_function_flops;
 
 template <class Real>
 GPU_INLINE Real *cell_at(const gpu_overlaps &job, int64_t i, int64_t j)
@@ -116,43 +125,83 @@ GPU_INLINE Real *cell_at(const gpu_overlaps &job, int64_t i, int64_t j)
     return static_cast<Real *>(job.tile.values) + j * job.tile.column_step + i;
 }
 
-/* Finish row i of the columns from `first`. Gives a bit for each that is doubted instead. */
+/* The patch whose first cell is (i, j). Gives the cells that the tile has; the others are 0. */
 template <class Real>
-GPU_INLINE unsigned finish_cells(const gpu_overlaps &job, Trust<Real> trust, int64_t i,
-                                 int64_t first)
+GPU_INLINE unsigned load_patch(const gpu_overlaps &job, int64_t i, int64_t j, Patch<Real> &patch)
 {
-    const int64_t end = job.lower ? min(job.tile.columns, i + 1) : job.tile.columns;
-    const int count = i < job.tile.rows ? int(min(end - first, int64_t(columns_at_once))) : 0;
-    Real overlaps[columns_at_once];
+    unsigned present = 0;
     SIMT_UNROLL
-    for (int n = 0; n < columns_at_once; n++)
-        overlaps[n] = n < count ? *cell_at<Real>(job, i, first + n) : 0;
+    for (int n = 0; n < patch_cells; n++) {
+        const int a = n / patch_side, b = n % patch_side;
+        const int64_t row = i + a * block_side, column = j + b * block_side;
+        const bool inside =
+            row < job.tile.rows && column < job.tile.columns && (!job.lower || column <= row);
+        patch.rows[a].of[b] = inside ? *cell_at<Real>(job, row, column) : 0;
+        present |= unsigned(inside) << n;
+    }
+    return present;
+}
+
+template <class Real>
+GPU_INLINE Quad<Real> load_lengths(const void *lengths, int64_t first, int64_t count)
+{
+    Quad<Real> loaded;
+    SIMT_UNROLL
+    for (int n = 0; n < patch_side; n++)
+        loaded.of[n] = static_cast<const Real *>(lengths)[min(first + n * block_side, count - 1)];
+    return loaded;
+}
+
+/* The cells whose distances are doubted. Overlaps first become distances. */
+template <bool are_overlaps, class Real>
+GPU_INLINE unsigned find_doubts(const gpu_overlaps &job, Trust<Real> trust, int64_t i, int64_t j,
+                                Patch<Real> &patch)
+{
+    const Quad<Real> left = load_lengths<Real>(job.left_lengths, i, job.tile.rows);
+    const Quad<Real> right = load_lengths<Real>(job.right_lengths, j, job.tile.columns);
     unsigned doubts = 0;
     SIMT_UNROLL
-    for (int n = 0; n < columns_at_once; n++) {
-        if (n >= count) break;
-        Real measure = overlaps[n];
-        if (job.measure != PHI_DOT_PRODUCT) {
-            const Real lengths = static_cast<const Real *>(job.left_lengths)[i] +
-                                 static_cast<const Real *>(job.right_lengths)[first + n];
-            measure += lengths;
-            if (!trust.holds(measure, lengths)) doubts |= 1U << n;
-        }
-        *cell_at<Real>(job, i, first + n) = Math<Real, true>::kernel_value(&job.kernel, measure);
-        simt_count<Real>(finishing_flops);
+    for (int n = 0; n < patch_cells; n++) {
+        const int a = n / patch_side, b = n % patch_side;
+        const Real lengths = left.of[a] + right.of[b];
+        if (are_overlaps) patch.rows[a].of[b] += lengths;
+        doubts |= unsigned(!trust.holds(patch.rows[a].of[b], lengths)) << n;
     }
     return doubts;
 }
 
-/* The warp takes its lanes' doubts in turn. Each lane has its own row i. */
+/* For the whole block. A distance that is taken alone, in float64, costs as much as tens or
+ * hundreds that share their points in a tile. The diagonal gives a warp 8 doubts. */
+GPU_INLINE bool is_crowded(unsigned doubts)
+{
+    constexpr int most_for_a_warp = 12;
+    const bool any = __any_sync(all_lanes, doubts != 0) != 0;
+    return __syncthreads_or(any && sum_over_lanes(__popc(doubts), GPU_WARP) > most_for_a_warp) != 0;
+}
+
 template <class Real>
-GPU_INLINE void settle_doubts(const gpu_overlaps &job, unsigned doubts, int64_t i, int64_t first)
+GPU_INLINE Patch<Real> distances_of_points(const gpu_overlaps &job, int64_t row, int64_t column)
+{
+    const gpu_point_pairs pairs = {job.kernel, PHI_SQUARED_DISTANCE, job.left_points,
+                                   job.right_points, job.lower};
+    Patch<Real> patch = {};
+    measure_patches<1, PHI_ROW_MAJOR>(pairs, row, column, false, &patch);
+    if (has_pairs(pairs, row, column))
+        simt_count<Real>(measure_flops(pairs.measure, pairs.left.columns) * patch_cells);
+    return patch;
+}
+
+/* The warp takes its lanes' doubts in turn, in the tile from (row, column). */
+template <class Real>
+GPU_INLINE void settle_doubts(const gpu_overlaps &job, unsigned doubts, int64_t row, int64_t column)
 {
     for (unsigned lanes = __ballot_sync(all_lanes, doubts != 0); lanes != 0; lanes &= lanes - 1) {
-        const int lane = __ffs(int(lanes)) - 1;
+        const int lane = __ffs(int(lanes)) - 1, thread = int(threadIdx.x) - warp_lane() + lane;
         for (unsigned left = __shfl_sync(all_lanes, doubts, lane); left != 0; left &= left - 1) {
-            const int64_t j = first + __ffs(int(left)) - 1;
-            const double distance = direct_distance(job, i - warp_lane() + lane, j);
+            const int n = __ffs(int(left)) - 1;
+            const int64_t i = row + (thread % block_side + n / patch_side * block_side);
+            const int64_t j = column + (thread / block_side + n % patch_side * block_side);
+            const double distance = direct_distance(job, i, j);
             if (lane == warp_lane())
                 *cell_at<Real>(job, i, j) =
                     Math<Real, true>::kernel_value(&job.kernel, Real(distance));
@@ -160,18 +209,29 @@ GPU_INLINE void settle_doubts(const gpu_overlaps &job, unsigned doubts, int64_t 
     }
 }
 
-/* A thread has one row, and of its columns every gridDim.y-th group. */
+/* A block has one row of tiles, and of those every gridDim.y-th. */
 template <class Real>
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
-    finish_tile(gpu_overlaps job, Trust<Real> trust)
+    finish_tiles(gpu_overlaps job, Trust<Real> in_overlaps, Trust<Real> in_points)
 {
-    const int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-    const int64_t warp_end = i - warp_lane() + GPU_WARP;
-    const int64_t end = job.lower ? min(job.tile.columns, warp_end) : job.tile.columns;
-    for (int64_t first = int64_t(blockIdx.y) * columns_at_once; first < end;
-         first += int64_t(gridDim.y) * columns_at_once) {
-        const unsigned doubts = finish_cells(job, trust, i, first);
-        if (job.measure != PHI_DOT_PRODUCT) settle_doubts<Real>(job, doubts, i, first);
+    const int64_t row = int64_t(blockIdx.x) * tile_side, i = row + left_lane();
+    const int64_t end = job.lower ? min(job.tile.columns, row + tile_side) : job.tile.columns;
+    const bool is_distance = job.measure != PHI_DOT_PRODUCT;
+    for (int64_t column = int64_t(blockIdx.y) * tile_side; column < end;
+         column += int64_t(gridDim.y) * tile_side) {
+        const int64_t j = column + right_lane();
+        Patch<Real> patch;
+        const unsigned present = load_patch(job, i, j, patch);
+        unsigned doubts =
+            is_distance ? present & find_doubts<true>(job, in_overlaps, i, j, patch) : 0;
+        if (is_distance && job.left_points.values && is_crowded(doubts)) {
+            patch = distances_of_points<Real>(job, row, column);
+            doubts &= find_doubts<false>(job, in_points, i, j, patch);
+        }
+        if (present != 0) apply_kernel(job.kernel, patch);
+        store_patch(patch, i, j, job.lower, job.tile);
+        simt_count<Real>(int64_t(__popc(present)) * finishing_flops);
+        if (is_distance) settle_doubts<Real>(job, doubts, row, column);
     }
 }
 
@@ -180,14 +240,15 @@ template <class Real>
 phi_status finish(phi_backend *backend, const gpu_overlaps &job)
 {
     constexpr int64_t rounds = 4;
-    const int64_t threads = phi_min(gpu_round_up(job.tile.rows, GPU_WARP), GPU_BLOCK_THREADS);
-    const int64_t across = gpu_divide_up(job.tile.rows, threads);
-    const int64_t deep = gpu_clamp(rounds * gpu_resident_blocks(backend, threads) / across, 1,
-                                   gpu_divide_up(job.tile.columns, columns_at_once));
+    const int64_t across = gpu_divide_up(job.tile.rows, tile_side);
+    const int64_t deep =
+        gpu_clamp(rounds * gpu_resident_blocks(backend, GPU_BLOCK_THREADS) / across, 1,
+                  gpu_divide_up(job.tile.columns, tile_side));
     const double cells = gpu_cells_made(job.tile, job.lower);
-    return launch(
-        backend, gpu_work_of(job.tile.type, cells * finishing_flops, cells * 2 * sizeof(Real)),
-        finish_tile<Real>, extent(across, deep), extent(threads), 0, job, trust_for<Real>(job));
+    return launch(backend,
+                  gpu_work_of(job.tile.type, cells * finishing_flops, cells * 2 * sizeof(Real)),
+                  finish_tiles<Real>, extent(across, deep), extent(GPU_BLOCK_THREADS), 0, job,
+                  trust_in_overlaps<Real>(job), trust_in_points<Real>(job));
 }
 
 } // namespace

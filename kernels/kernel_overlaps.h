@@ -24,12 +24,13 @@ typedef struct gpu_overlaps {
     phi_measure measure;
     phi_rows left, right;                     /* their shift is ignored */
     const void *left_lengths, *right_lengths; /* in the tile's type; not read for dot products */
+    phi_array left_points, right_points;      /* optional, for squared distances; row-major */
     bool lower;                               /* as in gpu_point_pairs */
     phi_array tile;                           /* column-major */
 } gpu_overlaps;
 
-/* Replace overlaps by the kernel's values. A distance that has cancelled is taken again from the
- * rows themselves. */
+/* Replace overlaps by the kernel's values. A distance that has cancelled is taken again, from the
+ * points or from the rows themselves. */
 phi_status gpu_finish_overlaps(phi_backend *backend, const gpu_overlaps *overlaps);
 
 /* ---- kernel_sparse.cu. The work of each grows with the stored cells, not with the columns. */

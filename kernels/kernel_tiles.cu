@@ -1,173 +1,26 @@
-/* Kernel values in tiles of 64 x 64, stored or multiplied as they are made.
- *
- * A block's points go through shared memory, 16 coordinates at a time, and each thread keeps a
- * patch of 4 x 4 pairs in registers. Distances are sums of differences, which cannot cancel. */
-#include "kernels/kernel_tiles.h"
+/* Kernel values in tiles of 64 x 64, stored or multiplied as they are made. */
+#include "kernels/kernel_patches.cuh"
 #include "kernels/loops.cuh"
 
 namespace
 {
 
-constexpr int patch_side = 4, block_side = 16, tile_side = patch_side * block_side;
-constexpr int tile_depth = 16;
-static_assert(block_side * block_side == GPU_BLOCK_THREADS && tile_side == GPU_TILE_SIDE);
-
-/* One coordinate of a thread's four points, which are block_side apart: so a warp stores
- * neighbouring cells, and reads these in one piece. */
-template <class Real>
-struct alignas(16) Quad {
-    Real of[patch_side];
-};
-
-template <class Real>
-struct Patch {
-    Quad<Real> rows[patch_side]; /* a row for each left point */
-};
-
-GPU_INLINE int left_lane()
-{
-    return int(threadIdx.x) % block_side;
-}
-
-GPU_INLINE int right_lane()
-{
-    return int(threadIdx.x) / block_side;
-}
-
-/* A tile's coordinates in shared memory. */
-template <class Real>
-struct Panel {
-    Quad<Real> at[tile_depth][block_side];
-};
-
-/* A thread moves every fourth coordinate of one point. Points past the last are zeros. */
-template <class Real>
-GPU_INLINE void load_panel(Panel<Real> &panel, const phi_array &points, int64_t first_point,
-                           int64_t first_coordinate, int depth)
-{
-    constexpr int apart = GPU_BLOCK_THREADS / tile_side, count = tile_depth / apart;
-    const int point = int(threadIdx.x) % tile_side, first = int(threadIdx.x) / tile_side;
-    const int loaded_depth = first_point + point < points.rows ? depth : 0;
-    const Real *values = column_as<Real>(points, first_coordinate + first) + first_point + point;
-    Real loaded[count];
-    SIMT_UNROLL
-    for (int n = 0; n < count; n++)
-        loaded[n] =
-            first + n * apart < loaded_depth ? __ldg(values + n * apart * points.column_step) : 0;
-    SIMT_UNROLL
-    for (int n = 0; n < count; n++)
-        panel.at[first + n * apart][point % block_side].of[point / block_side] = loaded[n];
-}
-
-template <phi_measure measure, class Real>
-GPU_INLINE void add_coordinate(const Quad<Real> left, const Quad<Real> right, Patch<Real> &patch)
-{
-    SIMT_UNROLL
-    for (int a = 0; a < patch_side; a++) {
-        SIMT_UNROLL
-        for (int b = 0; b < patch_side; b++) {
-            const Real difference = left.of[a] - right.of[b];
-            if (measure == PHI_SQUARED_DISTANCE) patch.rows[a].of[b] += difference * difference;
-            if (measure == PHI_L1_DISTANCE) patch.rows[a].of[b] += fabs(difference);
-            if (measure == PHI_DOT_PRODUCT) patch.rows[a].of[b] += left.of[a] * right.of[b];
-        }
-    }
-}
-
-template <phi_measure measure, int tiles, class Real>
-GPU_INLINE void add_panel(const Panel<Real> *left, const Panel<Real> &right, int depth,
-                          Patch<Real> *patches)
-{
-#pragma unroll 1
-    for (int k = 0; k < depth; k++) {
-        const Quad<Real> from_right = right.at[k][right_lane()];
-        SIMT_UNROLL
-        for (int tile = 0; tile < tiles; tile++)
-            add_coordinate<measure>(left[tile].at[k][left_lane()], from_right, patches[tile]);
-    }
-}
-
-/* Rows move up through the patch, so that the loop indexes no register by a variable. */
-template <int unrolled_rows, class Real>
-GPU_INLINE void apply_by_rows(const phi_kernel_function &kernel, Patch<Real> &patch)
-{
-#pragma unroll unrolled_rows
-    for (int a = 0; a < patch_side; a++) {
-        Quad<Real> row = patch.rows[0];
-        SIMT_UNROLL
-        for (Real &measure : row.of) measure = Math<Real, true>::kernel_value(&kernel, measure);
-        patch = {{patch.rows[1], patch.rows[2], patch.rows[3], row}};
-    }
-}
-
-/* The usual kind has a loop of its own, so that its values need no branch each. */
-template <class Real>
-GPU_INLINE void apply_kernel(const phi_kernel_function &kernel, Patch<Real> &patch)
-{
-    if (kernel.kind == PHI_KERNEL_RBF)
-        apply_by_rows<sizeof(Real) == sizeof(float) ? patch_side : 1>(
-            {PHI_KERNEL_RBF, 0, kernel.gamma, 0}, patch);
-    else
-        apply_by_rows<1>(kernel, patch);
-}
-
 __host__ GPU_INLINE int64_t value_flops(phi_measure measure, int64_t columns)
 {
-    return (measure == PHI_DOT_PRODUCT ? 2 : 4) * columns + kernel_function_flops;
+    return measure_flops(measure, columns) + kernel_function_flops;
 }
 
-GPU_INLINE bool has_pairs(const gpu_point_pairs &pairs, int64_t row, int64_t column)
-{
-    return row + left_lane() < pairs.left.rows && column + right_lane() < pairs.right.rows;
-}
-
-/* This thread's part of `tiles` tiles of K, from (row, column) down; `patches` start as zeros. With
- * the `same_row` as in the last call, left points that fit one panel are still there. */
+/* As measure_patches, but the kernel's values. */
 template <int tiles, class Real>
 GPU_INLINE void make_patches(const gpu_point_pairs &pairs, int64_t row, int64_t column,
                              bool same_row, Patch<Real> *patches)
 {
-    SIMT_SHARED(Panel<Real>, panels, tiles + 1);
-    Panel<Real> &right = panels[tiles];
-    const int64_t d = pairs.left.columns;
-    const bool busy = has_pairs(pairs, row, column);
-    for (int64_t first = 0; first < d; first += tile_depth) {
-        const int depth = int(min(int64_t(tile_depth), d - first));
-        __syncthreads();
-        if (!same_row || d > tile_depth)
-            for (int tile = 0; tile < tiles; tile++)
-                load_panel(panels[tile], pairs.left, row + tile * tile_side, first, depth);
-        load_panel(right, pairs.right, column, first, depth);
-        __syncthreads();
-        if (!busy) continue;
-        if (pairs.measure == PHI_SQUARED_DISTANCE)
-            add_panel<PHI_SQUARED_DISTANCE, tiles>(panels, right, depth, patches);
-        else if (pairs.measure == PHI_L1_DISTANCE)
-            add_panel<PHI_L1_DISTANCE, tiles>(panels, right, depth, patches);
-        else
-            add_panel<PHI_DOT_PRODUCT, tiles>(panels, right, depth, patches);
-    }
-    if (!busy) return;
+    measure_patches<tiles, PHI_COLUMN_MAJOR>(pairs, row, column, same_row, patches);
+    if (!has_pairs(pairs, row, column)) return;
     SIMT_UNROLL
     for (int tile = 0; tile < tiles; tile++) apply_kernel(pairs.kernel, patches[tile]);
-    simt_count<Real>(value_flops(pairs.measure, d) * tiles * patch_side * patch_side);
-}
-
-/* (i, j) is the patch's first cell. */
-template <class Real>
-GPU_INLINE void store_patch(Patch<Real> patch, int64_t i, int64_t j, bool lower,
-                            const phi_array &out)
-{
-#pragma unroll 1
-    for (int a = 0; a < patch_side && i < out.rows; a++, i += block_side) {
-        const int64_t end = lower ? min(out.columns, i + 1) : out.columns;
-        SIMT_UNROLL
-        for (int b = 0; b < patch_side; b++)
-            if (j + b * block_side < end)
-                static_cast<Real *>(out.values)[place_of(out, i, j + b * block_side)] =
-                    patch.rows[0].of[b];
-        patch = {{patch.rows[1], patch.rows[2], patch.rows[3], patch.rows[0]}};
-    }
+    simt_count<Real>(value_flops(pairs.measure, pairs.left.columns) * tiles * patch_side *
+                     patch_side);
 }
 
 /* In both kernels a block has one row of tiles, and of those every gridDim.y-th. The last rows,

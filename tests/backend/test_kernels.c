@@ -172,18 +172,20 @@ CONFORMANCE(kernels, normal, 42)
                                 diagonal_as_row(product(transposed(residuals), pulls)), count));
 }
 
-/* Two tight clusters far apart, in which every third row repeats the one before. No centre lies
- * near both, and the kernel is sharp enough to tell their rows apart. */
+/* Two tight clusters, in which every third row repeats the one before. No centre lies near both,
+ * and the kernel is sharp enough to tell their rows apart. Rounded copies of the rows keep enough
+ * digits in the nearer pair of clusters, and not in the farther. */
 static void check_clusters(void)
 {
-    enum { ROWS = 45, COLUMNS = 130, FAR_COLUMNS = 6 };
+    enum { ROWS = 69, COLUMNS = 130, FAR_COLUMNS = 6 };
+    const double apart = current.number < 8 ? 1e12 : 30;
     const phi_kernel kinds[] = {PHI_KERNEL_RBF, PHI_KERNEL_MATERN32};
     const phi_kernel_function kernel = {kinds[current.number / 2 % 2], 0, 0.05, 0};
     const phi_type type = current.number % 2 ? PHI_F32 : PHI_F64;
     const operand *cells = new_operand(INPUT, PHI_F64, ROWS, COLUMNS, BY_ROWS);
     for (int64_t i = 0; i < ROWS; i++) {
         for (int64_t j = 0; j < COLUMNS; j++) {
-            const double far = i / 3 % 2 && j < FAR_COLUMNS ? 1e12 : 0;
+            const double far = i / 3 % 2 && j < FAR_COLUMNS ? apart : 0;
             set_cell(cells->before, i, j,
                      i % 3 == 2 ? cell_of(cells->before, i - 1, j) : far + draw_uniform());
         }
@@ -192,7 +194,8 @@ static void check_clusters(void)
     const phi_rows rows = phi_all_rows(&x), same_rows = rows;
     const operand *out = new_operand(OUTPUT, type, ROWS, ROWS, BY_COLUMNS);
 
-    RUN(kernel_tile, &kernel, &rows, current.number / 4 ? &rows : &same_rows, false, out->array);
+    RUN(kernel_tile, &kernel, &rows, current.number / 4 % 2 ? &rows : &same_rows, false,
+        out->array);
 
     for (int64_t i = 0; i < ROWS; i++) {
         for (int64_t k = 0; k < ROWS; k++) {
@@ -208,7 +211,7 @@ static void check_clusters(void)
     }
 }
 
-ON_EACH_BACKEND(kernels, wide_clusters_keep_their_digits, check_clusters, 8)
+ON_EACH_BACKEND(kernels, wide_clusters_keep_their_digits, check_clusters, 16)
 
 /* Wide CSR rows, which a GPU indexes, with a few full and shifted columns. */
 static void check_wide_sparse_gram(void)

@@ -199,6 +199,42 @@ Test(kernel_values, shifts_scales_and_dense_landmarks_leave_rows_sparse)
     phi_context_free(context);
 }
 
+/* Two clusters, each 7 kernel widths from their centre, so that half of all distances cancel. */
+static phi_rows place_clusters(phi_context *context, phi_shape shape, double spread)
+{
+    const int64_t d = shape.columns;
+    double *cells = test_normals(shape.rows * d, 1);
+    for (int64_t at = 0; at < shape.rows * d; at++)
+        cells[at] = spread * cells[at] + (at / d % 2 ? 7 : -7);
+    const phi_matrix whole = phi_dense_f64(cells, shape.rows, d);
+    phi_matrix x = test_convert(&whole, shape.layout, shape.type);
+    if (x.stride == 0) x.stride = d;
+    phi_rows rows;
+    ASSERT_OK(phi_place_rows(context, &x, &context->scratch, &rows));
+    return rows;
+}
+
+Test(kernel_values, clustered_and_repeated_rows_take_no_float64_and_at_most_thrice_the_arithmetic)
+{
+    enum { ROWS = 128, COLUMNS = 100 };
+    phi_context *context = test_context(ON_EMULATOR, 0);
+    const phi_work work = kernel_work(PHI_OP_KERNEL_TILE, PHI_F32, dense(ROWS, COLUMNS), ROWS);
+    const phi_price price = phi_price_of(context, work);
+    ASSERT_OK(phi_enter(context));
+    for (int spread = 0; spread <= 1; spread++) {
+        const phi_rows rows = place_clusters(context, work.x, spread);
+        standardised_tile tile = {
+            {PHI_KERNEL_RBF, 0, 1.0 / COLUMNS, 0}, rows, rows, phi_no_array()};
+        ASSERT_OK(phi_arena_array(&context->scratch, PHI_F32, ROWS, ROWS, &tile.out));
+        const phi_price counted = count_on_emulator(context, make_tile, &tile);
+        cr_assert(counted.f64_flops <= 1.5 * price.f64_flops);
+        cr_assert(counted.f32_flops > 2 * price.f32_flops &&
+                  counted.f32_flops <= 3 * price.f32_flops);
+    }
+    phi_leave(context, PHI_OK);
+    phi_context_free(context);
+}
+
 /* ---- Gram matrices */
 
 static phi_work gram_work(phi_type arithmetic, phi_shape x, int64_t extra)
@@ -235,4 +271,15 @@ Test(kernel_values, float32_gram_matrices_have_no_step_in_cost_at_any_width)
         }
         phi_context_free(context);
     }
+}
+
+Test(kernel_values, float64_gram_matrices_skip_most_of_the_upper_triangle_on_a_consumer_card)
+{
+    const double n = 1000000;
+    phi_context *context = ledger_context("rtx4090", 0);
+    for (int64_t d = 127; d <= 4096; d += d / 3) {
+        const phi_price price = phi_price_of(context, gram_work(PHI_F64, dense((int64_t)n, d), 0));
+        cr_assert(price.f64_flops <= 1.3 * n * pow((double)d + 1, 2), "%ld columns", d);
+    }
+    phi_context_free(context);
 }
