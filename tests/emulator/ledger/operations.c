@@ -1,6 +1,7 @@
 /* The ledger's table. Its "device memory" is the host's, so the CPU backend can work in it. */
 #include "ledger.h"
 
+#include <math.h>
 #include <stddef.h>
 #include <time.h>
 
@@ -128,10 +129,32 @@ static phi_status find_fault(phi_backend *backend, const phi_matrix *x, bool ref
 }
 
 /* The CPU backend runs only on sound rows, which leave nothing to mark. */
+/* The CPU backend only finds a first fault, so it is asked again after each. */
+static phi_status mark_on_host(phi_backend *host, const phi_rows *rows, phi_array out)
+{
+    for (int64_t done = 0; done < rows->count;) {
+        phi_matrix rest = rows->x;
+        const int64_t first = rows->first + done;
+        rest.rows -= first;
+        if (rest.layout == PHI_CSR)
+            rest.row_starts =
+                (const char *)rest.row_starts + first * phi_type_bytes(rest.index_type);
+        else
+            rest.values = phi_row_range(phi_matrix_array(&rows->x), first, rest.rows).values;
+        phi_fault fault;
+        PHI_TRY(host->ops->find_fault(host, &rest, false, &fault));
+        done += fault.row;
+        if (fault.kind == PHI_FAULT_NONE || done >= rows->count) break;
+        PHI_TRY(host->ops->fill(host, phi_row_range(out, done++, 1), NAN));
+    }
+    return PHI_OK;
+}
+
 static phi_status mark_faults(phi_backend *backend, const phi_rows *rows, phi_array out)
 {
     BEGIN(mark_faults);
-    return end_entry(backend, gpu_mark_faults(backend, rows, out));
+    const phi_status priced = gpu_mark_faults(backend, rows, out);
+    return end_entry(backend, priced == PHI_OK ? mark_on_host(backend->host, rows, out) : priced);
 }
 
 /* The CPU backend reads no index. */
