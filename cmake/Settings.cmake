@@ -37,9 +37,12 @@ add_link_options(LINKER:--as-needed)
 
 if(PHIRISK_SANITIZE)
   set(languages C,CXX)
-  # ThreadSanitizer watches the emulated kernels alone.
+  # ThreadSanitizer watches the emulated kernels. It also sees every memcpy, so it must see how
+  # the CPU's threads hand work over.
   if(PHIRISK_SANITIZE STREQUAL thread)
     set(languages CXX)
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/host/workers.c PROPERTIES
+      COMPILE_OPTIONS -fsanitize=thread)
   endif()
   set(options -fsanitize=${PHIRISK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_options("$<$<COMPILE_LANGUAGE:${languages}>:${options}>")
