@@ -81,13 +81,13 @@ cudaError_t occupancy(int *blocks, const void *kernel, int block_threads, size_t
 } // namespace
 
 cudaError_t emulator::launch(const Launch &launch, cudaStream_t stream, const void *arguments,
-                             size_t bytes, bool padding_is_zero)
+                             size_t bytes, const void *searched)
 {
     EMULATOR_ENTER();
     if (!is_valid_shape(launch.grid, launch.block)) return report(cudaErrorInvalidConfiguration);
     if (launch.shared_bytes > dynamic_shared_limit(launch.kernel) || bytes > max_argument_bytes)
         return report(cudaErrorInvalidValue);
-    if (padding_is_zero) require_device_pointers(arguments, bytes);
+    if (searched != nullptr) require_device_pointers(searched, bytes);
 
     const char *first = static_cast<const char *>(arguments);
     find_current_stream(stream).enqueue(

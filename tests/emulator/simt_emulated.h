@@ -80,18 +80,22 @@ __forceinline__ cudaError_t simt_launch(void (*kernel)(Parameters...), dim3 grid
 {
     using Bound = emulator::Bound<Parameters...>;
     static_assert(std::is_trivially_copyable_v<Bound>, "kernel arguments are copied as bytes");
-    Bound bound = emulator::bind(arguments...);
+    const Bound bound = emulator::bind(arguments...);
 #if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&bound);
-    const bool padding_is_zero = true;
+    // An argument that is aligned too loosely for a pointer holds none, but two ints may look like
+    // one.
+    Bound searched =
+        emulator::bind((alignof(Parameters) < alignof(void *) ? Parameters{} : arguments)...);
+    __builtin_clear_padding(&searched);
+    const void *pointers = &searched;
 #else
-    const bool padding_is_zero = false;
+    const void *pointers = nullptr;
 #endif
     const auto body = [](void *function, const void *queued) {
         static_cast<const Bound *>(queued)->call(reinterpret_cast<decltype(kernel)>(function));
     };
     return emulator::launch({reinterpret_cast<void *>(kernel), grid, block, shared_bytes, body},
-                            stream, &bound, sizeof bound, padding_is_zero);
+                            stream, &bound, sizeof bound, pointers);
 }
 
 // cuda_runtime.h has these two for nvcc alone.

@@ -48,10 +48,10 @@ struct Launch {
     void (*body)(void *kernel, const void *arguments);
 };
 
-// Queues a kernel with a copy of its arguments. Where their padding is known to be zero they are
-// searched for pointers that the device could not follow.
+// Queues a kernel with a copy of its arguments. `searched`, if given, is another copy with zeros
+// for padding, which is searched for pointers that the device could not follow.
 cudaError_t launch(const Launch &launch, cudaStream_t stream, const void *arguments, size_t bytes,
-                   bool padding_is_zero);
+                   const void *searched);
 
 } // namespace emulator
 
