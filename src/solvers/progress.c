@@ -13,9 +13,11 @@ void phi_watch_forget(phi_watch *watch)
 double phi_relative_gap(double excess, double objective, double objective_at_zero)
 {
     if (isnan(excess) || !isfinite(objective)) return INFINITY;
-    if (excess <= 0 || objective == 0) return 0;
-    /* No loss is negative, so the objective is itself a bound. */
-    return fmin(excess, objective) / fmax(objective, DBL_EPSILON * objective_at_zero);
+    if (objective < 0) return 1;
+    if (objective == 0) return 0;
+    /* No loss is negative, so the objective is itself a bound. An excess below 0 shows an error of
+     * at least that size. */
+    return fmin(fabs(excess), objective) / fmax(objective, DBL_EPSILON * objective_at_zero);
 }
 
 double phi_rounded_gap(double excess, double hidden, double objective, double objective_at_zero)

@@ -76,3 +76,31 @@ Test(accumulator, offsets_and_duplicate_columns_cost_nothing)
     phi_accumulator_free(accumulator);
     phi_context_free(context);
 }
+
+/* The risk of an exact fit cancels, often to less than 0. */
+Test(accumulator, a_risk_that_cancels_does_not_make_the_gap_0)
+{
+    enum { ROWS = 50, COLUMNS = 4, CELLS = ROWS * COLUMNS };
+    phi_context *context = test_context(ON_CPU, 0);
+    int cancelled = 0;
+    for (int seed = 0; seed < 20; seed++) {
+        double *cells = test_normals(CELLS, seed), targets[ROWS] = {0};
+        for (int i = 0; i < CELLS; i++) targets[i / COLUMNS] += cells[i] / (3 + i % COLUMNS);
+        const phi_matrix x = phi_dense_f64(cells, ROWS, COLUMNS),
+                         y = phi_dense_f64(targets, ROWS, 1);
+        phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+        options.penalty = 0;
+        phi_accumulator *accumulator = NULL;
+        phi_model *model = NULL;
+        ASSERT_OK(phi_accumulator_create(context, COLUMNS, 1, &accumulator));
+        ASSERT_OK(phi_accumulator_add(accumulator, &x, &y, NULL));
+        ASSERT_OK(phi_accumulator_solve(accumulator, &options, &model));
+        const phi_report report = test_report(model, 0);
+        cancelled += report.risk == 0 && report.gap > 0;
+        ASSERT_NEAR(test_coefficients(model)[1], 0.25, 1e-14);
+        phi_model_free(model);
+        phi_accumulator_free(accumulator);
+    }
+    cr_assert_gt(cancelled, 0);
+    phi_context_free(context);
+}

@@ -172,7 +172,10 @@ static bool judge(phi_ridge *ridge, int64_t target, bool exact_inverse)
     report->objective = objective;
     report->risk = risk;
     const double hidden = worst_offset * worst_offset - offset * offset;
-    report->gap = phi_rounded_gap(excess + hidden, hidden, objective, at_zero);
+    /* A risk from moments can cancel to 0 or less, and the objective then bounds nothing. */
+    const bool cancelled = ridge->source != &phi_ridge_rows && figures[FIGURE_RISK] <= 0;
+    report->gap =
+        phi_rounded_gap(excess + hidden, cancelled ? INFINITY : hidden, objective, at_zero);
     return gained && excess > (ridge->precise ? 0 : negligible_excess * objective);
 }
 

@@ -81,7 +81,7 @@ static phi_status estimate_gap(iteration *self, double *gap)
     for (int64_t k = 0; k < ridge->targets; k++) {
         phi_report report = ridge->model->reports[k];
         report.objective = self->objectives[k] -= self->cg.decrease[k];
-        report.gap = self->cg.decrease[k] > 0
+        report.gap = self->cg.decrease[k] > 0 && report.objective > 0
                          ? phi_relative_gap(self->squares[k] / report.mu, report.objective, 0)
                          : 0;
         const bool capped = report.gap >= 1 && report.objective > 0;
