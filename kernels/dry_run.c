@@ -59,7 +59,7 @@ bool gpu_count_wait(const phi_backend *backend)
     return true;
 }
 
-bool gpu_count_host_work(const phi_backend *backend, double seconds)
+bool gpu_count_seconds(const phi_backend *backend, double seconds)
 {
     phi_price *price = gpu_of(backend)->dry_run;
     if (price) price->seconds += seconds;

@@ -48,7 +48,8 @@ typedef struct gpu_state {
     int64_t multiprocessor_shared_bytes;
     /* Nominal, like the traits. */
     double library_f64_flops, link_bytes_per_second, launch_seconds;
-    phi_price *dry_run; /* see price.h; NULL when operations really run */
+    phi_price *dry_run;   /* see price.h; NULL when operations really run */
+    int64_t dry_selected; /* the count that `select` gives in a dry run, which reads no values */
 
     int callers_device;
     int depth; /* of calls to enter, which nest when a callback uses the context */

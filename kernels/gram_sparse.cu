@@ -139,27 +139,39 @@ gpu_work work_of(const phi_rows &rows, int64_t full_columns)
     return {0, products * product_flops, 2 * phi_shape_bytes(shape) + products * sector_bytes};
 }
 
-/* The rows that scratch space holds at once, which may be none. A list also takes a link for each
- * entry, and W F and a link for every row of the matrix. */
+/* A warp adds its column's rows one after another, in about a microsecond each, and some column of
+ * real data is in half the rows. So the wait for memory may take longer than all the traffic. */
+constexpr double seconds_for_a_row = 1e-6 / 2;
+
+double busy_seconds(const phi_backend *backend, gpu_work work)
+{
+    return fmax(work.f64_flops / backend->traits.f64_flops,
+                work.bytes / backend->traits.bytes_per_second);
+}
+
+double outer_seconds(const phi_backend *backend, const phi_rows &rows, int64_t full_columns)
+{
+    return fmax(busy_seconds(backend, work_of(rows, full_columns)),
+                double(rows.count) * seconds_for_a_row);
+}
+
+/* The rows of one piece of work that scratch space holds at once, which may be none. A list also
+ * takes a link for each entry, and W F and a link for every row of the matrix. */
 int64_t block_rows(const phi_backend *backend, const phi_rows &rows, int64_t full_columns)
 {
     const int64_t words = gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, sizeof(double), INT64_MAX);
     const int64_t of_matrix = rows.list ? rows.x.rows * (full_columns + 1) : 0;
-    return gpu_clamp((words - of_matrix) / (2 * full_columns + 1), 0, rows.count);
+    const int64_t most = phi_min(rows.count, int64_t(PHI_PIECE_SECONDS / seconds_for_a_row));
+    return gpu_clamp((words - of_matrix) / (2 * full_columns + 1), 0, most);
 }
 
-/* A warp adds its column's rows one after another, and some column of real data is in half the
- * rows, so the wait for memory may take longer than all the traffic. */
 bool is_quicker(const phi_backend *backend, const phi_rows &rows, int64_t full_columns,
                 phi_type arithmetic, int64_t order)
 {
-    constexpr double seconds_to_add_a_row = 1e-6;
     const phi_traits &traits = backend->traits;
-    const gpu_work work = work_of(rows, full_columns);
     const double count = double(rows.count), full_flops = 2 * count * pow(double(full_columns), 2);
-    const double seconds = fmax(fmax((work.f64_flops + full_flops) / traits.f64_flops,
-                                     work.bytes / traits.bytes_per_second),
-                                count / 2 * seconds_to_add_a_row);
+    const double seconds = outer_seconds(backend, rows, full_columns) +
+                           full_flops / gpu_of(backend)->library_f64_flops;
     const double dense_rate =
         arithmetic == PHI_F32 ? traits.f32_flops : gpu_of(backend)->library_f64_flops;
     return seconds < count * double(order) * double(order) / dense_rate &&
@@ -189,8 +201,10 @@ phi_status add_block(phi_backend *backend, const GatherFull &gather, int64_t *li
         job.weighted = gpu_array(PHI_F64, links + rows.x.rows + rows.count, rows.x.rows, width);
         PHI_TRY(gpu_collect_by_row(backend, &listed, links, job.weighted));
     }
-    return launch(backend, work_of(rows, width), add_outer_products,
-                  extent(warp_blocks(backend, rows.x.columns)), extent(GPU_WARP), 0, job);
+    const gpu_work work = work_of(rows, width);
+    gpu_count_seconds(backend, outer_seconds(backend, rows, width) - busy_seconds(backend, work));
+    return launch(backend, work, add_outer_products, extent(warp_blocks(backend, rows.x.columns)),
+                  extent(GPU_WARP), 0, job);
 }
 
 phi_status find_full_columns(phi_backend *backend, const phi_rows &rows, FullColumns *full)
@@ -232,7 +246,8 @@ phi_status gpu_try_sparse_gram(phi_backend *backend, const phi_rows *rows, const
                                    phi_row_range(extra, first, count),
                                    gpu_array(PHI_F64, words, count, width),
                                    gpu_array(PHI_F64, words + most * width, count, width)};
-        PHI_TRY(gpu_pause(backend, work_of(gather.rows, width)));
+        if (!gpu_is_dry(backend))
+            PHI_TRY(phi_pause(backend, outer_seconds(backend, gather.rows, width)));
         PHI_TRY(add_block(backend, gather, words + 2 * most * width, out));
     }
     return PHI_OK;

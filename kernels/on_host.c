@@ -23,7 +23,7 @@ static phi_status factorise(const phi_backend *backend, phi_operation operation,
     work.held = held;
     const phi_price price = host->ops->price(host, &work);
     const bool fits = held + price.workspace <= (double)host->memory_limit;
-    if (gpu_count_host_work(backend, fits ? price.seconds : INFINITY)) return PHI_OK;
+    if (gpu_count_seconds(backend, fits ? price.seconds : INFINITY)) return PHI_OK;
     if (operation == PHI_OP_QR) return host->ops->qr(host, arrays[0]);
     if (operation == PHI_OP_EIGEN) return host->ops->eigen(host, arrays[0], arrays[1]);
     return host->ops->svd(host, arrays[0], arrays[1], arrays[2], arrays[3]);

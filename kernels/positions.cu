@@ -135,7 +135,9 @@ phi_status gpu_select(phi_backend *backend, const double *values, int64_t count,
     PHI_TRY(scan(backend, starts, runs));
     PHI_TRY(launch(backend, reading, select_run, extent(runs), extent(GPU_WARP), 0, values, count,
                    starts, list));
-    return gpu_read(backend, selected, starts + runs, sizeof *selected);
+    PHI_TRY(gpu_read(backend, selected, starts + runs, sizeof *selected));
+    if (gpu_is_dry(backend)) *selected = gpu_of(backend)->dry_selected;
+    return PHI_OK;
 }
 
 int64_t gpu_index_bytes(phi_backend * /*backend*/, const phi_matrix *x, int64_t stored_cells)

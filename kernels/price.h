@@ -35,8 +35,8 @@ bool gpu_count_launch(const phi_backend *backend, gpu_work work);
 bool gpu_count_library_call(const phi_backend *backend, gpu_work work);
 bool gpu_count_copy(const phi_backend *backend, double bytes);
 bool gpu_count_wait(const phi_backend *backend);
-/* Work that the CPU backend does for the GPU. */
-bool gpu_count_host_work(const phi_backend *backend, double seconds);
+/* Time that no count shows: the CPU's work for the GPU, or a kernel's waits for memory. */
+bool gpu_count_seconds(const phi_backend *backend, double seconds);
 
 /* phi_pause before so much work. A dry run never pauses. */
 phi_status gpu_pause(phi_backend *backend, gpu_work work);

@@ -283,3 +283,40 @@ Test(kernel_values, float64_gram_matrices_skip_most_of_the_upper_triangle_on_a_c
     }
     phi_context_free(context);
 }
+
+/* Each row of a warp's column waits for memory, and no rate shows that. */
+Test(kernel_values, outer_products_are_priced_with_their_waits_and_cut_into_pieces)
+{
+    phi_context *context = ledger_context("rtx4090", 0);
+    const phi_price price =
+        phi_price_of(context, gram_work(PHI_F64, sparse(10000000, 2000, 10), 0));
+    cr_assert(flops_of(price) <= 1e7 * 2000 * 2000 / 100);
+    cr_assert(price.seconds >= 5 && price.launches >= price.seconds / PHI_PIECE_SECONDS);
+    phi_context_free(context);
+}
+
+static double ledger_flops_of_gram(int64_t shifted_columns)
+{
+    enum { ROWS = 50, COLUMNS = 900 };
+    phi_context *context = ledger_context("rtx4090", 0);
+    phi_backend *backend = &context->backend;
+    ASSERT_OK(phi_enter(context));
+    phi_rows rows = place_rows(context, sparse(ROWS, COLUMNS, 5), 1);
+    double *shift = test_allocate(COLUMNS, sizeof *shift);
+    for (int64_t j = 0; j < shifted_columns; j++) shift[j] = 1;
+    rows.shift = shift;
+    rows.index = shift; /* the ledger reads no index */
+    phi_array out;
+    ASSERT_OK(phi_new_array(context, COLUMNS + 1, COLUMNS + 1, &out));
+    ASSERT_OK(backend->ops->fill(backend, out, 0));
+    ASSERT_OK(backend->ops->gram(backend, &rows, NULL, phi_no_array(), PHI_F64, out));
+    phi_leave(context, PHI_OK);
+    return ledger_figure(ledger_finish(context), "gram", "f64_flops") / ROWS;
+}
+
+Test(kernel_values, the_ledger_counts_the_shifted_columns_of_a_sparse_gram_matrix)
+{
+    cr_assert(ledger_flops_of_gram(0) <= 1000);
+    cr_assert(ledger_flops_of_gram(100) >= 2 * 100 * 100);
+    cr_assert(ledger_flops_of_gram(900) >= 900 * 900);
+}

@@ -196,9 +196,14 @@ static phi_status adjoint(phi_backend *backend, const phi_rows *rows, phi_array 
     ACCOUNT(adjoint, rows, factors, arithmetic, out);
 }
 
+/* The work on CSR rows grows with the shifts that are not 0, which the CUDA backend selects. */
 static phi_status gram(phi_backend *backend, const phi_rows *rows, const double *weights,
                        phi_array extra, phi_type arithmetic, phi_array out)
 {
+    gpu_state *gpu = gpu_of(backend);
+    gpu->dry_selected = 0;
+    for (int64_t j = 0; rows->shift && j < rows->x.columns; j++)
+        gpu->dry_selected += rows->shift[j] != 0;
     ACCOUNT(gram, rows, weights, extra, arithmetic, out);
 }
 
