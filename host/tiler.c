@@ -376,7 +376,8 @@ static void clear_padding(const phi_tiler *tiler, phi_array piece)
     const int64_t cells = phi_tile_stride(tiler, piece.columns) - piece.columns;
     const int64_t bytes = phi_type_bytes(piece.type);
     for (int64_t i = 0; cells > 0 && i < piece.rows; i++)
-        memset((char *)phi_row_range(piece, i, 1).values + piece.columns * bytes, 0, cells * bytes);
+        memset((char *)piece.values + (i * piece.row_step + piece.columns) * bytes, 0,
+               cells * bytes);
 }
 
 static void fill_by_gemm(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile)
