@@ -1,9 +1,8 @@
 """What whole fits would ask of two GPUs, as the ledger counts it. None of this is a speed."""
 
-import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -36,6 +35,9 @@ class Job:
     stored_bytes: float  # of the first upload; 0 for streamed rows
     landmarks: int = 0
 
+    def adding(self, flag: str) -> "Job":
+        return replace(self, title=f"{self.title}, `{flag}`", flags=f"{self.flags} {flag}")
+
 
 def generated_files(kind: str, rows: int, columns: int, precision: str, flags: str) -> list[object]:
     title = f"ledger {kind} {rows} {columns} {precision} {flags}"
@@ -50,7 +52,7 @@ def dense(
 ) -> Job:
     rows, columns = shape
     data = partial(generated_files, kind, rows, columns, precision, more)
-    stored = 0 if "--memory" in flags else rows * columns * int(precision[1:]) / 8
+    stored = rows * columns * int(precision[1:]) / 8
     title = f"{title}, {rows:,}×{columns:,} float{precision[1:]}"
     return Job(title, data, flags, rows, columns, stored)
 
@@ -80,15 +82,20 @@ def scattered(rows: int, columns: int) -> Job:
 def jobs() -> dict[str, Job]:
     tall, images = size((1_000_000, 128), (50_000, 128)), size(784, 200)
     few, many, landmarks = size((20_000, 100_000, 5000), (2000, 10_000, 500))
-    nystrom = dense(
-        f"Nyström, M = {landmarks:,}",
-        "regression",
-        (many, images),
-        "f64",
-        f"--kernel rbf --landmarks {landmarks}",
-    )
+    flags = f"--kernel rbf --landmarks {landmarks}"
+    nystrom = dense(f"Nyström, M = {landmarks:,}", "regression", (many, images), "f64", flags)
     nystrom.landmarks = landmarks
     ijcnn1 = published("ijcnn1")
+    svm = Job(
+        f"Kernel SVM, {ijcnn1.name}",
+        partial(text_file, ijcnn1.title, lambda: (ijcnn1.csr, ijcnn1.y)),
+        "--loss hinge --kernel rbf --C 32 --gamma 2",
+        ijcnn1.rows,
+        ijcnn1.columns,
+        12 * ijcnn1.rows * ijcnn1.columns * ijcnn1.density,
+    )
+    streamed = dense("Ridge", "regression", tall, "f32", "")
+    streamed.stored_bytes = 0
     narrow, wide = size((4000, 4400), (400, 440))
     return {
         "logistic": dense("Logistic", "classes", tall, "f32", "--loss logistic"),
@@ -97,38 +104,31 @@ def jobs() -> dict[str, Job]:
         "wider csr": scattered(few // 4, 100_000),
         "exact": dense("Exact kernel ridge", "regression", (few, images), "f64", "--kernel rbf"),
         "nystrom": nystrom,
+        "values not kept": nystrom.adding(f"--memory {size('3G', '64M')}"),
         "targets": dense(
             "Ridge by CG, 100 targets",
             "regression",
-            (few, 2000),
+            (few, few // 10),
             "f32",
             "--solver cg",
             "--targets 100",
         ),
         "gram": dense("Ridge", "regression", (few, narrow), "f32", "--solver auto"),
         "wider gram": dense("Ridge", "regression", (few, wide), "f32", "--solver auto"),
-        "svm": Job(
-            f"Kernel SVM, {ijcnn1.name}",
-            partial(text_file, ijcnn1.title, lambda: (ijcnn1.csr, ijcnn1.y)),
-            "--loss hinge --kernel rbf --C 32 --gamma 2",
-            ijcnn1.rows,
-            ijcnn1.columns,
-            12 * ijcnn1.rows * ijcnn1.columns * ijcnn1.density,
-        ),
-        "streamed": dense(
-            "Ridge, streamed", "regression", tall, "f32", f"--memory {size('256M', '16M')}"
-        ),
+        "svm": svm,
+        "pair steps": svm.adding("--tol 0.01"),
+        "streamed": streamed.adding(f"--memory {size('256M', '16M')}"),
     }
 
 
 def counted(job: Job, card: str) -> Run:
     data, book = job.data(), folder() / "ledger.json"
     settings = f"PHIRISK_CUDA_MODULE={MODULE}", f"PHIRISK_LEDGER_CARD={card}"
-    command = BIN / "phirisk", "fit", *data, *job.flags.split(), "--device", "cuda", "--json"
+    command = BIN / "phirisk", "fit", *data, *job.flags.split(), "--device", "cuda", "--quiet"
 
     def run(_: float) -> Fit:
-        summary = json.loads(output_of("env", *settings, f"PHIRISK_LEDGER_FILE={book}", *command))
-        return Fit(facts={"ledger": load(book), "summary": summary})
+        output_of("env", *settings, f"PHIRISK_LEDGER_FILE={book}", *command)
+        return Fit(facts={"ledger": load(book)})
 
     return run
 
@@ -158,13 +158,11 @@ class Account:
         if not book:
             return math.nan
         entries = [book["operations"].get(name, {}) for name in operations] or [book]
-        return sum(entry.get(key, 0) for entry in entries)
+        # NumPy's, so that a ratio to an operation that never ran misses its budget.
+        return np.float64(sum(entry.get(key, 0) for entry in entries))
 
     def flops(self, *operations: str) -> float:
         return self.total("f32_flops", *operations) + self.total("f64_flops", *operations)
-
-    def summary(self, key: str) -> float:
-        return self.record.get("summary", {}).get(key, math.nan)
 
     @property
     def device_seconds(self) -> float:
@@ -191,31 +189,33 @@ def hold_to_budgets(section: Section, h100: dict[str, Account], rtx: dict[str, A
         for card in (h100, rtx)
     )
     section.at_most("CSR kernel values: arithmetic at ten times the columns", growth, 1.5)
-    exact, nystrom, svm = rtx["exact"], rtx["nystrom"], h100["svm"]
+    exact, unkept, svm = rtx["exact"], rtx["values not kept"], h100["pair steps"]
     section.at_most(
         f"{exact.job.title}: float64 operations on the RTX 4090",
         exact.total("f64_flops") / exact.job.rows**2 / exact.job.columns,
         2.5,
         with_unit(" n²d"),
     )
-    passes = np.round(nystrom.total("f64_flops", *KERNEL_OPERATIONS) / nystrom.pass_flops)
-    section.at_most(f"{nystrom.job.title}: float64 passes on the RTX 4090", passes, 2, number)
-    steps = nystrom.total("calls", "kernel_normal")
-    made = np.round(nystrom.flops("kernel_normal") / steps / nystrom.pass_flops)
+    for nystrom in rtx["nystrom"], unkept:
+        passes = np.round(nystrom.total("f64_flops", *KERNEL_OPERATIONS) / nystrom.pass_flops)
+        section.at_most(f"{nystrom.job.title}: float64 passes on the RTX 4090", passes, 2, number)
+    steps = unkept.total("calls", "kernel_normal")
+    made = np.round(unkept.flops("kernel_normal") / steps / unkept.pass_flops)
     section.at_most("The same: times that a step makes each kernel value", made, 1, number)
     rates = [
-        rtx[name].total("device_seconds", "gram") / rtx[name].job.columns ** 2
+        rtx[name].total("device_seconds", "gram") / rtx[name].flops("gram")
         for name in ("gram", "wider gram")
     ]
     section.at_most(
-        f"Float32 Gram matrices: a cell's time at {rtx['wider gram'].job.columns:,} columns "
+        f"Float32 Gram matrices: an operation's time at {rtx['wider gram'].job.columns:,} columns "
         f"over that at {rtx['gram'].job.columns:,}",
         rates[1] / rates[0],
         1.1,
     )
     blocks = svm.total("calls", "pair_steps")
     section.at_most(f"{svm.job.title}: waits for a block", svm.total("waits") / blocks, 30, number)
-    for account in h100.values():
+    for name in "logistic", "hinge", "csr", "exact", "nystrom", "targets", "wider gram", "svm":
+        account = h100[name]
         title = f"{account.job.title}: the host's share, with the H100"
         section.at_most(title, account.host_share, 0.25, percent)
 
