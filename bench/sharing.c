@@ -139,14 +139,16 @@ static void measure(const fit_case *asked, bool shared)
     const double batch_seconds = 0.05; /* many time slices */
     batch work = draw_batch(asked);
     work.fits = (int)ceil(batch_seconds / bench_time(alone, &work, 1).median);
-    const double one = bench_time(alone, &work, 3).least;
+    bench_side sides[] = {{.work = alone, .state = &work},
+                          {.work = in_two_processes, .state = &work},
+                          {.work = in_two_threads, .state = &work}};
+    bench_time_in_turn(sides, shared ? 3 : 1, 3);
+    const double one = sides[0].time.median;
     printf("{\"fit\": \"%s\", \"alone\": %.5f", asked->name, one / work.fits);
-    if (shared) {
-        printf(", \"two_processes\": %.2f",
-               bench_time(in_two_processes, &work, 1).median / one / 2);
-        printf(", \"two_threads\": %.2f", bench_time(in_two_threads, &work, 1).median / one / 2);
-        printf(", \"beside_loops\": %.2f", seconds_beside_loops(&work) / one / 2);
-    }
+    if (shared)
+        printf(", \"two_processes\": %.2f, \"two_threads\": %.2f, \"beside_loops\": %.2f",
+               sides[1].time.median / one / 2, sides[2].time.median / one / 2,
+               seconds_beside_loops(&work) / one / 2);
     puts("}");
     fflush(stdout);
     free((void *)work.x.values);

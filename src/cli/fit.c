@@ -13,6 +13,7 @@
 #include "world.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <math.h>
 
 typedef struct job {
@@ -44,6 +45,8 @@ static cli_status check_files(job *work)
 
 static cli_status open_device(job *work)
 {
+    /* By default malloc comes to keep freed blocks of up to 32 MiB, which stay resident. */
+    if (cli_has(work->arguments, "memory")) mallopt(M_MMAP_THRESHOLD, 256 << 10);
     CLI_TRY(cli_create_context(&work->request.device, &work->context));
     work->device = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(work->context, &work->device);
@@ -54,7 +57,23 @@ static cli_status open_device(job *work)
 
 static bool rows_share_budget(const job *work)
 {
-    return work->device.device == PHI_DEVICE_CPU && work->device.ranks == 1;
+    return work->device.device == PHI_DEVICE_CPU;
+}
+
+/* About what its file takes; 0 for no model. */
+static int64_t bytes_of(const phi_model *model)
+{
+    int64_t bytes = 0;
+    if (model) phi_model_save_bytes(model, NULL, 0, &bytes);
+    return bytes;
+}
+
+/* What the command holds during the fit, beside the rows. */
+static int64_t other_bytes(const job *work)
+{
+    enum { FOLD_BYTES = 48 }; /* of a row: its text, its key twice, and its fold */
+    return bytes_of(work->warm_start) +
+           (work->request.folds ? FOLD_BYTES * work->input.info.rows : 0);
 }
 
 /* On the CPU the rows and the work on them share one budget, so a new context gets the rest. */
@@ -63,10 +82,9 @@ static cli_status charge_rows_to_budget(job *work)
     if (!rows_share_budget(work)) return CLI_DONE;
     phi_context_options options = work->request.device;
     options.device = PHI_DEVICE_CPU;
-    const int64_t held = work->input.info.streamed ? 0 : cli_input_bytes(&work->input);
-    const int64_t left = work->device.memory_limit - held;
-    if (left <= 0) return CLI_DONE;
-    options.memory_limit = left;
+    const int64_t left =
+        cli_room_in(work->device.memory_limit) - cli_held_bytes(&work->input) - other_bytes(work);
+    options.memory_limit = left > 0 ? left : 1;
     phi_context_free(work->context);
     work->context = NULL;
     return cli_create_context(&options, &work->context);
@@ -123,8 +141,11 @@ static cli_status fit(job *work)
     work->bytes_exchanged = after.bytes_exchanged;
     /* The library's figures leave out the rows, which are not its own. */
     if (work->outcome == PHI_ERROR_MEMORY && rows_share_budget(work))
-        return cli_fail(CLI_FAILED, "%s; allow %lld more bytes in --memory for the rows themselves",
-                        work->shortfall, (long long)cli_input_bytes(&work->input));
+        return cli_fail(CLI_FAILED,
+                        "%s; allow %lld more bytes in --memory for the rows themselves, and 12 MiB "
+                        "and 4%% for the program",
+                        work->shortfall,
+                        (long long)(cli_input_bytes(&work->input) + other_bytes(work)));
     return cli_input_check(&work->input, work->model ? PHI_OK : work->outcome);
 }
 
@@ -143,6 +164,11 @@ static cli_status test_model(job *work)
     if (!work->request.test_path || interruptions > 0) return CLI_DONE;
     phi_reader_options reading = work->request.test_reading;
     reading.model = work->model;
+    if (cli_has(work->arguments, "memory")) { /* the model takes its share, and leaves a batch */
+        const int64_t left = reading.memory_limit - bytes_of(work->model),
+                      least = reading.memory_limit / 16;
+        reading.memory_limit = 1 + (left > least ? left : least);
+    }
     if (!cli_has(work->arguments, "test-weights"))
         cli_drop_absent_weights(work->request.test_path, &reading, work->arguments);
     cli_drop_absent_folds(work->request.test_path, &reading);

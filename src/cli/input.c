@@ -77,6 +77,16 @@ static int64_t free_host_memory(void)
     return info.memory_limit;
 }
 
+/* The program's code and libraries, and what OpenBLAS and malloc touch beside large arrays. A
+ * budget too small to hold them is taken to be for the data alone. */
+int64_t cli_room_in(int64_t budget)
+{
+    enum { PROGRAM_BYTES = 12 << 20, SHARE = 32, LEAST_ROOM = 8 << 20 };
+    const int64_t room = budget - PROGRAM_BYTES - budget / SHARE;
+    if (room > LEAST_ROOM) return room;
+    return budget < LEAST_ROOM ? budget : LEAST_ROOM;
+}
+
 phi_reader_options cli_part_options(void)
 {
     const cli_world *world = cli_current_world();
@@ -101,7 +111,7 @@ phi_reader_options cli_reader_options(cli_arguments *arguments)
     options.kept = read_columns(arguments, "keep", &options.kept_count);
     options.weights = cli_value(arguments, "weights");
     const int64_t budget = cli_bytes(arguments, "memory", 0);
-    const int64_t room = budget ? budget : free_host_memory() / options.parts;
+    const int64_t room = cli_room_in(budget ? budget : free_host_memory() / options.parts);
     options.memory_limit = room ? 1 + (int64_t)(most_for_rows * (double)room) : 0;
     return options;
 }
@@ -144,6 +154,8 @@ const char *cli_own_file(cli_arguments *arguments, int first, phi_reader_options
 cli_status cli_input_open(cli_input *input, const char *path, const phi_reader_options *options)
 {
     input->path = path;
+    input->memory_limit = options->memory_limit;
+    input->weighted = options->weights != NULL;
     input->info = PHI_READER_INFO_INIT;
     CLI_TRY(cli_agree(cli_check(phi_reader_open(path, options, &input->reader))));
     phi_reader_describe(input->reader, &input->info);
@@ -188,7 +200,17 @@ int64_t cli_input_bytes(const cli_input *input)
     const phi_reader_info *info = &input->info;
     int64_t value_size = info->type == PHI_F32 ? sizeof(float) : sizeof(double);
     if (info->format == PHI_FORMAT_LIBSVM) value_size += sizeof(int32_t);
-    return info->stored_values * value_size + info->rows * info->targets * (int64_t)sizeof(double);
+    const int64_t others = info->targets + input->weighted + (info->format == PHI_FORMAT_LIBSVM);
+    return info->stored_values * value_size + info->rows * others * (int64_t)sizeof(double);
+}
+
+int64_t cli_held_bytes(const cli_input *input)
+{
+    enum { LARGEST_BATCH_BYTES = 16 << 20, BATCHES_IN_LIMIT = 4 }; /* as the reader has them */
+    if (!input->info.streamed) return cli_input_bytes(input);
+    const int64_t batch = input->memory_limit / BATCHES_IN_LIMIT;
+    const int64_t row = cli_input_bytes(input) / (input->info.rows > 0 ? input->info.rows : 1);
+    return row + (batch < LARGEST_BATCH_BYTES ? batch : LARGEST_BATCH_BYTES);
 }
 
 void cli_input_close(cli_input *input)

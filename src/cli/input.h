@@ -9,6 +9,9 @@
 extern const cli_flag cli_target_flags[];  /* --target and --weights */
 extern const cli_flag cli_reading_flags[]; /* --ignore, --format, --delimiter and the like */
 
+/* What a budget leaves for rows and the work on them. */
+int64_t cli_room_in(int64_t budget);
+
 /* The defaults, for this rank's part of a file. */
 phi_reader_options cli_part_options(void);
 /* Whichever of the flags above are given, and --keep. */
@@ -25,6 +28,8 @@ typedef struct cli_input {
     phi_reader_info info;
     int64_t rows; /* of all the ranks */
     phi_data *data;
+    int64_t memory_limit; /* the reader's */
+    bool weighted;
 } cli_input;
 
 /* Read this rank's part of a file. Rows that would crowd the memory budget are streamed. */
@@ -38,6 +43,8 @@ cli_status cli_check_precision(const cli_input *input, cli_arguments *arguments)
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments);
 /* Roughly the memory that the rows take if they are held whole. */
 int64_t cli_input_bytes(const cli_input *input);
+/* Of those, what is held at once: a batch, if they are streamed. */
+int64_t cli_held_bytes(const cli_input *input);
 void cli_input_close(cli_input *input);
 
 /* Once the flags are read: load the first operand, as the model to apply to `data_path`. */

@@ -8,26 +8,56 @@
 struct phi_arena_block {
     phi_arena_block *older;
     phi_reusable array;
+    int64_t counted; /* host bytes, against the backend's limit */
+    int64_t prepaid; /* counted so far, and left for newer blocks to take */
     max_align_t payload[];
 };
 
-static phi_status push_block(phi_arena *arena, int64_t count, size_t item_bytes)
+static bool counts_host_memory(const phi_arena *arena)
 {
-    size_t bytes = 0;
+    return arena->backend && arena->backend->traits.memory == PHI_MEMORY_HOST;
+}
+
+/* With `advance` bytes counted for newer blocks. */
+static phi_status push_block(phi_arena *arena, int64_t count, size_t item_bytes, int64_t advance)
+{
+    int64_t bytes = 0, counted = 0, prepaid = arena->newest ? arena->newest->prepaid : 0;
     const bool too_large =
-        __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX / 2;
+        __builtin_mul_overflow(count, item_bytes, &bytes) || bytes < 0 || bytes > PTRDIFF_MAX / 2;
+    if (!too_large && counts_host_memory(arena)) {
+        counted = advance + phi_max(bytes - prepaid, 0);
+        prepaid += counted - bytes;
+        PHI_TRY(phi_check_room(arena->backend, counted));
+    }
     phi_arena_block *block = too_large ? NULL : calloc(1, sizeof *block + bytes);
     if (!block)
         return phi_fail(PHI_ERROR_MEMORY, "cannot allocate %.0f bytes of host memory",
                         (double)count * (double)item_bytes);
+    if (counted > 0) phi_count_bytes(arena->backend, counted);
     block->older = arena->newest;
+    block->counted = counted;
+    block->prepaid = prepaid;
     arena->newest = block;
     return PHI_OK;
 }
 
+phi_status phi_arena_prepay(phi_arena *arena, int64_t bytes)
+{
+    return counts_host_memory(arena) && bytes > 0 ? push_block(arena, 0, 0, bytes) : PHI_OK;
+}
+
+void phi_arena_detach(phi_arena *arena)
+{
+    for (phi_arena_block *block = arena->newest; block; block = block->older) {
+        if (block->counted > 0) phi_count_bytes(arena->backend, -block->counted);
+        block->counted = block->prepaid = 0;
+    }
+    arena->backend = NULL;
+}
+
 phi_status phi_arena_host(phi_arena *arena, int64_t count, size_t item_bytes, void *pointer)
 {
-    PHI_TRY(push_block(arena, count, item_bytes));
+    PHI_TRY(push_block(arena, count, item_bytes, 0));
     void *payload = arena->newest->payload;
     memcpy(pointer, &payload, sizeof payload);
     return PHI_OK;
@@ -67,7 +97,7 @@ phi_status phi_arena_strings(phi_arena *arena, const char *const *strings, int64
 phi_status phi_arena_array(phi_arena *arena, phi_type type, int64_t rows, int64_t columns,
                            phi_array *array)
 {
-    PHI_TRY(push_block(arena, 0, 0));
+    PHI_TRY(push_block(arena, 0, 0, 0));
     return phi_reuse(arena->backend, &arena->newest->array, type, rows, columns, array);
 }
 
@@ -77,6 +107,7 @@ void phi_arena_rewind(phi_arena *arena, const phi_arena_block *mark)
         phi_arena_block *block = arena->newest;
         arena->newest = block->older;
         phi_reusable_free(arena->backend, &block->array);
+        if (block->counted > 0) phi_count_bytes(arena->backend, -block->counted);
         free(block);
     }
 }

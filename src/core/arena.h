@@ -7,7 +7,8 @@
 
 typedef struct phi_arena_block phi_arena_block;
 
-/* A zeroed arena is empty and gives host memory; set `backend` for arrays too. */
+/* A zeroed arena is empty and gives host memory; set `backend` for arrays too. If that is
+ * the CPU, host memory counts against its limit as well. */
 typedef struct phi_arena {
     phi_backend *backend;
     phi_arena_block *newest;
@@ -31,6 +32,13 @@ phi_status phi_arena_strings(phi_arena *arena, const char *const *strings, int64
 /* An uninitialised, packed, column-major array in the backend's memory. */
 phi_status phi_arena_array(phi_arena *arena, phi_type type, int64_t rows, int64_t columns,
                            phi_array *array);
+
+/* Count host memory ahead of its use, so that choices made meanwhile leave room for it. The arena's
+ * next allocations draw on it. */
+phi_status phi_arena_prepay(phi_arena *arena, int64_t bytes);
+
+/* Let an arena with no arrays outlive its backend. Its memory stops counting. */
+void phi_arena_detach(phi_arena *arena);
 
 /* Free everything allocated since `mark` was read from arena->newest; NULL frees it all. */
 void phi_arena_rewind(phi_arena *arena, const phi_arena_block *mark);

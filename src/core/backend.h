@@ -349,21 +349,28 @@ static inline int64_t phi_scratch_limit(const phi_backend *backend)
     return backend->memory_limit / 8;
 }
 
+static inline phi_status phi_check_room(const phi_backend *backend, int64_t bytes)
+{
+    if (bytes <= phi_memory_left(backend)) return PHI_OK;
+    backend->set_message(
+        "this needs %lld more bytes, and %lld are left under the memory limit of %lld",
+        (long long)bytes, (long long)phi_memory_left(backend), (long long)backend->memory_limit);
+    return PHI_ERROR_MEMORY;
+}
+
+static inline void phi_count_bytes(phi_backend *backend, int64_t change)
+{
+    backend->memory_used += change;
+    backend->memory_peak = phi_max(backend->memory_peak, backend->memory_used);
+}
+
 static inline phi_status phi_allocate(phi_backend *backend, int64_t bytes, void **block)
 {
     *block = NULL;
-    if (bytes > phi_memory_left(backend)) {
-        backend->set_message("this needs %lld more bytes, and %lld are left under the memory limit "
-                             "of %lld",
-                             (long long)bytes, (long long)phi_memory_left(backend),
-                             (long long)backend->memory_limit);
-        return PHI_ERROR_MEMORY;
-    }
-    const phi_status status = backend->ops->allocate(backend, phi_max(bytes, 1), block);
-    if (status != PHI_OK) return status;
-    backend->memory_used += bytes;
-    backend->memory_peak = phi_max(backend->memory_peak, backend->memory_used);
-    return PHI_OK;
+    phi_status status = phi_check_room(backend, bytes);
+    if (status == PHI_OK) status = backend->ops->allocate(backend, phi_max(bytes, 1), block);
+    if (status == PHI_OK) phi_count_bytes(backend, bytes);
+    return status;
 }
 
 static inline void phi_release(phi_backend *backend, void *block, int64_t bytes)

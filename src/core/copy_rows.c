@@ -7,9 +7,8 @@ typedef struct row_copier {
     phi_data *data;
     const int64_t *numbers;
     int64_t count;
-    double *starts; /* count + 1: where each row's cells go */
-    double *values, *indices;
-    phi_array dense; /* in place of `values`: the rows, transposed */
+    double *starts;            /* count + 1: where each row's cells go */
+    phi_array values, indices; /* of CSR rows; or the dense rows, transposed, and no array */
     phi_arena *work;
     phi_reusable room; /* on a GPU, for a list of items and for those items */
 } row_copier;
@@ -133,7 +132,7 @@ static phi_status fetch_rows(row_copier *copier, const row_group *group, phi_typ
 
 static phi_status copy_dense_rows(row_copier *copier, const row_group *group)
 {
-    const phi_array to = phi_column_range(copier->dense, group->place, group->count);
+    const phi_array to = phi_column_range(copier->values, group->place, group->count);
     return fetch_rows(copier, group, to.type, to.values, phi_matrix_array(group->x));
 }
 
@@ -171,14 +170,22 @@ static phi_status copy_sparse_rows(row_copier *copier, const row_group *group)
     const spans cells = {group->rows, group->lengths, group->count};
     const int64_t start = (int64_t)starts[0], count = (int64_t)starts[group->count] - start;
     const int64_t end = group->rows[group->count - 1] + group->lengths[group->count - 1];
-    void *indices = NULL;
-    PHI_TRY(phi_arena_host(copier->work, count, (size_t)phi_type_bytes(x->index_type), &indices));
-    PHI_TRY(fetch(copier, host_column(PHI_F64, copier->values + start, count),
+    PHI_TRY(fetch(copier, phi_row_range(copier->values, start, count),
                   phi_array_of(x->memory, x->type, x->values, end, 1), cells));
+    const phi_array to = phi_row_range(copier->indices, start, count);
+    void *indices = to.values;
+    if (to.type != x->index_type)
+        PHI_TRY(
+            phi_arena_host(copier->work, count, (size_t)phi_type_bytes(x->index_type), &indices));
     PHI_TRY(fetch(copier, host_column(x->index_type, indices, count),
                   phi_array_of(x->memory, x->index_type, x->column_indices, end, 1), cells));
-    for (int64_t i = 0; i < count; i++)
-        copier->indices[start + i] = (double)phi_index_at(indices, x->index_type, i);
+    for (int64_t i = 0; indices != to.values && i < count; i++) {
+        const int64_t index = phi_index_at(indices, x->index_type, i);
+        if (to.type == PHI_F64)
+            ((double *)to.values)[i] = (double)index;
+        else
+            phi_set_index(to.values, to.type, i, index);
+    }
     return PHI_OK;
 }
 
@@ -201,6 +208,26 @@ static phi_status keep_as(phi_arena *arena, const double *values, int64_t count,
     return PHI_OK;
 }
 
+/* Where items of this type are fetched to: the arena itself, unless they must travel as doubles. */
+static phi_status make_room(row_copier *copier, phi_arena *arena, phi_type type, int64_t count,
+                            phi_array *room)
+{
+    const bool widened = copier->data->context->group.ranks > 1 && type != PHI_F64;
+    *room = host_column(widened ? PHI_F64 : type, NULL, count);
+    return phi_arena_host(widened ? copier->work : arena, count, (size_t)phi_type_bytes(room->type),
+                          &room->values);
+}
+
+static phi_status share_and_keep(row_copier *copier, phi_arena *arena, phi_array room,
+                                 phi_type type, const void **kept)
+{
+    const int64_t count = room.rows * room.columns;
+    if (room.type == PHI_F64)
+        PHI_TRY(phi_reduce_host(copier->data->context, room.values, count, PHI_REDUCE_SUM));
+    *kept = room.values;
+    return room.type == type ? PHI_OK : keep_as(arena, room.values, count, type, kept);
+}
+
 static phi_status copy_sparse(row_copier *copier, phi_arena *arena, phi_matrix *copy)
 {
     phi_context *context = copier->data->context;
@@ -209,38 +236,32 @@ static phi_status copy_sparse(row_copier *copier, phi_arena *arena, phi_matrix *
     PHI_TRY(phi_reduce_host(context, copier->starts, copier->count + 1, PHI_REDUCE_SUM));
     for (int64_t i = 0; i < copier->count; i++) copier->starts[i + 1] += copier->starts[i];
     const int64_t cells = (int64_t)copier->starts[copier->count];
-    PHI_TRY(PHI_ARENA_NEW(copier->work, 2 * cells, &copier->values));
-    copier->indices = copier->values + cells;
-    PHI_TRY(visit_rows(copier, copy_sparse_rows));
-    PHI_TRY(phi_reduce_host(context, copier->values, 2 * cells, PHI_REDUCE_SUM));
     copy->layout = PHI_CSR;
     copy->index_type = phi_max(cells, copy->columns) > INT32_MAX ? PHI_I64 : PHI_I32;
-    PHI_TRY(keep_as(arena, copier->starts, copier->count + 1, copy->index_type, &copy->row_starts));
-    PHI_TRY(keep_as(arena, copier->indices, cells, copy->index_type, &copy->column_indices));
-    return keep_as(arena, copier->values, cells, copy->type, &copy->values);
+    PHI_TRY(make_room(copier, arena, copy->type, cells, &copier->values));
+    PHI_TRY(make_room(copier, arena, copy->index_type, cells, &copier->indices));
+    PHI_TRY(visit_rows(copier, copy_sparse_rows));
+    PHI_TRY(share_and_keep(copier, arena, copier->values, copy->type, &copy->values));
+    PHI_TRY(
+        share_and_keep(copier, arena, copier->indices, copy->index_type, &copy->column_indices));
+    return keep_as(arena, copier->starts, copier->count + 1, copy->index_type, &copy->row_starts);
 }
 
 static phi_status copy_dense(row_copier *copier, phi_arena *arena, phi_matrix *copy)
 {
-    phi_context *context = copier->data->context;
-    const int64_t cells = copier->count * copy->columns;
-    const bool widened = context->group.ranks > 1 && copy->type != PHI_F64;
-    const phi_type type = widened ? PHI_F64 : copy->type;
-    void *values = NULL;
-    PHI_TRY(phi_arena_host(widened ? copier->work : arena, cells, (size_t)phi_type_bytes(type),
-                           &values));
-    copier->dense = phi_array_of(PHI_MEMORY_HOST, type, values, copy->columns, copier->count);
+    phi_array room;
+    PHI_TRY(make_room(copier, arena, copy->type, copier->count * copy->columns, &room));
+    copier->values =
+        phi_array_of(PHI_MEMORY_HOST, room.type, room.values, copy->columns, copier->count);
     PHI_TRY(visit_rows(copier, copy_dense_rows));
-    if (type == PHI_F64) PHI_TRY(phi_reduce_host(context, values, cells, PHI_REDUCE_SUM));
     copy->stride = copy->columns;
-    copy->values = values;
-    return widened ? keep_as(arena, values, cells, copy->type, &copy->values) : PHI_OK;
+    return share_and_keep(copier, arena, room, copy->type, &copy->values);
 }
 
 phi_status phi_data_copy_rows(phi_data *data, const int64_t *numbers, int64_t count,
                               phi_arena *arena, phi_matrix *copy)
 {
-    phi_arena work = {NULL, NULL};
+    phi_arena work = {.backend = &data->context->backend};
     row_copier copier = {.data = data, .numbers = numbers, .count = count, .work = &work};
     *copy = phi_dense(data->type, NULL, count, data->columns);
     const phi_status status = (data->sparse ? copy_sparse : copy_dense)(&copier, arena, copy);

@@ -118,6 +118,7 @@ static phi_status make_handle(const phi_data *blank, const phi_matrix *x, const 
     *data = malloc(sizeof **data);
     if (!*data) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate a data handle");
     **data = *blank;
+    (*data)->arena.backend = &blank->context->backend;
     return fill_handle(*data, x, y, options);
 }
 

@@ -38,6 +38,13 @@ phi_status phi_model_new(int64_t columns, int64_t outputs, phi_model **model)
     return phi_model_keep_if(add_reports(*model), model);
 }
 
+void phi_model_detach(phi_model *model)
+{
+    if (!model) return;
+    phi_arena_detach(&model->arena);
+    phi_arena_detach(&model->dual_arena);
+}
+
 phi_status phi_model_keep_if(phi_status status, phi_model **model)
 {
     if (phi_has_result(status)) return status;

@@ -43,6 +43,10 @@ struct phi_model {
 /* A model with a new identity and blank reports, and no coefficients yet. */
 phi_status phi_model_new(int64_t columns, int64_t outputs, phi_model **model);
 
+/* A model that is being fitted counts against its context's memory limit. This ends that, before
+ * the caller gets it. NULL is ignored. */
+void phi_model_detach(phi_model *model);
+
 /* Give `status`; if that is an error, free the model and set it to NULL. */
 phi_status phi_model_keep_if(phi_status status, phi_model **model);
 

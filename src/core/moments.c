@@ -162,8 +162,8 @@ static phi_status allocate_moments(const phi_data *data, phi_arena *arena, phi_m
     return PHI_OK;
 }
 
-/* Sparse rows can be far wider than they are large. The host's copies are not charged to the limit,
- * so they are counted here, before any is touched. */
+/* Sparse rows can be far wider than they are large. They are refused here, before any vector
+ * of that width is touched. */
 static phi_status check_width(const phi_data *data)
 {
     const phi_backend *backend = &data->context->backend;

@@ -72,7 +72,7 @@ static phi_status fill_metadata(json_t *metadata, const phi_model *model)
     return set_names(metadata, "target_names", labels->target_names, phi_model_targets(model));
 }
 
-static phi_status encode(const phi_model *model, phi_bytes *file)
+static phi_status encode(const phi_model *model, phi_emit *emit, void *state)
 {
     PHI_REQUIRE(model);
     const phi_matrix *support = &model->support;
@@ -85,31 +85,58 @@ static phi_status encode(const phi_model *model, phi_bytes *file)
 
     json_t *metadata = json_object();
     phi_status status = fill_metadata(metadata, model);
-    if (status == PHI_OK) status = phi_safetensors_write(metadata, list.tensors, list.count, file);
+    if (status == PHI_OK)
+        status = phi_safetensors_write(metadata, list.tensors, list.count, emit, state);
     json_decref(metadata);
     return status;
 }
 
+/* It is opened at the first piece, once the model has been checked. */
+typedef struct destination {
+    const char *path;
+    phi_sink sink;
+} destination;
+
+static phi_status emit_to_file(void *state, const void *bytes, int64_t count)
+{
+    destination *to = state;
+    if (!to->sink.open) PHI_TRY(phi_sink_open(&to->sink, to->path));
+    return phi_sink_write(&to->sink, bytes, count);
+}
+
 phi_status phi_model_save(const phi_model *model, const char *path)
 {
-    phi_bytes file = {0};
-    phi_status status = encode(model, &file);
-    if (status == PHI_OK) status = phi_write_file(path, &file);
-    phi_bytes_free(&file);
+    destination to = {.path = path};
+    phi_status status = encode(model, emit_to_file, &to);
+    if (status == PHI_OK) status = phi_sink_commit(&to.sink);
+    phi_sink_close(&to.sink);
     return status;
+}
+
+typedef struct cursor {
+    char *start; /* NULL to count alone */
+    int64_t size;
+} cursor;
+
+static phi_status emit_to_memory(void *state, const void *bytes, int64_t count)
+{
+    cursor *to = state;
+    if (to->start) memcpy(to->start + to->size, bytes, (size_t)count);
+    to->size += count;
+    return PHI_OK;
 }
 
 phi_status phi_model_save_bytes(const phi_model *model, void *bytes, int64_t capacity,
                                 int64_t *size)
 {
     PHI_REQUIRE(size);
-    phi_bytes file = {0};
-    phi_status status = encode(model, &file);
-    *size = status == PHI_OK ? file.size : 0;
-    if (status == PHI_OK && bytes && capacity < file.size)
-        status = phi_fail(PHI_ERROR_ARGUMENT, "the model takes %" PRId64 " bytes, not %" PRId64,
-                          file.size, capacity);
-    if (status == PHI_OK && bytes) memcpy(bytes, file.data, (size_t)file.size);
-    phi_bytes_free(&file);
-    return status;
+    cursor counted = {0};
+    *size = 0;
+    PHI_TRY(encode(model, emit_to_memory, &counted));
+    *size = counted.size;
+    if (!bytes) return PHI_OK;
+    if (capacity < counted.size)
+        return phi_fail(PHI_ERROR_ARGUMENT, "the model takes %" PRId64 " bytes, not %" PRId64,
+                        counted.size, capacity);
+    return encode(model, emit_to_memory, &(cursor){bytes, 0});
 }

@@ -28,13 +28,14 @@ static uint32_t checksum_of(const char *bytes, int64_t size)
     return (uint32_t)crc32_z(0, (const Bytef *)bytes, (size_t)size);
 }
 
-/* Copy between a tensor's own memory and its packed elements in a file. */
-static void copy_elements(const phi_tensor *tensor, char *packed, bool into_tensor)
+/* Copy between a tensor's own memory and `count` of its packed elements in a file, from `first`. */
+static void copy_elements(const phi_tensor *tensor, int64_t first, int64_t count, char *packed,
+                          bool into_tensor)
 {
-    const int64_t element_bytes = phi_type_bytes(tensor->type);
-    if (bytes_of(tensor) == 0) return;
-    for (int64_t i = 0; i < tensor->shape[0]; i++)
-        for (int64_t j = 0; j < tensor->shape[1]; j++, packed += element_bytes) {
+    const int64_t element_bytes = phi_type_bytes(tensor->type), width = tensor->shape[1];
+    if (count == 0) return;
+    for (int64_t i = first / width, j = first % width; count > 0; i++, j = 0)
+        for (; j < width && count > 0; j++, count--, packed += element_bytes) {
             char *own = (char *)tensor->values + i * tensor->steps[0] + j * tensor->steps[1];
             memcpy(into_tensor ? own : packed, into_tensor ? packed : own, (size_t)element_bytes);
         }
@@ -84,25 +85,42 @@ phi_status phi_append_json(phi_bytes *bytes, const json_t *value)
     return done ? PHI_OK : out_of_memory();
 }
 
-phi_status phi_safetensors_write(json_t *metadata, const phi_tensor *tensors, int count,
-                                 phi_bytes *file)
+/* Each piece goes through `buffer`, so that a large model is never held twice. */
+static phi_status emit_file(json_t *metadata, const phi_tensor *tensors, int count,
+                            phi_bytes *buffer, phi_emit *emit, void *state)
 {
+    enum { PIECE_BYTES = 1 << 18 };
     int64_t header_bytes = 0;
-    PHI_TRY(phi_bytes_append(file, &header_bytes, LENGTH_BYTES));
-    PHI_TRY(print_header(metadata, tensors, count, file));
-    header_bytes = file->size - LENGTH_BYTES;
+    PHI_TRY(phi_bytes_append(buffer, &header_bytes, LENGTH_BYTES));
+    PHI_TRY(print_header(metadata, tensors, count, buffer));
+    header_bytes = buffer->size - LENGTH_BYTES;
     if (header_bytes > PHI_MAX_MODEL_HEADER_BYTES)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "the model's names pass the limit of %d bytes",
                         PHI_MAX_MODEL_HEADER_BYTES);
-    memcpy(file->data, &header_bytes, LENGTH_BYTES);
+    memcpy(buffer->data, &header_bytes, LENGTH_BYTES);
+    PHI_TRY(phi_bytes_reserve(buffer, PIECE_BYTES));
+    uint32_t checksum = checksum_of(buffer->data, buffer->size);
+    PHI_TRY(emit(state, buffer->data, buffer->size));
 
     for (int i = 0; i < count; i++) {
-        PHI_TRY(phi_bytes_reserve(file, bytes_of(&tensors[i])));
-        copy_elements(&tensors[i], phi_bytes_end(file), false);
-        file->size += bytes_of(&tensors[i]);
+        const int64_t each = phi_type_bytes(tensors[i].type), all = bytes_of(&tensors[i]);
+        for (int64_t done = 0; done < all; done += PIECE_BYTES) {
+            const int64_t bytes = phi_min(PIECE_BYTES, all - done);
+            copy_elements(&tensors[i], done / each, bytes / each, buffer->data, false);
+            checksum = (uint32_t)crc32_z(checksum, (const Bytef *)buffer->data, (size_t)bytes);
+            PHI_TRY(emit(state, buffer->data, bytes));
+        }
     }
-    const uint32_t checksum = checksum_of(file->data, file->size);
-    return phi_bytes_append(file, &checksum, CHECKSUM_BYTES);
+    return emit(state, &checksum, CHECKSUM_BYTES);
+}
+
+phi_status phi_safetensors_write(json_t *metadata, const phi_tensor *tensors, int count,
+                                 phi_emit *emit, void *state)
+{
+    phi_bytes buffer = {0};
+    const phi_status status = emit_file(metadata, tensors, count, &buffer, emit, state);
+    phi_bytes_free(&buffer);
+    return status;
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -204,6 +222,6 @@ phi_status phi_safetensors_read(const phi_safetensors *file, const phi_tensor *t
     if (stored.type != tensor->type || stored.dimensions != tensor->dimensions ||
         stored.shape[0] != tensor->shape[0] || stored.shape[1] != tensor->shape[1])
         return phi_fail(PHI_ERROR_FORMAT, "its array %s has the wrong type or shape", tensor->name);
-    copy_elements(tensor, stored.values, true);
+    copy_elements(tensor, 0, tensor->shape[0] * tensor->shape[1], stored.values, true);
     return PHI_OK;
 }

@@ -18,9 +18,12 @@ typedef struct phi_tensor {
     void *values;
 } phi_tensor;
 
-/* Append a whole file. `metadata` is an object of strings. */
+/* Takes the next piece of a file. */
+typedef phi_status phi_emit(void *state, const void *bytes, int64_t count);
+
+/* Emit a whole file. `metadata` is an object of strings. */
 phi_status phi_safetensors_write(json_t *metadata, const phi_tensor *tensors, int count,
-                                 phi_bytes *file);
+                                 phi_emit *emit, void *state);
 
 /* A file in memory. */
 typedef struct phi_safetensors {

@@ -1,5 +1,7 @@
 #include "solvers/budget.h"
 
+#include <math.h>
+
 double phi_with_scratch(const phi_context *context, double bytes)
 {
     /* That space grows with the limit, so it is counted at the least limit that would do. */
@@ -20,10 +22,50 @@ phi_status phi_admit(const phi_problem *problem, double bytes, const char *task,
                                     : phi_require_arrays(problem->context, bytes, task, advice);
 }
 
-/* An array that is never touched takes its place in the budget, and no memory. */
 phi_status phi_problem_count_host(const phi_problem *problem, double bytes)
 {
-    const int64_t cells = (int64_t)(phi_problem_host_bytes(problem, bytes) / sizeof(double));
-    phi_array untouched;
-    return cells > 0 ? phi_new_array(problem->context, cells, 1, &untouched) : PHI_OK;
+    return phi_arena_prepay(&problem->context->scratch, (int64_t)bytes);
+}
+
+/* Any row may become a support row. Sparse ones are taken to be as long as the mean. */
+static double term_bytes(const phi_problem *problem)
+{
+    const phi_data *data = problem->data;
+    const phi_fit_options *options = &problem->options;
+    const double each = (double)problem->outputs * sizeof(double);
+    if (options->kernel == PHI_KERNEL_NONE) return each * (double)(data->columns + 1);
+    const double rows = (double)data->total_rows;
+    const double terms = options->landmarks > 0 ? fmin((double)options->landmarks, rows) : rows;
+    const bool copied = options->kernel != PHI_KERNEL_PRECOMPUTED && !problem->indices_only;
+    const double row = copied ? phi_shape_bytes(phi_data_shape(data, 1)) : 0;
+    return (terms + 1) * (each + row + sizeof(int64_t) + sizeof(double));
+}
+
+static double dual_bytes(const phi_problem *problem)
+{
+    const double count = (double)problem->data->rows * (double)problem->outputs;
+    return problem->options.keep_duals ? count * sizeof(double) : 0;
+}
+
+double phi_model_bytes(const phi_problem *problem)
+{
+    return phi_problem_host_bytes(problem, term_bytes(problem) + dual_bytes(problem));
+}
+
+phi_status phi_set_aside_model(const phi_problem *problem, phi_model *model)
+{
+    /* Later candidates start from a model like this one, which they hold meanwhile. */
+    const double bytes = phi_model_bytes(problem);
+    const bool doubled =
+        problem->watch->selecting && !problem->watch->admitted && !problem->indices_only;
+    PHI_TRY(phi_require_memory(
+        problem->context, doubled ? 2 * bytes : bytes, "the model",
+        problem->options.kernel == PHI_KERNEL_NONE
+            ? "try a larger --memory"
+            : "it holds its support rows, so try fewer with --landmarks, or a larger --memory"));
+    phi_array untouched; /* it takes its place in the budget, and no memory */
+    if (doubled && bytes > 0)
+        PHI_TRY(phi_new_array(problem->context, (int64_t)(bytes / sizeof(double)), 1, &untouched));
+    PHI_TRY(phi_arena_prepay(&model->arena, (int64_t)term_bytes(problem)));
+    return phi_arena_prepay(&model->dual_arena, (int64_t)dual_bytes(problem));
 }

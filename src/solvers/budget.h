@@ -21,11 +21,16 @@ static inline double phi_rows_answered_for(const phi_problem *problem)
         .weighted_rows;
 }
 
-/* Where the device is the host, count that many bytes of host vectors against its limit, until the
- * scratch arena is rewound. */
+/* Where the device is the host, count that many bytes of host vectors before they are allocated,
+ * until the scratch arena is rewound. */
 phi_status phi_problem_count_host(const phi_problem *problem, double bytes);
 
-/* What such vectors take of the limit. */
+/* The most that the problem's model takes of the limit. */
+double phi_model_bytes(const phi_problem *problem);
+/* Count that from the start, so that the solver leaves room for it. */
+phi_status phi_set_aside_model(const phi_problem *problem, phi_model *model);
+
+/* What host vectors take of the limit. */
 static inline double phi_problem_host_bytes(const phi_problem *problem, double bytes)
 {
     return problem->context->backend.traits.memory == PHI_MEMORY_HOST ? bytes : 0;

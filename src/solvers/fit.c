@@ -1,4 +1,5 @@
 /* phi_fit and phi_fit_path: from a problem to the family that solves it, and back to a status. */
+#include "solvers/budget.h"
 #include "solvers/solvers.h"
 
 #include "solvers/eigenvalues.h"
@@ -40,7 +41,8 @@ phi_status phi_solve(const phi_problem *problem, phi_model **model)
     const phi_arena_block *mark = context->scratch.newest;
     phi_problem own = *problem; /* the solver may point it at scratch memory */
     PHI_TRY(phi_problem_new_model(problem, model));
-    phi_status status = run_family(&own, *model);
+    phi_status status = phi_set_aside_model(problem, *model);
+    if (status == PHI_OK) status = run_family(&own, *model);
     if (status == PHI_OK) phi_count_matrix_rounding(&own, *model);
     if (status == PHI_OK) status = settle(context, *model);
     phi_arena_rewind(&context->scratch, mark);
@@ -154,6 +156,7 @@ phi_status phi_fit(phi_data *data, const phi_fit_options *options, phi_model **m
     PHI_TRY(phi_enter_data(data));
     phi_watch watch = phi_watch_of(data->context);
     const phi_status status = fit(data, options, &watch, model);
+    phi_model_detach(*model);
     phi_watch_forget(&watch);
     return phi_model_keep_if(phi_leave_together(data->context, status), model);
 }
@@ -170,6 +173,7 @@ static phi_status walk_path(phi_problem *problem, const double *path, int64_t co
     for (int64_t i = 0; i < count && outcome != PHI_CANCELLED; i++) {
         for (int64_t output = 0; output < problem->outputs; output++) mu[output] = path[i];
         PHI_TRY(fit_problem(problem, &models[i]));
+        phi_model_detach(models[i]);
         problem->watch->admitted = true;
         if (i > 0 && !wants_duals) phi_model_drop_duals(models[i - 1]);
         problem->warm_start = models[i];

@@ -358,5 +358,6 @@ static phi_status describe(const phi_problem *problem, phi_model *model)
 phi_status phi_problem_new_model(const phi_problem *problem, phi_model **model)
 {
     PHI_TRY(phi_model_new(problem->data->columns, problem->outputs, model));
+    (*model)->arena.backend = (*model)->dual_arena.backend = &problem->context->backend;
     return phi_model_keep_if(describe(problem, *model), model);
 }

@@ -44,6 +44,7 @@ typedef struct phi_problem {
     const double *mu;            /* host: one for each output; NULL where the solver is to choose */
     const phi_model *warm_start; /* of the same kind, columns and outputs; or NULL */
     phi_watch *watch;
+    bool indices_only; /* a kernel model is to name its support rows, and hold no copy of them */
 
     /* The s_i of this rank's rows, in the backend's memory, where class weights or folds change
      * them or after phi_problem_hold_rows. Until then NULL: sweeps bring the data's own. */

@@ -114,6 +114,18 @@ Test(faults, streaming_stays_within_the_budget)
                   program + budget);
 }
 
+/* The rows take 19 MB. A kernel model holds them again, and saving it must not make a third copy.
+ */
+Test(faults, the_whole_process_stays_within_the_budget)
+{
+    skip_if_sanitised();
+    run("phirisk generate regression --rows 40 --columns 60000 --out x.npy --target y.npy");
+    const char *fit = "phirisk fit x.npy --target y.npy --threads 2 --model model";
+    cr_assert_leq(peak_kibibytes(text_of("%s --memory 48M", fit)), 48 << 10);
+    cr_assert_leq(peak_kibibytes(text_of("%s --kernel rbf --memory 68M", fit)), 68 << 10);
+    expect_exit(FAILED, "the model needs", "%s --kernel rbf --memory 48M", fit);
+}
+
 /* The lowest limit stops OpenBLAS as it is loaded, and the next as it is first used. */
 Test(faults, little_address_space_never_hangs)
 {

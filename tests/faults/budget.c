@@ -59,7 +59,7 @@ Test(budget, wide_ridge_takes_a_method_that_fits)
 
     const test_stream rows = normal_rows(60, 400);
     phi_fit_options options = PHI_FIT_OPTIONS_INIT;
-    for (int64_t limit = 100 << 10; limit < 400 << 10; limit += limit / 4)
+    for (int64_t limit = 110 << 10; limit < 400 << 10; limit += limit / 4)
         cr_assert(is_fitted(limit, rows, options), "%s", phi_last_error());
 }
 

@@ -117,7 +117,7 @@ static phi_context *slow_context(double f64_flops)
 
 TestOnDevices(exact, a_float32_factor_is_refined_to_float64_accuracy)
 {
-    phi_context *context = test_context(device, 130000);
+    phi_context *context = test_context(device, device == ON_CPU ? 140000 : 130000);
     for (int variant = 0; variant < 4; variant += 3) {
         kernel_case problem = kernel_case_new(variant ? 140 : 120, 2, 2, variant, variant);
         problem.options.intercept = variant;
@@ -163,7 +163,7 @@ Test(exact, cg_is_chosen_where_it_is_quicker_and_left_where_it_is_not)
 Test(exact, cg_outlasts_a_weak_penalty_in_little_memory)
 {
     kernel_case problem = kernel_case_new(260, 4, 1, false, 6);
-    phi_context *context = test_context(ON_CPU, 80000);
+    phi_context *context = test_context(ON_CPU, 100000);
     problem.options.penalty = 1e-7;
     phi_model *model = kernel_case_fit(context, &problem);
     cr_assert(test_report(model, 0).solver == PHI_SOLVER_CG);

@@ -5,7 +5,7 @@
 
 TestSuite(control, .timeout = 300);
 
-enum { SMALL_BLOCKS = 160000 }; /* a memory limit */
+enum { SMALL_BLOCKS = 200000 }; /* a memory limit */
 
 typedef struct watcher {
     int cancel_at; /* the call, from 1; or 0 */
@@ -211,7 +211,7 @@ Test(control, a_tolerance_below_rounding_stops_promptly)
 /* Each block then gains less than the objective's rounding, long before the gap stops falling. */
 Test(control, small_blocks_are_not_taken_for_rounding)
 {
-    phi_context *context = test_context(ON_CPU, SMALL_BLOCKS * 11 / 16);
+    phi_context *context = test_context(ON_CPU, SMALL_BLOCKS * 13 / 16);
     const phi_loss losses[] = {PHI_LOSS_ABSOLUTE, PHI_LOSS_HINGE};
     for (int k = 0; k < 2; k++) {
         kernel_case problem = plain_case(300, PHI_KERNEL_LAPLACIAN, losses[k], 100);

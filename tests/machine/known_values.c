@@ -154,7 +154,7 @@ Test(known_machines, huge_values_give_a_model_or_a_range_error)
 /* A block that lacks the far row gives it a margin whose exponential overflows. */
 Test(known_machines, an_outlier_does_not_overflow_the_exponential_loss)
 {
-    phi_context *context = test_context(ON_CPU, 160000);
+    phi_context *context = test_context(ON_CPU, 200000);
     kernel_case problem = plain_case(400, PHI_KERNEL_LINEAR, PHI_LOSS_EXPONENTIAL, 1);
 
     for (int j = 0; j < 3; j++) problem.x[3 * 32 + j] *= 1e4;

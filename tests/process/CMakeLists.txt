@@ -1,7 +1,8 @@
 phirisk_add_test_suite(process)
 target_link_options(test_process PRIVATE
   LINKER:--wrap=openblas_get_parallel,--wrap=openblas_get_num_threads
-  LINKER:--wrap=openblas_set_num_threads,--wrap=cblas_dtrsv,--wrap=pthread_create)
+  LINKER:--wrap=openblas_set_num_threads,--wrap=cblas_dtrsv,--wrap=pthread_create
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
 
 # The OpenMP runtime leaks a little each time that it is unloaded.
 if(NOT PHIRISK_SANITIZE)

@@ -38,7 +38,7 @@ static bool is_one_of(const job_kind *kind, const char *const *names)
 /* On a GPU the rows of rank 1, and only those, are then too many to stay there. */
 void check_uneven_memory(phi_device device)
 {
-    enum { ROWS = 1500, SMALL = 160 << 10 };
+    enum { ROWS = 1500, SMALL = 180 << 10 };
     static const char *const names[] = {"risk",     "ridge",         "ridge-loo",
                                         "logistic", "nystrom-ridge", NULL};
     for (const job_kind *kind = job_kinds; kind->name; kind++) {

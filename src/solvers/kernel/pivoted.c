@@ -9,11 +9,12 @@ static int64_t batch_for(int64_t most)
     return phi_min(BATCH, most);
 }
 
+/* With the host's vectors and block, as on the CPU. */
 double phi_pivoted_bytes(int64_t size, int64_t most)
 {
-    const double batch = (double)batch_for(most), batch_vectors = 4;
-    return sizeof(double) *
-           ((double)size * ((double)most + 2) + batch * ((double)most + batch + batch_vectors));
+    const double batch = (double)batch_for(most), batch_vectors = 8;
+    return sizeof(double) * (((double)size + 1) * ((double)most + 5) +
+                             batch * ((double)most + 2 * batch + batch_vectors));
 }
 
 static phi_status add_work_space(const phi_points *points, phi_arena *arena, phi_pivoted *pivoted)

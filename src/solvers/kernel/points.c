@@ -74,7 +74,7 @@ phi_status phi_set_support(const phi_problem *problem, const int64_t *numbers, i
 {
     PHI_TRY(phi_model_add_terms(model, count));
     PHI_TRY(PHI_ARENA_COPY(&model->arena, numbers, count, &model->support_indices));
-    if (!phi_model_has_support(model)) return PHI_OK;
+    if (!phi_model_has_support(model) || problem->indices_only) return PHI_OK;
     return phi_data_copy_rows(problem->data, numbers, count, &model->arena, &model->support);
 }
 

@@ -92,7 +92,7 @@ bool phi_kernel_ridge_should_score(const phi_problem *problem)
     const phi_price price = problem->mu && !forced
                                 ? phi_dual_ridge_cholesky_price(size, PHI_F64, NULL)
                                 : phi_dual_ridge_eigen_price(size, NULL);
-    return phi_ridge_size_fits(size, price.workspace) &&
+    return phi_ridge_size_fits(size, price.workspace + phi_model_bytes(problem)) &&
            (forced || price.seconds <= patient_seconds ||
             price.seconds <= worth * validation_seconds(planned_size(problem)));
 }

@@ -29,7 +29,9 @@ static int64_t panel_columns(const phi_context *context, int64_t capacity)
 
 double phi_block_bytes(const phi_context *context, int64_t capacity)
 {
-    const int64_t columns = 2 * capacity + PANEL + panel_columns(context, capacity);
+    const bool on_host = context->backend.traits.memory == PHI_MEMORY_HOST;
+    const int64_t hosts = on_host ? PHI_SUBPROBLEM_VECTORS + 2 * PHI_BLOCK_VECTORS + 1 : 0;
+    const int64_t columns = 2 * capacity + PANEL + panel_columns(context, capacity) + hosts;
     return (double)capacity * (double)(columns + PHI_SUBPROBLEM_VECTORS) * sizeof(double);
 }
 

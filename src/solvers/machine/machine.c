@@ -14,8 +14,11 @@ static phi_status open_machine(phi_problem *problem, phi_context *host, phi_mach
     const double block_bytes =
         phi_block_bytes(context, least) + phi_block_workspace(problem, least);
     const double block_vectors = ceil(block_bytes / sizeof(double) / (double)phi_max(rows, 1));
-    PHI_TRY(phi_training_new(problem, COLUMNS + PHI_SUBPROBLEM_VECTORS + (int64_t)block_vectors,
-                             training));
+    /* A copy of all the rows, and the terms. Training counts the host's other vectors. */
+    const double hosts =
+        phi_problem_host_bytes(problem, (double)(PHI_SUBPROBLEM_VECTORS + problem->outputs));
+    PHI_TRY(phi_training_new(
+        problem, COLUMNS + PHI_SUBPROBLEM_VECTORS + (int64_t)(block_vectors + hosts), training));
     const int64_t size = training->size;
     machine->data_points = training->points;
     PHI_TRY(phi_machine_open_store(machine));

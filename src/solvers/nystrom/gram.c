@@ -4,7 +4,7 @@
 #include "solvers/kernel/training.h"
 #include "solvers/nystrom/nystrom.h"
 
-enum { SAMPLE_STREAM = 0x6772616d, ROWS_AT_ONCE = 16384, MOST_HELD = 1024, LEAST_HELD = 32 };
+enum { SAMPLE_STREAM = 0x6772616d, MOST_HELD = 1024, LEAST_HELD = 32 };
 
 /* A small sample misses directions that only rows near one landmark have. So the landmarks join
  * every sample, at this share of its threshold, which halves the steps that it leaves to CG. */
@@ -155,7 +155,7 @@ phi_status phi_gram_room_new(const phi_nystrom *fit, phi_gram_room *room)
     PHI_TRY(phi_arena_array(scratch, PHI_I64, rows, 1, &room->list));
     PHI_TRY(PHI_NEW_HOST(context, rows, &room->host_roots));
     PHI_TRY(PHI_NEW_HOST(context, rows, &room->host_list));
-    return PHI_NEW_HOST(context, ROWS_AT_ONCE, &room->weights);
+    return PHI_NEW_HOST(context, phi_weights_at_once(fit->problem), &room->weights);
 }
 
 static phi_status use_f32(gram_builder *builder)
@@ -183,7 +183,7 @@ phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, ph
     if (request.arithmetic == PHI_F32) PHI_TRY(use_f32(&builder));
     PHI_RUN(context, fill, builder.sums, 0);
     phi_sweep sweep = phi_problem_sweep(fit->problem);
-    sweep.max_rows = ROWS_AT_ONCE;
+    sweep.max_rows = phi_weights_at_once(fit->problem);
     if (request.weights) sweep.row_weights = request.weights;
     while (phi_nystrom_next(fit, &sweep)) PHI_TRY(add_block(&builder, &sweep));
     if (builder.count > 0) PHI_TRY(add_held(&builder));
@@ -200,7 +200,8 @@ phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, ph
 phi_status phi_sample_room_new(const phi_nystrom *fit, int64_t columns, phi_sample_room *room)
 {
     phi_context *context = fit->context;
-    const int64_t rows = phi_min(phi_nystrom_block_rows(fit->problem), ROWS_AT_ONCE);
+    const int64_t rows =
+        phi_min(phi_nystrom_block_rows(fit->problem), phi_weights_at_once(fit->problem));
     PHI_TRY(phi_new_array(context, fit->width + 1, columns, &room->raw));
     PHI_TRY(phi_new_array(context, rows, 1, &room->weights));
     PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &room->list));

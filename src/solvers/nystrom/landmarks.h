@@ -31,4 +31,10 @@ phi_status phi_draw_rows(const phi_problem *problem, int64_t count, int64_t *num
 /* The weights of a sweep's current block, to the host. */
 phi_status phi_block_weights(const phi_sweep *sweep, double *weights);
 
+/* How many rows' weights are brought to the host at once. */
+static inline int64_t phi_weights_at_once(const phi_problem *problem)
+{
+    return phi_max(phi_min(problem->data->rows, 16384), 1);
+}
+
 #endif

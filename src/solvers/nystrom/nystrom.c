@@ -132,7 +132,11 @@ static phi_status require_memory(const phi_problem *problem)
     const double arrays = fmax(solving_bytes(problem), phi_landmarks_bytes(problem));
     /* The Newton family keeps values for each row, however few the landmarks are. */
     const bool rows_weigh_more = !uses_cg(problem) && (double)problem->data->rows > width * width;
-    return phi_admit(problem, arrays + workspace_bytes(problem),
+    const double host_cells =
+        (double)phi_weights_at_once(problem) + width * (3 * (double)problem->outputs + 4);
+    return phi_admit(problem,
+                     arrays + phi_problem_host_bytes(problem, host_cells * sizeof(double)) +
+                         workspace_bytes(problem),
                      rows_weigh_more ? "this loss on so many rows" : "a fit with so many landmarks",
                      rows_weigh_more ? "try ridge, fewer rows, or a larger --memory"
                                      : "try fewer --landmarks, or a larger --memory");

@@ -2,7 +2,7 @@
 #include "core/random.h"
 #include "solvers/nystrom/landmarks.h"
 
-enum { LANDMARK_STREAM = 0x6c616e64, ROWS_AT_ONCE = 16384 };
+enum { LANDMARK_STREAM = 0x6c616e64 };
 
 phi_status phi_block_weights(const phi_sweep *sweep, double *weights)
 {
@@ -36,7 +36,7 @@ static phi_status find_rows(const phi_problem *problem, const row_finder *finder
     int64_t next = 0;
     while (next < finder->count && finder->places[next] < *place) next++;
     phi_sweep sweep = phi_problem_sweep(problem);
-    sweep.max_rows = ROWS_AT_ONCE;
+    sweep.max_rows = phi_weights_at_once(problem);
     while (phi_sweep_next(&sweep)) {
         PHI_TRY(phi_block_weights(&sweep, finder->weights));
         for (int64_t i = 0; i < sweep.rows.count; i++) {
@@ -59,7 +59,7 @@ phi_status phi_draw_rows(const phi_problem *problem, int64_t count, int64_t *num
     row_finder finder = {.places = numbers};
     int64_t own = 0, place = 0, total = 0;
     PHI_TRY(PHI_NEW_HOST(context, count, &finder.numbers));
-    PHI_TRY(PHI_NEW_HOST(context, ROWS_AT_ONCE, &finder.weights));
+    PHI_TRY(PHI_NEW_HOST(context, phi_weights_at_once(problem), &finder.weights));
     PHI_TRY(find_rows(problem, &finder, &own));
     PHI_TRY(phi_count_ranks(context, own, &place, &total));
     if (total != weighted)

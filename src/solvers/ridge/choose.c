@@ -1,4 +1,5 @@
 /* Which method a ridge problem gets. */
+#include "solvers/budget.h"
 #include "solvers/eigenvalues.h"
 #include "solvers/ridge/ridge.h"
 
@@ -296,11 +297,26 @@ static phi_status certify_start(phi_problem *problem, phi_model *model, phi_ridg
     return phi_ridge_certify(ridge, (phi_linear_map){0}, &gaining);
 }
 
+/* The vectors of d that every method holds, and CG's where it may be the only one or the first. */
+static phi_status admit_vectors(const phi_problem *problem)
+{
+    const double k = (double)problem->outputs;
+    const double vector = sizeof(double) * (double)(problem->data->columns + PHI_EXTRA_SUMS);
+    const double own = (4 * k + 1) * vector + phi_problem_host_bytes(problem, (k + 1) * vector);
+    const phi_solver forced = problem->options.solver;
+    const bool iterates = forced == PHI_SOLVER_AUTO
+                              ? problem->data->sparse || !system_fits(problem, PHI_OP_CHOLESKY, own)
+                              : forced == PHI_SOLVER_CG;
+    return phi_admit(problem, own + (iterates ? (7 * k + 2) * vector : 0),
+                     "ridge on so many columns", "try a larger --memory");
+}
+
 phi_status phi_solve_ridge(phi_problem *problem, phi_model *model)
 {
     const phi_arena_block *mark = problem->context->scratch.newest;
     phi_ridge ridge;
     bool abandoned = false;
+    PHI_TRY(admit_vectors(problem));
     PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, &ridge));
     PHI_TRY(PHI_INTERRUPTIBLE(problem, solve(&ridge), &abandoned));
     if (abandoned && isnan(ridge.excess[0])) {

@@ -62,6 +62,7 @@ phi_status phi_ridge_by_dual(phi_ridge *ridge)
                                  : PHI_SOLVER_AUTO;
     problem.options.keep_duals = 0;
     problem.warm_start = NULL;
+    problem.indices_only = true;
     phi_model *dual = NULL;
     PHI_TRY(phi_solve(&problem, &dual));
     const phi_status status = take_solution(ridge, dual);

@@ -147,6 +147,7 @@ phi_status phi_accumulator_solve(phi_accumulator *accumulator, const phi_fit_opt
     PHI_REQUIRE(accumulator);
     PHI_REQUIRE_TOGETHER(accumulator->context, model);
     PHI_TRY(phi_enter_together(accumulator->context));
-    return phi_model_keep_if(
-        phi_leave_together(accumulator->context, solve(accumulator, options, model)), model);
+    const phi_status status = solve(accumulator, options, model);
+    phi_model_detach(*model);
+    return phi_model_keep_if(phi_leave_together(accumulator->context, status), model);
 }
