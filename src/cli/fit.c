@@ -145,7 +145,7 @@ static cli_status fit(job *work)
                         "%s; allow %lld more bytes in --memory for the rows themselves, and 12 MiB "
                         "and 4%% for the program",
                         work->shortfall,
-                        (long long)(cli_input_bytes(&work->input) + other_bytes(work)));
+                        (long long)cli_input_bytes(&work->input) + other_bytes(work));
     return cli_input_check(&work->input, work->model ? PHI_OK : work->outcome);
 }
 
