@@ -177,6 +177,80 @@ Test(penalty, wide_rows_lose_no_small_column)
     phi_context_free(context);
 }
 
+/* Two columns of `scale` are noise. The others follow the targets. */
+static table wide_table(int64_t rows, double scale)
+{
+    const table data = normal_table(rows, 260, 4);
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 1; j < data.columns; j++) {
+            double *cell = data.x + i * data.columns + j;
+            *cell = j == 100 || j == 200 ? *cell * scale : data.y[i] + *cell;
+        }
+    return data;
+}
+
+TestOnDevices(penalty, wide_rows_get_the_same_fit_however_large_a_column_is)
+{
+    phi_context *context = test_context(device, 0);
+    double weights[] = {1, 2, 0, 3, 1, 1, 0.5, 1, 1, 4};
+    for (int variant = 0; variant < (device == ON_CPU ? 8 : 1); variant++) {
+        phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+        options.intercept = variant != 3;
+        options.solver = variant == 4 ? PHI_SOLVER_EIGEN : PHI_SOLVER_AUTO;
+        double objectives[2];
+        for (int k = 0; k < 2; k++) {
+            table data = wide_table(10, k == 0 ? 1e6 : variant % 2 ? 1e20 : 1e40);
+            data.sparse = variant == 1;
+            data.streamed = variant == 2;
+            if (variant == 5) data.weights = weights;
+            for (int64_t i = 0; variant == 6 && i < data.rows; i++)
+                data.x[i * data.columns + 101] = data.x[i * data.columns + 100];
+            phi_status status = PHI_OK;
+            phi_model *model = fit_table(context, &data, &options, &status);
+            cr_assert_eq(status, PHI_OK, "%d", variant);
+            objectives[k] = test_report(model, 0).objective;
+            phi_model_free(model);
+        }
+        cr_assert_leq(fabs(objectives[1] / objectives[0] - 1), 1e-6, "%d", variant);
+    }
+    phi_context_free(context);
+}
+
+Test(penalty, wide_rows_get_the_same_scores_however_large_a_column_is)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const table mild = wide_table(20, 1e5), large = wide_table(20, 1e12),
+                huge = wide_table(20, 1e20);
+    phi_fit_options options = among_powers(choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE), -6, 2, 1);
+    options.criterion = PHI_CRITERION_LOO;
+    phi_model *right = fit_table(context, &mild, &options, NULL);
+    phi_model *model = fit_table(context, &large, &options, NULL);
+    for (int64_t i = 0; i < info_of(model).curve_length; i++) {
+        const double score = point_at(model, i).score;
+        cr_assert(isinf(score) || fabs(score / point_at(right, i).score - 1) <= 0.02);
+    }
+    phi_model_free(right);
+    phi_model_free(model);
+    options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    options.folds = 2;
+    assert_as_good(choice(context, &huge, &options), choice(context, &mild, &options), "wide", 0);
+    phi_context_free(context);
+}
+
+/* Folds would each need the rows' root, at every candidate. */
+Test(penalty, few_sparse_rows_beside_a_large_column_are_diagonalised_once)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    table data = normal_table(12, 5000, 5);
+    scale_column(&data, 1, 1e9, 0);
+    data.sparse = true;
+    const phi_fit_options options = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    phi_model *model = fit_table(context, &data, &options, NULL);
+    cr_assert_eq(info_of(model).criterion, PHI_CRITERION_LOO);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
 Test(penalty, a_covariance_that_does_not_fit_is_not_needed)
 {
     phi_context *context = test_context(ON_CPU, 1 << 20);

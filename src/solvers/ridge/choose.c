@@ -60,8 +60,11 @@ static bool root_serves(const phi_problem *problem)
                              .context = problem->context,
                              .columns = data->columns,
                              .targets = problem->outputs};
+    const double work = (double)data->columns * pow((double)problem->moments.weighted_rows, 2);
+    /* Where products hide a column, folds would need this root too, at every candidate. */
+    const bool needed = phi_products_hide_columns(problem) && work <= pow(LARGEST_SPARSE_EIGEN, 3);
     return phi_ridge_root_bytes(&sizes) <= (double)phi_memory_left(&problem->context->backend) &&
-           (!data->sparse || data->columns <= LARGEST_SPARSE_EIGEN);
+           (!data->sparse || data->columns <= LARGEST_SPARSE_EIGEN || needed);
 }
 
 /* Asked before the fit has its iterate, sums, gradient and step, so they are allowed for. */

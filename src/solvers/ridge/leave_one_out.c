@@ -7,10 +7,6 @@
 
 enum { POINTS_PER_DECADE = 5, LONGEST_OWN_GRID = 200 };
 
-/* Singular values are off by rounding times the largest. Under this share of the largest
- * eigenvalue, one has fewer than three digits. */
-static const double least_resolved_share = 1e-27;
-
 /* The caller's grid, or the distinct fixed penalties. With neither, it is left empty. */
 static phi_status take_grid(phi_ridge_path *path)
 {
@@ -40,19 +36,17 @@ static phi_status span_spectrum(phi_ridge_path *path)
 }
 
 /* Nearer to 1 than this, a leverage leaves too few digits in its row's error when left out. The
- * condition number overstates the rounding where the columns merely differ in scale, hence a cap.
- */
+ * condition number overstates the rounding where the columns merely differ in scale, hence a cap;
+ * but not where the rows are so few that every leverage nears 1. */
 static double least_slack_at(const phi_ridge_spectrum *spectrum, double mu)
 {
-    const double least = 1e-12, most = 1e-6, margin = 10;
+    const bool few_rows =
+        2 * spectrum->values.rows > spectrum->ridge->problem->moments.weighted_rows;
+    const double least = 1e-12, most = few_rows ? INFINITY : 1e-6, margin = 10;
     const double condition = (spectrum->largest + mu) / (spectrum->smallest + mu);
-    const double rounding = DBL_EPSILON * (spectrum->of_root ? sqrt(condition) : condition);
+    const double rounding =
+        DBL_EPSILON * (phi_spectrum_is_of_root(spectrum) ? sqrt(condition) : condition);
     return fmin(fmax(margin * rounding, least), most);
-}
-
-static bool is_resolved(const phi_ridge_spectrum *spectrum, double mu)
-{
-    return spectrum->smallest + mu > least_resolved_share * spectrum->largest;
 }
 
 static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo, const double *rss,
@@ -65,7 +59,7 @@ static void fill_points(const phi_ridge_path *path, int64_t m, const double *loo
     /* A fit that passes through a row says nothing of its error when left out. GCV minds only one
      * that passes through them all. */
     const double least_slack = least_slack_at(&path->spectrum, path->mu[m]);
-    const bool resolved = is_resolved(&path->spectrum, path->mu[m]);
+    const bool resolved = phi_spectrum_resolves(&path->spectrum, path->mu[m]);
     const bool loo_known = resolved && strain * least_slack * least_slack < 1;
     const double slack = 1 - freedom / (double)problem->moments.weighted_rows;
     for (int64_t k = 0; k < problem->outputs; k++) {
@@ -91,8 +85,9 @@ static phi_status note_if_incomplete(const phi_ridge_path *path)
     const double least_variance = phi_scales_at(problem, &columns, 0).smallest;
     bool unknown = false, known = false;
     for (int64_t m = 0; m < path->count; m++) {
-        const double smallest =
-            is_resolved(&path->spectrum, curve[m].mu) ? path->spectrum.smallest : least_variance;
+        const double smallest = phi_spectrum_resolves(&path->spectrum, curve[m].mu)
+                                    ? path->spectrum.smallest
+                                    : least_variance;
         unknown |= isinf(curve[m].score) && margin * curve[m].mu > smallest;
         known |= !isinf(curve[m].score);
     }
@@ -122,11 +117,12 @@ static phi_status choose_penalties(const phi_ridge_path *path)
         for (int64_t m = 1; m < path->count; m++)
             if (fixed ? curve[m].mu == fixed[k] : curve[m].score < best->score) best = &curve[m];
         if (problem->watch->loo_incomplete && (!problem->options.grid || isinf(best->score)))
-            return phi_fail(PHI_ERROR_DATA,
-                            "%s cannot choose: rounding hides the scores of weak penalties, as it "
-                            "does if one row has nearly all the weight or a far outlier, or if the "
-                            "columns' scales differ by over 1e13; try cross-validation",
-                            phi_criterion_name(problem->options.criterion));
+            return phi_fail(
+                PHI_ERROR_DATA,
+                "%s cannot choose: rounding hides the scores of weak penalties, as it "
+                "does if one row has nearly all the weight or a far outlier, or if the "
+                "columns' scales differ by over 1e13, or 1e11 on few rows; try cross-validation",
+                phi_criterion_name(problem->options.criterion));
         model->reports[k].mu = best->mu;
         model->reports[k].score = best->score;
         model->reports[k].degrees_of_freedom = best->degrees_of_freedom;

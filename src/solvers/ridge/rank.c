@@ -22,16 +22,22 @@ phi_status phi_ridge_decompose(phi_context *context, phi_array factor, phi_array
     return phi_download(context, parts->host_values, parts->values);
 }
 
-phi_status phi_ridge_rank(phi_ridge *ridge, const phi_ridge_root *root, phi_singular_parts *scaled)
+phi_status phi_ridge_rank_at(phi_context *context, const phi_ridge_root *root, phi_array norms,
+                             phi_singular_parts *scaled)
 {
-    phi_array norms;
-    PHI_TRY(phi_ridge_column_norms(ridge, &norms));
-    PHI_TRY(phi_ridge_decompose(ridge->context, root->factor, norms, scaled));
+    PHI_TRY(phi_ridge_decompose(context, root->factor, norms, scaled));
     const double noise = root->noise * fmax(scaled->host_values[0], 1);
     scaled->rank = 0;
     while (scaled->rank < scaled->values.rows && scaled->host_values[scaled->rank] > noise)
         scaled->rank++;
-    return phi_share_host(ridge->context, &scaled->rank, sizeof scaled->rank);
+    return phi_share_host(context, &scaled->rank, sizeof scaled->rank);
+}
+
+phi_status phi_ridge_rank(phi_ridge *ridge, const phi_ridge_root *root, phi_singular_parts *scaled)
+{
+    phi_array norms;
+    PHI_TRY(phi_ridge_column_norms(ridge, &norms));
+    return phi_ridge_rank_at(ridge->context, root, norms, scaled);
 }
 
 /* Null vectors of the scaled columns, on the host. Dividing by the norms would magnify their

@@ -66,9 +66,22 @@ typedef struct phi_ridge_spectrum {
     phi_array loadings; /* rank x k: vectors' c */
     double *host_values;
     double smallest, largest;
-    bool of_root;             /* and not of C, which squares the condition number */
+    phi_ridge_root root;      /* if it is of a root, and not of C, which squares the condition */
     phi_array work, divisors; /* rank x k */
 } phi_ridge_spectrum;
+
+static inline bool phi_spectrum_is_of_root(const phi_ridge_spectrum *spectrum)
+{
+    return spectrum->root.factor.values != NULL;
+}
+
+/* Singular values are off by rounding times the largest. Whether all, with mu, keep three digits.
+ */
+static inline bool phi_spectrum_resolves(const phi_ridge_spectrum *spectrum, double mu)
+{
+    const double least_share = 1e-27;
+    return spectrum->smallest + mu > least_share * spectrum->largest;
+}
 
 /* ---- certificate.c */
 
@@ -124,6 +137,9 @@ phi_status phi_ridge_decompose(phi_context *context, phi_array factor, phi_array
                                phi_singular_parts *parts);
 /* Decompose with the columns scaled to norm 1, and count the values that are not rounding. */
 phi_status phi_ridge_rank(phi_ridge *ridge, const phi_ridge_root *root, phi_singular_parts *scaled);
+/* The same, with the factor's rows divided by `norms`. */
+phi_status phi_ridge_rank_at(phi_context *context, const phi_ridge_root *root, phi_array norms,
+                             phi_singular_parts *scaled);
 /* For a square factor: out ((d - rank) x d) = rows whose products with w are 0 where w is least. */
 phi_status phi_ridge_null_rows(phi_ridge *ridge, const phi_ridge_root *root,
                                const phi_singular_parts *scaled, phi_array out);
@@ -134,6 +150,13 @@ phi_status phi_ridge_null_rows(phi_ridge *ridge, const phi_ridge_root *root,
 double phi_ridge_root_bytes(const phi_ridge *ridge);
 phi_status phi_ridge_root_of_rows(phi_ridge *ridge, phi_ridge_root *root);
 
+/* ---- triangular.c */
+
+/* Make a square root triangular, with the penalty's rows sqrt(mu) I folded in. Rows that rule out
+ * the null directions join them: they change no residual, and leave the least norm. */
+phi_status phi_ridge_add_penalty(phi_ridge *ridge, double mu, const phi_singular_parts *scaled,
+                                 const phi_ridge_root *root);
+
 /* ---- The methods. Each leaves its result in the model. */
 
 /* Does nothing, and clears *solved, if the columns are too ill-conditioned for it. One mu. */
@@ -142,6 +165,8 @@ phi_status phi_ridge_by_cholesky(phi_ridge *ridge, bool *solved);
  * it as near as a float64 one would. One mu, above 0. */
 phi_status phi_ridge_try_rough_cholesky(phi_ridge *ridge, double most_passes, bool *solved);
 phi_status phi_ridge_by_root(phi_ridge *ridge);
+/* Slower than a spectrum, but right at any scales of the columns, with a mu for each target. */
+phi_status phi_ridge_by_graded_root(phi_ridge *ridge, const phi_ridge_root *root);
 /* Accurate for penalties from `least_mu` up. */
 phi_status phi_ridge_diagonalise(phi_ridge *ridge, double least_mu, phi_ridge_spectrum *spectrum);
 phi_status phi_ridge_spectrum_of_root(phi_ridge *ridge, const phi_ridge_root *root, int64_t rank,

@@ -48,14 +48,14 @@ phi_status phi_ridge_spectrum_of_root(phi_ridge *ridge, const phi_ridge_root *ro
     *spectrum = (phi_ridge_spectrum){.vectors = phi_column_range(parts.left, 0, rank),
                                      .values = values,
                                      .loadings = loadings,
-                                     .of_root = true};
+                                     .root = *root};
     return complete(ridge, spectrum);
 }
 
 static phi_status spectrum_of_covariance(phi_ridge *ridge, phi_ridge_spectrum *spectrum)
 {
     phi_context *context = ridge->context;
-    spectrum->of_root = false;
+    spectrum->root = (phi_ridge_root){0};
     PHI_TRY(phi_new_array(context, ridge->columns, ridge->columns, &spectrum->vectors));
     PHI_TRY(phi_new_array(context, ridge->columns, 1, &spectrum->values));
     PHI_TRY(phi_new_array(context, ridge->columns, ridge->targets, &spectrum->loadings));
@@ -103,7 +103,7 @@ phi_price phi_covariance_eigenvalues_price(const phi_problem *problem)
 /* The place in a spectrum of its j-th smallest value. */
 static int64_t from_smallest(const phi_ridge_spectrum *spectrum, int64_t j)
 {
-    return spectrum->of_root ? spectrum->values.rows - 1 - j : j;
+    return phi_spectrum_is_of_root(spectrum) ? spectrum->values.rows - 1 - j : j;
 }
 
 /* How many of the weakest directions a target does not depend on; 0 if the rows are too few to
@@ -182,6 +182,10 @@ static phi_status apply_inverse(void *state, phi_array in, phi_array out)
 phi_status phi_ridge_by_spectrum(phi_ridge_spectrum *spectrum)
 {
     phi_ridge *ridge = spectrum->ridge;
+    bool shared = true;
+    if (phi_spectrum_is_of_root(spectrum) &&
+        !phi_spectrum_resolves(spectrum, phi_ridge_least_mu(ridge, &shared)))
+        return phi_ridge_by_graded_root(ridge, &spectrum->root);
     const phi_array divisors = spectrum->divisors;
     PHI_RUN(ridge->context, combine, divisors, 1, phi_repeated(spectrum->values, divisors), 1,
             phi_repeated(ridge->mu, divisors));

@@ -139,13 +139,11 @@ phi_status phi_ridge_try_rough_cholesky(phi_ridge *ridge, double most_passes, bo
     return PHI_OK;
 }
 
-/* Make a square root triangular, with the penalty's rows sqrt(mu) I folded in. Rows that rule out
- * the null directions join them: they change no residual, and leave the least norm. */
-static phi_status add_penalty(phi_ridge *ridge, double mu, const phi_singular_parts *scaled,
-                              const phi_ridge_root *root)
+phi_status phi_ridge_add_penalty(phi_ridge *ridge, double mu, const phi_singular_parts *scaled,
+                                 const phi_ridge_root *root)
 {
     phi_context *context = ridge->context;
-    const int64_t d = ridge->columns, k = ridge->targets, nullity = d - scaled->rank;
+    const int64_t d = root->factor.rows, k = ridge->targets, nullity = d - scaled->rank;
     phi_array stack;
     PHI_TRY(phi_new_zeros(context, d + phi_max(d + nullity, k), d + k, &stack));
     const phi_array factor = phi_transposed(phi_block(stack, 0, 0, d, d)),
@@ -176,7 +174,7 @@ phi_status phi_ridge_by_root(phi_ridge *ridge)
         PHI_TRY(phi_ridge_spectrum_of_root(ridge, &root, scaled.rank, &spectrum));
         return phi_ridge_by_spectrum(&spectrum);
     }
-    PHI_TRY(add_penalty(ridge, mu, &scaled, &root));
+    PHI_TRY(phi_ridge_add_penalty(ridge, mu, &scaled, &root));
     triangular_factor factor = {ridge->context, root.factor};
     PHI_RUN(ridge->context, copy, phi_ridge_slopes(ridge), root.targets);
     PHI_RUN(ridge->context, solve_triangular, factor.lower, true, phi_ridge_slopes(ridge));
