@@ -270,6 +270,7 @@ static cli_status deliver(job *work)
     const cli_summary summary = cli_summarise(work->model);
     (cli_has(work->arguments, "json") ? print_json : print_text)(work, &summary);
     cli_remark_on_classes(work->arguments, &summary.info);
+    cli_remark_on_units(work->arguments, &summary.info);
     remark_on_tube(work, &summary);
     if (work->outcome != PHI_CANCELLED)
         cli_remark_on_choice(work->arguments, &summary, request->options.grid_count > 0);

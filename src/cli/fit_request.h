@@ -25,6 +25,8 @@ void cli_remark_on_labels(const cli_arguments *arguments, const cli_input *input
 void cli_remark_on_width(const cli_arguments *arguments, const cli_input *data);
 /* Point out a classifier with about as many classes as rows. */
 void cli_remark_on_classes(const cli_arguments *arguments, const phi_model_info *model);
+/* Name the raw columns that a fitted kernel can hardly see. */
+void cli_remark_on_units(const cli_arguments *arguments, const phi_model_info *model);
 /* Add --folds to the options. Each distinct value is a fold, and -1 is never held out. */
 cli_status cli_read_folds(const cli_fit_request *request, cli_input *data,
                           phi_fit_options *options);

@@ -129,3 +129,30 @@ Test(selection, the_curve_is_drawn_by_fit_and_by_show)
     cr_assert_arr_eq(read_file("show.png").data, "\x89PNG", 4);
     expect_exit(FAILED, "--plot needs gnuplot", "PATH=bin phirisk show model --plot none.svg");
 }
+
+Test(selection, columns_too_small_for_a_kernel_are_named)
+{
+    run("awk 'BEGIN { print \"area,rate,flat,y\"; for (i = 0; i < 30; i++) "
+        "print 1e6 * cos(3 * i) \",\" sin(i) \",7,\" sin(i) }' > data");
+    run("awk -F, 'NR > 1 { print $4, \"1:\" $1, \"3:\" $2 }' data > sparse");
+    const char *err = expect_exit(DONE, "--standardize", "phirisk fit data --kernel rbf").err;
+    ASSERT_HAS(err, "see 'rate', with under a thousandth of the range of 'area'");
+    expect_exit(DONE, "see column 3,",
+                "phirisk fit sparse --kernel laplacian --landmarks 12 --precision f32");
+    static const char *const seeing[] = {"", "--kernel rbf --standardize", "--kernel rbf --gamma 1",
+                                         "--kernel rbf --length-scales 1e6,1,1",
+                                         "--kernel rbf --ignore area"};
+    for (size_t i = 0; i < sizeof seeing / sizeof *seeing; i++)
+        cr_assert_null(strstr(expect_exit(DONE, "", "phirisk fit data %s", seeing[i]).err, "see"));
+}
+
+Test(selection, each_target_keeps_its_small_column_beside_a_huge_one)
+{
+    run("awk 'BEGIN { print \"a,b,c,y,z\"; for (i = 0; i < 40; i++) "
+        "print sin(i) \",\" 1e25 * cos(3 * i) \",\" cos(1.3 * i) \",\" "
+        "sin(i) + 0.01 * cos(7 * i) \",\" cos(1.3 * i) + cos(11 * i) / 2 }' > data");
+    const json_t *fit = run_json("phirisk fit data --target y,z --mu auto");
+    cr_assert_neq(number_at(fit, "outputs.0.mu"), number_at(fit, "outputs.1.mu"));
+    cr_assert_leq(number_at(fit, "outputs.0.risk"), 1e-4);
+    cr_assert_leq(number_at(fit, "outputs.1.risk"), 0.15);
+}
