@@ -179,12 +179,22 @@ static phi_status apply_inverse(void *state, phi_array in, phi_array out)
     return expand(spectrum, spectrum->work, out);
 }
 
+/* Refinement mends nothing outside the span of the vectors. Where they are fewer than the columns,
+ * the objective is left high by the square of their error, which the gap does not see. */
+static bool refines_to_optimum(const phi_ridge_spectrum *spectrum)
+{
+    const double least_spanned_share = 1e-20;
+    bool shared = true;
+    const double mu = phi_ridge_least_mu(spectrum->ridge, &shared);
+    if (spectrum->vectors.columns == spectrum->vectors.rows)
+        return phi_spectrum_resolves(spectrum, mu);
+    return spectrum->smallest + mu > least_spanned_share * spectrum->largest;
+}
+
 phi_status phi_ridge_by_spectrum(phi_ridge_spectrum *spectrum)
 {
     phi_ridge *ridge = spectrum->ridge;
-    bool shared = true;
-    if (phi_spectrum_is_of_root(spectrum) &&
-        !phi_spectrum_resolves(spectrum, phi_ridge_least_mu(ridge, &shared)))
+    if (phi_spectrum_is_of_root(spectrum) && !refines_to_optimum(spectrum))
         return phi_ridge_by_graded_root(ridge, &spectrum->root);
     const phi_array divisors = spectrum->divisors;
     PHI_RUN(ridge->context, combine, divisors, 1, phi_repeated(spectrum->values, divisors), 1,
