@@ -36,6 +36,7 @@ phi_status gpu_enter(phi_backend *backend)
     if (gpu->depth == 0) {
         GPU_CALL(backend, cudaGetDevice, &gpu->callers_device);
         if (gpu->callers_device != gpu->device) GPU_CALL(backend, cudaSetDevice, gpu->device);
+        gpu_trim_scratch(backend);
     }
     gpu->depth++;
     return PHI_OK;

@@ -115,12 +115,14 @@ static phi_status take_device_workspace(factorisation *job)
     const int64_t bytes = (int64_t)job->device_bytes, counted = counted_bytes(job);
     if (fits_scratch(job))
         return gpu_scratch_bytes(backend, GPU_SCRATCH_PARTIALS, bytes, &job->device);
-    if (!workspace_fits(job))
+    if (!workspace_fits(job)) {
+        backend->shortfall = (double)(counted - phi_memory_left(backend));
         return gpu_fail(backend, PHI_ERROR_MEMORY,
                         "%s on the GPU needs %lld more bytes, and %lld are left under the memory "
                         "limit of %lld",
                         job->name, (long long)counted, (long long)phi_memory_left(backend),
                         (long long)backend->memory_limit);
+    }
     if (counted > phi_memory_left(backend)) gpu_drop_scratch(backend, GPU_SCRATCH_PARTIALS);
     PHI_TRY(gpu_allocate(backend, bytes, &job->device));
     backend->memory_peak = phi_max(backend->memory_peak, backend->memory_used + counted);

@@ -116,6 +116,8 @@ phi_status gpu_scratch_bytes(phi_backend *backend, gpu_scratch kind, int64_t byt
 phi_status gpu_scratch_array(phi_backend *backend, gpu_scratch kind, phi_type type, int64_t rows,
                              int64_t columns, phi_array *array);
 void gpu_drop_scratch(phi_backend *backend, gpu_scratch kind);
+/* At the start of a call: give up what was taken under a larger phi_scratch_limit(). */
+void gpu_trim_scratch(phi_backend *backend);
 
 /* ---- Sizes */
 

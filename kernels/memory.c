@@ -81,6 +81,12 @@ void gpu_drop_scratch(phi_backend *backend, gpu_scratch kind)
     *block = (gpu_block){NULL, 0};
 }
 
+void gpu_trim_scratch(phi_backend *backend)
+{
+    for (int kind = 0; kind < GPU_SCRATCH_KINDS && backend->scratch_halvings > 0; kind++)
+        gpu_drop_scratch(backend, kind);
+}
+
 phi_status gpu_scratch_bytes(phi_backend *backend, gpu_scratch kind, int64_t bytes, void **memory)
 {
     gpu_block *block = &gpu_of(backend)->scratch[kind];

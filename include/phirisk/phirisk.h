@@ -233,7 +233,7 @@ static inline phi_data_options phi_data_options_default(void)
 
 /** Check rows and bind them to a context. Host rows are used in place on the CPU, and uploaded to
  *  a GPU once or, if they do not fit, a block at a time in every pass; device rows are used in
- *  place. The memory behind x, y and the weights must stay unchanged while the handle uses it.
+ *  place. The memory behind x, y and the weights must last, unchanged, as long as the handle.
  *  @param y  Dense, a row for each of x: one column of labels, or one or more of targets. For a
  *            margin loss the larger of two labels is +1, and more are fitted one against the
  *            rest. Each such class, or each target, is an *output*. */

@@ -15,6 +15,8 @@
 #include <limits.h>
 #include <malloc.h>
 #include <math.h>
+#include <string.h>
+#include <sys/stat.h>
 
 typedef struct job {
     cli_arguments *arguments;
@@ -124,7 +126,7 @@ static cli_status read_data(job *work)
     return charge_rows_to_budget(work);
 }
 
-static cli_status fit(job *work)
+static cli_status try_fit(job *work)
 {
     const double started = cli_seconds();
     CLI_TRY(cli_input_bind(&work->input, work->context));
@@ -139,6 +141,39 @@ static cli_status fit(job *work)
     phi_context_info after = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(work->context, &after);
     work->bytes_exchanged = after.bytes_exchanged;
+    return CLI_DONE;
+}
+
+/* Whether rows that are held take a good part of the budget, and the fit could stream them. */
+static bool streaming_makes_room(const job *work)
+{
+    enum { LEAST_SHARE = 16 };
+    const phi_fit_options *options = &work->request.options;
+    const cli_input *input = &work->input;
+    const bool needs_all_rows = options->solver == PHI_SOLVER_COORDINATE_DESCENT ||
+                                (options->kernel != PHI_KERNEL_NONE && options->landmarks == 0);
+    struct stat file;
+    return rows_share_budget(work) && work->device.ranks == 1 && !needs_all_rows &&
+           !input->info.streamed && cli_input_bytes(input) > input->memory_limit / LEAST_SHARE &&
+           strcmp(input->path, "-") != 0 && stat(input->path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
+static cli_status stream_rows(job *work)
+{
+    phi_reader_options reading = work->request.reading;
+    reading.memory_limit = 1 + cli_input_bytes(&work->input) / 2;
+    cli_input_close(&work->input);
+    CLI_TRY(cli_input_open(&work->input, work->request.data_path, &reading));
+    return charge_rows_to_budget(work);
+}
+
+static cli_status fit(job *work)
+{
+    CLI_TRY(try_fit(work));
+    if (work->outcome == PHI_ERROR_MEMORY && streaming_makes_room(work)) {
+        CLI_TRY(stream_rows(work));
+        CLI_TRY(try_fit(work));
+    }
     /* The library's figures leave out the rows, which are not its own. */
     if (work->outcome == PHI_ERROR_MEMORY && rows_share_budget(work))
         return cli_fail(CLI_FAILED,

@@ -326,6 +326,8 @@ struct phi_backend {
     bool (*interrupted)(void *state);
     void *interrupt_state;
     double seconds_since_pause;
+    double shortfall;     /* by how many bytes the memory limit last refused something */
+    int scratch_halvings; /* above 0 while a call makes do with less scratch space; see retry.h */
 };
 
 /* Open a backend in a struct that is zeroed but for set_message and host. The memory limit is the
@@ -346,12 +348,13 @@ static inline int64_t phi_memory_left(const phi_backend *backend)
 
 static inline int64_t phi_scratch_limit(const phi_backend *backend)
 {
-    return backend->memory_limit / 8;
+    return backend->memory_limit / 8 >> backend->scratch_halvings;
 }
 
-static inline phi_status phi_check_room(const phi_backend *backend, int64_t bytes)
+static inline phi_status phi_check_room(phi_backend *backend, int64_t bytes)
 {
     if (bytes <= phi_memory_left(backend)) return PHI_OK;
+    backend->shortfall = (double)(bytes - phi_memory_left(backend));
     backend->set_message(
         "this needs %lld more bytes, and %lld are left under the memory limit of %lld",
         (long long)bytes, (long long)phi_memory_left(backend), (long long)backend->memory_limit);

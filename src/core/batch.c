@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-/* A block is large enough to hide the cost of sending it, and two leave most memory for the fit. */
-enum { LARGEST_BLOCK_BYTES = 128 << 20, BLOCKS_IN_MEMORY = 16 };
+/* A block is large enough to hide the cost of sending it, and two take as much as scratch space. */
+enum { LARGEST_BLOCK_BYTES = 128 << 20 };
 
 /* What a CSR cell or row may take in a backend's index. */
 enum { INDEX_BYTES = 16 };
@@ -103,8 +103,7 @@ phi_batch phi_batch_block(const phi_backend *backend, const phi_batch *batch, in
 {
     const phi_matrix *x = &batch->x;
     if (x->memory == backend->traits.memory) return *batch;
-    const double budget =
-        (double)phi_min(LARGEST_BLOCK_BYTES, backend->memory_limit / BLOCKS_IN_MEMORY);
+    const double budget = (double)phi_min(LARGEST_BLOCK_BYTES, phi_scratch_limit(backend) / 2);
     int64_t count = 1, too_many = x->rows - first + 1;
     while (too_many - count > 1) {
         const int64_t middle = count + (too_many - count) / 2;

@@ -94,11 +94,17 @@ phi_status phi_context_open_local(phi_context *context)
     return phi_host_open(&options, &context->backend);
 }
 
+void phi_unload_model(phi_context *context)
+{
+    phi_arena_rewind(&context->loaded.arena, NULL);
+    context->loaded = (phi_loaded_model){.arena = context->loaded.arena};
+}
+
 void phi_context_close(phi_context *context)
 {
     phi_backend *backend = &context->backend;
     phi_call_buffers *buffers = &context->buffers;
-    phi_arena_rewind(&context->loaded.arena, NULL);
+    phi_unload_model(context);
     phi_reusable_free(backend, &buffers->coefficients);
     phi_reusable_free(backend, &buffers->row_list);
     phi_reusable_free(backend, &buffers->sums);

@@ -29,6 +29,8 @@ struct phi_context {
     phi_group group;
     phi_loaded_model loaded;
     phi_call_buffers buffers;
+    phi_data *newest_data; /* the caller's handles, linked by `older` */
+    bool retrying;         /* a call is being made again in less memory; see retry.h */
     int32_t device_number, gpu_count;
     bool busy; /* inside a public call, whose scratch memory another would free */
     char reason[PHI_MESSAGE_BYTES];
@@ -41,6 +43,8 @@ phi_status phi_context_create_in_turn(const phi_context_options *options, int32_
 /* A context on the caller's stack that runs on its thread. Opening it allocates nothing. */
 phi_status phi_context_open_local(phi_context *context);
 void phi_context_close(phi_context *context);
+
+void phi_unload_model(phi_context *context);
 
 /* Load the CUDA module and open a GPU as the context's backend. */
 phi_status phi_open_cuda(const phi_context_options *options, phi_context *context);
@@ -78,7 +82,7 @@ phi_status phi_download(phi_context *context, double *to, phi_array from);
 
 /* Refuse, before any work, a task whose arrays would pass the memory limit. The message reads
  * "<task> needs <bytes>, and <bytes> are free; <advice>". */
-phi_status phi_require_memory(const phi_context *context, double bytes, const char *task,
+phi_status phi_require_memory(phi_context *context, double bytes, const char *task,
                               const char *advice);
 
 /* Float64 values at `values` in the backend's memory, as one column. */

@@ -1,6 +1,8 @@
 /* Making, updating and freeing data handles. */
 #include "core/data.h"
 
+#include "core/retry.h"
+
 #include <stdlib.h>
 
 /* A GPU keeps rows only if that leaves room for a solver's vectors, and for scratch space. */
@@ -60,13 +62,40 @@ static phi_status hold_batch(phi_data *data, phi_batch batch)
 {
     phi_backend *backend = &data->context->backend;
     batch.x.columns = data->columns;
-    data->whole = batch;
+    data->whole = data->given = batch;
+    data->evicted = false;
     data->read = NULL;
     data->resident = can_be_resident(data, &batch);
     if (!data->resident || batch.x.rows == 0) return PHI_OK;
     PHI_TRY(phi_batch_load(backend, &data->stores[0], PHI_NO_SLOT, &batch, &data->whole));
     if (data->sparse) PHI_TRY(phi_check_cells(backend, &data->whole.x, "x", 0, false));
     return phi_batch_index(backend, &data->stores[0], &data->whole);
+}
+
+bool phi_data_is_cached(const phi_data *data)
+{
+    return data->resident && data->given.x.rows > 0 &&
+           data->given.x.memory != data->context->backend.traits.memory;
+}
+
+void phi_data_evict(phi_data *data)
+{
+    if (phi_data_is_cached(data)) {
+        data->whole = data->given;
+        data->resident = false;
+        data->evicted = true;
+    }
+    for (int slot = 0; slot < 2 && !data->resident; slot++)
+        phi_batch_store_free(&data->context->backend, &data->stores[slot]);
+}
+
+static phi_status restore_rows(phi_data *data)
+{
+    phi_data_evict(data);
+    if (!can_be_resident(data, &data->given)) return PHI_OK;
+    const phi_status status = hold_batch(data, data->given);
+    if (status != PHI_OK) phi_data_evict(data);
+    return status;
 }
 
 static phi_status take_in_rows(phi_data *data)
@@ -119,6 +148,8 @@ static phi_status make_handle(const phi_data *blank, const phi_matrix *x, const 
     if (!*data) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate a data handle");
     **data = *blank;
     (*data)->arena.backend = &blank->context->backend;
+    (*data)->older = blank->context->newest_data;
+    blank->context->newest_data = *data;
     return fill_handle(*data, x, y, options);
 }
 
@@ -129,13 +160,17 @@ static phi_status create(const phi_data *blank, const phi_matrix *x, const phi_m
     if (data) *data = NULL;
     PHI_REQUIRE(context);
     PHI_REQUIRE_TOGETHER(context, data);
-    PHI_TRY(phi_enter_together(context));
-    phi_data *made = NULL;
-    const phi_status status = phi_leave_together(context, make_handle(blank, x, y, options, &made));
-    if (status == PHI_OK)
-        *data = made;
-    else
-        phi_data_free(made);
+    phi_status status;
+    do {
+        phi_data *made = NULL;
+        status = phi_enter_together(context);
+        if (status == PHI_OK)
+            status = phi_leave_together(context, make_handle(blank, x, y, options, &made));
+        if (status == PHI_OK)
+            *data = made;
+        else
+            phi_data_free(made);
+    } while (phi_retries_together(context, &status));
     return status;
 }
 
@@ -182,7 +217,10 @@ phi_status phi_enter_data(phi_data *data)
     PHI_REQUIRE(data);
     if (data->total_rows == 0)
         return phi_fail(PHI_ERROR_DATA, "the data holds no rows, as its last update failed");
-    return phi_enter_together(data->context);
+    PHI_TRY(phi_enter_together(data->context));
+    const phi_status status =
+        data->evicted && !data->context->retrying ? restore_rows(data) : PHI_OK;
+    return status == PHI_OK ? PHI_OK : phi_leave_together(data->context, status);
 }
 
 void phi_data_release(phi_data *data)
@@ -197,6 +235,10 @@ void phi_data_release(phi_data *data)
 
 void phi_data_free(phi_data *data)
 {
-    if (data) phi_data_release(data);
+    if (!data) return;
+    phi_data **link = &data->context->newest_data;
+    while (*link != data) link = &(*link)->older;
+    *link = data->older;
+    phi_data_release(data);
     free(data);
 }

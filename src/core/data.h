@@ -36,6 +36,10 @@ struct phi_data {
     void *read_state;
     uint64_t fingerprint; /* of what the first pass read */
 
+    phi_batch given; /* the caller's rows, of which a GPU's `whole` may be a copy */
+    bool evicted;    /* that copy was given up, and the handle's next call may make it again */
+    phi_data *older;
+
     phi_batch_store stores[2]; /* two, so that a GPU works on one while the other fills */
     int next_store;
     phi_arena arena, class_arena;
@@ -45,6 +49,11 @@ struct phi_data {
 phi_status phi_data_replace_rows(phi_data *data, const phi_matrix *x, const phi_matrix *y,
                                  const phi_matrix *weights);
 void phi_data_release(phi_data *data);
+
+/* Whether a GPU holds a copy of rows that it could stream instead. */
+bool phi_data_is_cached(const phi_data *data);
+/* Between calls: free that copy, or the blocks that streaming uses. */
+void phi_data_evict(phi_data *data);
 
 /* phi_enter_together for a call on a caller's handle, which it checks. */
 phi_status phi_enter_data(phi_data *data);

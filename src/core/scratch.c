@@ -34,13 +34,14 @@ phi_status phi_download(phi_context *context, double *to, phi_array from)
     return PHI_OK;
 }
 
-phi_status phi_require_memory(const phi_context *context, double bytes, const char *task,
+phi_status phi_require_memory(phi_context *context, double bytes, const char *task,
                               const char *advice)
 {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
     const int last_unit = sizeof units / sizeof *units - 1;
     const int64_t left = phi_memory_left(&context->backend);
     if (bytes <= (double)left) return PHI_OK;
+    context->backend.shortfall = bytes - (double)left;
     int unit = 0;
     double rounded = bytes / 1024;
     for (; rounded >= 1024 && unit < last_unit; unit++) rounded /= 1024;

@@ -10,7 +10,7 @@ double phi_with_scratch(const phi_context *context, double bytes)
     return bytes + (bytes + (double)backend->memory_used) * share / (1 - share);
 }
 
-phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
+phi_status phi_require_arrays(phi_context *context, double bytes, const char *task,
                               const char *advice)
 {
     return phi_require_memory(context, phi_with_scratch(context, bytes), task, advice);

@@ -7,7 +7,7 @@
 /* These bytes of arrays, and the room that they must leave the backend for its scratch space. */
 double phi_with_scratch(const phi_context *context, double bytes);
 /* phi_require_memory for that. */
-phi_status phi_require_arrays(const phi_context *context, double bytes, const char *task,
+phi_status phi_require_arrays(phi_context *context, double bytes, const char *task,
                               const char *advice);
 /* The same, in the first solve of a call alone: later ones find that scratch space taken, and would
  * count it twice. */

@@ -2,6 +2,7 @@
 #include "solvers/budget.h"
 #include "solvers/solvers.h"
 
+#include "core/retry.h"
 #include "solvers/eigenvalues.h"
 #include "solvers/kernel/precomputed.h"
 
@@ -148,17 +149,25 @@ static phi_status fit(phi_data *data, const phi_fit_options *options, phi_watch 
     return phi_fit_outcome(&problem, *model);
 }
 
-phi_status phi_fit(phi_data *data, const phi_fit_options *options, phi_model **model)
+static phi_status try_fit(phi_data *data, const phi_fit_options *options, phi_model **model)
 {
-    if (model) *model = NULL;
-    PHI_REQUIRE(data);
-    PHI_REQUIRE_TOGETHER(data->context, model);
     PHI_TRY(phi_enter_data(data));
     phi_watch watch = phi_watch_of(data->context);
     const phi_status status = fit(data, options, &watch, model);
     phi_model_detach(*model);
     phi_watch_forget(&watch);
     return phi_model_keep_if(phi_leave_together(data->context, status), model);
+}
+
+phi_status phi_fit(phi_data *data, const phi_fit_options *options, phi_model **model)
+{
+    if (model) *model = NULL;
+    PHI_REQUIRE(data);
+    PHI_REQUIRE_TOGETHER(data->context, model);
+    phi_status status;
+    do status = try_fit(data, options, model);
+    while (phi_retries_together(data->context, &status));
+    return status;
 }
 
 static phi_status walk_path(phi_problem *problem, const double *path, int64_t count,
@@ -205,17 +214,26 @@ static phi_status fit_path(phi_data *data, const phi_fit_options *options, phi_w
     return walk_path(&problem, path, count, models);
 }
 
-phi_status phi_fit_path(phi_data *data, const phi_fit_options *options, const double *penalties,
-                        int64_t count, phi_model **models)
+static phi_status try_path(phi_data *data, const phi_fit_options *options, const double *penalties,
+                           int64_t count, phi_model **models)
 {
-    for (int64_t i = 0; models && i < count; i++) models[i] = NULL;
-    PHI_REQUIRE(data);
-    PHI_REQUIRE_TOGETHER(data->context, models);
     PHI_TRY(phi_enter_data(data));
     phi_watch watch = phi_watch_of(data->context);
     phi_status status = fit_path(data, options, &watch, penalties, count, models);
     phi_watch_forget(&watch);
     status = phi_leave_together(data->context, status);
     for (int64_t i = 0; i < count; i++) phi_model_keep_if(status, &models[i]);
+    return status;
+}
+
+phi_status phi_fit_path(phi_data *data, const phi_fit_options *options, const double *penalties,
+                        int64_t count, phi_model **models)
+{
+    for (int64_t i = 0; models && i < count; i++) models[i] = NULL;
+    PHI_REQUIRE(data);
+    PHI_REQUIRE_TOGETHER(data->context, models);
+    phi_status status;
+    do status = try_path(data, options, penalties, count, models);
+    while (phi_retries_together(data->context, &status));
     return status;
 }

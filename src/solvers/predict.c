@@ -1,6 +1,7 @@
 /* phi_predict. */
 #include "solvers/predict.h"
 
+#include "core/retry.h"
 #include "core/views.h"
 #include "solvers/solvers.h"
 
@@ -45,8 +46,7 @@ phi_status phi_load_model(phi_context *context, const phi_model *model)
 {
     phi_loaded_model *loaded = &context->loaded;
     if (loaded->identity == model->identity) return PHI_OK;
-    phi_arena_rewind(&loaded->arena, NULL);
-    *loaded = (phi_loaded_model){.arena = loaded->arena};
+    phi_unload_model(context);
     phi_array coefficients = phi_model_array(model);
     if (model->kernel.kind == PHI_KERNEL_PRECOMPUTED)
         PHI_TRY(spread_over_columns(&loaded->arena, model, &coefficients));
@@ -205,8 +205,12 @@ static phi_status predict(phi_context *context, const phi_model *model, const ph
 static phi_status predict_in(phi_context *context, const phi_model *model, const phi_matrix *x,
                              phi_output output, const phi_buffer *out)
 {
-    PHI_TRY(phi_enter(context));
-    return phi_leave(context, predict(context, model, x, output, out));
+    phi_status status;
+    do {
+        status = phi_enter(context);
+        if (status == PHI_OK) status = phi_leave(context, predict(context, model, x, output, out));
+    } while (phi_retries(context, status));
+    return status;
 }
 
 phi_status phi_predict(phi_context *context, const phi_model *model, const phi_matrix *x,

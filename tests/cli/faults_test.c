@@ -126,6 +126,15 @@ Test(faults, the_whole_process_stays_within_the_budget)
     expect_exit(FAILED, "the model needs", "%s --kernel rbf --memory 48M", fit);
 }
 
+/* The rows take 0.7 of the budget, and the fit's vectors more than the rest. */
+Test(faults, rows_that_crowd_a_fit_are_streamed)
+{
+    run("phirisk generate classes --rows 8000 --columns 20 --out x.npy --target y.npy");
+    const char *fit = "--target y.npy --loss logistic --memory 1900K";
+    run("phirisk fit x.npy %s", fit);
+    expect_exit(FAILED, "needs", "cat x.npy | phirisk fit - --format npy %s", fit);
+}
+
 /* The lowest limit stops OpenBLAS as it is loaded, and the next as it is first used. */
 Test(faults, little_address_space_never_hangs)
 {

@@ -157,10 +157,9 @@ static phi_criterion criterion_within(phi_context *context, const phi_matrix *x,
     return status == PHI_OK ? info.criterion : PHI_CRITERION_ERROR;
 }
 
-/* The CPU reads the caller's rows where they are, and the GPU holds a copy. */
-Test(kernel_ridge, what_fits_on_the_cpu_fits_beside_the_rows_on_a_gpu)
+Test(kernel_ridge, what_fits_on_the_cpu_fits_on_a_gpu_by_the_same_criterion)
 {
-    enum { ROWS = 200, COLUMNS = 3, ROW_BYTES = ROWS * (COLUMNS + 1) * sizeof(double) };
+    enum { ROWS = 200, COLUMNS = 3 };
     enum { ANY, FACTOR, EIGEN, CHOSEN, SCORED, LANDMARKS, PIVOTED, HUBER, KINDS };
     const phi_matrix x = normal_rows(ROWS, COLUMNS);
     const double *y = test_normals(ROWS, 2);
@@ -179,7 +178,7 @@ Test(kernel_ridge, what_fits_on_the_cpu_fits_beside_the_rows_on_a_gpu)
                 criterion_within(test_context(ON_CPU, limit), &x, y, &options);
             *(cpu == PHI_CRITERION_ERROR ? &refused : &fitted) += 1;
             if (cpu == PHI_CRITERION_ERROR) continue;
-            phi_context *gpu = ledger_context("rtx4090", limit + 2 * (int64_t)ROW_BYTES);
+            phi_context *gpu = ledger_context("rtx4090", limit);
             cr_assert_eq(criterion_within(gpu, &x, y, &options), cpu, "kind %d under %ld: %s", kind,
                          limit, phi_last_error());
         }

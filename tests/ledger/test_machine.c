@@ -68,7 +68,6 @@ static phi_status fit_within(phi_context *context, const phi_matrix *x, const do
     return status;
 }
 
-/* The CPU reads the caller's rows in place, and a card also holds its copy of them. */
 Test(machine, a_limit_that_suits_the_cpu_suits_a_gpu)
 {
     enum { FEW_ROWS = 150 };
@@ -83,9 +82,8 @@ Test(machine, a_limit_that_suits_the_cpu_suits_a_gpu)
         const bool fits = fit_within(test_context(ON_CPU, limit), &x, y, loss) == PHI_OK;
         ++*(fits ? &fitted : &refused);
         if (!fits) continue;
-        const int64_t copy = FEW_ROWS * columns * (x.layout == PHI_CSR ? 12 : 8) * 8 / 7;
-        cr_assert_eq(fit_within(ledger_context("h100", limit + copy), &x, y, loss), PHI_OK,
-                     "%ld: %s", limit, phi_last_error());
+        cr_assert_eq(fit_within(ledger_context("h100", limit), &x, y, loss), PHI_OK, "%ld: %s",
+                     limit, phi_last_error());
     }
     cr_assert(fitted > 0 && refused > 0);
 }

@@ -47,6 +47,12 @@ void check_uneven_memory(phi_device device)
         if (world_rank() == 1) work->context_options.memory_limit = SMALL;
         check_job(work, ROWS);
     }
+    /* One rank's GPU must give up its rows for the factor, and then all fit again. */
+    enum { FEW_ROWS = 150, CROWDED = 160 << 10 };
+    const job_kind factored = {"factored", .solver = PHI_SOLVER_CHOLESKY, .columns = 64};
+    job *work = world_job(&factored, world_shard(FEW_ROWS, NO_EMPTY_RANK), device);
+    if (world_rank() == 1) work->context_options.memory_limit = CROWDED;
+    check_job(work, FEW_ROWS);
 }
 
 /* Enough for solvers to sample rows and narrow down to some, on unequal numbers of threads. */

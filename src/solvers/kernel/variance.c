@@ -40,7 +40,10 @@ static phi_status load(phi_context *context, const phi_model *model, posterior *
 {
     phi_arena *arena = &context->loaded.arena;
     const int64_t size = model->terms, block = phi_min(ROWS_AT_ONCE, phi_max(size, 1));
-    const double arrays = sizeof(double) * (double)size * (double)(size + block + 2);
+    double arrays = sizeof(double) * (double)size * (double)(size + block + 2);
+    /* A GPU holds the support rows beside them, so the CPU counts those too. */
+    if (context->backend.traits.memory == PHI_MEMORY_HOST && size > 0)
+        arrays += phi_shape_bytes(phi_rows_shape(&context->loaded.support));
     const phi_work factor = phi_algebra(PHI_OP_CHOLESKY, PHI_F64, size, size, 0);
     PHI_TRY(phi_require_arrays(context, arrays + phi_price_of(context, factor).workspace,
                                "the factor behind variances",

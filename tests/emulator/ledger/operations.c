@@ -58,7 +58,9 @@ static phi_status end_entry(phi_backend *backend, phi_status status)
 static phi_status enter(phi_backend *backend)
 {
     ledger *book = ledger_of(backend);
-    if (book->gpu.depth++ == 0) book->clock = now();
+    if (book->gpu.depth++ > 0) return PHI_OK;
+    gpu_trim_scratch(backend);
+    book->clock = now();
     return PHI_OK;
 }
 
