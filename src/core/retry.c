@@ -2,6 +2,8 @@
 
 #include "core/data.h"
 
+#include <math.h>
+
 enum { HALVINGS_AT_ONCE = 3, LEAST_SCRATCH_BYTES = 1024 };
 
 static bool caches_rows(const phi_context *context)
@@ -11,13 +13,15 @@ static bool caches_rows(const phi_context *context)
     return false;
 }
 
-/* At best all that is in use is freed, with the room for scratch space and two blocks of rows. */
+/* At best all that is in use is freed, with the room for scratch space and two blocks of rows.
+ * An infinite price does not say how much was lacking. */
 static bool can_make_room(const phi_context *context)
 {
     const phi_backend *backend = &context->backend;
     const int64_t scratch = phi_scratch_limit(backend);
-    return backend->traits.memory == PHI_MEMORY_DEVICE && backend->shortfall > 0 &&
-           backend->shortfall <= (double)backend->memory_used + 2 * (double)scratch &&
+    const bool in_reach = isinf(backend->shortfall) ||
+                          backend->shortfall <= (double)backend->memory_used + 2 * (double)scratch;
+    return backend->traits.memory == PHI_MEMORY_DEVICE && backend->shortfall > 0 && in_reach &&
            (caches_rows(context) || scratch > LEAST_SCRATCH_BYTES);
 }
 

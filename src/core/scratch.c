@@ -42,6 +42,9 @@ phi_status phi_require_memory(phi_context *context, double bytes, const char *ta
     const int64_t left = phi_memory_left(&context->backend);
     if (bytes <= (double)left) return PHI_OK;
     context->backend.shortfall = bytes - (double)left;
+    if (isinf(bytes))
+        return phi_fail(PHI_ERROR_MEMORY, "%s cannot run in the %lld bytes that are free; %s", task,
+                        (long long)left, advice);
     int unit = 0;
     double rounded = bytes / 1024;
     for (; rounded >= 1024 && unit < last_unit; unit++) rounded /= 1024;

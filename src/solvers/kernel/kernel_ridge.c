@@ -99,9 +99,11 @@ static phi_status open_work(const phi_dual_ridge *ridge, phi_solver solver)
     if (problem->options.solver != PHI_SOLVER_AUTO)
         size.rows = (int64_t)phi_rows_answered_for(problem);
     const double bytes = price_of_solver(ridge, solver, size).workspace;
-    if (isinf(bytes))
+    if (isinf(bytes)) {
+        problem->context->backend.shortfall = bytes;
         return phi_fail(PHI_ERROR_MEMORY, "the solver %s cannot take %lld rows here; %s",
                         phi_solver_name(solver), (long long)size.rows, advice);
+    }
     if (bytes > 0)
         PHI_TRY(phi_admit(problem, bytes + size.held, "factorising the kernel matrix", advice));
     if (solver != PHI_SOLVER_EIGEN) seconds *= (double)count_runs(ridge->model);
