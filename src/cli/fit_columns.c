@@ -9,7 +9,7 @@
 #include <strings.h>
 
 enum { MOST_LABELS_COMPARED = 1000, ROWS_FOR_A_LABEL = 5, MANY_CLASSES = 6 };
-enum { MANY_COLUMNS = 5000000, BYTES_PER_COLUMN = 150 };
+enum { MANY_COLUMNS = 5000000, BYTES_PER_COLUMN = 300 };
 
 static bool find_label(const phi_reader_info *data, const char *name, double *label)
 {
