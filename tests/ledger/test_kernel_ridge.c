@@ -198,3 +198,18 @@ Test(kernel_ridge, leave_one_out_does_not_need_room_for_cusolver)
     cr_assert_eq(criterion_within(ledger_context("rtx4090", limit), &x, y, &options),
                  PHI_CRITERION_LOO);
 }
+
+Test(kernel_ridge, a_precomputed_tile_is_taken_in_one_panel)
+{
+    enum { ROWS = 400 };
+    double *values = test_allocate((int64_t)ROWS * ROWS, sizeof *values);
+    for (int i = 0; i < ROWS; i++)
+        for (int j = 0; j < ROWS; j++) values[i * ROWS + j] = exp(-fabs((double)(i - j)) / 9);
+    const phi_matrix x = phi_dense_f64(values, ROWS, ROWS);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.kernel = PHI_KERNEL_PRECOMPUTED;
+    options.solver = PHI_SOLVER_DUAL_CHOLESKY;
+    phi_report report;
+    const json_t *ledger = fit_on_rtx4090(0, &x, 1, &options, &report);
+    cr_assert_leq(ledger_figure(ledger, "gather", "calls"), 8);
+}

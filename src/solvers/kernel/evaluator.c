@@ -46,12 +46,26 @@ double phi_evaluator_bytes(int64_t columns, int64_t rows)
            (double)(columns + 1 + 2 * phi_max(columns + 1, rows));
 }
 
+/* A tile takes three launches for each panel of rows, so a GPU's panels use memory that is spare.
+ */
+static int64_t panel_rows(const phi_backend *backend, int64_t columns)
+{
+    enum { MOST_BYTES = 256 << 20, SHARE_OF_FREE = 32 };
+    if (backend->traits.memory == PHI_MEMORY_HOST) return VECTORS_AT_ONCE;
+    const int64_t spare =
+        phi_min(phi_scratch_limit(backend), phi_memory_left(backend) / SHARE_OF_FREE);
+    const int64_t fitting =
+        phi_min(spare, MOST_BYTES) / (2 * (columns + 1) * (int64_t)sizeof(double));
+    return phi_max(phi_min(fitting, columns), VECTORS_AT_ONCE);
+}
+
 static phi_status add_spares(phi_evaluator *evaluator, int64_t columns, int64_t rows)
 {
     phi_context *context = evaluator->context;
+    const int64_t panel = rows > 0 ? VECTORS_AT_ONCE : panel_rows(&context->backend, columns);
     rows = phi_max(columns + 1, rows);
-    PHI_TRY(phi_new_array(context, columns + 1, VECTORS_AT_ONCE, &evaluator->wide));
-    PHI_TRY(phi_new_array(context, rows, VECTORS_AT_ONCE, &evaluator->first_spare));
+    PHI_TRY(phi_new_array(context, columns + 1, panel, &evaluator->wide));
+    PHI_TRY(phi_new_array(context, rows, panel, &evaluator->first_spare));
     return phi_new_array(context, rows, VECTORS_AT_ONCE, &evaluator->second_spare);
 }
 
@@ -83,6 +97,17 @@ double phi_kernel_rounding(const phi_problem *problem)
     return DBL_EPSILON * fmax(power * sqrt(1 + cells / cells_a_rounding) / 2, 1);
 }
 
+/* *taken = the transpose of a panel's values in these columns, in `first_spare`. */
+static phi_status take_panel(const phi_evaluator *evaluator, const phi_rows *panel,
+                             phi_array columns, phi_array *taken)
+{
+    const phi_array whole_rows = phi_block(evaluator->wide, 0, 0, panel->x.columns, panel->count);
+    *taken = phi_block(evaluator->first_spare, 0, 0, columns.rows, panel->count);
+    PHI_RUN(evaluator->context, gather, panel, phi_transposed(whole_rows));
+    PHI_RUN(evaluator->context, take, *taken, whole_rows, columns.values);
+    return PHI_OK;
+}
+
 phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
                            const phi_points *right, bool lower, phi_array out)
 {
@@ -99,14 +124,12 @@ phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
         PHI_RUN(context, gather, left, out);
         return PHI_OK;
     }
-    for (int64_t first = 0; first < left->count; first += VECTORS_AT_ONCE) {
-        const phi_rows some =
-            phi_some_rows(*left, first, phi_min(VECTORS_AT_ONCE, left->count - first));
-        const phi_array whole_rows = phi_block(evaluator->wide, 0, 0, left->x.columns, some.count);
+    const int64_t panel = evaluator->wide.columns;
+    for (int64_t first = 0; first < left->count; first += panel) {
+        const phi_rows some = phi_some_rows(*left, first, phi_min(panel, left->count - first));
         const int64_t width = lower ? first + some.count : out.columns;
-        const phi_array taken = phi_block(evaluator->first_spare, 0, 0, width, some.count);
-        PHI_RUN(context, gather, &some, phi_transposed(whole_rows));
-        PHI_RUN(context, take, taken, whole_rows, right->columns.values);
+        phi_array taken;
+        PHI_TRY(take_panel(evaluator, &some, phi_row_range(right->columns, 0, width), &taken));
         PHI_RUN(context, copy, phi_block(out, first, 0, some.count, width), phi_transposed(taken));
     }
     return PHI_OK;
@@ -115,12 +138,13 @@ phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
 static phi_status precomputed_diagonal(const phi_evaluator *evaluator, const phi_points *points,
                                        phi_array out)
 {
-    for (int64_t first = 0; first < out.rows; first += VECTORS_AT_ONCE) {
-        const int64_t count = phi_min(VECTORS_AT_ONCE, out.rows - first);
-        const phi_points some = {.rows = phi_some_rows(points->rows, first, count),
-                                 .columns = phi_row_range(points->columns, first, count)};
-        const phi_array square = phi_block(evaluator->second_spare, 0, 0, count, count);
-        PHI_TRY(phi_kernel_tile(evaluator, &some.rows, &some, false, square));
+    const int64_t panel = evaluator->wide.columns;
+    for (int64_t first = 0; first < out.rows; first += panel) {
+        const int64_t count = phi_min(panel, out.rows - first);
+        const phi_rows some = phi_some_rows(points->rows, first, count);
+        phi_array square;
+        PHI_TRY(
+            take_panel(evaluator, &some, phi_row_range(points->columns, first, count), &square));
         PHI_RUN(evaluator->context, copy, phi_row_range(out, first, count), phi_diagonal(square));
     }
     return PHI_OK;
