@@ -43,7 +43,7 @@ phi_status gpu_check_pointer(phi_backend *backend, const void *pointer, phi_memo
                              const char *name)
 {
     if (!pointer) return PHI_OK;
-    struct cudaPointerAttributes found;
+    struct cudaPointerAttributes found = {0};
     GPU_CALL(backend, cudaPointerGetAttributes, &found, pointer);
     if (found.type == cudaMemoryTypeManaged) return PHI_OK;
 
