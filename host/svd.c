@@ -108,8 +108,8 @@ static phi_status rotate(phi_backend *backend, phi_array out, phi_array kept, in
             const int64_t column = pieces[half][i][0], count = pieces[half][i][1];
             if (count > 0)
                 PHI_TRY(backend->ops->gemm(backend, phi_row_range(out, first, rows), 1,
-                                      phi_block(kept, first, column, rows, count),
-                                      phi_row_range(factors, column, count), i));
+                                           phi_block(kept, first, column, rows, count),
+                                           phi_row_range(factors, column, count), i));
         }
     }
     return PHI_OK;

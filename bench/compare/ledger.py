@@ -32,7 +32,6 @@ class Job:
     flags: str
     rows: int
     columns: int
-    stored_bytes: float  # of the first upload; 0 for streamed rows
     landmarks: int = 0
 
     def adding(self, flag: str) -> "Job":
@@ -52,9 +51,8 @@ def dense(
 ) -> Job:
     rows, columns = shape
     data = partial(generated_files, kind, rows, columns, precision, more)
-    stored = rows * columns * int(precision[1:]) / 8
     title = f"{title}, {rows:,}×{columns:,} float{precision[1:]}"
-    return Job(title, data, flags, rows, columns, stored)
+    return Job(title, data, flags, rows, columns)
 
 
 def text_file(title: str, make: Callable[[], tuple[sparse.csr_matrix, np.ndarray]]) -> list[object]:
@@ -76,7 +74,7 @@ def scattered(rows: int, columns: int) -> Job:
 
     title = f"Kernel ridge, CSR, {rows:,}×{columns:,}"
     data = partial(text_file, title, make)
-    return Job(title, data, "--kernel rbf --gamma 0.01", rows, columns, 12 * rows * CELLS_A_ROW)
+    return Job(title, data, "--kernel rbf --gamma 0.01", rows, columns)
 
 
 def jobs() -> dict[str, Job]:
@@ -92,10 +90,8 @@ def jobs() -> dict[str, Job]:
         "--loss hinge --kernel rbf --C 32 --gamma 2",
         ijcnn1.rows,
         ijcnn1.columns,
-        12 * ijcnn1.rows * ijcnn1.columns * ijcnn1.density,
     )
     streamed = dense("Ridge", "regression", tall, "f32", "")
-    streamed.stored_bytes = 0
     narrow, wide = size((4000, 4400), (400, 440))
     return {
         "logistic": dense("Logistic", "classes", tall, "f32", "--loss logistic"),
@@ -167,8 +163,7 @@ class Account:
     @property
     def device_seconds(self) -> float:
         """Without the first upload."""
-        link = self.record.get("ledger", {}).get("link_bytes_per_second", math.nan)
-        return self.total("device_seconds") - self.job.stored_bytes / link
+        return self.total("device_seconds") - self.total("upload_seconds")
 
     @property
     def host_share(self) -> float:

@@ -22,6 +22,8 @@ typedef struct ledger {
     ledger_entry entries[LEDGER_ENTRIES];
     phi_price between; /* what dry runs count outside any operation */
     ledger_entry *current;
+    double upload_seconds; /* of the copies before the first moments, which bring the rows */
+    bool has_rows;
     double clock; /* when the host last got control back */
 } ledger;
 

@@ -19,10 +19,15 @@ static bool is_inside_an_operation(const phi_backend *backend)
     return ledger_of(backend)->current != NULL;
 }
 
+static ledger_entry *entry_at(ledger *book, size_t offset)
+{
+    return &book->entries[offset / sizeof(void (*)(void))];
+}
+
 static void begin_entry(phi_backend *backend, size_t offset, const char *name)
 {
     ledger *book = ledger_of(backend);
-    ledger_entry *entry = &book->entries[offset / sizeof(void (*)(void))];
+    ledger_entry *entry = entry_at(book, offset);
     entry->name = name;
     entry->calls++;
     if (book->gpu.depth > 0) entry->host_seconds += now() - book->clock;
@@ -170,6 +175,10 @@ static phi_status index_rows(phi_backend *backend, const phi_matrix *x, int64_t 
 static phi_status moments(phi_backend *backend, const phi_rows *rows, const double *weights,
                           phi_array out)
 {
+    ledger *book = ledger_of(backend);
+    if (!book->has_rows)
+        book->upload_seconds = entry_at(book, offsetof(phi_backend_ops, copy))->price.seconds;
+    book->has_rows = true;
     ACCOUNT(moments, rows, weights, out);
 }
 

@@ -32,8 +32,7 @@ void ledger_report(const phi_backend *backend)
     }
     json_t *report = figures_of(&total);
     json_object_set_new(report, "card", json_string(backend->traits.name));
-    json_object_set_new(report, "link_bytes_per_second",
-                        json_real(ledger_of(backend)->gpu.link_bytes_per_second));
+    json_object_set_new(report, "upload_seconds", json_real(ledger_of(backend)->upload_seconds));
     json_object_set_new(report, "operations", operations);
     /* Closing a context returns no status. */
     if (json_dump_file(report, path, JSON_INDENT(1)) != 0)
