@@ -18,6 +18,7 @@ from . import (
     risk,
     scaling,
     selection,
+    sharing,
     streaming,
     svm,
     timing,
@@ -42,6 +43,7 @@ GROUPS: dict[str, tuple[Callable[[], list[Case]], Callable[[list[Result]], Secti
     "streaming": (streaming.cases, streaming.report),
     "reading": (reading.cases, reading.report),
     "ranks": (ranks.cases, ranks.report),
+    "sharing": (sharing.cases, sharing.report),
     "ledger": (ledger.cases, ledger.report),
 }
 
