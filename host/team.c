@@ -31,6 +31,7 @@ void phi_release_scratch(phi_backend *backend)
     phi_host_state *state = backend->state;
     if (state->block_bytes == 0) return;
     backend->state = (void *)state->constant;
+    backend->scratch_used = 0;
     phi_release(backend, state, state->block_bytes);
 }
 
@@ -50,6 +51,7 @@ phi_status phi_equip(phi_backend *backend, phi_team *team)
         PHI_TRY(phi_allocate(backend, bytes, &block));
         *(phi_host_state *)block = (phi_host_state){constant->f32, constant->f64, bytes, constant};
         backend->state = block;
+        backend->scratch_used = bytes;
     }
     team->scratch = (char *)backend->state + STATE_BYTES;
     return PHI_OK;

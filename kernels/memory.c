@@ -78,6 +78,7 @@ void gpu_drop_scratch(phi_backend *backend, gpu_scratch kind)
 {
     gpu_block *block = &gpu_of(backend)->scratch[kind];
     phi_release(backend, block->memory, block->bytes);
+    backend->scratch_used -= block->bytes;
     *block = (gpu_block){NULL, 0};
 }
 
@@ -98,6 +99,7 @@ phi_status gpu_scratch_bytes(phi_backend *backend, gpu_scratch kind, int64_t byt
         const int64_t taken = ample <= phi_memory_left(backend) ? phi_max(ample, bytes) : bytes;
         PHI_TRY(phi_allocate(backend, taken, &block->memory));
         block->bytes = taken;
+        backend->scratch_used += taken;
     }
     *memory = block->memory;
     return PHI_OK;

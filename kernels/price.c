@@ -176,19 +176,11 @@ static void keep_message(const char *format, ...)
     (void)format;
 }
 
-static int64_t scratch_bytes(const gpu_state *gpu)
-{
-    int64_t bytes = 0;
-    for (int kind = 0; kind < GPU_SCRATCH_KINDS; kind++) bytes += gpu->scratch[kind].bytes;
-    return bytes;
-}
-
 /* Only the routes of these two depend on the memory in use. Scratch space keeps its room. */
 static int64_t planned_use(const phi_backend *backend, const phi_work *work)
 {
     if (work->operation != PHI_OP_QR && work->operation != PHI_OP_EIGEN) return 0;
-    const double used =
-        (double)(backend->memory_used - scratch_bytes(gpu_of(backend))) + work->held;
+    const double used = (double)(backend->memory_used - backend->scratch_used) + work->held;
     return (int64_t)fmin(used, (double)(backend->memory_limit - phi_scratch_limit(backend)));
 }
 
@@ -202,11 +194,12 @@ phi_price gpu_price(const phi_backend *backend, const phi_work *work)
     phi_backend dry = *backend;
     dry.ops = &gpu_operations;
     dry.state = &gpu;
+    dry.scratch_used = 0;
     dry.memory_used = planned_use(backend, work);
     dry.set_message = keep_message;
     if (run(&dry, work) != PHI_OK || isinf(price.seconds))
         return (phi_price){.workspace = INFINITY, .seconds = INFINITY};
     /* Scratch space passes its limit only where the least piece of work is larger. */
-    price.workspace += (double)phi_max(scratch_bytes(&gpu) - phi_scratch_limit(backend), 0);
+    price.workspace += (double)phi_max(dry.scratch_used - phi_scratch_limit(backend), 0);
     return price;
 }

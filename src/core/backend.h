@@ -327,6 +327,7 @@ struct phi_backend {
     void *interrupt_state;
     double seconds_since_pause;
     double shortfall;     /* by how many bytes the memory limit last refused something */
+    int64_t scratch_used; /* the part of memory_used that is scratch space */
     int scratch_halvings; /* above 0 while a call makes do with less scratch space; see retry.h */
 };
 

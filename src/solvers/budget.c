@@ -7,7 +7,9 @@ double phi_with_scratch(const phi_context *context, double bytes)
     /* That space grows with the limit, so it is counted at the least limit that would do. */
     const phi_backend *backend = &context->backend;
     const double share = (double)phi_scratch_limit(backend) / (double)backend->memory_limit;
-    return bytes + (bytes + (double)backend->memory_used) * share / (1 - share);
+    const double taken = (double)backend->scratch_used;
+    const double arrays = bytes + (double)backend->memory_used - taken;
+    return bytes + fmax(arrays * share / (1 - share) - taken, 0);
 }
 
 phi_status phi_require_arrays(phi_context *context, double bytes, const char *task,

@@ -9,8 +9,7 @@ double phi_with_scratch(const phi_context *context, double bytes);
 /* phi_require_memory for that. */
 phi_status phi_require_arrays(phi_context *context, double bytes, const char *task,
                               const char *advice);
-/* The same, in the first solve of a call alone: later ones find that scratch space taken, and would
- * count it twice. */
+/* The same, in the first solve of a call alone: its check has answered for the later ones. */
 phi_status phi_admit(const phi_problem *problem, double bytes, const char *task,
                      const char *advice);
 

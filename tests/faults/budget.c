@@ -54,6 +54,28 @@ Test(budget, the_first_fold_answers_for_every_later_fit)
     raise_until_fitted(normal_rows(1000, 5), options);
 }
 
+Test(budget, a_context_repeats_a_fit_that_only_just_fits)
+{
+    enum { ROWS = 300, COLUMNS = 40, CELLS = ROWS * COLUMNS };
+    const phi_matrix x = phi_dense_f64(test_normals(CELLS, 1), ROWS, COLUMNS);
+    const double *y = test_normals(ROWS, 2);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.kernel = PHI_KERNEL_RBF;
+    options.loss = PHI_LOSS_ABSOLUTE;
+    bool fitted = false;
+    for (int64_t limit = 64 << 10; !fitted; limit += limit / 64) {
+        phi_context *context = test_context(ON_CPU, limit);
+        phi_data *data = test_data(context, &x, y, 1, NULL);
+        phi_model *model = NULL;
+        fitted = phi_fit(data, &options, &model) != PHI_ERROR_MEMORY;
+        phi_model_free(model);
+        ASSERT_STATUS(phi_fit(data, &options, &model), fitted ? PHI_OK : PHI_ERROR_MEMORY);
+        phi_model_free(model);
+        phi_data_free(data);
+        phi_context_free(context);
+    }
+}
+
 Test(budget, wide_ridge_takes_a_method_that_fits)
 {
 
