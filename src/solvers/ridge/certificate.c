@@ -62,6 +62,15 @@ phi_status phi_ridge_load_mu(phi_ridge *ridge)
     return phi_upload(ridge->context, ridge->mu, ridge->host_figures);
 }
 
+phi_status phi_ridge_load_iterate(phi_ridge *ridge, const phi_model *start)
+{
+    const int64_t width = ridge->columns + 1;
+    for (int64_t k = 0; start && k < ridge->targets; k++)
+        phi_problem_from_raw(ridge->problem, start->coefficients + k * width,
+                             ridge->host_iterate + k * width);
+    return start ? phi_upload(ridge->context, ridge->iterate, ridge->host_iterate) : PHI_OK;
+}
+
 phi_array phi_ridge_slopes(const phi_ridge *ridge)
 {
     return phi_row_range(ridge->iterate, 0, ridge->columns);

@@ -285,17 +285,13 @@ static phi_status solve(phi_ridge *ridge)
 static phi_status certify_start(phi_problem *problem, phi_model *model, phi_ridge *ridge)
 {
     const phi_solver planned = ridge->solver ? ridge->solver : problem->options.solver;
-    const int64_t width = model->columns + 1;
     bool gaining = false;
     for (int64_t k = 0; !problem->mu && k < model->outputs; k++)
         model->reports[k].mu = 1 / problem->moments.total_weight;
     PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, ridge));
     ridge->solver = planned ? planned : PHI_SOLVER_CHOLESKY;
     PHI_TRY(phi_ridge_load_mu(ridge));
-    for (int64_t k = 0; problem->warm_start && k < model->outputs; k++)
-        phi_problem_from_raw(problem, problem->warm_start->coefficients + k * width,
-                             ridge->host_iterate + k * width);
-    PHI_TRY(phi_upload(ridge->context, ridge->iterate, ridge->host_iterate));
+    PHI_TRY(phi_ridge_load_iterate(ridge, problem->warm_start));
     PHI_TRY(phi_ridge_fit_intercepts(ridge));
     return phi_ridge_certify(ridge, (phi_linear_map){0}, &gaining);
 }

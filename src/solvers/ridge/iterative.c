@@ -59,15 +59,6 @@ static phi_status prepare(iteration *self)
                          (phi_linear_map){divide_by_diagonal, self}, &self->cg);
 }
 
-static phi_status start_from(phi_ridge *ridge, const phi_model *start)
-{
-    const int64_t width = ridge->columns + 1;
-    for (int64_t k = 0; start && k < ridge->targets; k++)
-        phi_problem_from_raw(ridge->problem, start->coefficients + k * width,
-                             ridge->host_iterate + k * width);
-    return start ? phi_upload(ridge->context, ridge->iterate, ridge->host_iterate) : PHI_OK;
-}
-
 /* Report the target that the recurrence puts furthest from its optimum, and give that estimate,
  * which unlike a gap may pass 1. */
 static phi_status estimate_gap(iteration *self, double *gap)
@@ -142,7 +133,7 @@ phi_status phi_ridge_try_cg(phi_ridge *ridge, double most_passes, bool *solved)
     bool gaining = false, arrived = false;
     ridge->solver = PHI_SOLVER_CG;
     PHI_TRY(prepare(&self));
-    PHI_TRY(start_from(ridge, ridge->problem->warm_start));
+    PHI_TRY(phi_ridge_load_iterate(ridge, ridge->problem->warm_start));
     PHI_TRY(certify(ridge, &gaining));
     if (gaining && !problem->watch->cancelled) PHI_TRY(descend(&self, most_passes, &arrived));
     if (arrived) PHI_TRY(certify(ridge, &gaining));
@@ -182,11 +173,11 @@ phi_status phi_ridge_by_cg(phi_ridge *ridge, double most_passes)
                       .arithmetic = narrow ? PHI_F32 : PHI_F64};
     ridge->solver = PHI_SOLVER_CG;
     PHI_TRY(prepare(&self));
-    PHI_TRY(start_from(ridge, problem->warm_start));
+    PHI_TRY(phi_ridge_load_iterate(ridge, problem->warm_start));
     PHI_TRY(iterate(&self, most_passes));
     if (narrow && !phi_ridge_finished(ridge) && ridge->passes < most_passes) {
         self.arithmetic = PHI_F64;
-        PHI_TRY(start_from(ridge, ridge->model));
+        PHI_TRY(phi_ridge_load_iterate(ridge, ridge->model));
         PHI_TRY(iterate(&self, most_passes));
     }
     phi_arena_rewind(&ridge->context->scratch, mark);

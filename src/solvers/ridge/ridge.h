@@ -89,6 +89,8 @@ phi_status phi_ridge_begin(phi_problem *problem, phi_model *model, const phi_rid
                            const void *source_state, phi_ridge *ridge);
 /* Take the penalties from the model's reports. */
 phi_status phi_ridge_load_mu(phi_ridge *ridge);
+/* Take the iterate from a model's coefficients. With NULL it stays as it is. */
+phi_status phi_ridge_load_iterate(phi_ridge *ridge, const phi_model *start);
 /* The coefficients of the iterate, without its intercepts. */
 phi_array phi_ridge_slopes(const phi_ridge *ridge);
 /* Set the intercepts that suit the slopes. */

@@ -201,11 +201,8 @@ phi_status phi_ridge_keep_duals(phi_ridge *ridge)
 {
     phi_context *context = ridge->context;
     phi_model *model = ridge->model;
-    const int64_t rows = ridge->problem->data->rows, width = ridge->columns + 1;
-    for (int64_t k = 0; k < ridge->targets; k++)
-        phi_problem_from_raw(ridge->problem, model->coefficients + k * width,
-                             ridge->host_iterate + k * width);
-    PHI_TRY(phi_upload(context, ridge->iterate, ridge->host_iterate));
+    const int64_t rows = ridge->problem->data->rows;
+    PHI_TRY(phi_ridge_load_iterate(ridge, model));
     PHI_TRY(phi_model_add_duals(model, rows));
     phi_sweep sweep = phi_problem_sweep(ridge->problem);
     sweep.max_rows = phi_ridge_block_rows(ridge, ridge->targets);
