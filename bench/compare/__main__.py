@@ -2,50 +2,15 @@
 
 import argparse
 import time
-from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 
-from . import (
-    kernel_ridge,
-    ledger,
-    linear,
-    machine,
-    nystrom,
-    page,
-    ranks,
-    reading,
-    ridge,
-    risk,
-    scaling,
-    selection,
-    sharing,
-    streaming,
-    svm,
-    timing,
-)
+from . import against, ledger, page, timing
 from .data import SOURCES
+from .groups import GROUPS
 from .search import Case, contenders, search
 from .section import Section, number, outcome
 from .timing import Result, Timing
 from .workspace import options
-
-GROUPS: dict[str, tuple[Callable[[], list[Case]], Callable[[list[Result]], Section]]] = {
-    "machine": (lambda: [machine.rates_case()], machine.report),
-    "risk": (risk.cases, risk.report),
-    "ridge": (ridge.cases, ridge.report),
-    "hinge": (partial(linear.cases, "hinge"), partial(linear.report, "hinge")),
-    "logistic": (partial(linear.cases, "logistic"), partial(linear.report, "logistic")),
-    "selection": (selection.cases, selection.report),
-    "kernel-ridge": (kernel_ridge.cases, kernel_ridge.report),
-    "nystrom": (nystrom.cases, nystrom.report),
-    "svm": (svm.cases, svm.report),
-    "scaling": (scaling.cases, scaling.report),
-    "streaming": (streaming.cases, streaming.report),
-    "reading": (reading.cases, reading.report),
-    "ranks": (ranks.cases, ranks.report),
-    "sharing": (sharing.cases, sharing.report),
-    "ledger": (ledger.cases, ledger.report),
-}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -59,6 +24,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only", metavar="TEXT", default="", help="just the problems with this in their titles"
     )
+    parser.add_argument(
+        "--skip", metavar="TEXT", action="append", default=[], help="leave out such problems"
+    )
     mode = parser.add_mutually_exclusive_group()
     for flag, meaning in (
         ("--search", "only find the peers' best settings, which needs no idle machine"),
@@ -67,7 +35,18 @@ def parse_arguments() -> argparse.Namespace:
         ("--write", "only write the page, from the stored results"),
     ):
         mode.add_argument(flag, action="store_true", help=meaning)
+    mode.add_argument(
+        "--against",
+        metavar="LIBRARY",
+        type=Path,
+        help="time the fits against another build's libphirisk.so, with no peers",
+    )
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="with --against: one thread, for a busy machine"
+    )
     arguments = parser.parse_args()
+    if arguments.cpu_time and not arguments.against:
+        parser.error("--cpu-time needs --against")
     if unknown := [group for group in arguments.groups if group not in GROUPS]:
         parser.error(f"no such group: {', '.join(unknown)}. The groups are {', '.join(GROUPS)}")
     return arguments
@@ -104,27 +83,37 @@ def show_timing(group: str, case: Case) -> bool:
 
 def finished_sections() -> dict[str, tuple[Section, list[Result]]]:
     sections = {}
-    for group, (cases, report) in GROUPS.items():
-        stored = [timing.stored(group, case) for case in cases()]
+    for name, group in GROUPS.items():
+        stored = [timing.stored(name, case) for case in group.cases()]
         results = [result for result in stored if result]
         if len(results) == len(stored):
-            sections[group] = report(results), results
+            sections[name] = group.report(results), results
     return sections
+
+
+def chosen_work(arguments: argparse.Namespace) -> list[tuple[str, Case]]:
+    work = []
+    for name in dict.fromkeys(["machine", *(arguments.groups or GROUPS)]):
+        group = GROUPS[name]
+        cases = group.cases()[group.compared or slice(0)] if arguments.against else group.cases()
+        work += [
+            (name, case)
+            for case in cases
+            if arguments.only in case.title and not any(t in case.title for t in arguments.skip)
+        ]
+    if not work:
+        raise SystemExit("the groups, --only and --skip leave no problem to run")
+    return work
 
 
 def main() -> None:
     arguments = parse_arguments()
     options.quick = arguments.quick
     name_missing_data()
-    groups = [] if arguments.write else dict.fromkeys(["machine", *(arguments.groups or GROUPS)])
-    work = [
-        (group, case)
-        for group in groups
-        for case in GROUPS[group][0]()
-        if arguments.only in case.title
-    ]
-    if not work and not arguments.write:
-        raise SystemExit(f"no problem has '{arguments.only}' in its title")
+    work = [] if arguments.write else chosen_work(arguments)
+    if arguments.against:
+        against.run(work, arguments.against.resolve(), arguments.cpu_time)
+        return
     if not ledger.MODULE.exists() and any(group == "ledger" for group, _ in work):
         print("With no CUDA toolkit the ledger is not built, and its group is left out.")
         work = [(group, case) for group, case in work if group != "ledger"]

@@ -4,9 +4,9 @@ import json
 import subprocess
 from pathlib import Path
 
-from .fit import Fit
+from .fit import FACTS, Fit
 from .worker import Run
-from .workspace import BUILD, folder
+from .workspace import BUILD, folder, options
 
 BIN = BUILD / "bin"
 TIMEOUT = 600
@@ -32,15 +32,21 @@ def program(*command: object, clock: str = "") -> Run:
         # GNU time, as a child of this large process would inherit its peak.
         output = output_of("time", "--format=%M", f"--output={peak}", *command)
         facts = {"memory": 1024 * int(peak.read_text())}
-        if clock:
+        if "--json" in command:
             summary = json.loads(output)
-            facts["seconds"] = summary["seconds"][clock]
-            facts |= {key: summary.get(key, 0) for key in ("iterations", "bytes_exchanged")}
+            facts |= {key: summary[key] for key in FACTS}
+            facts["bytes_exchanged"] = summary.get("bytes_exchanged", 0)
+            facts["converged"] = summary["stop"] == "converged"
+            if clock:
+                facts["seconds"] = summary["seconds"][clock]
         return Fit(facts=facts)
 
     return run
 
 
 def fit_command(*arguments: object, name: str = "phirisk") -> list[object]:
+    """The command of the same build as the library in use."""
     results = "--model", model_path(), "--json", "--quiet"
-    return [BIN / name, "fit", *arguments, "--device", "cpu", *results]
+    threads = ("--threads", options.threads) if options.threads else ()
+    path = options.library.parents[1] / "bin" / name
+    return [path, "fit", *arguments, *threads, "--device", "cpu", *results]

@@ -5,6 +5,8 @@ from typing import Any
 
 from .workspace import Array
 
+FACTS = "objective", "gap", "passes", "iterations"  # that phirisk reports of a fit
+
 
 @dataclass
 class Fit:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .fit import Fit
-from .workspace import BUILD, Array
+from .fit import FACTS, Fit
+from .workspace import Array
+from .workspace import options as run_options
 
 DEFAULT = -1e308
 OK, NOT_CONVERGED = 0, 1
@@ -21,6 +22,7 @@ CSR = 2
 CPU = 1
 ALPHA, C, AUTO = 0, 2, 3
 SCORES = 1
+CONVERGED = 0
 
 
 def structure(*runs: tuple[Any, str]) -> Callable[..., Any]:
@@ -90,7 +92,7 @@ Report = structure(
 @cache
 def phi() -> Any:
     """Only workers load it, so that none starts with another's threads or memory."""
-    library = ctypes.CDLL(str(BUILD / "lib" / "libphirisk.so"))
+    library = ctypes.CDLL(str(run_options.library))
     for name in ("last_error", "loss_name", "kernel_name", "solver_name"):
         getattr(library, f"phi_{name}").restype = c_char_p
     return library
@@ -128,7 +130,8 @@ def buffer(out: Array) -> Any:
 
 
 def open_context(memory_limit: int = 0) -> c_void_p:
-    return create("context_create", byref(ContextOptions(device=CPU, memory_limit=memory_limit)))
+    options = ContextOptions(device=CPU, threads=run_options.threads, memory_limit=memory_limit)
+    return create("context_create", byref(options))
 
 
 def fit_options(loss: str = "square", kernel: str = "", **choices: Any) -> Any:
@@ -158,16 +161,19 @@ def unpack(model: c_void_p) -> Fit:
     coefficients, intercepts = np.empty((info.outputs, info.terms)), np.empty((info.outputs, 1))
     call("model_coefficients", model, buffer(coefficients), buffer(intercepts))
     fit = Fit(coefficients.squeeze(), intercepts.squeeze(), alpha=np.empty(info.outputs))
+    converged = True
     for output in range(info.outputs):
         call("model_report", model, c_int64(output), byref(report))
         fit.alpha[output] = report.mu * info.total_weight
+        converged &= report.stop == CONVERGED
     if info.support_indices:
         fit.support = np.ctypeslib.as_array(info.support_indices, (info.terms,)).copy()
     if info.dual_count:
         fit.duals = np.empty((info.outputs, info.dual_count))
         call("model_duals", model, buffer(fit.duals))
     solver = phi().phi_solver_name(report.solver).decode()
-    fit.facts = {"gap": report.gap, "passes": report.passes, "solver": solver}
+    fit.facts = {key: getattr(report, key) for key in FACTS}
+    fit.facts |= {"solver": solver, "converged": converged}
     phi().phi_model_free(model)
     return fit
 

@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import re
+import resource
 import signal
 import time
 import warnings
@@ -45,11 +46,17 @@ def resident_bytes(key: str) -> int:
     return 1024 * int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def processor_seconds() -> float:
+    """Of this process, and of the commands that it has run."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def measure(side: Side, run: Run, tolerance: float) -> tuple[Fit, Record]:
     """`compute` is a floor under the time that the run would take on an idle machine."""
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_bytes("VmRSS")
-    clocks = time.perf_counter, time.thread_time, time.process_time
+    clocks = time.perf_counter, time.thread_time, processor_seconds
     starts = [clock() for clock in clocks]
     fit = run(tolerance)
     wall, own, total = (clock() - start for clock, start in zip(clocks, starts, strict=True))

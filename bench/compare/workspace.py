@@ -18,7 +18,7 @@ Array = Any  # a NumPy array, or SciPy's CSR matrix
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "release"
-HOME = ROOT / "build" / "bench"
+HOME = Path(os.environ.get("PHIRISK_BENCH_DIR", ROOT / "build" / "bench"))
 CORES = len(os.sched_getaffinity(0))
 DATA_DIR = os.environ.get("PHIRISK_DATA_DIR")
 
@@ -26,6 +26,8 @@ DATA_DIR = os.environ.get("PHIRISK_DATA_DIR")
 @dataclass
 class Options:
     quick: bool = False
+    library: Path = BUILD / "lib" / "libphirisk.so"
+    threads: int = 0  # of phirisk; 0 for its default
 
 
 options = Options()
