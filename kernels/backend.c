@@ -203,7 +203,9 @@ phi_status gpu_open(const phi_context_options *options, phi_backend *backend, in
     const phi_status status = start_device(backend, options->memory_limit);
     if (status != PHI_OK) {
         free(gpu);
-        *backend = (phi_backend){.host = backend->host, .set_message = backend->set_message};
+        *backend = (phi_backend){.host = backend->host,
+                                 .set_message = backend->set_message,
+                                 .suggest = backend->suggest};
         return status;
     }
     backend->ops = &gpu_operations;

@@ -197,6 +197,7 @@ phi_price gpu_price(const phi_backend *backend, const phi_work *work)
     dry.scratch_used = 0;
     dry.memory_used = planned_use(backend, work);
     dry.set_message = keep_message;
+    dry.suggest = NULL;
     if (run(&dry, work) != PHI_OK || isinf(price.seconds))
         return (phi_price){.workspace = INFINITY, .seconds = INFINITY};
     /* Scratch space passes its limit only where the least piece of work is larger. */

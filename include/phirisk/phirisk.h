@@ -59,6 +59,49 @@ typedef enum phi_status {
 
 /** Why this thread's last call returned other than PHI_OK. Valid until its next call. */
 PHI_API const char *phi_last_error(void);
+
+/** A field of an options struct. Messages never name a command's flags: a front end asks which
+ *  options bear on an error, and gives its own names for them. */
+typedef enum phi_option {
+    PHI_OPTION_NONE = 0,
+    /* Of phi_context_options, and of phi_reader_options */
+    PHI_OPTION_MEMORY_LIMIT = 1,
+    /* Of phi_fit_options */
+    PHI_OPTION_LANDMARKS = 2,
+    PHI_OPTION_SOLVER = 3,
+    PHI_OPTION_FOLDS = 4,
+    PHI_OPTION_STANDARDIZE = 5,
+    PHI_OPTION_PENALTY = 6,
+    PHI_OPTION_MAX_PASSES = 7,
+    PHI_OPTION_TOLERANCE = 8,
+    PHI_OPTION_LOSS = 9,
+    PHI_OPTION_KERNEL = 10,
+    PHI_OPTION_GAMMA = 11,
+    PHI_OPTION_AMPLITUDE = 12,
+    PHI_OPTION_CRITERION = 13,
+    PHI_OPTION_FOLD_OF_ROW = 14,
+    /* Of phi_reader_options */
+    PHI_OPTION_FORMAT = 15,
+    PHI_OPTION_TYPE = 16,
+    PHI_OPTION_ENCODING = 17,
+    PHI_OPTION_DELIMITER = 18,
+    PHI_OPTION_DECIMAL_MARK = 19,
+    PHI_OPTION_HEADER = 20,
+    PHI_OPTION_INDEX_BASE = 21,
+    PHI_OPTION_SKIP_LINES = 22,
+    PHI_OPTION_MAX_ROWS = 23,
+    PHI_OPTION_TARGETS = 24,
+    PHI_OPTION_WEIGHTS = 25,
+    PHI_OPTION_IGNORED = 26,
+    PHI_OPTION_KEPT = 27,
+    PHI_OPTION_TARGET_KIND = 28
+} phi_option;
+
+/** The options to change after that error, best first from index 0; PHI_OPTION_NONE past the last.
+ */
+PHI_API phi_option phi_last_error_option(int64_t index);
+/** The field's name, such as "memory_limit"; "none" for PHI_OPTION_NONE, and NULL past the last. */
+PHI_API const char *phi_option_name(phi_option option);
 /** A fixed name for a status, such as "ok" or "not-converged". */
 PHI_API const char *phi_status_name(phi_status status);
 /** The version of the library that is running, as "major.minor.patch". */

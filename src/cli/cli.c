@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "help.h"
 #include "output.h"
+#include "suggestions.h"
 #include "text.h"
 #include "world.h"
 
@@ -73,10 +74,12 @@ static cli_status run_command(const cli_command *command, int argc, char **argv)
     }
     cli_arguments arguments;
     CLI_TRY(cli_parse(command, argc, argv, &arguments));
-    if (command->distributed) return command->run(&arguments);
-    if (!cli_leads()) return CLI_DONE;
-    cli_join(NULL);
-    return command->run(&arguments);
+    if (!command->distributed && !cli_leads()) return CLI_DONE;
+    if (!command->distributed) cli_join(NULL);
+    cli_suggest_from(command, &arguments);
+    const cli_status status = command->run(&arguments);
+    cli_suggest_from(NULL, NULL);
+    return status;
 }
 
 /* A result that was not delivered outweighs the news that it had not converged. */

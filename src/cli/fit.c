@@ -8,6 +8,7 @@
 #include "progress.h"
 #include "score.h"
 #include "sink.h"
+#include "suggestions.h"
 #include "table.h"
 #include "text.h"
 #include "world.h"
@@ -26,7 +27,7 @@ typedef struct job {
     cli_input input;
     phi_model *warm_start, *model;
     phi_status outcome;
-    const char *shortfall; /* why the outcome is not PHI_OK */
+    const char *shortfall, *suggestions; /* why the outcome is not PHI_OK, and what would help */
     double read_seconds, fit_seconds;
     int64_t bytes_exchanged; /* with the other ranks, until the fit ended */
     bool saved;
@@ -109,9 +110,7 @@ static cli_status read_data(job *work)
 {
     cli_fit_request *request = &work->request;
     const double started = cli_seconds();
-    const cli_status opened = cli_input_open(&work->input, request->data_path, &request->reading);
-    if (request->folds) cli_rename_flag("--keep", "--folds");
-    CLI_TRY(opened);
+    CLI_TRY(cli_input_open(&work->input, request->data_path, &request->reading));
     CLI_TRY(cli_check_precision(&work->input, work->arguments));
     if (request->folds) CLI_TRY(cli_read_folds(request, &work->input, &request->options));
     work->read_seconds = cli_seconds() - started;
@@ -138,6 +137,7 @@ static cli_status try_fit(job *work)
     work->fit_seconds = cli_seconds() - started;
     cli_progress_end(&progress);
     work->shortfall = cli_format("%s", phi_last_error());
+    work->suggestions = cli_suggestions();
     phi_context_info after = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(work->context, &after);
     work->bytes_exchanged = after.bytes_exchanged;
@@ -176,11 +176,12 @@ static cli_status fit(job *work)
     }
     /* The library's figures leave out the rows, which are not its own. */
     if (work->outcome == PHI_ERROR_MEMORY && rows_share_budget(work))
-        return cli_fail(CLI_FAILED,
-                        "%s; allow %lld more bytes in --memory for the rows themselves, and 12 MiB "
-                        "and 4%% for the program",
-                        work->shortfall,
-                        (long long)cli_input_bytes(&work->input) + other_bytes(work));
+        return cli_fail(
+            CLI_FAILED,
+            "%s%s; allow %lld more bytes in --memory for the rows themselves, and 12 MiB "
+            "and 4%% for the program",
+            work->shortfall, work->suggestions,
+            (long long)cli_input_bytes(&work->input) + other_bytes(work));
     return cli_input_check(&work->input, work->model ? PHI_OK : work->outcome);
 }
 
@@ -207,11 +208,10 @@ static cli_status test_model(job *work)
     if (!cli_has(work->arguments, "test-weights"))
         cli_drop_absent_weights(work->request.test_path, &reading, work->arguments);
     cli_drop_absent_folds(work->request.test_path, &reading);
+    cli_suggest_test_flags(true);
     const cli_status status = cli_score_file(work->context, work->request.test_path, &reading, NULL,
                                              work->arguments, &work->test);
-    if (reading.kept_count > 0) cli_rename_flag("--keep", "--folds");
-    if (cli_has(work->arguments, "test-target")) cli_rename_flag("--target", "--test-target");
-    if (cli_has(work->arguments, "test-weights")) cli_rename_flag("--weights", "--test-weights");
+    cli_suggest_test_flags(false);
     return status;
 }
 
@@ -269,9 +269,10 @@ static cli_status ending(const job *work)
         return cli_fail(CLI_INTERRUPTED, "interrupted%s", kept);
     if (work->outcome == PHI_OK) return CLI_DONE;
     const bool spent = cli_summarise(work->model).whole.stop == PHI_STOP_MAX_PASSES;
-    return cli_fail(
-        CLI_NOT_CONVERGED, "not converged: %s (%s)%s", work->shortfall,
-        spent ? "see --max-passes" : "a larger --tol or penalty, or --standardize, helps", kept);
+    const char *advice =
+        spent ? "; see --max-passes" : "; a larger --tol or penalty, or --standardize, helps";
+    return cli_fail(CLI_NOT_CONVERGED, "not converged: %s%s%s", work->shortfall,
+                    *work->suggestions ? work->suggestions : advice, kept);
 }
 
 static cli_status first_of(cli_status earlier, cli_status later)

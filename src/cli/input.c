@@ -165,7 +165,8 @@ cli_status cli_input_open(cli_input *input, const char *path, const phi_reader_o
 cli_status cli_input_check(const cli_input *input, phi_status status)
 {
     if (status != PHI_ERROR_DATA) return cli_agree(cli_check(status));
-    return cli_agree(cli_fail(CLI_FAILED, "%s: %s", cli_input_name(input->path), phi_last_error()));
+    return cli_agree(
+        cli_fail(CLI_FAILED, "%s: %s", cli_input_name(input->path), cli_library_error()));
 }
 
 cli_status cli_input_bind(cli_input *input, phi_context *context)

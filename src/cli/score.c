@@ -6,9 +6,9 @@
 
 #include <sys/stat.h>
 
-/* The reader begins its complaint about a column that a flag names with that flag. A pipe cannot be
- * looked into first. */
-static bool lacks_column(const char *path, phi_reader_options reading, const char *flag)
+/* Whether the reader's first suggestion for this file is the option that names the column. A pipe
+ * cannot be read twice, so it is taken to have the column. */
+static bool lacks_column(const char *path, phi_reader_options reading, phi_option option)
 {
     struct stat file;
     if (cli_is_dash(path) || stat(path, &file) != 0 || !S_ISREG(file.st_mode)) return false;
@@ -18,13 +18,13 @@ static bool lacks_column(const char *path, phi_reader_options reading, const cha
     phi_reader *reader;
     const phi_status status = phi_reader_open(path, &reading, &reader);
     phi_reader_free(reader);
-    return status != PHI_OK && !strncmp(phi_last_error(), flag, strlen(flag));
+    return status == PHI_ERROR_FORMAT && phi_last_error_option(0) == option;
 }
 
 void cli_drop_absent_weights(const char *path, phi_reader_options *reading,
                              const cli_arguments *arguments)
 {
-    if (!reading->weights || !lacks_column(path, *reading, "--weights:")) return;
+    if (!reading->weights || !lacks_column(path, *reading, PHI_OPTION_WEIGHTS)) return;
     cli_remark(arguments, "%s has no column %s, so its rows count equally", path, reading->weights);
     reading->weights = NULL;
 }
@@ -32,8 +32,8 @@ void cli_drop_absent_weights(const char *path, phi_reader_options *reading,
 void cli_drop_absent_folds(const char *path, phi_reader_options *reading)
 {
     double number;
-    if (reading->kept_count > 0 &&
-        (!cli_read_number(reading->kept[0], &number) || lacks_column(path, *reading, "--keep")))
+    if (reading->kept_count > 0 && (!cli_read_number(reading->kept[0], &number) ||
+                                    lacks_column(path, *reading, PHI_OPTION_KEPT)))
         reading->kept_count = 0;
 }
 

@@ -1,5 +1,6 @@
 #include "status.h"
 
+#include "suggestions.h"
 #include "text.h"
 
 #include <errno.h>
@@ -29,10 +30,9 @@ void cli_forget_failure(void)
     failure = NULL;
 }
 
-void cli_rename_flag(const char *own, const char *given)
+const char *cli_library_error(void)
 {
-    const char *at = failure ? strstr(failure, own) : NULL;
-    if (at) failure = cli_format("%.*s%s%s", (int)(at - failure), failure, given, at + strlen(own));
+    return cli_format("%s%s", phi_last_error(), cli_suggestions());
 }
 
 cli_status cli_check(phi_status status)
@@ -40,16 +40,10 @@ cli_status cli_check(phi_status status)
     switch (status) {
     case PHI_OK: return CLI_DONE;
     case PHI_CANCELLED: return cli_fail(CLI_INTERRUPTED, "interrupted");
-    case PHI_NOT_CONVERGED: return cli_fail(CLI_NOT_CONVERGED, "%s", phi_last_error());
+    case PHI_NOT_CONVERGED: return cli_fail(CLI_NOT_CONVERGED, "%s", cli_library_error());
     case PHI_ERROR_ARGUMENT:
-    case PHI_ERROR_UNSUPPORTED: return cli_fail(CLI_USAGE, "%s", phi_last_error());
-    case PHI_ERROR_MEMORY:
-        return cli_fail(CLI_FAILED, "%s%s", phi_last_error(),
-                        strstr(phi_last_error(), "memory limit") &&
-                                !strstr(phi_last_error(), "--memory")
-                            ? "; see --memory"
-                            : "");
-    default: return cli_fail(CLI_FAILED, "%s", phi_last_error());
+    case PHI_ERROR_UNSUPPORTED: return cli_fail(CLI_USAGE, "%s", cli_library_error());
+    default: return cli_fail(CLI_FAILED, "%s", cli_library_error());
     }
 }
 

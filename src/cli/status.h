@@ -32,9 +32,9 @@ CLI_PRINTF(2, 3) cli_status cli_fail(cli_status status, const char *format, ...)
 /* The message kept, or NULL. */
 const char *cli_failure(void);
 void cli_forget_failure(void);
-/* In that message, name the flag that the user gave in place of the reader's own for it. */
-void cli_rename_flag(const char *own, const char *given);
 
+/* The library's last message, followed by the flags that would help. */
+const char *cli_library_error(void);
 /* The outcome of a library call. A failure keeps its message, with the flags that bear on it. */
 cli_status cli_check(phi_status status);
 

@@ -320,6 +320,7 @@ struct phi_backend {
     bool dead; /* set by the backend after a fault that it cannot outlive; `enter` then fails */
     /* phi_set_message, which the module cannot link to. Set by whoever opens the backend. */
     __attribute__((format(printf, 1, 2))) void (*set_message)(const char *format, ...);
+    void (*suggest)(phi_option option); /* phi_suggest, likewise; or NULL */
     /* For a GPU, the CPU backend with the context's threads. Set likewise. */
     phi_backend *host;
     /* Optional: whether to abandon the operation in hand; see phi_pause. */
@@ -331,9 +332,10 @@ struct phi_backend {
     int scratch_halvings; /* above 0 while a call makes do with less scratch space; see retry.h */
 };
 
-/* Open a backend in a struct that is zeroed but for set_message and host. The memory limit is the
- * one in the options, capped on a GPU by what is free; for 0, what is free (on the CPU, under the
- * cgroup's limit). With a limit given, opening the CPU backend allocates nothing and reads no file.
+/* Open a backend in a struct that is zeroed but for set_message, suggest and host. The memory limit
+ * is the one in the options, capped on a GPU by what is free; for 0, what is free (on the CPU,
+ * under the cgroup's limit). With a limit given, opening the CPU backend allocates nothing and
+ * reads no file.
  */
 phi_status phi_host_open(const phi_context_options *options, phi_backend *backend);
 
@@ -359,6 +361,7 @@ static inline phi_status phi_check_room(phi_backend *backend, int64_t bytes)
     backend->set_message(
         "this needs %lld more bytes, and %lld are left under the memory limit of %lld",
         (long long)bytes, (long long)phi_memory_left(backend), (long long)backend->memory_limit);
+    if (backend->suggest) backend->suggest(PHI_OPTION_MEMORY_LIMIT);
     return PHI_ERROR_MEMORY;
 }
 

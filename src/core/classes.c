@@ -140,10 +140,11 @@ phi_status phi_data_find_classes(phi_data *data)
     const double *classes = data->labels.classes;
     const double largest = fmax(-classes[0], classes[data->labels.class_count - 1]);
     if (data->classes_declared || largest < 0x1p53) return PHI_OK;
-    return phi_fail(PHI_ERROR_DATA,
-                    "labels as large as %.17g lose digits in float64, which can merge classes: "
-                    "number the classes anew, or read them by --word-labels",
-                    largest);
+    return phi_fail_suggesting(
+        PHI_ERROR_DATA, PHI_OPTION_TARGET_KIND,
+        "labels as large as %.17g lose digits in float64, which can merge classes: "
+        "number the classes anew, or read them as words",
+        largest);
 }
 
 phi_status phi_data_check_classes(phi_data *data)

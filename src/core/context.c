@@ -10,12 +10,14 @@ enum { MOST_THREADS = 4096 };
 
 static void blank_backend(phi_context *context)
 {
-    context->backend = (phi_backend){.host = &context->host, .set_message = phi_set_message};
+    context->backend = (phi_backend){
+        .host = &context->host, .set_message = phi_set_message, .suggest = phi_suggest};
 }
 
 static void blank_context(phi_context *context)
 {
-    *context = (phi_context){.host.set_message = phi_set_message, .group.ranks = 1};
+    *context = (phi_context){.host = {.set_message = phi_set_message, .suggest = phi_suggest},
+                             .group.ranks = 1};
     context->scratch.backend = context->loaded.arena.backend = &context->backend;
     blank_backend(context);
 }

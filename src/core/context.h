@@ -81,7 +81,8 @@ phi_status phi_upload(phi_context *context, phi_array to, const double *from);
 phi_status phi_download(phi_context *context, double *to, phi_array from);
 
 /* Refuse, before any work, a task whose arrays would pass the memory limit. The message reads
- * "<task> needs <bytes>, and <bytes> are free; <advice>". */
+ * "<task> needs <bytes>, and <bytes> are free; <advice>", and the limit is suggested. The advice
+ * may be NULL; phi_or_suggest adds other options. */
 phi_status phi_require_memory(phi_context *context, double bytes, const char *task,
                               const char *advice);
 

@@ -3,21 +3,58 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static _Thread_local char message[PHI_MESSAGE_BYTES];
+static _Thread_local phi_error last;
+
+phi_error *phi_thread_error(void)
+{
+    return &last;
+}
 
 const char *phi_last_error(void)
 {
-    return message;
+    return last.message;
+}
+
+phi_option phi_last_error_option(int64_t index)
+{
+    return index >= 0 && index < PHI_MAX_SUGGESTIONS ? last.options[index] : PHI_OPTION_NONE;
+}
+
+__attribute__((format(printf, 1, 0))) static void write_message(const char *format,
+                                                                va_list arguments)
+{
+    char text[PHI_MESSAGE_BYTES]; /* the old message may be one of the arguments */
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    memcpy(last.message, text, strlen(text) + 1);
 }
 
 void phi_set_message(const char *format, ...)
 {
-    char text[sizeof message]; /* the old message may be one of the arguments */
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    write_message(format, arguments);
     va_end(arguments);
-    memcpy(message, text, strlen(text) + 1);
+    memset(last.options, 0, sizeof last.options);
+}
+
+void phi_wrap_message(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_message(format, arguments);
+    va_end(arguments);
+}
+
+void phi_suggest(phi_option option)
+{
+    int count = 0;
+    for (; phi_last_error_option(count) != PHI_OPTION_NONE; count++)
+        if (last.options[count] == option) return;
+    if (option == PHI_OPTION_NONE || count == PHI_MAX_SUGGESTIONS) return;
+    last.options[count] = option;
+    if (count == 0 || last.options[count - 1] != PHI_OPTION_MEMORY_LIMIT) return;
+    last.options[count - 1] = option;
+    last.options[count] = PHI_OPTION_MEMORY_LIMIT;
 }
 
 /* No struct of the API is shorter than its size and one field, or anywhere near this long. */

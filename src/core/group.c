@@ -1,7 +1,5 @@
 #include "core/context.h"
 
-#include <stdio.h>
-
 static phi_status reduce(phi_group *group, double *values, int64_t count, phi_reduction reduction)
 {
     group->bytes_exchanged += count * (int64_t)sizeof *values;
@@ -27,10 +25,8 @@ static double as_number(uint64_t hash)
 
 static phi_status hear_failure(phi_group *group, int speaker)
 {
-    char message[PHI_MESSAGE_BYTES] = "";
-    (void)snprintf(message, sizeof message, "%s", phi_last_error());
-    PHI_TRY(broadcast(group, message, sizeof message, speaker));
-    return phi_fail(group->failure, "rank %d: %s", speaker, message);
+    PHI_TRY(broadcast(group, phi_thread_error(), sizeof(phi_error), speaker));
+    return phi_fail_wrapping(group->failure, "rank %d: %s", speaker, phi_last_error());
 }
 
 typedef enum step { STEP_END, STEP_AGREE, STEP_SHARE, STEP_SUM, STEP_MAX, STEPS } step;

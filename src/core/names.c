@@ -21,6 +21,40 @@ const char *phi_status_name(phi_status status)
     return NAME_IN(names, status);
 }
 
+const char *phi_option_name(phi_option option)
+{
+    static const char *const names[] = {[PHI_OPTION_NONE] = "none",
+                                        [PHI_OPTION_MEMORY_LIMIT] = "memory_limit",
+                                        [PHI_OPTION_LANDMARKS] = "landmarks",
+                                        [PHI_OPTION_SOLVER] = "solver",
+                                        [PHI_OPTION_FOLDS] = "folds",
+                                        [PHI_OPTION_STANDARDIZE] = "standardize",
+                                        [PHI_OPTION_PENALTY] = "penalty",
+                                        [PHI_OPTION_MAX_PASSES] = "max_passes",
+                                        [PHI_OPTION_TOLERANCE] = "tolerance",
+                                        [PHI_OPTION_LOSS] = "loss",
+                                        [PHI_OPTION_KERNEL] = "kernel",
+                                        [PHI_OPTION_GAMMA] = "gamma",
+                                        [PHI_OPTION_AMPLITUDE] = "amplitude",
+                                        [PHI_OPTION_CRITERION] = "criterion",
+                                        [PHI_OPTION_FOLD_OF_ROW] = "fold_of_row",
+                                        [PHI_OPTION_FORMAT] = "format",
+                                        [PHI_OPTION_TYPE] = "type",
+                                        [PHI_OPTION_ENCODING] = "encoding",
+                                        [PHI_OPTION_DELIMITER] = "delimiter",
+                                        [PHI_OPTION_DECIMAL_MARK] = "decimal_mark",
+                                        [PHI_OPTION_HEADER] = "header",
+                                        [PHI_OPTION_INDEX_BASE] = "index_base",
+                                        [PHI_OPTION_SKIP_LINES] = "skip_lines",
+                                        [PHI_OPTION_MAX_ROWS] = "max_rows",
+                                        [PHI_OPTION_TARGETS] = "targets",
+                                        [PHI_OPTION_WEIGHTS] = "weights",
+                                        [PHI_OPTION_IGNORED] = "ignored",
+                                        [PHI_OPTION_KEPT] = "kept",
+                                        [PHI_OPTION_TARGET_KIND] = "target_kind"};
+    return NAME_IN(names, option);
+}
+
 const char *phi_kernel_name(phi_kernel kernel)
 {
     static const char *const names[] = {"none",   "rbf",      "laplacian", "polynomial",

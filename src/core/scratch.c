@@ -42,12 +42,16 @@ phi_status phi_require_memory(phi_context *context, double bytes, const char *ta
     const int64_t left = phi_memory_left(&context->backend);
     if (bytes <= (double)left) return PHI_OK;
     context->backend.shortfall = bytes - (double)left;
+    const char *joint = advice ? "; " : "";
+    if (!advice) advice = "";
     if (isinf(bytes))
-        return phi_fail(PHI_ERROR_MEMORY, "%s cannot run in the %lld bytes that are free; %s", task,
-                        (long long)left, advice);
+        return phi_fail_suggesting(PHI_ERROR_MEMORY, PHI_OPTION_MEMORY_LIMIT,
+                                   "%s cannot run in the %lld bytes that are free%s%s", task,
+                                   (long long)left, joint, advice);
     int unit = 0;
     double rounded = bytes / 1024;
     for (; rounded >= 1024 && unit < last_unit; unit++) rounded /= 1024;
-    return phi_fail(PHI_ERROR_MEMORY, "%s needs %.0f bytes (%.1f %s), and %lld are free; %s", task,
-                    ceil(bytes), rounded, units[unit], (long long)left, advice);
+    return phi_fail_suggesting(PHI_ERROR_MEMORY, PHI_OPTION_MEMORY_LIMIT,
+                               "%s needs %.0f bytes (%.1f %s), and %lld are free%s%s", task,
+                               ceil(bytes), rounded, units[unit], (long long)left, joint, advice);
 }

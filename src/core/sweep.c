@@ -43,7 +43,7 @@ phi_status phi_read_batch(phi_data *data, int64_t first_row, phi_batch *batch)
     phi_set_message("it gave no reason");
     const phi_status status = data->read(data->read_state, first_row, &x, &y, &weights);
     if (status != PHI_OK)
-        return phi_fail(
+        return phi_fail_wrapping(
             phi_has_result(status) || !phi_status_name(status) ? PHI_ERROR_DATA : status,
             "reading stopped after %lld rows: %s", (long long)first_row, phi_last_error());
     if (x.rows == 0) y.rows = 0;

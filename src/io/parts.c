@@ -7,7 +7,7 @@
 
 typedef struct summary {
     phi_status status;
-    char message[PHI_MESSAGE_BYTES];
+    phi_error error;
     phi_evidence evidence;
     int64_t file_bytes;
     phi_contents contents;
@@ -108,7 +108,7 @@ static bool all_say(const agreement *work, const summary *one)
 {
     for (int32_t part = 0; part < work->options->parts; part++) {
         const summary *theirs = &work->summaries[part];
-        if (theirs->status != one->status || strcmp(theirs->message, one->message) != 0)
+        if (theirs->status != one->status || strcmp(theirs->error.message, one->error.message) != 0)
             return false;
     }
     return true;
@@ -121,7 +121,7 @@ static phi_status exchange_summaries(agreement *work, phi_status status)
     memset(&mine, 0, sizeof mine);
     mine.status = status == PHI_OK ? summarise(work->reader, &mine, &work->text) : status;
     if (work->reader) mine.evidence = phi_part_evidence(work->reader);
-    snprintf(mine.message, sizeof mine.message, "%s", phi_last_error());
+    mine.error = *phi_thread_error();
 
     PHI_TRY(phi_agree_on_status(options,
                                 PHI_ARENA_NEW(&work->arena, options->parts, &work->summaries)));
@@ -129,10 +129,11 @@ static phi_status exchange_summaries(agreement *work, phi_status status)
     work->in_doubt = leaves_doubt(work);
     for (int32_t part = 0; part < options->parts; part++) {
         const summary *theirs = &work->summaries[part];
-        if (theirs->status != PHI_OK && all_say(work, theirs))
-            return phi_fail(theirs->status, "%s", theirs->message);
-        if (theirs->status != PHI_OK)
-            return phi_fail(theirs->status, "rank %d: %s", part, theirs->message);
+        if (theirs->status != PHI_OK) {
+            *phi_thread_error() = theirs->error;
+            if (all_say(work, theirs)) return theirs->status;
+            return phi_fail_wrapping(theirs->status, "rank %d: %s", part, phi_last_error());
+        }
         if (phi_shares_file(options) && theirs->file_bytes != work->summaries[0].file_bytes)
             return phi_fail(PHI_ERROR_FILE, "%s is not the same file for ranks 0 and %d",
                             work->reader ? work->reader->input.name : "the data", part);

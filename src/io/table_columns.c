@@ -82,8 +82,8 @@ static int64_t find_heading(const assignment *work, const char *name, bool unass
     return exact_count ? exact : similar;
 }
 
-/* The column that a flag names, by heading or by number. */
-static phi_status select_column(const assignment *work, const char *flag, const char *name,
+/* The column that an option names, by heading or by number. */
+static phi_status select_column(const assignment *work, phi_option option, const char *name,
                                 int64_t *column)
 {
     const phi_excerpt shown = phi_excerpt_of(phi_span_of(name));
@@ -91,18 +91,22 @@ static phi_status select_column(const assignment *work, const char *flag, const 
     *column = find_heading(work, name, false, &matches);
     if (matches == 1) return PHI_OK;
     if (matches > 1)
-        return phi_fail(PHI_ERROR_FORMAT,
-                        "%s has several columns headed \"%s\"; give %s the number of one",
-                        work->file, shown.text, flag);
+        return phi_fail_suggesting(PHI_ERROR_FORMAT, option,
+                                   "%s has several columns headed \"%s\"; give the number of one",
+                                   work->file, shown.text);
+    const bool has_header = work->table->has_header;
     if (!phi_parse_count(phi_span_of(name), &number))
-        return phi_fail(PHI_ERROR_FORMAT, "%s: %s has no column \"%s\"%s", flag, work->file,
-                        shown.text,
-                        work->table->has_header ? "" : ", and no header; give the column's number");
+        return phi_fail_suggesting(PHI_ERROR_FORMAT, option, "%s has no column \"%s\"%s",
+                                   work->file, shown.text,
+                                   has_header ? "" : ", and no header; give the column's number");
     *column = number - 1;
     if (number >= 1 && number <= work->table->width) return PHI_OK;
-    return phi_fail(PHI_ERROR_FORMAT, "%s: %s has no column %s, only 1 to %" PRId64 "%s", flag,
-                    work->file, shown.text, work->table->width,
-                    work->table->has_header ? "" : "; if that is a heading, say --header");
+    return phi_or_suggest(
+        phi_fail_suggesting(
+            PHI_ERROR_FORMAT, option, "%s has no column %s, only 1 to %" PRId64 "%s", work->file,
+            shown.text, work->table->width,
+            has_header ? "" : "; if that is a heading, say that the file has a header"),
+        has_header ? PHI_OPTION_NONE : PHI_OPTION_HEADER);
 }
 
 typedef struct name_list {
@@ -144,29 +148,31 @@ static void assign(assignment *work, int64_t number, phi_column_role role)
     if (role == PHI_COLUMN_TARGET) column->position = work->targets++;
 }
 
-static phi_status assign_named(assignment *work, const char *flag, const char *name,
+static phi_status assign_named(assignment *work, phi_option option, const char *name,
                                phi_column_role role)
 {
     phi_table *table = work->table;
     int64_t column;
-    const phi_status status = select_column(work, flag, name, &column);
+    const phi_status status = select_column(work, option, name, &column);
     /* Rows for a model need not have the columns that its training rows left out. */
     if (status != PHI_OK) return role == PHI_COLUMN_IGNORED && work->by_heading ? PHI_OK : status;
     const phi_column_role taken = table->columns[column].role;
     if (taken != PHI_COLUMN_UNASSIGNED && taken != PHI_COLUMN_BLANK)
-        return phi_fail(PHI_ERROR_ARGUMENT, "%s: column %" PRId64 " of %s is named more than once",
-                        flag, column + 1, work->file);
+        return phi_fail_suggesting(PHI_ERROR_ARGUMENT, option,
+                                   "column %" PRId64 " of %s is named more than once", column + 1,
+                                   work->file);
     assign(work, column, role);
     table->required_cells = phi_max(table->required_cells, column + 1);
     return PHI_OK;
 }
 
-static phi_status assign_listed(assignment *work, const char *flag, const char *const *names,
+static phi_status assign_listed(assignment *work, phi_option option, const char *const *names,
                                 int64_t count, phi_column_role role)
 {
     name_list list;
     PHI_TRY(split_lists(work, names, count, &list));
-    for (int64_t i = 0; i < list.count; i++) PHI_TRY(assign_named(work, flag, list.names[i], role));
+    for (int64_t i = 0; i < list.count; i++)
+        PHI_TRY(assign_named(work, option, list.names[i], role));
     return PHI_OK;
 }
 
@@ -178,7 +184,7 @@ static phi_status mark_kept(assignment *work)
     PHI_TRY(split_lists(work, reader->options.kept, reader->options.kept_count, &list));
     PHI_TRY(PHI_ARENA_NEW(&reader->arena, list.count, &table->kept));
     for (int64_t i = 0; i < list.count; i++) {
-        PHI_TRY(select_column(work, "--keep", list.names[i], &table->kept[i]));
+        PHI_TRY(select_column(work, PHI_OPTION_KEPT, list.names[i], &table->kept[i]));
         table->columns[table->kept[i]].kept = true;
         table->required_cells = phi_max(table->required_cells, table->kept[i] + 1);
         list.names[i] = table->columns[table->kept[i]].name;
@@ -191,11 +197,11 @@ static phi_status mark_kept(assignment *work)
 static phi_status assign_from_options(assignment *work)
 {
     const phi_reader_options *options = &work->reader->options;
-    PHI_TRY(assign_listed(work, "--target", options->targets, options->target_count,
+    PHI_TRY(assign_listed(work, PHI_OPTION_TARGETS, options->targets, options->target_count,
                           PHI_COLUMN_TARGET));
     if (options->weights)
-        PHI_TRY(assign_named(work, "--weights", options->weights, PHI_COLUMN_WEIGHT));
-    PHI_TRY(assign_listed(work, "--ignore", options->ignored, options->ignored_count,
+        PHI_TRY(assign_named(work, PHI_OPTION_WEIGHTS, options->weights, PHI_COLUMN_WEIGHT));
+    PHI_TRY(assign_listed(work, PHI_OPTION_IGNORED, options->ignored, options->ignored_count,
                           PHI_COLUMN_IGNORED));
     return mark_kept(work);
 }

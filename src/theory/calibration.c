@@ -209,7 +209,8 @@ phi_status phi_excess_risks(const phi_calibration *calibration, const double *sc
         const double share = (weights ? weights[i] : 1) / total;
         const phi_status status = add_point(calibration, scores[i], eta[i], share, &sums);
         if (status != PHI_OK)
-            return phi_fail(status, "point %lld (from 0): %s", (long long)i, phi_last_error());
+            return phi_fail_wrapping(status, "point %lld (from 0): %s", (long long)i,
+                                     phi_last_error());
     }
     PHI_TRY(phi_psi_inverse(calibration, sums.excess_surrogate, &sums.bound));
     return phi_write_struct(excess, &sums, "excess");

@@ -158,7 +158,7 @@ Test(table, columns_are_chosen_by_heading_or_number)
     const char *text = "id,y,w,a,z\nx 1,1,2,3,4\n";
     expect_rows(CASES({text, "3 > 4 1 * 2|x 1;"}),
                 OPTIONS(.targets = NAMES("Z", "2"), .target_count = 2, .weights = "w", KEEP("id")));
-    expect_refusals(CASES({text, "--target: data has no column \"q\""}), OPTIONS(TARGET("q")));
+    expect_refusals(CASES({text, "data has no column \"q\""}), OPTIONS(TARGET("q")));
     expect_refusals(CASES({text, "no column 6, only 1 to 5"}), OPTIONS(TARGET("6")));
     expect_refusals(CASES({text, "named more than once"}), OPTIONS(TARGET("y"), IGNORE("2")));
     expect_refusals(CASES({"y,y,a\n1,2,3\n", "several columns"}), OPTIONS(TARGET("y")));
