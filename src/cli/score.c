@@ -18,7 +18,7 @@ static bool lacks_column(const char *path, phi_reader_options reading, phi_optio
     phi_reader *reader;
     const phi_status status = phi_reader_open(path, &reading, &reader);
     phi_reader_free(reader);
-    return status == PHI_ERROR_FORMAT && phi_last_error_option(0) == option;
+    return status != PHI_OK && phi_last_error_option(0) == option;
 }
 
 void cli_drop_absent_weights(const char *path, phi_reader_options *reading,

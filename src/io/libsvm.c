@@ -74,8 +74,8 @@ phi_status phi_libsvm_open(phi_reader *reader, phi_text *text)
 {
     const phi_reader_options *options = &reader->options;
     PHI_TRY(phi_refuse_table_options(reader));
-    PHI_TRY(phi_refuse_option(reader, options->target_count, "--target"));
-    PHI_TRY(phi_refuse_option(reader, options->weights, "--weights"));
+    PHI_TRY(phi_refuse_option(reader, options->target_count, PHI_OPTION_TARGETS));
+    PHI_TRY(phi_refuse_option(reader, options->weights, PHI_OPTION_WEIGHTS));
     const bool precomputed = options->model ? options->model->kernel.kind == PHI_KERNEL_PRECOMPUTED
                                             : options->precomputed;
     text->numbered_rows = precomputed && reader->labels.index_base == 1;

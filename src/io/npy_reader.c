@@ -158,9 +158,10 @@ static phi_status check_options(const phi_reader *reader)
 {
     const phi_reader_options *options = &reader->options;
     PHI_TRY(phi_refuse_table_options(reader));
-    PHI_TRY(phi_refuse_option(reader, options->encoding, "--encoding"));
-    PHI_TRY(phi_refuse_option(reader, options->skip_lines, "--skip-lines"));
-    PHI_TRY(phi_refuse_option(reader, options->index_base != PHI_INDEX_BASE_AUTO, "--index-base"));
+    PHI_TRY(phi_refuse_option(reader, options->encoding, PHI_OPTION_ENCODING));
+    PHI_TRY(phi_refuse_option(reader, options->skip_lines, PHI_OPTION_SKIP_LINES));
+    PHI_TRY(phi_refuse_option(reader, options->index_base != PHI_INDEX_BASE_AUTO,
+                              PHI_OPTION_INDEX_BASE));
     if (options->target_kind == PHI_TARGETS_NONE || options->target_count == 1) return PHI_OK;
     return phi_fail(PHI_ERROR_ARGUMENT,
                     "%s is a .npy file, so its targets must be in one other .npy file: name it "

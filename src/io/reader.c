@@ -69,24 +69,25 @@ static phi_status check_part(const phi_reader_options *options)
                     options->part, options->parts, PHI_MAX_PARTS);
 }
 
-phi_status phi_refuse_option(const phi_reader *reader, bool given, const char *flag)
+phi_status phi_refuse_option(const phi_reader *reader, bool given, phi_option option)
 {
     if (!given) return PHI_OK;
     static const char *const kinds[] = {"", "LIBSVM text", "a table", "a .npy file"};
-    return phi_fail(PHI_ERROR_ARGUMENT, "%s does not apply to %s, which is %s", flag,
-                    reader->input.name, kinds[reader->contents.format]);
+    return phi_fail_suggesting(
+        PHI_ERROR_ARGUMENT, option, "the option \"%s\" does not apply to %s, which is %s",
+        phi_option_name(option), reader->input.name, kinds[reader->contents.format]);
 }
 
 phi_status phi_refuse_table_options(const phi_reader *reader)
 {
     const phi_reader_options *options = &reader->options;
-    PHI_TRY(phi_refuse_option(reader, options->delimiter, "--delimiter"));
-    PHI_TRY(phi_refuse_option(reader, options->decimal_mark, "--decimal"));
-    PHI_TRY(phi_refuse_option(reader, options->header == PHI_HEADER_PRESENT, "--header"));
-    PHI_TRY(phi_refuse_option(reader, options->header == PHI_HEADER_ABSENT, "--no-header"));
-    PHI_TRY(phi_refuse_option(reader, options->ignored_count, "--ignore"));
-    PHI_TRY(phi_refuse_option(reader, options->kept_count, "--keep"));
-    return phi_refuse_option(reader, options->target_kind == PHI_TARGETS_WORDS, "--word-labels");
+    PHI_TRY(phi_refuse_option(reader, options->delimiter, PHI_OPTION_DELIMITER));
+    PHI_TRY(phi_refuse_option(reader, options->decimal_mark, PHI_OPTION_DECIMAL_MARK));
+    PHI_TRY(phi_refuse_option(reader, options->header != PHI_HEADER_AUTO, PHI_OPTION_HEADER));
+    PHI_TRY(phi_refuse_option(reader, options->ignored_count, PHI_OPTION_IGNORED));
+    PHI_TRY(phi_refuse_option(reader, options->kept_count, PHI_OPTION_KEPT));
+    return phi_refuse_option(reader, options->target_kind == PHI_TARGETS_WORDS,
+                             PHI_OPTION_TARGET_KIND);
 }
 
 /* ---- Opening --------------------------------------------------------------------------------- */

@@ -88,7 +88,7 @@ phi_status phi_open_npy(phi_reader *reader);
 phi_evidence phi_part_evidence(const phi_reader *reader);
 
 /* Refuse an option that was given, but that the file's format has no use for. */
-phi_status phi_refuse_option(const phi_reader *reader, bool given, const char *flag);
+phi_status phi_refuse_option(const phi_reader *reader, bool given, phi_option option);
 phi_status phi_refuse_table_options(const phi_reader *reader);
 
 /* Bring the contents, names and words of all parts into agreement. `status` is how this part has

@@ -17,7 +17,8 @@ phi_status phi_table_open(phi_reader *reader, phi_text *text)
 
     PHI_TRY(phi_table_find_layout(reader, table));
     if (table->width == 0) return PHI_OK;
-    PHI_TRY(phi_refuse_option(reader, options->index_base != PHI_INDEX_BASE_AUTO, "--index-base"));
+    PHI_TRY(phi_refuse_option(reader, options->index_base != PHI_INDEX_BASE_AUTO,
+                              PHI_OPTION_INDEX_BASE));
     PHI_TRY(phi_table_assign_columns(reader, table));
     if (table->target_kind == PHI_TARGETS_NUMBERS || reader->contents.targets <= 1) return PHI_OK;
     return phi_fail(PHI_ERROR_ARGUMENT, "--target: labels are one column, not %" PRId64,

@@ -39,7 +39,7 @@ Test(selection, folds_may_come_from_a_file_and_spare_some_rows)
     /* The line through the first three rows gives 5/3 at the last. */
     ASSERT_NEAR(number_at(run_json("phirisk fit data --alpha 0 --folds folds.npy"), "cv.risk"),
                 16.0 / 9, 1e-12);
-    expect_exit(USAGE, "--folds does not apply", "phirisk fit data --folds 1");
+    expect_exit(USAGE, "which is LIBSVM text; see --folds", "phirisk fit data --folds 1");
     expect_exit(FAILED, "each of the 3 rows", "head -3 data | phirisk fit - --folds folds.npy");
 }
 

@@ -32,7 +32,7 @@ Test(libsvm, faults_are_named_with_their_place)
               {"# none\n", "data has no rows"}),
         NULL);
     expect_refusals(CASES({"1 1:1e39\n", "--precision f64"}), OPTIONS(.type = PHI_F32));
-    expect_refusals(CASES({"1 1:1\n", "bad-argument: --target does not apply"}),
+    expect_refusals(CASES({"1 1:1\n", "bad-argument: the option \"targets\" does not apply"}),
                     OPTIONS(TARGET("1")));
 }
 

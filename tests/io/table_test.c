@@ -112,7 +112,9 @@ Test(table, years_above_decimals_may_be_headings)
     expect_refusals(CASES({years, "--header or --no-header"}), NULL);
     expect_rows(CASES({years, "1 2 > 0.5;"}),
                 OPTIONS(.header = PHI_HEADER_PRESENT, TARGET("2019")));
-    expect_refusals(CASES({"2019,7\n1,2\n", "say --header"}), OPTIONS(TARGET("2019")));
+    expect_refusals(CASES({"2019,7\n1,2\n", "has a header"}), OPTIONS(TARGET("2019")));
+    cr_expect_eq(phi_last_error_option(0), PHI_OPTION_TARGETS);
+    cr_expect_eq(phi_last_error_option(1), PHI_OPTION_HEADER);
     expect_rows(CASES({"1,2,3\n0.5,1,2\n", "1 2 > 3; 0.5 1 > 2;"}), NULL);
 }
 
