@@ -40,7 +40,7 @@ function(phirisk_add_simd isa vector_bytes)
 endfunction()
 
 phirisk_glob(sources
-  src/core/*.c src/solvers/*.c src/solvers/*/*.c src/theory/*.c src/io/*.c src/check/*.c
+  src/core/*.c src/solvers/*/*.c src/solvers/*/*/*.c src/predict/*.c src/theory/*.c src/io/*.c src/check/*.c
   host/*.c)
 add_library(phirisk_objects OBJECT ${sources})
 target_link_libraries(phirisk_objects PRIVATE phirisk_private_headers phirisk_dependencies)

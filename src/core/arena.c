@@ -29,12 +29,17 @@ static phi_status push_block(phi_arena *arena, int64_t count, size_t item_bytes,
         prepaid += counted - bytes;
         PHI_TRY(phi_check_room(arena->backend, counted));
     }
-    phi_arena_block *block = too_large ? NULL : calloc(1, sizeof *block + bytes);
+    /* A count spares itself the zeroing of long vectors, which it does not read. */
+    const bool unread = arena->backend && arena->backend->counting && count > 1;
+    phi_arena_block *block = too_large ? NULL
+                             : unread  ? malloc(sizeof *block + bytes)
+                                       : calloc(1, sizeof *block + bytes);
     if (!block)
         return phi_fail(PHI_ERROR_MEMORY, "cannot allocate %.0f bytes of host memory",
                         (double)count * (double)item_bytes);
     if (counted > 0) phi_count_bytes(arena->backend, counted);
     block->older = arena->newest;
+    block->array = (phi_reusable){NULL, 0};
     block->counted = counted;
     block->prepaid = prepaid;
     arena->newest = block;
@@ -94,10 +99,23 @@ phi_status phi_arena_strings(phi_arena *arena, const char *const *strings, int64
     return PHI_OK;
 }
 
+/* The array's values are not NULL, and must not be touched. */
+static phi_status count_array(phi_arena *arena, phi_type type, int64_t rows, int64_t columns,
+                              phi_array *array)
+{
+    const double most = 0x1p56; /* so that the counts of a whole fit cannot overflow */
+    const double bytes = (double)phi_max(rows, 1) * (double)columns * (double)phi_type_bytes(type);
+    arena->newest->counted = (int64_t)(bytes < most ? bytes : most);
+    phi_count_bytes(arena->backend, arena->newest->counted);
+    *array = phi_array_of(arena->backend->traits.memory, type, arena->newest, rows, columns);
+    return PHI_OK;
+}
+
 phi_status phi_arena_array(phi_arena *arena, phi_type type, int64_t rows, int64_t columns,
                            phi_array *array)
 {
     PHI_TRY(push_block(arena, 0, 0, 0));
+    if (arena->backend->counting) return count_array(arena, type, rows, columns, array);
     return phi_reuse(arena->backend, &arena->newest->array, type, rows, columns, array);
 }
 

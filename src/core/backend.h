@@ -329,6 +329,7 @@ struct phi_backend {
     double seconds_since_pause;
     double shortfall;     /* by how many bytes the memory limit last refused something */
     int64_t scratch_used; /* the part of memory_used that is scratch space */
+    bool counting;        /* allocations only add to memory_used, whatever the limit is */
     int scratch_halvings; /* above 0 while a call makes do with less scratch space; see retry.h */
 };
 
@@ -356,7 +357,7 @@ static inline int64_t phi_scratch_limit(const phi_backend *backend)
 
 static inline phi_status phi_check_room(phi_backend *backend, int64_t bytes)
 {
-    if (bytes <= phi_memory_left(backend)) return PHI_OK;
+    if (bytes <= phi_memory_left(backend) || backend->counting) return PHI_OK;
     backend->shortfall = (double)(bytes - phi_memory_left(backend));
     backend->set_message(
         "this needs %lld more bytes, and %lld are left under the memory limit of %lld",

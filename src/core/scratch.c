@@ -11,14 +11,14 @@ phi_status phi_new_array(phi_context *context, int64_t rows, int64_t columns, ph
 phi_status phi_new_zeros(phi_context *context, int64_t rows, int64_t columns, phi_array *array)
 {
     PHI_TRY(phi_new_array(context, rows, columns, array));
-    PHI_RUN(context, fill, *array, 0);
+    if (!context->backend.counting) PHI_RUN(context, fill, *array, 0);
     return PHI_OK;
 }
 
 phi_status phi_new_copy(phi_context *context, phi_array from, phi_array *array)
 {
     PHI_TRY(phi_new_array(context, from.rows, from.columns, array));
-    PHI_RUN(context, copy, *array, from);
+    if (!context->backend.counting) PHI_RUN(context, copy, *array, from);
     return PHI_OK;
 }
 

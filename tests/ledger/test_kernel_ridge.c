@@ -1,6 +1,6 @@
 /* What exact and Nystrom fits ask of a GPU. */
 #include "book.h"
-#include "solvers/solvers.h"
+#include "solvers/driver/solvers.h"
 
 #include <math.h>
 

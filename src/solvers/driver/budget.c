@@ -1,0 +1,96 @@
+#include "solvers/driver/budget.h"
+
+#include <math.h>
+
+phi_status phi_count_bytes_of(const phi_problem *problem, phi_status (*allocate)(void *state),
+                              void *state, double *bytes)
+{
+    phi_backend *backend = &problem->context->backend;
+    phi_arena *scratch = &problem->context->scratch, *kept = &problem->watch->kept;
+    const phi_arena_block *scratch_mark = scratch->newest, *kept_mark = kept->newest;
+    const phi_backend before = *backend;
+    void *setup = problem->watch->setup;
+    backend->counting = true;
+    backend->memory_peak = backend->memory_used;
+    const phi_status status = allocate(state);
+    *bytes = (double)(backend->memory_peak - before.memory_used);
+    phi_arena_rewind(scratch, scratch_mark);
+    phi_arena_rewind(kept, kept_mark);
+    problem->watch->setup = setup;
+    backend->counting = before.counting;
+    backend->memory_peak = before.memory_peak;
+    return status;
+}
+
+double phi_with_scratch(const phi_context *context, double bytes)
+{
+    /* That space grows with the limit, so it is counted at the least limit that would do. */
+    const phi_backend *backend = &context->backend;
+    const double share = (double)phi_scratch_limit(backend) / (double)backend->memory_limit;
+    const double taken = (double)backend->scratch_used;
+    const double arrays = bytes + (double)backend->memory_used - taken;
+    return bytes + fmax(arrays * share / (1 - share) - taken, 0);
+}
+
+phi_status phi_require_arrays(phi_context *context, double bytes, const char *task,
+                              const char *advice)
+{
+    return phi_require_memory(context, phi_with_scratch(context, bytes), task, advice);
+}
+
+phi_status phi_admit(const phi_problem *problem, double bytes, const char *task, const char *advice)
+{
+    return problem->watch->admitted ? PHI_OK
+                                    : phi_require_arrays(problem->context, bytes, task, advice);
+}
+
+phi_status phi_problem_count_host(const phi_problem *problem, double bytes)
+{
+    return phi_arena_prepay(&problem->context->scratch, (int64_t)bytes);
+}
+
+/* Any row may become a support row. Sparse ones are taken to be as long as the mean. */
+static double term_bytes(const phi_problem *problem)
+{
+    const phi_data *data = problem->data;
+    const phi_fit_options *options = &problem->options;
+    const double each = (double)problem->outputs * sizeof(double);
+    if (options->kernel == PHI_KERNEL_NONE) return each * (double)(data->columns + 1);
+    const double rows = (double)data->total_rows;
+    const double terms = options->landmarks > 0 ? fmin((double)options->landmarks, rows) : rows;
+    const bool copied = options->kernel != PHI_KERNEL_PRECOMPUTED && !problem->indices_only;
+    const double row = copied ? phi_shape_bytes(phi_data_shape(data, 1)) : 0;
+    return (terms + 1) * (each + row + sizeof(int64_t) + sizeof(double));
+}
+
+static double dual_bytes(const phi_problem *problem)
+{
+    const double count = (double)problem->data->rows * (double)problem->outputs;
+    return problem->options.keep_duals ? count * sizeof(double) : 0;
+}
+
+double phi_model_bytes(const phi_problem *problem)
+{
+    return phi_problem_host_bytes(problem, term_bytes(problem) + dual_bytes(problem));
+}
+
+phi_status phi_set_aside_model(const phi_problem *problem, phi_model *model)
+{
+    /* Later candidates start from a model like this one, which they hold meanwhile. */
+    const double bytes = phi_model_bytes(problem);
+    const bool doubled =
+        problem->watch->selecting && !problem->watch->admitted && !problem->indices_only;
+    const double vectors = (model->shift != NULL) + (model->scale != NULL);
+    const double scaling = vectors * (double)model->columns * sizeof(double);
+    const double held = doubled ? bytes + phi_problem_host_bytes(problem, scaling) : 0;
+    PHI_TRY(phi_require_memory(
+        problem->context, bytes + held, "the model",
+        problem->options.kernel == PHI_KERNEL_NONE
+            ? "try a larger --memory"
+            : "it holds its support rows, so try fewer with --landmarks, or a larger --memory"));
+    phi_array untouched; /* it takes its place in the budget, and no memory */
+    if (held > 0)
+        PHI_TRY(phi_new_array(problem->context, (int64_t)(held / sizeof(double)), 1, &untouched));
+    PHI_TRY(phi_arena_prepay(&model->arena, (int64_t)term_bytes(problem)));
+    return phi_arena_prepay(&model->dual_arena, (int64_t)dual_bytes(problem));
+}

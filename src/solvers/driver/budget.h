@@ -1,0 +1,44 @@
+/* Holding a fit to the memory limit, and refusing it before any work if it cannot be. */
+#ifndef PHI_SOLVERS_BUDGET_H
+#define PHI_SOLVERS_BUDGET_H
+
+#include "solvers/driver/problem.h"
+
+/* The most bytes that `allocate` holds at once, in the scratch arena and the watch's. It gets host
+ * memory, with vectors not zeroed, and arrays with nothing behind them; so it must run no backend
+ * operation but those of phi_new_zeros and phi_new_copy. All of it is then given back. */
+phi_status phi_count_bytes_of(const phi_problem *problem, phi_status (*allocate)(void *state),
+                              void *state, double *bytes);
+
+/* These bytes of arrays, and the room that they must leave the backend for its scratch space. */
+double phi_with_scratch(const phi_context *context, double bytes);
+/* phi_require_memory for that. */
+phi_status phi_require_arrays(phi_context *context, double bytes, const char *task,
+                              const char *advice);
+/* The same, in the first solve of a call alone: its check has answered for the later ones. */
+phi_status phi_admit(const phi_problem *problem, double bytes, const char *task,
+                     const char *advice);
+
+/* The rows that carry weight. A fold's fit answers for the one on all rows. */
+static inline double phi_rows_answered_for(const phi_problem *problem)
+{
+    return (double)(problem->watch->selecting ? problem->data->moments : problem->moments)
+        .weighted_rows;
+}
+
+/* Where the device is the host, count that many bytes of host vectors before they are allocated,
+ * until the scratch arena is rewound. */
+phi_status phi_problem_count_host(const phi_problem *problem, double bytes);
+
+/* The most that the problem's model takes of the limit. */
+double phi_model_bytes(const phi_problem *problem);
+/* Count that from the start, so that the solver leaves room for it. */
+phi_status phi_set_aside_model(const phi_problem *problem, phi_model *model);
+
+/* What host vectors take of the limit. */
+static inline double phi_problem_host_bytes(const phi_problem *problem, double bytes)
+{
+    return problem->context->backend.traits.memory == PHI_MEMORY_HOST ? bytes : 0;
+}
+
+#endif

@@ -1,0 +1,48 @@
+/* The one control of every fit. */
+#ifndef PHI_SOLVERS_DRIVER_DRIVER_H
+#define PHI_SOLVERS_DRIVER_DRIVER_H
+
+#include "solvers/driver/method.h"
+
+/* Fill in a model from phi_problem_new_model. It returns PHI_OK whenever it leaves a model with a
+ * true gap, and the reports say whether that met the tolerance. */
+phi_status phi_drive(phi_problem *problem, phi_model *model);
+
+/* ---- plan.c */
+
+enum { PHI_MOST_METHODS = 24 };
+
+typedef struct phi_choice {
+    const phi_method *method;
+    phi_plan plan;
+    double seconds; /* of all outputs */
+} phi_choice;
+
+/* The methods that apply and fit, in the order in which they are tried; the same on every rank. */
+typedef struct phi_schedule {
+    phi_choice choices[PHI_MOST_METHODS];
+    int count;
+} phi_schedule;
+
+/* Refuse the problem, before any work, if no method applies or none fits in memory. */
+phi_status phi_plan_fit(phi_problem *problem, phi_schedule *schedule);
+
+/* The problem's operator, allocated and not yet open. */
+phi_status phi_new_operator(phi_problem *problem, phi_operator *features);
+
+/* A method's state, allocated for its widest block. */
+phi_status phi_new_state(const phi_choice *choice, phi_task *task, void **state);
+
+/* ---- best.c */
+
+/* The best that is proved of each output. The model holds its point. */
+typedef struct phi_best {
+    phi_model *model;
+    phi_bound *bounds;
+    double *objective_at_zero;
+} phi_best;
+
+/* Keep the lower point and the higher dual bound, and put them in the model's reports. */
+phi_status phi_keep_best(const phi_task *task, const phi_proof *proof, phi_best *best);
+
+#endif

@@ -1,0 +1,240 @@
+/* phi_fit and phi_fit_path: from a problem to the family that solves it, and back to a status. */
+#include "solvers/driver/budget.h"
+#include "solvers/driver/driver.h"
+#include "solvers/driver/solvers.h"
+
+#include "core/retry.h"
+#include "solvers/operators/kernel/precomputed.h"
+#include "solvers/select/eigenvalues.h"
+
+#include <math.h>
+
+static phi_status run_family(phi_problem *problem, phi_model *model)
+{
+    const phi_fit_options *options = &problem->options;
+    const bool square = options->loss == PHI_LOSS_SQUARE;
+    if (options->landmarks > 0) return phi_solve_nystrom(problem, model);
+    if (options->kernel != PHI_KERNEL_NONE)
+        return square ? phi_solve_kernel_ridge(problem, model)
+                      : phi_solve_kernel_machine(problem, model);
+    if (square && options->solver < PHI_SOLVER_NEWTON) return phi_solve_ridge(problem, model);
+    if (problem->mu && problem->mu[0] == 0)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s needs a penalty above 0",
+                        phi_solver_name(options->solver));
+    return phi_solve_linear(problem, model);
+}
+
+/* Whatever the ranks rounded differently, they leave with the same model. */
+static phi_status settle(phi_context *context, phi_model *model)
+{
+    const int64_t count = (model->terms + 1) * model->outputs;
+    PHI_TRY(phi_share_host(context, model->coefficients, count * (int64_t)sizeof(double)));
+    PHI_TRY(phi_share_host(context, model->reports, model->outputs * (int64_t)sizeof(phi_report)));
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(model->coefficients[i]))
+            return phi_fail(PHI_ERROR_RANGE,
+                            "the coefficients overflow: rescale the data, or raise the penalty");
+    return PHI_OK;
+}
+
+phi_status phi_solve(const phi_problem *problem, phi_model **model)
+{
+    phi_context *context = problem->context;
+    const phi_arena_block *mark = context->scratch.newest;
+    phi_problem own = *problem; /* the solver may point it at scratch memory */
+    PHI_TRY(phi_problem_new_model(problem, model));
+    phi_status status = phi_set_aside_model(problem, *model);
+    if (status == PHI_OK) status = run_family(&own, *model);
+    if (status == PHI_OK) phi_count_matrix_rounding(&own, *model);
+    if (status == PHI_OK) status = settle(context, *model);
+    phi_arena_rewind(&context->scratch, mark);
+    return phi_model_keep_if(status, model);
+}
+
+/* Whether one factorisation can score every candidate exactly. */
+static bool has_closed_form(const phi_problem *problem)
+{
+    const phi_fit_options *options = &problem->options;
+    if (options->loss != PHI_LOSS_SQUARE || options->landmarks > 0 || options->folds > 0 ||
+        options->fold_of_row ||
+        (options->solver != PHI_SOLVER_AUTO && options->solver != PHI_SOLVER_EIGEN))
+        return false;
+    if (options->kernel == PHI_KERNEL_NONE) return phi_ridge_can_diagonalise(problem);
+    if (options->kernel == PHI_KERNEL_LINEAR && phi_products_hide_columns(problem)) return false;
+    return phi_kernel_ridge_should_score(problem);
+}
+
+static phi_status choose_criterion(phi_problem *problem)
+{
+    phi_fit_options *options = &problem->options;
+    const bool selects =
+        !problem->mu || options->select_gamma || options->folds > 0 || options->fold_of_row;
+    if (options->criterion != PHI_CRITERION_AUTO || !selects) return PHI_OK;
+    bool closed_form = has_closed_form(problem);
+    PHI_TRY(phi_share_host(problem->context, &closed_form, sizeof closed_form));
+    options->criterion = closed_form            ? PHI_CRITERION_LOO
+                         : problem->loss.margin ? PHI_CRITERION_ERROR
+                                                : PHI_CRITERION_RISK;
+    return PHI_OK;
+}
+
+static phi_status fit_problem(phi_problem *problem, phi_model **model)
+{
+    const bool free_to_choose = problem->options.criterion == PHI_CRITERION_AUTO;
+    PHI_TRY(choose_criterion(problem));
+    if (problem->options.criterion >= PHI_CRITERION_RISK) return phi_cross_validate(problem, model);
+    if (problem->options.criterion != PHI_CRITERION_AUTO &&
+        problem->options.solver >= PHI_SOLVER_NEWTON)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s cannot score by %s",
+                        phi_solver_name(problem->options.solver),
+                        phi_criterion_name(problem->options.criterion));
+    if (!problem->mu && !problem->options.grid && problem->kernel.kind == PHI_KERNEL_LINEAR &&
+        phi_products_hide_columns(problem))
+        return phi_fail(
+            PHI_ERROR_RANGE,
+            "a linear kernel loses the smaller columns to rounding, so %s cannot choose "
+            "its penalty: standardise them, or fit the same model with no kernel",
+            phi_criterion_name(problem->options.criterion));
+    const phi_status status = phi_solve(problem, model);
+    const bool scored = status == PHI_OK || status == PHI_ERROR_DATA;
+    if (!scored || !free_to_choose || !problem->watch->loo_incomplete) return status;
+    phi_model_free(*model);
+    *model = NULL;
+    problem->options.criterion = PHI_CRITERION_RISK;
+    return phi_cross_validate(problem, model);
+}
+
+static const char *obstacle(const phi_problem *problem, const phi_model *model,
+                            const phi_report *report)
+{
+    const double usual_floor = 1e-12; /* any fit may stop below this */
+    const bool unscaled = !problem->options.standardize && report->gap > usual_floor;
+    if (report->stop == PHI_STOP_MAX_PASSES) return "the passes allowed are spent";
+    if (report->gap > usual_floor && problem->watch->matrix_precision > 0)
+        return "the precomputed matrix is too coarsely rounded for so weak a penalty; give it with "
+               "all the digits of float64, or raise the penalty";
+    if (unscaled && problem->kernel.kind == PHI_KERNEL_LINEAR)
+        return "a linear kernel loses the digits of large or unequal columns to rounding; "
+               "standardise them, or fit the same model with no kernel";
+    if (unscaled && problem->kernel.kind == PHI_KERNEL_POLYNOMIAL)
+        return "a polynomial kernel loses the digits of large or unequal columns to rounding; "
+               "standardise them, or lower gamma or the degree";
+    if (report->gap > usual_floor &&
+        model->terms < phi_min(problem->options.landmarks, problem->moments.weighted_rows))
+        return "rounding hides how some landmarks differ from the others, so they were dropped; "
+               "raise the penalty, or fit with no --landmarks";
+    return "rounding keeps it from falling further";
+}
+
+phi_status phi_fit_outcome(const phi_problem *problem, const phi_model *model)
+{
+    const phi_report *worst = &model->reports[0];
+    for (int64_t output = 1; output < model->outputs; output++)
+        if (!(model->reports[output].gap <= worst->gap)) worst = &model->reports[output];
+    if (problem->watch->cancelled && problem->context->group.ranks > 1)
+        return phi_fail(PHI_CANCELLED, "rank %d cancelled the fit at a gap of %.2g",
+                        problem->watch->cancelled_by, worst->gap);
+    if (problem->watch->cancelled)
+        return phi_fail(PHI_CANCELLED, "the fit was cancelled at a gap of %.2g", worst->gap);
+    if (worst->gap <= problem->options.tolerance) return PHI_OK;
+    return phi_fail(PHI_NOT_CONVERGED, "the gap is %.2g, above the tolerance %.2g: %s", worst->gap,
+                    problem->options.tolerance, obstacle(problem, model, worst));
+}
+
+static phi_status fit(phi_data *data, const phi_fit_options *options, phi_watch *watch,
+                      phi_model **model)
+{
+    phi_problem problem;
+    PHI_TRY(phi_problem_prepare(data, options, watch, &problem));
+    PHI_TRY(fit_problem(&problem, model));
+    return phi_fit_outcome(&problem, *model);
+}
+
+static phi_status try_fit(phi_data *data, const phi_fit_options *options, phi_model **model)
+{
+    PHI_TRY(phi_enter_data(data));
+    phi_watch watch = phi_watch_of(data->context);
+    const phi_status status = fit(data, options, &watch, model);
+    phi_model_detach(*model);
+    phi_watch_forget(&watch);
+    return phi_model_keep_if(phi_leave_together(data->context, status), model);
+}
+
+phi_status phi_fit(phi_data *data, const phi_fit_options *options, phi_model **model)
+{
+    if (model) *model = NULL;
+    PHI_REQUIRE(data);
+    PHI_REQUIRE_TOGETHER(data->context, model);
+    phi_status status;
+    do status = try_fit(data, options, model);
+    while (phi_retries_together(data->context, &status));
+    return status;
+}
+
+static phi_status walk_path(phi_problem *problem, const double *path, int64_t count,
+                            phi_model **models)
+{
+    double *mu = NULL;
+    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &mu));
+    problem->mu = mu;
+    const bool wants_duals = problem->options.keep_duals;
+    problem->options.keep_duals |= phi_duals_help_warm_start(problem);
+    phi_status outcome = PHI_OK;
+    for (int64_t i = 0; i < count && outcome != PHI_CANCELLED; i++) {
+        for (int64_t output = 0; output < problem->outputs; output++) mu[output] = path[i];
+        PHI_TRY(fit_problem(problem, &models[i]));
+        phi_model_detach(models[i]);
+        problem->watch->admitted = true;
+        if (i > 0 && !wants_duals) phi_model_drop_duals(models[i - 1]);
+        problem->warm_start = models[i];
+        const phi_status status = phi_fit_outcome(problem, models[i]);
+        if (status != PHI_OK) outcome = status;
+        if (!wants_duals && (i == count - 1 || outcome == PHI_CANCELLED))
+            phi_model_drop_duals(models[i]);
+    }
+    return outcome;
+}
+
+static phi_status fit_path(phi_data *data, const phi_fit_options *options, phi_watch *watch,
+                           const double *penalties, int64_t count, phi_model **models)
+{
+    if (count < 1) return phi_fail(PHI_ERROR_ARGUMENT, "a path needs at least one penalty");
+    PHI_REQUIRE(penalties);
+    PHI_TRY(phi_require_same(data->context,
+                             phi_hash(PHI_HASH_START, penalties, (size_t)count * sizeof *penalties),
+                             "penalties"));
+    phi_problem problem;
+    PHI_TRY(phi_problem_prepare(data, options, watch, &problem));
+    if (!problem.mu || problem.options.penalties || problem.options.select_gamma)
+        return phi_fail(PHI_ERROR_ARGUMENT,
+                        "a path takes its penalties from its own list, and a fixed gamma");
+    double *path = NULL;
+    PHI_TRY(PHI_NEW_HOST(data->context, count, &path));
+    for (int64_t i = 0; i < count; i++)
+        PHI_TRY(phi_problem_mu(&problem, problem.options.penalty_kind, penalties[i], &path[i]));
+    return walk_path(&problem, path, count, models);
+}
+
+static phi_status try_path(phi_data *data, const phi_fit_options *options, const double *penalties,
+                           int64_t count, phi_model **models)
+{
+    PHI_TRY(phi_enter_data(data));
+    phi_watch watch = phi_watch_of(data->context);
+    phi_status status = fit_path(data, options, &watch, penalties, count, models);
+    phi_watch_forget(&watch);
+    status = phi_leave_together(data->context, status);
+    for (int64_t i = 0; i < count; i++) phi_model_keep_if(status, &models[i]);
+    return status;
+}
+
+phi_status phi_fit_path(phi_data *data, const phi_fit_options *options, const double *penalties,
+                        int64_t count, phi_model **models)
+{
+    for (int64_t i = 0; models && i < count; i++) models[i] = NULL;
+    PHI_REQUIRE(data);
+    PHI_REQUIRE_TOGETHER(data->context, models);
+    phi_status status;
+    do status = try_path(data, options, penalties, count, models);
+    while (phi_retries_together(data->context, &status));
+    return status;
+}

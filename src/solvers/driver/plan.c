@@ -1,0 +1,165 @@
+/* Choosing the methods of a fit by their prices, and by a count of their bytes. */
+#include "solvers/driver/budget.h"
+#include "solvers/driver/driver.h"
+
+#include <math.h>
+
+static const phi_operator_class *class_of(const phi_problem *problem)
+{
+    if (problem->options.landmarks > 0) return &phi_nystrom_class;
+    return problem->kernel.kind == PHI_KERNEL_NONE ? &phi_rows_class : &phi_kernel_class;
+}
+
+phi_status phi_new_operator(phi_problem *problem, phi_operator *features)
+{
+    *features = (phi_operator){.of = class_of(problem), .problem = problem};
+    return features->of->allocate(features);
+}
+
+phi_status phi_new_state(const phi_choice *choice, phi_task *task, void **state)
+{
+    phi_task widest = *task;
+    widest.count = phi_min(choice->plan.block, task->problem->outputs);
+    PHI_TRY(phi_arena_host(&task->context->scratch, 1, choice->method->state_bytes, state));
+    return choice->method->allocate(*state, &widest);
+}
+
+/* A method's offer, with what the ranks must agree on. */
+typedef struct offer {
+    phi_choice choice;
+    double bytes; /* the operator's among them */
+} offer;
+
+typedef struct market {
+    phi_problem *problem;
+    offer offers[PHI_MOST_METHODS];
+    int count;
+    double operator_bytes;
+} market;
+
+static bool is_forced(const phi_problem *problem, const phi_method *method)
+{
+    return method->solver == problem->options.solver;
+}
+
+/* Run as a count, so it takes no memory. */
+static phi_status collect_offers(void *state)
+{
+    market *all = state;
+    phi_problem problem = *all->problem;
+    phi_context *context = problem.context;
+    phi_backend *backend = &context->backend;
+    const int64_t before = backend->memory_used;
+    phi_operator features;
+    PHI_TRY(phi_new_operator(&problem, &features));
+    all->operator_bytes = (double)(backend->memory_peak - before) + features.workspace;
+    for (const phi_method *const *method = phi_methods; *method; method++) {
+        if (!((*method)->operators & features.of->kind)) continue;
+        offer *next = &all->offers[all->count++];
+        phi_plan *plan = &next->choice.plan;
+        *next = (offer){.choice = {.method = *method, .plan.block = 1}};
+        (*method)->plan(&features, plan);
+        if (plan->obstacle) continue;
+        next->choice.seconds = plan->seconds * ceil((double)problem.outputs / (double)plan->block);
+
+        const phi_arena_block *mark = context->scratch.newest, *kept = problem.watch->kept.newest;
+        phi_task task = {.context = context, .problem = &problem, .features = &features};
+        void *unused;
+        backend->memory_peak = backend->memory_used;
+        if (plan->hands_on_duals)
+            PHI_TRY(phi_new_array(context, problem.data->rows, plan->block, &task.start_duals));
+        PHI_TRY(phi_new_state(&next->choice, &task, &unused));
+        next->bytes =
+            fmax((double)(backend->memory_peak - before) + plan->workspace, all->operator_bytes);
+        phi_arena_rewind(&context->scratch, mark);
+        phi_arena_rewind(&problem.watch->kept, kept);
+    }
+    return PHI_OK;
+}
+
+static double bytes_lacking(const phi_problem *problem, double bytes)
+{
+    const phi_context *context = problem->context;
+    return phi_with_scratch(context, bytes) - (double)phi_memory_left(&context->backend);
+}
+
+/* The slowest rank sets the price, and the fullest says what fits. */
+static phi_status agree_on_offers(market *all, double *lacking)
+{
+    double worst[2 * PHI_MOST_METHODS];
+    for (int i = 0; i < all->count; i++) {
+        worst[i] = all->offers[i].choice.seconds;
+        worst[all->count + i] = bytes_lacking(all->problem, all->offers[i].bytes);
+    }
+    PHI_TRY(phi_reduce_host(all->problem->context, worst, 2 * (int64_t)all->count, PHI_REDUCE_MAX));
+    for (int i = 0; i < all->count; i++) {
+        all->offers[i].choice.seconds = worst[i];
+        lacking[i] = worst[all->count + i];
+    }
+    return PHI_OK;
+}
+
+static bool goes_before(const phi_problem *problem, const phi_choice *a, const phi_choice *b)
+{
+    const bool forced = is_forced(problem, a->method);
+    return forced != is_forced(problem, b->method) ? forced : a->seconds < b->seconds;
+}
+
+static void insert(const phi_problem *problem, phi_choice choice, phi_schedule *schedule)
+{
+    int place = schedule->count++;
+    for (; place > 0 && goes_before(problem, &choice, &schedule->choices[place - 1]); place--)
+        schedule->choices[place] = schedule->choices[place - 1];
+    schedule->choices[place] = choice;
+}
+
+static bool is_wanted(const phi_problem *problem, const phi_method *method)
+{
+    return problem->options.solver == PHI_SOLVER_AUTO || is_forced(problem, method);
+}
+
+/* Name the wanted method that needs the least memory, or else its obstacle. */
+static phi_status refuse(const market *all)
+{
+    const phi_problem *problem = all->problem;
+    const phi_operator_class *of = class_of(problem);
+    const offer *least = NULL;
+    const char *obstacle = NULL;
+    for (const offer *next = all->offers; next < all->offers + all->count; next++) {
+        if (!is_wanted(problem, next->choice.method)) continue;
+        if (next->choice.plan.obstacle)
+            obstacle = next->choice.plan.obstacle;
+        else if (!least || next->bytes < least->bytes)
+            least = next;
+    }
+    const char *solver = phi_solver_name(problem->options.solver);
+    if (!least && obstacle)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s %s; try auto", solver, obstacle);
+    if (!least)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s does not fit %s; try auto", solver,
+                        of->name);
+    const bool forced = is_forced(problem, least->choice.method);
+    /* A rank that has room meets the error of one that has none at the end of the call. */
+    const phi_status status = phi_require_arrays(
+        problem->context, least->bytes, forced ? least->choice.method->memory : of->memory,
+        forced ? "the solver auto may need less" : of->advice);
+    return phi_agree(problem->context, status);
+}
+
+phi_status phi_plan_fit(phi_problem *problem, phi_schedule *schedule)
+{
+    market all = {.problem = problem};
+    double lacking[PHI_MOST_METHODS], bytes;
+    PHI_TRY(phi_count_bytes_of(problem, collect_offers, &all, &bytes));
+    PHI_TRY(agree_on_offers(&all, lacking));
+    schedule->count = 0;
+    for (int i = 0; i < all.count; i++)
+        if (!all.offers[i].choice.plan.obstacle && lacking[i] <= 0)
+            insert(problem, all.offers[i].choice, schedule);
+    const phi_choice *first = schedule->choices;
+    if (schedule->count == 0 || !is_wanted(problem, first->method)) return refuse(&all);
+    while (!first->plan.always_hands_on &&
+           !is_wanted(problem, schedule->choices[schedule->count - 1].method))
+        schedule->count--;
+    return PHI_OK;
+}

@@ -1,0 +1,57 @@
+/* The families of solvers. Each takes a model from phi_problem_new_model and fills in its
+ * coefficients, its reports and, if asked, its duals. It returns PHI_OK whenever it leaves a model
+ * with a true gap: the reports say whether that met the tolerance. Each refuses a forced solver
+ * that is not its own. Scratch memory is the caller's to rewind. */
+#ifndef PHI_SOLVERS_SOLVERS_H
+#define PHI_SOLVERS_SOLVERS_H
+
+#include "solvers/driver/problem.h"
+
+/* Hand a problem to its family, and give the model with its true gap. The problem is unchanged. */
+phi_status phi_solve(const phi_problem *problem, phi_model **model);
+
+/* The status that a model's reports add up to, with its message. */
+phi_status phi_fit_outcome(const phi_problem *problem, const phi_model *model);
+
+/* Ridge has no use for a start's duals, and would spend a pass on making them. */
+static inline bool phi_duals_help_warm_start(const phi_problem *problem)
+{
+    return problem->options.loss != PHI_LOSS_SQUARE;
+}
+
+/* Score candidates for mu and gamma on held-out rows, then fit the best on all rows. */
+phi_status phi_cross_validate(const phi_problem *problem, phi_model **model);
+
+/* Whether leave-one-out is within the memory limit and a sensible time for a linear problem. */
+bool phi_ridge_can_diagonalise(const phi_problem *problem);
+
+/* Whether exact kernel ridge would be let start beside so many other bytes, by PHI_OP_EIGEN or by
+ * PHI_OP_CHOLESKY in float64. */
+bool phi_kernel_ridge_has_room(const phi_problem *problem, phi_operation method,
+                               double other_bytes);
+
+/* Whether its leave-one-out fits, and is not priced far above choosing on held-out rows. */
+bool phi_kernel_ridge_should_score(const phi_problem *problem);
+
+/* The square loss, with no kernel. With no mu it chooses by leave-one-out or GCV. */
+phi_status phi_solve_ridge(phi_problem *problem, phi_model *model);
+
+/* Any convex loss, with no kernel. */
+phi_status phi_solve_linear(phi_problem *problem, phi_model *model);
+
+/* The square loss, with a kernel, exactly. With no mu, or with options.select_gamma, it chooses by
+ * leave-one-out, GCV or the likelihood. */
+phi_status phi_solve_kernel_ridge(phi_problem *problem, phi_model *model);
+
+/* Any other convex loss, with a kernel, exactly. */
+phi_status phi_solve_kernel_machine(phi_problem *problem, phi_model *model);
+
+/* Any convex loss, with a kernel restricted to landmarks. */
+phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model);
+
+/* out (count x outputs) = the posterior variances at some rows, which carry the model's shift and
+ * scale. The model is the context's loaded one, and is an exact kernel ridge. */
+phi_status phi_kernel_variances(phi_context *context, const phi_model *model, const phi_rows *rows,
+                                phi_array out);
+
+#endif

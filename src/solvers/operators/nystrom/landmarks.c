@@ -1,0 +1,184 @@
+#include "solvers/operators/nystrom/landmarks.h"
+
+#include "solvers/linalg/pivoted.h"
+#include "solvers/operators/kernel/precomputed.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Pivots are drawn from a uniform pool, since their factor has a row for each candidate. */
+enum { POOL_FACTOR = 4, LEAST_POOL = 1024, INVERSE_ITERATIONS = 2, PIVOT_STAGE = 512 };
+
+/* Past this, the plain factor is taken to hold directions that are only rounding. */
+static const double worst_inverse_norm = 1e11;
+
+static int64_t pool_size(const phi_problem *problem)
+{
+    const int64_t rows = problem->moments.weighted_rows;
+    const int64_t wanted = phi_min(problem->options.landmarks, rows);
+    if (problem->options.landmark_rule == PHI_LANDMARKS_UNIFORM) return wanted;
+    return phi_min(phi_max(POOL_FACTOR * wanted, LEAST_POOL), rows);
+}
+
+double phi_landmarks_bytes(const phi_problem *problem)
+{
+    const phi_data *data = problem->data;
+    const int64_t pool = pool_size(problem), most = phi_min(problem->options.landmarks, pool);
+    const double row_bytes = data->stored_cells / (double)data->total_rows *
+                             (double)(phi_type_bytes(data->type) + (data->sparse ? 4 : 0));
+    return phi_pivoted_bytes(pool, most) + sizeof(double) * (double)most * (double)most +
+           (double)pool * (row_bytes + 4 * sizeof(double));
+}
+
+static phi_status estimate_inverse_norm(phi_context *context, phi_landmarks *landmarks)
+{
+    const int64_t size = landmarks->lower.rows;
+    phi_random random = phi_random_of(0, 0);
+    phi_array probe;
+    double *values = NULL, norm = 1;
+    PHI_TRY(PHI_NEW_HOST(context, size, &values));
+    PHI_TRY(phi_new_array(context, size, 1, &probe));
+    for (int64_t i = 0; i < size; i++) values[i] = phi_random_normal(&random) / sqrt((double)size);
+    for (int round = 0; round < INVERSE_ITERATIONS; round++) {
+        for (int64_t i = 0; i < size; i++) values[i] *= landmarks->largest / norm;
+        PHI_TRY(phi_upload(context, probe, values));
+        PHI_TRY(phi_solve_factored(context, landmarks->lower, probe));
+        PHI_TRY(phi_download(context, values, probe));
+        norm = 0;
+        for (int64_t i = 0; i < size; i++) norm += values[i] * values[i];
+        norm = sqrt(norm);
+    }
+    landmarks->inverse_norm = norm / landmarks->largest;
+    return PHI_OK;
+}
+
+/* Take the whole pool, if it is safely independent. */
+static phi_status factor_pool(const phi_evaluator *evaluator, phi_landmarks *landmarks, bool *taken)
+{
+    phi_context *context = evaluator->context;
+    const phi_points *pool = &landmarks->points;
+    PHI_TRY(phi_kernel_tile(evaluator, &pool->rows, pool, true, landmarks->lower));
+    PHI_RUN(context, cholesky, landmarks->lower, taken);
+    if (*taken) PHI_TRY(estimate_inverse_norm(context, landmarks));
+    *taken = *taken && landmarks->inverse_norm * landmarks->largest < worst_inverse_norm;
+    return phi_share_host(context, taken, sizeof *taken);
+}
+
+/* In stages, between which the caller may cancel: the pivots so far are then the landmarks. */
+static phi_status draw_pivots(const phi_problem *problem, const phi_weighted_kernel *matrix,
+                              phi_pivoted *pivoted)
+{
+    const phi_report nothing = {.mu = NAN};
+    for (int64_t goal = PIVOT_STAGE;; goal += PIVOT_STAGE) {
+        PHI_TRY(phi_pivoted_extend(pivoted, matrix, phi_min(goal, pivoted->factor.columns), 0));
+        if (goal >= pivoted->factor.columns) return PHI_OK;
+        PHI_TRY(phi_pulse(problem, 0, &nothing));
+        if (problem->watch->cancelled) return PHI_OK;
+    }
+}
+
+/* Replace the pool by the pivots that are drawn from it. */
+static phi_status pivot(const phi_problem *problem, const phi_evaluator *evaluator,
+                        phi_arena *arena, phi_landmarks *landmarks)
+{
+    phi_context *context = problem->context;
+    const phi_points pool = landmarks->pool;
+    const int64_t most = landmarks->lower.rows;
+    phi_weighted_kernel matrix;
+    phi_pivoted pivoted;
+    phi_array positions;
+    PHI_TRY(phi_weighted_kernel_new(evaluator, &pool, NULL, &context->scratch, &matrix));
+    PHI_TRY(phi_pivoted_new(&matrix, most, problem->options.seed, &context->scratch, &pivoted));
+    PHI_TRY(draw_pivots(problem, &matrix, &pivoted));
+    const int64_t own_rank = pivoted.rank;
+    int64_t rank = own_rank;
+    PHI_TRY(phi_share_host(context, &rank, sizeof rank));
+    landmarks->lower =
+        phi_array_of(landmarks->lower.memory, PHI_F64, landmarks->lower.values, rank, rank);
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, own_rank, 1, &positions));
+    PHI_TRY(phi_upload_numbers(context, positions, pivoted.pivots, own_rank));
+    if (own_rank == rank) /* any other rank's factor is about to be replaced */
+        PHI_RUN(context, take, landmarks->lower, phi_column_range(pivoted.factor, 0, rank),
+                positions.values);
+    PHI_TRY(phi_share_host(context, pivoted.pivots, rank * (int64_t)sizeof *pivoted.pivots));
+    PHI_TRY(phi_points_new(arena, &pool.rows, rank, &landmarks->points));
+    return phi_points_pick(context, &pool, pivoted.pivots, rank, &landmarks->points);
+}
+
+static phi_status draw_pool(const phi_problem *problem, const phi_evaluator *evaluator,
+                            phi_arena *arena, phi_landmarks *landmarks)
+{
+    const int64_t size = pool_size(problem);
+    int64_t *numbers = NULL;
+    double *diagonal = NULL;
+    PHI_TRY(PHI_NEW_HOST(problem->context, size, &numbers));
+    PHI_TRY(PHI_NEW_HOST(problem->context, size, &diagonal));
+    PHI_TRY(phi_draw_rows(problem, size, numbers));
+    PHI_TRY(phi_points_copy(problem, numbers, size, arena, &landmarks->points));
+    PHI_TRY(phi_kernel_diagonal(evaluator, &landmarks->points, diagonal, &landmarks->largest));
+    return phi_check_kernel(evaluator, &landmarks->points);
+}
+
+static int32_t degree_of(const phi_kernel_function *kernel)
+{
+    return kernel->kind == PHI_KERNEL_POLYNOMIAL ? kernel->degree
+                                                 : kernel->kind == PHI_KERNEL_LINEAR;
+}
+
+/* Only linear and polynomial kernels have a known, finite number. */
+static double count_features(const phi_problem *problem)
+{
+    const int32_t degree = degree_of(&problem->kernel);
+    if (degree == 0) return INFINITY;
+    const phi_moments *moments = &problem->moments;
+    double variables = problem->kernel.kind == PHI_KERNEL_POLYNOMIAL && problem->kernel.coef0 > 0;
+    for (int64_t j = 0; j < problem->data->columns; j++)
+        variables +=
+            moments->deviations[j] > 0 || (moments->means[j] != 0 && !problem->options.standardize);
+    double count = 1;
+    for (int32_t k = 1; k <= degree && isfinite(count); k++) count *= (variables + k - 1) / k;
+    return round(count);
+}
+
+/* With those kernels a column may vary so little, beside the length of a row, that the values keep
+ * no trace of its features, however much they matter. */
+static double lost_feature(const phi_problem *problem, const phi_landmarks *landmarks)
+{
+    const phi_kernel_function *kernel = &problem->kernel;
+    const int32_t degree = degree_of(kernel);
+    if (degree == 0) return 0;
+    const double unit = (kernel->kind == PHI_KERNEL_POLYNOMIAL ? kernel->gamma : 1) /
+                        pow(landmarks->largest, 1.0 / degree);
+    double lost = 0;
+    for (int64_t j = 0; j < problem->data->columns; j++) {
+        const double share =
+            unit * pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), 2);
+        if (pow(share, degree) < PHI_NULL_SHARE)
+            lost = fmax(lost, fmin(degree * share, DBL_EPSILON));
+    }
+    return lost * landmarks->largest;
+}
+
+phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator *evaluator,
+                                phi_arena *arena, phi_landmarks *landmarks)
+{
+    phi_context *context = problem->context;
+    const phi_arena_block *mark = context->scratch.newest;
+    const int64_t pool = pool_size(problem), most = phi_min(problem->options.landmarks, pool);
+    bool taken = false;
+    PHI_TRY(draw_pool(problem, evaluator, arena, landmarks));
+    landmarks->pool = landmarks->points;
+    PHI_TRY(phi_arena_array(arena, PHI_F64, most, most, &landmarks->lower));
+    if (pool == most) PHI_TRY(factor_pool(evaluator, landmarks, &taken));
+    if (!taken) PHI_TRY(pivot(problem, evaluator, arena, landmarks));
+    PHI_RUN(context, fill_upper, landmarks->lower, false);
+    PHI_TRY(phi_share(context, landmarks->lower));
+    if (!taken) PHI_TRY(estimate_inverse_norm(context, landmarks));
+    PHI_TRY(phi_share_host(context, &landmarks->inverse_norm, sizeof landmarks->inverse_norm));
+    PHI_TRY(phi_share_host(context, &landmarks->largest, sizeof landmarks->largest));
+    landmarks->dropped =
+        (double)landmarks->lower.rows < fmin((double)most, count_features(problem));
+    landmarks->lost = landmarks->dropped ? lost_feature(problem, landmarks) : 0;
+    phi_arena_rewind(&context->scratch, mark);
+    return PHI_OK;
+}

@@ -1,0 +1,40 @@
+/* The landmarks of a Nystrom fit. With L L' their own kernel matrix, a row's features are
+ * inverse(L) times its kernel values with them, and the fit is the linear one on those features:
+ * its w stands for the landmarks' coefficients inverse(L') w. */
+#ifndef PHI_SOLVERS_NYSTROM_LANDMARKS_H
+#define PHI_SOLVERS_NYSTROM_LANDMARKS_H
+
+#include "solvers/operators/kernel/evaluator.h"
+
+/* The same on every rank, however the rows are shared out. */
+typedef struct phi_landmarks {
+    phi_points points;   /* in the order of L; none lies in the span of the others */
+    phi_array lower;     /* L */
+    double largest;      /* on the diagonal of L L' */
+    double inverse_norm; /* of L L', estimated */
+    phi_points pool;     /* that they were taken from, by ascending numbers */
+    bool dropped;        /* there are fewer than were asked for, and the kernel has more features */
+    double lost; /* the mean square of a feature that the kernel's values may have rounded away */
+} phi_landmarks;
+
+/* The most backend memory that choosing takes. */
+double phi_landmarks_bytes(const phi_problem *problem);
+
+phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator *evaluator,
+                                phi_arena *arena, phi_landmarks *landmarks);
+
+/* ---- sample.c */
+
+/* The ascending numbers of `count` rows, drawn without repeats from those that carry weight. */
+phi_status phi_draw_rows(const phi_problem *problem, int64_t count, int64_t *numbers);
+
+/* The weights of a sweep's current block, to the host. */
+phi_status phi_block_weights(const phi_sweep *sweep, double *weights);
+
+/* How many rows' weights are brought to the host at once. */
+static inline int64_t phi_weights_at_once(const phi_problem *problem)
+{
+    return phi_max(phi_min(problem->data->rows, 16384), 1);
+}
+
+#endif

@@ -1,0 +1,302 @@
+/* Any convex loss on the landmarks: their features as an operator, for the Newton family. */
+#include "solvers/operators/operator.h"
+
+#include "solvers/operators/nystrom/nystrom.h"
+
+#include <math.h>
+
+enum { TILE_ROWS = 256, ROW_VECTORS = 18, WIDTH_VECTORS = 64 };
+
+typedef struct feature_state {
+    const phi_nystrom *fit;
+    int64_t output;
+    double lambda;
+    const double *weights; /* H, for all the rank's rows */
+    const int64_t *chosen; /* the rows that it is narrowed to, which are resident; or NULL */
+    int64_t chosen_count;
+    double chosen_share, kept_share; /* of the rows of all ranks: those, and those with weight */
+    phi_array spread_factors, spread_weights; /* values of the chosen rows, among zeros */
+    phi_array raw, tile, list, spare;
+    phi_gram_room gram_room;
+    phi_array norms; /* the mean square of each feature over the landmarks, and then 1 */
+} feature_state;
+
+static int64_t tile_rows(const phi_problem *problem)
+{
+    return phi_min(phi_min(TILE_ROWS, problem->options.landmarks), problem->data->rows);
+}
+
+double phi_nystrom_newton_bytes(const phi_problem *problem)
+{
+    const double width = (double)problem->options.landmarks;
+    const double factor_cells =
+        problem->options.solver == PHI_SOLVER_NEWTON ? 2 * pow(width + 1, 2) : 0;
+    return phi_nystrom_gram_bytes(width) + sizeof(double) * factor_cells +
+           sizeof(double) * (ROW_VECTORS * (double)problem->data->rows +
+                             width * (double)(WIDTH_VECTORS + tile_rows(problem)));
+}
+
+static phi_status scores(phi_operator *features, phi_array coefficients, phi_array out)
+{
+    const feature_state *state = features->state;
+    PHI_TRY(phi_nystrom_to_raw(state->fit, coefficients, state->raw));
+    features->passes += state->chosen_share;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    while (phi_nystrom_next(state->fit, &sweep)) {
+        phi_rows rows = sweep.rows;
+        rows.list = state->chosen;
+        if (state->chosen) rows.count = state->chosen_count;
+        PHI_TRY(phi_nystrom_scores(state->fit, &rows, state->raw,
+                                   phi_row_range(out, sweep.position, rows.count)));
+    }
+    return phi_sweep_end(&sweep, phi_no_array());
+}
+
+/* Turn values of the chosen rows into values of all the rows, in `room` if need be. */
+static phi_status spread(const feature_state *state, phi_array room, const double **values)
+{
+    phi_context *context = state->fit->context;
+    if (!state->chosen) return PHI_OK;
+    PHI_RUN(context, fill, room, 0);
+    PHI_RUN(context, scatter, room, phi_vector(context, *values, state->chosen_count),
+            state->chosen);
+    *values = room.values;
+    return PHI_OK;
+}
+
+/* Rows whose factor is 0, as most are for the hinge, cost nothing. */
+static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    phi_context *context = fit->context;
+    PHI_RUN(context, fill, out, 0);
+    PHI_RUN(context, dots, phi_row_range(out, fit->width, 1), factors, phi_no_array());
+    const double *values = factors.values;
+    PHI_TRY(spread(state, state->spread_factors, &values));
+    features->passes += state->chosen_share;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    while (phi_nystrom_next(state->fit, &sweep)) {
+        const phi_array block = phi_vector(context, values + sweep.position, sweep.rows.count);
+        phi_rows rows;
+        PHI_TRY(phi_select_rows(context, &sweep.rows, block.values, state->list, &rows));
+        const phi_array taken = phi_row_range(state->spare, 0, rows.count);
+        PHI_RUN(context, take, taken, block, rows.list);
+        PHI_TRY(phi_kernel_adjoint(&fit->values, &rows, &fit->columns, taken, PHI_F64,
+                                   phi_row_range(out, 0, fit->width)));
+    }
+    return phi_nystrom_end_sweep(fit, &sweep, out);
+}
+
+static const double *from_row(const double *per_row, int64_t row)
+{
+    return per_row ? per_row + row : NULL;
+}
+
+/* A tile of kernel values stands for its rows. */
+static phi_status risk(phi_operator *features, const phi_row_function *function,
+                       phi_array coefficients, phi_array sums, phi_array row_scores)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    PHI_TRY(phi_nystrom_to_raw(fit, coefficients, state->raw));
+    PHI_RUN(fit->context, fill, sums, 0);
+    features->passes++;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    const bool kept = fit->setup->kept.values;
+    if (!kept) sweep.max_rows = state->tile.rows;
+    while (phi_nystrom_next(fit, &sweep)) {
+        const phi_array tile =
+            kept ? fit->setup->kept : phi_row_range(state->tile, 0, sweep.rows.count);
+        const phi_matrix values = phi_array_matrix(tile);
+        const phi_rows rows = phi_all_rows(&values);
+        phi_row_function block = *function;
+        block.targets = from_row(function->targets, sweep.position);
+        block.weights = from_row(function->weights, sweep.position);
+        block.multipliers = from_row(function->multipliers, sweep.position);
+        if (!kept) PHI_TRY(phi_kernel_tile(&fit->evaluator, &sweep.rows, fit->points, false, tile));
+        PHI_RUN(fit->context, risk, &rows, &block, state->raw, PHI_F64, true, true, sums,
+                phi_sweep_part(&sweep, row_scores));
+    }
+    return phi_nystrom_end_sweep(fit, &sweep, sums);
+}
+
+static phi_status count_rows(const phi_operator *features, int64_t count, int64_t *kept,
+                             double *share)
+{
+    double total = (double)count;
+    PHI_TRY(phi_reduce_host(features->problem->context, &total, 1, PHI_REDUCE_SUM));
+    *kept = (int64_t)total;
+    *share = total / (double)features->problem->data->total_rows;
+    return PHI_OK;
+}
+
+static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, int64_t *kept)
+{
+    feature_state *state = features->state;
+    state->chosen = list;
+    state->chosen_count = list ? count : features->problem->data->rows;
+    return count_rows(features, state->chosen_count, kept, &state->chosen_share);
+}
+
+static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
+{
+    feature_state *state = features->state;
+    phi_context *context = state->fit->context;
+    const int64_t rows = features->problem->data->rows;
+    int64_t count = 0;
+    if (!weights) {
+        PHI_RUN(context, fill, state->spread_weights, 1);
+        state->weights = state->spread_weights.values;
+    } else {
+        state->weights = weights;
+        PHI_TRY(spread(state, state->spread_weights, &state->weights));
+    }
+    PHI_RUN(context, select, state->weights, rows, state->list.values, &count);
+    return count_rows(features, count, kept, &state->kept_share);
+}
+
+static phi_type arithmetic_for(const feature_state *state, phi_type wanted)
+{
+    return phi_nystrom_f32_serves(state->fit, state->lambda) ? wanted : PHI_F64;
+}
+
+static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array out)
+{
+    const feature_state *state = features->state;
+    double share = 1;
+    features->passes += state->kept_share;
+    const phi_gram_request request = {.room = &state->gram_room,
+                                      .output = state->output,
+                                      .weights = state->weights,
+                                      .arithmetic = arithmetic_for(state, arithmetic)};
+    return phi_nystrom_gram(state->fit, request, out, &share);
+}
+
+static phi_status normal(phi_operator *features, phi_array v, phi_array out)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    PHI_TRY(phi_nystrom_to_raw(fit, v, state->raw));
+    PHI_RUN(fit->context, fill, out, 0);
+    features->passes += state->kept_share;
+    phi_sweep sweep = phi_problem_sweep(features->problem);
+    while (phi_nystrom_next(state->fit, &sweep)) {
+        const double *weights = state->weights + sweep.position;
+        phi_rows rows;
+        PHI_TRY(phi_select_rows(fit->context, &sweep.rows, weights, state->list, &rows));
+        PHI_TRY(phi_kernel_normal(&fit->values, &rows, &fit->columns, weights, state->raw,
+                                  phi_no_array(), PHI_F64, out, phi_no_array()));
+    }
+    return phi_nystrom_end_sweep(fit, &sweep, out);
+}
+
+/* The landmarks are a sample of the rows, and their features are the rows of L. */
+static phi_status diagonal(phi_operator *features, phi_array out)
+{
+    const feature_state *state = features->state;
+    phi_context *context = state->fit->context;
+    const phi_array trace = phi_row_range(state->raw, 0, 1);
+    const phi_array weights = phi_vector(context, state->weights, state->spare.rows);
+    PHI_RUN(context, dots, trace, weights, phi_no_array());
+    PHI_TRY(phi_sum_ranks(context, trace));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, out, state->norms, phi_repeated(trace, out));
+    return phi_share(context, out);
+}
+
+static phi_status rounding(phi_operator *features, const double *point, double *usual,
+                           phi_array out)
+{
+    const feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    const phi_array coefficients = phi_row_range(state->raw, 0, fit->width);
+    const phi_array result = phi_row_range(state->raw, fit->width, 1);
+    double squares;
+    PHI_TRY(phi_upload(fit->context, state->raw, point));
+    PHI_RUN(fit->context, solve_triangular, fit->setup->landmarks.lower, true, coefficients);
+    PHI_RUN(fit->context, dots, result, coefficients, coefficients);
+    PHI_TRY(phi_download(fit->context, &squares, result));
+    *usual = phi_nystrom_score_error(fit, squares, point[fit->width]);
+    PHI_TRY(phi_share_host(fit->context, usual, sizeof *usual));
+    if (out.columns > 0) PHI_RUN(fit->context, fill, out, *usual);
+    return PHI_OK;
+}
+
+static phi_status equip(feature_state *state)
+{
+    const phi_nystrom *fit = state->fit;
+    phi_context *context = fit->context;
+    const phi_array lower = fit->setup->landmarks.lower;
+    const int64_t rows = fit->problem->data->rows;
+    PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->raw));
+    PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->norms));
+    const int64_t tiled =
+        fit->setup->kept.values ? 0 : phi_nystrom_tile_rows(fit, tile_rows(fit->problem));
+    PHI_TRY(phi_new_array(context, fit->width, tiled, &state->tile));
+    state->tile = phi_transposed(state->tile);
+    PHI_TRY(phi_new_array(context, rows, 1, &state->spare));
+    PHI_TRY(phi_new_array(context, rows, 1, &state->spread_factors));
+    PHI_TRY(phi_new_array(context, rows, 1, &state->spread_weights));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &state->list));
+    PHI_TRY(phi_gram_room_new(fit, &state->gram_room));
+    const phi_array norms = phi_row_range(state->norms, 0, fit->width);
+    PHI_RUN(context, fill, state->norms, 1);
+    PHI_RUN(context, dots, phi_transposed(norms), lower, lower);
+    PHI_RUN(context, combine, norms, 1 / (double)phi_max(fit->width, 1), norms, 0, phi_no_array());
+    return PHI_OK;
+}
+
+static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk,     weigh, gram,
+                                              normal, diagonal, rounding, NULL,  NULL};
+static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,  gram,
+                                              normal, diagonal, rounding, narrow, NULL};
+
+/* The slowest rank sets the pace. */
+static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
+{
+    const int64_t rows = fit->problem->data->rows, width = fit->width;
+    const double to_raw =
+        phi_algebra_price(fit->problem, PHI_OP_SOLVE_TRIANGULAR, PHI_F64, width, width, 1).seconds;
+    double worst[] = {2 * to_raw +
+                          phi_nystrom_seconds(fit, PHI_OP_KERNEL_PRODUCT, rows, 1, PHI_F64),
+                      phi_nystrom_gram_seconds(fit, rows, PHI_F64),
+                      !fit->problem->data->resident && !fit->setup->kept.values};
+    PHI_TRY(phi_reduce_host(fit->context, worst, 3, PHI_REDUCE_MAX));
+    features->pass_seconds = worst[0];
+    features->gram_seconds = features->f32_gram_seconds = worst[1];
+    features->ops = worst[2] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
+    return PHI_OK;
+}
+
+static phi_status solve_output(phi_operator *features, int64_t output)
+{
+    feature_state *state = features->state;
+    const phi_nystrom *fit = state->fit;
+    const phi_model *model = fit->model;
+    const phi_arena_block *mark = fit->context->scratch.newest;
+    const phi_array iterate = phi_column(fit->iterates, output);
+    double *duals = model->duals ? model->duals + output * model->dual_count : NULL;
+    if (!duals && fit->pool_duals)
+        PHI_TRY(PHI_NEW_HOST(fit->context, fit->problem->data->rows, &duals));
+    state->output = output;
+    state->lambda = model->reports[output].mu * fit->problem->moments.total_weight;
+    PHI_TRY(phi_download(fit->context, fit->column, iterate));
+    PHI_TRY(phi_minimise(features, output, fit->column, duals, &model->reports[output]));
+    if (fit->pool_duals) PHI_TRY(phi_dropped_note_duals(fit, output, duals));
+    phi_arena_rewind(&fit->context->scratch, mark);
+    PHI_TRY(phi_upload(fit->context, iterate, fit->column));
+    PHI_TRY(phi_nystrom_to_raw(fit, iterate, state->raw));
+    return phi_nystrom_keep(fit, state->raw, output);
+}
+
+phi_status phi_nystrom_by_newton(const phi_nystrom *fit)
+{
+    feature_state state = {.fit = fit, .chosen_share = 1};
+    phi_operator features = {.problem = fit->problem, .width = fit->width, .state = &state};
+    PHI_TRY(phi_problem_hold_rows(fit->problem));
+    PHI_TRY(equip(&state));
+    PHI_TRY(estimate_costs(fit, &features));
+    for (int64_t output = 0; output < fit->problem->outputs; output++)
+        PHI_TRY(solve_output(&features, output));
+    return PHI_OK;
+}

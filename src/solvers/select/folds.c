@@ -1,0 +1,227 @@
+#include "solvers/select/folds.h"
+
+#include "core/random.h"
+#include "solvers/driver/budget.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { DEFAULT_FOLDS = 5, FOLD_STREAM = 0xf01d };
+
+static phi_status take_folds(const phi_problem *problem, phi_folds *folds)
+{
+    double last = -1;
+    const int32_t *given = problem->options.fold_of_row;
+    for (int64_t i = 0; given && i < problem->data->rows; i++) {
+        folds->of_row[i] = given[i];
+        if (folds->of_row[i] < -1)
+            return phi_fail(PHI_ERROR_ARGUMENT, "the fold of row %lld (from 0) is %d, below -1",
+                            (long long)i, folds->of_row[i]);
+        last = fmax(last, folds->of_row[i]);
+    }
+    PHI_TRY(phi_reduce_host(problem->context, &last, 1, PHI_REDUCE_MAX));
+    folds->count = (int64_t)last + 1;
+    return folds->count > 0 ? PHI_OK : phi_fail(PHI_ERROR_ARGUMENT, "no row is in any fold");
+}
+
+static int64_t stratum_of(const phi_problem *problem, const phi_folds *folds, int64_t row)
+{
+    return problem->loss.margin ? phi_class_index(&problem->data->labels, folds->targets[row]) : 0;
+}
+
+/* A stratum's places when the rows of all ranks are lined up by stratum, and then in order. */
+typedef struct stratum {
+    int64_t first, count;
+    int64_t next; /* of this rank's next row, from `first` */
+} stratum;
+
+static phi_status line_up(const phi_problem *problem, const phi_folds *folds, stratum **strata)
+{
+    const phi_group *group = &problem->context->group;
+    const int64_t count = problem->loss.margin ? problem->data->labels.class_count : 1;
+    double *sizes = NULL;
+    PHI_TRY(PHI_NEW_HOST(problem->context, count * group->ranks, &sizes));
+    PHI_TRY(PHI_NEW_HOST(problem->context, count, strata));
+    for (int64_t i = 0; i < problem->data->rows; i++)
+        sizes[stratum_of(problem, folds, i) * group->ranks + group->rank] += folds->weights[i] > 0;
+    PHI_TRY(phi_reduce_host(problem->context, sizes, count * group->ranks, PHI_REDUCE_SUM));
+    for (int64_t k = 0, first = 0; k < count; first += (*strata)[k++].count) {
+        stratum *own = &(*strata)[k];
+        own->first = first;
+        for (int rank = 0; rank < group->ranks; rank++) {
+            if (rank == group->rank) own->next = own->count;
+            own->count += (int64_t)sizes[k * group->ranks + rank];
+        }
+    }
+    return PHI_OK;
+}
+
+/* Each stratum is shuffled and dealt out, so the folds do not depend on the sharding. */
+static phi_status deal_folds(const phi_problem *problem, phi_folds *folds)
+{
+    const int64_t rows = problem->moments.weighted_rows, asked = problem->options.folds;
+    folds->count = asked > 0 ? asked : phi_max(phi_min(DEFAULT_FOLDS, rows), 2);
+    if (folds->count > phi_min(rows, INT32_MAX))
+        return phi_fail(PHI_ERROR_DATA,
+                        "%lld folds need as many rows with weight, and there are %lld",
+                        (long long)folds->count, (long long)rows);
+    stratum *strata = NULL;
+    int32_t *of_row = folds->of_row;
+    PHI_TRY(line_up(problem, folds, &strata));
+    for (int64_t row = 0; row < problem->data->rows; row++) {
+        of_row[row] = -1;
+        if (!(folds->weights[row] > 0)) continue;
+        stratum *own = &strata[stratum_of(problem, folds, row)];
+        const phi_random random =
+            phi_random_of(problem->options.seed, FOLD_STREAM + (uint64_t)own->first);
+        const int64_t place = own->first + phi_shuffled_place(random, own->next++, own->count);
+        of_row[row] = (int32_t)(place % folds->count);
+    }
+    return PHI_OK;
+}
+
+/* The first and the last fold of each class's rows with weight; -infinity for a class with none. */
+typedef struct class_span {
+    double minus_first, last;
+} class_span;
+
+static phi_status span_classes(const phi_problem *problem, const phi_folds *folds,
+                               class_span **spans)
+{
+    const int64_t count = problem->data->labels.class_count;
+    PHI_TRY(PHI_NEW_HOST(problem->context, count, spans));
+    for (int64_t c = 0; c < count; c++) (*spans)[c] = (class_span){-INFINITY, -INFINITY};
+    for (int64_t i = 0; i < problem->data->rows; i++) {
+        if (!(folds->weights[i] > 0)) continue;
+        class_span *span = &(*spans)[stratum_of(problem, folds, i)];
+        span->minus_first = fmax(span->minus_first, -folds->of_row[i]);
+        span->last = fmax(span->last, folds->of_row[i]);
+    }
+    return phi_reduce_host(problem->context, (double *)*spans, 2 * count, PHI_REDUCE_MAX);
+}
+
+static bool in_one_fold(class_span span)
+{
+    return span.last >= 0 && span.last == -span.minus_first;
+}
+
+/* Put the rows of classes that are in one fold into none, and renumber the folds that remain. */
+static phi_status release_classes(const phi_problem *problem, const class_span *spans,
+                                  phi_folds *folds)
+{
+    enum { EMPTY, RELEASED, KEPT };
+    double *states = NULL;
+    int32_t *renumbered = NULL, kept = 0;
+    PHI_TRY(PHI_NEW_HOST(problem->context, folds->count, &states));
+    PHI_TRY(PHI_NEW_HOST(problem->context, folds->count, &renumbered));
+    for (int64_t i = 0; i < problem->data->rows; i++) {
+        const int32_t fold = folds->of_row[i];
+        const bool weighted = fold >= 0 && folds->weights[i] > 0;
+        const bool released = !weighted || in_one_fold(spans[stratum_of(problem, folds, i)]);
+        if (weighted) states[fold] = fmax(states[fold], released ? RELEASED : KEPT);
+        if (released) folds->of_row[i] = -1;
+    }
+    PHI_TRY(phi_reduce_host(problem->context, states, folds->count, PHI_REDUCE_MAX));
+    for (int64_t fold = 0; fold < folds->count; fold++)
+        if (states[fold] != RELEASED) renumbered[fold] = kept++;
+    for (int64_t i = 0; i < problem->data->rows; i++)
+        if (folds->of_row[i] >= 0) folds->of_row[i] = renumbered[folds->of_row[i]];
+    folds->count = kept;
+    return PHI_OK;
+}
+
+static phi_status refuse_class(const phi_labels *labels, int64_t c, double fold)
+{
+    char number[32];
+    snprintf(number, sizeof number, "%.17g", labels->classes[c]);
+    return phi_fail(PHI_ERROR_DATA,
+                    "fold %.0f (from 0) cannot be held out: it has every row of the class %s, and "
+                    "fewer than two classes are left to score",
+                    fold, labels->class_names ? labels->class_names[c] : number);
+}
+
+/* A fit that lacks a class has no least intercept for it, so the loss of that class's rows would
+ * depend only on where the fit stopped. They stay in every fit instead.
+ * *all_in_first tells whether fold 0 has rows of every other class. */
+static phi_status spare_small_classes(const phi_problem *problem, phi_folds *folds,
+                                      bool *all_in_first)
+{
+    *all_in_first = true;
+    if (!problem->loss.margin) return PHI_OK;
+    const phi_labels *labels = &problem->data->labels;
+    class_span *spans = NULL;
+    int64_t scored = 0;
+    PHI_TRY(span_classes(problem, folds, &spans));
+    PHI_TRY(PHI_NEW_HOST(problem->context, labels->class_count, &folds->unscored_classes));
+    for (int64_t c = 0; c < labels->class_count; c++) {
+        if (in_one_fold(spans[c])) {
+            folds->unscored_classes[folds->unscored_class_count++] = c;
+        } else if (spans[c].last >= 0) {
+            scored++;
+            *all_in_first &= spans[c].minus_first == 0;
+        }
+    }
+    if (folds->unscored_class_count == 0) return PHI_OK;
+    const int64_t first = folds->unscored_classes[0];
+    return scored < 2 ? refuse_class(labels, first, spans[first].last)
+                      : release_classes(problem, spans, folds);
+}
+
+/* A row has its target and weight, its fold, and its weight in a fold on the host; and its weights
+ * in and out of that fold in the backend. */
+static phi_status claim_memory(const phi_problem *problem)
+{
+    const double vector = sizeof(double) * (double)problem->data->rows;
+    const double downloaded = 2 * vector, own = 1.5 * vector, in_backend = 2 * vector;
+    const phi_fit_options *options = &problem->options;
+    const bool ridge = options->loss == PHI_LOSS_SQUARE && options->kernel == PHI_KERNEL_NONE &&
+                       (options->folds > 0 || options->fold_of_row);
+    PHI_TRY(phi_admit(
+        problem, phi_problem_host_bytes(problem, downloaded + own) + in_backend,
+        "dealing the rows into folds",
+        ridge ? "try leave-one-out, which keeps nothing for each row, or a larger --memory"
+              : "try choosing on fewer rows, or a larger --memory"));
+    return phi_problem_count_host(problem, own);
+}
+
+phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
+{
+    const phi_fit_options *options = &problem->options;
+    PHI_TRY(claim_memory(problem));
+    PHI_TRY(phi_problem_download(problem, &folds->targets, &folds->weights));
+    PHI_TRY(PHI_NEW_HOST(problem->context, problem->data->rows, &folds->of_row));
+    /* A rank with no rows has no folds to give, but must follow the others. */
+    double given = options->fold_of_row != NULL;
+    PHI_TRY(phi_reduce_host(problem->context, &given, 1, PHI_REDUCE_MAX));
+    if (given > 0 && !options->fold_of_row && problem->data->rows > 0)
+        return phi_fail(PHI_ERROR_ARGUMENT, "fold_of_row is NULL here, but not on every rank");
+    bool all_in_first = false;
+    PHI_TRY(given > 0 ? take_folds(problem, folds) : deal_folds(problem, folds));
+    PHI_TRY(spare_small_classes(problem, folds, &all_in_first));
+    /* Landmarks are for many rows, of which one fold is plenty. */
+    if (given == 0 && options->folds == 0 && options->landmarks > 0 && all_in_first)
+        folds->count = 1;
+    return PHI_OK;
+}
+
+phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t fold,
+                        phi_problem *training, const double **held_out)
+{
+    phi_context *context = problem->context;
+    const int64_t rows = problem->data->rows;
+    double *weights = NULL, held_weight = 0;
+    PHI_TRY(PHI_NEW_HOST(context, rows, &weights));
+    for (int64_t i = 0; i < rows; i++) {
+        weights[i] = folds->of_row[i] == fold ? folds->weights[i] : 0;
+        held_weight += weights[i];
+    }
+    PHI_TRY(phi_reduce_host(context, &held_weight, 1, PHI_REDUCE_SUM));
+    if (!(held_weight > 0)) return phi_fail(PHI_ERROR_DATA, "it holds no row with weight");
+    phi_array copy;
+    PHI_TRY(phi_new_copy(context, phi_host_array(weights, rows, 1), &copy));
+    *held_out = copy.values;
+    for (int64_t i = 0; i < rows; i++)
+        weights[i] = folds->of_row[i] == fold ? 0 : folds->weights[i];
+    *training = *problem;
+    return phi_problem_reweigh(training, weights);
+}
