@@ -4,13 +4,15 @@ import argparse
 import time
 from pathlib import Path
 
-from . import against, ledger, page, timing
+from . import against, ledger, machine, page, timing
 from .data import SOURCES
 from .groups import GROUPS
-from .search import Case, contenders, search
-from .section import Section, number, outcome
+from .search import Case, best_settings
+from .section import number, outcome
 from .timing import Result, Timing
-from .workspace import options
+from .workspace import ROOT, folder, options, replace, size
+
+PAGE = ROOT / "docs" / "performance.md"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     mode = parser.add_mutually_exclusive_group()
     for flag, meaning in (
-        ("--search", "only find the peers' best settings, which needs no idle machine"),
+        ("--search", "only search for the peers' best settings; the machine may be busy"),
         ("--again", "time phirisk and its peers anew"),
         ("--again-ours", "time phirisk anew, and keep the peers' times"),
         ("--write", "only write the page, from the stored results"),
@@ -49,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--cpu-time needs --against")
     if unknown := [group for group in arguments.groups if group not in GROUPS]:
         parser.error(f"no such group: {', '.join(unknown)}. The groups are {', '.join(GROUPS)}")
+    arguments.groups = list(dict.fromkeys(["machine", *(arguments.groups or GROUPS)]))
     return arguments
 
 
@@ -62,10 +65,8 @@ def name_missing_data() -> None:
 
 
 def show_search(group: str, case: Case) -> None:
-    found = search(group, case)
-    for side in contenders(case, found):
-        if record := found.get(side.label):
-            print(f"    {side.label}: about {number(record['compute'])} s")
+    for label, tolerance in best_settings(group, case, anew=True).items():
+        print(f"    {label}: tolerance {tolerance:.3g}")
 
 
 def show_timing(group: str, case: Case) -> bool:
@@ -81,21 +82,37 @@ def show_timing(group: str, case: Case) -> bool:
     return all(case.passes(result.timed[side.label]) for side in case.ours)
 
 
-def finished_sections() -> dict[str, tuple[Section, list[Result]]]:
-    sections = {}
-    for name, group in GROUPS.items():
-        stored = [timing.stored(name, case) for case in group.cases()]
+def stamp_of(results: list[Result]) -> str:
+    commits = {each.timed[side.label]["commit"] for each in results for side in each.case.ours}
+    dates = {record["date"] for each in results for record in each.timed.values()}
+    return page.stamp_of(commits, dates, machine.processor())
+
+
+def write_page(groups: list[str]) -> None:
+    """Of those groups whose results are complete. A quick run writes to a copy of the page."""
+    path, sections = size(PAGE, folder() / PAGE.name), {}
+    for name in groups:
+        stored = [timing.stored(name, case) for case in GROUPS[name].cases()]
         results = [result for result in stored if result]
-        if len(results) == len(stored):
-            sections[name] = group.report(results), results
-    return sections
+        if len(results) < len(stored):
+            continue
+        section = GROUPS[name].report(results)
+        sections[name] = section.markdown(), stamp_of(results)
+        for line in section.missed:
+            print(f"Missed in {name}. {line}")
+        for figure, draw in section.figures.items():
+            (path.parent / figure).parent.mkdir(exist_ok=True)
+            draw(path.parent / figure)
+    text = page.update(PAGE.read_text(), sections)
+    replace(path, lambda partial: partial.write_text(text))
+    print(f"Wrote {path}, with these groups anew: {', '.join(sections) or 'none'}.")
 
 
 def chosen_work(arguments: argparse.Namespace) -> list[tuple[str, Case]]:
     work = []
-    for name in dict.fromkeys(["machine", *(arguments.groups or GROUPS)]):
+    for name in arguments.groups:
         group = GROUPS[name]
-        cases = group.cases()[group.compared or slice(0)] if arguments.against else group.cases()
+        cases = group.cases()[group.compared] if arguments.against else group.cases()
         work += [
             (name, case)
             for case in cases
@@ -130,12 +147,7 @@ def main() -> None:
     if arguments.search:
         return
 
-    sections = finished_sections()
-    for group, (section, _) in sections.items():
-        for task, measured, goal, met in section.targets:
-            if met != "yes":
-                print(f"Missed in {group}. {task}: {measured}, where the target is {goal}")
-    print(f"Wrote {page.write(sections)}, with {len(sections)} of {len(GROUPS)} groups.")
+    write_page(arguments.groups)
     if faults:
         raise SystemExit("phirisk failed or missed the accuracy on:\n  " + "\n  ".join(faults))
 

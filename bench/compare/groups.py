@@ -1,7 +1,11 @@
-"""The table of benchmark groups, in the order of the page."""
+"""The table of benchmark groups.
+
+To add one, write a module whose cases() gives its problems, as svm.py does, and enter it here. The
+search, the timing, --against and a section of the page all follow from that entry.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from . import (
@@ -21,32 +25,33 @@ from . import (
     svm,
 )
 from .search import Case
-from .section import Section
+from .section import Section, table_of_times
 from .timing import Result
+
+ALL, NONE = slice(None), slice(0)
 
 
 @dataclass
 class Group:
     cases: Callable[[], list[Case]]
-    report: Callable[[list[Result]], Section]
-    compared: slice | None = None  # the cases that --against times
+    report: Callable[[list[Result]], Section] = table_of_times
+    compared: slice = field(default_factory=lambda: ALL)  # the cases that --against times
 
 
-ALL = slice(None)
 GROUPS = {
-    "machine": Group(lambda: [machine.rates_case()], machine.report),
-    "risk": Group(risk.cases, risk.report),
-    "ridge": Group(ridge.cases, ridge.report, ALL),
-    "hinge": Group(partial(linear.cases, "hinge"), partial(linear.report, "hinge"), ALL),
-    "logistic": Group(partial(linear.cases, "logistic"), partial(linear.report, "logistic"), ALL),
-    "selection": Group(selection.cases, selection.report, ALL),
-    "kernel-ridge": Group(kernel_ridge.cases, kernel_ridge.report, ALL),
-    "nystrom": Group(nystrom.cases, nystrom.report, ALL),
-    "svm": Group(svm.cases, svm.report, ALL),
-    "scaling": Group(scaling.cases, scaling.report),
+    "machine": Group(lambda: [machine.rates_case()], machine.report, NONE),
+    "risk": Group(risk.cases, risk.report, NONE),
+    "ridge": Group(ridge.cases, ridge.report),
+    "hinge": Group(partial(linear.cases, "hinge"), partial(linear.report, "hinge")),
+    "logistic": Group(partial(linear.cases, "logistic"), partial(linear.report, "logistic")),
+    "selection": Group(selection.cases, selection.report),
+    "kernel-ridge": Group(kernel_ridge.cases, kernel_ridge.report),
+    "nystrom": Group(nystrom.cases, nystrom.report),
+    "svm": Group(svm.cases, svm.report),
+    "scaling": Group(scaling.cases, scaling.report, NONE),
     "streaming": Group(streaming.cases, streaming.report, slice(1)),
-    "reading": Group(reading.cases, reading.report),
-    "ranks": Group(ranks.cases, ranks.report),
-    "sharing": Group(sharing.cases, sharing.report),
-    "ledger": Group(ledger.cases, ledger.report),
+    "reading": Group(reading.cases, reading.report, NONE),
+    "ranks": Group(ranks.cases, ranks.report, NONE),
+    "sharing": Group(sharing.cases, sharing.report, NONE),
+    "ledger": Group(ledger.cases, ledger.report, NONE),
 }

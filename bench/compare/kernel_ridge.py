@@ -135,6 +135,5 @@ def report(results: list[Result]) -> Section:
     section.at_most(work, budgeted.ours.median, cholesky / 10, seconds)
     section.at_most("The same: memory", budgeted.ours.memory, BUDGET, megabytes)
     section.at_least("Prediction: lead over scikit-learn", predicting.lead(), 10)
-    section.sides(results[1:])
-    section.tally([stored])
+    section.times(results[1:])
     return section

@@ -11,7 +11,7 @@ from .fit import Fit
 from .linear_peers import hinge_peers, layouts, logistic_peers
 from .plots import plot_times
 from .search import Case
-from .section import Section, megabytes, outcome, power, ratio, seconds_of
+from .section import Section, ratio
 from .timing import Result
 from .worker import Record, Run, Side
 from .workspace import Array, cached_arrays, size
@@ -62,28 +62,8 @@ def cases(loss: str) -> list[Case]:
     ]
 
 
-def unfinished_row(result: Result) -> list[str]:
-    ends = [f"{each['library']} {outcome(result.case, each)}" for each in result.found.values()]
-    own = seconds_of(result.ours), megabytes(result.ours.memory)
-    return [result.case.title, *own, "; ".join(dict.fromkeys(ends))]
-
-
-def finished_row(result: Result) -> list[str]:
-    ours, peer = result.ours, result.fastest()
-    setting = f"{peer.label}, tolerance {power(peer['tolerance'])}"
-    theirs = setting, seconds_of(peer), megabytes(peer.memory)
-    return [
-        result.case.title,
-        seconds_of(ours),
-        megabytes(ours.memory),
-        *theirs,
-        ratio(result.lead()),
-    ]
-
-
 def report(loss: str, results: list[Result]) -> Section:
     finished = [result for result in results if result.fastest().record]
-    apart = [result for result in results if not result.fastest().record]
     behind = [
         each for each in finished if not each.ours.median <= 1.2 * each.fastest().median + 0.005
     ]
@@ -97,11 +77,10 @@ def report(loss: str, results: list[Result]) -> Section:
     section.at_most("Problems slower than a peer by over 20% plus 5 ms", len(behind), 0, str)
     unsolved = sum(not result.ours.record for result in results)
     section.at_most("Problems that phirisk does not finish", unsolved, 0, str)
+    section.text(
+        f"The lead is {ratio(mean)} in the geometric mean of the {len(leads)} problems that a peer "
+        "finishes."
+    )
+    section.times(results)
     section.figure(loss, "Time to come within 1e-6 of the optimum", partial(plot_times, results))
-    ours = ["Problem", "phirisk, seconds", "Memory"]
-    section.table([*ours, "Fastest peer", "Seconds", "Memory", "Lead"], map(finished_row, finished))
-    if apart:
-        section.text("No peer finishes these, so they are left out of the mean:")
-        section.table([*ours, "How the peers end"], map(unfinished_row, apart))
-    section.tally(results)
     return section

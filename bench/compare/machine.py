@@ -19,10 +19,9 @@ from .fit import Fit
 from .search import Case
 from .section import Section, number
 from .timing import Result
-from .worker import Run, Side
+from .worker import AVX2, Run, Side
 from .workspace import CORES, HOME, ROOT, size
 
-AVX2 = "phirisk with AVX2"
 HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text()
 
 
@@ -98,7 +97,7 @@ def report(results: list[Result]) -> Section:
     debian = output_of("dpkg-query", "--show", "--showformat=${Package} ${Version}, ", *packages)
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     rows = [
-        ["Hardware", f"{processor()}, {memory:.0f} GiB"],
+        ["Memory", f"{memory:.0f} GiB"],
         ["System", f"{system}; {debian}Python {platform.python_version()}"],
         [
             "Python packages",
@@ -112,5 +111,5 @@ def report(results: list[Result]) -> Section:
             [f"Rates, {isa_of(side)}", f"reads {bandwidth} GB/s; float64 GEMM {gemm} GFLOP/s"]
         )
     section = Section()
-    section.table(["What", "Here"], rows)
+    section.table(["Part", "Description"], rows)
     return section

@@ -101,5 +101,5 @@ def report(results: list[Result]) -> Section:
     section.at_least(
         "The same: kernel values a second, set-up included", rate, 2e9, with_unit("·10⁹", 1e9)
     )
-    section.sides(results)
+    section.times(results)
     return section

@@ -1,35 +1,55 @@
-"""Put the sections into docs/performance.md, leaving the text around them as it is."""
+"""Put the sections into docs/performance.md, leaving the text around them as it is.
+
+A section's opening comment holds its stamp. The page's one statement of where its figures come
+from is made from all the stamps, so it stays true when only some groups are measured anew.
+"""
 
 import re
-from pathlib import Path
+import textwrap
+from collections import defaultdict
 
-from .machine import processor
-from .section import Section
-from .timing import Result
-from .workspace import ROOT, folder, replace, size
-
-PAGE = ROOT / "docs" / "performance.md"
+BLOCK = re.compile(r"<!-- begin (\S+)(?:: (.*))? -->")
+LAST_HEADING = "## Running it"
+WIDTH = 100
 
 
-def provenance(results: list[Result]) -> str:
-    records = [each.timed[side.label] for each in results for side in each.case.ours]
-    commits, dates = (
-        ", ".join(sorted({each[key] for each in records})) for key in ("commit", "date")
-    )
-    return f"Commit {commits}, measured on {dates} on {processor()}."
+def with_block(page: str, name: str, markdown: str, stamp: str = "") -> str:
+    """A name that the page lacks gets a section of its own, before the last."""
+    begin, end = f"<!-- begin {name}{stamp and ': '}{stamp} -->", f"<!-- end {name} -->"
+    block = "\n\n".join([begin, markdown, end])
+    for found in BLOCK.finditer(page):
+        if found[1] == name:
+            return page[: found.start()] + block + page[page.index(end, found.end()) + len(end) :]
+    place, heading = page.index(LAST_HEADING), name.replace("-", " ").capitalize()
+    return f"{page[:place]}## {heading}\n\n{block}\n\n{page[place:]}"
 
 
-def write(sections: dict[str, tuple[Section, list[Result]]]) -> Path:
-    """A quick run writes to a copy of the page."""
-    path, page = size(PAGE, folder() / PAGE.name), PAGE.read_text()
-    for group, (section, results) in sections.items():
-        begin, end = f"<!-- begin {group} -->", f"<!-- end {group} -->"
-        if not (found := re.search(f"{begin}.*{end}", page, re.DOTALL)):
-            raise SystemExit(f"{PAGE} needs the lines {begin} and {end}")
-        block = "\n\n".join([begin, section.markdown(), provenance(results), end])
-        page = page[: found.start()] + block + page[found.end() :]
-        for name, draw in section.figures.items():
-            (path.parent / name).parent.mkdir(exist_ok=True)
-            draw(path.parent / name)
-    replace(path, lambda partial: partial.write_text(page))
-    return path
+def provenance(page: str) -> str:
+    """The commonest stamp stands for the page, and the others are listed as exceptions."""
+    sections = defaultdict(list)
+    for found in BLOCK.finditer(page):
+        if found[2]:
+            heading = re.findall(r"^#+ (.+)", page[: found.start()], re.MULTILINE)[-1]
+            sections[found[2]].append(f"*{heading}*")
+    usual, *others = sorted(sections, key=lambda stamp: -len(sections[stamp]))
+    lines = [f"The figures were measured {usual}{', except:' if others else '.'}"]
+    lines += [f"- {', '.join(sections[stamp])}: {without(stamp, usual)}." for stamp in others]
+    first, *rest = (textwrap.fill(line, WIDTH, break_on_hyphens=False) for line in lines)
+    return "\n\n".join(filter(None, [first, "\n".join(rest)]))
+
+
+def without(stamp: str, usual: str) -> str:
+    """Only the parts of a stamp that differ from the usual one."""
+    return ", ".join(part for part in stamp.split(", ") if part not in usual.split(", "))
+
+
+def stamp_of(commits: set[str], dates: set[str], processor: str) -> str:
+    commit, date = (" and ".join(sorted(each)) for each in (commits, dates))
+    return f"at commit {commit}, on {date}, on {processor}"
+
+
+def update(page: str, sections: dict[str, tuple[str, str]]) -> str:
+    """The page with these sections, each its Markdown and its stamp."""
+    for name, (markdown, stamp) in sections.items():
+        page = with_block(page, name, markdown, stamp)
+    return with_block(page, "provenance", provenance(page))

@@ -6,7 +6,7 @@ from . import library, linear, nystrom, ridge
 from .command import fit_command, model_path, program
 from .data import Data, generated
 from .search import Case
-from .section import Section, number
+from .section import Section, megabytes, number, seconds_of
 from .timing import Result
 from .worker import Check, Run, Side
 from .workspace import size
@@ -63,6 +63,12 @@ def bytes_an_iteration(result: Result) -> float:
     return result.fastest(TWO)["bytes_exchanged"] / max(result.fastest(TWO)["iterations"], 1)
 
 
+def row_of(result: Result, side: Side) -> list[str]:
+    timing = result.fastest(side.library)
+    counts = (number(timing[key]) for key in ("iterations", "bytes_exchanged"))
+    return [result.case.title, side.label, seconds_of(timing), megabytes(timing.memory), *counts]
+
+
 def report(results: list[Result]) -> Section:
     section = Section()
     for fit, small, large in zip(FITS, results[::2], results[1::2], strict=True):
@@ -70,9 +76,8 @@ def report(results: list[Result]) -> Section:
         section.at_least(f"{fit}: the speed of two ranks, against one", speed, 0.85)
         growth = bytes_an_iteration(large) / bytes_an_iteration(small)
         section.at_most(f"{fit}: bytes sent an iteration, at ten times the rows", growth, 2)
-    sent = {
-        "iterations": ("Iterations", number),
-        "bytes_exchanged": ("Bytes sent by a rank", number),
-    }
-    section.sides(results, **sent)
+    section.table(
+        ["Problem", "Ranks", "Seconds", "Memory", "Iterations", "Bytes sent by a rank"],
+        [row_of(result, side) for result in results for side in result.case.ours],
+    )
     return section

@@ -94,9 +94,11 @@ def report(results: list[Result]) -> Section:
     for result in results:
         if result.case.peers:
             section.at_least(f"{result.case.title}: lead over `liblinear-train`", result.lead(), 1)
+    # The system's time for a large file varies severalfold between reads, and is counted.
     alone = [result for result in results if not result.case.peers]
     for small, large in zip(alone[::2], alone[1::2], strict=True):
         work = f"{large.case.title}, against a tenth of it"
         section.at_most(work, large.ours.median / small.ours.median, 12)
-    section.sides(results)
+    section.times([result for result in results if result.case.peers])
+    section.times(alone)
     return section

@@ -102,12 +102,12 @@ def report(results: list[Result]) -> Section:
             share = result.ours.memory / bytes_of_x
             section.at_most(f"{data.shape}: memory, as a share of X", share, 0.1, percent)
         section.at_least(f"{data.shape}: lead over the fastest peer", result.lead(), 1)
+        # The limit is a float64 Gram matrix and three reads. A well-conditioned X can need less.
         for side in result.case.ours:
             limit = data.rows * data.columns**2 / gemm_rate(rates, side.library)
             limit += 3 * bytes_of_x / rates.fastest(side.library)["read_bytes_per_second"]
             over = result.fastest(side.library).median / limit
             section.at_most(f"{data.shape}: time over the limit, {isa_of(side)}", over, 1.4)
+    section.times(fits)
     section.figure("ridge", "Time to fit ridge", partial(plot_times, fits))
-    section.sides(fits)
-    section.tally(fits)
     return section

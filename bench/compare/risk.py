@@ -91,34 +91,47 @@ def least(cases: list[Record], key: str = "of_bandwidth") -> float:
     return min((case[key] for case in cases), default=math.nan)
 
 
-def add_targets(section: Section, side: Side, results: list[Result]) -> list[Record]:
-    isa, timings = isa_of(side), [result.fastest(side.library) for result in results]
-    rows, columns, shuffled = (timing.record.get("cases", []) for timing in timings[: len(TABLES)])
+def tables_of(side: Side, results: list[Result]) -> list[list[Record]]:
+    return [each.fastest(side.library).record.get("cases", []) for each in results[: len(TABLES)]]
+
+
+def summary(side: Side, results: list[Result]) -> dict[str, tuple[float, float]]:
+    """Each figure of the dense tables, with its target."""
+    rows, columns, shuffled = tables_of(side, results)
     wide = [case for case in rows if case["columns"] >= 32]
     core = [
         case
         for case in rows
         if case["columns"] in (32, 128, 1024) and case["loss"] in ("hinge", "logistic")
     ]
-    for work, value, goal in (
-        ("row-major, every loss and width, geometric mean", mean(rows), 0.9),
-        ("the least of those from 32 columns", least(wide), 0.7),
-        ("hinge and logistic at 32, 128 and 1,024 columns, least", least(core), 0.8),
-        ("column-major, geometric mean", mean(columns), 0.45),
-        ("shuffled batches of 256 rows, geometric mean", mean(shuffled), 0.5),
-    ):
-        section.at_least(f"{isa}: {work}", value, goal, number)
-    work = "hinge and logistic, least lead over two `gemv` calls"
-    section.at_least(f"{isa}: {work}", least(core, "times_gemv"), 2)
-    pairs = list(zip(results, timings, strict=True))[len(TABLES) :]
-    leads = [result.fastest().median / timing.median for result, timing in pairs]
-    section.at_least(f"{isa}: CSR, least lead over SciPy's two products", float(np.min(leads)), 2.5)
-    return rows
+    return {
+        "Row-major, every loss and width: geometric mean": (mean(rows), 0.9),
+        "Row-major, from 32 columns: least": (least(wide), 0.7),
+        "Hinge and logistic at 32, 128 and 1,024 columns: least": (least(core), 0.8),
+        # Two gemv calls read the rows twice, so this target needs nearly the whole bandwidth.
+        "The same: least lead over two `gemv` calls": (least(core, "times_gemv"), 2),
+        "Column-major: geometric mean": (mean(columns), 0.45),
+        # At 32 float32 columns this target allows about 2 µs a call. Waking a second thread takes
+        # much of that, and each row and each label is a cache and TLB miss of its own.
+        "Shuffled batches of 256 rows: geometric mean": (mean(shuffled), 0.5),
+    }
 
 
 def report(results: list[Result]) -> Section:
-    section = Section()
-    by_isa = {isa_of(side): add_targets(section, side, results) for side in results[0].case.ours}
+    section, csr = Section(), results[len(TABLES) :]
+    sides = {isa_of(side): side for side in results[0].case.ours}
+    summaries = [summary(side, results) for side in sides.values()]
+    for (isa, side), figures in zip(sides.items(), summaries, strict=True):
+        for work, (value, goal) in figures.items():
+            section.at_least(f"{isa}: {work}", value, goal, number)
+        # Loads bound both sides here, so reading the cells once and not twice saves little.
+        lead = np.min([each.fastest().median / each.fastest(side.library).median for each in csr])
+        section.at_least(f"{isa}: CSR, least lead over SciPy's two products", float(lead), 2.5)
+    section.table(
+        ["Dense rows", *sides],
+        [[work, *(number(each[work][0]) for each in summaries)] for work in summaries[0]],
+    )
+    by_isa = {isa: tables_of(side, results)[0] for isa, side in sides.items()}
     section.figure("risk", "Share of the read bandwidth by width", partial(plot_bandwidth, by_isa))
-    section.sides(results[len(TABLES) :])
+    section.times(csr)
     return section

@@ -50,5 +50,5 @@ def report(results: list[Result]) -> Section:
         section.at_most(f"{fit}: time", large.ours.median / small.ours.median, 12)
         growth = (large.ours.memory + many * row_bytes) / (small.ours.memory + few * row_bytes)
         section.at_most(f"{fit}: memory, with the rows", growth, 11)
-    section.sides(results)
+    section.times(results)
     return section

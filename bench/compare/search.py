@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import settings
 from .worker import Check, Record, Side, Worker
 from .workspace import file_name, folder, load, save, size
 
@@ -103,10 +104,28 @@ def search(group: str, case: Case) -> dict[str, Record]:
     return found
 
 
-def contenders(case: Case, found: dict[str, Record]) -> list[Side]:
+def contenders(case: Case, found: dict[str, Record]) -> settings.Tolerances:
     best = best_time(case, found)
     limit = min(CONTENDING * best, best + MOST_BEHIND)
-    passing = [side for side in case.peers if case.passes(found.get(side.label, {}))]
-    passing.sort(key=lambda side: found[side.label]["compute"])
-    near = [side for side in passing[:MOST_CONTENDERS] if found[side.label]["compute"] <= limit]
-    return near + [side for side in case.peers if side.named]
+    passing = sorted(
+        (label for label in found if case.passes(found[label])),
+        key=lambda label: found[label]["compute"],
+    )
+    near = [label for label in passing[:MOST_CONTENDERS] if found[label]["compute"] <= limit]
+    return {label: found[label]["tolerance"] for label in near}
+
+
+def best_settings(group: str, case: Case, anew: bool = False) -> settings.Tolerances:
+    """The recorded ones, or else those of a search. It is recorded unless a peer failed in it."""
+    problem = f"{group}: {case.title}"
+    libraries = {side.library for side in case.peers if not side.named}
+    if not libraries:
+        return {}
+    known = None if anew else settings.recorded(problem, libraries)
+    if known is not None and known.keys() <= {side.label for side in case.peers}:
+        return known
+    found = search(group, case)
+    tolerances = contenders(case, found)
+    if not any("failed" in each for each in found.values()):
+        settings.record(problem, libraries, tolerances)
+    return tolerances

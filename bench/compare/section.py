@@ -1,14 +1,13 @@
-"""What one group of benchmarks writes: targets, tables and figures, in Markdown."""
+"""What one group of benchmarks gives: tables and figures for the page, and missed targets."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .search import Case
 from .timing import Result, Timing
-from .worker import Record
+from .worker import AVX2, Record
 
 FIGURES = "performance"  # the folder beside the page
 Form = Callable[[float], str]
@@ -63,18 +62,17 @@ def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> st
 
 @dataclass
 class Section:
-    targets: list[list[str]] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)  # for the console
     parts: list[str] = field(default_factory=list)
     figures: dict[str, Callable[[Path], None]] = field(default_factory=dict)
 
-    def target(self, work: str, measured: str, goal: str, met: bool) -> None:
-        self.targets.append([work, measured, goal, "yes" if met else "**no**"])
-
     def at_least(self, work: str, value: float, goal: float, form: Form = ratio) -> None:
-        self.target(work, form(value), f"at least {form(goal)}", value >= goal)
+        if not value >= goal:
+            self.missed.append(f"{work}: {form(value)}, where the target is at least {form(goal)}")
 
     def at_most(self, work: str, value: float, goal: float, form: Form = ratio) -> None:
-        self.target(work, form(value), f"at most {form(goal)}" if goal else "none", value <= goal)
+        if not value <= goal:
+            self.missed.append(f"{work}: {form(value)}, where the target is at most {form(goal)}")
 
     def text(self, paragraph: str) -> None:
         self.parts.append(paragraph)
@@ -86,46 +84,45 @@ class Section:
         self.figures[f"{FIGURES}/{name}.svg"] = draw
         self.parts.append(f"![{description}]({FIGURES}/{name}.svg)")
 
-    def sides(self, results: Iterable[Result], **columns: tuple[str, Form]) -> None:
-        """A row for each side that was timed. `columns` adds figures of the record, by key."""
-        rows = []
-        for result in results:
-            for index, (label, record) in enumerate(result.timed.items()):
-                timing, passes = Timing(label, record), result.case.passes(record)
-                time = seconds_of(timing) if passes else outcome(result.case, record)
-                error = power(timing["error"])
-                figures = [form(timing[key]) for key, (_, form) in columns.items()]
-                title = "" if index else result.case.title
-                rows.append([title, label, time, megabytes(timing.memory), error, *figures])
-        more = [heading for heading, _ in columns.values()]
-        self.table(["Problem", "Side", "Seconds", "Memory", "Error", *more], rows)
-
-    def tally(self, results: Iterable[Result]) -> None:
-        """How each peer did at its best setting, counted over the problems."""
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for result in results:
-            for library in dict.fromkeys(side.library for side in result.case.peers):
-                counts[library][standing(result, library)] += 1
+    def times(self, results: Sequence[Result]) -> None:
+        """A row for each problem: phirisk, and its fastest peer if the problems have peers."""
+        narrower = any(AVX2 in result.timed for result in results)
+        raced = any(result.case.peers for result in results)
         rows = [
-            [library, "; ".join(f"{end} ({count})" for end, count in ends.most_common())]
-            for library, ends in counts.items()
+            [result.case.title, seconds_of(result.ours)]
+            + [seconds_of(result.fastest(AVX2))] * narrower
+            + [megabytes(result.ours.memory)]
+            + peer_cells(result) * raced
+            for result in results
         ]
-        self.table(["Peer", "Among the peers (on how many problems)"], rows)
+        headings = ["Problem", "phirisk, s"] + ["With AVX2, s"] * narrower + ["Memory"]
+        self.table(headings + ["Fastest peer", "Peer, s", "Peer's memory", "Lead"] * raced, rows)
+        if raced:
+            self.text(f"Peers: {', '.join(peer_names(results))}.")
 
     def markdown(self) -> str:
-        targets = [markdown_table(["Work", "Measured", "Target", "Met"], self.targets)]
-        return "\n\n".join((targets if self.targets else []) + self.parts)
+        return "\n\n".join(self.parts)
 
 
-def standing(result: Result, library: str) -> str:
-    if result.fastest().record.get("library") == library:
-        return "is the fastest"
-    records = [
-        each for each in (result.found | result.timed).values() if each["library"] == library
+def peer_cells(result: Result) -> list[str]:
+    peer = result.fastest()
+    if not peer.record:
+        return ["none finishes" if result.case.peers else "–", "–", "–", "–"]
+    return [peer.label, seconds_of(peer), megabytes(peer.memory), ratio(result.lead())]
+
+
+def peer_names(results: Sequence[Result]) -> list[str]:
+    records = [each for result in results for each in (result.found | result.timed).values()]
+    failed = {record["library"] for record in records if "failed" in record}
+    libraries = {side.library for result in results for side in result.case.peers}
+    return [
+        name + " (fails on some problems)" * (name in failed)
+        for name in sorted(libraries, key=str.lower)
     ]
-    ends = [outcome(result.case, record) for record in records]
-    for kind in ("is slower", "is stopped", "ends at", "fails"):
-        for end in ends:
-            if end.startswith(kind):
-                return "is not accurate enough" if kind == "ends at" else end
-    return "is not run"
+
+
+def table_of_times(results: list[Result]) -> Section:
+    """The report of a group that needs no other."""
+    section = Section()
+    section.times(results)
+    return section

@@ -10,7 +10,7 @@ from . import accuracy, library
 from .data import Data, generated
 from .fit import Fit
 from .search import Case
-from .section import Section, percent
+from .section import Section
 from .timing import Result
 from .worker import Record, Run, Side
 from .workspace import Array, cached_arrays, size
@@ -93,5 +93,5 @@ def report(results: list[Result]) -> Section:
     section, (one, many) = Section(), results
     section.at_least("One target: lead over `RidgeCV`", one.lead(), 15)
     section.at_least("Many targets: lead over the faster of himalaya and `RidgeCV`", many.lead(), 2)
-    section.sides(results, regret=("Regret", percent))
+    section.times(results)
     return section

@@ -56,5 +56,5 @@ def report(results: list[Result]) -> Section:
     )
     growth = large.ours.median / small.ours.median / (many / few)
     section.at_most(f"Time for a row, at {many // few} times the rows", growth, 1.2)
-    section.sides(results)
+    section.times(results)
     return section

@@ -79,6 +79,5 @@ def report(results: list[Result]) -> Section:
     section.at_least("Lead over LIBSVM", result.lead("LIBSVM"), 4)
     objectives = result.ours["objective"], result.fastest("LIBSVM")["objective"]
     section.at_most("Objective, against LIBSVM's", *objectives, "{:.7g}".format)
-    section.sides(results, objective=("Objective", "{:.7g}".format))
-    section.tally(results)
+    section.times(results)
     return section

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from .search import STEP, Case, contenders, search, searched
+from .search import STEP, Case, best_settings, searched
+from .settings import Tolerances
 from .worker import Record, Side, Worker
 from .workspace import commit, file_name, folder, load, save, size
 
@@ -37,7 +38,7 @@ class Timing:
 @dataclass
 class Result:
     case: Case
-    found: dict[str, Record]  # by the search
+    found: dict[str, Record]  # by the search, if one ran here
     timed: dict[str, Record]
 
     def fastest_of(self, sides: list[Side]) -> Timing:
@@ -67,9 +68,9 @@ def wants_another(case: Case, record: Record) -> bool:
     return (len(times) < size(9, 2) and total < 2) or (len(times) < size(3, 1) and total < 12)
 
 
-def first_run(case: Case, worker: Worker, found: Record) -> Record:
+def first_run(case: Case, worker: Worker, tolerance: float) -> Record:
     """The one that is checked. It also gives the memory, as later ones reuse its pages."""
-    tolerance, cap = found.get("tolerance", worker.side.tolerance), cap_of(case, worker.side)
+    cap = cap_of(case, worker.side)
     record = worker.run(tolerance, cap)
     for _ in range(RETRIES if tolerance else 0):
         if not case.passes(record):
@@ -87,12 +88,13 @@ def cap_of(case: Case, side: Side) -> float:
     return case.cap if side.named else 2 * case.cap
 
 
-def time_sides(case: Case, sides: list[Side], found: dict[str, Record]) -> dict[str, Record]:
+def time_sides(case: Case, sides: list[Side], tolerances: Tolerances) -> dict[str, Record]:
     with ExitStack() as stack:
         turns = []
         for side in sides:
             worker = stack.enter_context(closing(Worker(side, case.check)))
-            turns.append((worker, first_run(case, worker, found.get(side.label, {}))))
+            tolerance = tolerances.get(side.label, side.tolerance)
+            turns.append((worker, first_run(case, worker, tolerance)))
         while due := [(worker, record) for worker, record in turns if wants_another(case, record)]:
             for worker, record in due:
                 again = worker.run(record["tolerance"], cap_of(case, worker.side), checked=False)
@@ -110,12 +112,13 @@ def path_of(group: str, case: Case) -> Path:
 
 def measure(group: str, case: Case) -> Result:
     """Do only what has no record yet. A side that failed is tried again; a capped one is not."""
-    found, path = search(group, case), path_of(group, case)
+    tolerances, path = best_settings(group, case), path_of(group, case)
     timed = {label: record for label, record in load(path).items() if "failed" not in record}
-    missing = [side for side in case.ours + contenders(case, found) if side.label not in timed]
-    timed |= time_sides(case, missing, found)
+    peers = [side for side in case.peers if side.named or side.label in tolerances]
+    missing = [side for side in case.ours + peers if side.label not in timed]
+    timed |= time_sides(case, missing, tolerances)
     save(path, timed)
-    return Result(case, found, timed)
+    return Result(case, searched(group, case), timed)
 
 
 def forget(group: str, case: Case, peers_too: bool) -> None:

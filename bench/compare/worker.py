@@ -22,6 +22,7 @@ from .workspace import CORES
 Record = dict[str, Any]
 Run = Callable[[float], Fit]  # takes a tolerance, if the side has one
 Check = Callable[[Fit], Record]
+AVX2 = "phirisk with AVX2"  # as the library of a side
 POLL_SECONDS = 0.05
 PR_SET_PDEATHSIG = 1
 

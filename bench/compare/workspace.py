@@ -70,7 +70,7 @@ def load(path: Path) -> Any:
 
 
 def save(path: Path, value: object) -> None:
-    replace(path, lambda partial: partial.write_text(json.dumps(value, indent=1)))
+    replace(path, lambda partial: partial.write_text(json.dumps(value, indent=1) + "\n"))
 
 
 def cached_folder(title: str, make: Callable[[], dict[str, Array]]) -> Path:
@@ -90,5 +90,11 @@ def cached_arrays(title: str, make: Callable[[], dict[str, Array]]) -> dict[str,
 
 @cache
 def commit() -> str:
-    command = ["git", "describe", "--always", "--abbrev=9", "--exclude=*"]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+    """Marked if the code differs from it. What the benchmarks write does not count."""
+
+    def git(*arguments: str) -> str:
+        done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
+        return done.stdout.strip()
+
+    changed = git("status", "--porcelain", "--", ":!docs", ":!*.md", ":!bench/settings.json")
+    return git("describe", "--always", "--abbrev=9", "--exclude=*") + "-modified" * bool(changed)
