@@ -3,7 +3,7 @@
  *
  *     k(x, x) - z.z,   and an intercept adds   (1 - h.z)^2 / h.h. */
 #include "solvers/driver/solvers.h"
-#include "solvers/linalg/refinement.h"
+#include "solvers/linalg/old_refinement.h"
 #include "solvers/operators/kernel/training.h"
 #include "solvers/operators/kernel/weighted.h"
 

@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-static double distance_of(const phi_bound *bound)
-{
-    return bound->distance > 0 ? bound->distance : bound->excess;
-}
-
 /* The point and the dual bound may come from different certificates. Such a pair bears the noise of
  * both objectives, and a point below the bound shows an error of that size. */
 static phi_bound merge(const phi_bound *held, const phi_bound *found, double allowance,
@@ -21,7 +16,7 @@ static phi_bound merge(const phi_bound *held, const phi_bound *found, double all
     /* A point that is proved gives way only to another that is. */
     const bool proved = found->excess <= allowance, was_proved = held->excess <= allowance;
     if (fabs(rise) <= noise) {
-        *new_point = proved != was_proved ? proved : distance_of(found) < distance_of(held);
+        *new_point = proved != was_proved ? proved : phi_distance(found) < phi_distance(held);
         *new_duals = *new_point;
         return *new_point ? *found : *held;
     }

@@ -186,9 +186,9 @@ static phi_status iterate(driver *self, const phi_choice **next)
     const double share = (double)task->count / (double)self->problem->outputs;
     const double patience = alternative ? share * alternative->seconds : INFINITY;
     *next = NULL;
+    phi_proof proof = {0};
     for (double spent = 0;;) {
         phi_step step;
-        phi_proof proof;
         bool abandoned;
         PHI_TRY(take_step(self, &step, &abandoned));
         spent += step.seconds;
@@ -199,7 +199,7 @@ static phi_status iterate(driver *self, const phi_choice **next)
             PHI_TRY(tell(self, self->estimates, step.coefficients));
             continue;
         }
-        PHI_TRY(certify(self, &proof));
+        if (!step.unmoved || !proof.bounds) PHI_TRY(certify(self, &proof));
         const bool proved = all_proved(self, task->first, task->count);
         const bool enough = proved && (!choice->plan.polishes || step.outcome == PHI_STEP_SETTLED);
         if (must_stop(self) || enough || step.outcome == PHI_STEP_ROUNDING) return PHI_OK;

@@ -59,6 +59,7 @@ typedef struct phi_step {
     phi_outcome outcome;
     phi_bound *estimates;   /* one for each output; they need not be true bounds */
     bool wants_certificate; /* whatever the estimates are, as when it restarts from the residual */
+    bool unmoved;           /* it ends at the point of the last certificate, which stands */
     int64_t iterations;
     double seconds;          /* its price, for a speculative method */
     double expected_seconds; /* of the steps that remain, or 0 if it cannot tell */

@@ -17,6 +17,12 @@ phi_status phi_cg_create(phi_context *context, int64_t size, int64_t columns, ph
     return PHI_NEW_HOST(context, columns, &cg->work);
 }
 
+void phi_cg_use_columns(phi_cg *cg, int64_t columns)
+{
+    cg->solution.columns = cg->residual.columns = cg->preconditioned.columns = columns;
+    cg->direction.columns = cg->product.columns = cg->scalars.columns = columns;
+}
+
 static phi_status shared_dots(phi_cg *cg, phi_array a, phi_array b, double *dots)
 {
     PHI_RUN(cg->context, dots, cg->scalars, a, b);

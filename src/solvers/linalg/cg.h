@@ -27,6 +27,9 @@ typedef struct phi_cg {
 phi_status phi_cg_create(phi_context *context, int64_t size, int64_t columns, phi_linear_map matrix,
                          phi_linear_map preconditioner, phi_cg *cg);
 
+/* Work on the first so many of the columns that it was created with. */
+void phi_cg_use_columns(phi_cg *cg, int64_t columns);
+
 /* Start, or start again, once the caller has set cg->solution and cg->residual. */
 phi_status phi_cg_start(phi_cg *cg);
 

@@ -1,5 +1,41 @@
 #include "solvers/linalg/cholesky.h"
 
+#include <float.h>
+#include <math.h>
+
+/* Faster growth saves attempts, and leaves a worse preconditioner. */
+static const double JITTER_GROWTH = 30;
+
+static phi_status attempt(phi_context *context, const phi_factor_request *request, double jitter,
+                          phi_array lower, bool *factored)
+{
+    const phi_array diagonal = phi_diagonal(lower);
+    PHI_TRY(request->form(request->state, lower));
+    if (jitter > 0)
+        PHI_RUN(context, combine, diagonal, request->scale > 0 ? 1 : 1 + jitter, diagonal,
+                jitter * request->scale, phi_no_array());
+    PHI_RUN(context, cholesky, lower, factored);
+    double failed = !*factored;
+    if (!request->alone) PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
+    *factored = failed == 0;
+    return PHI_OK;
+}
+
+phi_status phi_factorise(phi_context *context, const phi_factor_request *request, phi_array lower,
+                         double *jitter)
+{
+    const double unit = lower.type == PHI_F32 ? FLT_EPSILON : DBL_EPSILON;
+    bool factored = false;
+    *jitter = request->first_jitter;
+    PHI_TRY(attempt(context, request, *jitter, lower, &factored));
+    while (!factored && *jitter < request->most_jitter) {
+        *jitter = fmax(JITTER_GROWTH * fmax(*jitter, unit), request->second_jitter);
+        PHI_TRY(attempt(context, request, *jitter, lower, &factored));
+    }
+    if (!factored) *jitter = INFINITY;
+    return PHI_OK;
+}
+
 phi_status phi_cholesky_new(phi_context *context, phi_type type, int64_t size, int64_t columns,
                             phi_cholesky *cholesky)
 {

@@ -1,12 +1,29 @@
-/* A Cholesky factor of either type, as the inverse of its matrix on float64 vectors. */
-#ifndef PHI_SOLVERS_KERNEL_CHOLESKY_H
-#define PHI_SOLVERS_KERNEL_CHOLESKY_H
+/* L L' = A + jitter: a Cholesky factor of either type, as an inverse on float64 vectors. The jitter
+ * makes up for rounding that leaves A indefinite, so the factor may only precondition. */
+#ifndef PHI_SOLVERS_LINALG_CHOLESKY_H
+#define PHI_SOLVERS_LINALG_CHOLESKY_H
 
 #include "core/context.h"
 
 /* This share of its largest element, added to all of a float32 matrix, is far below its rounding,
  * and keeps factors clear of subnormal numbers, on which some processors are 100 times slower. */
 #define PHI_F32_FLOOR 1e-12
+
+/* A matrix to factorise, and the jitters to try on it. */
+typedef struct phi_factor_request {
+    phi_status (*form)(void *state, phi_array lower); /* write A; called before every attempt */
+    void *state;
+    double first_jitter;
+    double second_jitter; /* at least; it is never below the rounding of the factor's type */
+    double most_jitter;   /* no attempt follows one with this much */
+    double scale;         /* jitter is a share of this; or for 0, of each diagonal element */
+    bool alone;           /* the other ranks are not making this call */
+} phi_factor_request;
+
+/* Try growing jitters until one serves on every rank. *jitter is that one, or INFINITY if none
+ * does; `lower` is then spoilt. */
+phi_status phi_factorise(phi_context *context, const phi_factor_request *request, phi_array lower,
+                         double *jitter);
 
 typedef struct phi_cholesky {
     phi_context *context;

@@ -2,33 +2,189 @@
 
 #include <math.h>
 
-/* How far a round's excess can fall before rounding parts the recurrence from the truth. */
-static const double reach_f32 = 1e-10, reach_f64 = 1e-29;
-/* A round has paid if it leaves at most this share of the excess. */
-static const double paying_share = 0.25;
-/* Aim below the tolerance, so that the certificate seldom just misses it. */
-static const double aim = 0.7;
+/* How far a round's excess can fall before rounding parts the recurrence from the true residual.
+ * Lower values save certificates, and waste steps. */
+static const double REACH_F32 = 1e-10, REACH_F64 = 1e-29;
+/* A round has paid if it leaves at most this share of the excess. Smaller gains are mostly rounding
+ * in the residual, and following them costs passes. */
+static const double PAYING_SHARE = 0.25;
+/* A round aims at this share of the allowance: more steps against fewer failed certificates. */
+static const double AIM = 0.7;
 
-enum { FACTOR_PATIENCE = 8, ITERATIVE_PATIENCE = 200, STEPS_TO_JUDGE = 6, MOST_SWEEPS = 8 };
+enum {
+    /* Residuals do not fall steadily. Waiting longer rescues more rounds, and ends hopeless ones
+     * later. */
+    USUAL_PATIENCE = 200,
+    /* A long round earns as long a wait, but exact steps would end within one for each unknown. */
+    MOST_SWEEPS = 8,
+    /* The first steps often raise the residual. Judging later wastes more on a slow round. */
+    USUAL_PACE_STEPS = 12
+};
 
-void phi_open_reports(phi_report *reports, int64_t count, phi_solver solver)
+typedef struct phi_refined_output {
+    double opening; /* the distance that the last certificate found */
+    double least;   /* that any has found in this arithmetic */
+    double fall;    /* by what factor the last lowered that */
+    bool paid;
+} refined_output;
+
+phi_status phi_refinement_allocate(phi_context *context, int64_t size, int64_t columns,
+                                   phi_linear_map matrix, phi_linear_map inverse,
+                                   phi_estimate_function *estimate, phi_refinement *refinement)
 {
-    for (int64_t k = 0; k < count; k++) {
-        reports[k].solver = solver;
-        reports[k].gap = reports[k].objective = INFINITY;
+    *refinement = (phi_refinement){.estimate = estimate};
+    PHI_TRY(PHI_NEW_HOST(context, columns, &refinement->outputs));
+    PHI_TRY(PHI_NEW_HOST(context, columns, &refinement->estimates));
+    return phi_cg_create(context, size, columns, matrix, inverse, &refinement->cg);
+}
+
+void phi_refinement_start(phi_refinement *self, int64_t columns, phi_refinement_settings settings)
+{
+    if (settings.when_stalled == PHI_STEP_GOING) settings.when_stalled = PHI_STEP_SETTLED;
+    if (settings.patience == 0) settings.patience = USUAL_PATIENCE;
+    if (settings.pace_steps == 0) settings.pace_steps = USUAL_PACE_STEPS;
+    self->settings = settings;
+    self->certified = false;
+    self->steps_left = 0;
+    self->round.steps = 0;
+    phi_cg_use_columns(&self->cg, columns);
+    for (int64_t k = 0; k < columns; k++) self->outputs[k].least = INFINITY;
+}
+
+static phi_status share_estimates(phi_refinement *self, const phi_task *task)
+{
+    return phi_share_host(task->context, self->estimates, task->count * (int64_t)sizeof(phi_bound));
+}
+
+phi_status phi_refinement_certify(phi_refinement *self, const phi_task *task,
+                                  const phi_bound *bounds, bool preconditioned)
+{
+    memcpy(self->estimates, bounds, (size_t)task->count * sizeof *bounds);
+    PHI_TRY(share_estimates(self, task));
+    for (int64_t k = 0; k < task->count; k++) {
+        refined_output *output = &self->outputs[k];
+        const double distance = phi_distance(&self->estimates[k]), allowance = task->allowance[k];
+        const bool arrived = distance <= allowance && allowance < output->least;
+        if (!self->certified) {
+            output->paid = distance < PAYING_SHARE * output->least || arrived;
+            output->fall = output->least / distance;
+        }
+        output->opening = distance;
+        output->least = fmin(output->least, distance);
     }
+    self->certified = true;
+    self->preconditioned = preconditioned;
+    self->round = (struct phi_round){.least = INFINITY, .last_halved = INFINITY};
+    return PHI_OK;
 }
 
-void phi_count_passes(phi_report *reports, int64_t count, double passes)
+static bool wants_more(const phi_refinement *self, const phi_task *task, int64_t k)
 {
-    for (int64_t k = 0; k < count; k++) reports[k].passes += passes;
+    const double polished = self->settings.polished * self->estimates[k].objective;
+    return !task->proved[k] || (self->settings.polishes && self->outputs[k].opening > polished);
 }
 
-int64_t phi_same_mu_run(const phi_model *model, int64_t first)
+/* Whether to open another round. It is in float64 if the last was in float32 and did not pay. */
+static phi_outcome judge_round(phi_refinement *self, const phi_task *task)
 {
-    int64_t end = first + 1;
-    while (end < model->outputs && model->reports[end].mu == model->reports[first].mu) end++;
-    return end - first;
+    bool wanted = false, paid = false;
+    for (int64_t k = 0; k < task->count; k++) {
+        wanted |= wants_more(self, task, k);
+        paid |= wants_more(self, task, k) && self->outputs[k].paid;
+    }
+    if (!wanted) return PHI_STEP_SETTLED;
+    if (paid) return PHI_STEP_GOING;
+    if (self->settings.arithmetic != PHI_F32) return self->settings.when_stalled;
+    self->settings.arithmetic = PHI_F64;
+    for (int64_t k = 0; k < task->count; k++) self->outputs[k].least = self->outputs[k].opening;
+    return PHI_STEP_GOING;
+}
+
+/* The factor by which an output's distance has yet to fall in this round. */
+static double fall_left(const phi_refinement *self, const phi_task *task, int64_t k)
+{
+    const phi_refinement_settings *settings = &self->settings;
+    const phi_bound *now = &self->estimates[k];
+    const double reach = settings->arithmetic == PHI_F32 ? REACH_F32 : REACH_F64;
+    const double rounding = fmax(reach * fmin(self->outputs[k].opening, task->objective_at_zero[k]),
+                                 REACH_F64 * now->objective);
+    const double asked = settings->polishes
+                             ? fmin(task->allowance[k], settings->polished * now->objective)
+                             : task->allowance[k];
+    return wants_more(self, task, k) ? phi_distance(now) / fmax(AIM * asked, rounding) : 0;
+}
+
+static phi_status exact_step(phi_refinement *self, const phi_task *task, phi_step *step)
+{
+    self->steps_left = 0;
+    for (int64_t k = 0; k < task->count; k++) {
+        const double left = fall_left(self, task, k);
+        if (left > 1 && self->outputs[k].paid)
+            self->steps_left = fmax(self->steps_left, log(left) / log(self->outputs[k].fall) - 1);
+    }
+    step->wants_certificate = true;
+    PHI_RUN(task->context, combine, self->cg.solution, 1, self->cg.solution, 1,
+            self->cg.preconditioned);
+    return PHI_OK;
+}
+
+/* The pace is that of the last half to three quarters of the round. */
+static double steps_left(struct phi_round *round, int64_t pace_steps)
+{
+    int64_t power = 1;
+    while (2 * power <= round->steps) power *= 2;
+    if (power == round->steps) {
+        round->marks[0] = round->marks[1];
+        round->marks[1] = round->least;
+    }
+    if (round->steps < pace_steps || round->least <= 1) return 0;
+    const int64_t span = round->steps - power / 2;
+    return log(round->least) * (double)span / log(round->marks[0] / round->least);
+}
+
+static bool has_stalled(phi_refinement *self, double left)
+{
+    struct phi_round *round = &self->round;
+    if (left <= round->last_halved / 2) {
+        round->last_halved = left;
+        round->halved_at = round->steps;
+    }
+    const int64_t earned = phi_min(round->halved_at, MOST_SWEEPS * self->cg.solution.rows);
+    return round->steps - round->halved_at >= phi_max(self->settings.patience, earned);
+}
+
+static phi_status conjugate_step(phi_refinement *self, const phi_task *task, phi_step *step)
+{
+    PHI_TRY(phi_cg_step(&self->cg));
+    PHI_TRY(self->estimate(self->cg.matrix.state, self->estimates));
+    PHI_TRY(share_estimates(self, task));
+    memcpy(step->estimates, self->estimates, (size_t)task->count * sizeof(phi_bound));
+    double left = 0;
+    for (int64_t k = 0; k < task->count; k++)
+        if (self->cg.decrease[k] > 0) left = fmax(left, fall_left(self, task, k));
+    self->round.steps++;
+    self->round.least = fmin(self->round.least, left);
+    self->steps_left = steps_left(&self->round, self->settings.pace_steps);
+    step->wants_certificate = left <= 1 || has_stalled(self, left);
+    return PHI_OK;
+}
+
+phi_status phi_refinement_step(phi_refinement *self, const phi_task *task, phi_step *step)
+{
+    if (self->certified) step->outcome = judge_round(self, task);
+    step->unmoved = step->outcome != PHI_STEP_GOING;
+    step->wants_certificate = !self->certified && self->round.steps == 0;
+    if (step->unmoved || step->wants_certificate) {
+        step->iterations = 0;
+        return PHI_OK;
+    }
+    if (self->certified && !self->preconditioned) PHI_TRY(phi_cg_start(&self->cg));
+    self->certified = false;
+    PHI_TRY((self->settings.exact_inverse ? exact_step : conjugate_step)(self, task, step));
+    step->seconds += self->settings.step_seconds;
+    if (self->settings.step_seconds > 0)
+        step->expected_seconds = self->steps_left * self->settings.step_seconds;
+    return PHI_OK;
 }
 
 static bool moderate(double size, double widest)
@@ -48,168 +204,4 @@ bool phi_within_f32(const phi_problem *problem, double largest)
     }
     return moderate(largest, widest) &&
            moderate(moments->total_weight / (double)moments->weighted_rows, widest);
-}
-
-static int64_t columns_of(const phi_refinement *refinement)
-{
-    return refinement->cg.solution.columns;
-}
-
-static double gap_of(const phi_standing *standing)
-{
-    return phi_rounded_gap(standing->excess, standing->hidden, standing->objective,
-                           standing->objective_at_zero);
-}
-
-static phi_status share_standings(phi_refinement *refinement)
-{
-    return phi_share_host(refinement->problem->context, refinement->standings,
-                          columns_of(refinement) * (int64_t)sizeof(phi_standing));
-}
-
-/* Tell of the output that is furthest from its optimum. */
-static phi_status tell_progress(const phi_refinement *refinement)
-{
-    const phi_standing *standings = refinement->standings;
-    int64_t worst = 0;
-    for (int64_t k = 1; k < columns_of(refinement); k++)
-        if (gap_of(&standings[k]) > gap_of(&standings[worst])) worst = k;
-    phi_report report = refinement->reports[worst];
-    report.objective = standings[worst].objective;
-    report.gap = gap_of(&standings[worst]);
-    return phi_problem_progress(refinement->problem, refinement->first_output + worst, &report,
-                                NULL);
-}
-
-/* Far from the optimum a gap says little: a point may lower it and be worse than a constant. */
-static bool improves(const phi_standing *standing, const phi_report *held, double tolerance)
-{
-    const double far = fmax(0.5, tolerance), gap = gap_of(standing);
-    if (gap == held->gap || (gap > far && held->gap > far))
-        return standing->objective < held->objective;
-    return gap < held->gap;
-}
-
-static phi_status certify(phi_refinement *refinement)
-{
-    PHI_TRY(PHI_UNINTERRUPTED(refinement->problem, refinement->ops->certify(refinement->state)));
-    PHI_TRY(share_standings(refinement));
-    for (int64_t k = 0; k < columns_of(refinement); k++) {
-        const phi_standing *standing = &refinement->standings[k];
-        phi_report *report = &refinement->reports[k];
-        if (!improves(standing, report, refinement->problem->options.tolerance)) continue;
-        report->gap = gap_of(standing);
-        report->objective = standing->objective;
-        report->risk = standing->risk;
-        PHI_TRY(refinement->ops->keep(refinement->state, k));
-    }
-    return tell_progress(refinement);
-}
-
-/* The largest factor by which an estimated excess has yet to fall in this round. */
-static double distance_left(const phi_refinement *refinement)
-{
-    const double reach = refinement->arithmetic == PHI_F32 ? reach_f32 : reach_f64;
-    const double tolerance = refinement->exact_inverse ? 0 : refinement->problem->options.tolerance;
-    double distance = 0;
-    for (int64_t k = 0; k < columns_of(refinement); k++) {
-        const phi_standing *standing = &refinement->standings[k];
-        const double rounding =
-            fmax(reach * fmin(standing->opening_excess, standing->objective_at_zero),
-                 reach_f64 * standing->objective);
-        const double goal = fmax(aim * tolerance * standing->objective, rounding);
-        if (refinement->cg.decrease[k] > 0) distance = fmax(distance, standing->excess / goal);
-    }
-    return distance;
-}
-
-static bool interrupted(const phi_refinement *refinement, double passes_to_come)
-{
-    const phi_problem *problem = refinement->problem;
-    const int64_t most = problem->options.max_passes;
-    return problem->watch->cancelled ||
-           (most > 0 && refinement->reports[0].passes + passes_to_come >= (double)most);
-}
-
-static phi_status step(phi_refinement *refinement)
-{
-    PHI_TRY(phi_cg_step(&refinement->cg));
-    refinement->moved = true;
-    for (int64_t k = 0; k < columns_of(refinement); k++) refinement->reports[k].iterations++;
-    PHI_TRY(refinement->ops->estimate(refinement->state));
-    PHI_TRY(share_standings(refinement));
-    return tell_progress(refinement);
-}
-
-/* Whether, falling as it has since it was last judged, the distance needs too many steps. */
-static bool too_slow(const phi_refinement *refinement, double before, double now)
-{
-    return refinement->affordable_steps > 0 &&
-           log(now) * STEPS_TO_JUDGE > refinement->affordable_steps * log(before / now);
-}
-
-static phi_status run_round(phi_refinement *refinement)
-{
-    const int64_t usual = refinement->exact_inverse ? FACTOR_PATIENCE : ITERATIVE_PATIENCE;
-    const int64_t patience = phi_max(usual, (int64_t)refinement->patience);
-    double least = INFINITY, last_judged = INFINITY, last_halved = INFINITY;
-    int64_t halved_at = 0;
-    for (int64_t k = 0; k < columns_of(refinement); k++)
-        refinement->standings[k].opening_excess = refinement->standings[k].excess;
-    /* A long run earns a longer wait, but exact steps would end within one for each unknown. */
-    const int64_t longest = MOST_SWEEPS * refinement->cg.solution.rows;
-    for (int64_t steps = 1; steps - halved_at <= phi_max(patience, phi_min(halved_at, longest));
-         steps++) {
-        PHI_TRY(step(refinement));
-        const double distance = distance_left(refinement);
-        if (distance <= 1 || interrupted(refinement, 1)) break;
-        least = fmin(least, distance);
-        if (distance <= last_halved / 2) {
-            last_halved = distance;
-            halved_at = steps;
-        }
-        if (steps % STEPS_TO_JUDGE != 0) continue;
-        refinement->abandoned = too_slow(refinement, last_judged, least);
-        last_judged = least;
-        if (refinement->abandoned) break;
-    }
-    return PHI_OK;
-}
-
-/* With a factor, the residual should end at the level of rounding, whatever the tolerance. */
-static bool wants_more(const phi_refinement *refinement, int64_t column)
-{
-    const double polished = 1e-24;
-    const double tolerance = refinement->problem->options.tolerance;
-    return refinement->reports[column].gap >
-           (refinement->exact_inverse ? fmin(polished, tolerance) : tolerance);
-}
-
-static bool any_wants_more(const phi_refinement *refinement, bool only_if_paid)
-{
-    for (int64_t k = 0; k < columns_of(refinement); k++) {
-        const phi_standing *standing = &refinement->standings[k];
-        const bool paid = standing->excess < paying_share * standing->opening_excess;
-        if (wants_more(refinement, k) && (paid || !only_if_paid)) return true;
-    }
-    return false;
-}
-
-phi_status phi_refine(phi_refinement *refinement)
-{
-    PHI_TRY(certify(refinement));
-    while (any_wants_more(refinement, false) && !interrupted(refinement, 0)) {
-        const int64_t certified = refinement->reports[0].iterations;
-        bool cut_short = false;
-        PHI_TRY(PHI_INTERRUPTIBLE(refinement->problem, run_round(refinement), &cut_short));
-        if (cut_short && refinement->reports[0].iterations == certified) break;
-        PHI_TRY(certify(refinement));
-        if (refinement->abandoned) break;
-        if (any_wants_more(refinement, true)) continue;
-        if (refinement->arithmetic == PHI_F64) break;
-        refinement->arithmetic = PHI_F64;
-    }
-    for (int64_t k = 0; k < columns_of(refinement); k++)
-        phi_problem_finished(refinement->problem, &refinement->reports[k]);
-    return PHI_OK;
 }

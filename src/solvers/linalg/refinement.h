@@ -1,59 +1,72 @@
-/* Conjugate gradients in rounds, for exact and for Nystrom ridge. Each round starts from a fresh
- * float64 residual, which is also the certificate, so its steps may be inexact. */
-#ifndef PHI_SOLVERS_KERNEL_REFINEMENT_H
-#define PHI_SOLVERS_KERNEL_REFINEMENT_H
+/* Iterative refinement of A x = b, for a block of outputs: the steps of every ridge method.
+ *
+ * It goes in rounds. A round starts from the float64 residual r = b - A x that a certificate has
+ * just found, so its steps may be inexact, and the next certificate ends it. A round is a run of
+ * preconditioned conjugate gradients or, with an exact inverse, the one step x += inverse r.
+ *
+ * A method calls each function here from its own function of that name. */
+#ifndef PHI_SOLVERS_LINALG_REFINEMENT_H
+#define PHI_SOLVERS_LINALG_REFINEMENT_H
 
-#include "solvers/driver/problem.h"
+#include "solvers/driver/method.h"
 #include "solvers/linalg/cg.h"
 
-/* Where one output stands, in the units of P. */
-typedef struct phi_standing {
-    double objective, risk;
-    double excess; /* a bound on P - min P */
-    double hidden; /* the part of it that stands for rounding, at the last certificate */
-    double objective_at_zero;
-    double opening_excess; /* that this round began with */
-} phi_standing;
+/* After a step of `cg`, update each objective and excess (or distance) by the recurrences. They
+ * come as the last step or certificate left them. It is given the matrix's state. */
+typedef phi_status phi_estimate_function(void *state, phi_bound *estimates);
 
-typedef struct phi_refinement_ops {
-    /* Set cg.residual afresh, start the iteration, and set the standings. */
-    phi_status (*certify)(void *state);
-    /* Update each objective and excess by the recurrences, after a step. */
-    phi_status (*estimate)(void *state);
-    /* Put a column, as just certified, in the model. */
-    phi_status (*keep)(void *state, int64_t column);
-} phi_refinement_ops;
+typedef struct phi_refinement_settings {
+    bool exact_inverse;  /* a round is x += inverse r, and makes no pass but the certificate's */
+    phi_type arithmetic; /* for the matrix to read; float64 once a float32 round does not pay */
+    /* For a plan that polishes: go on until the excess is this share of the objective. At 0, go on
+     * for as long as rounds pay. */
+    bool polishes;
+    double polished;
+    phi_outcome when_stalled; /* short of that, or of the proof; left at 0 it is PHI_STEP_SETTLED */
+    double step_seconds;      /* the price of a step, for a speculative plan */
+    /* Each of these has a default, for 0. */
+    int64_t patience;   /* steps that may pass before the excess halves */
+    int64_t pace_steps; /* steps before their pace is taken to foretell the rest; at least 2 */
+} phi_refinement_settings;
 
 typedef struct phi_refinement {
-    const phi_problem *problem;
-    const phi_refinement_ops *ops;
-    void *state;
-    phi_cg cg;
-    int64_t first_output;
-    phi_report *reports;     /* one for each column, with the gap of what the model holds */
-    phi_standing *standings; /* likewise, of cg.solution */
+    phi_cg cg; /* the method sets cg.solution in `start`, and cg.residual in `certify` */
+    phi_estimate_function *estimate;
+    phi_refinement_settings settings;
+    double steps_left; /* in this round, at its pace; 0 if it cannot tell yet */
 
-    /* Settings */
-    phi_type arithmetic;     /* of the steps; becomes float64 if float32 stalls */
-    bool exact_inverse;      /* the preconditioner is a factor: refine as far as rounding allows */
-    double affordable_steps; /* give up once more than this many seem to remain; 0 for never */
-    double patience;         /* steps that may pass with no gain, where that is more than usual */
-
-    bool moved;     /* cg.solution is not the trivial start, which needs no kernel values */
-    bool abandoned; /* it gave up for that reason */
+    /* The rest is its own. One for each output: */
+    struct phi_refined_output *outputs;
+    phi_bound *estimates;
+    bool certified;      /* cg.solution is the point of the last certificate */
+    bool preconditioned; /* and phi_cg_start has seen its residual */
+    struct phi_round {
+        int64_t steps, halved_at;
+        double least, last_halved; /* of the factor by which the excess has yet to fall */
+        double marks[2];           /* `least` at the last two steps that were powers of 2 */
+    } round;
 } phi_refinement;
 
-/* Set the solver of these reports, and mark them as holding nothing yet. */
-void phi_open_reports(phi_report *reports, int64_t count, phi_solver solver);
-void phi_count_passes(phi_report *reports, int64_t count, double passes);
+/* For at most `columns` outputs. The matrix spends its own passes. With an exact inverse, neither
+ * it nor `estimate` is called. */
+phi_status phi_refinement_allocate(phi_context *context, int64_t size, int64_t columns,
+                                   phi_linear_map matrix, phi_linear_map inverse,
+                                   phi_estimate_function *estimate, phi_refinement *refinement);
 
-/* The number of outputs from `first` on that have its mu. */
-int64_t phi_same_mu_run(const phi_model *model, int64_t first);
+/* Turn to `columns` outputs, or start anew with another inverse. It leaves cg.solution alone, and
+ * the next step only asks for a certificate, unless one comes first. */
+void phi_refinement_start(phi_refinement *refinement, int64_t columns,
+                          phi_refinement_settings settings);
+
+phi_status phi_refinement_step(phi_refinement *refinement, const phi_task *task, phi_step *step);
+
+/* End a round, once cg.residual is fresh and the bounds are found. A certificate that needs
+ * inverse r or r' inverse r calls phi_cg_start for them, and says so by `preconditioned`. */
+phi_status phi_refinement_certify(phi_refinement *refinement, const phi_task *task,
+                                  const phi_bound *bounds, bool preconditioned);
 
 /* Whether the targets, the weights and kernel values of this size keep steps within the range of
  * float32, in which a backend may hold its vectors too. */
 bool phi_within_f32(const phi_problem *problem, double largest);
-
-phi_status phi_refine(phi_refinement *refinement);
 
 #endif

@@ -7,7 +7,7 @@
  *
  * The first is the duality gap. The second is tighter: it takes for z what the preconditioner makes
  * of g, and leaves to the first only g - B z, so that the factor need not be trusted. */
-#include "solvers/linalg/refinement.h"
+#include "solvers/linalg/old_refinement.h"
 #include "solvers/operators/nystrom/nystrom.h"
 
 #include <float.h>
@@ -18,7 +18,7 @@ enum { VECTORS_EACH = 10, MOST_F32_STEPS = 150 };
 typedef struct nystrom_ridge {
     const phi_nystrom *fit;
     phi_context *context;
-    phi_refinement refinement;
+    phi_old_refinement refinement;
     int64_t first, count;
     double lambda;
     phi_cholesky inverse; /* of B; or with no factor, the identity */
@@ -291,7 +291,7 @@ static phi_status equip(nystrom_ridge *ridge)
 /* One try, with the set-up's sample. *settled is false if another may yet do better. */
 static phi_status refine(nystrom_ridge *ridge, phi_type arithmetic, bool *settled)
 {
-    phi_refinement *refinement = &ridge->refinement;
+    phi_old_refinement *refinement = &ridge->refinement;
     const phi_arena_block *mark = ridge->context->scratch.newest;
     refinement->arithmetic = arithmetic;
     refinement->abandoned = false;

@@ -16,6 +16,11 @@ typedef struct phi_bound {
     double distance;
 } phi_bound;
 
+static inline double phi_distance(const phi_bound *bound)
+{
+    return bound->distance > 0 ? bound->distance : bound->excess;
+}
+
 /* A certified block of outputs. The arrays are the certificate's own, on the host or in the
  * backend, and last until the next step. */
 typedef struct phi_proof {

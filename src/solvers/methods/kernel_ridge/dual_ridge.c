@@ -128,7 +128,7 @@ typedef struct ridge_solve {
     phi_dual_ridge *ridge;
     const phi_ridge_plan *plan;
     phi_context *context;
-    phi_refinement refinement;
+    phi_old_refinement refinement;
     phi_array targets, lambdas, along;
     phi_array lengths;      /* the roots of the diagonal of W K W */
     phi_array coefficients; /* W times the vectors that were last multiplied */
@@ -187,7 +187,7 @@ static phi_status measure_excess(ridge_solve *solve)
 static phi_status find_misfit(ridge_solve *solve)
 {
     phi_dual_ridge *ridge = solve->ridge;
-    phi_refinement *refinement = &solve->refinement;
+    phi_old_refinement *refinement = &solve->refinement;
     const phi_cg *cg = &refinement->cg;
     PHI_TRY(phi_dual_ridge_project(ridge, ridge->unit, cg->solution));
     if (refinement->moved)
@@ -250,7 +250,7 @@ static phi_status certify(void *state)
 static phi_status estimate(void *state)
 {
     ridge_solve *solve = state;
-    phi_refinement *refinement = &solve->refinement;
+    phi_old_refinement *refinement = &solve->refinement;
     PHI_TRY(measure_excess(solve));
     for (int64_t k = 0; k < solve->plan->count; k++) {
         phi_standing *standing = &refinement->standings[k];
@@ -316,7 +316,7 @@ static phi_status find_lengths(ridge_solve *solve)
 static phi_status prepare_solve(ridge_solve *solve)
 {
     phi_context *context = solve->context;
-    phi_refinement *refinement = &solve->refinement;
+    phi_old_refinement *refinement = &solve->refinement;
     const phi_dual_ridge *ridge = solve->ridge;
     const int64_t size = ridge->training.size, count = solve->plan->count;
     PHI_TRY(phi_cg_create(context, size, count, (phi_linear_map){apply_matrix, solve},

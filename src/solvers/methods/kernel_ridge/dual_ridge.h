@@ -7,7 +7,7 @@
 #ifndef PHI_SOLVERS_KERNEL_DUAL_RIDGE_H
 #define PHI_SOLVERS_KERNEL_DUAL_RIDGE_H
 
-#include "solvers/linalg/refinement.h"
+#include "solvers/linalg/old_refinement.h"
 #include "solvers/operators/kernel/training.h"
 #include "solvers/operators/kernel/weighted.h"
 
@@ -39,7 +39,7 @@ typedef struct phi_ridge_plan {
     bool projects; /* that is already the inverse for u orthogonal to `unit` */
     bool exact_inverse;
     phi_type arithmetic;
-    double affordable_steps, patience; /* as in phi_refinement */
+    double affordable_steps, patience; /* as in phi_old_refinement */
 } phi_ridge_plan;
 
 /* Also gives the model its support. */

@@ -3,7 +3,7 @@
 
 #include "predict/predict.h"
 #include "solvers/driver/solvers.h"
-#include "solvers/linalg/refinement.h"
+#include "solvers/linalg/old_refinement.h"
 #include "solvers/operators/kernel/precomputed.h"
 
 #include "solvers/operators/operator.h"
