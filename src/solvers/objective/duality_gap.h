@@ -1,4 +1,5 @@
-/* The one proof of every linear fit: the duality gap, from fresh float64 scores. */
+/* The one proof of every linear fit: the duality gap, from fresh float64 scores. The parts
+ * that need no operator, and so serve a kernel matrix too, are in slack.h. */
 #ifndef PHI_SOLVERS_LINEAR_CERTIFICATE_H
 #define PHI_SOLVERS_LINEAR_CERTIFICATE_H
 

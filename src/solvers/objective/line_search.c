@@ -9,8 +9,6 @@ enum { MAX_PROBES = 100 };
 static const double FIRST_LEAP = 4; /* a bracket that is open at one end moves by this factor, */
 static const double LARGEST_LEAP = 1e8; /* which then doubles, up to this */
 
-static const double INTERCEPT_SLOPE = 1e-3;
-
 /* The minimum lies between two steps. */
 typedef struct bracket {
     double low, high;
@@ -92,29 +90,5 @@ phi_status phi_line_search(phi_context *context, const phi_line *line, phi_line_
     }
     *step = range.low;
     *loss = range.low_loss;
-    return PHI_OK;
-}
-
-phi_status phi_minimise_intercept(phi_search *search, double accuracy, double *point,
-                                  phi_array scores)
-{
-    phi_context *context = search->context;
-    const phi_line line = {&search->function, scores, search->factors.values, 0, 0};
-    phi_probe here;
-    PHI_RUN(context, fill, search->factors, 1);
-    PHI_TRY(phi_line_probe(context, &line, 0, &here));
-    if (here.slope == 0 || !isfinite(here.value)) return PHI_OK;
-    const double sign = here.slope < 0 ? 1 : -1, descent = fabs(here.slope);
-    if (sign < 0) PHI_RUN(context, fill, search->factors, sign);
-
-    /* With no curvature to go by, start from the shortest step that could matter. */
-    const double negligible = accuracy * (here.value + phi_penalty(search, point));
-    const double first_step = here.curvature > 0 ? descent / here.curvature : negligible / descent;
-    const phi_line_goal goal = {-descent, first_step, INTERCEPT_SLOPE, negligible};
-    double step, loss;
-    PHI_TRY(phi_line_search(context, &line, goal, &step, &loss));
-    const double before = point[search->width];
-    point[search->width] += sign * step;
-    PHI_RUN(context, combine, scores, 1, scores, point[search->width] - before, phi_no_array());
     return PHI_OK;
 }

@@ -1,8 +1,8 @@
 /* Minimising along a line, on cached scores: no row is read. */
-#ifndef PHI_SOLVERS_LINEAR_LINE_SEARCH_H
-#define PHI_SOLVERS_LINEAR_LINE_SEARCH_H
+#ifndef PHI_SOLVERS_OBJECTIVE_LINE_SEARCH_H
+#define PHI_SOLVERS_OBJECTIVE_LINE_SEARCH_H
 
-#include "solvers/methods/newton/search.h"
+#include "core/context.h"
 
 /* The convex function sum s loss(scores + t direction) + slope t + curvature t^2 / 2. */
 typedef struct phi_line {
@@ -30,9 +30,5 @@ phi_status phi_summed_loss(phi_context *context, const phi_row_function *functio
 /* The step is 0 if rounding hides any descent; else *loss is the summed loss there. */
 phi_status phi_line_search(phi_context *context, const phi_line *line, phi_line_goal goal,
                            double *step, double *loss);
-
-/* Move a point's intercept, and its scores, to the least objective within a relative `accuracy`. */
-phi_status phi_minimise_intercept(phi_search *search, double accuracy, double *point,
-                                  phi_array scores);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "solvers/driver/budget.h"
 #include "solvers/objective/line_search.h"
+#include "solvers/objective/slack.h"
 
 #include <float.h>
 #include <math.h>
@@ -285,4 +286,12 @@ double phi_search_scale(const phi_search *search, double objective)
 double phi_search_allowance(const phi_search *search, double objective)
 {
     return search->tolerance * phi_search_scale(search, objective);
+}
+
+phi_status phi_minimise_intercept(phi_search *search, double accuracy, double *point,
+                                  phi_array scores)
+{
+    const phi_scored_rows rows = {search->context, search->function, scores, search->duals,
+                                  search->factors};
+    return phi_best_intercept(&rows, phi_penalty(search, point), accuracy, &point[search->width]);
 }

@@ -65,6 +65,9 @@ phi_status phi_search_resume(phi_search *search);
 /* The coefficients of the raw columns, for an operator of the problem's own. They may overlap. */
 void phi_search_to_raw(const phi_search *search, const double *point, double *raw);
 
+phi_status phi_minimise_intercept(phi_search *search, double accuracy, double *point,
+                                  phi_array scores);
+
 /* Make search->duals feasible. */
 phi_status phi_search_clip_duals(phi_search *search);
 
