@@ -59,21 +59,29 @@ static int64_t panel_rows(const phi_backend *backend, int64_t columns)
     return phi_max(phi_min(fitting, columns), VECTORS_AT_ONCE);
 }
 
-static phi_status add_spares(phi_evaluator *evaluator, int64_t columns, int64_t rows)
+static phi_status add_spares(phi_arena *arena, phi_evaluator *evaluator, int64_t columns,
+                             int64_t rows)
 {
     phi_context *context = evaluator->context;
     const int64_t panel = rows > 0 ? VECTORS_AT_ONCE : panel_rows(&context->backend, columns);
     rows = phi_max(columns + 1, rows);
-    PHI_TRY(phi_new_array(context, columns + 1, panel, &evaluator->wide));
-    PHI_TRY(phi_new_array(context, rows, panel, &evaluator->first_spare));
-    return phi_new_array(context, rows, VECTORS_AT_ONCE, &evaluator->second_spare);
+    PHI_TRY(phi_arena_array(arena, PHI_F64, columns + 1, panel, &evaluator->wide));
+    PHI_TRY(phi_arena_array(arena, PHI_F64, rows, panel, &evaluator->first_spare));
+    return phi_arena_array(arena, PHI_F64, rows, VECTORS_AT_ONCE, &evaluator->second_spare);
 }
 
 phi_status phi_evaluator_of_stored(phi_context *context, int64_t columns, int64_t rows,
                                    phi_evaluator *evaluator)
 {
     *evaluator = (phi_evaluator){.context = context, .kernel.kind = PHI_KERNEL_PRECOMPUTED};
-    return add_spares(evaluator, columns, rows);
+    return add_spares(&context->scratch, evaluator, columns, rows);
+}
+
+phi_status phi_evaluator_in(phi_arena *arena, phi_context *context, int64_t columns,
+                            phi_evaluator *evaluator)
+{
+    *evaluator = (phi_evaluator){.context = context, .kernel.kind = PHI_KERNEL_PRECOMPUTED};
+    return add_spares(arena, evaluator, columns, 0);
 }
 
 phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluator)
@@ -82,9 +90,7 @@ phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluato
     const phi_data *data = problem->data;
     *evaluator = (phi_evaluator){.context = context, .kernel = problem->kernel};
     if (!precomputed(evaluator)) return PHI_OK;
-    PHI_TRY(phi_admit(problem, phi_evaluator_bytes(data->columns, 0),
-                      "work on a precomputed kernel", "try a larger --memory"));
-    return add_spares(evaluator, data->columns, 0);
+    return add_spares(&context->scratch, evaluator, data->columns, 0);
 }
 
 double phi_kernel_rounding(const phi_problem *problem)

@@ -18,6 +18,9 @@ phi_status phi_evaluator_new(const phi_problem *problem, phi_evaluator *evaluato
 /* For values that a solver has stored in so many columns. Products take at least `rows` at once. */
 phi_status phi_evaluator_of_stored(phi_context *context, int64_t columns, int64_t rows,
                                    phi_evaluator *evaluator);
+/* The same for a square matrix, in any arena. */
+phi_status phi_evaluator_in(phi_arena *arena, phi_context *context, int64_t columns,
+                            phi_evaluator *evaluator);
 double phi_evaluator_bytes(int64_t columns, int64_t rows);
 
 /* The price of a tile, a product or kernel_normal where the rows hold the kernel's values. */

@@ -5,6 +5,9 @@
 
 #include "solvers/operators/kernel/training.h"
 
+/* The vectors, as long as the points, that a check cannot do without. */
+enum { PHI_CHECK_VECTORS = 12 };
+
 /* Refuse values that are not square. */
 phi_status phi_check_square(const phi_problem *problem);
 

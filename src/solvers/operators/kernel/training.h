@@ -4,7 +4,10 @@
 
 #include "solvers/driver/budget.h"
 #include "solvers/operators/kernel/evaluator.h"
+#include "solvers/operators/operator.h"
 
+/* The state of an operator of phi_kernel_class. Until it is open, only its problem, evaluator and
+ * size are set. The model then has a term for each point, in their order. */
 typedef struct phi_training {
     phi_problem *problem;
     phi_evaluator evaluator;
@@ -20,6 +23,10 @@ typedef struct phi_training {
 /* Refuses several ranks, and a precomputed matrix that is no kernel's. `vectors` is the number of
  * backend vectors, as long as the points, that the solver cannot do without. */
 phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training *training);
+
+/* From a value for each point to one for each of the data's rows, as duals are kept; on the host.
+ */
+void phi_spread_to_rows(const phi_training *training, const double *of_points, double *of_rows);
 
 phi_status phi_training_set_gamma(phi_training *training, double gamma);
 

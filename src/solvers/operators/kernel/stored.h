@@ -1,0 +1,34 @@
+/* The one stored copy of K. It serves every output, and the later fits of a path or a fold, until
+ * phi_watch_forget. */
+#ifndef PHI_SOLVERS_KERNEL_STORED_H
+#define PHI_SOLVERS_KERNEL_STORED_H
+
+#include "solvers/operators/kernel/training.h"
+
+/* What watch->setup points to in an exact kernel fit. All of it lives in watch->kept. */
+typedef struct phi_kernel_setup {
+    phi_array matrix;     /* the lower triangle of K, or no array */
+    double seconds_spent; /* the price of the kernel values that were made and not stored */
+    void *preconditioner; /* a method's own, or NULL */
+    /* After phi_mirror_kernel: the matrix as a precomputed kernel, whose rows are the points. */
+    bool mirrored;
+    phi_evaluator evaluator;
+    phi_points points;
+} phi_kernel_setup;
+
+/* The problem's set-up, which is made empty if there is none. */
+phi_status phi_kernel_setup_of(const phi_problem *problem, phi_kernel_setup **setup);
+
+static inline phi_array phi_stored_kernel(const phi_problem *problem)
+{
+    const phi_kernel_setup *setup = problem->watch->setup;
+    return setup ? setup->matrix : phi_no_array();
+}
+
+/* Make the lower triangle, in one pass, unless it is stored. A count only counts its bytes. */
+phi_status phi_store_kernel(const phi_training *training);
+
+/* Store it with both triangles, so that any row can be read. */
+phi_status phi_mirror_kernel(const phi_training *training);
+
+#endif
