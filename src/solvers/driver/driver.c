@@ -6,8 +6,9 @@
 #include <math.h>
 
 /* A tight tolerance is reached in stages, each proved, so that rounding in a later one cannot leave
- * a worse model than an earlier one gave. Each stage costs a certificate. */
-static const double FIRST_STAGE = 1e-6, STAGE_FALL = 1e-4, LAST_STAGE = DBL_EPSILON;
+ * a worse model than an earlier one gave. Each stage costs a certificate. Ridge's
+ * gap is a squared residual, so it can fall far below the rounding of the objective. */
+static const double FIRST_STAGE = 1e-6, STAGE_FALL = 1e-4, LAST_STAGE = DBL_EPSILON * DBL_EPSILON;
 /* After a certificate that fails, the next waits until the estimate has fallen by this factor. A
  * smaller one saves certificates, and may cost steps. */
 static const double RETRY_FALL = 0.5;
@@ -181,10 +182,10 @@ static phi_status hand_on_duals(driver *self, const phi_proof *proof)
 /* Step the open method as far as it goes. *next is the method to take over, or NULL. */
 static phi_status iterate(driver *self, const phi_choice **next)
 {
-    const phi_task *task = &self->task;
+    phi_task *task = &self->task;
     const phi_choice *choice = self->open, *alternative = alternative_to(self, choice);
     const double share = (double)task->count / (double)self->problem->outputs;
-    const double patience = alternative ? share * alternative->seconds : INFINITY;
+    task->affordable_seconds = alternative ? share * alternative->seconds : INFINITY;
     *next = NULL;
     phi_proof proof = {0};
     for (double spent = 0;;) {
@@ -192,7 +193,7 @@ static phi_status iterate(driver *self, const phi_choice **next)
         bool abandoned;
         PHI_TRY(take_step(self, &step, &abandoned));
         spent += step.seconds;
-        const bool overran = fmax(spent, step.expected_seconds) > patience;
+        const bool overran = fmax(spent, step.expected_seconds) > task->affordable_seconds;
         const bool ended = abandoned || overran || step.outcome != PHI_STEP_GOING;
         const bool due = seems_solved(self) && !choice->plan.polishes;
         if (!ended && !due && !step.wants_certificate) {

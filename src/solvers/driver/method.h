@@ -42,6 +42,8 @@ typedef struct phi_task {
 
     /* The excess objective to get under. A step may use it to choose its own accuracy. */
     double *allowance;
+    /* The price of the method that would replace a speculative one, for this block; or INFINITY. */
+    double affordable_seconds;
     const bool *proved; /* outputs that need no more steps */
     /* The method sets these in `start`: the objective of the best constant. */
     double *objective_at_zero;
