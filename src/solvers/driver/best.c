@@ -47,7 +47,11 @@ phi_status phi_keep_best(const phi_task *task, const phi_proof *proof, phi_best 
         if (new_point)
             PHI_RUN(task->context, copy, phi_column(phi_model_array(model), output),
                     phi_column(proof->coefficients, k));
-        if (new_duals && model->dual_count > 0 && proof->duals.columns > 0)
+        if (!new_duals || proof->duals.columns == 0) continue;
+        if (task->features->of->note_duals)
+            PHI_TRY(task->features->of->note_duals(task->features, output,
+                                                   phi_column(proof->duals, k)));
+        if (model->dual_count > 0)
             PHI_RUN(task->context, copy, phi_column(duals, output), phi_column(proof->duals, k));
     }
     return PHI_OK;

@@ -22,6 +22,13 @@ phi_status phi_count_bytes_of(const phi_problem *problem, phi_status (*allocate)
     return status;
 }
 
+phi_status phi_count_ahead(phi_arena *arena, double bytes)
+{
+    phi_array unused;
+    if (!arena->backend->counting) return PHI_OK;
+    return phi_arena_array(arena, PHI_F64, (int64_t)ceil(bytes / sizeof(double)), 1, &unused);
+}
+
 double phi_with_scratch(const phi_context *context, double bytes)
 {
     /* That space grows with the limit, so it is counted at the least limit that would do. */

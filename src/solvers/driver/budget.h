@@ -10,6 +10,9 @@
 phi_status phi_count_bytes_of(const phi_problem *problem, phi_status (*allocate)(void *state),
                               void *state, double *bytes);
 
+/* During a count, add bytes that work will take later, in amounts that depend on the data. */
+phi_status phi_count_ahead(phi_arena *arena, double bytes);
+
 /* These bytes of arrays, and the room that they must leave the backend for its scratch space. */
 double phi_with_scratch(const phi_context *context, double bytes);
 /* phi_require_memory for that. */

@@ -334,7 +334,6 @@ static phi_status allocate(driver *self)
         report->passes = 0;
         self->mu[output] = report->mu;
         self->best.bounds[output].objective = INFINITY;
-        self->stage[output] = fmax(self->problem->options.tolerance, FIRST_STAGE);
     }
     return PHI_OK;
 }
@@ -372,7 +371,11 @@ phi_status phi_drive(phi_problem *problem, phi_model *model)
     PHI_TRY(phi_plan_fit(problem, &self.schedule));
     PHI_TRY(phi_new_operator(problem, features));
     features->model = model;
+    for (int i = 0; i < self.schedule.count; i++)
+        features->reserved = fmax(features->reserved, self.schedule.choices[i].bytes);
     PHI_TRY(features->of->open(features));
+    for (int64_t output = 0; output < model->outputs; output++)
+        self.stage[output] = fmax(problem->options.tolerance, FIRST_STAGE);
     if (problem->options.keep_duals) PHI_TRY(phi_model_add_duals(model, problem->data->rows));
     PHI_TRY(announce(&self));
     PHI_TRY(make_room_for_duals(&self));

@@ -16,6 +16,7 @@ typedef struct phi_choice {
     const phi_method *method;
     phi_plan plan;
     double seconds; /* of all outputs */
+    double bytes;   /* beyond those that the operator holds */
 } phi_choice;
 
 /* The methods that apply and fit, in the order in which they are tried; the same on every rank. */

@@ -81,6 +81,7 @@ static phi_status choose_criterion(phi_problem *problem)
 static phi_status fit_problem(phi_problem *problem, phi_model **model)
 {
     const bool free_to_choose = problem->options.criterion == PHI_CRITERION_AUTO;
+    problem->watch->criterion_is_free = free_to_choose;
     PHI_TRY(choose_criterion(problem));
     if (problem->options.criterion >= PHI_CRITERION_RISK) return phi_cross_validate(problem, model);
     if (problem->options.criterion != PHI_CRITERION_AUTO &&

@@ -65,10 +65,11 @@ static phi_status collect_offers(void *state)
         const phi_arena_block *mark = context->scratch.newest, *kept = problem.watch->kept.newest;
         phi_task task = {.context = context, .problem = &problem, .features = &features};
         void *unused;
-        backend->memory_peak = backend->memory_used;
+        const int64_t held = backend->memory_peak = backend->memory_used;
         if (plan->hands_on_duals)
             PHI_TRY(phi_new_array(context, problem.data->rows, plan->block, &task.start_duals));
         PHI_TRY(phi_new_state(&next->choice, &task, &unused));
+        next->choice.bytes = (double)(backend->memory_peak - held) + plan->workspace;
         next->bytes =
             fmax((double)(backend->memory_peak - before) + plan->workspace, all->operator_bytes);
         phi_arena_rewind(&context->scratch, mark);

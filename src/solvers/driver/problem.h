@@ -11,11 +11,12 @@
 typedef struct phi_watch {
     double started;
     bool selecting;
-    bool announced;       /* that the work is long */
-    bool admitted;        /* a solve is done, whose check of memory answered for the later ones */
-    bool cancelled;       /* once set, solvers certify what they have and return PHI_OK */
-    bool loo_incomplete;  /* leave-one-out could not score a penalty that may be the best */
-    bool matrix_checked;  /* a precomputed one, on all its rows */
+    bool announced;         /* that the work is long */
+    bool criterion_is_free; /* the caller left it to the library */
+    bool admitted;          /* a solve is done, whose check of memory answered for the later ones */
+    bool cancelled;         /* once set, solvers certify what they have and return PHI_OK */
+    bool loo_incomplete;    /* leave-one-out could not score a penalty that may be the best */
+    bool matrix_checked;    /* a precomputed one, on all its rows */
     int matrix_precision; /* as last checked; 0 if it is semidefinite to the rounding of float64 */
     int32_t cancelled_by; /* a rank */
     double expected_fits; /* how many like the first the call may make; 0 for one */

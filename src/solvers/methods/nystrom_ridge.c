@@ -13,7 +13,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { VECTORS_EACH = 10, MOST_F32_STEPS = 150 };
+enum { MOST_F32_STEPS = 150 };
 
 typedef struct nystrom_ridge {
     const phi_nystrom *fit;
@@ -28,14 +28,6 @@ typedef struct nystrom_ridge {
     phi_sample_room sample_room;
     double *dots, *bounds; /* host: one for each column of those */
 } nystrom_ridge;
-
-double phi_nystrom_cg_bytes(const phi_problem *problem)
-{
-    const double width = (double)problem->options.landmarks, columns = (double)problem->outputs + 1;
-    return phi_nystrom_gram_bytes(width) +
-           sizeof(double) * ((width + 1) * (width + 1 + VECTORS_EACH * columns) +
-                             (double)phi_nystrom_block_rows(problem) * (columns + 2));
-}
 
 static bool has_intercept(const nystrom_ridge *ridge)
 {
@@ -241,7 +233,10 @@ static phi_status estimate(void *state)
 static phi_status keep(void *state, int64_t column)
 {
     const nystrom_ridge *ridge = state;
-    return phi_nystrom_keep(ridge->fit, phi_column(ridge->raw, column), ridge->first + column);
+    return phi_download(
+        ridge->context,
+        phi_column(phi_model_array(ridge->fit->model), ridge->first + column).values,
+        phi_column(ridge->raw, column));
 }
 
 /* ---- Outputs that share a mu */
@@ -263,7 +258,7 @@ static phi_status start(nystrom_ridge *ridge)
         return phi_upload(ridge->context, phi_row_range(solution, fit->width, 1), ridge->dots);
     ridge->refinement.moved = true;
     PHI_RUN(ridge->context, copy, solution,
-            phi_column_range(fit->iterates, ridge->first, ridge->count));
+            phi_column_range(fit->starts, ridge->first, ridge->count));
     return PHI_OK;
 }
 

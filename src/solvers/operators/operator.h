@@ -25,6 +25,8 @@ typedef struct phi_operator_class {
     phi_status (*allocate)(phi_operator *);
     /* Do the work of setting up, and give the model its terms. The width may shrink. */
     phi_status (*open)(phi_operator *);
+    /* Optional: take note of the dual variables behind an output's best bound so far. */
+    phi_status (*note_duals)(phi_operator *, int64_t output, phi_array duals);
     /* Optional: complete the model, once it holds the best coefficients and their gaps. */
     phi_status (*finish)(phi_operator *);
 } phi_operator_class;
@@ -62,6 +64,7 @@ typedef struct phi_operator_ops {
 struct phi_operator {
     const phi_operator_class *of;
     const phi_operator_ops *ops;
+    double reserved;  /* the bytes that `open` must leave for the methods */
     phi_model *model; /* that is being fitted; NULL while bytes are counted */
     double workspace; /* the most bytes that a backend operation of `open` takes */
     phi_problem *problem;

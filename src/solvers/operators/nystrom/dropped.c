@@ -49,10 +49,11 @@ static phi_status collect_pool(const phi_nystrom *fit, int64_t targets)
     return phi_reduce_host(context, setup->pool_weights, size * (targets + 1), PHI_REDUCE_SUM);
 }
 
-phi_status phi_dropped_open(phi_nystrom *fit, bool by_cg)
+phi_status phi_dropped_open(phi_nystrom *fit)
 {
+    const bool ridge = fit->problem->options.loss == PHI_LOSS_SQUARE;
     const int64_t outputs = fit->problem->outputs;
-    if (!fit->setup->pool_weights) PHI_TRY(collect_pool(fit, by_cg ? outputs : 0));
+    if (!fit->setup->pool_weights) PHI_TRY(collect_pool(fit, ridge ? outputs : 0));
     return PHI_NEW_HOST(fit->context, pool_of(fit)->rows.count * outputs, &fit->pool_duals);
 }
 
@@ -60,6 +61,7 @@ phi_status phi_dropped_note_duals(const phi_nystrom *fit, int64_t output, const 
 {
     const phi_data *data = fit->problem->data;
     const int64_t size = pool_of(fit)->rows.count;
+    memset(fit->pool_duals + output * size, 0, (size_t)size * sizeof(double));
     pick(fit, duals, data->first_row, data->rows, fit->pool_duals + output * size);
     return phi_reduce_host(fit->context, fit->pool_duals + output * size, size, PHI_REDUCE_SUM);
 }
@@ -70,7 +72,7 @@ static int64_t outputs_at_once(const phi_nystrom *fit)
     return phi_min(fit->problem->outputs, fit->width / 4 + 1);
 }
 
-phi_status phi_dropped_find_duals(const phi_nystrom *fit)
+phi_status phi_dropped_find_duals(const phi_nystrom *fit, phi_array raw)
 {
     phi_context *context = fit->context;
     const phi_arena_block *mark = context->scratch.newest;
@@ -78,13 +80,12 @@ phi_status phi_dropped_find_duals(const phi_nystrom *fit)
     const int64_t outputs = fit->problem->outputs;
     phi_array room;
     PHI_TRY(phi_new_array(context, rows->count, outputs_at_once(fit), &room));
-    PHI_TRY(phi_nystrom_load_kept(fit));
     for (int64_t first = 0; first < outputs; first += room.columns) {
         const phi_array scores = phi_column_range(room, 0, phi_min(room.columns, outputs - first));
-        const phi_array raw = phi_column_range(fit->iterates, first, scores.columns);
-        PHI_RUN(context, copy, scores, phi_repeated(phi_row_range(raw, fit->width, 1), scores));
+        const phi_array some = phi_column_range(raw, first, scores.columns);
+        PHI_RUN(context, copy, scores, phi_repeated(phi_row_range(some, fit->width, 1), scores));
         PHI_TRY(phi_kernel_product(&fit->evaluator, rows, fit->points,
-                                   phi_row_range(raw, 0, fit->width), PHI_F64, scores));
+                                   phi_row_range(some, 0, fit->width), PHI_F64, scores));
         PHI_TRY(phi_download(context, fit->pool_duals + first * rows->count, scores));
     }
     for (int64_t at = 0; at < rows->count * outputs; at++)
@@ -169,7 +170,6 @@ phi_status phi_dropped_count(const phi_nystrom *fit)
         if (report->objective > 0)
             report->gap = fmin(
                 report->gap + share_lost(fit, report, left, room.host + output % most * size), 1);
-        phi_problem_finished(fit->problem, report);
     }
     phi_arena_rewind(&context->scratch, mark);
     return PHI_OK;

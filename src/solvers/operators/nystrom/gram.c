@@ -25,11 +25,6 @@ static double held_rows(double width)
     return fmin(fmax(floor(width / 2), LEAST_HELD), MOST_HELD);
 }
 
-double phi_nystrom_gram_bytes(double width)
-{
-    return sizeof(double) * (width + 4) * (width + 1 + held_rows(width));
-}
-
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type arithmetic)
 {
     const phi_problem *problem = fit->problem;

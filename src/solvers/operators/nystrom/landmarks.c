@@ -1,5 +1,6 @@
 #include "solvers/operators/nystrom/landmarks.h"
 
+#include "solvers/driver/budget.h"
 #include "solvers/linalg/pivoted.h"
 #include "solvers/operators/kernel/precomputed.h"
 
@@ -20,14 +21,19 @@ static int64_t pool_size(const phi_problem *problem)
     return phi_min(phi_max(POOL_FACTOR * wanted, LEAST_POOL), rows);
 }
 
-double phi_landmarks_bytes(const phi_problem *problem)
+phi_status phi_count_landmarks(const phi_problem *problem)
 {
-    const phi_data *data = problem->data;
+    phi_arena *kept = &problem->watch->kept, *scratch = &problem->context->scratch;
     const int64_t pool = pool_size(problem), most = phi_min(problem->options.landmarks, pool);
-    const double row_bytes = data->stored_cells / (double)data->total_rows *
-                             (double)(phi_type_bytes(data->type) + (data->sparse ? 4 : 0));
-    return phi_pivoted_bytes(pool, most) + sizeof(double) * (double)most * (double)most +
-           (double)pool * (row_bytes + 4 * sizeof(double));
+    phi_points points;
+    phi_array array;
+    PHI_TRY(phi_count_ahead(kept, phi_shape_bytes(phi_data_shape(problem->data, pool))));
+    PHI_TRY(phi_points_new(kept, &(phi_rows){0}, pool + most, &points));
+    PHI_TRY(phi_arena_array(kept, PHI_F64, most, most, &array));
+    const phi_arena_block *mark = scratch->newest;
+    PHI_TRY(phi_count_ahead(scratch, phi_pivoted_bytes(pool, most)));
+    phi_arena_rewind(scratch, mark);
+    return PHI_OK;
 }
 
 static phi_status estimate_inverse_norm(phi_context *context, phi_landmarks *landmarks)
@@ -64,16 +70,14 @@ static phi_status factor_pool(const phi_evaluator *evaluator, phi_landmarks *lan
     return phi_share_host(context, taken, sizeof *taken);
 }
 
-/* In stages, between which the caller may cancel: the pivots so far are then the landmarks. */
+/* In stages, between which the caller may cancel. */
 static phi_status draw_pivots(const phi_problem *problem, const phi_weighted_kernel *matrix,
                               phi_pivoted *pivoted)
 {
-    const phi_report nothing = {.mu = NAN};
     for (int64_t goal = PIVOT_STAGE;; goal += PIVOT_STAGE) {
         PHI_TRY(phi_pivoted_extend(pivoted, matrix, phi_min(goal, pivoted->factor.columns), 0));
         if (goal >= pivoted->factor.columns) return PHI_OK;
-        PHI_TRY(phi_pulse(problem, 0, &nothing));
-        if (problem->watch->cancelled) return PHI_OK;
+        PHI_TRY(phi_checkpoint(problem));
     }
 }
 

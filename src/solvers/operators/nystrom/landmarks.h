@@ -17,8 +17,8 @@ typedef struct phi_landmarks {
     double lost; /* the mean square of a feature that the kernel's values may have rounded away */
 } phi_landmarks;
 
-/* The most backend memory that choosing takes. */
-double phi_landmarks_bytes(const phi_problem *problem);
+/* While bytes are counted: those that choosing them takes. */
+phi_status phi_count_landmarks(const phi_problem *problem);
 
 phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator *evaluator,
                                 phi_arena *arena, phi_landmarks *landmarks);

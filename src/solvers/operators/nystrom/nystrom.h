@@ -1,10 +1,12 @@
 /* One Nystrom fit. A is the matrix of the rows' features with a last column of ones; it is never
- * formed. An iterate is w and then the intercept; its raw form has the landmarks' coefficients. */
+ * formed. An iterate is w and then the intercept; its raw form has the landmarks' coefficients, in
+ * the order of L. The model holds them in that order too, until the operator finishes it. */
 #ifndef PHI_SOLVERS_NYSTROM_NYSTROM_H
 #define PHI_SOLVERS_NYSTROM_NYSTROM_H
 
 #include "solvers/linalg/cholesky.h"
 #include "solvers/operators/nystrom/landmarks.h"
+#include "solvers/operators/operator.h"
 
 /* What a path shares: nothing here depends on mu. */
 typedef struct phi_nystrom_setup {
@@ -26,12 +28,13 @@ typedef struct phi_nystrom {
     phi_nystrom_setup *setup;
     const phi_points *points;
     int64_t width;
-    phi_array iterates; /* one for each output: where to start */
-    double *column;     /* host: room for an iterate */
+    phi_array starts; /* the caller's warm start, as an iterate for each output */
     /* What gives the values between the rows of phi_nystrom_next and the landmarks */
     phi_evaluator values;
     phi_points columns;
     double *pool_duals; /* host, where landmarks were dropped: a column for each output */
+    double *row_duals;  /* host: room for those of one output, unless it is ridge */
+    struct phi_nystrom_rows *rows; /* what phi_nystrom_equip adds */
 } phi_nystrom;
 
 /* raw = the raw form of some iterates. And in place: from sums of kernel values to sums of
@@ -54,11 +57,9 @@ int64_t phi_nystrom_block_rows(const phi_problem *problem);
  * grows beyond `least` into spare memory. */
 int64_t phi_nystrom_tile_rows(const phi_nystrom *fit, int64_t least);
 
-/* Put one raw column in the model. */
-phi_status phi_nystrom_keep(const phi_nystrom *fit, phi_array raw, int64_t output);
-
-/* fit->iterates = the raw form of what the model holds. */
-phi_status phi_nystrom_load_kept(const phi_nystrom *fit);
+/* iterates = a task's start, for the outputs from `first` on. */
+phi_status phi_nystrom_start(const phi_nystrom *fit, const phi_model *start, int64_t first,
+                             phi_array iterates);
 
 /* Whether float32 is quicker, and moves A' diag(s) A by little beside this lambda. */
 bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda);
@@ -67,7 +68,7 @@ bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda);
 
 /* Set fit->values and fit->columns. The set-up keeps the kernel's values if that is priced below
  * making them in every pass, and leaves `reserved` bytes. */
-phi_status phi_nystrom_open_values(phi_nystrom *fit, bool by_cg, double reserved);
+phi_status phi_nystrom_open_values(phi_nystrom *fit, double reserved);
 
 /* phi_sweep_next, but kept values take the place of the rows. */
 bool phi_nystrom_next(const phi_nystrom *fit, phi_sweep *sweep);
@@ -79,11 +80,12 @@ double phi_nystrom_seconds(const phi_nystrom *fit, phi_operation operation, int6
 /* ---- dropped.c, for a set-up whose landmarks.dropped is set */
 
 /* Allocates fit->pool_duals. */
-phi_status phi_dropped_open(phi_nystrom *fit, bool by_cg);
+phi_status phi_dropped_open(phi_nystrom *fit);
 
-/* Note an output's dual variables, of the rank's rows on the host; or find those of ridge. */
+/* Note an output's dual variables, of the rank's rows on the host; or find those of ridge, from
+ * the raw form of all its outputs. */
 phi_status phi_dropped_note_duals(const phi_nystrom *fit, int64_t output, const double *duals);
-phi_status phi_dropped_find_duals(const phi_nystrom *fit);
+phi_status phi_dropped_find_duals(const phi_nystrom *fit, phi_array raw);
 
 /* Add to each gap what the dropped landmarks could have gained. */
 phi_status phi_dropped_count(const phi_nystrom *fit);
@@ -127,7 +129,6 @@ phi_status phi_sample_room_new(const phi_nystrom *fit, int64_t columns, phi_samp
 phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_room *room,
                                       phi_array v, phi_array out);
 
-double phi_nystrom_gram_bytes(double width);
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type arithmetic);
 
 /* ---- preconditioner.c */
@@ -142,12 +143,16 @@ phi_status phi_nystrom_affordable_steps(const phi_nystrom *fit, phi_type type, d
 phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, int64_t columns,
                                     phi_cholesky *inverse);
 
-/* ---- The methods, and the memory that each needs beyond the landmarks' */
-
 phi_status phi_nystrom_by_cg(const phi_nystrom *fit);
-double phi_nystrom_cg_bytes(const phi_problem *problem);
 
-phi_status phi_nystrom_by_newton(const phi_nystrom *fit);
-double phi_nystrom_newton_bytes(const phi_problem *problem);
+/* ---- operator.c */
+
+/* Set the operator's table and prices. */
+phi_status phi_nystrom_price(phi_operator *features);
+
+/* Allocate what the table's operations need for each row. It may be counted. */
+phi_status phi_nystrom_equip(phi_operator *features);
+
+phi_status phi_nystrom_by_newton(phi_operator *features);
 
 #endif

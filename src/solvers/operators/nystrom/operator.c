@@ -5,9 +5,9 @@
 
 #include <math.h>
 
-enum { TILE_ROWS = 256, ROW_VECTORS = 18, WIDTH_VECTORS = 64 };
+enum { TILE_ROWS = 256 };
 
-typedef struct feature_state {
+typedef struct phi_nystrom_rows {
     const phi_nystrom *fit;
     int64_t output;
     double lambda;
@@ -26,19 +26,14 @@ static int64_t tile_rows(const phi_problem *problem)
     return phi_min(phi_min(TILE_ROWS, problem->options.landmarks), problem->data->rows);
 }
 
-double phi_nystrom_newton_bytes(const phi_problem *problem)
+static feature_state *state_of(const phi_operator *features)
 {
-    const double width = (double)problem->options.landmarks;
-    const double factor_cells =
-        problem->options.solver == PHI_SOLVER_NEWTON ? 2 * pow(width + 1, 2) : 0;
-    return phi_nystrom_gram_bytes(width) + sizeof(double) * factor_cells +
-           sizeof(double) * (ROW_VECTORS * (double)problem->data->rows +
-                             width * (double)(WIDTH_VECTORS + tile_rows(problem)));
+    return ((const phi_nystrom *)features->state)->rows;
 }
 
 static phi_status scores(phi_operator *features, phi_array coefficients, phi_array out)
 {
-    const feature_state *state = features->state;
+    const feature_state *state = state_of(features);
     PHI_TRY(phi_nystrom_to_raw(state->fit, coefficients, state->raw));
     features->passes += state->chosen_share;
     phi_sweep sweep = phi_problem_sweep(features->problem);
@@ -67,7 +62,7 @@ static phi_status spread(const feature_state *state, phi_array room, const doubl
 /* Rows whose factor is 0, as most are for the hinge, cost nothing. */
 static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
 {
-    const feature_state *state = features->state;
+    const feature_state *state = state_of(features);
     const phi_nystrom *fit = state->fit;
     phi_context *context = fit->context;
     PHI_RUN(context, fill, out, 0);
@@ -97,7 +92,7 @@ static const double *from_row(const double *per_row, int64_t row)
 static phi_status risk(phi_operator *features, const phi_row_function *function,
                        phi_array coefficients, phi_array sums, phi_array row_scores)
 {
-    const feature_state *state = features->state;
+    const feature_state *state = state_of(features);
     const phi_nystrom *fit = state->fit;
     PHI_TRY(phi_nystrom_to_raw(fit, coefficients, state->raw));
     PHI_RUN(fit->context, fill, sums, 0);
@@ -133,7 +128,7 @@ static phi_status count_rows(const phi_operator *features, int64_t count, int64_
 
 static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, int64_t *kept)
 {
-    feature_state *state = features->state;
+    feature_state *state = state_of(features);
     state->chosen = list;
     state->chosen_count = list ? count : features->problem->data->rows;
     return count_rows(features, state->chosen_count, kept, &state->chosen_share);
@@ -141,7 +136,7 @@ static phi_status narrow(phi_operator *features, const int64_t *list, int64_t co
 
 static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
 {
-    feature_state *state = features->state;
+    feature_state *state = state_of(features);
     phi_context *context = state->fit->context;
     const int64_t rows = features->problem->data->rows;
     int64_t count = 0;
@@ -163,7 +158,7 @@ static phi_type arithmetic_for(const feature_state *state, phi_type wanted)
 
 static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array out)
 {
-    const feature_state *state = features->state;
+    const feature_state *state = state_of(features);
     double share = 1;
     features->passes += state->kept_share;
     const phi_gram_request request = {.room = &state->gram_room,
@@ -175,7 +170,7 @@ static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array ou
 
 static phi_status normal(phi_operator *features, phi_array v, phi_array out)
 {
-    const feature_state *state = features->state;
+    const feature_state *state = state_of(features);
     const phi_nystrom *fit = state->fit;
     PHI_TRY(phi_nystrom_to_raw(fit, v, state->raw));
     PHI_RUN(fit->context, fill, out, 0);
@@ -194,7 +189,7 @@ static phi_status normal(phi_operator *features, phi_array v, phi_array out)
 /* The landmarks are a sample of the rows, and their features are the rows of L. */
 static phi_status diagonal(phi_operator *features, phi_array out)
 {
-    const feature_state *state = features->state;
+    const feature_state *state = state_of(features);
     phi_context *context = state->fit->context;
     const phi_array trace = phi_row_range(state->raw, 0, 1);
     const phi_array weights = phi_vector(context, state->weights, state->spare.rows);
@@ -207,7 +202,7 @@ static phi_status diagonal(phi_operator *features, phi_array out)
 static phi_status rounding(phi_operator *features, const double *point, double *usual,
                            phi_array out)
 {
-    const feature_state *state = features->state;
+    const feature_state *state = state_of(features);
     const phi_nystrom *fit = state->fit;
     const phi_array coefficients = phi_row_range(state->raw, 0, fit->width);
     const phi_array result = phi_row_range(state->raw, fit->width, 1);
@@ -222,9 +217,12 @@ static phi_status rounding(phi_operator *features, const double *point, double *
     return PHI_OK;
 }
 
-static phi_status equip(feature_state *state)
+phi_status phi_nystrom_equip(phi_operator *features)
 {
-    const phi_nystrom *fit = state->fit;
+    phi_nystrom *fit = features->state;
+    PHI_TRY(PHI_NEW_HOST(fit->context, 1, &fit->rows));
+    feature_state *state = fit->rows;
+    *state = (feature_state){.fit = fit, .chosen_share = 1};
     phi_context *context = fit->context;
     const phi_array lower = fit->setup->landmarks.lower;
     const int64_t rows = fit->problem->data->rows;
@@ -239,6 +237,7 @@ static phi_status equip(feature_state *state)
     PHI_TRY(phi_new_array(context, rows, 1, &state->spread_weights));
     PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &state->list));
     PHI_TRY(phi_gram_room_new(fit, &state->gram_room));
+    if (context->backend.counting) return PHI_OK;
     const phi_array norms = phi_row_range(state->norms, 0, fit->width);
     PHI_RUN(context, fill, state->norms, 1);
     PHI_RUN(context, dots, phi_transposed(norms), lower, lower);
@@ -252,8 +251,9 @@ static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,
                                               normal, diagonal, rounding, narrow, NULL};
 
 /* The slowest rank sets the pace. */
-static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
+phi_status phi_nystrom_price(phi_operator *features)
 {
+    const phi_nystrom *fit = features->state;
     const int64_t rows = fit->problem->data->rows, width = fit->width;
     const double to_raw =
         phi_algebra_price(fit->problem, PHI_OP_SOLVE_TRIANGULAR, PHI_F64, width, width, 1).seconds;
@@ -268,35 +268,25 @@ static phi_status estimate_costs(const phi_nystrom *fit, phi_operator *features)
     return PHI_OK;
 }
 
-static phi_status solve_output(phi_operator *features, int64_t output)
+phi_status phi_nystrom_by_newton(phi_operator *features)
 {
-    feature_state *state = features->state;
-    const phi_nystrom *fit = state->fit;
+    const phi_nystrom *fit = features->state;
     const phi_model *model = fit->model;
-    const phi_arena_block *mark = fit->context->scratch.newest;
-    const phi_array iterate = phi_column(fit->iterates, output);
-    double *duals = model->duals ? model->duals + output * model->dual_count : NULL;
-    if (!duals && fit->pool_duals)
-        PHI_TRY(PHI_NEW_HOST(fit->context, fit->problem->data->rows, &duals));
-    state->output = output;
-    state->lambda = model->reports[output].mu * fit->problem->moments.total_weight;
-    PHI_TRY(phi_download(fit->context, fit->column, iterate));
-    PHI_TRY(phi_minimise(features, output, fit->column, duals, &model->reports[output]));
-    if (fit->pool_duals) PHI_TRY(phi_dropped_note_duals(fit, output, duals));
-    phi_arena_rewind(&fit->context->scratch, mark);
-    PHI_TRY(phi_upload(fit->context, iterate, fit->column));
-    PHI_TRY(phi_nystrom_to_raw(fit, iterate, state->raw));
-    return phi_nystrom_keep(fit, state->raw, output);
-}
-
-phi_status phi_nystrom_by_newton(const phi_nystrom *fit)
-{
-    feature_state state = {.fit = fit, .chosen_share = 1};
-    phi_operator features = {.problem = fit->problem, .width = fit->width, .state = &state};
     PHI_TRY(phi_problem_hold_rows(fit->problem));
-    PHI_TRY(equip(&state));
-    PHI_TRY(estimate_costs(fit, &features));
-    for (int64_t output = 0; output < fit->problem->outputs; output++)
-        PHI_TRY(solve_output(&features, output));
+    PHI_TRY(phi_nystrom_equip(features));
+    feature_state *state = fit->rows;
+    for (int64_t output = 0; output < fit->problem->outputs; output++) {
+        const phi_array iterate = phi_column(fit->starts, output);
+        double *column = model->coefficients + output * (fit->width + 1);
+        double *duals = model->duals ? model->duals + output * model->dual_count : fit->row_duals;
+        state->output = output;
+        state->lambda = model->reports[output].mu * fit->problem->moments.total_weight;
+        PHI_TRY(phi_download(fit->context, column, iterate));
+        PHI_TRY(phi_minimise(features, output, column, duals, &model->reports[output]));
+        if (fit->pool_duals && fit->row_duals) PHI_TRY(phi_dropped_note_duals(fit, output, duals));
+        PHI_TRY(phi_upload(fit->context, iterate, column));
+        PHI_TRY(phi_nystrom_to_raw(fit, iterate, state->raw));
+        PHI_TRY(phi_download(fit->context, column, state->raw));
+    }
     return PHI_OK;
 }

@@ -37,13 +37,14 @@ double phi_nystrom_seconds(const phi_nystrom *fit, phi_operation operation, int6
                                    : made_seconds(fit, operation, rows, vectors, arithmetic);
 }
 
-static bool keeping_pays(const phi_nystrom *fit, bool by_cg)
+static bool keeping_pays(const phi_nystrom *fit)
 {
     /* Memory is worth something, and is slow to touch for the first time. */
     const double least_saving = 1.3, fresh_visits = 2;
     /* CG makes up for somewhat dearer steps by a larger sample, and so takes fewer. */
     const double least_cg_ratio = 4;
     const phi_problem *problem = fit->problem;
+    const bool by_cg = problem->options.loss == PHI_LOSS_SQUARE;
     const int64_t rows = problem->data->rows, vectors = by_cg ? problem->outputs : 1;
     const phi_operation pass = by_cg ? PHI_OP_KERNEL_NORMAL : PHI_OP_KERNEL_PRODUCT;
     const double fits = problem->watch->selecting || problem->watch->admitted ? sharing_fits : 1;
@@ -108,13 +109,13 @@ static phi_status keep_values(const phi_nystrom *fit)
     return PHI_OK;
 }
 
-phi_status phi_nystrom_open_values(phi_nystrom *fit, bool by_cg, double reserved)
+phi_status phi_nystrom_open_values(phi_nystrom *fit, double reserved)
 {
     phi_context *context = fit->context;
     fit->values = fit->evaluator;
     fit->columns = *fit->points;
     if (!fit->setup->kept.values && !fit->problem->watch->cancelled && fit->width > 0 &&
-        fit->problem->data->rows > 0 && keeping_fits(fit, reserved) && keeping_pays(fit, by_cg))
+        fit->problem->data->rows > 0 && keeping_fits(fit, reserved) && keeping_pays(fit))
         PHI_TRY(keep_values(fit));
     if (!fit->setup->kept.values) return PHI_OK;
     PHI_TRY(phi_problem_hold_rows(fit->problem));
