@@ -94,7 +94,9 @@ typedef enum phi_option {
     PHI_OPTION_WEIGHTS = 25,
     PHI_OPTION_IGNORED = 26,
     PHI_OPTION_KEPT = 27,
-    PHI_OPTION_TARGET_KIND = 28
+    PHI_OPTION_TARGET_KIND = 28,
+    PHI_OPTION_CATEGORICAL = 29,
+    PHI_OPTION_MISSING = 30
 } phi_option;
 
 /** The options to change after that error, best first from index 0; PHI_OPTION_NONE past the last.
@@ -254,6 +256,43 @@ PHI_API phi_status phi_context_bandwidth(phi_context *context, int64_t bytes,
 
 typedef struct phi_data phi_data;
 
+/** What is done about a cell of a table that has no value. */
+typedef enum phi_missing {
+    PHI_MISSING_AUTO = 0, /**< what a model's schema says; else refuse */
+    PHI_MISSING_REFUSE = 1,
+    PHI_MISSING_DROP = 2, /**< leave out its row */
+    /** A number or boolean becomes its column's mean, and a category becomes none of them. A row
+     *  with no target or no weight is left out. */
+    PHI_MISSING_MEAN = 3
+} phi_missing;
+
+/** "auto", "refuse", "drop" or "mean"; NULL past the last. */
+PHI_API const char *phi_missing_name(phi_missing missing);
+
+typedef enum phi_column_kind {
+    PHI_COLUMN_NUMBERS = 0,
+    PHI_COLUMN_BOOLEANS = 1,  /**< true and yes are 1, false and no are 0, in any case */
+    PHI_COLUMN_CATEGORIES = 2 /**< a column of x for each, 1 for the row's own and 0 otherwise */
+} phi_column_kind;
+
+typedef struct phi_schema_column {
+    const char *name;
+    const char *const *categories;
+    int64_t category_count; /**< 0 for the other kinds */
+    double mean;            /**< with PHI_MISSING_MEAN; else, and for categories, 0 */
+    phi_column_kind kind;
+    int32_t reserved;
+} phi_schema_column;
+
+/** How the columns of a table become, in order, those of x. The reader in io.h makes and applies
+ *  it, and a model keeps it. A table of numbers alone, with none allowed missing, has no schema. */
+typedef struct phi_schema {
+    const phi_schema_column *columns;
+    int64_t column_count;
+    phi_missing missing; /**< never PHI_MISSING_AUTO */
+    int32_t reserved;
+} phi_schema;
+
 /** All but the weights is copied. Names are UTF-8, optional, and handed on to models. */
 typedef struct phi_data_options {
     size_t size;
@@ -264,6 +303,7 @@ typedef struct phi_data_options {
     const char *const *column_names; /**< one for each column of x */
     const char *const *target_names; /**< one for each column of y */
     int64_t index_base; /**< the number that the rows' file gave its first column; 1 by default */
+    const phi_schema *schema; /**< of the table that x was made from; or NULL */
 } phi_data_options;
 
 static inline phi_data_options phi_data_options_default(void)
@@ -587,6 +627,7 @@ typedef struct phi_model_info {
      *  were in one fold. A model file does not keep them. */
     int64_t unscored_class_count;
     const int64_t *unscored_classes;
+    const phi_schema *schema; /**< of the table that it was fitted on; or NULL */
 } phi_model_info;
 
 static inline phi_model_info phi_model_info_default(void)

@@ -33,6 +33,8 @@ static const char *const flags_of_option[][MAX_FLAGS_OF_OPTION] = {
     [PHI_OPTION_IGNORED] = {"ignore"},
     [PHI_OPTION_KEPT] = {"keep", "folds"},
     [PHI_OPTION_TARGET_KIND] = {"word-labels"},
+    [PHI_OPTION_CATEGORICAL] = {"categorical"},
+    [PHI_OPTION_MISSING] = {"missing"},
 };
 
 static const cli_command *running;

@@ -31,6 +31,54 @@ static phi_status check_names(const char *const *names, int64_t count, const cha
     return PHI_OK;
 }
 
+static bool is_valid_column(const phi_schema_column *column)
+{
+    if (!column->name || !isfinite(column->mean)) return false;
+    if (column->kind == PHI_COLUMN_CATEGORIES)
+        return column->category_count > 0 && column->categories && column->mean == 0;
+    return (unsigned)column->kind < PHI_COLUMN_CATEGORIES && column->category_count == 0;
+}
+
+phi_status phi_check_schema(const phi_schema *schema, int64_t columns)
+{
+    if (!schema) return PHI_OK;
+    if (schema->missing == PHI_MISSING_AUTO || !phi_missing_name(schema->missing))
+        return phi_fail(PHI_ERROR_ARGUMENT, "the schema's missing must be refuse, drop or mean");
+    int64_t left = columns;
+    for (int64_t j = 0; schema->columns && j < schema->column_count && left >= 0; j++) {
+        const phi_schema_column *column = &schema->columns[j];
+        if (!is_valid_column(column))
+            return phi_fail(PHI_ERROR_ARGUMENT, "the schema's columns[%lld] is invalid",
+                            (long long)j);
+        left -= phi_encoded_width(column);
+        if (left >= 0)
+            PHI_TRY(check_names(column->categories, column->category_count, "categories"));
+    }
+    if (left == 0) return PHI_OK;
+    return phi_fail(PHI_ERROR_ARGUMENT, "the schema does not give the %lld columns of x",
+                    (long long)columns);
+}
+
+phi_status phi_schema_copy(phi_arena *arena, const phi_schema *from, const phi_schema **copy)
+{
+    *copy = NULL;
+    if (!from) return PHI_OK;
+    const int64_t count = from->column_count;
+    phi_schema *schema = NULL;
+    phi_schema_column *columns = NULL;
+    PHI_TRY(PHI_ARENA_COPY(arena, from, 1, &schema));
+    PHI_TRY(PHI_ARENA_COPY(arena, from->columns, count, &columns));
+    for (phi_schema_column *column = columns; column < columns + count; column++) {
+        PHI_TRY(
+            PHI_ARENA_COPY(arena, column->name, (int64_t)strlen(column->name) + 1, &column->name));
+        PHI_TRY(phi_arena_strings(arena, column->category_count > 0 ? column->categories : NULL,
+                                  column->category_count, &column->categories));
+    }
+    schema->columns = columns;
+    *copy = schema;
+    return PHI_OK;
+}
+
 static phi_status sort_classes(phi_arena *arena, phi_labels *labels)
 {
     const int64_t count = labels->class_count;
@@ -75,12 +123,14 @@ phi_status phi_labels_from_options(phi_arena *arena, const phi_data_options *opt
     PHI_TRY(check_names(options->class_names, count, "class_names"));
     PHI_TRY(check_names(options->column_names, columns, "column_names"));
     PHI_TRY(check_names(options->target_names, targets, "target_names"));
+    PHI_TRY(phi_check_schema(options->schema, columns));
     const phi_labels given = {count,
                               count > 0 ? options->classes : NULL,
                               options->class_names,
                               options->column_names,
                               options->target_names,
-                              options->index_base};
+                              options->index_base,
+                              options->schema};
     PHI_TRY(phi_labels_copy(arena, &given, columns, targets, labels));
     return count > 0 ? sort_classes(arena, labels) : PHI_OK;
 }
@@ -92,5 +142,6 @@ phi_status phi_labels_copy(phi_arena *arena, const phi_labels *from, int64_t col
     PHI_TRY(PHI_ARENA_COPY(arena, from->classes, from->class_count, &labels->classes));
     PHI_TRY(phi_arena_strings(arena, from->class_names, from->class_count, &labels->class_names));
     PHI_TRY(phi_arena_strings(arena, from->column_names, columns, &labels->column_names));
+    PHI_TRY(phi_schema_copy(arena, from->schema, &labels->schema));
     return phi_arena_strings(arena, from->target_names, targets, &labels->target_names);
 }

@@ -189,6 +189,7 @@ phi_status phi_model_describe(const phi_model *model, phi_model_info *info)
                                  .column_names = labels->column_names,
                                  .target_names = labels->target_names,
                                  .index_base = labels->index_base,
+                                 .schema = labels->schema,
                                  .column_shifts = model->shift,
                                  .column_scales = model->scale,
                                  .support = phi_model_has_support(model) ? &model->support : NULL,

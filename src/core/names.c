@@ -51,8 +51,16 @@ const char *phi_option_name(phi_option option)
                                         [PHI_OPTION_WEIGHTS] = "weights",
                                         [PHI_OPTION_IGNORED] = "ignored",
                                         [PHI_OPTION_KEPT] = "kept",
-                                        [PHI_OPTION_TARGET_KIND] = "target_kind"};
+                                        [PHI_OPTION_TARGET_KIND] = "target_kind",
+                                        [PHI_OPTION_CATEGORICAL] = "categorical",
+                                        [PHI_OPTION_MISSING] = "missing"};
     return NAME_IN(names, option);
+}
+
+const char *phi_missing_name(phi_missing missing)
+{
+    static const char *const names[] = {"auto", "refuse", "drop", "mean"};
+    return NAME_IN(names, missing);
 }
 
 const char *phi_kernel_name(phi_kernel kernel)

@@ -216,10 +216,15 @@ phi_model *model_for(const char *path, const phi_reader_options *options)
 {
     phi_reader *reader = open_reader(path, options);
     const phi_reader_info info = info_of(reader);
-    const phi_data_options labels = {sizeof labels,     NULL,
-                                     info.classes,      info.class_count,
-                                     info.class_names,  info.column_names,
-                                     info.target_names, info.index_base};
+    const phi_data_options labels = {sizeof labels,
+                                     NULL,
+                                     info.classes,
+                                     info.class_count,
+                                     info.class_names,
+                                     info.column_names,
+                                     info.target_names,
+                                     info.index_base,
+                                     NULL};
     const int64_t outputs = info.class_count > 2 ? info.class_count : info.targets;
     const double *zeros = test_allocate(outputs * (info.columns + 1), sizeof *zeros);
     const phi_matrix coefficients = phi_dense_f64(zeros, outputs, info.columns + 1);

@@ -343,9 +343,7 @@ static phi_status describe(const phi_problem *problem, phi_model *model)
     for (int64_t output = 0; problem->mu && output < model->outputs; output++)
         model->reports[output].mu = problem->mu[output];
     phi_labels labels = data->labels;
-    if (!problem->loss.margin)
-        labels = (phi_labels){
-            0, NULL, NULL, labels.column_names, labels.target_names, labels.index_base};
+    if (!problem->loss.margin) phi_forget_classes(&labels);
     PHI_TRY(
         phi_labels_copy(&model->arena, &labels, data->columns, data->target_count, &model->labels));
     const bool centred =
