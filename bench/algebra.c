@@ -21,7 +21,7 @@
 #include <stdlib.h>
 
 enum { CALLS = 3 };
-static const double least_seconds = 0.04; /* short calls are repeated for so long */
+static const double min_seconds = 0.04; /* short calls are repeated for so long */
 
 /* out (m x n) is overwritten; a (m x k) and b (k x n) are read. All are packed by columns. */
 typedef struct operands {
@@ -174,7 +174,7 @@ static double least_time(const algebra_case *test, phi_backend *backend, const o
                          phi_array original)
 {
     double least = INFINITY, total = 0;
-    for (int call = 0; call < CALLS || total < least_seconds; call++) {
+    for (int call = 0; call < CALLS || total < min_seconds; call++) {
         memcpy(x->out.values, original.values, (size_t)x->m * x->n * sizeof(double));
         const double start = bench_seconds();
         test->run(backend, x);
@@ -207,7 +207,7 @@ static void time_case(const algebra_case *test, phi_type type, phi_backend *own,
     free(original.values);
 }
 
-static void square_by_blas(const phi_square *job, phi_type type)
+static void small_syrk_by_blas(const phi_syrk_job *job, phi_type type)
 {
     const int stride = (int)job->stride;
     omp_set_num_threads(1); /* OpenBLAS's OpenMP build has a count for each calling thread */
@@ -215,14 +215,14 @@ static void square_by_blas(const phi_square *job, phi_type type)
          stride, 1, job->out, stride);
 }
 
-static void square_f32(const phi_square *job)
+static void small_syrk_f32(const phi_syrk_job *job)
 {
-    square_by_blas(job, PHI_F32);
+    small_syrk_by_blas(job, PHI_F32);
 }
 
-static void square_f64(const phi_square *job)
+static void small_syrk_f64(const phi_syrk_job *job)
 {
-    square_by_blas(job, PHI_F64);
+    small_syrk_by_blas(job, PHI_F64);
 }
 
 /* For a backend that has done no work yet. */
@@ -232,9 +232,9 @@ static void disable_micro_kernels(phi_backend *backend)
     static phi_host_state state = {.f32 = &f32, .f64 = &f64};
     f32 = *phi_host_simd(backend, PHI_F32);
     f64 = *phi_host_simd(backend, PHI_F64);
-    f32.beats_blas = f64.beats_blas = false;
-    f32.square = square_f32;
-    f64.square = square_f64;
+    f32.use_micro_kernels = f64.use_micro_kernels = false;
+    f32.small_syrk = small_syrk_f32;
+    f64.small_syrk = small_syrk_f64;
     backend->state = &state;
 }
 

@@ -18,7 +18,7 @@
         phi_end_blas(call);                                                                        \
     } while (0)
 
-enum { LEAST_SHARE = 4 }; /* rows or columns of a result: BLAS's kernels take several at once */
+enum { MIN_SHARE = 4 }; /* rows or columns of a result: BLAS's kernels take several at once */
 
 static int leading(phi_array a)
 {
@@ -157,7 +157,7 @@ phi_status phi_multiply_by_blas(phi_backend *backend, const phi_product *product
     const double flops = out.rows >= out.columns
                              ? product_flops(product->a, out.columns / (product->lower ? 2 : 1))
                              : product_flops(product->b, out.rows);
-    const int64_t most = phi_max(out.rows, out.columns) / LEAST_SHARE;
+    const int64_t most = phi_max(out.rows, out.columns) / MIN_SHARE;
     blas_job job = {phi_algebra_team(backend, out.type, flops, most), *product, false};
     phi_run_parts(&job.team, multiply_share, &job);
     return PHI_OK;
@@ -179,7 +179,7 @@ phi_status phi_symm_by_blas(phi_backend *backend, phi_array out, double alpha, p
 {
     PHI_TRY(check_sizes(backend, out, symmetric, b));
     const double flops = product_flops(symmetric, out.columns);
-    blas_job job = {phi_algebra_team(backend, out.type, flops, out.columns / LEAST_SHARE),
+    blas_job job = {phi_algebra_team(backend, out.type, flops, out.columns / MIN_SHARE),
                     {out, symmetric, b, alpha, beta, false},
                     false};
     phi_run_parts(&job.team, symm_share, &job);

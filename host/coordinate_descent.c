@@ -105,9 +105,9 @@ SPECIALISED void add_row(row cells, const double *scale, double factor, double *
 }
 
 /* The best dual variable of a row of the family, whose score moves by `stiffness` for each unit. */
-static inline double family_step(const phi_loss_shape *loss, double r, double a, double stiffness)
+static inline double quadratic_step(const phi_loss_shape *loss, double r, double a, double q_ii)
 {
-    const double curvature = stiffness + loss->smoothing, z = r + stiffness * a;
+    const double curvature = q_ii + loss->smoothing, z = r + q_ii * a;
     if (curvature == 0) return kinked_terms(loss, r).dual;
     return real_clip((z - real_clip(z, -loss->epsilon, loss->epsilon)) / curvature, loss->low,
                      loss->high);
@@ -120,35 +120,35 @@ static inline double logistic_dual(double margin)
 
 /* The same for the logistic loss: the margin u + move at which its dual is a + move / stiffness.
  * Newton's method converges monotonically from the inflection, or from between it and the root. */
-static inline double logistic_step(double u, double a, double wanted, double stiffness)
+static inline double logistic_step(double u, double a, double optimal, double q_ii)
 {
     double move = 0;
     for (int step = 0; step < MAX_LOGISTIC_STEPS; step++) {
-        const double curvature = wanted * (1 - wanted);
-        const double correction = (stiffness * (wanted - a) - move) / (1 + stiffness * curvature);
+        const double curvature = optimal * (1 - optimal);
+        const double correction = (q_ii * (optimal - a) - move) / (1 + q_ii * curvature);
         if (fabs(correction) <= LINEAR_MOVE)
-            return real_clip(wanted - curvature * correction, 0, 1);
+            return real_clip(optimal - curvature * correction, 0, 1);
         const bool crosses = (u + move) * (u + move + correction) < 0;
         move = crosses ? -u : move + correction;
-        wanted = logistic_dual(u + move);
+        optimal = logistic_dual(u + move);
     }
     return a;
 }
 
 /* The first estimate is within a factor of 1.4, and neither needs a logarithm. */
 static inline void record_logistic(phi_dual_row *record, double weight, double u, double a,
-                                   double wanted)
+                                   double optimal)
 {
-    record->loss += weight * (real_max(-u, 0) + real_min(wanted, 1 - wanted));
+    record->loss += weight * (real_max(-u, 0) + real_min(optimal, 1 - optimal));
     record->slack +=
-        weight * (wanted - a) * (wanted - a) / ((wanted + a) * (2 - wanted - a) / 2 + DBL_MIN);
+        weight * (optimal - a) * (optimal - a) / ((optimal + a) * (2 - optimal - a) / 2 + DBL_MIN);
 }
 
 /* Whether the row's dual variable is already the best for its score. */
-static inline bool record_family(phi_dual_row *record, double weight, const phi_loss_shape *loss,
-                                 double r, double a)
+static inline bool record_quadratic(phi_dual_row *record, double weight, const phi_loss_shape *loss,
+                                    double r, double a)
 {
-    const double best = family_step(loss, r, a, 0), value = family_value(loss, r, best);
+    const double best = quadratic_step(loss, r, a, 0), value = family_value(loss, r, best);
     record->loss += weight * value;
     record->slack += weight * (value - family_value(loss, r, a));
     return best == a;
@@ -171,20 +171,20 @@ SPECIALISED void visit(const phi_rows *rows, storage form, const phi_row_functio
     const double r = (loss->margin ? loss->kink : target) - u, a = sign * sweep->duals[i];
 
     const bool logistic = loss->form == PHI_FORM_LOGISTIC;
-    const double wanted = logistic ? logistic_dual(u) : 0;
+    const double optimal = logistic ? logistic_dual(u) : 0;
     if (logistic)
-        record_logistic(record, weight, u, a, wanted);
-    else if (record_family(record, weight, loss, r, a))
+        record_logistic(record, weight, u, a, optimal);
+    else if (record_quadratic(record, weight, loss, r, a))
         return;
 
     if (record->squared_length == 0) record->squared_length = squared_length(cells, rows->scale);
-    const double stiffness =
-        sweep->rate * weight * (record->squared_length + sweep->intercept_weight);
+    const double q_ii = sweep->rate * weight * (record->squared_length + sweep->intercept_weight);
     const double next =
-        logistic ? logistic_step(u, a, wanted, stiffness) : family_step(loss, r, a, stiffness);
-    const double bend = logistic ? 4 / ((next + a) * (2 - next - a) + DBL_MIN) : loss->smoothing;
+        logistic ? logistic_step(u, a, optimal, q_ii) : quadratic_step(loss, r, a, q_ii);
+    const double conjugate_curvature =
+        logistic ? 4 / ((next + a) * (2 - next - a) + DBL_MIN) : loss->smoothing;
     const double change = sweep->rate * weight * sign * (next - a);
-    record->gain += weight * (next - a) * (next - a) * (stiffness + bend) / 2;
+    record->gain += weight * (next - a) * (next - a) * (q_ii + conjugate_curvature) / 2;
     sweep->duals[i] = sign * next;
     sweep->imbalance += change;
     *intercept += sweep->intercept_weight * change;
@@ -192,9 +192,9 @@ SPECIALISED void visit(const phi_rows *rows, storage form, const phi_row_functio
 }
 
 /* What must be read before the row itself can be asked for. */
-SPECIALISED void prefetch_heading(const phi_rows *rows, storage form,
-                                  const phi_row_function *function, int64_t i,
-                                  const phi_dual_sweep *sweep)
+SPECIALISED void prefetch_row_scalars(const phi_rows *rows, storage form,
+                                      const phi_row_function *function, int64_t i,
+                                      const phi_dual_sweep *sweep)
 {
     if (form.sparse)
         __builtin_prefetch((const char *)rows->x.row_starts + i * phi_type_bytes(form.index_type));
@@ -210,7 +210,8 @@ SPECIALISED void sweep_rows(const phi_rows *rows, storage form, const phi_row_fu
     const phi_row_function own = *function;
     for (int64_t k = 0; k < sweep.visits; k++) {
         const int64_t last = sweep.visits - 1;
-        prefetch_heading(rows, form, &own, sweep.order[phi_min(k + PREFETCH_ROWS, last)], &sweep);
+        prefetch_row_scalars(rows, form, &own, sweep.order[phi_min(k + PREFETCH_ROWS, last)],
+                             &sweep);
         visit(rows, form, &own, sweep.order[k], sweep.order[phi_min(k + 1, last)], &sweep);
     }
     *shared = sweep;

@@ -35,8 +35,7 @@ static void update_share(void *argument, int part)
 
 /* w = tau (A v - P Q' v), less tau / 2 times its own product with v times v. `a` is what lies
  * beyond the reflector's column; v and w are the last two columns of p, and go to those of q. */
-static phi_status find_partner(phi_backend *backend, phi_array a, double tau, phi_array p,
-                               phi_array q)
+static phi_status form_w(phi_backend *backend, phi_array a, double tau, phi_array p, phi_array q)
 {
     double products[2 * PHI_REDUCTION_BLOCK];
     const int64_t done = p.columns - 2;
@@ -70,7 +69,7 @@ static phi_status tridiagonalise(phi_backend *backend, phi_array a, double *taus
                            .p = phi_block(p, j + 1, 0, left, done + 2),
                            .q = phi_block(q, j + 1, 0, left, done + 2)};
         taus[j] = phi_make_reflector(phi_block(a, j + 1, j, left, 1), phi_column(rest.p, done));
-        PHI_TRY(find_partner(backend, rest.a, taus[j], rest.p, rest.q));
+        PHI_TRY(form_w(backend, rest.a, taus[j], rest.p, rest.q));
         if (done + 2 < width) continue;
         rest.team = phi_algebra_team(backend, PHI_F64, (double)(left * left * width), left);
         phi_run_parts(&rest.team, update_share, &rest);
@@ -87,7 +86,7 @@ void dlaed2_(int *kept, const int *n, const int *n1, double *d, double *q, const
              int *indx, int *grouping, int *indxp, int *counts, int *info);
 
 typedef struct tridiagonal {
-    double *diagonal, *beside;
+    double *diagonal, *off_diagonal;
     phi_array vectors;
     int *order; /* from 1: for sorting; the leaves use its room first */
     phi_workspace space;
@@ -101,17 +100,17 @@ static void solve_leaf(void *argument, int leaf)
     const int64_t first = t->starts[leaf], n = t->vectors.rows;
     const int count = (int)(t->starts[leaf + 1] - first);
     const phi_blas_call call = phi_begin_blas();
-    const int info = LAPACKE_dstedc_work(LAPACK_COL_MAJOR, 'I', count, t->diagonal + first,
-                                         t->beside + first, phi_doubles(t->vectors, first, first),
-                                         (int)n, t->space.reals + first * n, count * (int)n,
-                                         t->space.integers + 6 * first, 6 * count);
+    const int info = LAPACKE_dstedc_work(
+        LAPACK_COL_MAJOR, 'I', count, t->diagonal + first, t->off_diagonal + first,
+        phi_doubles(t->vectors, first, first), (int)n, t->space.reals + first * n, count * (int)n,
+        t->space.integers + 6 * first, 6 * count);
     phi_end_blas(call);
     if (info != 0) t->info = info;
 }
 
 /* out = packed factors, where the factors lie in the same matrix as out. */
-static phi_status rotate(phi_backend *backend, phi_array out, const double *packed,
-                         phi_array factors, double *spare)
+static phi_status update_vectors(phi_backend *backend, phi_array out, const double *packed,
+                                 phi_array factors, double *spare)
 {
     const phi_array copy = phi_host_array(spare, factors.rows, factors.columns);
     PHI_TRY(phi_host_copy(backend, copy, factors));
@@ -123,13 +122,13 @@ static phi_status merge(phi_backend *backend, tridiagonal *t, int64_t first, int
 {
     const int n = (int)(end - first), half = n / 2, leading = (int)t->vectors.column_step;
     const phi_array q = phi_block(t->vectors, first, first, n, n);
-    phi_find_order(t->diagonal + first, half, t->order + first);
-    phi_find_order(t->diagonal + first + half, n - half, t->order + first + half);
+    phi_argsort(t->diagonal + first, half, t->order + first);
+    phi_argsort(t->diagonal + first + half, n - half, t->order + first + half);
     phi_workspace space = t->space;
     double *z = phi_take_reals(&space, n);
     for (int j = 0; j < n; j++) z[j] = *phi_doubles(q, j < half ? half - 1 : half, j);
     int *grouping = space.integers + n, *counts = grouping + n, info = 0;
-    phi_secular equation = {.rho = t->beside[first + half - 1],
+    phi_secular equation = {.rho = t->off_diagonal[first + half - 1],
                             .roots = t->diagonal + first,
                             .vectors = q,
                             .info = &t->info};
@@ -149,79 +148,79 @@ static phi_status merge(phi_backend *backend, tridiagonal *t, int64_t first, int
     equation.spare = phi_host_array(space.reals, kept, phi_divide_up(kept, 4));
     phi_solve_secular(backend, &equation);
     phi_secular_vectors(&equation, grouping, false, q);
-    PHI_TRY(rotate(backend, phi_block(q, half, 0, n - half, kept), lower,
-                   phi_block(q, counts[0], 0, lowers, kept), space.reals));
-    return rotate(backend, phi_block(q, 0, 0, half, kept), upper, phi_block(q, 0, 0, uppers, kept),
-                  space.reals);
+    PHI_TRY(update_vectors(backend, phi_block(q, half, 0, n - half, kept), lower,
+                           phi_block(q, counts[0], 0, lowers, kept), space.reals));
+    return update_vectors(backend, phi_block(q, 0, 0, half, kept), upper,
+                          phi_block(q, 0, 0, uppers, kept), space.reals);
 }
 
-static phi_status conquer(phi_backend *backend, tridiagonal *t)
+static phi_status divide_and_conquer(phi_backend *backend, tridiagonal *t)
 {
     const int leaves = phi_tear(backend, t->vectors.rows, t->starts);
     for (int leaf = 1; leaf < leaves; leaf++) {
         const int64_t cut = t->starts[leaf];
-        t->diagonal[cut - 1] -= fabs(t->beside[cut - 1]);
-        t->diagonal[cut] -= fabs(t->beside[cut - 1]);
+        t->diagonal[cut - 1] -= fabs(t->off_diagonal[cut - 1]);
+        t->diagonal[cut] -= fabs(t->off_diagonal[cut - 1]);
     }
     PHI_TRY(phi_host_fill(backend, t->vectors, 0));
     phi_run_parts(&(phi_team){.parts = leaves}, solve_leaf, t);
-    for (int span = 2; span <= leaves; span *= 2) {
-        for (int leaf = 0; leaf < leaves && t->info == 0; leaf += span)
-            PHI_TRY(merge(backend, t, t->starts[leaf], t->starts[leaf + span]));
+    for (int merged_leaves = 2; merged_leaves <= leaves; merged_leaves *= 2) {
+        for (int leaf = 0; leaf < leaves && t->info == 0; leaf += merged_leaves)
+            PHI_TRY(merge(backend, t, t->starts[leaf], t->starts[leaf + merged_leaves]));
     }
     return PHI_OK;
 }
 
-phi_status phi_shared_syevd(phi_backend *backend, phi_array a, double *values, phi_workspace space,
-                            int *info)
+phi_status phi_parallel_syevd(phi_backend *backend, phi_array a, double *values,
+                              phi_workspace space, int *info)
 {
     const int64_t n = a.rows;
     double *taus = phi_take_reals(&space, n);
     PHI_TRY(tridiagonalise(backend, a, taus, space));
     tridiagonal t = {.diagonal = values, .order = space.integers + 4 * n};
-    t.beside = phi_take_reals(&space, n);
+    t.off_diagonal = phi_take_reals(&space, n);
     t.vectors = phi_host_array(phi_take_reals(&space, n * n), n, n);
     t.space = space;
     double norm = 0; /* deflation's tolerance assumes that it is 1 */
     for (int64_t j = 0; j < n; j++) {
         values[j] = *phi_doubles(a, j, j);
-        t.beside[j] = j + 1 < n ? *phi_doubles(a, j + 1, j) : 0;
-        norm = fmax(norm, fmax(fabs(values[j]), fabs(t.beside[j])));
+        t.off_diagonal[j] = j + 1 < n ? *phi_doubles(a, j + 1, j) : 0;
+        norm = fmax(norm, fmax(fabs(values[j]), fabs(t.off_diagonal[j])));
     }
     for (int64_t j = 0; j < n; j++) {
         values[j] /= norm;
-        t.beside[j] /= norm;
+        t.off_diagonal[j] /= norm;
     }
-    PHI_TRY(conquer(backend, &t));
+    PHI_TRY(divide_and_conquer(backend, &t));
     *info = t.info;
     if (*info != 0) return PHI_OK;
     PHI_TRY(phi_apply_reflectors(backend, phi_block(a, 1, 0, n - 1, n - 1), taus,
                                  phi_row_range(t.vectors, 1, n - 1), space));
-    phi_find_order(values, (int)n, t.order);
-    memcpy(t.beside, values, n * sizeof(double));
+    phi_argsort(values, (int)n, t.order);
+    memcpy(t.off_diagonal, values, n * sizeof(double));
     for (int64_t j = 0; j < n; j++) {
-        values[j] = norm * t.beside[t.order[j] - 1];
+        values[j] = norm * t.off_diagonal[t.order[j] - 1];
         phi_serial_copy(phi_column(a, j), phi_column(t.vectors, t.order[j] - 1));
     }
     return PHI_OK;
 }
 
-phi_status phi_shared_syevr(phi_backend *backend, phi_array a, double *values, phi_workspace space,
-                            int *info)
+phi_status phi_parallel_syevr(phi_backend *backend, phi_array a, double *values,
+                              phi_workspace space, int *info)
 {
     const int64_t n = a.rows;
     double *taus = phi_take_reals(&space, n);
     PHI_TRY(tridiagonalise(backend, a, taus, space));
-    double *diagonal = space.reals, *beside = diagonal + n;
+    double *diagonal = space.reals, *off_diagonal = diagonal + n;
     for (int64_t j = 0; j < n; j++) {
         diagonal[j] = *phi_doubles(a, j, j);
-        beside[j] = j + 1 < n ? *phi_doubles(a, j + 1, j) : 0;
+        off_diagonal[j] = j + 1 < n ? *phi_doubles(a, j + 1, j) : 0;
     }
     int found = 0, order = (int)n;
     const phi_blas_call call = phi_begin_blas();
-    *info = LAPACKE_dstevr_work(LAPACK_COL_MAJOR, 'V', 'A', order, diagonal, beside, 0, 0, 0, 0, 0,
-                                &found, values, space.results, order, space.integers + 10 * n,
-                                beside + n, 20 * order, space.integers, 10 * order);
+    *info = LAPACKE_dstevr_work(LAPACK_COL_MAJOR, 'V', 'A', order, diagonal, off_diagonal, 0, 0, 0,
+                                0, 0, &found, values, space.results, order, space.integers + 10 * n,
+                                off_diagonal + n, 20 * order, space.integers, 10 * order);
     phi_end_blas(call);
     if (*info != 0) return PHI_OK;
     const phi_array vectors = phi_host_array(space.results, n, n);

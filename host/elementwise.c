@@ -6,7 +6,7 @@
 
 enum {
     RUN = 512,
-    NARROW = 8, /* runs shorter than this are not worth their overhead */
+    MIN_RUN = 8, /* runs shorter than this are not worth their overhead */
     MIRROR_TILE = 32
 };
 
@@ -20,7 +20,7 @@ typedef struct element_job {
     phi_team team;
 } element_job;
 
-static bool is_plain(phi_array a)
+static bool is_contiguous_f64(phi_array a)
 {
     return a.type == PHI_F64 && a.row_step == 1;
 }
@@ -28,7 +28,7 @@ static bool is_plain(phi_array a)
 /* A piece of one column, as doubles. */
 static const double *read_run(phi_array run, double *buffer)
 {
-    if (!run.values || is_plain(run)) return run.values;
+    if (!run.values || is_contiguous_f64(run)) return run.values;
     if (run.row_step == 0) {
         const double value = phi_element(run, 0, 0);
         for (int64_t i = 0; i < run.rows; i++) buffer[i] = value;
@@ -112,9 +112,9 @@ static void apply_to_run(const element_job *job, int64_t row, int64_t column, in
     }
     double out_buffer[RUN], a_buffer[RUN], b_buffer[RUN];
     if (job->formula == MAP && job->map == PHI_MAP_ADD_PRODUCT) read_run(out, out_buffer);
-    compute_run(job, count, is_plain(out) ? out.values : out_buffer, read_run(a, a_buffer),
+    compute_run(job, count, is_contiguous_f64(out) ? out.values : out_buffer, read_run(a, a_buffer),
                 read_run(phi_block(job->b, row, column, count, 1), b_buffer));
-    if (!is_plain(out)) write_run(out, out_buffer);
+    if (!is_contiguous_f64(out)) write_run(out, out_buffer);
 }
 
 /* A few columns go together, so that an operand in the other order is read by whole cache lines. */
@@ -122,7 +122,7 @@ static void apply_to_share(void *argument, int part)
 {
     const element_job *job = argument;
     phi_range rows = {0, job->out.rows}, columns = {0, job->out.columns};
-    if (columns.end >= NARROW * job->team.parts)
+    if (columns.end >= MIN_RUN * job->team.parts)
         columns = phi_share_of(&job->team, part, columns.end);
     else
         rows = phi_share_of(&job->team, part, rows.end);
@@ -137,15 +137,15 @@ static void apply_to_share(void *argument, int part)
 }
 
 /* Whether runs are better taken along the rows. */
-static bool runs_across(phi_array a)
+static bool runs_along_rows(phi_array a)
 {
-    if (a.rows < NARROW || a.columns < NARROW) return a.columns > a.rows;
+    if (a.rows < MIN_RUN || a.columns < MIN_RUN) return a.columns > a.rows;
     return a.column_step < a.row_step;
 }
 
 static void apply(element_job job)
 {
-    if (runs_across(job.out)) {
+    if (runs_along_rows(job.out)) {
         job.out = phi_transposed(job.out);
         job.a = phi_transposed(job.a);
         job.b = phi_transposed(job.b);

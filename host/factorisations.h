@@ -9,9 +9,9 @@
 
 enum {
     PHI_QR_BLOCK = 32,
-    PHI_APPLIED_BLOCK = 64,   /* reflectors that are applied at once */
+    PHI_REFLECTOR_BLOCK = 64, /* reflectors that are applied at once */
     PHI_REDUCTION_BLOCK = 16, /* reflectors between two updates of the trailing matrix */
-    PHI_LEAST_SHARED_ORDER = 192
+    PHI_MIN_PARALLEL_ORDER = 192
 };
 
 /* As large as lapack.c makes it for the operation. */
@@ -64,7 +64,7 @@ phi_status phi_qr_triangle(phi_backend *backend, phi_array a, phi_workspace spac
 int phi_tear(const phi_backend *backend, int64_t order, int64_t starts[PHI_MAX_PARTS + 1]);
 
 /* The values' numbers, counted from 1, from the least value to the greatest. */
-void phi_find_order(double *values, int count, int *order);
+void phi_argsort(double *values, int count, int *order);
 
 /* What LAPACK's deflation leaves of a merge. Vectors have `count` cells, and arrays as many rows
  * and columns. */
@@ -86,14 +86,14 @@ void phi_solve_secular(const phi_backend *backend, phi_secular *equation);
  * counted from 1. It may be the equation's own `vectors`. */
 void phi_secular_vectors(const phi_secular *equation, const int *rows, bool left, phi_array out);
 
-/* ---- eigen.c and svd.c, from PHI_LEAST_SHARED_ORDER columns. They set *info as LAPACK does, and
+/* ---- eigen.c and svd.c, from PHI_MIN_PARALLEL_ORDER columns. They set *info as LAPACK does, and
  * do not scale a matrix whose squares would overflow or underflow. */
 
-phi_status phi_shared_syevr(phi_backend *backend, phi_array a, double *values, phi_workspace space,
-                            int *info);
-phi_status phi_shared_syevd(phi_backend *backend, phi_array a, double *values, phi_workspace space,
-                            int *info);
-phi_status phi_shared_svd(phi_backend *backend, phi_array a, phi_array u, double *values,
-                          phi_array vt, phi_workspace space, int *info);
+phi_status phi_parallel_syevr(phi_backend *backend, phi_array a, double *values,
+                              phi_workspace space, int *info);
+phi_status phi_parallel_syevd(phi_backend *backend, phi_array a, double *values,
+                              phi_workspace space, int *info);
+phi_status phi_parallel_svd(phi_backend *backend, phi_array a, phi_array u, double *values,
+                            phi_array vt, phi_workspace space, int *info);
 
 #endif

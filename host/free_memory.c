@@ -52,7 +52,7 @@ static bool find_own_folder(const cgroup_files *files, char folder[PATH_MAX])
            PATH_MAX;
 }
 
-static int64_t room_in(const cgroup_files *files, const char *folder)
+static int64_t available_in(const cgroup_files *files, const char *folder)
 {
     const int64_t limit = read_number(folder, files->limit, "");
     if (limit < 0) return INT64_MAX;
@@ -63,21 +63,21 @@ static int64_t room_in(const cgroup_files *files, const char *folder)
 }
 
 /* The limits of the process's cgroup and of all those above it apply. */
-static int64_t room_in_cgroups(const cgroup_files *files)
+static int64_t available_in_cgroups(const cgroup_files *files)
 {
     char folder[PATH_MAX];
-    int64_t room = INT64_MAX;
-    if (!find_own_folder(files, folder)) return room;
+    int64_t available = INT64_MAX;
+    if (!find_own_folder(files, folder)) return available;
     for (;;) {
-        room = phi_min(room, room_in(files, folder));
+        available = phi_min(available, available_in(files, folder));
         char *last = strrchr(folder + strlen(files->root), '/');
-        if (!last) return room;
+        if (!last) return available;
         *last = '\0';
     }
 }
 
 /* `usage` is the key in /proc/self/status of what counts against the limit. */
-static int64_t room_under(int resource, const char *usage)
+static int64_t available_under(int resource, const char *usage)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur > INT64_MAX) return INT64_MAX;
@@ -87,7 +87,7 @@ static int64_t room_under(int resource, const char *usage)
 
 int64_t phi_host_address_space(void)
 {
-    return phi_min(room_under(RLIMIT_AS, "VmSize:"), room_under(RLIMIT_DATA, "VmData:"));
+    return phi_min(available_under(RLIMIT_AS, "VmSize:"), available_under(RLIMIT_DATA, "VmData:"));
 }
 
 int64_t phi_host_free_memory(void)
@@ -96,6 +96,6 @@ int64_t phi_host_free_memory(void)
     int64_t bytes =
         kibibytes >= 0 ? kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     for (size_t i = 0; i < sizeof cgroup_versions / sizeof *cgroup_versions; i++)
-        bytes = phi_min(bytes, room_in_cgroups(&cgroup_versions[i]));
+        bytes = phi_min(bytes, available_in_cgroups(&cgroup_versions[i]));
     return phi_min(bytes, phi_host_address_space());
 }

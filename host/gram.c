@@ -19,7 +19,7 @@ typedef struct dense_job {
     /* Large triangles are made in rounds, each of which takes the next columns for every part. */
     int64_t rounds, round;
     int64_t stride, panel_rows;
-    int64_t panel_at, pending_at, room_at; /* offsets in a part's scratch space, or -1 */
+    int64_t panel_at, pending_at, workspace_at; /* offsets in a part's scratch space, or -1 */
 } dense_job;
 
 void phi_gram_reserve_sums(const phi_backend *backend, phi_gram *gram)
@@ -41,11 +41,11 @@ phi_array phi_gram_open_sums(const phi_gram *gram, int part)
 }
 
 phi_status phi_gram_run_pieces(phi_backend *backend, phi_gram *gram, double row_seconds,
-                               int64_t least_rows, phi_task *task, void *job)
+                               int64_t min_rows, phi_task *task, void *job)
 {
     const int64_t count = gram->rows->count;
     const int64_t fitting = (int64_t)fmin(PHI_PIECE_SECONDS / row_seconds, (double)count);
-    const int64_t step = phi_round_up(phi_max(fitting, 1), least_rows);
+    const int64_t step = phi_round_up(phi_max(fitting, 1), min_rows);
     for (int64_t first = 0; first < count; first += step) {
         gram->piece = (phi_range){first, phi_min(first + step, count)};
         PHI_TRY(phi_pause(backend, row_seconds * (double)(gram->piece.end - first)));
@@ -63,8 +63,8 @@ phi_range phi_gram_share(const phi_gram *gram, int part)
 /* The rows that go into one panel. */
 typedef struct kept_rows {
     phi_rows rows;
-    int64_t positions[PHI_PRODUCT_DEPTH], numbers[PHI_PRODUCT_DEPTH];
-    double roots[PHI_PRODUCT_DEPTH]; /* of their weights */
+    int64_t positions[PHI_GEMM_KC], numbers[PHI_GEMM_KC];
+    double roots[PHI_GEMM_KC]; /* of their weights */
 } kept_rows;
 
 /* Take the next rows whose weight is not 0. */
@@ -118,7 +118,7 @@ static phi_array pack_panel(const dense_job *job, void *memory, phi_range *left)
                     phi_column_range(panel, 0, width));
     set_column(phi_column(panel, width), kept.roots);
     for (int64_t k = 0; k < gram->extra.columns; k++) {
-        double values[PHI_PRODUCT_DEPTH];
+        double values[PHI_GEMM_KC];
         for (int64_t i = 0; i < count; i++)
             values[i] = kept.roots[i] * *phi_doubles(gram->extra, kept.positions[i], k);
         set_column(phi_column(panel, width + 1 + k), values);
@@ -144,13 +144,12 @@ static void add_triangle(const phi_simd *simd, phi_array sums, phi_array terms)
 static void multiply_small(const dense_job *job, phi_array panel, phi_range left, void *out)
 {
     const phi_rows *rows = job->gram->rows;
-    phi_square square = {panel.values, out, panel.rows, panel.columns, job->stride, out, 0};
+    phi_syrk_job syrk = {panel.values, out, panel.rows, panel.columns, job->stride, out, 0};
     if (rows->x.layout == PHI_ROW_MAJOR && !rows->list && left.first < left.end) {
-        square.ahead =
-            phi_row_range(phi_matrix_array(&rows->x), rows->first + left.first, 1).values;
-        square.ahead_bytes = job->panel_rows * rows->x.stride * phi_type_bytes(rows->x.type);
+        syrk.ahead = phi_row_range(phi_matrix_array(&rows->x), rows->first + left.first, 1).values;
+        syrk.ahead_bytes = job->panel_rows * rows->x.stride * phi_type_bytes(rows->x.type);
     }
-    if (panel.rows > 0) job->simd->square(&square);
+    if (panel.rows > 0) job->simd->small_syrk(&syrk);
 }
 
 /* The columns of a triangle that hold a part's share of its cells. */
@@ -176,7 +175,7 @@ static phi_array pending_array(const dense_job *job, int part, phi_array sums)
 static void multiply_panels(const dense_job *job, int part, phi_range *left, phi_array pending)
 {
     const phi_team *team = &job->gram->team;
-    void *room = job->room_at < 0 ? NULL : phi_scratch_of(team, part, job->room_at);
+    void *workspace = job->workspace_at < 0 ? NULL : phi_scratch_of(team, part, job->workspace_at);
     const int64_t most = job->arithmetic == PHI_F32 ? FLOAT32_ROWS : INT64_MAX;
     for (int64_t done = 0; left->first < left->end && done <= most - job->panel_rows;) {
         const phi_array panel = pack_panel(job, phi_scratch_of(team, part, job->panel_at), left);
@@ -190,7 +189,7 @@ static void multiply_panels(const dense_job *job, int part, phi_range *left, phi
         if (job->small)
             multiply_small(job, panel, *left, pending.values);
         else
-            phi_serial_product(job->simd, product, room);
+            phi_serial_product(job->simd, product, workspace);
         done += panel.rows;
     }
 }
@@ -211,7 +210,7 @@ static void add_dense_share(void *argument, int part)
            phi_min(job->panel_rows, left.end - left.first) * row_bytes);
     while (left.first < left.end) {
         if (job->small)
-            memset(pending.values, 0, phi_round_up(gram->order, PHI_PRODUCT_COLUMNS) * row_bytes);
+            memset(pending.values, 0, phi_round_up(gram->order, PHI_GEMM_MAX_NR) * row_bytes);
         multiply_panels(job, part, &left, pending);
         if (job->pending_at >= 0) add_triangle(job->simd, sums, pending);
     }
@@ -221,7 +220,7 @@ static void add_dense_share(void *argument, int part)
 static int64_t pending_cells(const dense_job *job)
 {
     const phi_gram *gram = job->gram;
-    if (job->small) return phi_round_up(gram->order, PHI_PRODUCT_COLUMNS) * job->stride;
+    if (job->small) return phi_round_up(gram->order, PHI_GEMM_MAX_NR) * job->stride;
     if (!job->by_columns) return gram->order * gram->order;
     int64_t most = 0;
     const int parts = gram->team.parts;
@@ -244,7 +243,7 @@ static void choose_rounds(const phi_backend *backend, dense_job *job, int64_t by
 {
     const int64_t order = job->gram->order, parts = job->gram->team.parts;
     const double pieces = FLOAT32_ROWS * row_seconds(backend, job) / (2 * PHI_PIECE_SECONDS);
-    job->rounds = phi_max(phi_min((int64_t)pieces, order / (2 * PHI_PRODUCT_DEPTH * parts)), 1);
+    job->rounds = phi_max(phi_min((int64_t)pieces, order / (2 * PHI_GEMM_KC * parts)), 1);
     while (job->arithmetic == PHI_F32 && job->rounds * parts < order &&
            pending_cells(job) * (int64_t)sizeof(float) > bytes)
         job->rounds += job->rounds / 4 + 1;
@@ -265,29 +264,30 @@ static void plan_dense(const phi_backend *backend, dense_job *job)
     const int64_t bytes = phi_type_bytes(job->arithmetic);
     const int64_t row_bytes = (phi_divide_up(order * bytes, PHI_CACHE_LINE) | 1) * PHI_CACHE_LINE;
     job->stride = row_bytes / bytes;
-    const int64_t wanted = job->small ? SMALL_PANEL_ROWS : PHI_PRODUCT_DEPTH;
+    const int64_t wanted = job->small ? SMALL_PANEL_ROWS : PHI_GEMM_KC;
     job->panel_rows = phi_min(wanted, phi_max(share / 6 / row_bytes, 1));
     job->panel_at = phi_reserve(team, job->panel_rows * row_bytes);
     if (job->small || job->arithmetic == PHI_F32)
         job->pending_at = phi_reserve(team, pending_cells(job) * bytes);
-    const int64_t room = job->small ? 0 : phi_product_room(job->simd, order, job->panel_rows);
-    if (room > 0 && room <= share / 4) job->room_at = phi_reserve(team, room);
+    const int64_t workspace =
+        job->small ? 0 : phi_product_workspace(job->simd, order, job->panel_rows);
+    if (workspace > 0 && workspace <= share / 4) job->workspace_at = phi_reserve(team, workspace);
     if (!job->by_columns) phi_gram_reserve_sums(backend, job->gram);
 }
 
 static phi_status gram_of_dense(phi_backend *backend, phi_gram *gram, phi_type arithmetic)
 {
     dense_job job = {
-        .gram = gram, .arithmetic = arithmetic, .rounds = 1, .pending_at = -1, .room_at = -1};
+        .gram = gram, .arithmetic = arithmetic, .rounds = 1, .pending_at = -1, .workspace_at = -1};
     /* Dropping a part would widen the others' columns, so there are only as many as surely fit. */
-    const int64_t least_bytes = 8 * (gram->order + PHI_CACHE_LINE) * (int64_t)sizeof(double);
+    const int64_t min_bytes = 8 * (gram->order + PHI_CACHE_LINE) * (int64_t)sizeof(double);
     gram->team.parts =
-        (int)phi_max(phi_min(gram->team.parts, phi_scratch_budget(backend) / least_bytes), 1);
+        (int)phi_max(phi_min(gram->team.parts, phi_scratch_budget(backend) / min_bytes), 1);
     plan_dense(backend, &job);
-    PHI_TRY(phi_equip(backend, &gram->team));
-    const int64_t least_rows = job.by_columns ? FLOAT32_ROWS : job.panel_rows * gram->team.parts;
+    PHI_TRY(phi_acquire_scratch(backend, &gram->team));
+    const int64_t min_rows = job.by_columns ? FLOAT32_ROWS : job.panel_rows * gram->team.parts;
     for (job.round = 0; job.round < job.rounds; job.round++)
-        PHI_TRY(phi_gram_run_pieces(backend, gram, row_seconds(backend, &job), least_rows,
+        PHI_TRY(phi_gram_run_pieces(backend, gram, row_seconds(backend, &job), min_rows,
                                     add_dense_share, &job));
     return PHI_OK;
 }

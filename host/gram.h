@@ -19,9 +19,9 @@ void phi_gram_reserve_sums(const phi_backend *backend, phi_gram *gram);
 /* Where a part adds its products. */
 phi_array phi_gram_open_sums(const phi_gram *gram, int part);
 
-/* Run the team over the rows, in pieces of at least `least_rows`, given the time of a row. */
+/* Run the team over the rows, in pieces of at least `min_rows`, given the time of a row. */
 phi_status phi_gram_run_pieces(phi_backend *backend, phi_gram *gram, double row_seconds,
-                               int64_t least_rows, phi_task *task, void *job);
+                               int64_t min_rows, phi_task *task, void *job);
 /* A part's share of the rows in hand. */
 phi_range phi_gram_share(const phi_gram *gram, int part);
 

@@ -52,7 +52,7 @@ static inline int64_t phi_reserve(phi_team *team, int64_t bytes)
 }
 
 /* Get what has been reserved, dropping parts that the budget has no room for. */
-phi_status phi_equip(phi_backend *backend, phi_team *team);
+phi_status phi_acquire_scratch(phi_backend *backend, phi_team *team);
 void phi_release_scratch(phi_backend *backend);
 
 static inline void *phi_scratch_of(const phi_team *team, int part, int64_t offset)
@@ -70,19 +70,19 @@ phi_range phi_lower_share_of(const phi_team *team, int part, int64_t rows, int64
 /* out += every part's packed doubles of that shape, in order. */
 void phi_add_parts(const phi_backend *backend, const phi_team *team, int64_t offset, phi_array out);
 
-/* ---- Products (products.c) */
+/* ---- Products (level3.c) */
 
 /* On all the threads that it deserves. It takes the scratch space. */
 phi_status phi_multiply(phi_backend *backend, phi_product product);
 
 /* On one thread, as a part calls it, for sizes that fit an int. `room` is NULL, which leaves the
- * work to BLAS, or has phi_product_room bytes for out's longer side. */
-void phi_serial_product(const phi_simd *simd, phi_product product, void *room);
-int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth);
+ * work to BLAS, or has phi_product_workspace bytes for out's longer side. */
+void phi_serial_product(const phi_simd *simd, phi_product product, void *workspace);
+int64_t phi_product_workspace(const phi_simd *simd, int64_t side, int64_t depth);
 
 /* ---- Scores and their adjoint for many columns (panels.c) */
 
-enum { PHI_LEAST_PANEL_SIDE = 8 };
+enum { PHI_MIN_PANEL_SIDE = 8 };
 
 bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_array per_column,
                       phi_array per_row);
@@ -102,7 +102,7 @@ void phi_close_blas(const phi_backend *backend);
  * nothing between them may run parts. */
 typedef struct phi_blas_call {
     int callers_threads;
-    bool rationed;
+    bool buffers_scarce;
 } phi_blas_call;
 
 phi_blas_call phi_begin_blas(void);

@@ -8,16 +8,16 @@
 enum { SMALL_BLOCK = 96, SYEVR_BLOCK = 32 };
 
 /* Counts of a workspace's parts. Results are doubles that LAPACK does not count as workspace. */
-typedef struct demand {
+typedef struct workspace_size {
     double reals, integers, results;
-} demand;
+} workspace_size;
 
 /* An operation bound to its arrays. With a real_count of -1, `call` only sets reals[0] to the count
  * that it wants. */
 typedef struct factorisation {
     const char *name;
     phi_operation operation;
-    demand least;
+    workspace_size least;
     int (*call)(const struct factorisation *, phi_workspace);
     phi_array a, values, u, vt;
 } factorisation;
@@ -36,15 +36,15 @@ static double largest_magnitude(phi_array a, bool lower_only)
     return largest;
 }
 
-typedef struct corner_job {
+typedef struct potrf_job {
     phi_array a;
     bool factored;
-} corner_job;
+} potrf_job;
 
-static void factor_corner(void *argument, int part)
+static void call_potrf(void *argument, int part)
 {
     (void)part;
-    corner_job *job = argument;
+    potrf_job *job = argument;
     const phi_array a = job->a;
     const int order = (int)a.rows, leading = phi_leading(a);
     const phi_blas_call call = phi_begin_blas();
@@ -58,38 +58,37 @@ static void factor_corner(void *argument, int part)
 
 static bool cholesky_by_lapack(phi_array a)
 {
-    corner_job job = {a, false};
-    phi_run_parts(&(phi_team){.parts = 1, .flush_subnormals = a.type == PHI_F32}, factor_corner,
-                  &job);
+    potrf_job job = {a, false};
+    phi_run_parts(&(phi_team){.parts = 1, .flush_subnormals = a.type == PHI_F32}, call_potrf, &job);
     return job.factored;
 }
 
-/* LAPACK factors the blocks on the diagonal, and products.c does the rest. */
+/* LAPACK factors the blocks on the diagonal, and level3.c does the rest. */
 phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
 {
     PHI_TRY(phi_check_blas_size(backend, a));
-    const int64_t step = a.rows > 8 * PHI_PRODUCT_DEPTH ? PHI_PRODUCT_DEPTH : SMALL_BLOCK;
+    const int64_t step = a.rows > 8 * PHI_GEMM_KC ? PHI_GEMM_KC : SMALL_BLOCK;
     for (;;) {
         const int64_t count = phi_min(step, a.rows), left = a.rows - count;
-        const phi_array corner = phi_block(a, 0, 0, count, count);
-        *factored = cholesky_by_lapack(corner);
+        const phi_array diagonal_block = phi_block(a, 0, 0, count, count);
+        *factored = cholesky_by_lapack(diagonal_block);
         if (!*factored || left == 0) return PHI_OK;
         const phi_array below = phi_block(a, count, 0, left, count);
         a = phi_block(a, count, count, left, left);
-        PHI_TRY(phi_host_solve_triangular(backend, corner, false, phi_transposed(below)));
+        PHI_TRY(phi_host_solve_triangular(backend, diagonal_block, false, phi_transposed(below)));
         PHI_TRY(phi_host_syrk(backend, a, -1, below, 1));
     }
 }
 
 /* Known beforehand, because LAPACK's own query can overflow. */
-static demand demand_of(phi_operation operation, double n)
+static workspace_size min_workspace(phi_operation operation, double n)
 {
-    if (operation == PHI_OP_QR) return (demand){2 * PHI_QR_BLOCK * n, 0, 0};
-    if (operation == PHI_OP_EIGEN) return (demand){2 * n * n + 6 * n + 1, 6 * n + 3, 0};
-    return (demand){4 * n * n + 8 * n, 9 * n, 0};
+    if (operation == PHI_OP_QR) return (workspace_size){2 * PHI_QR_BLOCK * n, 0, 0};
+    if (operation == PHI_OP_EIGEN) return (workspace_size){2 * n * n + 6 * n + 1, 6 * n + 3, 0};
+    return (workspace_size){4 * n * n + 8 * n, 9 * n, 0};
 }
 
-static double bytes_of(demand asked)
+static double bytes_of(workspace_size asked)
 {
     if (asked.reals > INT_MAX) return INFINITY;
     return (asked.reals + asked.results) * sizeof(double) + asked.integers * sizeof(int);
@@ -97,19 +96,21 @@ static double bytes_of(demand asked)
 
 /* syevd is the quicker, but takes two more matrices, which past order 32,766 overflow its sizes.
  * syevr takes one, as an argument. */
-static demand eigen_demand(double n, double room)
+static workspace_size eigen_workspace(double n, double available)
 {
-    const demand by_syevd = demand_of(PHI_OP_EIGEN, n);
-    const double columns = n < PHI_LEAST_SHARED_ORDER ? SYEVR_BLOCK + 6 : 2 * PHI_APPLIED_BLOCK + 1;
-    return bytes_of(by_syevd) <= room ? by_syevd : (demand){columns * n, 12 * n, n * n};
+    const workspace_size by_syevd = min_workspace(PHI_OP_EIGEN, n);
+    const double columns =
+        n < PHI_MIN_PARALLEL_ORDER ? SYEVR_BLOCK + 6 : 2 * PHI_REFLECTOR_BLOCK + 1;
+    return bytes_of(by_syevd) <= available ? by_syevd
+                                           : (workspace_size){columns * n, 12 * n, n * n};
 }
 
 double phi_lapack_workspace(const phi_backend *backend, const phi_work *work)
 {
     const double n = (double)work->x.columns;
-    const double room = (double)phi_memory_left(backend) - work->held;
-    return bytes_of(work->operation == PHI_OP_EIGEN ? eigen_demand(n, room)
-                                                    : demand_of(work->operation, n));
+    const double available = (double)phi_memory_left(backend) - work->held;
+    return bytes_of(work->operation == PHI_OP_EIGEN ? eigen_workspace(n, available)
+                                                    : min_workspace(work->operation, n));
 }
 
 /* LAPACK's own drivers run on one thread. They take what is small, and what needs scaling. */
@@ -123,17 +124,17 @@ static phi_status run(phi_backend *backend, const factorisation *job, phi_worksp
         return PHI_ERROR_RANGE;
     }
     int info = 0;
-    if (backend->traits.threads == 1 || a.columns < PHI_LEAST_SHARED_ORDER || largest < 1e-100 ||
+    if (backend->traits.threads == 1 || a.columns < PHI_MIN_PARALLEL_ORDER || largest < 1e-100 ||
         largest > 1e100) {
         const phi_blas_call call = phi_begin_blas();
         info = job->call(job, space);
         phi_end_blas(call);
     } else if (job->operation == PHI_OP_SVD) {
-        PHI_TRY(phi_shared_svd(backend, a, job->u, job->values.values, job->vt, space, &info));
+        PHI_TRY(phi_parallel_svd(backend, a, job->u, job->values.values, job->vt, space, &info));
     } else if (job->least.results > 0) {
-        PHI_TRY(phi_shared_syevr(backend, a, job->values.values, space, &info));
+        PHI_TRY(phi_parallel_syevr(backend, a, job->values.values, space, &info));
     } else {
-        PHI_TRY(phi_shared_syevd(backend, a, job->values.values, space, &info));
+        PHI_TRY(phi_parallel_syevd(backend, a, job->values.values, space, &info));
     }
     if (info == 0) return PHI_OK;
     backend->set_message("the %s did not converge (LAPACK's info is %d)", job->name, info);
@@ -144,7 +145,7 @@ static phi_status factorise(phi_backend *backend, const factorisation *job)
 {
     PHI_TRY(phi_check_blas_size(backend, job->a));
     if (job->a.columns == 0) return PHI_OK;
-    demand asked = job->least;
+    workspace_size asked = job->least;
     if (isinf(bytes_of(asked))) {
         backend->set_message(
             "the %s of order %lld needs more workspace than LAPACK's 32-bit sizes allow", job->name,
@@ -172,7 +173,7 @@ phi_status phi_host_qr(phi_backend *backend, phi_array a)
     const factorisation job = {.name = "QR factorisation",
                                .operation = PHI_OP_QR,
                                .a = a,
-                               .least = demand_of(PHI_OP_QR, (double)a.columns)};
+                               .least = min_workspace(PHI_OP_QR, (double)a.columns)};
     return factorise(backend, &job);
 }
 
@@ -199,7 +200,7 @@ static int call_syevr(const factorisation *job, phi_workspace space)
 
 phi_status phi_host_eigen(phi_backend *backend, phi_array a, phi_array values)
 {
-    const demand least = eigen_demand((double)a.rows, (double)phi_memory_left(backend));
+    const workspace_size least = eigen_workspace((double)a.rows, (double)phi_memory_left(backend));
     const factorisation job = {.name = "eigendecomposition",
                                .operation = PHI_OP_EIGEN,
                                .call = least.results > 0 ? call_syevr : call_syevd,
@@ -228,6 +229,6 @@ phi_status phi_host_svd(phi_backend *backend, phi_array a, phi_array u, phi_arra
                                .values = values,
                                .u = u,
                                .vt = vt,
-                               .least = demand_of(PHI_OP_SVD, (double)a.columns)};
+                               .least = min_workspace(PHI_OP_SVD, (double)a.columns)};
     return factorise(backend, &job);
 }

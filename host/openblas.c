@@ -17,25 +17,25 @@ void blas_memory_free(void *buffer);
 
 /* Each call in progress takes a buffer from a table of 128, half of which its own threads may
  * hold. A buffer is mapped when it is first taken, and a mapping that fails is retried for ever. */
-enum { BUFFER_BYTES = 128 << 20, MOST_BUFFERS = 64 };
+enum { BUFFER_BYTES = 128 << 20, MAX_BUFFERS = 64 };
 
 static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;
 static int buffers; /* that are mapped for our calls; under the lock */
 static atomic_int_fast64_t threads_open, threads_provided_for; /* of all backends together */
-static atomic_bool rationed; /* there are fewer buffers than threads, so calls wait for one */
+static atomic_bool buffers_scarce; /* there are fewer buffers than threads, so calls wait for one */
 static sem_t free_buffers;
 
 /* The pthreads build has one thread count for the whole process. The first of our calls to begin
  * sets it to 1, and the last to end restores it. */
 static pthread_mutex_t count_lock = PTHREAD_MUTEX_INITIALIZER;
-static int calls_running, hosts_count;
+static int calls_running, application_threads;
 
 static void hold_shared_count(void)
 {
     pthread_mutex_lock(&count_lock);
     if (calls_running++ == 0) {
-        hosts_count = openblas_get_num_threads();
-        if (hosts_count != 1) openblas_set_num_threads(1);
+        application_threads = openblas_get_num_threads();
+        if (application_threads != 1) openblas_set_num_threads(1);
     }
     pthread_mutex_unlock(&count_lock);
 }
@@ -43,7 +43,8 @@ static void hold_shared_count(void)
 static void restore_shared_count(void)
 {
     pthread_mutex_lock(&count_lock);
-    if (--calls_running == 0 && hosts_count != 1) openblas_set_num_threads(hosts_count);
+    if (--calls_running == 0 && application_threads != 1)
+        openblas_set_num_threads(application_threads);
     pthread_mutex_unlock(&count_lock);
 }
 
@@ -54,8 +55,8 @@ static void take_buffer(void)
 
 phi_blas_call phi_begin_blas(void)
 {
-    const phi_blas_call call = {omp_get_max_threads(), rationed};
-    if (call.rationed) take_buffer();
+    const phi_blas_call call = {omp_get_max_threads(), buffers_scarce};
+    if (call.buffers_scarce) take_buffer();
     if (call.callers_threads != 1) omp_set_num_threads(1);
     if (openblas_get_parallel() == OPENBLAS_THREAD) hold_shared_count();
     return call;
@@ -65,7 +66,7 @@ void phi_end_blas(phi_blas_call call)
 {
     if (openblas_get_parallel() == OPENBLAS_THREAD) restore_shared_count();
     if (call.callers_threads != 1) omp_set_num_threads(call.callers_threads);
-    if (call.rationed) sem_post(&free_buffers);
+    if (call.buffers_scarce) sem_post(&free_buffers);
 }
 
 static bool can_map(int count)
@@ -79,7 +80,7 @@ static bool can_map(int count)
 static void map_buffers(int wanted)
 {
     const int before = buffers;
-    void *taken[MOST_BUFFERS];
+    void *taken[MAX_BUFFERS];
     int count = 0;
     for (int i = 0; i < before; i++) take_buffer();
     while (count < wanted && (count < before || can_map(1))) taken[count++] = blas_memory_alloc(0);
@@ -91,14 +92,14 @@ static void map_buffers(int wanted)
 static void provide_for(int64_t threads)
 {
     /* A sequential build may have no lock on its table. */
-    const int64_t most = openblas_get_parallel() == OPENBLAS_SEQUENTIAL ? 1 : MOST_BUFFERS;
+    const int64_t most = openblas_get_parallel() == OPENBLAS_SEQUENTIAL ? 1 : MAX_BUFFERS;
     /* Under a limit, the buffers after the first leave three quarters of the space to the fits. */
-    const int64_t room = phi_host_address_space();
-    const int64_t affordable = phi_max((room / BUFFER_BYTES + buffers) / 4, 1);
+    const int64_t available = phi_host_address_space();
+    const int64_t affordable = phi_max((available / BUFFER_BYTES + buffers) / 4, 1);
     const int64_t wanted = phi_min(phi_min(threads, most), affordable);
     if (wanted > buffers) map_buffers((int)wanted);
     if (buffers == 0) return;
-    if (buffers < threads) rationed = true;
+    if (buffers < threads) buffers_scarce = true;
     threads_provided_for = threads;
 }
 
@@ -129,14 +130,14 @@ static void forget_calls(void)
 {
     pthread_mutex_init(&buffers_lock, NULL);
     pthread_mutex_init(&count_lock, NULL);
-    if (calls_running > 0) openblas_set_num_threads(hosts_count);
+    if (calls_running > 0) openblas_set_num_threads(application_threads);
     calls_running = 0;
     int left = 0;
     sem_getvalue(&free_buffers, &left);
     sem_init(&free_buffers, 0, (unsigned)left);
     buffers = left;
     threads_provided_for = 0;
-    if (left == 0) rationed = false; /* no call would ever post one */
+    if (left == 0) buffers_scarce = false; /* no call would ever post one */
 }
 
 __attribute__((constructor)) static void prepare_calls(void)

@@ -24,21 +24,21 @@ PHI_HOST_OPERATION(risk_means);
 PHI_HOST_OPERATION(scores);
 PHI_HOST_OPERATION(adjoint);
 PHI_HOST_OPERATION(gram);    /* gram.c */
-PHI_HOST_OPERATION(row_map); /* cached.c */
+PHI_HOST_OPERATION(row_map); /* cached_scores.c */
 PHI_HOST_OPERATION(line_probe);
 PHI_HOST_OPERATION(dual_sums);
 PHI_HOST_OPERATION(select);
 PHI_HOST_OPERATION(take);
 PHI_HOST_OPERATION(scatter);
 PHI_HOST_OPERATION(link);
-PHI_HOST_OPERATION(kernel_tile); /* kernel.c */
+PHI_HOST_OPERATION(kernel_tile); /* kernel_matrix.c */
 PHI_HOST_OPERATION(kernel_diagonal);
 PHI_HOST_OPERATION(kernel_product);
 PHI_HOST_OPERATION(kernel_normal);
 PHI_HOST_OPERATION(dual_survey); /* working_set.c */
 PHI_HOST_OPERATION(working_set);
 PHI_HOST_OPERATION(pair_steps); /* pair_steps.c */
-PHI_HOST_OPERATION(gemm);       /* products.c */
+PHI_HOST_OPERATION(gemm);       /* level3.c */
 PHI_HOST_OPERATION(syrk);
 PHI_HOST_OPERATION(symm);
 PHI_HOST_OPERATION(solve_triangular);

@@ -7,7 +7,7 @@
 enum { BATCH = 32 };
 
 /* The row that gains fastest as it moves in this direction. */
-static int64_t steepest_row(const pair_state *state, double direction, double *slope)
+static int64_t most_violating_row(const pair_state *state, double direction, double *slope)
 {
     const double *offsets = direction > 0 ? state->rising : state->falling;
     const double *scores = state->rows.scores;
@@ -30,7 +30,7 @@ static int64_t steepest_row(const pair_state *state, double direction, double *s
 }
 
 /* The row whose fall gains the most beside the rise of row i, bounds aside; or -1. */
-static int64_t best_partner(const pair_state *state, int64_t i, double slope)
+static int64_t second_order_partner(const pair_state *state, int64_t i, double slope)
 {
     const double *falling = state->falling, *scores = state->rows.scores;
     const double *diagonal = state->diagonal, *column = kernel_column(state, i);
@@ -58,7 +58,7 @@ static int64_t best_partner(const pair_state *state, int64_t i, double slope)
     return best;
 }
 
-static void follow(const pair_state *state, pair_step step)
+static void update_scores(const pair_state *state, pair_step step)
 {
     const double *first = kernel_column(state, step.first);
     const double *second = kernel_column(state, step.second);
@@ -73,29 +73,31 @@ static void follow(const pair_state *state, pair_step step)
 static bool step_pair(const pair_state *state)
 {
     double slope;
-    const int64_t i = steepest_row(state, 1, &slope), j = best_partner(state, i, slope);
-    if (j >= 0) follow(state, move_pair(state, i, j));
+    const int64_t i = most_violating_row(state, 1, &slope),
+                  j = second_order_partner(state, i, slope);
+    if (j >= 0) update_scores(state, move_pair(state, i, j));
     return j >= 0;
 }
 
-static bool step_alone(const pair_state *state)
+static bool step_single(const pair_state *state)
 {
     double rising, falling;
-    const int64_t riser = steepest_row(state, 1, &rising);
-    const int64_t faller = steepest_row(state, -1, &falling);
+    const int64_t riser = most_violating_row(state, 1, &rising);
+    const int64_t faller = most_violating_row(state, -1, &falling);
     if (!(fmax(rising, falling) > 0)) return false;
-    follow(state, move_alone(state, rising > falling ? riser : faller));
+    update_scores(state, move_alone(state, rising > falling ? riser : faller));
     return true;
 }
 
 /* Move the scores to about where the slack is least, and give their shift. `cached` has the true
  * loss, and a direction of ones. */
-static double centre(const phi_simd *simd, const pair_state *state, const phi_cached_rows *cached)
+static double fit_intercept(const phi_simd *simd, const pair_state *state,
+                            const phi_cached_rows *cached)
 {
     const phi_dual_problem *rows = &state->rows;
     double rising, falling;
-    steepest_row(state, 1, &rising);
-    steepest_row(state, -1, &falling);
+    most_violating_row(state, 1, &rising);
+    most_violating_row(state, -1, &falling);
     dual_piece range = shift_range(rising, falling);
     const double total = simd->dot(rows->costs, rows->duals, rows->count);
     for (int probe = 0; probe < INTERCEPT_PROBES; probe++) {
@@ -108,16 +110,16 @@ static double centre(const phi_simd *simd, const pair_state *state, const phi_ca
 }
 
 phi_status phi_host_pair_steps(phi_backend *backend, const phi_dual_problem *problem,
-                               phi_array kernel, const phi_pair_goal *goal, double *room,
+                               phi_array kernel, const phi_pair_goal *goal, double *workspace,
                                phi_pair_result *result)
 {
     const phi_simd *simd = phi_host_simd(backend, PHI_F64);
     const int64_t count = problem->count;
-    pair_state state = {*problem, kernel.values, kernel.column_step,
-                        room,     room + count,  room + 2 * count};
+    pair_state state = {*problem,  kernel.values,     kernel.column_step,
+                        workspace, workspace + count, workspace + 2 * count};
     state.rows.loss = goal->aim;
     const phi_row_function function = phi_dual_function(problem);
-    double *ones = room + 3 * count;
+    double *ones = workspace + 3 * count;
     const phi_cached_rows cached = {&function, problem->scores, ones, problem->duals, NULL, NULL, 0,
                                     count};
     *result = (phi_pair_result){.stuck = count == 0};
@@ -127,10 +129,10 @@ phi_status phi_host_pair_steps(phi_backend *backend, const phi_dual_problem *pro
     }
     for (int64_t run = 0; run < goal->runs && !result->stuck; run++) {
         for (int k = 0; k < PHI_PAIR_RUN && !result->stuck; k++) {
-            result->stuck = !(problem->has_intercept ? step_pair(&state) : step_alone(&state));
+            result->stuck = !(problem->has_intercept ? step_pair(&state) : step_single(&state));
             result->steps += !result->stuck;
         }
-        if (problem->has_intercept) result->shift += centre(simd, &state, &cached);
+        if (problem->has_intercept) result->shift += fit_intercept(simd, &state, &cached);
         result->slack = simd->dual_sums(&cached, 1, 1).slack;
         if (!(result->slack > goal->slack)) break;
     }

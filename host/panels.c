@@ -13,7 +13,7 @@ typedef struct panel_job {
     phi_array per_row;    /* the scores, or the factors */
     int64_t panel_rows;
     phi_team team;
-    int64_t room_at;                   /* the offset of a product's room, after the panel; or -1 */
+    int64_t workspace_at;              /* the offset of a product's room, after the panel; or -1 */
     int64_t per_column_at, per_row_at; /* of their float32 copies */
 } panel_job;
 
@@ -34,8 +34,8 @@ bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_arra
                       phi_array per_row)
 {
     const int64_t longest = phi_max(per_column.column_step, per_row.column_step);
-    return rows->x.layout != PHI_CSR && per_row.columns >= PHI_LEAST_PANEL_SIDE &&
-           panel_rows_for(backend, rows, per_row.columns) >= PHI_LEAST_PANEL_SIDE &&
+    return rows->x.layout != PHI_CSR && per_row.columns >= PHI_MIN_PANEL_SIDE &&
+           panel_rows_for(backend, rows, per_row.columns) >= PHI_MIN_PANEL_SIDE &&
            phi_max(longest, per_row.columns) <= INT_MAX;
 }
 
@@ -53,7 +53,8 @@ static phi_array pack_panel(const panel_job *job, int part, int64_t first, int64
 static void multiply(const panel_job *job, int part, phi_product product)
 {
     phi_serial_product(job->simd, product,
-                       job->room_at < 0 ? NULL : phi_scratch_of(&job->team, part, job->room_at));
+                       job->workspace_at < 0 ? NULL
+                                             : phi_scratch_of(&job->team, part, job->workspace_at));
 }
 
 /* The array itself in float64; else room for a float32 copy of it. */
@@ -67,16 +68,16 @@ static phi_array in_arithmetic(const panel_job *job, int part, int64_t offset, p
 static void scores_of_panels(void *argument, int part)
 {
     const panel_job *job = argument;
-    const bool narrow = job->arithmetic == PHI_F32;
+    const bool is_f32 = job->arithmetic == PHI_F32;
     const phi_range share = phi_share_of(&job->team, part, job->rows->count);
     const phi_array coefficients = in_arithmetic(job, part, job->per_column_at, job->per_column);
-    if (narrow) phi_serial_copy(coefficients, job->per_column);
+    if (is_f32) phi_serial_copy(coefficients, job->per_column);
     for (int64_t first = share.first; first < share.end; first += job->panel_rows) {
         const phi_array panel = pack_panel(job, part, first, share.end);
         const phi_array out = phi_row_range(job->per_row, first, panel.rows);
         const phi_array scores = in_arithmetic(job, part, job->per_row_at, out);
         multiply(job, part, (phi_product){scores, panel, coefficients, 1, 0, false});
-        if (narrow) phi_serial_copy(out, scores);
+        if (is_f32) phi_serial_copy(out, scores);
     }
 }
 
@@ -93,7 +94,7 @@ static void add_floats(phi_array out, phi_array packed)
 static void adjoint_of_panels(void *argument, int part)
 {
     const panel_job *job = argument;
-    const bool narrow = job->arithmetic == PHI_F32;
+    const bool is_f32 = job->arithmetic == PHI_F32;
     const phi_range share = phi_share_of(&job->team, part, job->per_row.columns);
     const phi_array factors = phi_column_range(job->per_row, share.first, share.end - share.first);
     const phi_array out = phi_column_range(job->per_column, share.first, factors.columns);
@@ -102,9 +103,9 @@ static void adjoint_of_panels(void *argument, int part)
         const phi_array panel = pack_panel(job, part, first, job->rows->count);
         const phi_array given = phi_row_range(factors, first, panel.rows);
         const phi_array own = in_arithmetic(job, part, job->per_row_at, given);
-        if (narrow) phi_serial_copy(own, given);
-        multiply(job, part, (phi_product){sums, phi_transposed(panel), own, 1, !narrow, false});
-        if (narrow) add_floats(out, sums);
+        if (is_f32) phi_serial_copy(own, given);
+        multiply(job, part, (phi_product){sums, phi_transposed(panel), own, 1, !is_f32, false});
+        if (is_f32) add_floats(out, sums);
     }
 }
 
@@ -132,9 +133,9 @@ static phi_status run_panels(phi_backend *backend, const phi_rows *rows, phi_typ
         job.per_row_at = phi_reserve(&job.team, panel_rows * line_bytes);
     }
     const int64_t depth = phi_max(panel_rows, width);
-    const int64_t room = phi_product_room(job.simd, phi_max(depth, columns), depth);
-    job.room_at = room > 0 && room <= share ? phi_reserve(&job.team, room) : -1;
-    PHI_TRY(phi_equip(backend, &job.team));
+    const int64_t workspace = phi_product_workspace(job.simd, phi_max(depth, columns), depth);
+    job.workspace_at = workspace > 0 && workspace <= share ? phi_reserve(&job.team, workspace) : -1;
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     phi_run_parts(&job.team, task, &job);
     return PHI_OK;
 }

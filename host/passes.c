@@ -8,15 +8,15 @@
 #include <math.h>
 
 enum {
-    SPAN_ROWS = 512,            /* few enough for their sum to be taken in float32 */
-    SHARED_SPAN_BYTES = 1 << 17 /* of a span that several columns read from the cache */
+    BATCH_ROWS = 512,            /* few enough for their sum to be taken in float32 */
+    REUSED_BATCH_BYTES = 1 << 17 /* of a span that several columns read from the cache */
 };
 
 typedef struct pass {
     const phi_simd *simd;
     const phi_rows *rows;
     phi_type arithmetic;
-    int64_t width, columns, span_rows;
+    int64_t width, columns, batch_rows;
     phi_team team;
     phi_array coefficients; /* as given; optional */
     phi_array per_row;      /* the scores or the factors */
@@ -29,20 +29,20 @@ typedef struct pass {
 
 /* What one part works with. */
 typedef struct pass_part {
-    phi_range left; /* of its share */
-    int64_t strand; /* as in a span, or 0 once the strands are done */
-    int64_t strand_end;
+    phi_range left;      /* of its share */
+    int64_t stream_rows; /* as in a span, or 0 once the strands are done */
+    int64_t stream_end;
     const void *shift;
     phi_array slopes, intercepts; /* the coefficients, as the vector loops need them */
     phi_array sums;
 } pass_part;
 
-static int64_t span_rows_for(const phi_rows *rows, int64_t columns)
+static int64_t batch_rows_for(const phi_rows *rows, int64_t columns)
 {
-    if (rows->x.layout == PHI_COLUMN_MAJOR && !rows->list) return PHI_SPAN_ROWS;
-    if (columns == 1 || rows->x.layout == PHI_CSR) return SPAN_ROWS;
+    if (rows->x.layout == PHI_COLUMN_MAJOR && !rows->list) return PHI_BATCH_ROWS;
+    if (columns == 1 || rows->x.layout == PHI_CSR) return BATCH_ROWS;
     const int64_t row_bytes = phi_max(rows->x.columns, 1) * phi_type_bytes(rows->x.type);
-    return phi_min(SPAN_ROWS, phi_round_up(SHARED_SPAN_BYTES / row_bytes + 1, PHI_TILE_ROWS));
+    return phi_min(BATCH_ROWS, phi_round_up(REUSED_BATCH_BYTES / row_bytes + 1, PHI_TILE_ROWS));
 }
 
 static pass pass_over(const phi_backend *backend, const phi_rows *rows, phi_type arithmetic,
@@ -54,7 +54,7 @@ static pass pass_over(const phi_backend *backend, const phi_rows *rows, phi_type
                   .arithmetic = arithmetic,
                   .width = rows->x.columns,
                   .columns = columns,
-                  .span_rows = span_rows_for(rows, columns),
+                  .batch_rows = batch_rows_for(rows, columns),
                   .team.parts = phi_parts_for_pass(backend, rows, columns)};
 }
 
@@ -66,23 +66,23 @@ static int64_t reserve_if(pass *job, bool needed, int64_t count, phi_type type)
 static phi_status run_pass(phi_backend *backend, pass *job, phi_task *task)
 {
     const phi_rows *rows = job->rows;
-    const bool narrow = job->arithmetic == PHI_F32, given = job->coefficients.values != NULL;
+    const bool is_f32 = job->arithmetic == PHI_F32, given = job->coefficients.values != NULL;
     const bool sparse_shift = rows->shift && rows->x.layout == PHI_CSR;
-    const bool worth_aligning = rows->x.layout == PHI_ROW_MAJOR && rows->count >= SPAN_ROWS;
+    const bool worth_aligning = rows->x.layout == PHI_ROW_MAJOR && rows->count >= BATCH_ROWS;
     const bool convert =
-        narrow || rows->scale || job->coefficients.type != PHI_F64 || worth_aligning;
-    job->shift_at = reserve_if(job, narrow && rows->shift, job->width, PHI_F32);
+        is_f32 || rows->scale || job->coefficients.type != PHI_F64 || worth_aligning;
+    job->shift_at = reserve_if(job, is_f32 && rows->shift, job->width, PHI_F32);
     job->slopes_at = reserve_if(job, given && convert, job->width * job->columns, job->arithmetic);
     job->intercepts_at = reserve_if(job, given && (convert || sparse_shift), job->columns, PHI_F64);
     job->sums_at = reserve_if(job, job->sum_rows > 0, job->sum_rows * job->columns, PHI_F64);
-    job->partial_at = reserve_if(job, narrow && job->gradient, job->width, PHI_F32);
-    PHI_TRY(phi_equip(backend, &job->team));
+    job->partial_at = reserve_if(job, is_f32 && job->gradient, job->width, PHI_F32);
+    PHI_TRY(phi_acquire_scratch(backend, &job->team));
     phi_run_parts(&job->team, task, job);
     return PHI_OK;
 }
 
 /* The part of a column's shift that the vector loops do not subtract. */
-static double shift_left_over(const pass *job, int64_t column)
+static double shift_remainder(const pass *job, int64_t column)
 {
     const double shift = job->rows->shift[column];
     if (job->rows->x.layout == PHI_CSR) return shift;
@@ -115,16 +115,16 @@ static void convert_coefficients(const pass *job, int part, pass_part *own)
     for (int64_t k = 0; k < job->columns; k++) {
         double offset = 0;
         for (int64_t j = 0; job->rows->shift && j < job->width; j++)
-            offset += shift_left_over(job, j) * phi_element(own->slopes, j, k);
+            offset += shift_remainder(job, j) * phi_element(own->slopes, j, k);
         *phi_doubles(own->intercepts, 0, k) = phi_element(given, job->width, k) - offset;
     }
 }
 
 /* An odd length keeps long strands out of each other's cache sets. */
-static int64_t strand_of(int64_t count)
+static int64_t stream_rows_for(int64_t count)
 {
     const int64_t most = count / PHI_TILE_ROWS;
-    return most > SPAN_ROWS ? (most - 1) | 1 : most;
+    return most > BATCH_ROWS ? (most - 1) | 1 : most;
 }
 
 static pass_part open_part(const pass *job, int part)
@@ -132,8 +132,8 @@ static pass_part open_part(const pass *job, int part)
     pass_part own = {.left = phi_share_of(&job->team, part, job->rows->count),
                      .shift = job->rows->shift};
     if (job->rows->x.layout == PHI_ROW_MAJOR && !job->rows->list)
-        own.strand = strand_of(own.left.end - own.left.first);
-    own.strand_end = own.left.first + own.strand;
+        own.stream_rows = stream_rows_for(own.left.end - own.left.first);
+    own.stream_end = own.left.first + own.stream_rows;
     if (job->shift_at >= 0) {
         float *shift = phi_scratch_of(&job->team, part, job->shift_at);
         for (int64_t j = 0; j < job->width; j++) shift[j] = (float)job->rows->shift[j];
@@ -153,7 +153,7 @@ static void finish_gradients(const pass *job, phi_array sums)
     for (int64_t k = 0; k < job->columns; k++) {
         double *gradient = phi_doubles(sums, 0, k);
         for (int64_t j = 0; rows->shift && j < job->width; j++) {
-            const double shift = shift_left_over(job, j);
+            const double shift = shift_remainder(job, j);
             if (shift != 0) gradient[j] -= shift * gradient[job->width];
         }
         for (int64_t j = 0; rows->scale && j < job->width; j++) gradient[j] *= rows->scale[j];
@@ -161,25 +161,25 @@ static void finish_gradients(const pass *job, phi_array sums)
 }
 
 /* Take a span off what is left of a share, and give the position of its first row. */
-static int64_t take_span(const pass *job, pass_part *own, phi_span *span)
+static int64_t next_batch(const pass *job, pass_part *own, phi_row_batch *batch)
 {
-    const int64_t first = own->left.first, ways = own->strand ? PHI_TILE_ROWS : 1;
-    const int64_t available = ((own->strand ? own->strand_end : own->left.end) - first) * ways;
-    const int64_t count = phi_min(job->span_rows, available);
-    *span = (phi_span){phi_some_rows(*job->rows, first, count), own->strand, available - count,
-                       own->shift, false};
+    const int64_t first = own->left.first, ways = own->stream_rows ? PHI_TILE_ROWS : 1;
+    const int64_t available = ((own->stream_rows ? own->stream_end : own->left.end) - first) * ways;
+    const int64_t count = phi_min(job->batch_rows, available);
+    *batch = (phi_row_batch){phi_some_rows(*job->rows, first, count), own->stream_rows,
+                             available - count, own->shift, false};
     own->left.first += count / ways;
     if (count == available) {
-        own->left.first += (ways - 1) * own->strand;
-        own->strand = 0;
+        own->left.first += (ways - 1) * own->stream_rows;
+        own->stream_rows = 0;
     }
     return first;
 }
 
-static void fill_span(const phi_span *span, double *values, double value)
+static void fill_batch(const phi_row_batch *batch, double *values, double value)
 {
-    const int64_t ways = span->strand ? PHI_TILE_ROWS : 1, count = span->rows.count / ways;
-    for (int64_t k = 0; k < ways; k++, values += span->strand) {
+    const int64_t ways = batch->stream_rows ? PHI_TILE_ROWS : 1, count = batch->rows.count / ways;
+    for (int64_t k = 0; k < ways; k++, values += batch->stream_rows) {
 #pragma omp simd
         for (int64_t i = 0; i < count; i++) values[i] = value;
     }
@@ -206,13 +206,13 @@ static void risk_of_share(void *argument, int part)
     convert_coefficients(job, part, &own);
     float *partial =
         job->partial_at >= 0 ? phi_scratch_of(&job->team, part, job->partial_at) : NULL;
-    for (phi_span span; own.left.first < own.left.end;) {
-        const int64_t first = take_span(job, &own, &span);
-        for (int64_t k = 0; k < job->columns; k++, span.cached = true) {
+    for (phi_row_batch batch; own.left.first < own.left.end;) {
+        const int64_t first = next_batch(job, &own, &batch);
+        for (int64_t k = 0; k < job->columns; k++, batch.cached = true) {
             phi_candidate candidate = candidate_of(job, &own, k, first);
-            if (candidate.scores) fill_span(&span, candidate.scores, 0);
+            if (candidate.scores) fill_batch(&batch, candidate.scores, 0);
             if (partial) candidate.gradient = memset(partial, 0, job->width * sizeof(float));
-            const double unit = job->simd->risk(&span, &candidate);
+            const double unit = job->simd->risk(&batch, &candidate);
             if (partial)
                 job->simd->accumulate(phi_doubles(own.sums, 0, k), unit, partial, job->width);
         }
@@ -268,12 +268,12 @@ static void scores_of_share(void *argument, int part)
     const pass *job = argument;
     pass_part own = open_part(job, part);
     convert_coefficients(job, part, &own);
-    for (phi_span span; own.left.first < own.left.end;) {
-        const int64_t first = take_span(job, &own, &span);
-        for (int64_t k = 0; k < job->columns; k++, span.cached = true) {
+    for (phi_row_batch batch; own.left.first < own.left.end;) {
+        const int64_t first = next_batch(job, &own, &batch);
+        for (int64_t k = 0; k < job->columns; k++, batch.cached = true) {
             double *scores = phi_doubles(job->per_row, first, k);
-            fill_span(&span, scores, phi_element(own.intercepts, 0, k));
-            job->simd->scores(&span, phi_doubles(own.slopes, 0, k), scores);
+            fill_batch(&batch, scores, phi_element(own.intercepts, 0, k));
+            job->simd->scores(&batch, phi_doubles(own.slopes, 0, k), scores);
         }
     }
 }
@@ -282,12 +282,12 @@ static void adjoint_of_share(void *argument, int part)
 {
     const pass *job = argument;
     pass_part own = open_part(job, part);
-    for (phi_span span; own.left.first < own.left.end;) {
-        const int64_t first = take_span(job, &own, &span);
-        for (int64_t k = 0; k < job->columns; k++, span.cached = true) {
+    for (phi_row_batch batch; own.left.first < own.left.end;) {
+        const int64_t first = next_batch(job, &own, &batch);
+        for (int64_t k = 0; k < job->columns; k++, batch.cached = true) {
             const double *factors = phi_doubles(job->per_row, first, k);
             double *gradient = phi_doubles(own.sums, 0, k);
-            gradient[job->width] += job->simd->adjoint(&span, factors, gradient);
+            gradient[job->width] += job->simd->adjoint(&batch, factors, gradient);
         }
     }
     finish_gradients(job, own.sums);

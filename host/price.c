@@ -1,7 +1,7 @@
 /* What the CPU backend's operations cost: the longer of their arithmetic, at a share of the nominal
  * rate, and their traffic with memory. */
 #include "host/gram.h"
-#include "host/tiler.h"
+#include "host/kernel_tiles.h"
 
 #include <math.h>
 
@@ -20,11 +20,11 @@ static const double transcendental_flops = 60, piecewise_flops = 15;
 static const double packing_flops = 24, gemm_value_flops = 80, sparse_value_flops = 120,
                     shared_cell_flops = 30;
 
-typedef struct load {
+typedef struct op_cost {
     double flops, bytes;
     double efficiency; /* 0 for 1 */
     double workspace;
-} load;
+} op_cost;
 
 static double loss_flops(const phi_work *work)
 {
@@ -33,39 +33,40 @@ static double loss_flops(const phi_work *work)
 }
 
 /* One read of dense rows serves all the vectors. CSR rows index each vector in turn. */
-static load pass_load(const phi_work *work, double flops_a_cell, double flops_a_row)
+static op_cost pass_cost(const phi_work *work, double flops_a_cell, double flops_a_row)
 {
     const double cells = phi_shape_cells(work->x), rows = (double)work->x.rows;
     const double vectors = (double)phi_max(work->vectors, 1);
     const double bytes = work->x.layout == PHI_CSR
                              ? vectors * indexed_bytes * (cells + rows + (double)work->x.columns)
                              : phi_shape_bytes(work->x) + vectors * rows * sizeof(double);
-    return (load){.flops = vectors * (flops_a_cell * cells + flops_a_row * rows), .bytes = bytes};
+    return (op_cost){.flops = vectors * (flops_a_cell * cells + flops_a_row * rows),
+                     .bytes = bytes};
 }
 
-static load dense_gram_row(double order)
+static op_cost dense_gram_row(double order)
 {
-    return (load){.flops = order * (order + packing_flops), .efficiency = gram_efficiency};
+    return (op_cost){.flops = order * (order + packing_flops), .efficiency = gram_efficiency};
 }
 
 /* Each product is added to a cell of its own, which takes longer as the triangle outgrows the
  * caches. It is float64, whatever is asked. */
-static load sparse_gram_row(double entries, double order)
+static op_cost sparse_gram_row(double entries, double order)
 {
-    const double cached_efficiency = 0.04, cached_order = 500, most_slowed = 5;
-    return (load){.flops = entries * entries,
-                  .efficiency =
-                      cached_efficiency / fmin(fmax(order / cached_order, 1), most_slowed)};
+    const double cached_efficiency = 0.04, cached_order = 500, max_slowdown = 5;
+    return (op_cost){.flops = entries * entries,
+                     .efficiency =
+                         cached_efficiency / fmin(fmax(order / cached_order, 1), max_slowdown)};
 }
 
 bool phi_gram_stays_sparse(phi_type arithmetic, double entries, double order)
 {
-    const load sparse = sparse_gram_row(entries, order), dense = dense_gram_row(order);
+    const op_cost sparse = sparse_gram_row(entries, order), dense = dense_gram_row(order);
     return entries < order && sparse.flops / sparse.efficiency <
                                   dense.flops / dense.efficiency / (arithmetic == PHI_F32 ? 2 : 1);
 }
 
-static load gram_row_load(phi_type arithmetic, double entries, double order)
+static op_cost gram_row_cost(phi_type arithmetic, double entries, double order)
 {
     return phi_gram_stays_sparse(arithmetic, entries, order) ? sparse_gram_row(entries, order)
                                                              : dense_gram_row(order);
@@ -82,13 +83,13 @@ static double gram_entries(const phi_work *work)
     return sparse ? work->x.cells_a_row + (double)(1 + work->vectors) : gram_order(work);
 }
 
-static load gram_load(const phi_work *work)
+static op_cost gram_cost(const phi_work *work)
 {
     const double order = gram_order(work), rows = (double)work->x.rows;
-    load asked = gram_row_load(work->arithmetic, gram_entries(work), order);
-    asked.flops *= rows;
-    asked.bytes = phi_shape_bytes(work->x) + order * order * sizeof(double);
-    return asked;
+    op_cost cost = gram_row_cost(work->arithmetic, gram_entries(work), order);
+    cost.flops *= rows;
+    cost.bytes = phi_shape_bytes(work->x) + order * order * sizeof(double);
+    return cost;
 }
 
 static phi_tile_method tile_method(const phi_work *work)
@@ -128,7 +129,7 @@ static double tile_workspace(const phi_backend *backend, const phi_work *work)
     return fmax((cells + rows * panel) * sizeof(double) - (double)phi_scratch_limit(backend), 0);
 }
 
-static load kernel_load(const phi_backend *backend, const phi_work *work, double products)
+static op_cost kernel_cost(const phi_backend *backend, const phi_work *work, double products)
 {
     const phi_tile_method method = tile_method(work);
     const double pairs = (double)work->x.rows * (double)work->others;
@@ -137,83 +138,88 @@ static load kernel_load(const phi_backend *backend, const phi_work *work, double
     const double packed =
         (double)(work->x.rows + work->others) *
         (method == PHI_TILE_SPARSE ? work->x.cells_a_row : (double)work->x.columns);
-    return (load){.flops = values * value_flops(method, phi_kernel_measure(work->kernel), work->x) +
-                           pairs * products * product_flops(work->vectors) + packed * packing_flops,
-                  .bytes = phi_shape_bytes(work->x) + 2 * stored,
-                  .workspace = tile_workspace(backend, work)};
+    return (op_cost){.flops =
+                         values * value_flops(method, phi_kernel_measure(work->kernel), work->x) +
+                         pairs * products * product_flops(work->vectors) + packed * packing_flops,
+                     .bytes = phi_shape_bytes(work->x) + 2 * stored,
+                     .workspace = tile_workspace(backend, work)};
 }
 
 /* Branches and searches, not arithmetic, set the pace of these: it is that of so many bytes. */
-static load dual_load(const phi_work *work)
+static op_cost dual_cost(const phi_work *work)
 {
     const double survey_bytes = 100, key_bytes = 250, step_bytes = 30;
     const double rows = (double)work->x.rows, steps = PHI_PAIR_RUN * (double)work->vectors;
     switch (work->operation) {
     case PHI_OP_DUAL_SURVEY:
-        return (load){.flops = rows * loss_flops(work), .bytes = rows * survey_bytes};
+        return (op_cost){.flops = rows * loss_flops(work), .bytes = rows * survey_bytes};
     case PHI_OP_WORKING_SET:
-        return (load){.flops = rows * loss_flops(work), .bytes = rows * key_bytes};
+        return (op_cost){.flops = rows * loss_flops(work), .bytes = rows * key_bytes};
     default:
-        return (load){.flops = rows * steps * piecewise_flops, .bytes = rows * steps * step_bytes};
+        return (op_cost){.flops = rows * steps * piecewise_flops,
+                         .bytes = rows * steps * step_bytes};
     }
 }
 
-static load algebra_load(const phi_backend *backend, const phi_work *work)
+static op_cost algebra_cost(const phi_backend *backend, const phi_work *work)
 {
     const double m = (double)work->x.rows, n = (double)work->x.columns, k = (double)work->vectors;
     const double cell = (double)phi_type_bytes(work->arithmetic), bytes = m * n * cell;
     switch (work->operation) {
-    case PHI_OP_ELEMENTWISE: return (load){.flops = 3 * m * n, .bytes = 3 * bytes};
-    case PHI_OP_DOTS: return (load){.flops = 2 * m * n, .bytes = 2 * bytes};
-    case PHI_OP_GEMM: return (load){.flops = 2 * m * n * k, .bytes = bytes + (m + n) * k * cell};
-    case PHI_OP_SYRK: return (load){.flops = m * m * n, .bytes = bytes + m * m * cell / 2};
-    case PHI_OP_SYMM: return (load){.flops = 2 * m * m * k, .bytes = bytes / 2 + 2 * m * k * cell};
+    case PHI_OP_ELEMENTWISE: return (op_cost){.flops = 3 * m * n, .bytes = 3 * bytes};
+    case PHI_OP_DOTS: return (op_cost){.flops = 2 * m * n, .bytes = 2 * bytes};
+    case PHI_OP_GEMM: return (op_cost){.flops = 2 * m * n * k, .bytes = bytes + (m + n) * k * cell};
+    case PHI_OP_SYRK: return (op_cost){.flops = m * m * n, .bytes = bytes + m * m * cell / 2};
+    case PHI_OP_SYMM:
+        return (op_cost){.flops = 2 * m * m * k, .bytes = bytes / 2 + 2 * m * k * cell};
     case PHI_OP_SOLVE_TRIANGULAR:
-        return (load){.flops = m * m * k, .bytes = bytes / 2 + 2 * m * k * cell};
-    case PHI_OP_CHOLESKY: return (load){phi_cholesky_flops(m), bytes, m / (m + half_rate_order), 0};
+        return (op_cost){.flops = m * m * k, .bytes = bytes / 2 + 2 * m * k * cell};
+    case PHI_OP_CHOLESKY:
+        return (op_cost){phi_cholesky_flops(m), bytes, m / (m + half_rate_order), 0};
     case PHI_OP_QR:
-        return (load){phi_qr_flops(m, n), bytes, lapack_efficiency,
-                      phi_lapack_workspace(backend, work)};
+        return (op_cost){phi_qr_flops(m, n), bytes, lapack_efficiency,
+                         phi_lapack_workspace(backend, work)};
     case PHI_OP_EIGEN:
-        return (load){phi_eigen_flops(m), bytes, lapack_efficiency,
-                      phi_lapack_workspace(backend, work)};
+        return (op_cost){phi_eigen_flops(m), bytes, lapack_efficiency,
+                         phi_lapack_workspace(backend, work)};
     default:
-        return (load){phi_svd_flops(m, n), bytes, lapack_efficiency,
-                      phi_lapack_workspace(backend, work)};
+        return (op_cost){phi_svd_flops(m, n), bytes, lapack_efficiency,
+                         phi_lapack_workspace(backend, work)};
     }
 }
 
-static load load_of(const phi_backend *backend, const phi_work *work)
+static op_cost cost_of(const phi_backend *backend, const phi_work *work)
 {
     const double rows = (double)work->x.rows, row_values = 4 * rows * sizeof(double);
     switch (work->operation) {
     case PHI_OP_UPLOAD:
     case PHI_OP_DOWNLOAD:
-    case PHI_OP_INDEX_ROWS: return (load){0};
-    case PHI_OP_FIND_FAULT: return (load){.bytes = phi_shape_bytes(work->x)};
-    case PHI_OP_MOMENTS: return pass_load(work, 5, 0);
+    case PHI_OP_INDEX_ROWS: return (op_cost){0};
+    case PHI_OP_FIND_FAULT: return (op_cost){.bytes = phi_shape_bytes(work->x)};
+    case PHI_OP_MOMENTS: return pass_cost(work, 5, 0);
     case PHI_OP_RISK:
-    case PHI_OP_DUAL_SWEEP: return pass_load(work, 4, loss_flops(work));
+    case PHI_OP_DUAL_SWEEP: return pass_cost(work, 4, loss_flops(work));
     case PHI_OP_SCORES:
     case PHI_OP_ADJOINT:
-    case PHI_OP_KERNEL_DIAGONAL: return pass_load(work, 2, 0);
-    case PHI_OP_GRAM: return gram_load(work);
+    case PHI_OP_KERNEL_DIAGONAL: return pass_cost(work, 2, 0);
+    case PHI_OP_GRAM: return gram_cost(work);
     case PHI_OP_GATHER:
-        return (load){.bytes = phi_shape_bytes(work->x) +
-                               rows * (double)(work->x.columns * phi_type_bytes(work->arithmetic))};
+        return (op_cost){.bytes =
+                             phi_shape_bytes(work->x) +
+                             rows * (double)(work->x.columns * phi_type_bytes(work->arithmetic))};
     case PHI_OP_ROW_MAP:
     case PHI_OP_LINE_PROBE:
     case PHI_OP_DUAL_SUMS:
-        return (load){.flops = rows * loss_flops(work) * (double)phi_max(work->vectors, 1),
-                      .bytes = row_values};
-    case PHI_OP_SELECT: return (load){.bytes = row_values / 2};
-    case PHI_OP_KERNEL_TILE: return kernel_load(backend, work, 0);
-    case PHI_OP_KERNEL_PRODUCT: return kernel_load(backend, work, 1);
-    case PHI_OP_KERNEL_NORMAL: return kernel_load(backend, work, 2);
+        return (op_cost){.flops = rows * loss_flops(work) * (double)phi_max(work->vectors, 1),
+                         .bytes = row_values};
+    case PHI_OP_SELECT: return (op_cost){.bytes = row_values / 2};
+    case PHI_OP_KERNEL_TILE: return kernel_cost(backend, work, 0);
+    case PHI_OP_KERNEL_PRODUCT: return kernel_cost(backend, work, 1);
+    case PHI_OP_KERNEL_NORMAL: return kernel_cost(backend, work, 2);
     case PHI_OP_DUAL_SURVEY:
     case PHI_OP_WORKING_SET:
-    case PHI_OP_PAIR_STEPS: return dual_load(work);
-    default: return algebra_load(backend, work);
+    case PHI_OP_PAIR_STEPS: return dual_cost(work);
+    default: return algebra_cost(backend, work);
     }
 }
 
@@ -223,7 +229,7 @@ static bool runs_in_float32(const phi_work *work)
     if (work->arithmetic != PHI_F32) return false;
     switch (work->operation) {
     case PHI_OP_SCORES:
-    case PHI_OP_ADJOINT: return work->x.layout != PHI_CSR && work->vectors >= PHI_LEAST_PANEL_SIDE;
+    case PHI_OP_ADJOINT: return work->x.layout != PHI_CSR && work->vectors >= PHI_MIN_PANEL_SIDE;
     case PHI_OP_GRAM: return !phi_gram_stays_sparse(PHI_F32, gram_entries(work), gram_order(work));
     case PHI_OP_KERNEL_TILE:
     case PHI_OP_KERNEL_PRODUCT:
@@ -232,42 +238,42 @@ static bool runs_in_float32(const phi_work *work)
     }
 }
 
-static double seconds_of(const phi_traits *traits, load asked, bool narrow)
+static double seconds_of(const phi_traits *traits, op_cost cost, bool is_f32)
 {
-    const double rate = (narrow ? traits->f32_flops : traits->f64_flops) *
-                        (asked.efficiency > 0 ? asked.efficiency : 1);
-    return fmax(asked.flops / rate, asked.bytes / traits->bytes_per_second);
+    const double rate = (is_f32 ? traits->f32_flops : traits->f64_flops) *
+                        (cost.efficiency > 0 ? cost.efficiency : 1);
+    return fmax(cost.flops / rate, cost.bytes / traits->bytes_per_second);
 }
 
 double phi_gram_row_seconds(const phi_backend *backend, phi_type arithmetic, double entries,
                             double order)
 {
-    return seconds_of(&backend->traits, gram_row_load(arithmetic, entries, order),
+    return seconds_of(&backend->traits, gram_row_cost(arithmetic, entries, order),
                       arithmetic == PHI_F32);
 }
 
-double phi_value_seconds(const phi_backend *backend, const phi_tiler *plan, int64_t vectors)
+double phi_value_seconds(const phi_backend *backend, const phi_kernel_tiles *plan, int64_t vectors)
 {
-    const load asked = {.flops =
-                            value_flops(plan->method, plan->measure, phi_host_shape(&plan->rows)) +
-                            product_flops(vectors)};
-    return seconds_of(&backend->traits, asked, plan->type == PHI_F32);
+    const op_cost cost = {
+        .flops = value_flops(plan->method, plan->measure, phi_host_shape(&plan->rows)) +
+                 product_flops(vectors)};
+    return seconds_of(&backend->traits, cost, plan->type == PHI_F32);
 }
 
 phi_price phi_host_price(const phi_backend *backend, const phi_work *work)
 {
     const phi_traits *traits = &backend->traits;
-    const load asked = load_of(backend, work);
-    const bool narrow = runs_in_float32(work);
+    const op_cost cost = cost_of(backend, work);
+    const bool is_f32 = runs_in_float32(work);
     /* Coordinate descent, and the work on a kernel machine's dual, run on one thread. */
     const bool serial =
         work->operation == PHI_OP_DUAL_SWEEP ||
         (work->operation >= PHI_OP_DUAL_SURVEY && work->operation <= PHI_OP_PAIR_STEPS);
     const double slowdown = serial ? (double)traits->threads : 1;
-    const double busy = slowdown * seconds_of(traits, asked, narrow);
-    return (phi_price){.f32_flops = narrow ? asked.flops : 0,
-                       .f64_flops = narrow ? 0 : asked.flops,
-                       .bytes_read = asked.bytes,
-                       .workspace = asked.workspace,
-                       .seconds = isinf(asked.workspace) ? INFINITY : traits->call_seconds + busy};
+    const double busy = slowdown * seconds_of(traits, cost, is_f32);
+    return (phi_price){.f32_flops = is_f32 ? cost.flops : 0,
+                       .f64_flops = is_f32 ? 0 : cost.flops,
+                       .bytes_read = cost.bytes,
+                       .workspace = cost.workspace,
+                       .seconds = isinf(cost.workspace) ? INFINITY : traits->call_seconds + busy};
 }

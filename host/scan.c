@@ -170,7 +170,7 @@ phi_status phi_host_find_fault(phi_backend *backend, const phi_matrix *x, bool r
     *fault = first_fault(&job);
     if (fault->kind != PHI_FAULT_REPEAT) return PHI_OK;
     phi_reserve(&job.team, phi_divide_up(x->columns, CHAR_BIT));
-    PHI_TRY(phi_equip(backend, &job.team));
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     *fault = first_fault(&job);
     return PHI_OK;
 }
@@ -202,7 +202,7 @@ phi_status phi_host_moments(phi_backend *backend, const phi_rows *rows, const do
                     out,
                     {.parts = phi_parts_for_pass(backend, rows, 1)}};
     phi_reserve(&job.team, rows->x.columns * PHI_MOMENTS * (int64_t)sizeof(double));
-    PHI_TRY(phi_equip(backend, &job.team));
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     phi_run_parts(&job.team, add_moments_of_share, &job);
     phi_add_parts(backend, &job.team, 0, rows->x.layout == PHI_CSR ? phi_transposed(out) : out);
     return PHI_OK;

@@ -33,7 +33,7 @@ static void find_roots(void *argument, int part)
 
 /* The weights for which the computed roots are exact (Gu and Eisenstat). They make the vectors
  * orthogonal. */
-static void refit_weights(void *argument, int part)
+static void recompute_weights(void *argument, int part)
 {
     const phi_secular *equation = argument;
     const phi_range share = phi_share_of(&equation->team, part, equation->count);
@@ -69,7 +69,7 @@ void phi_solve_secular(const phi_backend *backend, phi_secular *equation)
         phi_algebra_team(backend, PHI_F64, flops_a_term * count * count, equation->spare.columns);
     phi_run_parts(&equation->team, find_roots, equation);
     if (equation->count <= 2) return; /* dlaed4 then gives the vectors themselves */
-    phi_run_parts(&equation->team, refit_weights, equation);
+    phi_run_parts(&equation->team, recompute_weights, equation);
     phi_run_parts(&equation->team, divide_weights, equation);
 }
 
@@ -104,9 +104,8 @@ void phi_secular_vectors(const phi_secular *equation, const int *rows, bool left
 
 int phi_tear(const phi_backend *backend, int64_t order, int64_t starts[PHI_MAX_PARTS + 1])
 {
-    enum { LEAST_LEAF = 32 };
-    const int64_t most =
-        phi_min(phi_min(backend->traits.threads, PHI_MAX_PARTS), order / LEAST_LEAF);
+    enum { MIN_LEAF = 32 };
+    const int64_t most = phi_min(phi_min(backend->traits.threads, PHI_MAX_PARTS), order / MIN_LEAF);
     int leaves = 2;
     while (2 * leaves <= most) leaves *= 2;
     starts[0] = 0;
@@ -125,7 +124,7 @@ static int by_value(const void *left, const void *right, void *values)
     return (a > b) - (a < b);
 }
 
-void phi_find_order(double *values, int count, int *order)
+void phi_argsort(double *values, int count, int *order)
 {
     for (int j = 0; j < count; j++) order[j] = j + 1;
     qsort_r(order, count, sizeof *order, by_value, values);

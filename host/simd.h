@@ -7,10 +7,10 @@
 
 enum {
     PHI_CACHE_LINE = 64,
-    PHI_PRODUCT_DEPTH = 256, /* the most terms that a register tile sums at once */
-    PHI_PRODUCT_COLUMNS = 8, /* the most that it has */
-    PHI_SPAN_ROWS = 1024,    /* the most rows in a span */
-    PHI_TILE_ROWS = 4        /* rows that share each load of the other operand */
+    PHI_GEMM_KC = 256,     /* the most terms that a register tile sums at once */
+    PHI_GEMM_MAX_NR = 8,   /* the most that it has */
+    PHI_BATCH_ROWS = 1024, /* the most rows in a span */
+    PHI_TILE_ROWS = 4      /* rows that share each load of the other operand */
 };
 
 /* A few chosen rows. Their own shift and scale are ignored.
@@ -18,13 +18,13 @@ enum {
  * They are consecutive, unless a range of row-major rows has a `strand`. Then they are taken in
  * turn from PHI_TILE_ROWS places, that many rows apart: a core reads several streams faster than
  * one. */
-typedef struct phi_span {
+typedef struct phi_row_batch {
     phi_rows rows;
-    int64_t strand;
+    int64_t stream_rows;
     int64_t following; /* how many more chosen rows may be prefetched */
     const void *shift; /* subtracted from dense rows; or NULL */
     bool cached;       /* nothing needs prefetching */
-} phi_span;
+} phi_row_batch;
 
 /* One candidate's share of a span. */
 typedef struct phi_candidate {
@@ -56,14 +56,14 @@ typedef struct phi_product {
 } phi_product;
 
 /* The upper triangle of the column-major out += panel' panel, for a row-major panel. Both have the
- * same stride, of whole cache lines, and out is padded to a multiple of PHI_PRODUCT_COLUMNS. */
-typedef struct phi_square {
+ * same stride, of whole cache lines, and out is padded to a multiple of PHI_GEMM_MAX_NR. */
+typedef struct phi_syrk_job {
     const void *panel;
     void *out;
     int64_t rows, order, stride;
     const char *ahead; /* prefetched meanwhile */
     int64_t ahead_bytes;
-} phi_square;
+} phi_syrk_job;
 
 /* The arguments of the operations on cached scores, for rows [first, end). */
 typedef struct phi_cached_rows {
@@ -76,7 +76,7 @@ typedef struct phi_cached_rows {
 typedef struct phi_simd {
     int64_t panel;
     /* Float32 arithmetic takes dense float32 rows only. */
-    double (*risk)(const phi_span *, const phi_candidate *);
+    double (*risk)(const phi_row_batch *, const phi_candidate *);
     /* out(i, j) = factors[i] Z(i, j), for rows of any kind; `factors` is optional. */
     void (*pack)(const phi_rows *, const double *factors, phi_array out);
     void (*measure)(const phi_measure_job *);
@@ -96,16 +96,16 @@ typedef struct phi_simd {
 
     /* ---- Dense algebra, on arrays that are not empty */
 
-    bool beats_blas;
+    bool use_micro_kernels;
     /* For a column-major out. It packs into `room`. */
-    void (*multiply)(const phi_product *, void *room);
-    int64_t (*room)(int64_t rows, int64_t columns, int64_t depth); /* in bytes */
-    void (*square)(const phi_square *);
+    void (*gemm)(const phi_product *, void *workspace);
+    int64_t (*gemm_workspace)(int64_t rows, int64_t columns, int64_t depth); /* in bytes */
+    void (*small_syrk)(const phi_syrk_job *);
     /* b = inverse(triangle) b. The room takes the triangle and one more ribbon, padded. */
-    void (*solve)(phi_array triangle, bool upper, phi_array b, void *room);
+    void (*trsm)(phi_array triangle, bool upper, phi_array b, void *workspace);
     /* y += alpha S x, where the symmetric S is 0 but for its first columns and their mirror image.
      * Those are column-major, and nothing above the diagonal is read. */
-    void (*add_symmetric)(phi_array columns, double alpha, const void *x, void *y);
+    void (*symv)(phi_array columns, double alpha, const void *x, void *y);
 
     /* ---- In float32 only */
 
@@ -115,8 +115,8 @@ typedef struct phi_simd {
     /* ---- In float64 only */
 
     /* out += rows . coefficients, and gradient += rows' factors, whose sum it gives. */
-    void (*scores)(const phi_span *, const double *coefficients, double *out);
-    double (*adjoint)(const phi_span *, const double *factors, double *gradient);
+    void (*scores)(const phi_row_batch *, const double *coefficients, double *out);
+    double (*adjoint)(const phi_row_batch *, const double *factors, double *gradient);
     /* `measure` with CSR rows for a, whose shift is ignored. b_norms are the measures of b from the
      * origin, and `zeros` is room for a row, which is all 0 before and after. */
     void (*measure_sparse)(const phi_measure_job *, const phi_rows *a, const double *b_norms,

@@ -1,7 +1,7 @@
 /* Gram matrices of rows that are mostly zeros, by their outer products. */
 #include "host/gram.h"
 
-enum { TOGETHER = 4 };
+enum { UNROLL = 4 };
 
 typedef struct entry {
     int64_t column;
@@ -53,7 +53,7 @@ static int64_t list_entries(const phi_gram *gram, int64_t position, const sparse
 static inline void add_columns(phi_array sums, const entry *entries, int64_t count, double weight,
                                int together)
 {
-    double *columns[TOGETHER], factors[TOGETHER];
+    double *columns[UNROLL], factors[UNROLL];
 #pragma GCC unroll 4
     for (int a = 0; a < together; a++) {
         columns[a] = phi_doubles(sums, 0, entries[a].column);
@@ -71,8 +71,8 @@ static inline void add_columns(phi_array sums, const entry *entries, int64_t cou
 
 static void add_outer_product(phi_array sums, const entry *entries, int64_t count, double weight)
 {
-    for (; count >= TOGETHER; count -= TOGETHER, entries += TOGETHER)
-        add_columns(sums, entries, count, weight, TOGETHER);
+    for (; count >= UNROLL; count -= UNROLL, entries += UNROLL)
+        add_columns(sums, entries, count, weight, UNROLL);
     for (; count > 0; count--, entries++) add_columns(sums, entries, count, weight, 1);
 }
 
@@ -107,7 +107,7 @@ phi_status phi_gram_of_sparse(phi_backend *backend, phi_gram *gram)
     phi_reserve(&gram->team,
                 gram->order * (int64_t)(sizeof(entry) + sizeof(int64_t) + sizeof(double)));
     phi_gram_reserve_sums(backend, gram);
-    PHI_TRY(phi_equip(backend, &gram->team));
+    PHI_TRY(phi_acquire_scratch(backend, &gram->team));
     const double seconds =
         phi_gram_row_seconds(backend, PHI_F64, phi_gram_entries(gram), (double)gram->order);
     return phi_gram_run_pieces(backend, gram, seconds, 1, add_sparse_share, gram);

@@ -71,7 +71,7 @@ void dlasd3_(const int *above, const int *below, const int *extra, const int *ke
              const int *grouping, const int *counts, double *z, int *info);
 
 typedef struct bidiagonal {
-    double *diagonal, *beside;
+    double *diagonal, *off_diagonal;
     phi_array u, vt;
     int *order; /* from 1: what sorts each solved piece's values, from the least */
     phi_workspace space;
@@ -86,18 +86,19 @@ static void solve_leaf(void *argument, int leaf)
     const int extra = end < order, n = (int)(end - first) - extra, smallest = 25;
     int info = 0;
     const phi_blas_call call = phi_begin_blas();
-    dlasd0_(&n, &extra, b->diagonal + first, b->beside + first, phi_doubles(b->u, first, first),
-            &(int){phi_leading(b->u)}, phi_doubles(b->vt, first, first), &(int){phi_leading(b->vt)},
-            &smallest, b->space.integers + 8 * first, b->space.reals + 3 * order * first, &info);
+    dlasd0_(&n, &extra, b->diagonal + first, b->off_diagonal + first,
+            phi_doubles(b->u, first, first), &(int){phi_leading(b->u)},
+            phi_doubles(b->vt, first, first), &(int){phi_leading(b->vt)}, &smallest,
+            b->space.integers + 8 * first, b->space.reals + 3 * order * first, &info);
     phi_end_blas(call);
     if (info != 0) b->info = info;
-    phi_find_order(b->diagonal + first, n, b->order + first);
+    phi_argsort(b->diagonal + first, n, b->order + first);
 }
 
 /* out = kept factors. After the first, the kept vectors are grouped by where they are not 0: in the
  * `upper` rows, in the others, or in both. */
-static phi_status rotate(phi_backend *backend, phi_array out, phi_array kept, int64_t upper,
-                         const int *counts, phi_array factors)
+static phi_status update_vectors(phi_backend *backend, phi_array out, phi_array kept, int64_t upper,
+                                 const int *counts, phi_array factors)
 {
     const int64_t lower = out.rows - upper, second = 1 + counts[0], third = second + counts[1];
     const int64_t pieces[2][2][2] = {{{0, second}, {third, counts[2]}},
@@ -116,15 +117,15 @@ static phi_status rotate(phi_backend *backend, phi_array out, phi_array kept, in
 }
 
 /* One merge: the piece's vectors, and copies of those that deflation keeps. */
-typedef struct merger {
+typedef struct merge_state {
     int above, below, extra; /* rows on each side of the joining one, and columns beyond them */
     phi_array u, vt, kept_u, kept_vt;
     int *grouping, *counts;
     double *factors;
     phi_secular equation;
-} merger;
+} merge_state;
 
-static phi_status merge_kept(phi_backend *backend, merger *m)
+static phi_status merge_kept(phi_backend *backend, merge_state *m)
 {
     enum { FEW = 32 };
     phi_secular *equation = &m->equation;
@@ -149,21 +150,22 @@ static phi_status merge_kept(phi_backend *backend, merger *m)
     m->grouping[0] = 1;
     phi_secular_vectors(equation, m->grouping, false, factors);
     phi_secular_vectors(equation, m->grouping, true, equation->vectors);
-    PHI_TRY(rotate(backend, phi_transposed(phi_row_range(m->vt, 0, kept)),
-                   phi_transposed(m->kept_vt), m->above + 1, m->counts, factors));
+    PHI_TRY(update_vectors(backend, phi_transposed(phi_row_range(m->vt, 0, kept)),
+                           phi_transposed(m->kept_vt), m->above + 1, m->counts, factors));
     PHI_TRY(phi_host_copy(backend, factors, equation->vectors));
-    return rotate(backend, phi_column_range(m->u, 0, kept), m->kept_u, m->above + 1, m->counts,
-                  factors);
+    return update_vectors(backend, phi_column_range(m->u, 0, kept), m->kept_u, m->above + 1,
+                          m->counts, factors);
 }
 
 static phi_status merge(phi_backend *backend, bidiagonal *b, int64_t first, int64_t second,
                         int64_t end)
 {
-    merger m = {.above = (int)(second - first) - 1, .extra = end < b->vt.rows};
+    merge_state m = {.above = (int)(second - first) - 1, .extra = end < b->vt.rows};
     m.below = (int)(end - second) - m.extra;
     const int n = m.above + 1 + m.below, width = n + m.extra;
     phi_workspace space = b->space;
-    double *values = b->diagonal + first, alpha = values[m.above], beta = b->beside[second - 1];
+    double *values = b->diagonal + first, alpha = values[m.above],
+           beta = b->off_diagonal[second - 1];
     m.u = phi_block(b->u, first, first, n, n);
     m.vt = phi_block(b->vt, first, first, width, width);
     m.kept_u = phi_host_array(phi_take_reals(&space, (int64_t)n * n), n, n);
@@ -186,26 +188,26 @@ static phi_status merge(phi_backend *backend, bidiagonal *b, int64_t first, int6
     phi_end_blas(call);
     PHI_TRY(merge_kept(backend, &m));
     for (int j = 0; j < n; j++) values[j] *= norm;
-    phi_find_order(values, n, b->order + first);
+    phi_argsort(values, n, b->order + first);
     return PHI_OK;
 }
 
 /* B has a norm of 1, and no 0 on its diagonal. */
-static phi_status conquer(phi_backend *backend, bidiagonal *b)
+static phi_status divide_and_conquer(phi_backend *backend, bidiagonal *b)
 {
     const int leaves = phi_tear(backend, b->vt.rows, b->starts);
     phi_run_parts(&(phi_team){.parts = leaves}, solve_leaf, b);
-    for (int span = 2; span <= leaves; span *= 2) {
-        for (int leaf = 0; leaf < leaves && b->info == 0; leaf += span)
-            PHI_TRY(merge(backend, b, b->starts[leaf], b->starts[leaf + span / 2],
-                          b->starts[leaf + span]));
+    for (int merged_leaves = 2; merged_leaves <= leaves; merged_leaves *= 2) {
+        for (int leaf = 0; leaf < leaves && b->info == 0; leaf += merged_leaves)
+            PHI_TRY(merge(backend, b, b->starts[leaf], b->starts[leaf + merged_leaves / 2],
+                          b->starts[leaf + merged_leaves]));
     }
     return PHI_OK;
 }
 
 /* Column j of `vectors` becomes the one that `order` counts j-th from its end. */
-static phi_status sort_down(phi_backend *backend, phi_array vectors, const int *order,
-                            double *spare)
+static phi_status sort_descending(phi_backend *backend, phi_array vectors, const int *order,
+                                  double *spare)
 {
     const int64_t n = vectors.columns;
     const phi_array copy = phi_host_array(spare, vectors.rows, n);
@@ -221,29 +223,29 @@ static phi_status decompose_bidiagonal(phi_backend *backend, phi_array a, phi_ar
 {
     const int64_t n = a.columns;
     bidiagonal b = {.diagonal = values, .u = u, .vt = vt, .order = space.integers + 8 * n};
-    b.beside = phi_take_reals(&space, n);
+    b.off_diagonal = phi_take_reals(&space, n);
     b.space = space;
     double norm = 0;
     for (int64_t j = 0; j < n; j++) {
         values[j] = *phi_doubles(a, j, j);
-        b.beside[j] = j + 1 < n ? *phi_doubles(a, j, j + 1) : 0;
-        norm = fmax(norm, fmax(fabs(values[j]), fabs(b.beside[j])));
+        b.off_diagonal[j] = j + 1 < n ? *phi_doubles(a, j, j + 1) : 0;
+        norm = fmax(norm, fmax(fabs(values[j]), fabs(b.off_diagonal[j])));
     }
     PHI_TRY(phi_host_fill(backend, u, 0));
     PHI_TRY(phi_host_fill(backend, vt, 0));
     for (int64_t j = 0; j < n; j++) {
         values[j] =
             copysign(fmax(fabs(values[j]) / norm, DBL_EPSILON / 2), values[j]); /* as dbdsdc */
-        b.beside[j] /= norm;
+        b.off_diagonal[j] /= norm;
         *phi_doubles(u, j, j) = *phi_doubles(vt, j, j) = 1;
     }
-    PHI_TRY(conquer(backend, &b));
+    PHI_TRY(divide_and_conquer(backend, &b));
     *info = b.info;
     if (*info != 0) return PHI_OK;
     for (int64_t j = 0; j < n; j++) values[j] *= norm;
-    PHI_TRY(sort_down(backend, phi_host_array(values, 1, n), b.order, space.reals));
-    PHI_TRY(sort_down(backend, u, b.order, space.reals));
-    return sort_down(backend, phi_transposed(vt), b.order, space.reals);
+    PHI_TRY(sort_descending(backend, phi_host_array(values, 1, n), b.order, space.reals));
+    PHI_TRY(sort_descending(backend, u, b.order, space.reals));
+    return sort_descending(backend, phi_transposed(vt), b.order, space.reals);
 }
 
 /* For an `a` that is not much taller than it is wide. */
@@ -259,8 +261,8 @@ static phi_status decompose(phi_backend *backend, phi_array a, phi_array u, doub
                                 right_taus, phi_transposed(phi_column_range(vt, 1, n - 1)), space);
 }
 
-phi_status phi_shared_svd(phi_backend *backend, phi_array a, phi_array u, double *values,
-                          phi_array vt, phi_workspace space, int *info)
+phi_status phi_parallel_svd(phi_backend *backend, phi_array a, phi_array u, double *values,
+                            phi_array vt, phi_workspace space, int *info)
 {
     const int64_t n = a.columns;
     PHI_TRY(phi_host_fill(backend, phi_row_range(u, n, u.rows - n), 0));

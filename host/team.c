@@ -10,20 +10,20 @@
 enum { STATE_BYTES = PHI_CACHE_LINE, GAP_BYTES = 8192 };
 _Static_assert(sizeof(phi_host_state) <= STATE_BYTES, "the state heads the scratch block");
 
-static const double LEAST_CYCLES = 2.5e4; /* several times what a fork and a join cost */
+static const double MIN_CYCLES = 2.5e4; /* several times what a fork and a join cost */
 
 int phi_parts_for(const phi_backend *backend, double cycles)
 {
     const int64_t most = phi_min(backend->traits.threads, PHI_MAX_PARTS);
-    const double parts = cycles / LEAST_CYCLES;
+    const double parts = cycles / MIN_CYCLES;
     return (int)(parts < (double)most ? phi_max((int64_t)parts, 1) : most);
 }
 
 int64_t phi_scratch_budget(const phi_backend *backend)
 {
     const phi_host_state *state = backend->state;
-    const int64_t room = phi_memory_left(backend) + state->block_bytes;
-    return phi_max(phi_min(phi_scratch_limit(backend), room) - STATE_BYTES, 0);
+    const int64_t available = phi_memory_left(backend) + state->block_bytes;
+    return phi_max(phi_min(phi_scratch_limit(backend), available) - STATE_BYTES, 0);
 }
 
 void phi_release_scratch(phi_backend *backend)
@@ -35,7 +35,7 @@ void phi_release_scratch(phi_backend *backend)
     phi_release(backend, state, state->block_bytes);
 }
 
-phi_status phi_equip(phi_backend *backend, phi_team *team)
+phi_status phi_acquire_scratch(phi_backend *backend, phi_team *team)
 {
     if (team->part_bytes == 0) return PHI_OK;
     const int64_t fitting = phi_max(phi_scratch_budget(backend) / team->part_bytes, 1);

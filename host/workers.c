@@ -15,7 +15,7 @@
 #include <strings.h>
 #include <time.h>
 
-enum { MOST_WORKERS = 4 * PHI_MAX_PARTS, STACK_BYTES = 2 << 20 };
+enum { MAX_WORKERS = 4 * PHI_MAX_PARTS, STACK_BYTES = 2 << 20 };
 
 /* Waking a sleeper costs about 50 us. An idle worker stays awake across the serial steps of a fit,
  * but yields its core to any thread that wants it. A caller does not yield, as it could lose a
@@ -33,12 +33,12 @@ typedef struct shared_job {
 
 typedef struct sleeper {
     atomic_bool asleep;
-    sem_t alarm;
+    sem_t semaphore;
 } sleeper;
 
 /* The worker moves from OFFERED through RUNNING to DONE. Whoever claimed it makes all other moves.
  */
-enum { IDLE, CLAIMED, OFFERED, RUNNING, DONE, DISMISSED };
+enum { IDLE, CLAIMED, OFFERED, RUNNING, DONE, STOPPED };
 
 typedef struct worker {
     _Alignas(2 * PHI_CACHE_LINE) atomic_int state;
@@ -48,7 +48,7 @@ typedef struct worker {
     pthread_t thread;
 } worker;
 
-static worker workers[MOST_WORKERS];
+static worker workers[MAX_WORKERS];
 static atomic_int worker_count;
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static double retry_time; /* under start_lock */
@@ -61,7 +61,7 @@ static double seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static bool move(worker *one, int from, int to)
+static bool transition(worker *one, int from, int to)
 {
     return one->state == from && atomic_compare_exchange_strong(&one->state, &from, to);
 }
@@ -95,12 +95,12 @@ static void sleep_for(const worker *one, unsigned wanted, sleeper *who)
     who->asleep = true;
     /* Whoever clears the flag first decides whether the alarm is posted. */
     if (is_in(one, wanted) && atomic_exchange(&who->asleep, false)) return;
-    while (sem_wait(&who->alarm) != 0) continue;
+    while (sem_wait(&who->semaphore) != 0) continue;
 }
 
 static void wake(sleeper *who)
 {
-    if (who->asleep && atomic_exchange(&who->asleep, false)) sem_post(&who->alarm);
+    if (who->asleep && atomic_exchange(&who->asleep, false)) sem_post(&who->semaphore);
 }
 
 /* ---- A worker */
@@ -116,12 +116,12 @@ static void run_unoffered_parts(shared_job *job)
 static void *work(void *argument)
 {
     worker *self = argument;
-    const unsigned called = 1U << OFFERED | 1U << DISMISSED;
-    while (self->state != DISMISSED) {
+    const unsigned called = 1U << OFFERED | 1U << STOPPED;
+    while (self->state != STOPPED) {
         if (!spin_for(self, called, worker_spin_seconds, false) &&
             !spin_for(self, called, worker_yield_seconds, true))
             sleep_for(self, called, &self->self);
-        if (!move(self, OFFERED, RUNNING)) continue;
+        if (!transition(self, OFFERED, RUNNING)) continue;
         self->job->task(self->job->argument, self->part);
         run_unoffered_parts(self->job);
         self->state = DONE;
@@ -170,12 +170,12 @@ static worker *start_worker(void)
 {
     worker *one = NULL;
     pthread_mutex_lock(&start_lock);
-    if (worker_count < MOST_WORKERS && seconds() >= retry_time) {
+    if (worker_count < MAX_WORKERS && seconds() >= retry_time) {
         one = &workers[worker_count];
         one->state = CLAIMED;
         one->self.asleep = one->caller.asleep = false;
-        sem_init(&one->self.alarm, 0, 0);
-        sem_init(&one->caller.alarm, 0, 0);
+        sem_init(&one->self.semaphore, 0, 0);
+        sem_init(&one->caller.semaphore, 0, 0);
         if (start_thread(one)) {
             worker_count++;
         } else {
@@ -202,10 +202,10 @@ __attribute__((constructor)) static void prepare_workers(void)
 }
 
 /* Before their code is unloaded. A worker can be busy only if the process is exiting. */
-__attribute__((destructor)) static void dismiss_workers(void)
+__attribute__((destructor)) static void stop_workers(void)
 {
     for (int i = 0; i < worker_count; i++) {
-        if (!move(&workers[i], IDLE, DISMISSED)) continue;
+        if (!transition(&workers[i], IDLE, STOPPED)) continue;
         wake(&workers[i].self);
         pthread_join(workers[i].thread, NULL);
     }
@@ -225,7 +225,7 @@ static int claim_workers(int wanted, worker **claimed)
 {
     int count = 0;
     for (int i = 0; count < wanted && i < worker_count; i++) {
-        if (move(&workers[i], IDLE, CLAIMED)) claimed[count++] = &workers[i];
+        if (transition(&workers[i], IDLE, CLAIMED)) claimed[count++] = &workers[i];
     }
     while (count < wanted && (claimed[count] = start_worker())) count++;
     return count;
@@ -246,7 +246,7 @@ void phi_run_on_workers(int parts, phi_task *task, void *argument)
     task(argument, 0);
     run_unoffered_parts(&job);
     for (int i = count - 1; i >= 0; i--) {
-        if (!move(helpers[i], OFFERED, IDLE)) continue;
+        if (!transition(helpers[i], OFFERED, IDLE)) continue;
         helpers[i] = NULL;
         task(argument, i + 1);
     }

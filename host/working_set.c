@@ -36,11 +36,11 @@ static void find_cuts(const uint32_t *keys, int64_t count, int64_t size, key_cut
 }
 
 phi_status phi_host_working_set(phi_backend *backend, const phi_dual_problem *problem, int64_t size,
-                                bool hold_free, uint64_t seed, void *room, int64_t *list)
+                                bool hold_free, uint64_t seed, void *workspace, int64_t *list)
 {
     (void)backend;
     const phi_dual_problem rows = *problem;
-    uint32_t *keys = room;
+    uint32_t *keys = workspace;
     key_cut cuts[GROUPS] = {{0}};
     for (int64_t i = 0; i < rows.count; i++) keys[i] = key_of(&rows, i, hold_free, seed);
     find_cuts(keys, rows.count, size, cuts);

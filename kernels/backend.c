@@ -46,7 +46,8 @@ void gpu_leave(phi_backend *backend)
 {
     gpu_state *gpu = gpu_of(backend);
     if (gpu->depth == 0 || --gpu->depth > 0) return;
-    if (gpu->callers_device != gpu->device) gpu_note(backend, cudaSetDevice(gpu->callers_device));
+    if (gpu->callers_device != gpu->device)
+        gpu_note_error(backend, cudaSetDevice(gpu->callers_device));
 }
 
 /* Unlike gpu_enter, this goes on whatever fails, and keeps the message of an earlier error. */
@@ -54,13 +55,13 @@ static void release_everything(phi_backend *backend)
 {
     const gpu_state *gpu = gpu_of(backend);
     int callers_device = gpu->device;
-    gpu_note(backend, cudaGetDevice(&callers_device));
-    if (callers_device != gpu->device) gpu_note(backend, cudaSetDevice(gpu->device));
+    gpu_note_error(backend, cudaGetDevice(&callers_device));
+    if (callers_device != gpu->device) gpu_note_error(backend, cudaSetDevice(gpu->device));
     for (int kind = 0; kind < GPU_SCRATCH_KINDS; kind++) gpu_drop_scratch(backend, kind);
     gpu_close_transfers(backend);
     gpu_close_blas(backend);
     gpu_close_solver(backend);
-    if (callers_device != gpu->device) gpu_note(backend, cudaSetDevice(callers_device));
+    if (callers_device != gpu->device) gpu_note_error(backend, cudaSetDevice(callers_device));
 }
 
 void gpu_close(phi_backend *backend)
@@ -163,7 +164,7 @@ static phi_status check_stream(phi_backend *backend)
     cudaEvent_t event = NULL;
     GPU_CALL(backend, cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
     const cudaError_t error = cudaEventRecord(event, gpu->stream);
-    gpu_note(backend, cudaEventDestroy(event));
+    gpu_note_error(backend, cudaEventDestroy(event));
     if (error != cudaErrorInvalidResourceHandle)
         return gpu_check(backend, error, "cudaEventRecord");
     (void)cudaGetLastError(); /* or a later launch would report it */

@@ -9,7 +9,7 @@
 
 #define GPU_INLINE __device__ __forceinline__
 
-constexpr unsigned all_lanes = 0xffffffffU;
+constexpr unsigned full_mask = 0xffffffffU;
 
 /* Queue a kernel on the caller's stream. `work` is its price: the flops in it are those that the
  * kernel reports to simt_count, to which the tests hold it. */
@@ -173,13 +173,13 @@ GPU_INLINE int64_t dense_place(const phi_matrix &x, int64_t row, int64_t column)
 }
 
 /* The stored cells of a CSR row, or of a column of the transposed copy. */
-struct Span {
+struct Range {
     int64_t begin, end;
 };
 
 /* A queued prediction runs on rows that nobody has checked. These two give what was stored. */
 
-GPU_INLINE Span unchecked_span(const phi_matrix &x, int64_t row)
+GPU_INLINE Range unchecked_range(const phi_matrix &x, int64_t row)
 {
     return {integer_at(x.row_starts, x.index_type, row),
             integer_at(x.row_starts, x.index_type, row + 1)};
@@ -196,25 +196,25 @@ GPU_INLINE bool is_column(const phi_matrix &x, int64_t column)
 }
 
 /* The last start is all that tells how long the arrays are. Empty ones may be NULL. */
-GPU_INLINE bool lies_in_arrays(const phi_matrix &x, Span span)
+GPU_INLINE bool lies_in_arrays(const phi_matrix &x, Range range)
 {
-    return 0 <= span.begin && span.begin <= span.end &&
-           span.end <= integer_at(x.row_starts, x.index_type, x.rows) &&
-           (span.begin == span.end || x.values);
+    return 0 <= range.begin && range.begin <= range.end &&
+           range.end <= integer_at(x.row_starts, x.index_type, x.rows) &&
+           (range.begin == range.end || x.values);
 }
 
 /* No sound row is longer than the matrix is wide, which shows a wild last start. */
-GPU_INLINE bool is_readable(const phi_matrix &x, Span span)
+GPU_INLINE bool is_readable(const phi_matrix &x, Range range)
 {
-    return lies_in_arrays(x, span) && span.end - span.begin <= x.columns;
+    return lies_in_arrays(x, range) && range.end - range.begin <= x.columns;
 }
 
 /* These two stay in bounds whatever was stored: bad starts give no cells, a bad index column 0. */
 
-GPU_INLINE Span span_of(const phi_matrix &x, int64_t row)
+GPU_INLINE Range stored_range(const phi_matrix &x, int64_t row)
 {
-    const Span span = unchecked_span(x, row);
-    return is_readable(x, span) ? span : Span{0, 0};
+    const Range range = unchecked_range(x, row);
+    return is_readable(x, range) ? range : Range{0, 0};
 }
 
 GPU_INLINE int64_t stored_column(const phi_matrix &x, int64_t at)
@@ -238,15 +238,15 @@ GPU_INLINE unsigned long long *as_atomic(int64_t *cell)
 
 /* The sum over each group of `lanes` neighbours, a power of two up to a warp, to all of them. */
 template <class Real>
-GPU_INLINE Real sum_over_lanes(Real value, int lanes)
+GPU_INLINE Real warp_reduce_sum(Real value, int lanes)
 {
     for (int distance = lanes / 2; distance > 0; distance /= 2)
-        value += __shfl_xor_sync(all_lanes, value, distance);
+        value += __shfl_xor_sync(full_mask, value, distance);
     return value;
 }
 
 /* The additions of that. */
-__host__ GPU_INLINE int halvings(int64_t lanes)
+__host__ GPU_INLINE int log2_of(int64_t lanes)
 {
     int count = 0;
     for (; lanes > 1; lanes /= 2) count++;

@@ -76,8 +76,8 @@ phi_status gpu_pause(phi_backend *backend, gpu_work work)
 }
 
 /* Aligned as device memory is, so that plans take the routes that they would on it. */
-void *gpu_nowhere(void)
+void *gpu_dummy_pointer(void)
 {
-    static _Alignas(256) char nowhere;
-    return &nowhere;
+    static _Alignas(256) char dummy;
+    return &dummy;
 }

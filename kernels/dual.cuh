@@ -22,7 +22,7 @@ struct Plus {
     }
 };
 
-struct Larger {
+struct Max {
     template <class Value>
     GPU_INLINE Value operator()(Value a, Value b) const
     {
@@ -33,10 +33,10 @@ struct Larger {
 /* Combine the values of a block of whole warps, in a fixed order, for all its threads. `slots` has
  * one for each warp, and may be used again only after another barrier. */
 template <class Value, class Combine>
-GPU_INLINE Value reduce_block(Value value, Combine combine, Value *slots)
+GPU_INLINE Value block_reduce(Value value, Combine combine, Value *slots)
 {
     for (int distance = GPU_WARP / 2; distance > 0; distance /= 2)
-        value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
+        value = combine(value, __shfl_xor_sync(full_mask, value, distance));
     if (threadIdx.x % GPU_WARP == 0) slots[threadIdx.x / GPU_WARP] = value;
     __syncthreads();
     value = slots[0];

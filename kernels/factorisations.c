@@ -175,7 +175,7 @@ static phi_status end(factorisation *job, cusolverStatus_t solved, phi_array res
     if (status == PHI_OK) status = gpu_read(backend, found, job->outcome, sizeof *found);
     /* Queued work may still use the host's workspace. */
     if (status != PHI_OK && !gpu_is_dry(backend))
-        gpu_note(backend, cudaStreamSynchronize(gpu_of(backend)->stream));
+        gpu_note_error(backend, cudaStreamSynchronize(gpu_of(backend)->stream));
     release_workspaces(job);
     if (status != PHI_OK || found->info >= 0) return status;
     return gpu_fail(backend, PHI_ERROR_DEVICE, "cuSOLVER refused argument %d of %s", -found->info,

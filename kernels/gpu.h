@@ -83,7 +83,7 @@ static inline bool gpu_is_dry(const phi_backend *backend)
         gpu_check(backend, gpu_is_dry(backend) ? cudaSuccess : function(__VA_ARGS__), #function))
 
 /* Mark the backend dead if `error` is sticky. Alone, this serves where no status can be given. */
-void gpu_note(phi_backend *backend, cudaError_t error);
+void gpu_note_error(phi_backend *backend, cudaError_t error);
 void gpu_report(phi_backend *backend, cudaError_t error, const char *call);
 /* The same for a call to cuBLAS or cuSOLVER, whose statuses hide a sticky error. */
 void gpu_report_library(phi_backend *backend, const char *call, const char *cause);
@@ -160,7 +160,7 @@ static inline bool gpu_is_empty(phi_array a)
 }
 
 /* Whether neighbours in a column lie closer together than neighbours in a row. */
-static inline bool gpu_runs_down(phi_array a)
+static inline bool gpu_is_column_major(phi_array a)
 {
     if (a.rows == 1 || a.columns == 1) return a.columns == 1;
     return a.row_step <= a.column_step;

@@ -6,10 +6,10 @@
 /* The triangle is made in panels of columns, each by gemm: syrk does not split a long sum, so a
  * small triangle would leave most of a GPU idle. A panel's square on the diagonal is made whole,
  * which wider panels waste more on; narrower ones read the block more often. */
-enum { MOST_PANELS = 16 };
+enum { MAX_PANELS = 16 };
 
 /* A panel is a whole number of cuBLAS's tiles wide, and their sides are taken to be these. */
-enum { LARGEST_TILE_BYTES = 1024, LEAST_TILE_BYTES = 256 };
+enum { LARGEST_TILE_BYTES = 1024, MIN_TILE_BYTES = 256 };
 
 static double seconds_in_panels(const phi_backend *backend, phi_array a, int64_t width)
 {
@@ -27,8 +27,8 @@ static int64_t panel_width(const phi_backend *backend, phi_array a)
     const int64_t order = a.columns, bytes = phi_type_bytes(a.type);
     int64_t best = order;
     double least = INFINITY;
-    for (int64_t tile = LARGEST_TILE_BYTES; tile >= LEAST_TILE_BYTES; tile /= 2) {
-        const int64_t width = gpu_round_up(gpu_divide_up(order, MOST_PANELS), tile / bytes);
+    for (int64_t tile = LARGEST_TILE_BYTES; tile >= MIN_TILE_BYTES; tile /= 2) {
+        const int64_t width = gpu_round_up(gpu_divide_up(order, MAX_PANELS), tile / bytes);
         const double seconds = seconds_in_panels(backend, a, width);
         if (seconds < least) best = phi_min(width, order);
         least = fmin(least, seconds);
@@ -37,11 +37,11 @@ static int64_t panel_width(const phi_backend *backend, phi_array a)
 }
 
 /* The lower triangle of out += a' a, by way of `room` for one panel in a's type. */
-static phi_status add_gram(phi_backend *backend, phi_array a, phi_array room, phi_array out)
+static phi_status add_gram(phi_backend *backend, phi_array a, phi_array workspace, phi_array out)
 {
-    for (int64_t first = 0; first < out.rows; first += room.columns) {
-        const int64_t height = out.rows - first, width = phi_min(room.columns, height);
-        const phi_array panel = phi_block(room, 0, 0, height, width);
+    for (int64_t first = 0; first < out.rows; first += workspace.columns) {
+        const int64_t height = out.rows - first, width = phi_min(workspace.columns, height);
+        const phi_array panel = phi_block(workspace, 0, 0, height, width);
         PHI_TRY(gpu_pause(backend,
                           gpu_work_of(a.type, 2 * (double)a.rows * (double)(height * width), 0)));
         PHI_TRY(gpu_gemm(backend, panel, 1, phi_transposed(phi_column_range(a, first, height)),
@@ -59,13 +59,13 @@ phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *we
     PHI_TRY(gpu_try_sparse_gram(backend, rows, weights, extra, arithmetic, out, &done));
     if (done) return PHI_OK;
     const int64_t order = out.rows;
-    phi_array room, block, filled;
+    phi_array workspace, block, filled;
     PHI_TRY(gpu_take_block(backend, rows, order, arithmetic, &block));
     PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, arithmetic, order,
-                              panel_width(backend, block), &room));
+                              panel_width(backend, block), &workspace));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
         PHI_TRY(gpu_fill_block(backend, rows, weights, extra, first, block, &filled));
-        PHI_TRY(add_gram(backend, filled, room, out));
+        PHI_TRY(add_gram(backend, filled, workspace, out));
     }
     return PHI_OK;
 }

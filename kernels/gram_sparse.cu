@@ -3,10 +3,10 @@
  * A = [Z 1 extra] has sparse columns, and full ones F: the shifted columns, the ones and the extra.
  * cuBLAS makes F'WF. A warp runs down each sparse column of the transposed copy, and adds each row
  * that it meets to cells of the result that no other warp has. */
+#include "kernels/csc.cuh"
 #include "kernels/loops.cuh"
 #include "kernels/pass.h"
 #include "kernels/row_cells.cuh"
-#include "kernels/transposed.cuh"
 
 namespace
 {
@@ -87,8 +87,8 @@ GPU_INLINE void add_row(const OuterProducts &job, int64_t row, int64_t column, d
     const phi_matrix &x = job.rows.x;
     const int64_t i = row - job.rows.first;
     const double factor = value * get(job.weighted, i, job.full.shifted_count);
-    const Span span = span_of(x, row);
-    for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+    const Range range = stored_range(x, row);
+    for (int64_t at = range.begin + threadIdx.x; at < range.end; at += GPU_WARP) {
         const int64_t other = stored_column(x, at);
         simt_count<double>(product_flops);
         if (other < column || is_shifted(job.rows, other)) continue;
@@ -104,20 +104,20 @@ GPU_INLINE void add_row(const OuterProducts &job, int64_t row, int64_t column, d
 }
 
 /* The lanes look at 32 of a column's cells at once, and pass over rows of weight 0. */
-GPU_INLINE void add_column(const OuterProducts &job, const Transposed &copy, int64_t column)
+GPU_INLINE void add_column(const OuterProducts &job, const Csc &csc, int64_t column)
 {
-    const Span span = chosen_cells(job.rows, copy, column);
+    const Range range = chosen_cells(job.rows, csc, column);
     const double scale = value_or(job.rows.scale, column, 1);
-    for (int64_t first = span.begin; first < span.end; first += GPU_WARP) {
-        const int64_t at = min(first + threadIdx.x, span.end - 1);
-        const int64_t row = integer_at(copy.rows, copy.row_type, at);
-        const double value = real_at(copy.values, job.rows.x.type, at) * scale;
-        const bool counts = first + threadIdx.x < span.end &&
+    for (int64_t first = range.begin; first < range.end; first += GPU_WARP) {
+        const int64_t at = min(first + threadIdx.x, range.end - 1);
+        const int64_t row = integer_at(csc.rows, csc.row_type, at);
+        const double value = real_at(csc.values, job.rows.x.type, at) * scale;
+        const bool counts = first + threadIdx.x < range.end &&
                             get(job.weighted, row - job.rows.first, job.full.shifted_count) != 0;
-        for (unsigned lanes = __ballot_sync(all_lanes, counts); lanes != 0; lanes &= lanes - 1) {
+        for (unsigned lanes = __ballot_sync(full_mask, counts); lanes != 0; lanes &= lanes - 1) {
             const int lane = __ffs(int(lanes)) - 1;
-            const int64_t its_row = __shfl_sync(all_lanes, row, lane);
-            add_row(job, its_row, column, __shfl_sync(all_lanes, value, lane));
+            const int64_t its_row = __shfl_sync(full_mask, row, lane);
+            add_row(job, its_row, column, __shfl_sync(full_mask, value, lane));
             __syncwarp();
         }
     }
@@ -125,9 +125,9 @@ GPU_INLINE void add_column(const OuterProducts &job, const Transposed &copy, int
 
 __global__ void __launch_bounds__(GPU_WARP) add_outer_products(OuterProducts job)
 {
-    const Transposed copy = transposed_at(job.rows.x, job.rows.index);
+    const Csc csc = csc_at(job.rows.x, job.rows.index);
     for (int64_t column = blockIdx.x; column < job.full.d; column += gridDim.x)
-        if (!is_shifted(job.rows, column)) add_column(job, copy, column);
+        if (!is_shifted(job.rows, column)) add_column(job, csc, column);
 }
 
 /* Half the products read and write a 32-byte sector of the result. */
@@ -141,7 +141,7 @@ gpu_work work_of(const phi_rows &rows, int64_t full_columns)
 
 /* A warp adds its column's rows one after another, in about a microsecond each, and some column of
  * real data is in half the rows. So the wait for memory may take longer than all the traffic. */
-constexpr double seconds_for_a_row = 1e-6 / 2;
+constexpr double seconds_per_row = 1e-6 / 2;
 
 double busy_seconds(const phi_backend *backend, gpu_work work)
 {
@@ -152,7 +152,7 @@ double busy_seconds(const phi_backend *backend, gpu_work work)
 double outer_seconds(const phi_backend *backend, const phi_rows &rows, int64_t full_columns)
 {
     return fmax(busy_seconds(backend, work_of(rows, full_columns)),
-                double(rows.count) * seconds_for_a_row);
+                double(rows.count) * seconds_per_row);
 }
 
 /* The rows of one piece of work that scratch space holds at once, which may be none. A list also
@@ -161,7 +161,7 @@ int64_t block_rows(const phi_backend *backend, const phi_rows &rows, int64_t ful
 {
     const int64_t words = gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, sizeof(double), INT64_MAX);
     const int64_t of_matrix = rows.list ? rows.x.rows * (full_columns + 1) : 0;
-    const int64_t most = phi_min(rows.count, int64_t(PHI_PIECE_SECONDS / seconds_for_a_row));
+    const int64_t most = phi_min(rows.count, int64_t(PHI_PIECE_SECONDS / seconds_per_row));
     return gpu_clamp((words - of_matrix) / (2 * full_columns + 1), 0, most);
 }
 
@@ -234,10 +234,10 @@ phi_status gpu_try_sparse_gram(phi_backend *backend, const phi_rows *rows, const
 
     const int64_t most = block_rows(backend, *rows, width);
     const int64_t link_words = rows->list ? most + rows->x.rows * (width + 1) : 0;
-    phi_array room;
+    phi_array workspace;
     PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, PHI_I64, 2 * most * width + link_words, 1,
-                              &room));
-    auto *words = static_cast<int64_t *>(room.values);
+                              &workspace));
+    auto *words = static_cast<int64_t *>(workspace.values);
     for (int64_t first = 0; first < rows->count; first += most) {
         const int64_t count = phi_min(most, rows->count - first);
         const GatherFull gather = {phi_some_rows(*rows, first, count),

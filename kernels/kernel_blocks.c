@@ -29,10 +29,10 @@ static phi_status load_sums(phi_backend *backend, const gpu_kernel_matrix *matri
 {
     const phi_array sums = phi_row_range(side->sums, 0, side->loaded.count);
     if (gpu_is_empty(sums)) return PHI_OK;
-    if (matrix->background)
-        return gpu_shifted_products(backend, &side->loaded, matrix->background, false, sums);
+    if (matrix->zero_row)
+        return gpu_shifted_products(backend, &side->loaded, matrix->zero_row, false, sums);
     if (matrix->method == GPU_KERNEL_SPARSE)
-        return gpu_row_lengths(backend, &side->loaded, matrix->measure, sums);
+        return gpu_row_norms(backend, &side->loaded, matrix->measure, sums);
     const phi_array points = phi_transposed(points_of(side));
     return gpu_dots(backend, phi_transposed(sums), points, points);
 }
@@ -70,30 +70,28 @@ phi_status gpu_load_pairs(phi_backend *backend, gpu_kernel_matrix *matrix, gpu_k
     return PHI_OK;
 }
 
-static phi_status overlaps_by_gemm(phi_backend *backend, const gpu_overlaps *overlaps)
+static phi_status cross_terms_by_gemm(phi_backend *backend, const gpu_cross_terms *terms)
 {
-    const phi_array left = overlaps->left_points, right = overlaps->right_points;
-    const double factor = overlaps->measure == PHI_DOT_PRODUCT ? 1 : -2;
-    const int64_t top = overlaps->lower ? right.rows : 0, below = left.rows - top;
-    if (top > 0)
-        PHI_TRY(gpu_syrk(backend, phi_row_range(overlaps->tile, 0, top), factor, right, 0));
-    return gpu_gemm(backend, phi_row_range(overlaps->tile, top, below), factor,
+    const phi_array left = terms->left_points, right = terms->right_points;
+    const double factor = terms->measure == PHI_DOT_PRODUCT ? 1 : -2;
+    const int64_t top = terms->lower ? right.rows : 0, below = left.rows - top;
+    if (top > 0) PHI_TRY(gpu_syrk(backend, phi_row_range(terms->tile, 0, top), factor, right, 0));
+    return gpu_gemm(backend, phi_row_range(terms->tile, top, below), factor,
                     phi_row_range(left, top, below), phi_transposed(right), 0);
 }
 
-static phi_status sparse_overlaps(phi_backend *backend, const gpu_kernel_matrix *matrix,
-                                  const gpu_overlaps *overlaps)
+static phi_status sparse_cross_terms(phi_backend *backend, const gpu_kernel_matrix *matrix,
+                                     const gpu_cross_terms *terms)
 {
     const bool on_left = matrix->left.stays_sparse;
     const gpu_kernel_side *dense = on_left ? &matrix->right : &matrix->left;
     const gpu_sparse_pairs pairs = {.measure = matrix->measure,
-                                    .sparse = on_left ? overlaps->left : overlaps->right,
+                                    .sparse = on_left ? terms->left : terms->right,
                                     .points = points_of(dense),
-                                    .offsets = matrix->background ? dense->sums.values : NULL,
-                                    .lower = overlaps->lower,
-                                    .out =
-                                        on_left ? overlaps->tile : phi_transposed(overlaps->tile)};
-    return gpu_sparse_overlaps(backend, &pairs);
+                                    .offsets = matrix->zero_row ? dense->sums.values : NULL,
+                                    .lower = terms->lower,
+                                    .out = on_left ? terms->tile : phi_transposed(terms->tile)};
+    return gpu_sparse_cross_terms(backend, &pairs);
 }
 
 phi_status gpu_make_block(phi_backend *backend, gpu_kernel_matrix *matrix, gpu_kernel_block block,
@@ -107,17 +105,17 @@ phi_status gpu_make_block(phi_backend *backend, gpu_kernel_matrix *matrix, gpu_k
     const gpu_kernel_side *left, *right = &matrix->right;
     PHI_TRY(load_block(backend, matrix, block, &left));
     const bool by_gemm = matrix->method == GPU_KERNEL_GEMM;
-    const gpu_overlaps overlaps = {.kernel = matrix->kernel,
+    const gpu_cross_terms terms = {.kernel = matrix->kernel,
                                    .measure = matrix->measure,
                                    .left = left->loaded,
                                    .right = right->loaded,
-                                   .left_lengths = left->sums.values,
-                                   .right_lengths = right->sums.values,
+                                   .left_norms = left->sums.values,
+                                   .right_norms = right->sums.values,
                                    .left_points = by_gemm ? points_of(left) : phi_no_array(),
                                    .right_points = by_gemm ? points_of(right) : phi_no_array(),
                                    .lower = block.lower,
                                    .tile = out};
-    PHI_TRY(by_gemm ? overlaps_by_gemm(backend, &overlaps)
-                    : sparse_overlaps(backend, matrix, &overlaps));
-    return gpu_finish_overlaps(backend, &overlaps);
+    PHI_TRY(by_gemm ? cross_terms_by_gemm(backend, &terms)
+                    : sparse_cross_terms(backend, matrix, &terms));
+    return gpu_finish_cross_terms(backend, &terms);
 }

@@ -3,7 +3,7 @@
 #ifndef PHI_KERNELS_KERNEL_BLOCKS_H
 #define PHI_KERNELS_KERNEL_BLOCKS_H
 
-#include "kernels/kernel_overlaps.h"
+#include "kernels/cross_terms.h"
 
 typedef enum gpu_kernel_method {
     GPU_KERNEL_DIRECT, /* differences of gathered points: narrow rows, and L1 distances */
@@ -15,10 +15,10 @@ typedef struct gpu_kernel_request {
     const phi_kernel_function *kernel;
     const phi_rows *left, *right;
     phi_type arithmetic;
-    bool symmetric;  /* both sides are the same rows, and only the lower triangle is made */
-    int products;    /* of each value: 0 if the caller keeps them, 1 for K v, 2 for K'(K v) */
-    int64_t vectors; /* in each product */
-    int64_t most_left_rows; /* in a block; 0 for no limit */
+    bool symmetric;        /* both sides are the same rows, and only the lower triangle is made */
+    int products;          /* of each value: 0 if the caller keeps them, 1 for K v, 2 for K'(K v) */
+    int64_t vectors;       /* in each product */
+    int64_t max_left_rows; /* in a block; 0 for no limit */
 } gpu_kernel_request;
 
 typedef struct gpu_kernel_side {
@@ -40,7 +40,7 @@ typedef struct gpu_kernel_matrix {
     bool symmetric;
     bool fused;         /* products are taken as the values are made, and there is no tile */
     double value_flops; /* about, with its products */
-    double *background; /* for shifted dot products of sparse rows; else NULL */
+    double *zero_row;   /* for shifted dot products of sparse rows; else NULL */
     gpu_kernel_side left, right;
     phi_array tile; /* room for a block; for two products, for whole rows */
 } gpu_kernel_matrix;

@@ -1,10 +1,10 @@
 /* Distances from lengths and overlaps, which keep their digits: the lengths are taken from a centre
  * among the rows, and a distance that cancels all the same is summed again from differences. */
 #include "core/distances.h"
-#include "kernels/kernel_overlaps.h"
-#include "kernels/kernel_patches.cuh"
+#include "kernels/cross_terms.h"
 #include "kernels/loops.cuh"
 #include "kernels/row_cells.cuh"
+#include "kernels/thread_tiles.cuh"
 
 #include <float.h>
 
@@ -54,12 +54,12 @@ GPU_INLINE bool ascends(const RowCells &cells)
 {
     if (cells.x.layout != PHI_CSR) return true;
     bool in_order = true;
-    for (int64_t at = cells.span.begin + 1 + warp_lane(); at < cells.span.end; at += GPU_WARP)
+    for (int64_t at = cells.range.begin + 1 + warp_lane(); at < cells.range.end; at += GPU_WARP)
         in_order = in_order && cells.column(at - 1) < cells.column(at);
-    return __all_sync(all_lanes, in_order) != 0;
+    return __all_sync(full_mask, in_order) != 0;
 }
 
-GPU_INLINE double direct_distance(const gpu_overlaps &job, int64_t i, int64_t j)
+GPU_INLINE double direct_distance(const gpu_cross_terms &job, int64_t i, int64_t j)
 {
     const RowCells a(job.left, i), b(job.right, j);
     if (a.x.values == b.x.values && a.x.row_starts == b.x.row_starts && a.row == b.row &&
@@ -67,20 +67,20 @@ GPU_INLINE double direct_distance(const gpu_overlaps &job, int64_t i, int64_t j)
         return 0;
     const bool a_ascends = ascends(a), b_ascends = ascends(b);
     double sum = 0;
-    for (int64_t at = a.span.begin + warp_lane(); at < a.span.end; at += GPU_WARP) {
+    for (int64_t at = a.range.begin + warp_lane(); at < a.range.end; at += GPU_WARP) {
         const int64_t column = a.column(at), other = b.find(column, b_ascends);
         const double difference = a.value(at) - (other >= 0 ? b.value(other) : 0);
-        sum += length_of(job.measure, difference * value_or(job.left.scale, column, 1));
+        sum += distance_term(job.measure, difference * value_or(job.left.scale, column, 1));
         simt_count<double>(difference_flops);
     }
-    for (int64_t at = b.span.begin + warp_lane(); a.x.layout == PHI_CSR && at < b.span.end;
+    for (int64_t at = b.range.begin + warp_lane(); a.x.layout == PHI_CSR && at < b.range.end;
          at += GPU_WARP) {
         const int64_t column = b.column(at);
         if (b.value(at) == 0 || a.find(column, a_ascends) >= 0) continue;
-        sum += length_of(job.measure, b.value(at) * value_or(job.left.scale, column, 1));
+        sum += distance_term(job.measure, b.value(at) * value_or(job.left.scale, column, 1));
         simt_count<double>(difference_flops);
     }
-    return sum_over_lanes(sum, GPU_WARP);
+    return warp_reduce_sum(sum, GPU_WARP);
 }
 
 /* ---- Finishing a tile. A mask has a bit for each cell of a thread's patch, row after row. */
@@ -88,14 +88,13 @@ GPU_INLINE double direct_distance(const gpu_overlaps &job, int64_t i, int64_t j)
 /* A distance is trusted from a share of the lengths' sum, which is smaller if that sum is short on
  * the kernel's own scale. */
 template <class Real>
-struct Trust {
-    Real short_lengths, share_if_short, share_if_long;
+struct AccuracyTest {
+    Real small_norms, ratio_if_small, ratio_if_large;
 
-    [[nodiscard]] GPU_INLINE bool holds(Real distance, Real lengths) const
+    [[nodiscard]] GPU_INLINE bool passes(Real distance, Real norms) const
     {
         /* As a difference, so that infinite lengths fail and zero ones pass. */
-        return distance - (lengths <= short_lengths ? share_if_short : share_if_long) * lengths >=
-               0;
+        return distance - (norms <= small_norms ? ratio_if_small : ratio_if_large) * norms >= 0;
     }
 };
 
@@ -103,7 +102,7 @@ struct Trust {
  * under PHI_TRUSTED_SHARE gives as accurate a value as one at that share, and is doubted only if it
  * could be 0. */
 template <class Real>
-Trust<Real> trust_in_overlaps(const gpu_overlaps &job)
+AccuracyTest<Real> test_for_cross_terms(const gpu_cross_terms &job)
 {
     const double epsilon = sizeof(Real) == sizeof(float) ? double(FLT_EPSILON) : DBL_EPSILON;
     const double worst_rounding = 2 * epsilon * double(job.left.x.columns + 4);
@@ -112,95 +111,101 @@ Trust<Real> trust_in_overlaps(const gpu_overlaps &job)
 }
 
 template <class Real>
-Trust<Real> trust_in_points(const gpu_overlaps &job)
+AccuracyTest<Real> test_for_points(const gpu_cross_terms &job)
 {
     return {Real(fmin(phi_far_lengths(&job.kernel), FLT_MAX)), 0, Real(PHI_SPOILT_SHARE)};
 }
 
-constexpr int patch_cells = patch_side * patch_side, finishing_flops = 4 + kernel_function_flops;
+constexpr int thread_tile_cells = thread_tile_side * thread_tile_side,
+              finishing_flops = 4 + kernel_function_flops;
 
 template <class Real>
-GPU_INLINE Real *cell_at(const gpu_overlaps &job, int64_t i, int64_t j)
+GPU_INLINE Real *cell_at(const gpu_cross_terms &job, int64_t i, int64_t j)
 {
     return static_cast<Real *>(job.tile.values) + j * job.tile.column_step + i;
 }
 
 /* The patch whose first cell is (i, j). Gives the cells that the tile has; the others are 0. */
 template <class Real>
-GPU_INLINE unsigned load_patch(const gpu_overlaps &job, int64_t i, int64_t j, Patch<Real> &patch)
+GPU_INLINE unsigned load_thread_tile(const gpu_cross_terms &job, int64_t i, int64_t j,
+                                     ThreadTile<Real> &thread_tile)
 {
     unsigned present = 0;
     SIMT_UNROLL
-    for (int n = 0; n < patch_cells; n++) {
-        const int a = n / patch_side, b = n % patch_side;
+    for (int n = 0; n < thread_tile_cells; n++) {
+        const int a = n / thread_tile_side, b = n % thread_tile_side;
         const int64_t row = i + a * block_side, column = j + b * block_side;
         const bool inside =
             row < job.tile.rows && column < job.tile.columns && (!job.lower || column <= row);
-        patch.rows[a].of[b] = inside ? *cell_at<Real>(job, row, column) : 0;
+        thread_tile.rows[a].of[b] = inside ? *cell_at<Real>(job, row, column) : 0;
         present |= unsigned(inside) << n;
     }
     return present;
 }
 
 template <class Real>
-GPU_INLINE Quad<Real> load_lengths(const void *lengths, int64_t first, int64_t count)
+GPU_INLINE Fragment<Real> load_norms(const void *norms, int64_t first, int64_t count)
 {
-    Quad<Real> loaded;
+    Fragment<Real> loaded;
     SIMT_UNROLL
-    for (int n = 0; n < patch_side; n++)
-        loaded.of[n] = static_cast<const Real *>(lengths)[min(first + n * block_side, count - 1)];
+    for (int n = 0; n < thread_tile_side; n++)
+        loaded.of[n] = static_cast<const Real *>(norms)[min(first + n * block_side, count - 1)];
     return loaded;
 }
 
 /* The cells whose distances are doubted. Overlaps first become distances. */
-template <bool are_overlaps, class Real>
-GPU_INLINE unsigned find_doubts(const gpu_overlaps &job, Trust<Real> trust, int64_t i, int64_t j,
-                                Patch<Real> &patch)
+template <bool are_cross_terms, class Real>
+GPU_INLINE unsigned find_cancelled(const gpu_cross_terms &job, AccuracyTest<Real> test, int64_t i,
+                                   int64_t j, ThreadTile<Real> &thread_tile)
 {
-    const Quad<Real> left = load_lengths<Real>(job.left_lengths, i, job.tile.rows);
-    const Quad<Real> right = load_lengths<Real>(job.right_lengths, j, job.tile.columns);
-    unsigned doubts = 0;
+    const Fragment<Real> left = load_norms<Real>(job.left_norms, i, job.tile.rows);
+    const Fragment<Real> right = load_norms<Real>(job.right_norms, j, job.tile.columns);
+    unsigned cancelled = 0;
     SIMT_UNROLL
-    for (int n = 0; n < patch_cells; n++) {
-        const int a = n / patch_side, b = n % patch_side;
-        const Real lengths = left.of[a] + right.of[b];
-        if (are_overlaps) patch.rows[a].of[b] += lengths;
-        doubts |= unsigned(!trust.holds(patch.rows[a].of[b], lengths)) << n;
+    for (int n = 0; n < thread_tile_cells; n++) {
+        const int a = n / thread_tile_side, b = n % thread_tile_side;
+        const Real norms = left.of[a] + right.of[b];
+        if (are_cross_terms) thread_tile.rows[a].of[b] += norms;
+        cancelled |= unsigned(!test.passes(thread_tile.rows[a].of[b], norms)) << n;
     }
-    return doubts;
+    return cancelled;
 }
 
 /* For the whole block. A distance that is taken alone, in float64, costs as much as tens or
  * hundreds that share their points in a tile. The diagonal gives a warp 8 doubts. */
-GPU_INLINE bool is_crowded(unsigned doubts)
+GPU_INLINE bool many_cancelled(unsigned cancelled)
 {
-    constexpr int most_for_a_warp = 12;
-    const bool any = __any_sync(all_lanes, doubts != 0) != 0;
-    return __syncthreads_or(any && sum_over_lanes(__popc(doubts), GPU_WARP) > most_for_a_warp) != 0;
+    constexpr int max_per_warp = 12;
+    const bool any = __any_sync(full_mask, cancelled != 0) != 0;
+    return __syncthreads_or(any && warp_reduce_sum(__popc(cancelled), GPU_WARP) > max_per_warp) !=
+           0;
 }
 
 template <class Real>
-GPU_INLINE Patch<Real> distances_of_points(const gpu_overlaps &job, int64_t row, int64_t column)
+GPU_INLINE ThreadTile<Real> distances_of_points(const gpu_cross_terms &job, int64_t row,
+                                                int64_t column)
 {
     const gpu_point_pairs pairs = {job.kernel, PHI_SQUARED_DISTANCE, job.left_points,
                                    job.right_points, job.lower};
-    Patch<Real> patch = {};
-    measure_patches<1, PHI_ROW_MAJOR>(pairs, row, column, false, &patch);
+    ThreadTile<Real> thread_tile = {};
+    measure_thread_tiles<1, PHI_ROW_MAJOR>(pairs, row, column, false, &thread_tile);
     if (has_pairs(pairs, row, column))
-        simt_count<Real>(measure_flops(pairs.measure, pairs.left.columns) * patch_cells);
-    return patch;
+        simt_count<Real>(measure_flops(pairs.measure, pairs.left.columns) * thread_tile_cells);
+    return thread_tile;
 }
 
 /* The warp takes its lanes' doubts in turn, in the tile from (row, column). */
 template <class Real>
-GPU_INLINE void settle_doubts(const gpu_overlaps &job, unsigned doubts, int64_t row, int64_t column)
+GPU_INLINE void recompute_cancelled(const gpu_cross_terms &job, unsigned cancelled, int64_t row,
+                                    int64_t column)
 {
-    for (unsigned lanes = __ballot_sync(all_lanes, doubts != 0); lanes != 0; lanes &= lanes - 1) {
+    for (unsigned lanes = __ballot_sync(full_mask, cancelled != 0); lanes != 0;
+         lanes &= lanes - 1) {
         const int lane = __ffs(int(lanes)) - 1, thread = int(threadIdx.x) - warp_lane() + lane;
-        for (unsigned left = __shfl_sync(all_lanes, doubts, lane); left != 0; left &= left - 1) {
+        for (unsigned left = __shfl_sync(full_mask, cancelled, lane); left != 0; left &= left - 1) {
             const int n = __ffs(int(left)) - 1;
-            const int64_t i = row + (thread % block_side + n / patch_side * block_side);
-            const int64_t j = column + (thread / block_side + n % patch_side * block_side);
+            const int64_t i = row + (thread % block_side + n / thread_tile_side * block_side);
+            const int64_t j = column + (thread / block_side + n % thread_tile_side * block_side);
             const double distance = direct_distance(job, i, j);
             if (lane == warp_lane())
                 *cell_at<Real>(job, i, j) =
@@ -212,7 +217,8 @@ GPU_INLINE void settle_doubts(const gpu_overlaps &job, unsigned doubts, int64_t 
 /* A block has one row of tiles, and of those every gridDim.y-th. */
 template <class Real>
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
-    finish_tiles(gpu_overlaps job, Trust<Real> in_overlaps, Trust<Real> in_points)
+    finish_tiles(gpu_cross_terms job, AccuracyTest<Real> cross_term_test,
+                 AccuracyTest<Real> point_test)
 {
     const int64_t row = int64_t(blockIdx.x) * tile_side, i = row + left_lane();
     const int64_t end = job.lower ? min(job.tile.columns, row + tile_side) : job.tile.columns;
@@ -220,24 +226,25 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
     for (int64_t column = int64_t(blockIdx.y) * tile_side; column < end;
          column += int64_t(gridDim.y) * tile_side) {
         const int64_t j = column + right_lane();
-        Patch<Real> patch;
-        const unsigned present = load_patch(job, i, j, patch);
-        unsigned doubts =
-            is_distance ? present & find_doubts<true>(job, in_overlaps, i, j, patch) : 0;
-        if (is_distance && job.left_points.values && is_crowded(doubts)) {
-            patch = distances_of_points<Real>(job, row, column);
-            doubts &= find_doubts<false>(job, in_points, i, j, patch);
+        ThreadTile<Real> thread_tile;
+        const unsigned present = load_thread_tile(job, i, j, thread_tile);
+        unsigned cancelled =
+            is_distance ? present & find_cancelled<true>(job, cross_term_test, i, j, thread_tile)
+                        : 0;
+        if (is_distance && job.left_points.values && many_cancelled(cancelled)) {
+            thread_tile = distances_of_points<Real>(job, row, column);
+            cancelled &= find_cancelled<false>(job, point_test, i, j, thread_tile);
         }
-        if (present != 0) apply_kernel(job.kernel, patch);
-        store_patch(patch, i, j, job.lower, job.tile);
+        if (present != 0) apply_kernel(job.kernel, thread_tile);
+        store_thread_tile(thread_tile, i, j, job.lower, job.tile);
         simt_count<Real>(int64_t(__popc(present)) * finishing_flops);
-        if (is_distance) settle_doubts<Real>(job, doubts, row, column);
+        if (is_distance) recompute_cancelled<Real>(job, cancelled, row, column);
     }
 }
 
 /* The price leaves out the doubts, whose number no plan knows. */
 template <class Real>
-phi_status finish(phi_backend *backend, const gpu_overlaps &job)
+phi_status finish(phi_backend *backend, const gpu_cross_terms &job)
 {
     constexpr int64_t rounds = 4;
     const int64_t across = gpu_divide_up(job.tile.rows, tile_side);
@@ -248,7 +255,7 @@ phi_status finish(phi_backend *backend, const gpu_overlaps &job)
     return launch(backend,
                   gpu_work_of(job.tile.type, cells * finishing_flops, cells * 2 * sizeof(Real)),
                   finish_tiles<Real>, extent(across, deep), extent(GPU_BLOCK_THREADS), 0, job,
-                  trust_in_overlaps<Real>(job), trust_in_points<Real>(job));
+                  test_for_cross_terms<Real>(job), test_for_points<Real>(job));
 }
 
 } // namespace
@@ -261,8 +268,8 @@ phi_status gpu_find_centre(phi_backend *backend, const phi_rows *rows, double *c
     return for_each_index(backend, rows->x.columns, Centre{*rows, group_rows, centre});
 }
 
-phi_status gpu_finish_overlaps(phi_backend *backend, const gpu_overlaps *overlaps)
+phi_status gpu_finish_cross_terms(phi_backend *backend, const gpu_cross_terms *terms)
 {
-    if (overlaps->kernel.kind == PHI_KERNEL_LINEAR) return PHI_OK;
-    return (overlaps->tile.type == PHI_F32 ? finish<float> : finish<double>)(backend, *overlaps);
+    if (terms->kernel.kind == PHI_KERNEL_LINEAR) return PHI_OK;
+    return (terms->tile.type == PHI_F32 ? finish<float> : finish<double>)(backend, *terms);
 }

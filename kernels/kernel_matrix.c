@@ -2,7 +2,7 @@
 #include "kernels/kernel_blocks.h"
 
 /* Bounds the rounding of a float32 sum; such sums are added in float64. */
-enum { MOST_F32_TERMS = 1 << 13 };
+enum { MAX_F32_TERMS = 1 << 13 };
 
 typedef phi_status block_task(phi_backend *, gpu_kernel_matrix *, gpu_kernel_block, gpu_vectors);
 
@@ -41,21 +41,21 @@ phi_status gpu_kernel_tile(phi_backend *backend, const phi_kernel_function *kern
     return request.symmetric && !lower ? gpu_fill_upper(backend, out, true) : PHI_OK;
 }
 
-static phi_status squared_lengths(phi_backend *backend, const phi_rows *rows, phi_array out)
+static phi_status squared_norms(phi_backend *backend, const phi_rows *rows, phi_array out)
 {
     if (rows->x.layout != PHI_CSR || !rows->shift)
-        return gpu_row_lengths(backend, rows, PHI_DOT_PRODUCT, out);
+        return gpu_row_norms(backend, rows, PHI_DOT_PRODUCT, out);
     const int64_t most =
         gpu_scratch_fit(backend, GPU_SCRATCH_VECTORS, 2 * sizeof(double), rows->count);
-    phi_array background, room;
+    phi_array zero_row, workspace;
     PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, PHI_F64,
-                              rows->x.columns + GPU_BACKGROUND_SUMS, 1, &background));
-    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, most, 2, &room));
-    PHI_TRY(gpu_make_background(backend, rows, background.values));
+                              rows->x.columns + GPU_ZERO_ROW_SUMS, 1, &zero_row));
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, most, 2, &workspace));
+    PHI_TRY(gpu_make_zero_row(backend, rows, zero_row.values));
     for (int64_t first = 0; first < rows->count; first += most) {
         const phi_rows some = phi_some_rows(*rows, first, phi_min(most, rows->count - first));
-        const phi_array sums = phi_row_range(room, 0, some.count);
-        PHI_TRY(gpu_shifted_products(backend, &some, background.values, true, sums));
+        const phi_array sums = phi_row_range(workspace, 0, some.count);
+        PHI_TRY(gpu_shifted_products(backend, &some, zero_row.values, true, sums));
         PHI_TRY(gpu_copy_on_device(backend, phi_row_range(out, first, some.count),
                                    phi_column(sums, 0)));
     }
@@ -66,19 +66,19 @@ phi_status gpu_kernel_diagonal(phi_backend *backend, const phi_kernel_function *
                                const phi_rows *rows, phi_array out)
 {
     const bool is_distance = phi_kernel_measure(kernel->kind) != PHI_DOT_PRODUCT;
-    PHI_TRY(is_distance ? gpu_fill(backend, out, 0) : squared_lengths(backend, rows, out));
+    PHI_TRY(is_distance ? gpu_fill(backend, out, 0) : squared_norms(backend, rows, out));
     return gpu_apply_kernel(backend, kernel, out);
 }
 
 /* ---- Products */
 
 /* Give *v the type of the arithmetic, in the room of the side whose rows it has. */
-static phi_status narrow(phi_backend *backend, const gpu_kernel_side *side, phi_array *v)
+static phi_status convert_vectors(phi_backend *backend, const gpu_kernel_side *side, phi_array *v)
 {
     if (side->vectors.type == v->type) return PHI_OK;
-    const phi_array wide = *v;
-    *v = phi_row_range(side->vectors, 0, wide.rows);
-    return gpu_copy_on_device(backend, *v, wide);
+    const phi_array original = *v;
+    *v = phi_row_range(side->vectors, 0, original.rows);
+    return gpu_copy_on_device(backend, *v, original);
 }
 
 /* out += values v, for a block of K; or, if `transposed`, out += values' v. */
@@ -91,9 +91,9 @@ static phi_status multiply_stored(phi_backend *backend, const gpu_kernel_matrix 
     const gpu_kernel_side *from = transposed ? &matrix->left : &matrix->right;
     const gpu_kernel_side *to = transposed ? &matrix->right : &matrix->left;
     const phi_array sums = phi_row_range(to->vectors, 0, out.rows);
-    PHI_TRY(narrow(backend, from, &product.v));
-    for (int64_t first = 0; first < a.columns; first += MOST_F32_TERMS) {
-        const int64_t terms = phi_min(MOST_F32_TERMS, a.columns - first);
+    PHI_TRY(convert_vectors(backend, from, &product.v));
+    for (int64_t first = 0; first < a.columns; first += MAX_F32_TERMS) {
+        const int64_t terms = phi_min(MAX_F32_TERMS, a.columns - first);
         PHI_TRY(gpu_gemm(backend, sums, 1, phi_column_range(a, first, terms),
                          phi_row_range(product.v, first, terms), 0));
         PHI_TRY(gpu_combine(backend, out, 1, out, 1, sums));
@@ -123,14 +123,14 @@ static phi_status multiply_fused(phi_backend *backend, const gpu_kernel_matrix *
 }
 
 /* The parts of out += K v that a block of K meets. */
-static gpu_vectors meeting(gpu_vectors whole, gpu_kernel_block block)
+static gpu_vectors block_operands(gpu_vectors whole, gpu_kernel_block block)
 {
     return (gpu_vectors){phi_row_range(whole.v, block.column, block.columns),
                          phi_row_range(whole.out, block.row, block.rows)};
 }
 
 /* Those of out += K' v. */
-static gpu_vectors meeting_transposed(gpu_vectors whole, gpu_kernel_block block)
+static gpu_vectors transposed_block_operands(gpu_vectors whole, gpu_kernel_block block)
 {
     return (gpu_vectors){phi_row_range(whole.v, block.row, block.rows),
                          phi_row_range(whole.out, block.column, block.columns)};
@@ -140,12 +140,12 @@ static phi_status fuse_block(phi_backend *backend, gpu_kernel_matrix *matrix,
                              gpu_kernel_block block, gpu_vectors whole)
 {
     gpu_point_pairs pairs;
-    gpu_vectors product = meeting(whole, block), mirror = {phi_no_array(), phi_no_array()};
+    gpu_vectors product = block_operands(whole, block), mirror = {phi_no_array(), phi_no_array()};
     PHI_TRY(gpu_load_pairs(backend, matrix, block, &pairs));
-    PHI_TRY(narrow(backend, &matrix->right, &product.v));
+    PHI_TRY(convert_vectors(backend, &matrix->right, &product.v));
     if (matrix->symmetric) {
-        mirror = meeting_transposed(whole, block);
-        PHI_TRY(narrow(backend, &matrix->left, &mirror.v));
+        mirror = transposed_block_operands(whole, block);
+        PHI_TRY(convert_vectors(backend, &matrix->left, &mirror.v));
     }
     return multiply_fused(backend, matrix, &pairs, product, mirror);
 }
@@ -159,12 +159,12 @@ static phi_status multiply_block(phi_backend *backend, gpu_kernel_matrix *matrix
     const int64_t top = block.lower ? block.columns : 0;
     PHI_TRY(gpu_make_block(backend, matrix, block, values));
     PHI_TRY(gpu_fill_upper(backend, phi_row_range(values, 0, top), true));
-    PHI_TRY(multiply_stored(backend, matrix, values, false, meeting(whole, block)));
+    PHI_TRY(multiply_stored(backend, matrix, values, false, block_operands(whole, block)));
     if (!matrix->symmetric) return PHI_OK;
     block.row += top;
     block.rows -= top;
     return multiply_stored(backend, matrix, phi_row_range(values, top, block.rows), true,
-                           meeting_transposed(whole, block));
+                           transposed_block_operands(whole, block));
 }
 
 phi_status gpu_kernel_product(phi_backend *backend, const phi_kernel_function *kernel,
@@ -189,7 +189,7 @@ typedef struct normal_job {
     gpu_kernel_matrix matrix;
     const double *weights;
     phi_array v, targets, out, squares;
-    phi_array room; /* for a strip's residuals, and their two sums */
+    phi_array workspace; /* for a strip's residuals, and their two sums */
 } normal_job;
 
 static phi_array stored_block(const gpu_kernel_matrix *matrix, gpu_kernel_block block)
@@ -209,7 +209,7 @@ static phi_status add_scores(phi_backend *backend, normal_job *job, gpu_kernel_b
     }
     gpu_point_pairs pairs;
     PHI_TRY(gpu_load_pairs(backend, matrix, block, &pairs));
-    PHI_TRY(narrow(backend, &matrix->right, &product.v));
+    PHI_TRY(convert_vectors(backend, &matrix->right, &product.v));
     return multiply_fused(backend, matrix, &pairs, product, product);
 }
 
@@ -224,7 +224,7 @@ static phi_status add_adjoint(phi_backend *backend, normal_job *job, gpu_kernel_
     gpu_point_pairs pairs;
     PHI_TRY(gpu_load_pairs(backend, matrix, block, &pairs));
     const gpu_point_pairs swapped = {pairs.kernel, pairs.measure, pairs.right, pairs.left, false};
-    PHI_TRY(narrow(backend, &matrix->left, &product.v));
+    PHI_TRY(convert_vectors(backend, &matrix->left, &product.v));
     return multiply_fused(backend, matrix, &swapped, product, product);
 }
 
@@ -234,19 +234,19 @@ static phi_status add_row(phi_backend *backend, phi_array out, phi_array sums)
     return out.values ? gpu_combine(backend, out, 1, out, 1, phi_transposed(sums)) : PHI_OK;
 }
 
-static phi_status add_strip(phi_backend *backend, normal_job *job, int64_t row)
+static phi_status add_row_block(phi_backend *backend, normal_job *job, int64_t row)
 {
     const gpu_kernel_matrix *matrix = &job->matrix;
     const int64_t count = gpu_block_at(matrix, row, 0).rows, m = matrix->right.rows.count;
     const phi_rows rows = phi_some_rows(matrix->left.rows, row, count);
-    const phi_array residuals = gpu_array(PHI_F64, job->room.values, count, job->v.columns);
-    const phi_array sums = phi_column_range(job->room, count, 2);
+    const phi_array residuals = gpu_array(PHI_F64, job->workspace.values, count, job->v.columns);
+    const phi_array sums = phi_column_range(job->workspace, count, 2);
 
     PHI_TRY(gpu_copy(backend, residuals, phi_repeated(phi_row_range(job->v, m, 1), residuals)));
     for (int64_t column = 0; column < m; column += matrix->right.block_rows)
         PHI_TRY(add_scores(backend, job, gpu_block_at(matrix, row, column), residuals));
-    PHI_TRY(gpu_weigh_residuals(backend, &rows, job->weights,
-                                phi_row_range(job->targets, row, count), residuals, sums));
+    PHI_TRY(gpu_weight_residuals(backend, &rows, job->weights,
+                                 phi_row_range(job->targets, row, count), residuals, sums));
     /* Only a dot product's kernel can overflow. */
     if (job->weights && matrix->measure == PHI_DOT_PRODUCT)
         PHI_TRY(gpu_drop_unweighted(backend, &rows, job->weights,
@@ -271,13 +271,14 @@ phi_status gpu_kernel_normal(phi_backend *backend, const phi_kernel_function *ke
                                         .arithmetic = arithmetic,
                                         .products = 2,
                                         .vectors = v.columns,
-                                        .most_left_rows = phi_max(fitting - 2, 1)};
+                                        .max_left_rows = phi_max(fitting - 2, 1)};
     normal_job job = {
         .weights = weights, .v = v, .targets = targets, .out = out, .squares = squares};
     PHI_TRY(gpu_open_kernel_matrix(backend, &request, &job.matrix));
-    const int64_t strip = job.matrix.left.block_rows;
-    PHI_TRY(
-        gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, v.columns, strip + 2, &job.room));
-    for (int64_t row = 0; row < left->count; row += strip) PHI_TRY(add_strip(backend, &job, row));
+    const int64_t block_rows = job.matrix.left.block_rows;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_VECTORS, PHI_F64, v.columns, block_rows + 2,
+                              &job.workspace));
+    for (int64_t row = 0; row < left->count; row += block_rows)
+        PHI_TRY(add_row_block(backend, &job, row));
     return PHI_OK;
 }

@@ -8,7 +8,7 @@ enum {
      * little beyond this, but the arithmetic would grow with the empty columns. */
     SPARSE_RATIO = 8,
     /* Narrower rows lie close together so often that many distances would be taken twice. */
-    LEAST_GEMM_COLUMNS = 32,
+    MIN_GEMM_COLUMNS = 32,
     /* cuBLAS's fastest kernels want each line of a matrix to start on 16 bytes. */
     LINE_BYTES = 16,
     PIECES = 8 /* of scratch space, each of which starts a line */
@@ -36,8 +36,8 @@ static void choose_dense_method(const phi_backend *backend, const gpu_kernel_req
     const double direct = (double)gpu_direct_flops(matrix->measure, d) / direct_efficiency / rate;
     const double by_gemm = fmax(2 * (double)d / library_rate, move) +
                            fmax((double)gpu_direct_flops(matrix->measure, 0) / rate, 2 * move);
-    const bool suits_gemm = matrix->measure != PHI_L1_DISTANCE && d >= LEAST_GEMM_COLUMNS &&
-                            by_gemm < fmax(direct, move);
+    const bool suits_gemm =
+        matrix->measure != PHI_L1_DISTANCE && d >= MIN_GEMM_COLUMNS && by_gemm < fmax(direct, move);
     const double stored = (suits_gemm ? by_gemm : fmax(direct, move)) +
                           request->products * fmax(2 * (double)k / library_rate, move);
     const double fused = request->products * ((double)gpu_divide_up(k, GPU_FUSED_VECTORS) * direct +
@@ -72,9 +72,9 @@ static bool needs_centre(const gpu_kernel_matrix *matrix)
 {
     if (matrix->measure == PHI_DOT_PRODUCT || matrix->method == GPU_KERNEL_SPARSE) return false;
     const phi_rows *left = &matrix->left.rows, *right = &matrix->right.rows;
-    const bool narrows =
+    const bool rounds_to_f32 =
         matrix->type == PHI_F32 && (left->x.type == PHI_F64 || right->x.type == PHI_F64);
-    return right->count > 0 && (matrix->method == GPU_KERNEL_GEMM || left->scale || narrows);
+    return right->count > 0 && (matrix->method == GPU_KERNEL_GEMM || left->scale || rounds_to_f32);
 }
 
 /* ---- Sizes */
@@ -85,11 +85,11 @@ static void shape_side(const gpu_kernel_matrix *matrix, int64_t vectors, gpu_ker
     const int64_t line =
         matrix->method == GPU_KERNEL_GEMM ? LINE_BYTES / phi_type_bytes(matrix->type) : 1;
     const int64_t width = side->stays_sparse ? 0 : gpu_round_up(side->rows.x.columns, line);
-    const bool has_lengths =
+    const bool has_norms =
         matrix->method != GPU_KERNEL_DIRECT && matrix->measure != PHI_DOT_PRODUCT;
     const bool has_offsets = is_shifted_sparse(matrix) && !side->stays_sparse;
     side->points = gpu_array(matrix->type, NULL, 1, width);
-    side->sums = gpu_array(matrix->type, NULL, 1, has_offsets ? 2 : has_lengths);
+    side->sums = gpu_array(matrix->type, NULL, 1, has_offsets ? 2 : has_norms);
     side->vectors = gpu_array(matrix->type, NULL, 1, matrix->type == PHI_F32 ? vectors : 0);
 }
 
@@ -108,10 +108,10 @@ static int64_t block_rows(const gpu_kernel_side *side, int64_t fitting)
 
 static double value_flops(const gpu_kernel_request *request, const gpu_kernel_matrix *matrix)
 {
-    const phi_rows *met = matrix->right.stays_sparse ? request->right : request->left;
+    const phi_rows *traversed = matrix->right.stays_sparse ? request->right : request->left;
     const int64_t cells = matrix->method == GPU_KERNEL_SPARSE
-                              ? (int64_t)phi_rows_shape(met).cells_a_row
-                              : met->x.columns;
+                              ? (int64_t)phi_rows_shape(traversed).cells_a_row
+                              : traversed->x.columns;
     const phi_measure measure =
         matrix->method == GPU_KERNEL_GEMM ? PHI_DOT_PRODUCT : matrix->measure;
     const int64_t passes = matrix->fused ? gpu_divide_up(request->vectors, GPU_FUSED_VECTORS) : 1;
@@ -148,7 +148,7 @@ static void choose_sizes(const phi_backend *backend, const gpu_kernel_request *r
     const int64_t values = phi_min(fitting_values(backend, request, matrix, tile_bytes),
                                    piece_values(backend, matrix));
     int64_t left_wanted = left->rows.count;
-    if (request->most_left_rows > 0) left_wanted = phi_min(left_wanted, request->most_left_rows);
+    if (request->max_left_rows > 0) left_wanted = phi_min(left_wanted, request->max_left_rows);
     if (whole_rows) left_wanted = gpu_clamp(values / phi_max(right->rows.count, 1), 1, left_wanted);
 
     const int64_t right_bytes = phi_max(rest / 2, rest - left_wanted * row_bytes(left));
@@ -197,15 +197,15 @@ static phi_status take_scratch(phi_backend *backend, gpu_kernel_matrix *matrix, 
 static phi_status prepare_points(phi_backend *backend, const gpu_kernel_matrix *matrix,
                                  gpu_kernel_side *side)
 {
-    const phi_array room = side->points;
+    const phi_array workspace = side->points;
     const int64_t d = side->rows.x.columns;
     if (matrix->method == GPU_KERNEL_GEMM)
-        side->points = phi_transposed(
-            phi_row_range(gpu_array(room.type, room.values, room.columns, room.rows), 0, d));
+        side->points = phi_transposed(phi_row_range(
+            gpu_array(workspace.type, workspace.values, workspace.columns, workspace.rows), 0, d));
     if (matrix->method != GPU_KERNEL_SPARSE || side->rows.x.layout != PHI_CSR) return PHI_OK;
-    if (!matrix->background) return gpu_fill(backend, room, 0);
-    return gpu_copy_on_device(backend, room,
-                              phi_repeated(gpu_array(PHI_F64, matrix->background, 1, d), room));
+    if (!matrix->zero_row) return gpu_fill(backend, workspace, 0);
+    return gpu_copy_on_device(backend, workspace,
+                              phi_repeated(gpu_array(PHI_F64, matrix->zero_row, 1, d), workspace));
 }
 
 phi_status gpu_open_kernel_matrix(phi_backend *backend, const gpu_kernel_request *request,
@@ -222,8 +222,8 @@ phi_status gpu_open_kernel_matrix(phi_backend *backend, const gpu_kernel_request
     shape_side(matrix, request->vectors, &matrix->left);
     shape_side(matrix, request->vectors, &matrix->right);
     const bool centred = needs_centre(matrix), shifted = is_shifted_sparse(matrix);
-    phi_array origin = gpu_array(PHI_F64, NULL, request->left->x.columns + GPU_BACKGROUND_SUMS,
-                                 centred || shifted);
+    phi_array origin =
+        gpu_array(PHI_F64, NULL, request->left->x.columns + GPU_ZERO_ROW_SUMS, centred || shifted);
     const int64_t bytes = gpu_scratch_budget(backend, GPU_SCRATCH_BLOCK) -
                           (int64_t)gpu_bytes_of(origin) - (int64_t)PIECES * LINE_BYTES;
     choose_sizes(backend, request, phi_max(bytes, 0), matrix);
@@ -233,8 +233,8 @@ phi_status gpu_open_kernel_matrix(phi_backend *backend, const gpu_kernel_request
     if (matrix->measure != PHI_DOT_PRODUCT)
         matrix->left.rows.shift = matrix->right.rows.shift = centred ? origin.values : NULL;
     if (shifted) {
-        matrix->background = origin.values;
-        PHI_TRY(gpu_make_background(backend, request->left, matrix->background));
+        matrix->zero_row = origin.values;
+        PHI_TRY(gpu_make_zero_row(backend, request->left, matrix->zero_row));
     }
     PHI_TRY(prepare_points(backend, matrix, &matrix->left));
     return prepare_points(backend, matrix, &matrix->right);

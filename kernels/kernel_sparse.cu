@@ -2,7 +2,7 @@
  *
  * cuSPARSE's SpMM would serve the dot products of a plain range of rows. It has no L1 overlap, no
  * list of rows and no scale, and wants each block's count of cells on the host. */
-#include "kernels/kernel_overlaps.h"
+#include "kernels/cross_terms.h"
 #include "kernels/loops.cuh"
 #include "kernels/row_cells.cuh"
 
@@ -27,7 +27,7 @@ GPU_INLINE double standardised(const phi_rows &rows, double x, int64_t column)
     return (x - value_or(rows.shift, column, 0)) * value_or(rows.scale, column, 1);
 }
 
-struct Lengths {
+struct Norms {
     static constexpr int count = 1;
     phi_rows rows;
     phi_measure measure;
@@ -36,8 +36,9 @@ struct Lengths {
     GPU_INLINE void add(int64_t lane, int64_t i, double *sums) const
     {
         const RowCells cells(rows, i);
-        for (int64_t at = cells.span.begin + lane; at < cells.span.end; at += lanes)
-            sums[0] += length_of(measure, standardised(rows, cells.value(at), cells.column(at)));
+        for (int64_t at = cells.range.begin + lane; at < cells.range.end; at += lanes)
+            sums[0] +=
+                distance_term(measure, standardised(rows, cells.value(at), cells.column(at)));
     }
 
     GPU_COST
@@ -55,7 +56,7 @@ struct ScatterCells {
     GPU_INLINE void operator()(int64_t lane, int64_t i) const
     {
         const RowCells cells(rows, i);
-        for (int64_t at = cells.span.begin + lane; at < cells.span.end; at += lanes) {
+        for (int64_t at = cells.range.begin + lane; at < cells.range.end; at += lanes) {
             const int64_t column = cells.column(at);
             set(points, i, column, standardised(rows, erase ? 0 : cells.value(at), column));
         }
@@ -80,13 +81,13 @@ GPU_INLINE void add_split_square(double z0, double total, double *sums)
     sums[1] += fma(z0, z0, -high);
 }
 
-struct Background {
+struct ZeroRow {
     phi_rows rows;
-    double *background;
+    double *zero_row;
 
     GPU_INLINE void operator()(int64_t column, int64_t /*unused*/) const
     {
-        background[column] = standardised(rows, 0, column);
+        zero_row[column] = standardised(rows, 0, column);
     }
 
     GPU_COST
@@ -95,13 +96,13 @@ struct Background {
     }
 };
 
-struct BackgroundSquares {
+struct ZeroRowSquares {
     static constexpr int count = 2;
-    const double *background, *totals;
+    const double *zero_row, *totals;
 
     GPU_INLINE void add(int64_t column, int64_t /*unused*/, double *sums) const
     {
-        add_split_square(background[column], totals[rounded_square], sums);
+        add_split_square(zero_row[column], totals[rounded_square], sums);
     }
 
     GPU_COST
@@ -114,16 +115,16 @@ struct BackgroundSquares {
 struct StoredSquares {
     static constexpr int count = 2;
     phi_rows rows;
-    const double *background, *totals;
+    const double *zero_row, *totals;
     bool with_itself;
     int64_t lanes;
 
     GPU_INLINE void add(int64_t lane, int64_t i, double *sums) const
     {
         const RowCells cells(rows, i);
-        for (int64_t at = cells.span.begin + lane; at < cells.span.end; at += lanes) {
+        for (int64_t at = cells.range.begin + lane; at < cells.range.end; at += lanes) {
             const int64_t column = cells.column(at);
-            const double z = standardised(rows, cells.value(at), column), z0 = background[column];
+            const double z = standardised(rows, cells.value(at), column), z0 = zero_row[column];
             add_split_square(z0, totals[rounded_square], sums);
             sums[1] -= z * (with_itself ? z : z0);
         }
@@ -153,10 +154,10 @@ struct SubtractFromTotals {
 
 /* ---- Overlaps. A warp takes one sparse row and a slab of points. */
 
-constexpr int lane_points = 4, slab_points = lane_points * GPU_WARP;
+constexpr int lane_points = 4, tile_points = lane_points * GPU_WARP;
 constexpr int staging_flops = 6; /* in float64: a cell's scale, and its conversions */
 
-__host__ GPU_INLINE int overlap_flops(phi_measure measure)
+__host__ GPU_INLINE int cross_term_flops(phi_measure measure)
 {
     return measure == PHI_L1_DISTANCE ? 6 : 2;
 }
@@ -184,7 +185,7 @@ GPU_INLINE void add_cells(const StagedCell<Real> *staged, int cells, int64_t fir
 }
 
 template <class Real>
-GPU_INLINE void store_overlap(const gpu_sparse_pairs &pairs, int64_t i, int64_t j, Real sum)
+GPU_INLINE void store_cross_term(const gpu_sparse_pairs &pairs, int64_t i, int64_t j, Real sum)
 {
     if (pairs.measure != PHI_DOT_PRODUCT) sum *= -2;
     if (pairs.offsets) sum += Real(pairs.offsets[j]);
@@ -195,15 +196,16 @@ GPU_INLINE void store_overlap(const gpu_sparse_pairs &pairs, int64_t i, int64_t 
 }
 
 template <class Real>
-GPU_INLINE void overlap_slab(const gpu_sparse_pairs &pairs, int64_t i, int64_t first, int64_t end)
+GPU_INLINE void cross_terms_of_tile(const gpu_sparse_pairs &pairs, int64_t i, int64_t first,
+                                    int64_t end)
 {
     SIMT_SHARED(StagedCell<Real>, staged, GPU_WARP);
     const phi_matrix &x = pairs.sparse.x;
-    const Span span = span_of(x, row_number(pairs.sparse, i));
+    const Range range = stored_range(x, row_number(pairs.sparse, i));
     const int count = int(min((end - first + GPU_WARP - 1) / GPU_WARP, int64_t(lane_points)));
     Real sums[lane_points] = {};
-    for (int64_t begin = span.begin; begin < span.end; begin += GPU_WARP) {
-        const int cells = int(min(span.end - begin, int64_t(GPU_WARP)));
+    for (int64_t begin = range.begin; begin < range.end; begin += GPU_WARP) {
+        const int cells = int(min(range.end - begin, int64_t(GPU_WARP)));
         if (int(threadIdx.x) < cells) {
             const int64_t at = begin + threadIdx.x, column = stored_column(x, at);
             staged[threadIdx.x] = {
@@ -216,36 +218,37 @@ GPU_INLINE void overlap_slab(const gpu_sparse_pairs &pairs, int64_t i, int64_t f
             add_cells<true>(staged, cells, first, count, sums);
         else
             add_cells<false>(staged, cells, first, count, sums);
-        simt_count<Real>(int64_t(cells) * count * overlap_flops(pairs.measure));
+        simt_count<Real>(int64_t(cells) * count * cross_term_flops(pairs.measure));
         __syncwarp();
     }
     SIMT_UNROLL
     for (int n = 0; n < lane_points; n++)
-        if (n < count) store_overlap(pairs, i, first + n * GPU_WARP, sums[n]);
+        if (n < count) store_cross_term(pairs, i, first + n * GPU_WARP, sums[n]);
 }
 
 /* All the warps work on the same slab, which the cache then holds. */
 template <class Real>
-__global__ void __launch_bounds__(GPU_WARP) overlap_rows(gpu_sparse_pairs pairs, int64_t slabs)
+__global__ void __launch_bounds__(GPU_WARP)
+    sparse_cross_terms(gpu_sparse_pairs pairs, int64_t point_tiles)
 {
     const int64_t rows = pairs.out.rows;
-    for (int64_t task = blockIdx.x; task < rows * slabs; task += gridDim.x) {
-        const int64_t i = task % rows, slab = task / rows * slab_points;
+    for (int64_t task = blockIdx.x; task < rows * point_tiles; task += gridDim.x) {
+        const int64_t i = task % rows, point_tile = task / rows * tile_points;
         const int64_t end = pairs.lower ? min(pairs.out.columns, i + 1) : pairs.out.columns;
-        if (slab < end) overlap_slab<Real>(pairs, i, slab + threadIdx.x, end);
+        if (point_tile < end) cross_terms_of_tile<Real>(pairs, i, point_tile + threadIdx.x, end);
     }
 }
 
-gpu_work work_of(const gpu_sparse_pairs &pairs, int64_t slabs)
+gpu_work work_of(const gpu_sparse_pairs &pairs, int64_t point_tiles)
 {
     const phi_shape shape = phi_rows_shape(&pairs.sparse);
     const double values = gpu_cells_made(pairs.out, pairs.lower);
-    const int64_t skipped = pairs.lower ? slabs * (slabs - 1) / 2 * slab_points : 0;
-    const double staged = double(shape.rows * slabs - skipped) * shape.cells_a_row;
+    const int64_t skipped = pairs.lower ? point_tiles * (point_tiles - 1) / 2 * tile_points : 0;
+    const double staged = double(shape.rows * point_tiles - skipped) * shape.cells_a_row;
     const double point_bytes = fmin(gpu_bytes_of(pairs.points),
                                     values * shape.cells_a_row * double(cell_bytes(pairs.points)));
     gpu_work work =
-        gpu_work_of(pairs.points.type, values * shape.cells_a_row * overlap_flops(pairs.measure),
+        gpu_work_of(pairs.points.type, values * shape.cells_a_row * cross_term_flops(pairs.measure),
                     staged * double(stored_bytes(pairs.sparse.x)) + point_bytes +
                         values * double(phi_type_bytes(pairs.out.type)));
     work.f64_flops += staged * staging_flops;
@@ -254,30 +257,30 @@ gpu_work work_of(const gpu_sparse_pairs &pairs, int64_t slabs)
 
 } // namespace
 
-phi_status gpu_row_lengths(phi_backend *backend, const phi_rows *rows, phi_measure measure,
-                           phi_array out)
+phi_status gpu_row_norms(phi_backend *backend, const phi_rows *rows, phi_measure measure,
+                         phi_array out)
 {
     const phi_array lanes = lanes_of(*rows);
-    return sum_columns(backend, Lengths{*rows, measure, lanes.rows}, lanes, false, out);
+    return sum_columns(backend, Norms{*rows, measure, lanes.rows}, lanes, false, out);
 }
 
-phi_status gpu_make_background(phi_backend *backend, const phi_rows *rows, double *background)
+phi_status gpu_make_zero_row(phi_backend *backend, const phi_rows *rows, double *zero_row)
 {
     const int64_t d = rows->x.columns;
-    const phi_array z0 = gpu_array(PHI_F64, background, d, 1);
-    double *totals = background + d;
-    PHI_TRY(for_each_index(backend, d, Background{*rows, background}));
+    const phi_array z0 = gpu_array(PHI_F64, zero_row, d, 1);
+    double *totals = zero_row + d;
+    PHI_TRY(for_each_index(backend, d, ZeroRow{*rows, zero_row}));
     PHI_TRY(gpu_dots(backend, gpu_array(PHI_F64, totals + rounded_square, 1, 1), z0, z0));
-    return sum_columns(backend, BackgroundSquares{background, totals}, z0, false,
+    return sum_columns(backend, ZeroRowSquares{zero_row, totals}, z0, false,
                        gpu_array(PHI_F64, totals + high_square, 1, 2));
 }
 
-phi_status gpu_shifted_products(phi_backend *backend, const phi_rows *rows,
-                                const double *background, bool with_itself, phi_array out)
+phi_status gpu_shifted_products(phi_backend *backend, const phi_rows *rows, const double *zero_row,
+                                bool with_itself, phi_array out)
 {
     const phi_array lanes = lanes_of(*rows);
-    const double *totals = background + rows->x.columns;
-    PHI_TRY(sum_columns(backend, StoredSquares{*rows, background, totals, with_itself, lanes.rows},
+    const double *totals = zero_row + rows->x.columns;
+    PHI_TRY(sum_columns(backend, StoredSquares{*rows, zero_row, totals, with_itself, lanes.rows},
                         lanes, false, out));
     return for_each_index(backend, rows->count, SubtractFromTotals{totals, out});
 }
@@ -289,11 +292,12 @@ phi_status gpu_scatter_cells(phi_backend *backend, const phi_rows *rows, bool er
     return for_each_cell(backend, lanes, ScatterCells{*rows, erase, points, lanes.rows});
 }
 
-phi_status gpu_sparse_overlaps(phi_backend *backend, const gpu_sparse_pairs *pairs)
+phi_status gpu_sparse_cross_terms(phi_backend *backend, const gpu_sparse_pairs *pairs)
 {
-    const int64_t slabs = gpu_divide_up(pairs->out.columns, slab_points);
-    const auto kernel = pairs->points.type == PHI_F32 ? overlap_rows<float> : overlap_rows<double>;
-    return launch(backend, work_of(*pairs, slabs), kernel,
-                  extent(warp_blocks(backend, pairs->out.rows * slabs)), extent(GPU_WARP), 0,
-                  *pairs, slabs);
+    const int64_t point_tiles = gpu_divide_up(pairs->out.columns, tile_points);
+    const auto kernel =
+        pairs->points.type == PHI_F32 ? sparse_cross_terms<float> : sparse_cross_terms<double>;
+    return launch(backend, work_of(*pairs, point_tiles), kernel,
+                  extent(warp_blocks(backend, pairs->out.rows * point_tiles)), extent(GPU_WARP), 0,
+                  *pairs, point_tiles);
 }

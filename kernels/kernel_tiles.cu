@@ -1,6 +1,6 @@
 /* Kernel values in tiles of 64 x 64, stored or multiplied as they are made. */
-#include "kernels/kernel_patches.cuh"
 #include "kernels/loops.cuh"
+#include "kernels/thread_tiles.cuh"
 
 namespace
 {
@@ -10,17 +10,17 @@ __host__ GPU_INLINE int64_t value_flops(phi_measure measure, int64_t columns)
     return measure_flops(measure, columns) + kernel_function_flops;
 }
 
-/* As measure_patches, but the kernel's values. */
+/* As measure_thread_tiles, but the kernel's values. */
 template <int tiles, class Real>
-GPU_INLINE void make_patches(const gpu_point_pairs &pairs, int64_t row, int64_t column,
-                             bool same_row, Patch<Real> *patches)
+GPU_INLINE void make_thread_tiles(const gpu_point_pairs &pairs, int64_t row, int64_t column,
+                                  bool same_row, ThreadTile<Real> *thread_tiles)
 {
-    measure_patches<tiles, PHI_COLUMN_MAJOR>(pairs, row, column, same_row, patches);
+    measure_thread_tiles<tiles, PHI_COLUMN_MAJOR>(pairs, row, column, same_row, thread_tiles);
     if (!has_pairs(pairs, row, column)) return;
     SIMT_UNROLL
-    for (int tile = 0; tile < tiles; tile++) apply_kernel(pairs.kernel, patches[tile]);
-    simt_count<Real>(value_flops(pairs.measure, pairs.left.columns) * tiles * patch_side *
-                     patch_side);
+    for (int tile = 0; tile < tiles; tile++) apply_kernel(pairs.kernel, thread_tiles[tile]);
+    simt_count<Real>(value_flops(pairs.measure, pairs.left.columns) * tiles * thread_tile_side *
+                     thread_tile_side);
 }
 
 /* In both kernels a block has one row of tiles, and of those every gridDim.y-th. The last rows,
@@ -43,70 +43,71 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
     const int64_t row = first_row(1), stride = int64_t(gridDim.y) * tile_side;
     const int64_t end = column_end(pairs, row, 1);
     for (int64_t column = int64_t(blockIdx.y) * tile_side; column < end; column += stride) {
-        Patch<Real> patch = {};
-        make_patches<1>(pairs, row, column, column >= stride, &patch);
-        store_patch(patch, row + left_lane(), column + right_lane(), pairs.lower, out);
+        ThreadTile<Real> thread_tile = {};
+        make_thread_tiles<1>(pairs, row, column, column >= stride, &thread_tile);
+        store_thread_tile(thread_tile, row + left_lane(), column + right_lane(), pairs.lower, out);
     }
 }
 
 /* The four entries of a vector that go with a lane's points in the tile from `first`. */
 template <class Real>
-GPU_INLINE Quad<Real> load_vector(const phi_array &v, int64_t first, int lane, int vector)
+GPU_INLINE Fragment<Real> load_vector(const phi_array &v, int64_t first, int lane, int vector)
 {
     const Real *values = column_as<Real>(v, vector);
     const int left = int(min(v.rows - first, int64_t(tile_side))) - lane;
-    Quad<Real> loaded;
+    Fragment<Real> loaded;
     SIMT_UNROLL
-    for (int b = 0; b < patch_side; b++)
+    for (int b = 0; b < thread_tile_side; b++)
         loaded.of[b] = b * block_side < left ? __ldg(values + first + lane + b * block_side) : 0;
     return loaded;
 }
 
 /* A long sum. Float32 is compensated (Kahan), since float64 may be 64 times slower. */
 template <class Real>
-struct LongSum {
-    Real sum, excess;
+struct KahanSum {
+    Real sum, compensation;
 
     GPU_INLINE void add(Real term)
     {
         if constexpr (sizeof(Real) == sizeof(double)) {
             sum += term;
         } else {
-            const Real corrected = term - excess, next = sum + corrected;
-            excess = (next - sum) - corrected;
+            const Real corrected = term - compensation, next = sum + corrected;
+            compensation = (next - sum) - corrected;
             sum = next;
         }
     }
 };
 
 template <class Real>
-GPU_INLINE void add_product(const Patch<Real> &patch, const Quad<Real> &v, LongSum<Real> *sums)
+GPU_INLINE void add_product(const ThreadTile<Real> &thread_tile, const Fragment<Real> &v,
+                            KahanSum<Real> *sums)
 {
     SIMT_UNROLL
-    for (int a = 0; a < patch_side; a++) {
+    for (int a = 0; a < thread_tile_side; a++) {
         Real sum = 0;
         SIMT_UNROLL
-        for (int b = 0; b < patch_side; b++) sum += patch.rows[a].of[b] * v.of[b];
+        for (int b = 0; b < thread_tile_side; b++) sum += thread_tile.rows[a].of[b] * v.of[b];
         sums[a].add(sum);
     }
 }
 
 /* Add up the threads that share each left point: into `out`, or into this block's slice. */
 template <class Real>
-GPU_INLINE void store_product(const LongSum<Real> *sums, int64_t row, int vector,
+GPU_INLINE void store_product(const KahanSum<Real> *sums, int64_t row, int vector,
                               const phi_array &out, double *partials)
 {
-    SIMT_SHARED(Real, held, block_side * tile_side);
+    SIMT_SHARED(Real, staged, block_side * tile_side);
     __syncthreads();
     SIMT_UNROLL
-    for (int a = 0; a < patch_side; a++)
-        held[right_lane() * tile_side + a * block_side + left_lane()] = sums[a].sum;
+    for (int a = 0; a < thread_tile_side; a++)
+        staged[right_lane() * tile_side + a * block_side + left_lane()] = sums[a].sum;
     __syncthreads();
     const int64_t i = row + threadIdx.x;
     if (threadIdx.x >= tile_side || i >= out.rows) return;
     double sum = 0;
     for (int lane = 0; lane < block_side; lane++)
-        sum += double(held[lane * tile_side + int(threadIdx.x)]);
+        sum += double(staged[lane * tile_side + int(threadIdx.x)]);
     if (partials)
         partials[(blockIdx.y * out.columns + vector) * out.rows + i] = sum;
     else
@@ -115,14 +116,15 @@ GPU_INLINE void store_product(const LongSum<Real> *sums, int64_t row, int vector
 
 /* Leave T, with T + T' = K, in a patch whose first cell is `below` rows under the diagonal. */
 template <class Real>
-GPU_INLINE void keep_lower_half(Patch<Real> &patch, int below)
+GPU_INLINE void keep_lower_half(ThreadTile<Real> &thread_tile, int below)
 {
     SIMT_UNROLL
-    for (int a = 0; a < patch_side; a++) {
+    for (int a = 0; a < thread_tile_side; a++) {
         SIMT_UNROLL
-        for (int b = 0; b < patch_side; b++) {
+        for (int b = 0; b < thread_tile_side; b++) {
             const int depth = below + (a - b) * block_side;
-            if (depth <= 0) patch.rows[a].of[b] = depth == 0 ? patch.rows[a].of[b] / 2 : 0;
+            if (depth <= 0)
+                thread_tile.rows[a].of[b] = depth == 0 ? thread_tile.rows[a].of[b] / 2 : 0;
         }
     }
 }
@@ -134,30 +136,31 @@ struct Mirror {
 };
 
 template <int tiles, class Real>
-GPU_INLINE void store_mirrored(const Patch<Real> *patches, const Mirror &mirror, int64_t row,
-                               int64_t column, int64_t columns, int vector)
+GPU_INLINE void store_mirrored(const ThreadTile<Real> *thread_tiles, const Mirror &mirror,
+                               int64_t row, int64_t column, int64_t columns, int vector)
 {
     constexpr int line = tile_side + 2; /* so that a warp writes to 32 banks */
-    SIMT_SHARED(Real, held, block_side * line);
-    Quad<Real> sums = {};
+    SIMT_SHARED(Real, staged, block_side * line);
+    Fragment<Real> sums = {};
     SIMT_UNROLL
     for (int tile = 0; tile < tiles; tile++) {
-        const Quad<Real> v =
+        const Fragment<Real> v =
             load_vector<Real>(mirror.v, row + tile * tile_side, left_lane(), vector);
         SIMT_UNROLL
-        for (int n = 0; n < patch_side * patch_side; n++)
-            sums.of[n % patch_side] +=
-                patches[tile].rows[n / patch_side].of[n % patch_side] * v.of[n / patch_side];
+        for (int n = 0; n < thread_tile_side * thread_tile_side; n++)
+            sums.of[n % thread_tile_side] +=
+                thread_tiles[tile].rows[n / thread_tile_side].of[n % thread_tile_side] *
+                v.of[n / thread_tile_side];
     }
     __syncthreads();
     SIMT_UNROLL
-    for (int b = 0; b < patch_side; b++)
-        held[left_lane() * line + b * block_side + right_lane()] = sums.of[b];
+    for (int b = 0; b < thread_tile_side; b++)
+        staged[left_lane() * line + b * block_side + right_lane()] = sums.of[b];
     __syncthreads();
     const int64_t j = column + threadIdx.x;
     if (threadIdx.x >= tile_side || j >= columns) return;
     Real sum = 0;
-    for (int lane = 0; lane < block_side; lane++) sum += held[lane * line + int(threadIdx.x)];
+    for (int lane = 0; lane < block_side; lane++) sum += staged[lane * line + int(threadIdx.x)];
     mirror.partials[(blockIdx.x * mirror.v.columns + vector) * columns + j] = double(sum);
 }
 
@@ -173,27 +176,27 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
 {
     const phi_array &v = product.v;
     const int64_t row = first_row(tiles), stride = int64_t(gridDim.y) * tile_side;
-    LongSum<Real> sums[vectors * tiles][patch_side] = {};
+    KahanSum<Real> sums[vectors * tiles][thread_tile_side] = {};
     for (int64_t column = int64_t(blockIdx.y) * tile_side; column < column_end(pairs, row, tiles);
          column += stride) {
-        Patch<Real> patches[tiles] = {};
-        make_patches<tiles>(pairs, row, column, column >= stride, patches);
+        ThreadTile<Real> thread_tiles[tiles] = {};
+        make_thread_tiles<tiles>(pairs, row, column, column >= stride, thread_tiles);
         SIMT_UNROLL
         for (int tile = 0; tile < tiles; tile++)
             if (pairs.lower && column >= row)
-                keep_lower_half(patches[tile],
+                keep_lower_half(thread_tiles[tile],
                                 int(row - column) + tile * tile_side + left_lane() - right_lane());
         SIMT_UNROLL
         for (int n = 0; n < vectors * tiles; n++)
             if (n / tiles < v.columns)
-                add_product(patches[n % tiles],
+                add_product(thread_tiles[n % tiles],
                             load_vector<Real>(v, column, right_lane(), n / tiles), sums[n]);
 #pragma unroll 1
         for (int vector = 0; mirror.partials && vector < v.columns; vector++)
-            store_mirrored<tiles>(patches, mirror, row, column, v.rows, vector);
+            store_mirrored<tiles>(thread_tiles, mirror, row, column, v.rows, vector);
         if (has_pairs(pairs, row, column))
             simt_count<Real>(product_flops(v.columns, mirror.partials != nullptr) * tiles *
-                             patch_side * patch_side);
+                             thread_tile_side * thread_tile_side);
     }
     SIMT_UNROLL
     for (int n = 0; n < vectors * tiles; n++)
@@ -280,13 +283,13 @@ gpu_work work_of(const gpu_point_pairs &pairs, int64_t tiles, int64_t other_flop
 
 /* Few rows of tiles are split, until there are blocks for a few rounds of the whole device. */
 dim3 grid_for(const phi_backend *backend, const gpu_point_pairs *pairs, int64_t tiles,
-              int64_t most_splits)
+              int64_t max_splits)
 {
     constexpr int64_t rounds = 2;
     const int64_t blocks = rounds * gpu_resident_blocks(backend, GPU_BLOCK_THREADS);
     const int64_t rows = gpu_divide_up(pairs->left.rows, tiles * tile_side);
     const int64_t columns = gpu_divide_up(pairs->right.rows, tile_side);
-    return extent(rows, gpu_clamp(blocks / rows, 1, phi_min(columns, most_splits)));
+    return extent(rows, gpu_clamp(blocks / rows, 1, phi_min(columns, max_splits)));
 }
 
 } // namespace
@@ -317,12 +320,12 @@ phi_status gpu_multiply_kernel(phi_backend *backend, const gpu_point_pairs *pair
         gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, sizeof(double), INT64_MAX) - mirrored_cells;
     const dim3 grid = grid_for(backend, pairs, tiles, fitting / cells);
     const int64_t split_cells = grid.y > 1 ? cells * grid.y : 0;
-    phi_array room = phi_no_array();
+    phi_array workspace = phi_no_array();
     if (split_cells + mirrored_cells > 0)
         PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_F64,
-                                  split_cells + mirrored_cells, 1, &room));
-    double *partials = grid.y > 1 ? static_cast<double *>(room.values) : nullptr;
-    const phi_array slices = phi_row_range(room, split_cells, mirrored_cells);
+                                  split_cells + mirrored_cells, 1, &workspace));
+    double *partials = grid.y > 1 ? static_cast<double *>(workspace.values) : nullptr;
+    const phi_array slices = phi_row_range(workspace, split_cells, mirrored_cells);
     const Mirror mirrored = {mirror ? mirror->v : phi_no_array(),
                              mirror ? static_cast<double *>(slices.values) : nullptr};
     if (pairs->lower) PHI_TRY(gpu_fill(backend, slices, 0));
@@ -345,8 +348,8 @@ phi_status gpu_apply_kernel(phi_backend *backend, const phi_kernel_function *ker
     return for_each_cell(backend, measures, ApplyKernel{*kernel, measures});
 }
 
-phi_status gpu_weigh_residuals(phi_backend *backend, const phi_rows *rows, const double *weights,
-                               phi_array targets, phi_array residuals, phi_array sums)
+phi_status gpu_weight_residuals(phi_backend *backend, const phi_rows *rows, const double *weights,
+                                phi_array targets, phi_array residuals, phi_array sums)
 {
     return sum_columns(backend, ResidualTerms{*rows, weights, targets, residuals}, residuals, false,
                        sums);

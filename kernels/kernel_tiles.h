@@ -46,8 +46,8 @@ phi_status gpu_apply_kernel(phi_backend *backend, const phi_kernel_function *ker
 
 /* With R = residuals - targets for the chosen rows: residuals = diag(weights) R, and sums (k x 2) =
  * the weighted sums of R and of R^2. `weights` and `targets` are optional. */
-phi_status gpu_weigh_residuals(phi_backend *backend, const phi_rows *rows, const double *weights,
-                               phi_array targets, phi_array residuals, phi_array sums);
+phi_status gpu_weight_residuals(phi_backend *backend, const phi_rows *rows, const double *weights,
+                                phi_array targets, phi_array residuals, phi_array sums);
 /* Zero the rows of `tile` whose weight is 0. */
 phi_status gpu_drop_unweighted(phi_backend *backend, const phi_rows *rows, const double *weights,
                                phi_array tile);

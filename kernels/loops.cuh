@@ -49,13 +49,13 @@ template <class Visit>
 phi_status for_each_cell(phi_backend *backend, phi_array out, phi_array source, const Visit &visit)
 {
     if (gpu_is_empty(out)) return PHI_OK;
-    constexpr int64_t patch_length = 8;
-    const bool down = gpu_runs_down(out);
+    constexpr int64_t sector_cells_f32 = 8;
+    const bool down = gpu_is_column_major(out);
     const int64_t length = down ? out.rows : out.columns, lines = down ? out.columns : out.rows;
     const bool crossed =
-        gpu_runs_down(source) != down && source.row_step != 0 && source.column_step != 0;
+        gpu_is_column_major(source) != down && source.row_step != 0 && source.column_step != 0;
     const int64_t sharing_lines =
-        crossed ? gpu_power_of_two(lines, GPU_BLOCK_THREADS / patch_length) : 1;
+        crossed ? gpu_power_of_two(lines, GPU_BLOCK_THREADS / sector_cells_f32) : 1;
     const int64_t width = gpu_power_of_two(length, GPU_BLOCK_THREADS / sharing_lines);
     const int64_t height = phi_min(lines, GPU_BLOCK_THREADS / width);
 
@@ -100,14 +100,14 @@ GPU_INLINE void store_sum(const SumPlan &plan, int64_t cells, int64_t cell, doub
 
 /* `held` has a row for each row lane, and in it each sum of each column lane. */
 template <int count>
-GPU_INLINE void add_row_lanes(const SumPlan &plan, const double *held, int64_t first_column)
+GPU_INLINE void add_row_lanes(const SumPlan &plan, const double *staged, int64_t first_column)
 {
     const int items = count * plan.column_lanes;
     for (int item = int(threadIdx.x); item < items; item += int(blockDim.x)) {
         const int64_t column = first_column + item % plan.column_lanes;
         if (column >= plan.columns) continue;
         double sum = 0;
-        for (int lane = 0; lane < plan.row_lanes; lane++) sum += held[lane * items + item];
+        for (int lane = 0; lane < plan.row_lanes; lane++) sum += staged[lane * items + item];
         store_sum(plan, count * plan.columns, item / plan.column_lanes * plan.columns + column,
                   sum);
     }
@@ -116,7 +116,7 @@ GPU_INLINE void add_row_lanes(const SumPlan &plan, const double *held, int64_t f
 template <class Terms>
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) sum_down_columns(Terms terms, SumPlan plan)
 {
-    SIMT_DYN_SHARED(double, held);
+    SIMT_DYN_SHARED(double, staged);
     const int thread = int(threadIdx.x);
     const int row_lane = plan.down ? thread % plan.row_lanes : thread / plan.column_lanes;
     const int column_lane = plan.down ? thread / plan.row_lanes : thread % plan.column_lanes;
@@ -132,22 +132,22 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) sum_down_columns(Terms t
             }
         SIMT_UNROLL
         for (int n = 0; n < Terms::count; n++)
-            held[(row_lane * Terms::count + n) * plan.column_lanes + column_lane] = sums[n];
+            staged[(row_lane * Terms::count + n) * plan.column_lanes + column_lane] = sums[n];
         __syncthreads();
-        add_row_lanes<Terms::count>(plan, held, first);
+        add_row_lanes<Terms::count>(plan, staged, first);
         if (first + column_stride < plan.columns) __syncthreads();
     }
 }
 
-constexpr int64_t rows_for_a_thread = 8;
+constexpr int64_t rows_per_thread = 8;
 
-inline SumPlan plan_sums(int64_t rows, int64_t columns, bool down, int64_t most_column_lanes,
+inline SumPlan plan_sums(int64_t rows, int64_t columns, bool down, int64_t max_column_lanes,
                          bool accumulate, phi_array out)
 {
-    const int64_t wanted_row_lanes = gpu_divide_up(rows, rows_for_a_thread);
-    const int64_t least_column_lanes = down ? 1 : gpu_power_of_two(columns, most_column_lanes);
+    const int64_t wanted_row_lanes = gpu_divide_up(rows, rows_per_thread);
+    const int64_t min_column_lanes = down ? 1 : gpu_power_of_two(columns, max_column_lanes);
     const int64_t row_lanes =
-        gpu_power_of_two(wanted_row_lanes, GPU_BLOCK_THREADS / least_column_lanes);
+        gpu_power_of_two(wanted_row_lanes, GPU_BLOCK_THREADS / min_column_lanes);
     const int64_t column_lanes = gpu_power_of_two(columns, GPU_BLOCK_THREADS / row_lanes);
     return {rows, columns, int(row_lanes), int(column_lanes), down, accumulate, out, nullptr};
 }
@@ -187,10 +187,10 @@ phi_status sum_columns(phi_backend *backend, const Terms &terms, phi_array shape
 {
     if (shape.columns == 0) return PHI_OK;
     SumPlan plan =
-        plan_sums(shape.rows, shape.columns, gpu_runs_down(shape), GPU_WARP, accumulate, out);
+        plan_sums(shape.rows, shape.columns, gpu_is_column_major(shape), GPU_WARP, accumulate, out);
     const int64_t cells = shape.columns * Terms::count;
     const int64_t wanted =
-        phi_min(gpu_divide_up(shape.rows, plan.row_lanes * rows_for_a_thread),
+        phi_min(gpu_divide_up(shape.rows, plan.row_lanes * rows_per_thread),
                 gpu_resident_blocks(backend, GPU_BLOCK_THREADS) / column_blocks(backend, plan));
     const int64_t slices =
         gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, cells * int64_t(sizeof(double)), wanted);

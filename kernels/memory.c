@@ -1,7 +1,7 @@
 /* Device memory: blocks, scratch space, and whose a caller's pointer is. */
 #include "kernels/operations.h"
 
-enum { KIBIBYTE = 1 << 10, MEBIBYTE = 1 << 20, LEAST_SCRATCH = 64 * KIBIBYTE };
+enum { KIBIBYTE = 1 << 10, MEBIBYTE = 1 << 20, MIN_SCRATCH = 64 * KIBIBYTE };
 
 static const struct {
     int64_t eighths; /* of phi_scratch_limit() */
@@ -16,14 +16,14 @@ static const struct {
 /* cuBLAS, cuSOLVER and the code that loads on first use take memory that no limit counts. */
 int64_t gpu_memory_limit(int64_t free_bytes, int64_t asked)
 {
-    const int64_t most_reserved = INT64_C(1) << 30;
-    const int64_t usable = free_bytes - phi_min(free_bytes / 16, most_reserved);
+    const int64_t max_reserved = INT64_C(1) << 30;
+    const int64_t usable = free_bytes - phi_min(free_bytes / 16, max_reserved);
     return asked > 0 ? phi_min(asked, usable) : usable;
 }
 
 phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block)
 {
-    *block = gpu_nowhere();
+    *block = gpu_dummy_pointer();
     if (gpu_is_dry(backend)) return PHI_OK;
     const cudaError_t error = cudaMalloc(block, (size_t)bytes);
     if (error != cudaSuccess) *block = NULL;
@@ -36,7 +36,7 @@ phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block)
 /* cudaFree waits for the device before it takes back a block of cudaMalloc's. */
 void gpu_release(phi_backend *backend, void *block)
 {
-    if (!gpu_is_dry(backend) && !gpu_was_forked()) gpu_note(backend, cudaFree(block));
+    if (!gpu_is_dry(backend) && !gpu_was_forked()) gpu_note_error(backend, cudaFree(block));
 }
 
 phi_status gpu_check_pointer(phi_backend *backend, const void *pointer, phi_memory memory,
@@ -95,7 +95,7 @@ phi_status gpu_scratch_bytes(phi_backend *backend, gpu_scratch kind, int64_t byt
         gpu_drop_scratch(backend, kind);
         /* Take more than is needed, so that sizes which creep upwards seldom allocate. */
         const int64_t ample =
-            gpu_power_of_two(phi_max(bytes, LEAST_SCRATCH), gpu_scratch_budget(backend, kind));
+            gpu_power_of_two(phi_max(bytes, MIN_SCRATCH), gpu_scratch_budget(backend, kind));
         const int64_t taken = ample <= phi_memory_left(backend) ? phi_max(ample, bytes) : bytes;
         PHI_TRY(phi_allocate(backend, taken, &block->memory));
         block->bytes = taken;

@@ -6,13 +6,13 @@
 
 #include <math.h>
 
-enum { MOST_ARRAYS = 4 };
+enum { MAX_ARRAYS = 4 };
 
 /* The first array is the input. Results come back from `first_result` on. */
 typedef struct host_job {
     phi_operation operation;
     int count, first_result;
-    phi_array arrays[MOST_ARRAYS];
+    phi_array arrays[MAX_ARRAYS];
 } host_job;
 
 static phi_status factorise(const phi_backend *backend, phi_operation operation,
@@ -31,7 +31,7 @@ static phi_status factorise(const phi_backend *backend, phi_operation operation,
 
 static phi_status run_in(phi_backend *backend, const host_job *job, char *memory, double bytes)
 {
-    phi_array copies[MOST_ARRAYS] = {{0}};
+    phi_array copies[MAX_ARRAYS] = {{0}};
     for (int i = 0; i < job->count; i++) {
         copies[i] = phi_array_of(PHI_MEMORY_HOST, PHI_F64, memory, job->arrays[i].rows,
                                  job->arrays[i].columns);
@@ -48,7 +48,7 @@ static phi_status run(phi_backend *backend, const host_job *job)
 {
     double bytes = 0;
     for (int i = 0; i < job->count; i++) bytes += gpu_bytes_of(job->arrays[i]);
-    if (gpu_is_dry(backend)) return run_in(backend, job, gpu_nowhere(), bytes);
+    if (gpu_is_dry(backend)) return run_in(backend, job, gpu_dummy_pointer(), bytes);
     void *memory = NULL;
     PHI_TRY(phi_allocate(backend->host, (int64_t)bytes, &memory));
     const phi_status status = run_in(backend, job, memory, bytes);

@@ -71,7 +71,7 @@ phi_status gpu_find_fault(phi_backend *backend, const phi_matrix *x, bool refuse
                           phi_fault *fault);
 phi_status gpu_mark_faults(phi_backend *backend, const phi_rows *rows, phi_array out);
 
-/* ---- positions.cu */
+/* ---- prefix_sums.cu */
 
 phi_status gpu_select(phi_backend *backend, const double *values, int64_t count, int64_t *list,
                       int64_t *selected);
@@ -149,9 +149,9 @@ phi_status gpu_kernel_normal(phi_backend *backend, const phi_kernel_function *ke
 phi_status gpu_dual_survey(phi_backend *backend, const phi_dual_problem *problem, double *slopes,
                            phi_dual_survey *survey);
 phi_status gpu_working_set(phi_backend *backend, const phi_dual_problem *problem, int64_t size,
-                           bool hold_free, uint64_t seed, void *room, int64_t *list);
+                           bool hold_free, uint64_t seed, void *workspace, int64_t *list);
 phi_status gpu_pair_steps(phi_backend *backend, const phi_dual_problem *problem, phi_array kernel,
-                          const phi_pair_goal *goal, double *room, phi_pair_result *result);
+                          const phi_pair_goal *goal, double *workspace, phi_pair_result *result);
 
 /* ---- blas.c */
 

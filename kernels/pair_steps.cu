@@ -5,11 +5,11 @@
 namespace
 {
 
-constexpr int most_threads = 512, most_warps = most_threads / GPU_WARP;
+constexpr int max_threads = 512, max_warps = max_threads / GPU_WARP;
 constexpr int64_t rows_each = 4;
 
 /* For each row: to follow a step and find the steepest, and to find its partner. */
-constexpr int follow_flops = 6, partner_flops = 12;
+constexpr int update_flops = 6, partner_flops = 12;
 
 __host__ GPU_INLINE int run_end_flops(const phi_dual_problem &rows)
 {
@@ -33,12 +33,12 @@ GPU_INLINE int64_t row_of(Candidate candidate)
 }
 
 struct Shared {
-    Candidate steepest[most_warps], partners[most_warps];
-    double sums[most_warps];
+    Candidate steepest[max_warps], partners[max_warps];
+    double sums[max_warps];
     Dual::pair_step step;
 };
 
-GPU_INLINE void follow(const Dual::pair_state &state, const Dual::pair_step step)
+GPU_INLINE void update_scores(const Dual::pair_state &state, const Dual::pair_step step)
 {
     const double *first = Dual::kernel_column(&state, step.first);
     const double *second = Dual::kernel_column(&state, step.second);
@@ -46,12 +46,12 @@ GPU_INLINE void follow(const Dual::pair_state &state, const Dual::pair_step step
     for (int64_t k = threadIdx.x; k < state.rows.count; k += blockDim.x) {
         state.rows.scores[k] +=
             step.first_change * __ldg(first + k) + step.second_change * __ldg(second + k);
-        simt_count<double>(follow_flops);
+        simt_count<double>(update_flops);
     }
 }
 
 /* The row that gains fastest as it rises; without an intercept, as it moves either way. */
-GPU_INLINE Candidate steepest_row(const Dual::pair_state &state, Shared *shared)
+GPU_INLINE Candidate most_violating_row(const Dual::pair_state &state, Shared *shared)
 {
     Candidate best = 0;
     for (int64_t k = threadIdx.x; k < state.rows.count; k += blockDim.x) {
@@ -59,14 +59,14 @@ GPU_INLINE Candidate steepest_row(const Dual::pair_state &state, Shared *shared)
         double slope = state.rising[k] - score;
         if (!state.rows.has_intercept) slope = Dual::real_max(slope, state.falling[k] + score);
         if (slope > (state.rows.has_intercept ? -HUGE_VAL : 0))
-            best = Larger{}(best, candidate_of(Dual::ordered_bits(slope), k));
+            best = Max{}(best, candidate_of(Dual::ordered_bits(slope), k));
     }
-    return reduce_block(best, Larger{}, shared->steepest);
+    return block_reduce(best, Max{}, shared->steepest);
 }
 
 /* The row whose fall gains about the most beside the rise of row i, bounds aside. That gain is
  * joint^2 / curvature, and a positive number's bits are close to its logarithm. */
-GPU_INLINE Candidate best_partner(const Dual::pair_state &state, int64_t i, Shared *shared)
+GPU_INLINE Candidate second_order_partner(const Dual::pair_state &state, int64_t i, Shared *shared)
 {
     const double slope = state.rising[i] - state.rows.scores[i];
     Candidate best = 0;
@@ -76,47 +76,47 @@ GPU_INLINE Candidate best_partner(const Dual::pair_state &state, int64_t i, Shar
         const double curvature = Dual::pair_curvature(&state, i, j);
         const uint64_t merit =
             (UINT64_C(1) << 62) + Dual::real_bits(joint) - Dual::real_bits(curvature) / 2;
-        if (joint > 0 && j != i) best = Larger{}(best, candidate_of(merit, j));
+        if (joint > 0 && j != i) best = Max{}(best, candidate_of(merit, j));
         simt_count<double>(partner_flops);
     }
-    return reduce_block(best, Larger{}, shared->partners);
+    return block_reduce(best, Max{}, shared->partners);
 }
 
 /* False if there is nothing to gain. */
 GPU_INLINE bool take_step(const Dual::pair_state &state, Shared *shared)
 {
     const bool paired = state.rows.has_intercept;
-    const Candidate first = steepest_row(state, shared);
+    const Candidate first = most_violating_row(state, shared);
     if (first == 0) return false;
-    const Candidate second = paired ? best_partner(state, row_of(first), shared) : first;
+    const Candidate second = paired ? second_order_partner(state, row_of(first), shared) : first;
     if (second == 0) return false;
     if (threadIdx.x == 0)
         shared->step = paired ? Dual::move_pair(&state, row_of(first), row_of(second))
                               : Dual::move_alone(&state, row_of(first));
     __syncthreads();
-    follow(state, shared->step);
+    update_scores(state, shared->step);
     return true;
 }
 
 template <class Combine>
 GPU_INLINE double over_block(double value, Combine combine, Shared *shared)
 {
-    value = reduce_block(value, combine, shared->sums);
+    value = block_reduce(value, combine, shared->sums);
     __syncthreads();
     return value;
 }
 
 /* Move the scores to about where the slack of `rows` is least, and give their shift. */
-GPU_INLINE double centre(const Dual::pair_state &state, const phi_dual_problem &rows,
-                         Shared *shared)
+GPU_INLINE double fit_intercept(const Dual::pair_state &state, const phi_dual_problem &rows,
+                                Shared *shared)
 {
     double rising = -HUGE_VAL, falling = -HUGE_VAL;
     for (int64_t k = threadIdx.x; k < rows.count; k += blockDim.x) {
         rising = Dual::real_max(rising, state.rising[k] - rows.scores[k]);
         falling = Dual::real_max(falling, state.falling[k] + rows.scores[k]);
     }
-    rising = over_block(rising, Larger{}, shared);
-    Dual::dual_piece range = Dual::shift_range(rising, over_block(falling, Larger{}, shared));
+    rising = over_block(rising, Max{}, shared);
+    Dual::dual_piece range = Dual::shift_range(rising, over_block(falling, Max{}, shared));
     for (int probe = 0; probe < Dual::INTERCEPT_PROBES; probe++) {
         const double middle = (range.low + range.high) / 2;
         double slope = 0;
@@ -143,7 +143,7 @@ GPU_INLINE double block_slack(const phi_dual_problem &rows, Shared *shared)
     return over_block(slack, Plus{}, shared);
 }
 
-__global__ void __launch_bounds__(most_threads, 1)
+__global__ void __launch_bounds__(max_threads, 1)
     run_pair_steps(Dual::pair_state state, phi_dual_problem rows, double goal, int64_t runs,
                    phi_pair_result *out)
 {
@@ -155,7 +155,7 @@ __global__ void __launch_bounds__(most_threads, 1)
             result.stuck = take_step(state, shared) ? 0 : 1;
             result.steps += 1 - result.stuck;
         }
-        if (rows.has_intercept) result.shift += centre(state, rows, shared);
+        if (rows.has_intercept) result.shift += fit_intercept(state, rows, shared);
         result.slack = block_slack(rows, shared);
         if (!(result.slack > goal)) break;
     }
@@ -166,28 +166,28 @@ __global__ void __launch_bounds__(most_threads, 1)
 
 /* It is priced as if it took all its runs. */
 phi_status gpu_pair_steps(phi_backend *backend, const phi_dual_problem *problem, phi_array kernel,
-                          const phi_pair_goal *goal, double *room, phi_pair_result *result)
+                          const phi_pair_goal *goal, double *workspace, phi_pair_result *result)
 {
     const int64_t count = problem->count;
     Dual::pair_state state = {};
     state.kernel = static_cast<const double *>(kernel.values);
     state.stride = kernel.column_step;
-    state.rising = room;
-    state.falling = room + count;
-    state.diagonal = room + 2 * count;
+    state.rising = workspace;
+    state.falling = workspace + count;
+    state.diagonal = workspace + 2 * count;
     state.rows = *problem;
     state.rows.loss = goal->aim;
     void *out = nullptr;
     PHI_TRY(gpu_scratch_bytes(backend, GPU_SCRATCH_VECTORS, sizeof *result, &out));
 
     const bool paired = problem->has_intercept;
-    const int64_t step_flops = follow_flops + (paired ? partner_flops : 0);
+    const int64_t step_flops = update_flops + (paired ? partner_flops : 0);
     const CellCost run_cost = {PHI_PAIR_RUN * step_flops + run_end_flops(*problem),
                                PHI_PAIR_RUN * (paired ? 2 : 1) * int64_t(sizeof(double))};
     const gpu_work work = run_cost.times(count, goal->runs);
     gpu_count_one_block(backend, work, double(goal->runs) * PHI_PAIR_RUN * (paired ? 3 : 2));
     PHI_TRY(launch(backend, work, run_pair_steps, extent(1),
-                   extent(threads_for(count, rows_each, most_threads)), 0, state, *problem,
+                   extent(threads_for(count, rows_each, max_threads)), 0, state, *problem,
                    goal->slack, goal->runs, static_cast<phi_pair_result *>(out)));
     return gpu_read(backend, result, out, sizeof *result);
 }

@@ -86,27 +86,27 @@ GPU_INLINE RowSums sums_of(const gpu_pass &pass, const RowInputs &inputs, double
             inputs.weight};
 }
 
-constexpr int lanes_for_an_extra = 8;
+constexpr int lanes_per_extra = 8;
 
 /* A whole warp sets `extras` to the sums of `count` rows' terms, or adds those to them. */
-GPU_INLINE void sum_held(const RowSums *held, int count, bool add, double *extras)
+GPU_INLINE void warp_sum_extras(const RowSums *staged, int count, bool add, double *extras)
 {
     const int lane = int(threadIdx.x) % GPU_WARP;
-    const int extra = lane / lanes_for_an_extra, member = lane % lanes_for_an_extra;
+    const int extra = lane / lanes_per_extra, member = lane % lanes_per_extra;
     double sum = 0;
 #pragma unroll 1
-    for (int at = member; extra < PHI_EXTRA_SUMS && at < count; at += lanes_for_an_extra) {
-        sum += reinterpret_cast<const double *>(held + at)[extra];
+    for (int at = member; extra < PHI_EXTRA_SUMS && at < count; at += lanes_per_extra) {
+        sum += reinterpret_cast<const double *>(staged + at)[extra];
         count_warp_instructions<double>(1);
     }
-    sum = sum_over_lanes(sum, lanes_for_an_extra);
+    sum = warp_reduce_sum(sum, lanes_per_extra);
     if (extra < PHI_EXTRA_SUMS && member == 0) extras[extra] = add ? extras[extra] + sum : sum;
-    count_warp_instructions<double>(halvings(lanes_for_an_extra) + 1);
+    count_warp_instructions<double>(log2_of(lanes_per_extra) + 1);
 }
 
-inline int64_t sum_held_instructions(int64_t count)
+inline int64_t extra_sum_instructions(int64_t count)
 {
-    return gpu_divide_up(count, lanes_for_an_extra) + halvings(lanes_for_an_extra) + 1;
+    return gpu_divide_up(count, lanes_per_extra) + log2_of(lanes_per_extra) + 1;
 }
 
 GPU_INLINE double *slice_of(const gpu_pass &pass, int64_t slice, int64_t candidate)

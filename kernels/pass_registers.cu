@@ -17,11 +17,11 @@ constexpr int thread_bytes = 64;
 /* Float32 cells that are widened would keep too few bytes in flight. So a thread takes half the
  * columns, in this many rows. */
 constexpr int widened_depth = 4;
-constexpr int most_threads = 512; /* a multiprocessor has 128 registers for each of so many */
+constexpr int max_threads = 512; /* a multiprocessor has 128 registers for each of so many */
 /* A thread sums this many steps in its own type; those sums are added in float64. */
 constexpr int round_steps = 64;
 
-__host__ __device__ constexpr int columns_of_a_thread(int64_t real_bytes, int64_t depth)
+__host__ __device__ constexpr int columns_per_thread(int64_t real_bytes, int64_t depth)
 {
     return int(thread_bytes / real_bytes / (depth > 1 ? 2 : 1));
 }
@@ -35,7 +35,7 @@ struct Shape {
     int threads;
     int rows; /* in a step */
     /* Threads that add up one row's score: a power of two, over 1 if the rows fill no warp. */
-    int adders, adders_log2;
+    int reducers, reducers_log2;
     int shares; /* the most parts that one of them adds */
     int pitch;  /* between rows' parts of scores: an odd multiple of `adders`, to spare the banks */
     int parts_at, extras_at, shared_bytes; /* the slots come first */
@@ -52,7 +52,7 @@ struct Common {
 
 template <class Cell, class Real, int depth>
 struct RowThread {
-    static constexpr int count = columns_of_a_thread(sizeof(Real), depth), pack = Pack<Cell>::size;
+    static constexpr int count = columns_per_thread(sizeof(Real), depth), pack = Pack<Cell>::size;
 
     const gpu_pass &pass;
     const Shape &shape;
@@ -100,12 +100,12 @@ struct RowThread {
     /* The row of a step whose score this thread adds up, if it is below shape.rows. */
     [[nodiscard]] GPU_INLINE int own_row() const
     {
-        return int(threadIdx.x) >> shape.adders_log2;
+        return int(threadIdx.x) >> shape.reducers_log2;
     }
 
     [[nodiscard]] GPU_INLINE bool takes_a_loss() const
     {
-        return own_row() < shape.rows && (threadIdx.x & (shape.adders - 1)) == 0;
+        return own_row() < shape.rows && (threadIdx.x & (shape.reducers - 1)) == 0;
     }
 
     GPU_INLINE void prepare()
@@ -181,7 +181,7 @@ struct RowThread {
         count_warp_instructions<Real>(depth * count);
     }
 
-    GPU_INLINE void leave_parts() const
+    GPU_INLINE void store_partial_scores() const
     {
         SIMT_UNROLL
         for (int level = 0; level < depth; level++) {
@@ -200,17 +200,17 @@ struct RowThread {
         Real sum = 0;
 #pragma unroll 4
         for (int n = 0; n < shape.shares; n++) {
-            const int at = n * shape.adders + (int(threadIdx.x) & (shape.adders - 1));
+            const int at = n * shape.reducers + (int(threadIdx.x) & (shape.reducers - 1));
             if (at < parts) sum += parts_of(row)[at];
             count_warp_instructions<Real>(1);
         }
-        count_warp_instructions<Real>(shape.adders_log2);
-        return sum_over_lanes(sum, shape.adders);
+        count_warp_instructions<Real>(shape.reducers_log2);
+        return warp_reduce_sum(sum, shape.reducers);
     }
 
     GPU_INLINE void take_loss(int64_t first) const
     {
-        if (threadIdx.x / GPU_WARP * GPU_WARP >= unsigned(shape.rows * shape.adders)) return;
+        if (threadIdx.x / GPU_WARP * GPU_WARP >= unsigned(shape.rows * shape.reducers)) return;
         const Real score = pass.kind == GPU_PASS_ADJOINT ? 0 : own_score() + common.intercept;
         if (!takes_a_loss()) return;
         const int row = own_row();
@@ -219,8 +219,9 @@ struct RowThread {
         const RowSums terms = sums_of(pass, inputs, common.positive, score);
         if (pass.kind == GPU_PASS_SCORES) return;
         common.factors[row] = Real(terms.factor);
-        RowSums &held = extras()[row];
-        held = {held.factor + terms.factor, held.loss + terms.loss, held.weight + terms.weight};
+        RowSums &totals = extras()[row];
+        totals = {totals.factor + terms.factor, totals.loss + terms.loss,
+                  totals.weight + terms.weight};
         count_warp_instructions<double>(PHI_EXTRA_SUMS);
     }
 
@@ -239,7 +240,7 @@ struct RowThread {
     {
         shift_cells();
         fetch_cells(next);
-        if (pass.kind != GPU_PASS_ADJOINT && has_group()) leave_parts();
+        if (pass.kind != GPU_PASS_ADJOINT && has_group()) store_partial_scores();
         __syncthreads();
         take_loss(first);
         fetch_inputs(next);
@@ -281,7 +282,7 @@ struct RowThread {
 };
 
 template <class Cell, class Real, int depth>
-__global__ void __launch_bounds__(most_threads, 1) pass_in_registers(gpu_pass pass, Shape shape)
+__global__ void __launch_bounds__(max_threads, 1) pass_in_registers(gpu_pass pass, Shape shape)
 {
     SIMT_DYN_SHARED(char, shared);
     SIMT_SHARED(Common<Real>, common, 1);
@@ -300,13 +301,14 @@ __global__ void __launch_bounds__(most_threads, 1) pass_in_registers(gpu_pass pa
         if (pass.gradient) self.end_round(is_first);
     }
     if (pass.kind != GPU_PASS_SCORES && thread < GPU_WARP)
-        sum_held(self.extras(), shape.rows, false, slice_of(pass, blockIdx.x, 0) + pass.width);
+        warp_sum_extras(self.extras(), shape.rows, false,
+                        slice_of(pass, blockIdx.x, 0) + pass.width);
 }
 
 int64_t lanes_needed(const gpu_pass &pass, int64_t depth)
 {
     return gpu_divide_up(phi_max(pass.rows.x.columns, 1),
-                         columns_of_a_thread(phi_type_bytes(pass.arithmetic), depth));
+                         columns_per_thread(phi_type_bytes(pass.arithmetic), depth));
 }
 
 /* A group has a thread for each of its rows' losses. */
@@ -314,7 +316,7 @@ int64_t depth_for(const gpu_pass &pass)
 {
     const int64_t lanes = lanes_needed(pass, widened_depth);
     const bool widens = pass.rows.x.type != pass.arithmetic;
-    return widens && lanes >= widened_depth && lanes <= most_threads ? widened_depth : 1;
+    return widens && lanes >= widened_depth && lanes <= max_threads ? widened_depth : 1;
 }
 
 /* Small blocks overlap each other's barriers. A block is large only where a small one would hold
@@ -324,23 +326,23 @@ Shape shape_for(const gpu_pass &pass)
     const phi_matrix &x = pass.rows.x;
     const int64_t depth = depth_for(pass), lanes = lanes_needed(pass, depth);
     const int64_t real_bytes = phi_type_bytes(pass.arithmetic);
-    const int64_t count = columns_of_a_thread(real_bytes, depth);
-    const int64_t groups_for_a_warp = GPU_WARP / depth;
-    const int64_t in_small = GPU_BLOCK_THREADS / lanes / groups_for_a_warp * groups_for_a_warp;
-    const int64_t groups = phi_min(in_small > 0 ? in_small : most_threads / lanes,
+    const int64_t count = columns_per_thread(real_bytes, depth);
+    const int64_t groups_per_warp = GPU_WARP / depth;
+    const int64_t in_small = GPU_BLOCK_THREADS / lanes / groups_per_warp * groups_per_warp;
+    const int64_t groups = phi_min(in_small > 0 ? in_small : max_threads / lanes,
                                    gpu_divide_up(pass.rows.count, depth));
-    const int64_t rows = groups * depth, adders = GPU_WARP / gpu_power_of_two(rows, GPU_WARP);
+    const int64_t rows = groups * depth, reducers = GPU_WARP / gpu_power_of_two(rows, GPU_WARP);
     const int64_t threads = gpu_round_up(groups * lanes, GPU_WARP);
-    const int64_t pitch = gpu_round_up(lanes, adders) | adders;
+    const int64_t pitch = gpu_round_up(lanes, reducers) | reducers;
     const int64_t extras_at = threads * count * real_bytes;
     const int64_t parts_at = extras_at + rows * int64_t(sizeof(RowSums));
     const int64_t bytes = parts_at + rows * pitch * real_bytes;
     const bool in_packs = is_aligned(x, 0) && x.columns * phi_type_bytes(x.type) % pack_bytes == 0;
-    return {int(lanes),  int(depth),       int(count),
-            int(groups), int(threads),     int(rows),
-            int(adders), halvings(adders), int(gpu_divide_up(lanes, adders)),
-            int(pitch),  int(parts_at),    int(extras_at),
-            int(bytes),  in_packs};
+    return {int(lanes),    int(depth),        int(count),
+            int(groups),   int(threads),      int(rows),
+            int(reducers), log2_of(reducers), int(gpu_divide_up(lanes, reducers)),
+            int(pitch),    int(parts_at),     int(extras_at),
+            int(bytes),    in_packs};
 }
 
 gpu_work work_of(const gpu_pass &pass, const Shape &shape)
@@ -350,20 +352,20 @@ gpu_work work_of(const gpu_pass &pass, const Shape &shape)
     const double rounds =
         slices * double(gpu_divide_up(gpu_divide_up(step_count, pass.slices), round_steps));
     const double warps = warps_for(shape.threads);
-    const double loss_warps = steps * warps_for(int64_t(shape.rows) * shape.adders);
+    const double loss_warps = steps * warps_for(int64_t(shape.rows) * shape.reducers);
     const int64_t cells = int64_t(shape.count) * shape.depth;
     const bool has_scores = pass.kind != GPU_PASS_ADJOINT, converts = pass.arithmetic == PHI_F32;
 
     PassWork work = {pass};
     work.add(pass.arithmetic, steps * warps * double(cells * (1 + has_scores + pass.gradient)));
     if (has_scores)
-        work.add(pass.arithmetic, loss_warps * double(shape.shares + shape.adders_log2));
+        work.add(pass.arithmetic, loss_warps * double(shape.shares + shape.reducers_log2));
     work.add_losses(loss_warps);
     if (converts) work.add(PHI_F64, rounds * warps * shape.count);
     work.add(PHI_F64, rounds * warps_for(pass.width) * shape.groups * (1 + converts));
     if (pass.kind != GPU_PASS_SCORES)
         work.add(PHI_F64,
-                 loss_warps * PHI_EXTRA_SUMS + slices * double(sum_held_instructions(shape.rows)));
+                 loss_warps * PHI_EXTRA_SUMS + slices * double(extra_sum_instructions(shape.rows)));
     return work.with_rows();
 }
 
@@ -372,7 +374,7 @@ gpu_work work_of(const gpu_pass &pass, const Shape &shape)
 bool gpu_suits_registers(const gpu_pass *pass)
 {
     return pass->rows.x.layout == PHI_ROW_MAJOR && pass->candidates == 1 &&
-           lanes_needed(*pass, 1) <= most_threads;
+           lanes_needed(*pass, 1) <= max_threads;
 }
 
 phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass)
@@ -380,7 +382,7 @@ phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass)
     const Shape shape = shape_for(*pass);
     const int64_t threads = shape.threads, shared_bytes = shape.shared_bytes;
     const int64_t blocks = phi_min(gpu_divide_up(pass->rows.count, shape.rows),
-                                   gpu_of(backend)->multiprocessors * (most_threads / threads));
+                                   gpu_of(backend)->multiprocessors * (max_threads / threads));
     auto kernel = pass_in_registers<double, double, 1>;
     if (pass->arithmetic == PHI_F32)
         kernel = pass_in_registers<float, float, 1>;

@@ -3,58 +3,57 @@
  * The sums of the columns come one of two ways, neither with floating-point atomics. Each warp may
  * add its rows, one after the other, to sums of its own, in shared memory if they fit. Or it leaves
  * the rows' factors, and a second kernel runs down the columns of the transposed copy. */
+#include "kernels/csc.cuh"
 #include "kernels/loops.cuh"
 #include "kernels/pass.cuh"
-#include "kernels/transposed.cuh"
 
 namespace
 {
 
-constexpr int64_t most_shared_slice_bytes = 8 << 10;
-constexpr int least_warps = 16; /* on a multiprocessor: all that the oldest can hold */
+constexpr int64_t max_shared_slice_bytes = 8 << 10;
+constexpr int min_warps = 16; /* on a multiprocessor: all that the oldest can hold */
 
-constexpr int64_t cells_for_a_lane = 8;
+constexpr int64_t cells_per_lane = 8;
 
 /* Each lane gets the sum of term(at, lane) over its own span. The warp works in groups, as wide as
  * its longest span calls for, so that long spans are read coalesced and short ones idle few lanes.
  * A term takes so many `instructions`. */
 template <class Term>
-GPU_INLINE double sum_over_span(Span own, int instructions, const Term &term)
+GPU_INLINE double segmented_sum(Range own, int instructions, const Term &term)
 {
     int lanes = 1;
-    while (lanes < GPU_WARP &&
-           __any_sync(all_lanes, own.end - own.begin > lanes * cells_for_a_lane))
+    while (lanes < GPU_WARP && __any_sync(full_mask, own.end - own.begin > lanes * cells_per_lane))
         lanes *= 2;
     const int member = int(threadIdx.x) % lanes;
-    const unsigned leaders = __ballot_sync(all_lanes, member == 0);
-    const unsigned filled = __ballot_sync(all_lanes, own.end > own.begin);
+    const unsigned leaders = __ballot_sync(full_mask, member == 0);
+    const unsigned filled = __ballot_sync(full_mask, own.end > own.begin);
 
     double result = 0;
     for (int owner = 0; owner < lanes; owner++) {
         if ((filled >> owner & leaders) == 0) continue;
-        const int64_t begin = __shfl_sync(all_lanes, own.begin, owner, lanes);
-        const int64_t end = __shfl_sync(all_lanes, own.end, owner, lanes);
+        const int64_t begin = __shfl_sync(full_mask, own.begin, owner, lanes);
+        const int64_t end = __shfl_sync(full_mask, own.end, owner, lanes);
         double sum = 0;
 #pragma unroll 4
         for (int64_t at = begin + member; at < end; at += lanes) {
             sum += term(at, int(threadIdx.x) - member + owner);
             count_warp_instructions<double>(instructions);
         }
-        sum = sum_over_lanes(sum, lanes);
-        count_warp_instructions<double>(halvings(lanes));
+        sum = warp_reduce_sum(sum, lanes);
+        count_warp_instructions<double>(log2_of(lanes));
         if (member == owner) result = sum;
     }
     return result;
 }
 
 /* What the warps take for that on `spans` spans of one length, which they take 32 at a time. */
-double span_instructions(double length, int64_t spans, int instructions)
+double segmented_sum_instructions(double length, int64_t ranges, int instructions)
 {
     const auto cells = int64_t(ceil(length));
     if (cells == 0) return 0;
-    const int64_t lanes = gpu_power_of_two(gpu_divide_up(cells, cells_for_a_lane), GPU_WARP);
-    const int64_t turns = spans / GPU_WARP * lanes + phi_min(spans % GPU_WARP, lanes);
-    return double(turns * (gpu_divide_up(cells, lanes) * instructions + halvings(lanes)));
+    const int64_t lanes = gpu_power_of_two(gpu_divide_up(cells, cells_per_lane), GPU_WARP);
+    const int64_t turns = ranges / GPU_WARP * lanes + phi_min(ranges % GPU_WARP, lanes);
+    return double(turns * (gpu_divide_up(cells, lanes) * instructions + log2_of(lanes)));
 }
 
 /* A cell's float64 instructions for a sum, and for a score. */
@@ -92,10 +91,10 @@ struct Cells {
 /* ---- Row by row */
 
 template <class Coefficient, class Stored>
-GPU_INLINE double dot_of(const gpu_pass &pass, const Stored &cells, Span span, int64_t candidate)
+GPU_INLINE double dot_of(const gpu_pass &pass, const Stored &cells, Range range, int64_t candidate)
 {
     const auto *coefficients = column_as<Coefficient>(pass.coefficients, candidate);
-    return sum_over_span(span, dot_instructions(pass), [&](int64_t at, int /*lane*/) {
+    return segmented_sum(range, dot_instructions(pass), [&](int64_t at, int /*lane*/) {
         const int64_t column = __ldg(cells.numbers + at);
         const bool inside = is_column(pass.rows.x, column);
         const int64_t read = inside ? column : 0;
@@ -107,16 +106,16 @@ GPU_INLINE double dot_of(const gpu_pass &pass, const Stored &cells, Span span, i
 
 template <class Stored>
 GPU_INLINE RowSums take_row(const gpu_pass &pass, const Stored &cells, int64_t position,
-                            int64_t row, Span span, int64_t candidate)
+                            int64_t row, Range range, int64_t candidate)
 {
     const RowInputs inputs = inputs_of(pass, position, row, candidate);
     if (pass.kind == GPU_PASS_ADJOINT || pass.kind == GPU_PASS_MOMENTS)
         return {inputs.weight, 0, 0};
 
     const double dot = pass.coefficients.type == PHI_F32
-                           ? dot_of<float>(pass, cells, span, candidate)
-                           : dot_of<double>(pass, cells, span, candidate);
-    const bool readable = row < 0 || is_readable(pass.rows.x, unchecked_span(pass.rows.x, row));
+                           ? dot_of<float>(pass, cells, range, candidate)
+                           : dot_of<double>(pass, cells, range, candidate);
+    const bool readable = row < 0 || is_readable(pass.rows.x, unchecked_range(pass.rows.x, row));
     const double score = readable ? dot + intercept_of(pass, candidate) : double(NAN);
     const RowSums sums = sums_of(pass, inputs, positive_of(pass, candidate), score);
     if (row == past_the_end) return sums;
@@ -127,15 +126,15 @@ GPU_INLINE RowSums take_row(const gpu_pass &pass, const Stored &cells, int64_t p
 
 /* No column comes twice in a row, so the lanes never share a sum. */
 template <class Stored>
-GPU_INLINE void add_rows(const gpu_pass &pass, const Stored &cells, const Span *spans,
+GPU_INLINE void add_rows(const gpu_pass &pass, const Stored &cells, const Range *ranges,
                          const RowSums *terms, int64_t candidate, double *sums)
 {
     for (int row = 0; row < GPU_WARP; row++) {
-        const Span span = spans[row];
+        const Range range = ranges[row];
         const double factor = terms[row].factor;
-        if (span.begin == span.end || (factor == 0 && pass.kind != GPU_PASS_MOMENTS)) continue;
+        if (range.begin == range.end || (factor == 0 && pass.kind != GPU_PASS_MOMENTS)) continue;
 #pragma unroll 1
-        for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+        for (int64_t at = range.begin + threadIdx.x; at < range.end; at += GPU_WARP) {
             const int64_t column = __ldg(cells.numbers + at);
             sums[column] += cell_term(pass, candidate, factor, __ldg(cells.values + at), column);
             count_warp_instructions<double>(term_instructions(pass));
@@ -148,22 +147,22 @@ GPU_INLINE void add_rows(const gpu_pass &pass, const Stored &cells, const Span *
 template <class Stored>
 GPU_INLINE void sum_rows(const gpu_pass &pass, const Stored &cells, double *slice)
 {
-    SIMT_SHARED(Span, spans, GPU_WARP);
-    SIMT_SHARED(RowSums, held, GPU_WARP);
+    SIMT_SHARED(Range, ranges, GPU_WARP);
+    SIMT_SHARED(RowSums, staged, GPU_WARP);
     const int lane = int(threadIdx.x);
     for (int64_t first = int64_t(blockIdx.x) * GPU_WARP; first < pass.rows.count;
          first += int64_t(gridDim.x) * GPU_WARP) {
         const int64_t row = checked_row(pass.rows, first + lane);
-        const Span span = row < 0 ? Span{0, 0} : span_of(pass.rows.x, row);
-        spans[lane] = span;
+        const Range range = row < 0 ? Range{0, 0} : stored_range(pass.rows.x, row);
+        ranges[lane] = range;
         for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
-            const RowSums terms = take_row(pass, cells, first + lane, row, span, candidate);
+            const RowSums terms = take_row(pass, cells, first + lane, row, range, candidate);
             if (pass.kind == GPU_PASS_SCORES) continue;
-            held[lane] = terms;
+            staged[lane] = terms;
             __syncwarp();
             double *sums = slice + candidate * (pass.width + PHI_EXTRA_SUMS);
-            sum_held(held, GPU_WARP, true, sums + pass.width);
-            if (pass.width > 0) add_rows(pass, cells, spans, held, candidate, sums);
+            warp_sum_extras(staged, GPU_WARP, true, sums + pass.width);
+            if (pass.width > 0) add_rows(pass, cells, ranges, staged, candidate, sums);
             __syncwarp();
         }
     }
@@ -171,8 +170,7 @@ GPU_INLINE void sum_rows(const gpu_pass &pass, const Stored &cells, double *slic
 
 /* With shared_cells = 0, the warp sums straight into its slice. Scores need neither. */
 template <class Cell, class Number>
-__global__ void __launch_bounds__(GPU_WARP, least_warps)
-    pass_sparse(gpu_pass pass, int shared_cells)
+__global__ void __launch_bounds__(GPU_WARP, min_warps) pass_sparse(gpu_pass pass, int shared_cells)
 {
     SIMT_DYN_SHARED(double, shared_slice);
     double *slice = pass.kind == GPU_PASS_SCORES ? shared_slice : slice_of(pass, blockIdx.x, 0);
@@ -191,12 +189,12 @@ gpu_work work_by_rows(const gpu_pass &pass)
     const bool has_scores = pass.kind == GPU_PASS_RISK || pass.kind == GPU_PASS_SCORES;
     PassWork work = {pass};
     if (has_scores) {
-        work.add(PHI_F64,
-                 candidates * span_instructions(length, pass.rows.count, dot_instructions(pass)));
+        work.add(PHI_F64, candidates * segmented_sum_instructions(length, pass.rows.count,
+                                                                  dot_instructions(pass)));
         work.add_losses(turns);
     }
     if (pass.kind != GPU_PASS_SCORES)
-        work.add(PHI_F64, turns * double(sum_held_instructions(GPU_WARP)));
+        work.add(PHI_F64, turns * double(extra_sum_instructions(GPU_WARP)));
     if (pass.width > 0)
         work.add(PHI_F64, candidates * double(pass.rows.count) * ceil(length / GPU_WARP) *
                               term_instructions(pass));
@@ -217,16 +215,16 @@ GPU_INLINE double extra_sum(const gpu_pass &pass, int64_t candidate, int64_t ext
 
 /* Lane l has column first + l * gridDim.x. */
 template <class Stored>
-GPU_INLINE double column_sum(const gpu_pass &pass, const Stored &cells, Span span, int64_t first,
+GPU_INLINE double column_sum(const gpu_pass &pass, const Stored &cells, Range range, int64_t first,
                              int64_t candidate)
 {
     if (pass.kind == GPU_PASS_MOMENTS)
-        return sum_over_span(span, term_instructions(pass), [&](int64_t at, int lane) {
+        return segmented_sum(range, term_instructions(pass), [&](int64_t at, int lane) {
             return cell_term(pass, candidate, value_or(pass.function.weights, cells.numbers[at], 1),
                              cells.values[at], first + int64_t(lane) * gridDim.x);
         });
     const auto *factors = column_as<double>(pass.factors, candidate);
-    return sum_over_span(span, term_instructions(pass), [&](int64_t at, int /*lane*/) {
+    return segmented_sum(range, term_instructions(pass), [&](int64_t at, int /*lane*/) {
         return __ldg(factors + (__ldg(cells.numbers + at) - pass.rows.first)) *
                double(__ldg(cells.values + at));
     });
@@ -234,18 +232,18 @@ GPU_INLINE double column_sum(const gpu_pass &pass, const Stored &cells, Span spa
 
 /* Neighbouring columns go to different warps: the fullest often stand together. */
 template <class Cell, class Number>
-__global__ void __launch_bounds__(GPU_WARP, least_warps) sum_by_columns(gpu_pass pass)
+__global__ void __launch_bounds__(GPU_WARP, min_warps) sum_by_columns(gpu_pass pass)
 {
     const phi_rows &rows = pass.rows;
-    const Transposed copy = transposed_at(rows.x, rows.index);
-    const Cells<Cell, Number> cells(copy.values, copy.rows);
+    const Csc csc = csc_at(rows.x, rows.index);
+    const Cells<Cell, Number> cells(csc.values, csc.rows);
     const int64_t d = rows.x.columns;
     for (int64_t first = blockIdx.x; first < pass.sums.rows;
          first += int64_t(gridDim.x) * GPU_WARP) {
         const int64_t column = first + int64_t(threadIdx.x) * gridDim.x;
-        const Span span = chosen_cells(rows, copy, column);
+        const Range range = chosen_cells(rows, csc, column);
         for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
-            const double sum = column_sum(pass, cells, span, first, candidate);
+            const double sum = column_sum(pass, cells, range, first, candidate);
             if (column >= pass.sums.rows) continue;
             const double factors = rows.shift ? extra_sum(pass, candidate, PHI_SUM_INTERCEPT) : 0;
             set_or_add(pass.sums, column, candidate, pass.accumulate,
@@ -259,10 +257,10 @@ gpu_work work_by_columns(const gpu_pass &pass, int64_t blocks)
 {
     const phi_shape shape = phi_rows_shape(&pass.rows);
     const double length = phi_shape_cells(shape) / double(shape.columns);
-    const int64_t spans = gpu_divide_up(shape.columns, blocks);
-    const double of_a_warp = span_instructions(length, spans, term_instructions(pass));
+    const int64_t ranges = gpu_divide_up(shape.columns, blocks);
+    const double of_a_warp = segmented_sum_instructions(length, ranges, term_instructions(pass));
     PassWork work = {pass};
-    work.add(PHI_F64, double(pass.candidates * shape.columns) * of_a_warp / double(spans));
+    work.add(PHI_F64, double(pass.candidates * shape.columns) * of_a_warp / double(ranges));
     work.total.bytes = phi_shape_bytes(shape) + double(shape.columns) * sizeof(int64_t) +
                        gpu_bytes_of(pass.factors) + gpu_bytes_of(pass.sums);
     return work.total;
@@ -271,7 +269,7 @@ gpu_work work_by_columns(const gpu_pass &pass, int64_t blocks)
 /* ---- From the factors of a list's entries to those of rows */
 
 /* A chain for each row, through the entries that name it, in no fixed order; -1 ends it. */
-struct Chains {
+struct RowLists {
     phi_rows rows;
     int64_t *heads, *next;
 
@@ -307,16 +305,16 @@ struct Chains {
 
 /* Repeats are added in the order of the list. */
 struct CollectByRow {
-    Chains chains;
+    RowLists lists;
     phi_array factors, by_row;
 
     GPU_INLINE void operator()(int64_t row, int64_t candidate) const
     {
         int64_t length = 0, position = -1;
-        for (int64_t entry = chains.heads[row]; entry >= 0; entry = chains.next[entry]) length++;
+        for (int64_t entry = lists.heads[row]; entry >= 0; entry = lists.next[entry]) length++;
         double sum = 0;
         for (int64_t taken = 0; taken < length; taken++) {
-            position = chains.entry_after(row, length, position);
+            position = lists.entry_after(row, length, position);
             sum += get(factors, position, candidate);
         }
         set(by_row, row, candidate, sum);
@@ -337,7 +335,7 @@ phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass)
     if (x.index_type == PHI_I64)
         kernel = x.type == PHI_F32 ? pass_sparse<float, int64_t> : pass_sparse<double, int64_t>;
     const int64_t slice_bytes = pass->kind == GPU_PASS_SCORES ? 0 : gpu_slice_bytes(pass);
-    const int64_t shared_bytes = slice_bytes <= most_shared_slice_bytes ? slice_bytes : 0;
+    const int64_t shared_bytes = slice_bytes <= max_shared_slice_bytes ? slice_bytes : 0;
     PHI_TRY(take_slices_for(backend, pass, kernel, gpu_divide_up(pass->rows.count, GPU_WARP),
                             GPU_WARP, shared_bytes));
     if (shared_bytes < slice_bytes)
@@ -364,9 +362,9 @@ phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass)
 phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,
                               phi_array by_row)
 {
-    const Chains chains = {pass->rows, links, links + by_row.rows};
+    const RowLists lists = {pass->rows, links, links + by_row.rows};
     GPU_CALL(backend, cudaMemsetAsync, links, UINT8_MAX, size_t(by_row.rows) * sizeof *links,
              gpu_of(backend)->stream);
-    PHI_TRY(for_each_index(backend, pass->rows.count, chains));
-    return for_each_cell(backend, by_row, CollectByRow{chains, pass->factors, by_row});
+    PHI_TRY(for_each_index(backend, pass->rows.count, lists));
+    return for_each_cell(backend, by_row, CollectByRow{lists, pass->factors, by_row});
 }

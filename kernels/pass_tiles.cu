@@ -8,11 +8,11 @@
 namespace
 {
 
-constexpr int most_tile_rows = 128, least_tile_rows = Pack<float>::size;
-constexpr int64_t most_tile_bytes = 36 << 10; /* with the other arrays, under 48 KiB */
+constexpr int max_tile_rows = 128, min_tile_rows = Pack<float>::size;
+constexpr int64_t max_tile_bytes = 36 << 10; /* with the other arrays, under 48 KiB */
 constexpr int loads_in_flight = 4;
 /* Row-major rows are read 64 bytes at a time, so that a warp's stores spread over the banks. */
-constexpr int packs_in_a_run = 4;
+constexpr int packs_per_run = 4;
 
 /* The tile is column-major. Its columns lie an odd number of packs apart, so that threads which
  * each read one meet in no bank; only the shortest do without, to leave room for wider rows. The
@@ -50,7 +50,7 @@ struct TileThread {
     const Shape &shape;
     Pack<Real> *tile, *dots, *factors; /* these and the next two are shared */
     int64_t *row_numbers;
-    RowSums *held;
+    RowSums *staged;
     int thread, threads, rows;
     int64_t loaded_panel;
 
@@ -98,9 +98,9 @@ struct TileThread {
     {
         if (!is_row_major())
             return {load * cell_pack & (rows - 1), load * cell_pack >> shape.rows_log2};
-        const int line = load / packs_in_a_run;
+        const int line = load / packs_per_run;
         return {line & (rows - 1),
-                ((line >> shape.rows_log2) * packs_in_a_run + load % packs_in_a_run) * cell_pack};
+                ((line >> shape.rows_log2) * packs_per_run + load % packs_per_run) * cell_pack};
     }
 
     [[nodiscard]] GPU_INLINE Place cell_of(Place first, int n) const
@@ -152,7 +152,7 @@ struct TileThread {
         if (panel == loaded_panel) return width;
         loaded_panel = panel;
         __syncthreads();
-        const int padded_width = is_row_major() ? width + packs_in_a_run * cell_pack : width;
+        const int padded_width = is_row_major() ? width + packs_per_run * cell_pack : width;
         const int loads = padded_width * rows / cell_pack;
         for (int first = thread; first < loads; first += loads_in_flight * threads) {
             Pack<Cell> fetched[loads_in_flight];
@@ -194,7 +194,7 @@ struct TileThread {
             count_warp_instructions<Real>(1);
         }
         for (int distance = GPU_WARP / 2; distance >= rows; distance /= 2) {
-            score += __shfl_xor_sync(all_lanes, score, distance);
+            score += __shfl_xor_sync(full_mask, score, distance);
             count_warp_instructions<Real>(1);
         }
         return score + Real(intercept_of(pass, candidate));
@@ -217,7 +217,7 @@ struct TileThread {
                 set(pass.scores, position, candidate, double(score));
             const RowSums sums = sums_of(pass, inputs, positive_of(pass, candidate), score);
             reinterpret_cast<Real *>(factors)[thread] = Real(sums.factor);
-            held[thread] = sums;
+            staged[thread] = sums;
         }
         __syncthreads();
     }
@@ -238,7 +238,8 @@ struct TileThread {
     GPU_INLINE void add_sums(int64_t candidate, bool is_first)
     {
         double *slice = slice_of(pass, blockIdx.x, candidate);
-        if (thread >= threads - GPU_WARP) sum_held(held, rows, !is_first, slice + pass.width);
+        if (thread >= threads - GPU_WARP)
+            warp_sum_extras(staged, rows, !is_first, slice + pass.width);
         for (int64_t panel = 0; panel < pass.width; panel += shape.columns) {
             const int width = load_panel(panel);
             for (int column = thread; column < width; column += threads) {
@@ -255,12 +256,12 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) pass_in_tiles(gpu_pass p
 {
     SIMT_DYN_SHARED(Pack<Real>, tile);
     SIMT_SHARED(Pack<Real>, dots, GPU_BLOCK_THREADS);
-    SIMT_SHARED(Pack<Real>, factors, most_tile_rows / Pack<Real>::size);
-    SIMT_SHARED(int64_t, row_numbers, most_tile_rows);
-    SIMT_SHARED(RowSums, held, most_tile_rows);
+    SIMT_SHARED(Pack<Real>, factors, max_tile_rows / Pack<Real>::size);
+    SIMT_SHARED(int64_t, row_numbers, max_tile_rows);
+    SIMT_SHARED(RowSums, staged, max_tile_rows);
     const int thread = int(threadIdx.x), rows = 1 << shape.rows_log2;
-    TileThread<Cell, Real> self = {pass,   shape,           tile, dots, factors, row_numbers, held,
-                                   thread, int(blockDim.x), rows, -1};
+    TileThread<Cell, Real> self = {
+        pass, shape, tile, dots, factors, row_numbers, staged, thread, int(blockDim.x), rows, -1};
     if (shape.padded) self.pad_with_shifts();
     if (shape.padded && pass.kind != GPU_PASS_ADJOINT) self.pad_with_coefficients(0);
 
@@ -287,16 +288,16 @@ Shape shape_for(const gpu_pass *pass)
 {
     const phi_rows &chosen = pass->rows;
     const int64_t d = chosen.x.columns;
-    int64_t rows = gpu_power_of_two(phi_max(chosen.count, least_tile_rows), most_tile_rows);
-    while (rows > least_tile_rows && d * pitch_for(pass, rows) * pack_bytes > most_tile_bytes)
+    int64_t rows = gpu_power_of_two(phi_max(chosen.count, min_tile_rows), max_tile_rows);
+    while (rows > min_tile_rows && d * pitch_for(pass, rows) * pack_bytes > max_tile_bytes)
         rows /= 2;
-    const int64_t pitch = pitch_for(pass, rows), room = most_tile_bytes / pack_bytes / pitch;
-    const int64_t columns = d <= room ? phi_max(d, 1) : room - room % Pack<float>::size;
+    const int64_t pitch = pitch_for(pass, rows), fitting = max_tile_bytes / pack_bytes / pitch;
+    const int64_t columns = d <= fitting ? phi_max(d, 1) : fitting - fitting % Pack<float>::size;
     const bool aligned = chosen.x.layout == PHI_ROW_MAJOR
                              ? is_aligned(chosen.x, 0)
                              : !chosen.list && is_aligned(chosen.x, chosen.first);
     const bool padded = pitch * pack_bytes > rows * phi_type_bytes(pass->arithmetic);
-    return {halvings(rows), int(columns), int(pitch), padded, aligned};
+    return {log2_of(rows), int(columns), int(pitch), padded, aligned};
 }
 
 gpu_work work_of(const gpu_pass &pass, const Shape &shape, int64_t threads)
@@ -309,9 +310,9 @@ gpu_work work_of(const gpu_pass &pass, const Shape &shape, int64_t threads)
     const double loads = d > shape.columns ? turns * (has_scores + pass.gradient) : tiles;
     /* A row-major load holds all its cells in one row, and so the last may be partly empty. */
     const int64_t cell_pack = pack_bytes / phi_type_bytes(pass.rows.x.type);
-    const int64_t run = pass.rows.x.layout == PHI_ROW_MAJOR ? packs_in_a_run * cell_pack : 1;
-    const int64_t spanned = d / run * run + phi_min(d % run, cell_pack) * packs_in_a_run;
-    const double shifts = loads * warps_for(spanned * rows);
+    const int64_t run = pass.rows.x.layout == PHI_ROW_MAJOR ? packs_per_run * cell_pack : 1;
+    const int64_t covered = d / run * run + phi_min(d % run, cell_pack) * packs_per_run;
+    const double shifts = loads * warps_for(covered * rows);
 
     PassWork work = {pass};
     work.add(pass.arithmetic, shifts);
@@ -322,13 +323,13 @@ gpu_work work_of(const gpu_pass &pass, const Shape &shape, int64_t threads)
         work.add(pass.arithmetic, products * double(pack));
         work.add(PHI_F64,
                  (shape.padded ? pads * warps_for(d) : products) * coefficient_instructions(pass));
-        work.add(pass.arithmetic, turns * (warps_for(threads * pack) + halvings(GPU_WARP / rows)));
+        work.add(pass.arithmetic, turns * (warps_for(threads * pack) + log2_of(GPU_WARP / rows)));
     }
     work.add_losses(turns * warps_for(rows));
     work.add(pass.arithmetic, turns * warps_for(pass.width) * double(rows));
     work.add(PHI_F64, turns * warps_for(pass.width) * (1 + converts));
     if (pass.kind != GPU_PASS_SCORES)
-        work.add(PHI_F64, turns * double(sum_held_instructions(rows)));
+        work.add(PHI_F64, turns * double(extra_sum_instructions(rows)));
     return work.with_rows();
 }
 

@@ -3,10 +3,10 @@
 
 enum {
     /* With more columns than this, a product with dense rows is bound by arithmetic. */
-    MOST_FUSED_COLUMNS = 8,
+    MAX_FUSED_COLUMNS = 8,
     /* The transposed copy is read whole for a list, so it serves those with this part of the rows
      * or more. */
-    LIST_PART = 64
+    MAX_LIST_SPARSITY = 64
 };
 
 phi_status gpu_take_slices(phi_backend *backend, gpu_pass *pass, int64_t wanted)
@@ -21,7 +21,7 @@ phi_status gpu_take_slices(phi_backend *backend, gpu_pass *pass, int64_t wanted)
     return PHI_OK;
 }
 
-static phi_status take_offsets(phi_backend *backend, gpu_pass *pass)
+static phi_status compute_offsets(phi_backend *backend, gpu_pass *pass)
 {
     const bool has_remainder = pass->rows.x.layout == PHI_CSR || pass->arithmetic == PHI_F32;
     if (!pass->rows.shift || !has_remainder || !pass->coefficients.values) return PHI_OK;
@@ -63,11 +63,13 @@ static int64_t candidates_by_columns(const phi_backend *backend, const gpu_pass 
 {
     const phi_rows *rows = &pass->rows;
     if (rows->x.layout != PHI_CSR || !rows->index || !pass->gradient) return 0;
-    if (rows->list && (pass->kind == GPU_PASS_MOMENTS || rows->count < rows->x.rows / LIST_PART))
+    if (rows->list &&
+        (pass->kind == GPU_PASS_MOMENTS || rows->count < rows->x.rows / MAX_LIST_SPARSITY))
         return 0;
     if (factor_count(pass) == 0) return pass->candidates;
-    const int64_t room = gpu_scratch_share(backend, GPU_SCRATCH_BLOCK) / (int64_t)sizeof(double);
-    return gpu_clamp((room - link_count(pass)) / factor_count(pass), 0, pass->candidates);
+    const int64_t workspace =
+        gpu_scratch_share(backend, GPU_SCRATCH_BLOCK) / (int64_t)sizeof(double);
+    return gpu_clamp((workspace - link_count(pass)) / factor_count(pass), 0, pass->candidates);
 }
 
 /* Every column's sum may need all the slices, so many are first added up. */
@@ -85,7 +87,7 @@ static phi_status merge_slices(phi_backend *backend, gpu_pass *pass)
 }
 
 /* Turn a pass over a list into one over all the rows, most of which have the factor 0. */
-static phi_status spread_list(phi_backend *backend, gpu_pass *pass, int64_t *links)
+static phi_status expand_list(phi_backend *backend, gpu_pass *pass, int64_t *links)
 {
     const phi_array by_row =
         gpu_array(PHI_F64, links + link_count(pass), pass->rows.x.rows, pass->candidates);
@@ -101,17 +103,18 @@ static phi_status run_by_columns(phi_backend *backend, gpu_pass *pass)
 {
     pass->width = 0;
     if (pass->kind == GPU_PASS_MOMENTS) return gpu_finish_by_columns(backend, pass);
-    phi_array room;
+    phi_array workspace;
     PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_BLOCK, PHI_I64,
-                              link_count(pass) + pass->candidates * factor_count(pass), 1, &room));
-    int64_t *unused = room.values;
+                              link_count(pass) + pass->candidates * factor_count(pass), 1,
+                              &workspace));
+    int64_t *unused = workspace.values;
     if (pass->kind == GPU_PASS_RISK) {
         pass->factors = gpu_array(PHI_F64, unused, pass->rows.count, pass->candidates);
         unused += pass->rows.count * pass->candidates;
     }
     PHI_TRY(gpu_pass_sparse(backend, pass));
     PHI_TRY(merge_slices(backend, pass));
-    if (pass->rows.list) PHI_TRY(spread_list(backend, pass, unused));
+    if (pass->rows.list) PHI_TRY(expand_list(backend, pass, unused));
     return gpu_finish_by_columns(backend, pass);
 }
 
@@ -147,7 +150,7 @@ static phi_status run(phi_backend *backend, gpu_pass *pass)
     const int64_t most = by_columns > 0 ? by_columns : candidates_by_rows(backend, pass);
     for (int64_t first = 0; first < pass->candidates; first += most) {
         gpu_pass group = some_candidates(*pass, first, phi_min(most, pass->candidates - first));
-        PHI_TRY(take_offsets(backend, &group));
+        PHI_TRY(compute_offsets(backend, &group));
         PHI_TRY(by_columns > 0 ? run_by_columns(backend, &group) : run_by_rows(backend, &group));
     }
     return PHI_OK;
@@ -182,7 +185,7 @@ phi_status gpu_risk(phi_backend *backend, const phi_rows *rows, const phi_row_fu
 phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
                       phi_type arithmetic, phi_array out)
 {
-    if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
+    if (rows->x.layout != PHI_CSR && out.columns > MAX_FUSED_COLUMNS)
         return gpu_scores_by_gemm(backend, rows, coefficients, arithmetic, out);
     gpu_pass pass = {.kind = GPU_PASS_SCORES,
                      .arithmetic = arithmetic_for(rows, arithmetic),
@@ -196,7 +199,7 @@ phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coef
 phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array factors,
                        phi_type arithmetic, phi_array out)
 {
-    if (rows->x.layout != PHI_CSR && out.columns > MOST_FUSED_COLUMNS)
+    if (rows->x.layout != PHI_CSR && out.columns > MAX_FUSED_COLUMNS)
         return gpu_adjoint_by_gemm(backend, rows, factors, arithmetic, out);
     gpu_pass pass = {.kind = GPU_PASS_ADJOINT,
                      .arithmetic = arithmetic_for(rows, arithmetic),

@@ -5,7 +5,7 @@
 
 static phi_array array_of(phi_type type, int64_t rows, int64_t columns)
 {
-    return gpu_array(type, gpu_nowhere(), rows, columns);
+    return gpu_array(type, gpu_dummy_pointer(), rows, columns);
 }
 
 static phi_array doubles(int64_t rows, int64_t columns)
@@ -15,16 +15,16 @@ static phi_array doubles(int64_t rows, int64_t columns)
 
 static phi_rows rows_of(phi_backend *dry, phi_shape shape)
 {
-    phi_matrix x = phi_dense(shape.type, gpu_nowhere(), shape.rows, shape.columns);
+    phi_matrix x = phi_dense(shape.type, gpu_dummy_pointer(), shape.rows, shape.columns);
     x.layout = shape.layout;
     x.memory = PHI_MEMORY_DEVICE;
     x.stride = shape.layout == PHI_COLUMN_MAJOR ? shape.rows : shape.columns;
     phi_rows rows = phi_all_rows(&x);
     if (shape.layout != PHI_CSR) return rows;
-    rows.x.row_starts = rows.x.column_indices = gpu_nowhere();
+    rows.x.row_starts = rows.x.column_indices = gpu_dummy_pointer();
     rows.x.index_type = PHI_I32;
     rows.cells = (int64_t)ceil(phi_shape_cells(shape));
-    if (gpu_index_bytes(dry, &rows.x, rows.cells) > 0) rows.index = gpu_nowhere();
+    if (gpu_index_bytes(dry, &rows.x, rows.cells) > 0) rows.index = gpu_dummy_pointer();
     return rows;
 }
 
@@ -32,7 +32,7 @@ static phi_status run_copy(phi_backend *dry, const phi_work *work)
 {
     const int64_t words = (int64_t)ceil(phi_shape_bytes(work->x) / sizeof(int32_t));
     const phi_array device = array_of(PHI_I32, words, 1);
-    const phi_array host = phi_array_of(PHI_MEMORY_HOST, PHI_I32, gpu_nowhere(), words, 1);
+    const phi_array host = phi_array_of(PHI_MEMORY_HOST, PHI_I32, gpu_dummy_pointer(), words, 1);
     return work->operation == PHI_OP_UPLOAD ? gpu_copy(dry, device, host)
                                             : gpu_copy(dry, host, device);
 }
@@ -40,13 +40,13 @@ static phi_status run_copy(phi_backend *dry, const phi_work *work)
 static phi_status run_pass(phi_backend *dry, const phi_work *work)
 {
     const phi_rows rows = rows_of(dry, work->x);
-    const phi_row_function function = {.loss.form = work->loss, .targets = gpu_nowhere()};
+    const phi_row_function function = {.loss.form = work->loss, .targets = gpu_dummy_pointer()};
     const int64_t n = rows.count, d = rows.x.columns, k = work->vectors;
     const phi_type arithmetic = work->arithmetic;
     phi_fault fault;
     switch (work->operation) {
     case PHI_OP_FIND_FAULT: return gpu_find_fault(dry, &rows.x, false, &fault);
-    case PHI_OP_INDEX_ROWS: return gpu_index_rows(dry, &rows.x, rows.cells, gpu_nowhere());
+    case PHI_OP_INDEX_ROWS: return gpu_index_rows(dry, &rows.x, rows.cells, gpu_dummy_pointer());
     case PHI_OP_MOMENTS: return gpu_moments(dry, &rows, NULL, doubles(d, PHI_MOMENTS));
     case PHI_OP_RISK:
         return gpu_risk(dry, &rows, &function, doubles(d + 1, k), arithmetic, true, false,
@@ -64,9 +64,9 @@ static phi_status run_pass(phi_backend *dry, const phi_work *work)
 
 static phi_status run_on_scores(phi_backend *dry, const phi_work *work)
 {
-    const phi_row_function function = {.loss.form = work->loss, .targets = gpu_nowhere()};
+    const phi_row_function function = {.loss.form = work->loss, .targets = gpu_dummy_pointer()};
     const int64_t n = work->x.rows;
-    double *values = gpu_nowhere();
+    double *values = gpu_dummy_pointer();
     const double steps[PHI_MAX_PROBES] = {0};
     phi_probe probes[PHI_MAX_PROBES];
     phi_dual_sums sums;
@@ -78,7 +78,7 @@ static phi_status run_on_scores(phi_backend *dry, const phi_work *work)
                               (int)gpu_clamp(work->vectors, 1, PHI_MAX_PROBES), probes);
     case PHI_OP_DUAL_SUMS:
         return gpu_dual_sums(dry, &function, n, values, values, 1, 1, NULL, &sums);
-    default: return gpu_select(dry, values, n, gpu_nowhere(), &selected);
+    default: return gpu_select(dry, values, n, gpu_dummy_pointer(), &selected);
     }
 }
 
@@ -115,8 +115,9 @@ static phi_status run_on_dual(phi_backend *dry, const phi_work *work)
     switch (work->operation) {
     case PHI_OP_DUAL_SURVEY: return gpu_dual_survey(dry, &problem, NULL, &survey);
     case PHI_OP_WORKING_SET:
-        return gpu_working_set(dry, &problem, n, true, 0, gpu_nowhere(), gpu_nowhere());
-    default: return gpu_pair_steps(dry, &problem, doubles(n, n), &goal, gpu_nowhere(), &result);
+        return gpu_working_set(dry, &problem, n, true, 0, gpu_dummy_pointer(), gpu_dummy_pointer());
+    default:
+        return gpu_pair_steps(dry, &problem, doubles(n, n), &goal, gpu_dummy_pointer(), &result);
     }
 }
 

@@ -46,7 +46,7 @@ phi_status gpu_pause(phi_backend *backend, gpu_work work);
 void gpu_count_one_block(const phi_backend *backend, gpu_work work, double barriers);
 
 /* A pointer that is not NULL, for the arrays of a dry run, which are never read. */
-void *gpu_nowhere(void);
+void *gpu_dummy_pointer(void);
 
 #ifdef __cplusplus
 }

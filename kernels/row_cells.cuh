@@ -7,11 +7,11 @@
 struct RowCells {
     const phi_matrix &x;
     int64_t row;
-    Span span; /* the cells' positions */
+    Range range; /* the cells' positions */
 
     GPU_INLINE RowCells(const phi_rows &rows, int64_t position)
         : x(rows.x), row(row_number(rows, position)),
-          span(x.layout == PHI_CSR ? span_of(x, row) : Span{0, x.columns})
+          range(x.layout == PHI_CSR ? stored_range(x, row) : Range{0, x.columns})
     {
     }
 
@@ -29,20 +29,20 @@ struct RowCells {
     [[nodiscard]] GPU_INLINE int64_t find(int64_t wanted, bool ascending) const
     {
         if (x.layout != PHI_CSR) return wanted;
-        Span range = span;
-        while (ascending && range.end - range.begin > 1) {
-            const int64_t middle = (range.begin + range.end) / 2;
-            range = stored_column(x, middle) <= wanted ? Span{middle, range.end}
-                                                       : Span{range.begin, middle};
+        Range rest = range;
+        while (ascending && rest.end - rest.begin > 1) {
+            const int64_t middle = (rest.begin + rest.end) / 2;
+            rest = stored_column(x, middle) <= wanted ? Range{middle, rest.end}
+                                                      : Range{rest.begin, middle};
         }
-        for (int64_t at = range.begin; at < range.end; at++)
+        for (int64_t at = rest.begin; at < rest.end; at++)
             if (stored_column(x, at) == wanted) return at;
         return -1;
     }
 };
 
 /* What one column's difference adds to a distance. */
-GPU_INLINE double length_of(phi_measure measure, double difference)
+GPU_INLINE double distance_term(phi_measure measure, double difference)
 {
     return measure == PHI_L1_DISTANCE ? fabs(difference) : difference * difference;
 }

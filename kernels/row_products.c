@@ -6,14 +6,14 @@ enum {
     /* cuBLAS's fastest kernels want each line of a matrix to start on 16 bytes. */
     LINE_MULTIPLE = 4,
     /* Bounds the rounding of a float32 sum; those of blocks are added in float64. */
-    MOST_F32_ROWS = 1 << 16
+    MAX_F32_ROWS = 1 << 16
 };
 
 phi_status gpu_take_block(phi_backend *backend, const phi_rows *rows, int64_t width, phi_type type,
                           phi_array *block)
 {
     const int64_t padded = gpu_round_up(width, LINE_MULTIPLE);
-    const int64_t wanted = type == PHI_F32 ? phi_min(rows->count, MOST_F32_ROWS) : rows->count;
+    const int64_t wanted = type == PHI_F32 ? phi_min(rows->count, MAX_F32_ROWS) : rows->count;
     int64_t count =
         gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, padded * phi_type_bytes(type), wanted);
     if (count < wanted && count > LINE_MULTIPLE) count -= count % LINE_MULTIPLE;
@@ -35,12 +35,12 @@ phi_status gpu_fill_block(phi_backend *backend, const phi_rows *rows, const doub
 }
 
 /* Float32 copies of some columns of the two float64 operands. */
-typedef struct narrow_copies {
+typedef struct f32_copies {
     phi_array per_column, per_row;
-} narrow_copies;
+} f32_copies;
 
 static phi_status take_copies(phi_backend *backend, phi_array block, int64_t columns,
-                              narrow_copies *copies)
+                              f32_copies *copies)
 {
     const int64_t width = gpu_round_up(block.columns, LINE_MULTIPLE);
     const int64_t height = width + gpu_round_up(block.rows, LINE_MULTIPLE);
@@ -48,15 +48,16 @@ static phi_status take_copies(phi_backend *backend, phi_array block, int64_t col
         gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, height * (int64_t)sizeof(float), columns);
     phi_array both;
     PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_F32, height, group, &both));
-    *copies = (narrow_copies){phi_row_range(both, 0, block.columns),
-                              phi_row_range(both, width, block.rows)};
+    *copies =
+        (f32_copies){phi_row_range(both, 0, block.columns), phi_row_range(both, width, block.rows)};
     return PHI_OK;
 }
 
 /* to = a from, or to += a from, for a float32 a, through float32 copies of some columns at a time.
  */
-static phi_status multiply_narrowly(phi_backend *backend, phi_array to, phi_array a, phi_array from,
-                                    bool accumulate, phi_array from_copy, phi_array to_copy)
+static phi_status multiply_in_float32(phi_backend *backend, phi_array to, phi_array a,
+                                      phi_array from, bool accumulate, phi_array from_copy,
+                                      phi_array to_copy)
 {
     for (int64_t first = 0; first < to.columns; first += to_copy.columns) {
         const int64_t count = phi_min(to_copy.columns, to.columns - first);
@@ -75,15 +76,16 @@ phi_status gpu_scores_by_gemm(phi_backend *backend, const phi_rows *rows, phi_ar
                               phi_type arithmetic, phi_array out)
 {
     phi_array block, filled;
-    narrow_copies copies = {0};
+    f32_copies copies = {0};
     PHI_TRY(gpu_take_block(backend, rows, coefficients.rows, arithmetic, &block));
     if (arithmetic == PHI_F32) PHI_TRY(take_copies(backend, block, out.columns, &copies));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
         PHI_TRY(gpu_fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
         const phi_array scores = phi_row_range(out, first, filled.rows);
-        PHI_TRY(arithmetic == PHI_F32 ? multiply_narrowly(backend, scores, filled, coefficients,
-                                                          false, copies.per_column, copies.per_row)
-                                      : gpu_gemm(backend, scores, 1, filled, coefficients, 0));
+        PHI_TRY(arithmetic == PHI_F32
+                    ? multiply_in_float32(backend, scores, filled, coefficients, false,
+                                          copies.per_column, copies.per_row)
+                    : gpu_gemm(backend, scores, 1, filled, coefficients, 0));
     }
     return PHI_OK;
 }
@@ -92,15 +94,15 @@ phi_status gpu_adjoint_by_gemm(phi_backend *backend, const phi_rows *rows, phi_a
                                phi_type arithmetic, phi_array out)
 {
     phi_array block, filled;
-    narrow_copies copies = {0};
+    f32_copies copies = {0};
     PHI_TRY(gpu_take_block(backend, rows, out.rows, arithmetic, &block));
     if (arithmetic == PHI_F32) PHI_TRY(take_copies(backend, block, out.columns, &copies));
     for (int64_t first = 0; first < rows->count; first += block.rows) {
         PHI_TRY(gpu_fill_block(backend, rows, NULL, phi_no_array(), first, block, &filled));
         const phi_array columns = phi_transposed(filled),
                         own = phi_row_range(factors, first, filled.rows);
-        PHI_TRY(arithmetic == PHI_F32 ? multiply_narrowly(backend, out, columns, own, true,
-                                                          copies.per_row, copies.per_column)
+        PHI_TRY(arithmetic == PHI_F32 ? multiply_in_float32(backend, out, columns, own, true,
+                                                            copies.per_row, copies.per_column)
                                       : gpu_gemm(backend, out, 1, columns, own, 1));
     }
     return PHI_OK;

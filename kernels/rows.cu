@@ -86,11 +86,11 @@ struct GatherCells {
 
 phi_status gather_cells(phi_backend *backend, const Gather &gather)
 {
-    constexpr int64_t most_cells = 16, sector_cells = 8;
+    constexpr int64_t max_cells = 16, sector_cells = 8;
     const int64_t columns = gather.out.columns;
     phi_array threads = gather.out;
     threads.columns =
-        phi_min(gpu_round_up(gpu_divide_up(columns, most_cells), sector_cells), columns);
+        phi_min(gpu_round_up(gpu_divide_up(columns, max_cells), sector_cells), columns);
     const phi_matrix &x = gather.rows.x;
     return for_each_cell(backend, threads, x.layout == PHI_CSR ? threads : phi_matrix_array(&x),
                          GatherCells{gather, threads.columns});
@@ -102,11 +102,11 @@ __global__ void __launch_bounds__(GPU_WARP) scatter_stored_cells(Gather gather)
     const phi_matrix &x = gather.rows.x;
     for (int64_t i = blockIdx.x; i < gather.rows.count; i += gridDim.x) {
         const int64_t row = row_number(gather.rows, i);
-        const Span span = span_of(x, row);
+        const Range range = stored_range(x, row);
         const double root = gather.root_of(row);
         count_warp_instructions<double>(gather.row_instructions());
 #pragma unroll 1
-        for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+        for (int64_t at = range.begin + threadIdx.x; at < range.end; at += GPU_WARP) {
             const int64_t j = stored_column(x, at);
             gather.put(i, j, root, gather.cell_at(at, j));
             count_warp_instructions<double>(gather.cell_instructions());
@@ -190,10 +190,10 @@ struct MarkDense {
 constexpr int64_t word_bits = 32;
 
 /* The fault of a lane's first cell that has one. `seen` has a bit for each column. */
-GPU_INLINE phi_fault check_cells(const phi_matrix &x, int64_t row, Span span, bool refuse_negative,
-                                 unsigned *seen)
+GPU_INLINE phi_fault check_cells(const phi_matrix &x, int64_t row, Range range,
+                                 bool refuse_negative, unsigned *seen)
 {
-    for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+    for (int64_t at = range.begin + threadIdx.x; at < range.end; at += GPU_WARP) {
         const int64_t column = unchecked_column(x, at);
         if (!is_column(x, column)) return {PHI_FAULT_INDEX, row, column};
         const unsigned bit = 1U << column % word_bits;
@@ -205,16 +205,16 @@ GPU_INLINE phi_fault check_cells(const phi_matrix &x, int64_t row, Span span, bo
 }
 
 /* For a whole warp, whose lanes have checked the span. */
-GPU_INLINE void forget_cells(const phi_matrix &x, Span span, unsigned *seen)
+GPU_INLINE void clear_bitmap(const phi_matrix &x, Range range, unsigned *seen)
 {
     __syncwarp();
-    for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP)
+    for (int64_t at = range.begin + threadIdx.x; at < range.end; at += GPU_WARP)
         atomicExch(&seen[stored_column(x, at) / word_bits], 0U);
     __syncwarp();
 }
 
 /* For each warp, a bitmap of the columns and a fault, all zeros at first. */
-struct WarpRoom {
+struct WarpWorkspace {
     int64_t warps, words;
     phi_fault *faults;
     unsigned *bitmaps;
@@ -222,38 +222,40 @@ struct WarpRoom {
 
 /* A warp takes every gridDim.x-th row, and stops at its first fault. The place is the row. */
 __global__ void __launch_bounds__(GPU_WARP)
-    check_sparse(phi_matrix x, bool refuse_negative, WarpRoom room, int64_t *first)
+    check_sparse(phi_matrix x, bool refuse_negative, WarpWorkspace workspace, int64_t *first)
 {
-    unsigned *seen = room.bitmaps + blockIdx.x * room.words;
+    unsigned *seen = workspace.bitmaps + blockIdx.x * workspace.words;
     for (int64_t row = blockIdx.x; row < x.rows; row += gridDim.x) {
-        const Span span = unchecked_span(x, row);
+        const Range range = unchecked_range(x, row);
         phi_fault fault = {PHI_FAULT_ROW_STARTS, row, 0};
-        if (lies_in_arrays(x, span)) fault = check_cells(x, row, span, refuse_negative, seen);
-        const unsigned faulty = __ballot_sync(all_lanes, fault.kind != PHI_FAULT_NONE);
+        if (lies_in_arrays(x, range)) fault = check_cells(x, row, range, refuse_negative, seen);
+        const unsigned faulty = __ballot_sync(full_mask, fault.kind != PHI_FAULT_NONE);
         if (faulty != 0) {
             if (int(threadIdx.x) != __ffs(int(faulty)) - 1) return;
-            room.faults[blockIdx.x] = fault;
+            workspace.faults[blockIdx.x] = fault;
             atomicMin(as_atomic(first), uint64_t(row));
             return;
         }
-        forget_cells(x, span, seen);
+        clear_bitmap(x, range, seen);
     }
 }
 
-__global__ void __launch_bounds__(GPU_WARP) mark_sparse(phi_rows rows, WarpRoom room, phi_array out)
+__global__ void __launch_bounds__(GPU_WARP)
+    mark_sparse(phi_rows rows, WarpWorkspace workspace, phi_array out)
 {
-    unsigned *seen = room.bitmaps + blockIdx.x * room.words;
+    unsigned *seen = workspace.bitmaps + blockIdx.x * workspace.words;
     for (int64_t i = blockIdx.x; i < rows.count; i += gridDim.x) {
         const int64_t row = row_number(rows, i);
-        const Span span = span_of(rows.x, row);
-        if (!is_readable(rows.x, unchecked_span(rows.x, row)) ||
-            check_cells(rows.x, row, span, false, seen).kind != PHI_FAULT_NONE)
+        const Range range = stored_range(rows.x, row);
+        if (!is_readable(rows.x, unchecked_range(rows.x, row)) ||
+            check_cells(rows.x, row, range, false, seen).kind != PHI_FAULT_NONE)
             mark_row(out, i);
-        forget_cells(rows.x, span, seen);
+        clear_bitmap(rows.x, range, seen);
     }
 }
 
-phi_status take_warp_room(phi_backend *backend, int64_t rows, int64_t columns, WarpRoom *room)
+phi_status take_warp_workspace(phi_backend *backend, int64_t rows, int64_t columns,
+                               WarpWorkspace *workspace)
 {
     const int64_t words = gpu_divide_up(columns, word_bits);
     const auto warp_bytes = int64_t(sizeof(phi_fault) + words * sizeof(unsigned));
@@ -264,19 +266,19 @@ phi_status take_warp_room(phi_backend *backend, int64_t rows, int64_t columns, W
     GPU_CALL(backend, cudaMemsetAsync, memory, 0, size_t(warps * warp_bytes),
              gpu_of(backend)->stream);
     auto *faults = static_cast<phi_fault *>(memory);
-    *room = {warps, words, faults, reinterpret_cast<unsigned *>(faults + warps)};
+    *workspace = {warps, words, faults, reinterpret_cast<unsigned *>(faults + warps)};
     return PHI_OK;
 }
 
 /* The bitmaps are cleared, and then stay in the cache. Of rows that were not counted, which have a
  * `cells_a_row` of all their columns, only the starts and one cell each are certain. */
-gpu_work checking(const phi_rows &rows, const WarpRoom &room)
+gpu_work checking(const phi_rows &rows, const WarpWorkspace &workspace)
 {
     phi_shape shape = phi_rows_shape(&rows);
     if (rows.cells == 0) shape.cells_a_row = 1;
     return {0, 0,
             phi_shape_bytes(shape) + double(rows.count * phi_type_bytes(rows.x.index_type)) +
-                double(room.warps * room.words) * sizeof(unsigned)};
+                double(workspace.warps * workspace.words) * sizeof(unsigned)};
 }
 
 phi_status find_dense_fault(phi_backend *backend, const phi_matrix *x, bool refuse_negative,
@@ -295,15 +297,16 @@ phi_status find_dense_fault(phi_backend *backend, const phi_matrix *x, bool refu
 phi_status find_sparse_fault(phi_backend *backend, const phi_matrix *x, bool refuse_negative,
                              int64_t *first, phi_fault *fault)
 {
-    WarpRoom room;
-    PHI_TRY(take_warp_room(backend, x->rows, x->columns, &room));
-    PHI_TRY(launch(backend, checking(phi_all_rows(x), room), check_sparse, extent(room.warps),
-                   extent(GPU_WARP), 0, *x, refuse_negative, room, first));
+    WarpWorkspace workspace;
+    PHI_TRY(take_warp_workspace(backend, x->rows, x->columns, &workspace));
+    PHI_TRY(launch(backend, checking(phi_all_rows(x), workspace), check_sparse,
+                   extent(workspace.warps), extent(GPU_WARP), 0, *x, refuse_negative, workspace,
+                   first));
     int64_t row = 0;
     PHI_TRY(gpu_read(backend, &row, first, sizeof row));
     return row < 0 || gpu_is_dry(backend)
                ? PHI_OK
-               : gpu_read(backend, fault, &room.faults[row % room.warps], sizeof *fault);
+               : gpu_read(backend, fault, &workspace.faults[row % workspace.warps], sizeof *fault);
 }
 
 } // namespace
@@ -341,8 +344,8 @@ phi_status gpu_mark_faults(phi_backend *backend, const phi_rows *rows, phi_array
     if (rows->x.layout != PHI_CSR)
         return for_each_cell(backend, phi_row_range(phi_matrix_array(&rows->x), 0, rows->count),
                              MarkDense{*rows, out});
-    WarpRoom room;
-    PHI_TRY(take_warp_room(backend, rows->count, rows->x.columns, &room));
-    return launch(backend, checking(*rows, room), mark_sparse, extent(room.warps), extent(GPU_WARP),
-                  0, *rows, room, out);
+    WarpWorkspace workspace;
+    PHI_TRY(take_warp_workspace(backend, rows->count, rows->x.columns, &workspace));
+    return launch(backend, checking(*rows, workspace), mark_sparse, extent(workspace.warps),
+                  extent(GPU_WARP), 0, *rows, workspace, out);
 }

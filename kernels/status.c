@@ -27,7 +27,7 @@ static bool is_sticky(cudaError_t error)
     }
 }
 
-void gpu_note(phi_backend *backend, cudaError_t error)
+void gpu_note_error(phi_backend *backend, cudaError_t error)
 {
     if (backend->dead || !is_sticky(error)) return;
     backend->dead = true;
@@ -44,13 +44,13 @@ static void set_message(const phi_backend *backend, const char *call, const char
 
 void gpu_report(phi_backend *backend, cudaError_t error, const char *call)
 {
-    gpu_note(backend, error);
+    gpu_note_error(backend, error);
     set_message(backend, call, cudaGetErrorString(error));
 }
 
 void gpu_report_library(phi_backend *backend, const char *call, const char *cause)
 {
-    gpu_note(backend, cudaStreamQuery(gpu_of(backend)->stream));
+    gpu_note_error(backend, cudaStreamQuery(gpu_of(backend)->stream));
     set_message(backend, call,
                 backend->dead ? cudaGetErrorString(gpu_of(backend)->fatal_error) : cause);
 }

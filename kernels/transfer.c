@@ -31,7 +31,7 @@ static phi_status open_ring(phi_backend *backend, gpu_ring *ring)
     if (ring->memory) return PHI_OK;
     PHI_TRY(open_event(backend, &ring->emptied[0]));
     PHI_TRY(open_event(backend, &ring->emptied[1]));
-    void *memory = gpu_nowhere();
+    void *memory = gpu_dummy_pointer();
     GPU_CALL(backend, cudaMallocHost, &memory, (size_t)(2 * half_bytes(backend)));
     ring->memory = memory;
     return PHI_OK;
@@ -78,7 +78,7 @@ static phi_status send_packed(phi_backend *backend, gpu_ring *ring, cudaStream_t
 }
 
 /* `device` itself if it has no gaps, else scratch space of its shape. */
-static phi_status packed_stand_in(phi_backend *backend, phi_array device, phi_array *packed)
+static phi_status contiguous_buffer(phi_backend *backend, phi_array device, phi_array *packed)
 {
     *packed = device;
     if ((device.rows == 1 || device.row_step == 1) &&
@@ -92,7 +92,7 @@ static phi_status upload_piece(phi_backend *backend, phi_array device, phi_array
 {
     gpu_state *gpu = gpu_of(backend);
     phi_array packed;
-    PHI_TRY(packed_stand_in(backend, device, &packed));
+    PHI_TRY(contiguous_buffer(backend, device, &packed));
     PHI_TRY(send_packed(backend, &gpu->ring, gpu->stream, packed, host));
     return packed.values == device.values ? PHI_OK : gpu_copy_on_device(backend, device, packed);
 }
@@ -101,7 +101,7 @@ static phi_status download_piece(phi_backend *backend, phi_array device, phi_arr
 {
     gpu_state *gpu = gpu_of(backend);
     phi_array packed, pinned;
-    PHI_TRY(packed_stand_in(backend, device, &packed));
+    PHI_TRY(contiguous_buffer(backend, device, &packed));
     if (packed.values != device.values) PHI_TRY(gpu_copy_on_device(backend, packed, device));
     PHI_TRY(take_pinned(backend, &gpu->ring, gpu->stream, packed, &pinned));
     gpu_count_copy(backend, gpu_bytes_of(packed));
@@ -121,16 +121,16 @@ static phi_status stage_piece(phi_backend *backend, phi_array device, phi_array 
 static phi_status move_in_pieces(phi_backend *backend, phi_array device, phi_array host,
                                  piece_mover *move)
 {
-    if (!gpu_runs_down(device)) {
+    if (!gpu_is_column_major(device)) {
         device = phi_transposed(device);
         host = phi_transposed(host);
     }
     const int64_t cells = half_bytes(backend) / phi_type_bytes(device.type);
-    const int64_t most_rows = gpu_clamp(device.rows, 1, cells), most_columns = cells / most_rows;
-    for (int64_t j = 0; j < device.columns; j += most_columns) {
-        const int64_t columns = phi_min(most_columns, device.columns - j);
-        for (int64_t i = 0; i < device.rows; i += most_rows) {
-            const int64_t rows = phi_min(most_rows, device.rows - i);
+    const int64_t max_rows = gpu_clamp(device.rows, 1, cells), max_columns = cells / max_rows;
+    for (int64_t j = 0; j < device.columns; j += max_columns) {
+        const int64_t columns = phi_min(max_columns, device.columns - j);
+        for (int64_t i = 0; i < device.rows; i += max_rows) {
+            const int64_t rows = phi_min(max_rows, device.rows - i);
             PHI_TRY(move(backend, phi_block(device, i, j, rows, columns),
                          phi_block(host, i, j, rows, columns)));
         }
@@ -198,12 +198,12 @@ phi_status gpu_stage(phi_backend *backend, int slot, phi_array to, phi_array fro
 
 static void close_event(phi_backend *backend, cudaEvent_t event)
 {
-    if (event) gpu_note(backend, cudaEventDestroy(event));
+    if (event) gpu_note_error(backend, cudaEventDestroy(event));
 }
 
 static void close_ring(phi_backend *backend, const gpu_ring *ring)
 {
-    if (ring->memory) gpu_note(backend, cudaFreeHost(ring->memory));
+    if (ring->memory) gpu_note_error(backend, cudaFreeHost(ring->memory));
     close_event(backend, ring->emptied[0]);
     close_event(backend, ring->emptied[1]);
 }
@@ -217,5 +217,5 @@ void gpu_close_transfers(phi_backend *backend)
     close_event(backend, staging->queued[0]);
     close_event(backend, staging->queued[1]);
     close_event(backend, staging->arrived);
-    if (staging->stream) gpu_note(backend, cudaStreamDestroy(staging->stream));
+    if (staging->stream) gpu_note_error(backend, cudaStreamDestroy(staging->stream));
 }

@@ -9,7 +9,7 @@ constexpr int slope_flops = 20, key_flops = 30;
 /* ---- Surveying. Each block surveys its share, and the host adds those few in order. */
 
 constexpr int survey_fields = sizeof(phi_dual_survey) / sizeof(double);
-constexpr int64_t most_shares = 64;
+constexpr int64_t max_shares = 64;
 
 __host__ GPU_INLINE int survey_flops(const phi_dual_problem &rows)
 {
@@ -29,13 +29,13 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS)
         if (slopes) slopes[i] = slope;
         simt_count<double>(survey_flops(rows));
     }
-    const phi_dual_survey share = {reduce_block(own.slack, Plus{}, slots),
-                                   reduce_block(own.total, Plus{}, slots + warps),
-                                   reduce_block(own.size, Plus{}, slots + 2 * warps),
-                                   reduce_block(own.free_count, Plus{}, slots + 3 * warps),
-                                   reduce_block(own.support_count, Plus{}, slots + 4 * warps),
-                                   reduce_block(own.violation, Larger{}, slots + 5 * warps),
-                                   reduce_block(own.largest_score, Larger{}, slots + 6 * warps)};
+    const phi_dual_survey share = {block_reduce(own.slack, Plus{}, slots),
+                                   block_reduce(own.total, Plus{}, slots + warps),
+                                   block_reduce(own.size, Plus{}, slots + 2 * warps),
+                                   block_reduce(own.free_count, Plus{}, slots + 3 * warps),
+                                   block_reduce(own.support_count, Plus{}, slots + 4 * warps),
+                                   block_reduce(own.violation, Max{}, slots + 5 * warps),
+                                   block_reduce(own.largest_score, Max{}, slots + 6 * warps)};
     if (threadIdx.x == 0) shares[blockIdx.x] = share;
 }
 
@@ -69,7 +69,7 @@ struct Keys {
     }
 };
 
-constexpr int choosing_threads = 512, bins = Dual::GROUPS * Dual::DIGIT_VALUES;
+constexpr int select_threads = 512, bins = Dual::GROUPS * Dual::DIGIT_VALUES;
 constexpr int digits = Dual::PRIORITY_BITS / Dual::DIGIT_BITS;
 
 /* Counts are integers, so the order of the atomic additions does not show. */
@@ -109,16 +109,16 @@ GPU_INLINE unsigned tally_rows(const uint32_t *keys, int64_t i, int64_t end,
     const bool inside = i < end;
     const uint32_t key = inside ? keys[i] : 0, group = key >> Dual::PRIORITY_BITS;
     const bool above = inside && key > cuts[group].key, tied = inside && key == cuts[group].key;
-    const unsigned falling = __ballot_sync(all_lanes, tied && group == Dual::GROUP_FALLING);
-    const unsigned rising = __ballot_sync(all_lanes, tied && group == Dual::GROUP_RISING);
-    const unsigned held = __ballot_sync(all_lanes, tied && group == Dual::GROUP_HELD);
+    const unsigned falling = __ballot_sync(full_mask, tied && group == Dual::GROUP_FALLING);
+    const unsigned rising = __ballot_sync(full_mask, tied && group == Dual::GROUP_RISING);
+    const unsigned held = __ballot_sync(full_mask, tied && group == Dual::GROUP_HELD);
     const unsigned earlier = (1U << threadIdx.x % GPU_WARP) - 1;
     int64_t rank = tally.held + __popc(held & earlier);
     if (group == Dual::GROUP_FALLING) rank = tally.falling + __popc(falling & earlier);
     if (group == Dual::GROUP_RISING) rank = tally.rising + __popc(rising & earlier);
-    tally = {tally.above + __popc(__ballot_sync(all_lanes, above)), tally.falling + __popc(falling),
+    tally = {tally.above + __popc(__ballot_sync(full_mask, above)), tally.falling + __popc(falling),
              tally.rising + __popc(rising), tally.held + __popc(held)};
-    return __ballot_sync(all_lanes, above || (tied && rank < cuts[group].wanted));
+    return __ballot_sync(full_mask, above || (tied && rank < cuts[group].wanted));
 }
 
 /* Each warp tallies its own range of rows, and then lists them after those of the earlier warps. */
@@ -151,12 +151,12 @@ GPU_INLINE void list_chosen(const uint32_t *keys, int64_t count, const Dual::key
     }
 }
 
-__global__ void __launch_bounds__(choosing_threads, 1)
-    choose_rows(const uint32_t *keys, int64_t count, int64_t size, int64_t *list)
+__global__ void __launch_bounds__(select_threads, 1)
+    radix_select(const uint32_t *keys, int64_t count, int64_t size, int64_t *list)
 {
     SIMT_SHARED(uint32_t, counts, bins);
     SIMT_SHARED(Dual::key_cut, cuts, Dual::GROUPS);
-    SIMT_SHARED(Tally, tallies, choosing_threads / GPU_WARP);
+    SIMT_SHARED(Tally, tallies, select_threads / GPU_WARP);
     find_cuts(keys, count, size, counts, cuts);
     list_chosen(keys, count, cuts, tallies, list);
 }
@@ -169,8 +169,8 @@ phi_status gpu_dual_survey(phi_backend *backend, const phi_dual_problem *problem
     constexpr int64_t rows_each = 2;
     const int64_t threads = threads_for(problem->count, rows_each, GPU_BLOCK_THREADS);
     const int64_t wanted =
-        gpu_clamp(gpu_divide_up(problem->count, rows_each * threads), 1, most_shares);
-    phi_dual_survey shares[most_shares];
+        gpu_clamp(gpu_divide_up(problem->count, rows_each * threads), 1, max_shares);
+    phi_dual_survey shares[max_shares];
     const int64_t count = gpu_scratch_fit(backend, GPU_SCRATCH_VECTORS, sizeof *shares, wanted);
     const int64_t bytes = count * int64_t(sizeof *shares);
     void *memory = nullptr;
@@ -185,15 +185,15 @@ phi_status gpu_dual_survey(phi_backend *backend, const phi_dual_problem *problem
 }
 
 phi_status gpu_working_set(phi_backend *backend, const phi_dual_problem *problem, int64_t size,
-                           bool hold_free, uint64_t seed, void *room, int64_t *list)
+                           bool hold_free, uint64_t seed, void *workspace, int64_t *list)
 {
     if (size == 0) return PHI_OK;
     const int64_t count = problem->count;
-    auto *keys = static_cast<uint32_t *>(room);
+    auto *keys = static_cast<uint32_t *>(workspace);
     PHI_TRY(for_each_index(backend, count, Keys{*problem, hold_free, seed, keys}));
     const gpu_work work = {0, 0, (digits + 2) * double(count) * sizeof *keys};
     gpu_count_one_block(backend, work, 4 * digits + 1);
-    return launch(backend, work, choose_rows, extent(1),
-                  extent(threads_for(count, rows_for_a_thread, choosing_threads)), 0, keys, count,
-                  size, list);
+    return launch(backend, work, radix_select, extent(1),
+                  extent(threads_for(count, rows_per_thread, select_threads)), 0, keys, count, size,
+                  list);
 }

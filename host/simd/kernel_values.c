@@ -28,7 +28,7 @@ SPECIALISED real small_exp(real r)
 
 /* exp x for x <= 0, as 2^n exp r with n in sixteenths, whose powers fit in registers. Its error is
  * no more than the rounding of x makes, and it is 0 where it would be nearly subnormal. */
-SPECIALISED real decay(real x)
+SPECIALISED real exp_nonpositive(real x)
 {
     static const scalar powers[] = {(scalar)1.0,
                                     (scalar)1.0442737824274138,
@@ -53,7 +53,7 @@ SPECIALISED real decay(real x)
                              LOOK_UP(powers, rounded) * small_exp(r), n);
 }
 
-#define real_exp decay
+#define real_exp exp_nonpositive
 #endif
 
 #include "core/kernel_math.h"

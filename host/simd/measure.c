@@ -75,8 +75,8 @@ void row_norms(const void *a, int64_t rows, int64_t depth, void *out)
 bool distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms,
                              double far)
 {
-    const scalar spoilt_share = (scalar)PHI_SPOILT_SHARE;
-    bool any_spoilt = false;
+    const scalar inaccurate_share = (scalar)PHI_SPOILT_SHARE;
+    bool any_inaccurate = false;
     const scalar *column_norms = b_norms;
     const int64_t columns = job->columns, depth = job->depth;
     for (int64_t i = 0; i < job->rows; i++) {
@@ -86,18 +86,19 @@ bool distances_from_products(const phi_measure_job *job, const void *a_norms, co
         for (int64_t first = 0; first < columns; first += LANES) {
             const real norms = broadcast(row_norm) + load(column_norms + first);
             const real distance = norms + load(out + first);
-            const real_bits doubtful = ~(real_bits)(distance > real_of(PHI_TRUSTED_SHARE) * norms);
+            const real_bits cancelled = ~(real_bits)(distance > real_of(PHI_TRUSTED_SHARE) * norms);
             store(out + first, distance);
-            if (!any_lane(doubtful)) continue;
+            if (!any_lane(cancelled)) continue;
             for (int64_t j = first; j < phi_min(first + LANES, columns); j++) {
-                if (!doubtful[j - first]) continue;
+                if (!cancelled[j - first]) continue;
                 const scalar sum = norms[j - first];
-                const bool spoilt = (double)sum > far && !(out[j] > spoilt_share * sum);
-                out[j] =
-                    spoilt ? -1 : squared_distance(a, (const scalar *)job->b + j * depth, depth);
-                any_spoilt |= spoilt;
+                const bool inaccurate = (double)sum > far && !(out[j] > inaccurate_share * sum);
+                out[j] = inaccurate
+                             ? -1
+                             : squared_distance(a, (const scalar *)job->b + j * depth, depth);
+                any_inaccurate |= inaccurate;
             }
         }
     }
-    return any_spoilt;
+    return any_inaccurate;
 }

@@ -3,7 +3,7 @@
 #include "host/simd/functions.h"
 
 #if IS_F64
-enum { BLOCK_BYTES = 4096, LEAST_BLOCK_ROWS = 4 };
+enum { BLOCK_BYTES = 4096, MIN_BLOCK_ROWS = 4 };
 
 /* Some dense rows, their weights, and where their sums go. */
 typedef struct moment_block {
@@ -52,10 +52,10 @@ static void add_cells(const moment_block *block, int64_t column, int64_t from)
 }
 
 /* Each lane is a column. */
-SPECIALISED void add_row_major(const moment_block *block, bool narrow)
+SPECIALISED void add_row_major(const moment_block *block, bool is_f32)
 {
     const phi_rows *rows = &block->rows;
-    const int64_t cell_bytes = narrow ? sizeof(float) : sizeof(double);
+    const int64_t cell_bytes = is_f32 ? sizeof(float) : sizeof(double);
     const char *starts[BLOCK_ROWS];
     for (int64_t i = 0; i < rows->count; i++)
         starts[i] =
@@ -69,7 +69,7 @@ SPECIALISED void add_row_major(const moment_block *block, bool narrow)
         real first = real_of(0), second = real_of(0);
         for (int64_t i = 0; i < rows->count; i++, stream += LANES * cell_bytes) {
             __builtin_prefetch(stream);
-            const real z = load_cells(starts[i], j, narrow) - shift;
+            const real z = load_cells(starts[i], j, is_f32) - shift;
             const real weighted = broadcast(block->weights[i]) * z;
             first += weighted;
             second += weighted * z;
@@ -83,7 +83,7 @@ SPECIALISED void add_row_major(const moment_block *block, bool narrow)
 }
 
 /* Each lane is a row. */
-SPECIALISED void add_column_major(const moment_block *block, bool narrow)
+SPECIALISED void add_column_major(const moment_block *block, bool is_f32)
 {
     const phi_rows *rows = &block->rows;
     const int64_t whole = rows->list ? 0 : rows->count / LANES * LANES;
@@ -92,7 +92,7 @@ SPECIALISED void add_column_major(const moment_block *block, bool narrow)
         const int64_t start = rows->first + j * rows->x.stride;
         real first = real_of(0), second = real_of(0);
         for (int64_t i = 0; i < whole; i += LANES) {
-            const real z = load_cells(rows->x.values, start + i, narrow) - shift;
+            const real z = load_cells(rows->x.values, start + i, is_f32) - shift;
             const real weighted = load(block->weights + i) * z;
             first += weighted;
             second += weighted * z;
@@ -105,11 +105,11 @@ SPECIALISED void add_column_major(const moment_block *block, bool narrow)
 
 static void add_dense(const moment_block *block)
 {
-    const bool narrow = block->rows.x.type == PHI_F32;
+    const bool is_f32 = block->rows.x.type == PHI_F32;
     if (block->rows.x.layout == PHI_ROW_MAJOR)
-        narrow ? add_row_major(block, true) : add_row_major(block, false);
+        is_f32 ? add_row_major(block, true) : add_row_major(block, false);
     else
-        narrow ? add_column_major(block, true) : add_column_major(block, false);
+        is_f32 ? add_column_major(block, true) : add_column_major(block, false);
 }
 
 void row_moments(const phi_rows *rows, const double *weights, double *out)
@@ -121,9 +121,9 @@ void row_moments(const phi_rows *rows, const double *weights, double *out)
     }
     const int64_t fitting = BLOCK_BYTES / (phi_max(d, 1) * phi_type_bytes(rows->x.type));
     const int64_t block_rows = rows->x.layout == PHI_ROW_MAJOR
-                                   ? phi_min(phi_max(fitting, LEAST_BLOCK_ROWS), BLOCK_ROWS)
-                                   : PHI_SPAN_ROWS;
-    double chosen[PHI_SPAN_ROWS], total = 0;
+                                   ? phi_min(phi_max(fitting, MIN_BLOCK_ROWS), BLOCK_ROWS)
+                                   : PHI_BATCH_ROWS;
+    double chosen[PHI_BATCH_ROWS], total = 0;
     int64_t counted = 0;
     moment_block block = {*rows, chosen, out + PHI_MOMENT_FIRST * d, out + PHI_MOMENT_SECOND * d};
     for (int64_t first = 0; first < rows->count; first += block_rows) {

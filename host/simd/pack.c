@@ -77,14 +77,14 @@ SPECIALISED void pack_by_columns(phi_rows rows, const double *factors, phi_array
 
 void pack_rows(const phi_rows *rows, const double *factors, phi_array out)
 {
-    const bool narrow = rows->x.type == PHI_F32;
+    const bool is_f32 = rows->x.type == PHI_F32;
     if (out.columns == 0) return;
     if (rows->x.layout == PHI_CSR)
         pack_sparse(rows, factors, out);
     else if (rows->x.layout == PHI_ROW_MAJOR && out.column_step == 1)
-        narrow ? pack_by_rows(*rows, factors, out, PHI_F32)
+        is_f32 ? pack_by_rows(*rows, factors, out, PHI_F32)
                : pack_by_rows(*rows, factors, out, PHI_F64);
     else
-        narrow ? pack_by_columns(*rows, factors, out, PHI_F32)
+        is_f32 ? pack_by_columns(*rows, factors, out, PHI_F32)
                : pack_by_columns(*rows, factors, out, PHI_F64);
 }

@@ -4,9 +4,9 @@
 #include "host/simd/vector_math.h"
 
 enum {
-    PADDED_ROWS = PHI_SPAN_ROWS + LANES,
-    STRAND_BLOCK_BYTES = 4096,
-    LEAST_STRAND_BLOCKS = 4 /* strands take one step more than there are blocks */
+    PADDED_ROWS = PHI_BATCH_ROWS + LANES,
+    PIPELINE_BLOCK_BYTES = 4096,
+    MIN_PIPELINE_BLOCKS = 4 /* strands take one step more than there are blocks */
 };
 
 /* The span's rows in this arithmetic, and what is summed over them. */
@@ -17,15 +17,15 @@ typedef struct row_values {
     real loss_sum, slope_sum;
     scalar targets[PADDED_ROWS], weights[PADDED_ROWS], multipliers[PADDED_ROWS];
     scalar scores[PADDED_ROWS], slopes[PADDED_ROWS]; /* of one block */
-    double all_scores[PHI_SPAN_ROWS];
+    double all_scores[PHI_BATCH_ROWS];
 } row_values;
 
 /* One value for each of the span's rows: in place, or else in `buffer`. NULL stands for zeros. */
-static const double *chosen_values(const phi_span *span, const double *values, double *buffer)
+static const double *chosen_values(const phi_row_batch *batch, const double *values, double *buffer)
 {
-    const phi_rows *rows = &span->rows;
+    const phi_rows *rows = &batch->rows;
     if (!values) return memset(buffer, 0, rows->count * sizeof(double));
-    if (!rows->list) return span_values(span, values + rows->first, buffer);
+    if (!rows->list) return batch_values(batch, values + rows->first, buffer);
     for (int64_t i = 0; i < rows->count; i++) buffer[i] = values[rows->list[i]];
     return buffer;
 }
@@ -52,26 +52,26 @@ static double sum_of(const double *values, int64_t count)
 
 /* Adds the weights to *total, and gives the unit that they are now in: a power of 2 that brings
  * them into the range of float32. */
-static double read_rows(row_values *rows, const phi_span *span, const phi_row_function *function,
-                        double *total)
+static double read_rows(row_values *rows, const phi_row_batch *batch,
+                        const phi_row_function *function, double *total)
 {
-    const int64_t count = span->rows.count;
-    double buffer[PHI_SPAN_ROWS];
-    const double *targets = chosen_values(span, function->targets, buffer);
+    const int64_t count = batch->rows.count;
+    double buffer[PHI_BATCH_ROWS];
+    const double *targets = chosen_values(batch, function->targets, buffer);
     if (function->loss.margin)
         convert_labels(rows->targets, targets, function->positive, count);
     else
         convert(rows->targets, targets, 1, count);
     rows->augmented = function->multipliers != NULL;
     if (rows->augmented)
-        convert(rows->multipliers, chosen_values(span, function->multipliers, buffer), 1, count);
+        convert(rows->multipliers, chosen_values(batch, function->multipliers, buffer), 1, count);
 
     rows->weighted = function->weights != NULL;
     if (!rows->weighted) {
         *total += (double)count;
         return 1;
     }
-    const double *weights = chosen_values(span, function->weights, buffer);
+    const double *weights = chosen_values(batch, function->weights, buffer);
     const double sum = sum_of(weights, count);
     const double unit = IS_F64 || !isnormal(sum) ? 1 : ldexp(1, ilogb(sum));
     convert(rows->weights, weights, 1 / unit, count);
@@ -79,7 +79,8 @@ static double read_rows(row_values *rows, const phi_span *span, const phi_row_fu
     return unit;
 }
 
-SPECIALISED void take_losses_of(row_values *rows, int64_t first, int64_t count, phi_loss_form form)
+SPECIALISED void evaluate_losses_of(row_values *rows, int64_t first, int64_t count,
+                                    phi_loss_form form)
 {
     phi_loss_shape loss = rows->loss;
     loss.form = form;
@@ -106,26 +107,26 @@ SPECIALISED void take_losses_of(row_values *rows, int64_t first, int64_t count, 
 }
 
 /* The losses that are fitted get a loop each. */
-static void take_losses(row_values *rows, int64_t first, int64_t count)
+static void evaluate_losses(row_values *rows, int64_t first, int64_t count)
 {
     switch (rows->loss.form) {
-    case PHI_FORM_KINKED: take_losses_of(rows, first, count, PHI_FORM_KINKED); break;
-    case PHI_FORM_QUADRATIC: take_losses_of(rows, first, count, PHI_FORM_QUADRATIC); break;
-    case PHI_FORM_LOGISTIC: take_losses_of(rows, first, count, PHI_FORM_LOGISTIC); break;
-    case PHI_FORM_EXPONENTIAL: take_losses_of(rows, first, count, PHI_FORM_EXPONENTIAL); break;
-    default: take_losses_of(rows, first, count, rows->loss.form); break;
+    case PHI_FORM_KINKED: evaluate_losses_of(rows, first, count, PHI_FORM_KINKED); break;
+    case PHI_FORM_QUADRATIC: evaluate_losses_of(rows, first, count, PHI_FORM_QUADRATIC); break;
+    case PHI_FORM_LOGISTIC: evaluate_losses_of(rows, first, count, PHI_FORM_LOGISTIC); break;
+    case PHI_FORM_EXPONENTIAL: evaluate_losses_of(rows, first, count, PHI_FORM_EXPONENTIAL); break;
+    default: evaluate_losses_of(rows, first, count, rows->loss.form); break;
     }
 }
 
 /* Once a block is scored. */
-static void finish_block(row_values *rows, const phi_span *span, const phi_candidate *candidate,
-                         int64_t first, int64_t count)
+static void finish_block(row_values *rows, const phi_row_batch *batch,
+                         const phi_candidate *candidate, int64_t first, int64_t count)
 {
     const phi_row_function *function = &candidate->function;
-    if (function->targets) prefetch_span_values(span, function->targets, first, count);
-    if (function->weights) prefetch_span_values(span, function->weights, first, count);
-    if (function->multipliers) prefetch_span_values(span, function->multipliers, first, count);
-    take_losses(rows, first, count);
+    if (function->targets) prefetch_batch_values(batch, function->targets, first, count);
+    if (function->weights) prefetch_batch_values(batch, function->weights, first, count);
+    if (function->multipliers) prefetch_batch_values(batch, function->multipliers, first, count);
+    evaluate_losses(rows, first, count);
     for (int64_t i = 0; candidate->scores && i < count; i++)
         rows->all_scores[first + i] = rows->scores[i] + rows->intercept;
 }
@@ -136,57 +137,59 @@ static void clear_scores(row_values *rows, int64_t count)
     memset(rows->scores, 0, (count + LANES) * sizeof(scalar));
 }
 
-static void take_blocks(row_values *rows, const phi_span *span, const phi_candidate *candidate)
+static void run_by_blocks(row_values *rows, const phi_row_batch *batch,
+                          const phi_candidate *candidate)
 {
-    span_reader reader;
-    open_span(&reader, span, candidate->gradient != NULL);
-    clear_scores(rows, phi_min(reader.block_rows, span->rows.count));
-    for (int64_t first = 0; first < span->rows.count; first += reader.block_rows) {
-        const int64_t count = phi_min(reader.block_rows, span->rows.count - first);
+    batch_reader reader;
+    open_batch(&reader, batch, candidate->gradient != NULL);
+    clear_scores(rows, phi_min(reader.block_rows, batch->rows.count));
+    for (int64_t first = 0; first < batch->rows.count; first += reader.block_rows) {
+        const int64_t count = phi_min(reader.block_rows, batch->rows.count - first);
         block_scores(&reader, first, count, candidate->coefficients, rows->scores);
-        finish_block(rows, span, candidate, first, count);
+        finish_block(rows, batch, candidate, first, count);
         if (candidate->gradient)
             block_adjoint(&reader, first, count, rows->slopes, candidate->gradient);
     }
 }
 
 /* The first step has nothing to add, and a last one scores the last block again. */
-static void take_strands(row_values *rows, const phi_span *span, const phi_candidate *candidate,
-                         int64_t block_rows)
+static void run_pipelined(row_values *rows, const phi_row_batch *batch,
+                          const phi_candidate *candidate, int64_t block_rows)
 {
-    strand_step step = {.count = block_rows,
-                        .ahead_bytes = strand_lookahead(&span->rows.x),
-                        .coefficients = candidate->coefficients,
-                        .slopes = memset(rows->slopes, 0, block_rows * sizeof(scalar)),
-                        .scores = rows->scores,
-                        .gradient = candidate->gradient};
+    pipeline_step step = {.count = block_rows,
+                          .ahead_bytes = pipeline_prefetch_bytes(&batch->rows.x),
+                          .coefficients = candidate->coefficients,
+                          .slopes = memset(rows->slopes, 0, block_rows * sizeof(scalar)),
+                          .scores = rows->scores,
+                          .gradient = candidate->gradient};
     clear_scores(rows, block_rows);
-    for (; step.first < span->rows.count; step.first += block_rows, step.behind = block_rows) {
-        step_along_strands(span, &step);
-        finish_block(rows, span, candidate, step.first, block_rows);
+    for (; step.first < batch->rows.count; step.first += block_rows, step.behind = block_rows) {
+        run_pipeline_step(batch, &step);
+        finish_block(rows, batch, candidate, step.first, block_rows);
     }
     step.first -= block_rows;
     step.behind = 0;
     step.ahead_bytes *= 2;
-    step_along_strands(span, &step);
+    run_pipeline_step(batch, &step);
 }
 
-double span_risk(const phi_span *span, const phi_candidate *candidate)
+double batch_risk(const phi_row_batch *batch, const phi_candidate *candidate)
 {
     row_values rows;
     rows.loss = candidate->function.loss;
     rows.intercept = (scalar)candidate->intercept;
     rows.loss_sum = rows.slope_sum = real_of(0);
     const double unit =
-        read_rows(&rows, span, &candidate->function, candidate->sums + PHI_SUM_WEIGHT);
-    const phi_matrix *x = &span->rows.x;
-    const int64_t block_rows = block_rows_of(x, STRAND_BLOCK_BYTES);
-    if (span->strand && !span->cached && candidate->gradient && x->columns >= LANES &&
-        span->rows.count >= LEAST_STRAND_BLOCKS * block_rows && span->rows.count % block_rows == 0)
-        take_strands(&rows, span, candidate, block_rows);
+        read_rows(&rows, batch, &candidate->function, candidate->sums + PHI_SUM_WEIGHT);
+    const phi_matrix *x = &batch->rows.x;
+    const int64_t block_rows = block_rows_of(x, PIPELINE_BLOCK_BYTES);
+    if (batch->stream_rows && !batch->cached && candidate->gradient && x->columns >= LANES &&
+        batch->rows.count >= MIN_PIPELINE_BLOCKS * block_rows &&
+        batch->rows.count % block_rows == 0)
+        run_pipelined(&rows, batch, candidate, block_rows);
     else
-        take_blocks(&rows, span, candidate);
-    if (candidate->scores) add_span_values(span, rows.all_scores, candidate->scores);
+        run_by_blocks(&rows, batch, candidate);
+    if (candidate->scores) add_batch_values(batch, rows.all_scores, candidate->scores);
     candidate->sums[PHI_SUM_LOSS] += unit * sum_lanes(rows.loss_sum);
     if (candidate->gradient) candidate->sums[PHI_SUM_INTERCEPT] += unit * sum_lanes(rows.slope_sum);
     return unit;

@@ -1,31 +1,31 @@
 /* Blocks of consecutive CSR rows that are short and of uneven lengths. A loop over each row's cells
  * would mostly pay for mispredicting its end, so the cells of a block go through one loop. */
-#include "host/simd/cells.h"
+#include "host/simd/csr.h"
 
 #if IS_F64
 enum {
-    MOST_CELLS = 32 * BLOCK_ROWS,
+    MAX_CELLS = 32 * BLOCK_ROWS,
     /* So many cells of every row are handled, whether it has them or not. */
-    REACH = 4 * LANES,
-    SHORT_REACH = REACH < 16 ? REACH : 16,
-    TOGETHER = 4,
-    LOOKAHEAD = 512
+    PADDED_CELLS = 4 * LANES,
+    SHORT_PADDED_CELLS = PADDED_CELLS < 16 ? PADDED_CELLS : 16,
+    UNROLL = 4,
+    PREFETCH_DISTANCE = 512
 };
 
 bool are_short_rows(const phi_rows *rows)
 {
     if (rows->list || rows->count != BLOCK_ROWS) return false;
     const phi_range cells = cells_of_block(rows);
-    return cells.end - cells.first <= MOST_CELLS;
+    return cells.end - cells.first <= MAX_CELLS;
 }
 
-SPECIALISED bool short_reach_covers(const phi_rows *rows)
+SPECIALISED bool fits_short_padding(const phi_rows *rows)
 {
-    if (SHORT_REACH == REACH) return true;
+    if (SHORT_PADDED_CELLS == PADDED_CELLS) return true;
     int longer = 0;
     for (int64_t i = 0; i < BLOCK_ROWS; i++) {
         const phi_range cells = phi_stored_cells(&rows->x, rows->first + i);
-        longer += cells.end - cells.first > SHORT_REACH;
+        longer += cells.end - cells.first > SHORT_PADDED_CELLS;
     }
     return longer == 0;
 }
@@ -36,37 +36,38 @@ SPECIALISED void multiply_cells(const phi_matrix *x, phi_range cells, const doub
     enum { LINE = 8 };
     int64_t at = cells.first;
     for (; at + LINE <= cells.end; at += LINE, products += LINE) {
-        prefetch_cell(x, at + LOOKAHEAD);
+        prefetch_cell(x, at + PREFETCH_DISTANCE);
         UNROLLED for (int k = 0; k < LINE; k += QUAD) * (quad *)(products + k) =
             multiply_quad(x, at + k, coefficients);
     }
     for (; at < cells.end; at++)
         *products++ = phi_stored_value(x, at) * coefficients[column_of(x, at)];
-    memset(products, 0, REACH * sizeof *products);
+    memset(products, 0, PADDED_CELLS * sizeof *products);
 }
 
-SPECIALISED real sum_row(const double *products, int64_t length, int reach)
+SPECIALISED real sum_row(const double *products, int64_t length, int padded_cells)
 {
     real sum = real_of(0), left = broadcast((double)length) - lane_numbers();
     int64_t at = 0;
     do {
-        UNROLLED for (int k = 0; k < reach; k += LANES) sum +=
+        UNROLLED for (int k = 0; k < padded_cells; k += LANES) sum +=
             real_if(left > real_of(k), load(products + at + k), real_of(0));
-        left -= real_of(reach);
-    } while ((at += reach) < length);
+        left -= real_of(padded_cells);
+    } while ((at += padded_cells) < length);
     return sum;
 }
 
-SPECIALISED void sum_rows(const phi_rows *rows, const double *products, int reach, double *scores)
+SPECIALISED void sum_rows(const phi_rows *rows, const double *products, int padded_cells,
+                          double *scores)
 {
     const int64_t first_cell = cells_of_block(rows).first;
-    for (int64_t i = 0; i < BLOCK_ROWS; i += TOGETHER) {
-        real sums[TOGETHER];
-        UNROLLED for (int k = 0; k < TOGETHER; k++)
+    for (int64_t i = 0; i < BLOCK_ROWS; i += UNROLL) {
+        real sums[UNROLL];
+        UNROLLED for (int k = 0; k < UNROLL; k++)
         {
             const phi_range cells = phi_stored_cells(&rows->x, rows->first + i + k);
-            sums[k] =
-                sum_row(products + (cells.first - first_cell), cells.end - cells.first, reach);
+            sums[k] = sum_row(products + (cells.first - first_cell), cells.end - cells.first,
+                              padded_cells);
         }
         store_four_sums(scores + i, sums);
     }
@@ -74,16 +75,16 @@ SPECIALISED void sum_rows(const phi_rows *rows, const double *products, int reac
 
 SPECIALISED void score_block(phi_rows rows, const double *coefficients, double *scores)
 {
-    double products[MOST_CELLS + REACH];
+    double products[MAX_CELLS + PADDED_CELLS];
     multiply_cells(&rows.x, cells_of_block(&rows), coefficients, products);
-    if (short_reach_covers(&rows))
-        sum_rows(&rows, products, SHORT_REACH, scores);
+    if (fits_short_padding(&rows))
+        sum_rows(&rows, products, SHORT_PADDED_CELLS, scores);
     else
-        sum_rows(&rows, products, REACH, scores);
+        sum_rows(&rows, products, PADDED_CELLS, scores);
 }
 
 /* Give each cell its row's factor. Each row overwrites what the last wrote past its end. */
-SPECIALISED void spread_factors(const phi_rows *rows, const double *factors, int reach,
+SPECIALISED void spread_factors(const phi_rows *rows, const double *factors, int padded_cells,
                                 double *spread)
 {
     const int64_t first_cell = cells_of_block(rows).first;
@@ -92,9 +93,9 @@ SPECIALISED void spread_factors(const phi_rows *rows, const double *factors, int
         const real factor = broadcast(factors[i]);
         int64_t at = cells.first;
         do {
-            UNROLLED for (int k = 0; k < reach; k += LANES)
+            UNROLLED for (int k = 0; k < padded_cells; k += LANES)
                 store(spread + (at - first_cell) + k, factor);
-        } while ((at += reach) < cells.end);
+        } while ((at += padded_cells) < cells.end);
     }
 }
 
@@ -102,11 +103,11 @@ SPECIALISED void add_block(phi_rows rows, const double *factors, double *gradien
 {
     const phi_matrix *x = &rows.x;
     const phi_range block = cells_of_block(&rows);
-    double spread[MOST_CELLS + REACH];
-    if (short_reach_covers(&rows))
-        spread_factors(&rows, factors, SHORT_REACH, spread);
+    double spread[MAX_CELLS + PADDED_CELLS];
+    if (fits_short_padding(&rows))
+        spread_factors(&rows, factors, SHORT_PADDED_CELLS, spread);
     else
-        spread_factors(&rows, factors, REACH, spread);
+        spread_factors(&rows, factors, PADDED_CELLS, spread);
     int64_t at = block.first;
     for (; at + QUAD <= block.end; at += QUAD) {
         int64_t columns[QUAD];

@@ -1,10 +1,10 @@
 /* Scores and their adjoint on CSR rows, always in float64. */
-#include "host/simd/cells.h"
+#include "host/simd/csr.h"
 
 #if IS_F64
 enum {
-    LOOKAHEAD = 512, /* cells */
-    LISTED_AHEAD = 8 /* rows */
+    PREFETCH_DISTANCE = 512, /* cells */
+    LISTED_AHEAD = 8         /* rows */
 };
 
 SPECIALISED phi_range cells_of_row(const phi_rows *rows, int64_t i)
@@ -17,7 +17,7 @@ SPECIALISED phi_range cells_of_row(const phi_rows *rows, int64_t i)
 SPECIALISED void score_rows(phi_rows rows, const double *coefficients, double *scores)
 {
     const phi_matrix *x = &rows.x;
-    const int64_t ahead = rows.list ? 2 * QUAD : LOOKAHEAD;
+    const int64_t ahead = rows.list ? 2 * QUAD : PREFETCH_DISTANCE;
     for (int64_t i = 0; i < rows.count; i++) {
         const phi_range cells = cells_of_row(&rows, i);
         quad sums = {0};

@@ -1,7 +1,7 @@
 /* The one table that each build of this folder exports, and its plainest entries. */
 #include "host/simd/functions.h"
 
-enum { LOOKAHEAD = 4096 }; /* bytes, for a prefetch */
+enum { PREFETCH_DISTANCE = 4096 }; /* bytes, for a prefetch */
 
 void add_to_sums(double *sums, double unit, const void *values, int64_t count)
 {
@@ -14,7 +14,7 @@ bool are_valid(const void *values, int64_t count, bool refuse_negative)
     const real infinity = real_of(INFINITY), least = refuse_negative ? real_of(0) : -infinity;
     real_bits valid = ~(real_bits){0};
     for (int64_t i = 0; i < count; i += LANES) {
-        __builtin_prefetch((const char *)values + i * sizeof(scalar) + LOOKAHEAD);
+        __builtin_prefetch((const char *)values + i * sizeof(scalar) + PREFETCH_DISTANCE);
         const real value = load_some((const scalar *)values + i, count - i);
         valid &= (real_bits)(real_abs(value) < infinity) & (real_bits)(value >= least);
     }
@@ -22,14 +22,14 @@ bool are_valid(const void *values, int64_t count, bool refuse_negative)
 }
 
 #if IS_F64
-enum { CHAINS = 4 }; /* independent sums, to hide the latency of each */
+enum { ACCUMULATORS = 4 }; /* independent sums, to hide the latency of each */
 
 double dot_product(const double *a, const double *b, int64_t count)
 {
-    real sums[CHAINS] = {0};
+    real sums[ACCUMULATORS] = {0};
     int64_t i = 0;
-    for (; i + CHAINS * LANES <= count; i += CHAINS * LANES) {
-        UNROLLED for (int chain = 0; chain < CHAINS; chain++)
+    for (; i + ACCUMULATORS * LANES <= count; i += ACCUMULATORS * LANES) {
+        UNROLLED for (int chain = 0; chain < ACCUMULATORS; chain++)
         {
             const int64_t at = i + chain * LANES;
             sums[chain] += load(a + at) * (b ? load(b + at) : real_of(1));
@@ -45,7 +45,7 @@ uint64_t touch_lines(const void *block, int64_t count)
     const char *line = block;
     real_bits seen = {0};
     for (int64_t i = 0; i < count; i++, line += PHI_CACHE_LINE) {
-        __builtin_prefetch(line + LOOKAHEAD);
+        __builtin_prefetch(line + PREFETCH_DISTANCE);
         UNROLLED for (int at = 0; at < PHI_CACHE_LINE; at += PHI_VECTOR_BYTES)
         {
             real_bits bits;
@@ -61,7 +61,7 @@ uint64_t touch_lines(const void *block, int64_t count)
 
 const phi_simd SIMD_NAME(simd) = {
     .panel = PANEL,
-    .risk = span_risk,
+    .risk = batch_risk,
     .pack = pack_rows,
     .measure = measure_tiles,
     .values = kernel_values,
@@ -69,15 +69,15 @@ const phi_simd SIMD_NAME(simd) = {
     .all_valid = are_valid,
     .norms = row_norms,
     .distances = distances_from_products,
-    .beats_blas = PHI_VECTOR_BYTES >= 32,
-    .multiply = multiply_arrays,
-    .room = product_room,
-    .square = add_square,
-    .solve = solve_small,
-    .add_symmetric = add_symmetric_product,
+    .use_micro_kernels = PHI_VECTOR_BYTES >= 32,
+    .gemm = packed_gemm,
+    .gemm_workspace = gemm_workspace_bytes,
+    .small_syrk = unpacked_syrk,
+    .trsm = packed_trsm,
+    .symv = trapezoid_symv,
 #if IS_F64
-    .scores = span_scores,
-    .adjoint = span_adjoint,
+    .scores = batch_scores,
+    .adjoint = batch_adjoint,
     .measure_sparse = measure_sparse_rows,
     .moments = row_moments,
     .row_map = cached_row_map,
@@ -86,6 +86,6 @@ const phi_simd SIMD_NAME(simd) = {
     .dot = dot_product,
     .touch = touch_lines,
 #else
-    .tile_adjoint = narrow_adjoint,
+    .tile_adjoint = mixed_precision_adjoint,
 #endif
 };

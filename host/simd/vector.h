@@ -93,9 +93,9 @@ SPECIALISED void store(scalar *to, real value)
 }
 
 /* Cells from `at` of an array of reals or, if `narrow`, of floats. */
-SPECIALISED real load_cells(const void *cells, int64_t at, bool narrow)
+SPECIALISED real load_cells(const void *cells, int64_t at, bool is_f32)
 {
-    if (!narrow || !IS_F64) return load((const scalar *)cells + at);
+    if (!is_f32 || !IS_F64) return load((const scalar *)cells + at);
     const float *floats = (const float *)cells + at;
     return (real){EACH_LANE(ELEMENT, floats)};
 }
@@ -106,17 +106,17 @@ SPECIALISED real load_cells(const void *cells, int64_t at, bool narrow)
 #else
 #define HAS_MASKS 0
 #endif
-SPECIALISED real load_first_cells(const void *cells, int64_t count, bool narrow)
+SPECIALISED real load_first_cells(const void *cells, int64_t count, bool is_f32)
 {
 #if HAS_MASKS && IS_F64
     const __mmask8 mask = (__mmask8)((1U << count) - 1);
-    return narrow ? _mm512_cvtps_pd(_mm256_maskz_loadu_ps(mask, cells))
+    return is_f32 ? _mm512_cvtps_pd(_mm256_maskz_loadu_ps(mask, cells))
                   : _mm512_maskz_loadu_pd(mask, cells);
 #elif HAS_MASKS
-    (void)narrow;
+    (void)is_f32;
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), cells);
 #else
-    (void)cells, (void)count, (void)narrow;
+    (void)cells, (void)count, (void)is_f32;
     return real_of(0);
 #endif
 }

@@ -86,7 +86,7 @@ static phi_status allocate(phi_backend *backend, int64_t bytes, void **block)
 /* cudaFree waits for the device. */
 static void release(phi_backend *backend, void *block)
 {
-    if (block == gpu_nowhere()) {
+    if (block == gpu_dummy_pointer()) {
         gpu_count_wait(backend);
         return;
     }

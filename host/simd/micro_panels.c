@@ -1,4 +1,4 @@
-/* Copies between an array, whose rows are the lines, and the ribbons that product.c reads. */
+/* Copies between an array, whose rows are the lines, and the ribbons that gemm.c reads. */
 #include "host/simd/functions.h"
 
 #define EXCHANGE(square, bit)                                                                      \
@@ -51,19 +51,19 @@ SPECIALISED void copy_step(scalar *to, const scalar *from, int64_t count)
 }
 
 /* A few steps of depth go together, so that both sides are met in runs. */
-static void pack_by_columns(phi_array array, scalar *ribbons)
+static void pack_by_columns(phi_array array, scalar *panels)
 {
     enum { GROUP = 8 };
     const int64_t depth = array.columns, step = array.column_step;
     for (int64_t first = 0; first < depth; first += GROUP) {
-        for (int64_t i = 0; i < array.rows; i += RIBBON) {
+        for (int64_t i = 0; i < array.rows; i += MR) {
             for (int64_t k = first; k < phi_min(first + GROUP, depth); k++) {
                 const scalar *from = (const scalar *)array.values + k * step + i;
-                scalar *to = ribbons + i * depth + k * RIBBON;
-                UNROLLED for (int at = 0; at < RIBBON; at += PHI_CACHE_LINE / sizeof(scalar))
+                scalar *to = panels + i * depth + k * MR;
+                UNROLLED for (int at = 0; at < MR; at += PHI_CACHE_LINE / sizeof(scalar))
                     __builtin_prefetch(from + GROUP * step + at, 0, 2);
-                if (i + RIBBON <= array.rows)
-                    copy_step(to, from, RIBBON);
+                if (i + MR <= array.rows)
+                    copy_step(to, from, MR);
                 else
                     copy_step(to, from, array.rows - i);
             }
@@ -71,25 +71,25 @@ static void pack_by_columns(phi_array array, scalar *ribbons)
     }
 }
 
-void pack_ribbons(phi_array array, scalar *ribbons)
+void pack_micro_panels(phi_array array, scalar *panels)
 {
-    const int64_t depth = array.columns, whole = array.rows / RIBBON * RIBBON;
-    if (whole < array.rows) memset(ribbons + whole * depth, 0, RIBBON * depth * sizeof(scalar));
+    const int64_t depth = array.columns, whole = array.rows / MR * MR;
+    if (whole < array.rows) memset(panels + whole * depth, 0, MR * depth * sizeof(scalar));
     if (array.row_step == 1) {
-        pack_by_columns(array, ribbons);
+        pack_by_columns(array, panels);
         return;
     }
-    for (int64_t i = 0; i < array.rows; i += RIBBON)
-        transpose(ribbons + i * depth, RIBBON, (const scalar *)array.values + i * array.row_step,
-                  array.row_step, phi_min(RIBBON, array.rows - i), depth);
+    for (int64_t i = 0; i < array.rows; i += MR)
+        transpose(panels + i * depth, MR, (const scalar *)array.values + i * array.row_step,
+                  array.row_step, phi_min(MR, array.rows - i), depth);
 }
 
-void unpack_ribbon(const scalar *ribbon, phi_array array)
+void unpack_micro_panel(const scalar *panel, phi_array array)
 {
     if (array.row_step != 1) {
-        transpose(array.values, array.row_step, ribbon, RIBBON, array.columns, array.rows);
+        transpose(array.values, array.row_step, panel, MR, array.columns, array.rows);
         return;
     }
     for (int64_t k = 0; k < array.columns; k++)
-        copy_step((scalar *)array.values + k * array.column_step, ribbon + k * RIBBON, array.rows);
+        copy_step((scalar *)array.values + k * array.column_step, panel + k * MR, array.rows);
 }

@@ -1,5 +1,5 @@
 /* Shifting sparse rows after their products are summed, so that they stay sparse. */
-#include "host/tiler.h"
+#include "host/kernel_tiles.h"
 
 phi_unshifted_sums phi_sums_unshifted(const phi_rows *rows, const double *shift, int64_t position)
 {
@@ -14,12 +14,12 @@ phi_unshifted_sums phi_sums_unshifted(const phi_rows *rows, const double *shift,
         const double u =
             scale * (sparse ? phi_stored_value(x, at) : phi_element(phi_matrix_array(x), row, at));
         sums.square += u * u;
-        if (shift) sums.with_background -= u * (shift[column] * scale);
+        if (shift) sums.dot_zero_row -= u * (shift[column] * scale);
     }
     return sums;
 }
 
-double phi_background_square(const phi_rows *rows)
+double phi_zero_row_square(const phi_rows *rows)
 {
     double sum = 0;
     for (int64_t j = 0; rows->shift && j < rows->x.columns; j++) {
@@ -31,9 +31,9 @@ double phi_background_square(const phi_rows *rows)
 
 /* The background of standardised sparse columns is shorter than the rows. It is far longer only
  * where a full column lies far from 0. */
-bool phi_square_from_sums(phi_unshifted_sums sums, double background_square, double *square)
+bool phi_square_from_sums(phi_unshifted_sums sums, double zero_row_square, double *square)
 {
-    const double most_cancelled = 4;
-    *square = sums.square + 2 * sums.with_background + background_square;
-    return background_square <= most_cancelled * *square;
+    const double max_cancelled = 4;
+    *square = sums.square + 2 * sums.dot_zero_row + zero_row_square;
+    return zero_row_square <= max_cancelled * *square;
 }

@@ -1,7 +1,7 @@
 /* Makes tiles of a kernel matrix on one thread: a strip of `rows` against a chunk of `columns`,
  * which is prepared once and serves many strips. */
-#ifndef PHI_HOST_TILER_H
-#define PHI_HOST_TILER_H
+#ifndef PHI_HOST_KERNEL_TILES_H
+#define PHI_HOST_KERNEL_TILES_H
 
 #include "host/host.h"
 
@@ -14,26 +14,26 @@ typedef enum phi_tile_method {
     PHI_TILE_SPARSE  /* wide CSR: an index of the chunk's cells by column */
 } phi_tile_method;
 
-typedef struct phi_tiler {
+typedef struct phi_kernel_tiles {
     /* The plan */
     phi_kernel_function kernel;
     phi_measure measure;
     phi_rows rows, columns;
     phi_tile_method method;
     phi_type type;
-    const phi_simd *simd, *wide; /* for `type`, and for float64 */
-    int64_t strip_rows, chunk_columns;
-    int64_t room_bytes;
+    const phi_simd *simd, *simd_f64; /* for `type`, and for float64 */
+    int64_t block_rows, block_columns;
+    int64_t workspace_bytes;
     /* For dot products of rows that stay sparse: their shift, which is taken out of the rows, and
      * the background's square. */
-    const double *late_shift;
-    double background_square;
-    int64_t centre_at, strip_at, chunk_at, norms_at,
-        room_at; /* offsets in a part's scratch space */
+    const double *deferred_shift;
+    double zero_row_square;
+    int64_t centre_at, row_block_at, column_block_at, norms_at,
+        workspace_at; /* offsets in a part's scratch space */
     /* Of one part's copy */
     char *scratch;
-    phi_rows chunk; /* the columns that are loaded */
-} phi_tiler;
+    phi_rows column_block; /* the columns that are loaded */
+} phi_kernel_tiles;
 
 typedef struct phi_tile_request {
     const phi_kernel_function *kernel;
@@ -53,43 +53,43 @@ bool phi_suits_sparse_tiles(phi_shape rows);
 phi_tile_method phi_tile_method_for(phi_measure measure, phi_shape rows, phi_shape columns);
 
 /* Choose the method and the sizes, and reserve what each part needs but for its tile. */
-phi_tiler phi_plan_tiles(const phi_backend *backend, const phi_tile_request *request,
-                         phi_team *team);
+phi_kernel_tiles phi_plan_tiles(const phi_backend *backend, const phi_tile_request *request,
+                                phi_team *team);
 
 /* The nominal time of one value and its products with so many vectors (price.c). */
-double phi_value_seconds(const phi_backend *backend, const phi_tiler *plan, int64_t vectors);
+double phi_value_seconds(const phi_backend *backend, const phi_kernel_tiles *plan, int64_t vectors);
 
 /* The row step of a tile with room for so many columns. */
-int64_t phi_tile_stride(const phi_tiler *plan, int64_t columns);
+int64_t phi_tile_stride(const phi_kernel_tiles *plan, int64_t columns);
 
-phi_tiler phi_open_tiler(const phi_tiler *plan, const phi_team *team, int part);
+phi_kernel_tiles phi_begin_tiles(const phi_kernel_tiles *plan, const phi_team *team, int part);
 /* The room for phi_serial_product. */
-void *phi_product_room_of(const phi_tiler *tiler);
-void phi_load_chunk(phi_tiler *tiler, int64_t first, int64_t count);
+void *phi_tile_workspace(const phi_kernel_tiles *tiles);
+void phi_load_columns(phi_kernel_tiles *tiles, int64_t first, int64_t count);
 
 /* Row-major `tile` = the kernel of its number of rows, from `first`, with the chunk. Columns before
  * `skip` may be left out. It must have room for whole panels. */
-void phi_fill_tile(const phi_tiler *tiler, int64_t first, int64_t skip, phi_array tile);
+void phi_fill_tile(const phi_kernel_tiles *tiles, int64_t first, int64_t skip, phi_array tile);
 
-/* ---- late_shift.c. With u = x * scale and the background z0 = -shift * scale, a row is u + z0,
- * and the dot product of two is u.u' + u.z0 + u'.z0 + z0.z0. */
+/* ---- deferred_shift.c. With u = x * scale and the background z0 = -shift * scale, a row is u +
+ * z0, and the dot product of two is u.u' + u.z0 + u'.z0 + z0.z0. */
 
 typedef struct phi_unshifted_sums {
-    double square, with_background; /* u.u and u.z0 */
+    double square, dot_zero_row; /* u.u and u.z0 */
 } phi_unshifted_sums;
 
 /* `shift` is optional, and stands in for the rows' own. */
 phi_unshifted_sums phi_sums_unshifted(const phi_rows *rows, const double *shift, int64_t position);
-double phi_background_square(const phi_rows *rows);
+double phi_zero_row_square(const phi_rows *rows);
 /* Set *square to the shifted row's, and say whether the sums kept its digits. */
-bool phi_square_from_sums(phi_unshifted_sums sums, double background_square, double *square);
+bool phi_square_from_sums(phi_unshifted_sums sums, double zero_row_square, double *square);
 
 /* ---- sparse_tiles.c. Its tiles hold measures, not yet the kernel's values. */
 
-int64_t phi_sparse_chunk_bytes(const phi_rows *columns, int64_t chunk_columns);
-void phi_open_sparse_tiler(const phi_tiler *tiler);
+int64_t phi_sparse_index_bytes(const phi_rows *columns, int64_t block_columns);
+void phi_begin_sparse_tiles(const phi_kernel_tiles *tiles);
 /* Replace the tiler's chunk in the index. */
-void phi_index_chunk(const phi_tiler *tiler, const phi_rows *chunk);
-void phi_measure_sparse(const phi_tiler *tiler, const phi_rows *strip, phi_array tile);
+void phi_index_columns(const phi_kernel_tiles *tiles, const phi_rows *column_block);
+void phi_measure_sparse(const phi_kernel_tiles *tiles, const phi_rows *row_block, phi_array tile);
 
 #endif

@@ -49,7 +49,7 @@ SPECIALISED void add_column(phi_array a, int64_t j, int64_t end, scalar alpha, c
     y[j] += alpha * (dot + column[j] * x[j]);
 }
 
-void add_symmetric_product(phi_array trapezoid, double factor, const void *vector, void *sums)
+void trapezoid_symv(phi_array trapezoid, double factor, const void *vector, void *sums)
 {
     const scalar alpha = (scalar)factor, *x = vector;
     int64_t first = 0;

@@ -1,14 +1,14 @@
 /* Moving items to new positions, in order: selecting values, and transposing a CSR matrix. Each
  * warp counts the items of its own run, a scan turns the counts into starts, and each warp then
  * places its items. */
+#include "kernels/csc.cuh"
 #include "kernels/loops.cuh"
-#include "kernels/transposed.cuh"
 
 namespace
 {
 
 /* Part `part` of `count` items, cut into `parts` runs. */
-GPU_INLINE Span run_of(int64_t count, int64_t part, int64_t parts)
+GPU_INLINE Range run_of(int64_t count, int64_t part, int64_t parts)
 {
     const int64_t length = (count + parts - 1) / parts;
     return {min(part * length, count), min((part + 1) * length, count)};
@@ -18,7 +18,7 @@ GPU_INLINE Span run_of(int64_t count, int64_t part, int64_t parts)
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS) scan_counts(int64_t *counts, int64_t count)
 {
     SIMT_SHARED(int64_t, totals, GPU_BLOCK_THREADS);
-    const Span run = run_of(count, threadIdx.x, blockDim.x);
+    const Range run = run_of(count, threadIdx.x, blockDim.x);
     int64_t total = 0;
     for (int64_t i = run.begin; i < run.end; i++) total += counts[i];
     totals[threadIdx.x] = total;
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS) scan_counts(int64_t *counts
 
 phi_status scan(phi_backend *backend, int64_t *counts, int64_t count)
 {
-    const int64_t threads = gpu_clamp(count / rows_for_a_thread, 1, GPU_BLOCK_THREADS);
+    const int64_t threads = gpu_clamp(count / rows_per_thread, 1, GPU_BLOCK_THREADS);
     return launch(backend, {0, 0, 3 * double(count) * sizeof *counts}, scan_counts, extent(1),
                   extent(threads), 0, counts, count);
 }
@@ -47,13 +47,13 @@ phi_status scan(phi_backend *backend, int64_t *counts, int64_t count)
 __global__ void __launch_bounds__(GPU_WARP)
     select_run(const double *values, int64_t count, int64_t *starts, int64_t *list)
 {
-    const Span run = run_of(count, blockIdx.x, gridDim.x);
+    const Range run = run_of(count, blockIdx.x, gridDim.x);
     const unsigned earlier_lanes = (1U << threadIdx.x) - 1;
     int64_t next = list ? starts[blockIdx.x] : 0;
     for (int64_t first = run.begin; first < run.end; first += GPU_WARP) {
         const int64_t i = first + threadIdx.x;
         const bool chosen = i < run.end && values[i] != 0;
-        const unsigned votes = __ballot_sync(all_lanes, chosen);
+        const unsigned votes = __ballot_sync(full_mask, chosen);
         if (list && chosen) list[next + __popc(votes & earlier_lanes)] = i;
         next += __popc(votes);
     }
@@ -67,11 +67,11 @@ constexpr int64_t widest_without_index = 512;
 
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS) count_columns(phi_matrix x, int64_t *cursors)
 {
-    const Span run = run_of(x.rows, blockIdx.x, gridDim.x);
+    const Range run = run_of(x.rows, blockIdx.x, gridDim.x);
     if (run.begin == run.end) return;
-    const int64_t end = span_of(x, run.end - 1).end;
+    const int64_t end = stored_range(x, run.end - 1).end;
     int64_t *counts = cursors + blockIdx.x * x.columns;
-    for (int64_t at = span_of(x, run.begin).begin + threadIdx.x; at < end; at += blockDim.x)
+    for (int64_t at = stored_range(x, run.begin).begin + threadIdx.x; at < end; at += blockDim.x)
         atomicAdd(as_atomic(&counts[stored_column(x, at)]), 1ULL);
 }
 
@@ -100,19 +100,19 @@ struct ScanRuns {
 /* No column comes twice in a row, so the lanes never share a cursor. */
 __global__ void __launch_bounds__(GPU_WARP) place_cells(phi_matrix x, int64_t *cursors, void *index)
 {
-    const Transposed copy = transposed_at(x, index);
-    const Span run = run_of(x.rows, blockIdx.x, gridDim.x);
+    const Csc csc = csc_at(x, index);
+    const Range run = run_of(x.rows, blockIdx.x, gridDim.x);
     int64_t *cursor = cursors + blockIdx.x * x.columns;
     for (int64_t row = run.begin; row < run.end; row++) {
-        const Span span = span_of(x, row);
-        for (int64_t at = span.begin + threadIdx.x; at < span.end; at += GPU_WARP) {
+        const Range range = stored_range(x, row);
+        for (int64_t at = range.begin + threadIdx.x; at < range.end; at += GPU_WARP) {
             const int64_t column = stored_column(x, at);
-            const int64_t place = copy.starts[column] + cursor[column]++;
+            const int64_t place = csc.starts[column] + cursor[column]++;
             if (x.type == PHI_F32)
-                static_cast<float *>(copy.values)[place] = static_cast<const float *>(x.values)[at];
+                static_cast<float *>(csc.values)[place] = static_cast<const float *>(x.values)[at];
             else
-                static_cast<double *>(copy.values)[place] = stored_value(x, at);
-            set_integer_at(copy.rows, copy.row_type, place, row);
+                static_cast<double *>(csc.values)[place] = stored_value(x, at);
+            set_integer_at(csc.rows, csc.row_type, place, row);
         }
         __syncwarp();
     }
@@ -125,10 +125,10 @@ phi_status gpu_select(phi_backend *backend, const double *values, int64_t count,
 {
     *selected = 0;
     if (count == 0) return PHI_OK;
-    const int64_t runs = warp_blocks(backend, gpu_divide_up(count, GPU_WARP * rows_for_a_thread));
-    phi_array room;
-    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_I64, runs + 1, 1, &room));
-    auto *starts = static_cast<int64_t *>(room.values);
+    const int64_t runs = warp_blocks(backend, gpu_divide_up(count, GPU_WARP * rows_per_thread));
+    phi_array workspace;
+    PHI_TRY(gpu_scratch_array(backend, GPU_SCRATCH_PARTIALS, PHI_I64, runs + 1, 1, &workspace));
+    auto *starts = static_cast<int64_t *>(workspace.values);
     const gpu_work reading = {0, 0, double(count) * sizeof *values};
     PHI_TRY(launch(backend, reading, select_run, extent(runs), extent(GPU_WARP), 0, values, count,
                    starts, nullptr));

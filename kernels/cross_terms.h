@@ -4,8 +4,8 @@
  * their measure adds to their lengths: -2 a.b for a squared distance; for an L1 distance, -2 times
  * the sum of min(|a|, |b|) where the signs agree; and all of a dot product. Only columns that both
  * rows store contribute to it. */
-#ifndef PHI_KERNELS_KERNEL_OVERLAPS_H
-#define PHI_KERNELS_KERNEL_OVERLAPS_H
+#ifndef PHI_KERNELS_CROSS_TERMS_H
+#define PHI_KERNELS_CROSS_TERMS_H
 
 #include "kernels/kernel_tiles.h"
 
@@ -19,33 +19,33 @@ extern "C" {
  * are ignored. */
 phi_status gpu_find_centre(phi_backend *backend, const phi_rows *rows, double *centre);
 
-typedef struct gpu_overlaps {
+typedef struct gpu_cross_terms {
     phi_kernel_function kernel;
     phi_measure measure;
-    phi_rows left, right;                     /* their shift is ignored */
-    const void *left_lengths, *right_lengths; /* in the tile's type; not read for dot products */
-    phi_array left_points, right_points;      /* optional, for squared distances; row-major */
-    bool lower;                               /* as in gpu_point_pairs */
-    phi_array tile;                           /* column-major */
-} gpu_overlaps;
+    phi_rows left, right;                 /* their shift is ignored */
+    const void *left_norms, *right_norms; /* in the tile's type; not read for dot products */
+    phi_array left_points, right_points;  /* optional, for squared distances; row-major */
+    bool lower;                           /* as in gpu_point_pairs */
+    phi_array tile;                       /* column-major */
+} gpu_cross_terms;
 
 /* Replace overlaps by the kernel's values. A distance that has cancelled is taken again, from the
  * points or from the rows themselves. */
-phi_status gpu_finish_overlaps(phi_backend *backend, const gpu_overlaps *overlaps);
+phi_status gpu_finish_cross_terms(phi_backend *backend, const gpu_cross_terms *terms);
 
 /* ---- kernel_sparse.cu. The work of each grows with the stored cells, not with the columns. */
 
 /* out (count x 1) = the lengths of rows that have no shift; squared, for a dot product. */
-phi_status gpu_row_lengths(phi_backend *backend, const phi_rows *rows, phi_measure measure,
-                           phi_array out);
+phi_status gpu_row_norms(phi_backend *backend, const phi_rows *rows, phi_measure measure,
+                         phi_array out);
 
 /* The background z0 = -shift * scale is what a row that stores nothing is read as. */
-enum { GPU_BACKGROUND_SUMS = 3 };
-/* background (d + GPU_BACKGROUND_SUMS) = z0, and sums of it for gpu_shifted_products. */
-phi_status gpu_make_background(phi_backend *backend, const phi_rows *rows, double *background);
+enum { GPU_ZERO_ROW_SUMS = 3 };
+/* background (d + GPU_ZERO_ROW_SUMS) = z0, and sums of it for gpu_shifted_products. */
+phi_status gpu_make_zero_row(phi_backend *backend, const phi_rows *rows, double *zero_row);
 /* The first column of out (count x 2) = z.z if `with_itself`, and else z.z0. */
-phi_status gpu_shifted_products(phi_backend *backend, const phi_rows *rows,
-                                const double *background, bool with_itself, phi_array out);
+phi_status gpu_shifted_products(phi_backend *backend, const phi_rows *rows, const double *zero_row,
+                                bool with_itself, phi_array out);
 
 /* Write the stored cells of CSR rows into `points`; or, to `erase` them, the background. */
 phi_status gpu_scatter_cells(phi_backend *backend, const phi_rows *rows, bool erase,
@@ -60,7 +60,7 @@ typedef struct gpu_sparse_pairs {
     phi_array out;         /* a row for each sparse row, and a column for each point; any steps */
 } gpu_sparse_pairs;
 
-phi_status gpu_sparse_overlaps(phi_backend *backend, const gpu_sparse_pairs *pairs);
+phi_status gpu_sparse_cross_terms(phi_backend *backend, const gpu_sparse_pairs *pairs);
 
 #ifdef __cplusplus
 }

@@ -1,11 +1,11 @@
 /* Reading the cells of CSR rows, in loops that are compiled for each of their types. */
-#ifndef PHI_HOST_SIMD_CELLS_H
-#define PHI_HOST_SIMD_CELLS_H
+#ifndef PHI_HOST_SIMD_CSR_H
+#define PHI_HOST_SIMD_CSR_H
 
 #include "host/simd/functions.h"
 
 /* Hides a value from the vectoriser, whose gathers and shuffles are slower than plain loads. */
-SPECIALISED int64_t hidden(int64_t value)
+SPECIALISED int64_t opaque(int64_t value)
 {
     __asm__("" : "+r"(value));
     return value;
@@ -13,7 +13,7 @@ SPECIALISED int64_t hidden(int64_t value)
 
 SPECIALISED int64_t column_of(const phi_matrix *x, int64_t cell)
 {
-    return hidden(phi_stored_column(x, cell));
+    return opaque(phi_stored_column(x, cell));
 }
 
 /* Loads bound these loops, so four cells share as few as they can. */
@@ -27,8 +27,8 @@ SPECIALISED void columns_of_quad(const phi_matrix *x, int64_t cell, int64_t *col
         if (x->index_type == PHI_I32 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
             uint64_t pair;
             memcpy(&pair, (const int32_t *)x->column_indices + cell + k, sizeof pair);
-            columns[k] = hidden((uint32_t)pair);
-            columns[k + 1] = hidden((int64_t)(pair >> 32));
+            columns[k] = opaque((uint32_t)pair);
+            columns[k + 1] = opaque((int64_t)(pair >> 32));
         } else {
             columns[k] = column_of(x, cell + k);
             columns[k + 1] = column_of(x, cell + k + 1);

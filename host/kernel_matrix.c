@@ -1,15 +1,15 @@
-/* The kernel operations. Tiles are made in the cache (tiler.h) and used at once. Their products
- * with vectors are summed in float64, but for short sums with many vectors in float32. */
+/* The kernel operations. Tiles are made in the cache (kernel_tiles.h) and used at once. Their
+ * products with vectors are summed in float64, but for short sums with many vectors in float32. */
 #include "core/scalar_math.h"
-#include "host/tiler.h"
+#include "host/kernel_tiles.h"
 
 #include <limits.h>
 #include <math.h>
 
 enum {
     /* The most terms in a float32 sum, and the most vectors that are made float32 at once. */
-    NARROW_ROWS = 2 * PHI_PRODUCT_DEPTH + 64,
-    NARROW_COLUMNS = 128
+    F32_TERMS = 2 * PHI_GEMM_KC + 64,
+    F32_VECTORS = 128
 };
 
 typedef struct kernel_job kernel_job;
@@ -21,29 +21,28 @@ typedef struct placed_tile {
 } placed_tile;
 
 struct kernel_job {
-    phi_tiler plan;
+    phi_kernel_tiles plan;
     phi_team team;
-    void (*use)(const kernel_job *, const phi_tiler *, placed_tile, phi_array out);
-    bool upper;     /* only tiles from the diagonal on are made */
-    bool by_chunks; /* the parts share out the chunks, not the strips */
-    bool own_sums;  /* each part adds to a copy of `out` */
+    void (*consume)(const kernel_job *, const phi_kernel_tiles *, placed_tile, phi_array out);
+    bool upper;      /* only tiles from the diagonal on are made */
+    bool by_columns; /* the parts share out the chunks, not the strips */
+    bool own_sums;   /* each part adds to a copy of `out` */
     phi_array v, out;
     const double *weights;
     phi_array targets;
     int64_t tile_stride, tile_at, sums_at, residuals_at, squares_at;
-    int64_t narrow_at, narrow_columns; /* room for float32 vectors and their products, if any */
-    phi_range rows, columns;           /* of the piece in hand */
+    int64_t f32_at, f32_vectors; /* room for float32 vectors and their products, if any */
+    phi_range rows, columns;     /* of the piece in hand */
 };
 
 static bool suits_gemm(const kernel_job *job, phi_array tile, phi_array v, phi_array out)
 {
-    return v.columns >= PHI_TILE_GEMM_COLUMNS &&
-           (tile.type == PHI_F64 || job->narrow_columns > 0) &&
+    return v.columns >= PHI_TILE_GEMM_COLUMNS && (tile.type == PHI_F64 || job->f32_vectors > 0) &&
            phi_max(phi_max(v.column_step, out.column_step), tile.row_step) <= INT_MAX;
 }
 
 /* to = from / unit, for a power of two that keeps it within float32's range. Gives the unit. */
-static double narrow(float *to, const double *from, int64_t count)
+static double scale_to_float32(float *to, const double *from, int64_t count)
 {
     double largest = 0;
 #pragma omp simd reduction(max : largest)
@@ -55,81 +54,82 @@ static double narrow(float *to, const double *from, int64_t count)
 }
 
 /* out += a v, for a float32 a and sizes that fit the job's room. */
-static void multiply_narrowly(const kernel_job *job, const phi_tiler *tiler, phi_array a,
-                              phi_array v, phi_array out)
+static void multiply_in_float32(const kernel_job *job, const phi_kernel_tiles *tiles, phi_array a,
+                                phi_array v, phi_array out)
 {
-    float *room = (float *)(tiler->scratch + job->narrow_at), *sums = room + v.rows * v.columns;
-    double units[NARROW_COLUMNS];
+    float *workspace = (float *)(tiles->scratch + job->f32_at),
+          *sums = workspace + v.rows * v.columns;
+    double units[F32_VECTORS];
     for (int64_t k = 0; k < v.columns; k++)
-        units[k] = narrow(room + k * v.rows, phi_doubles(v, 0, k), v.rows);
+        units[k] = scale_to_float32(workspace + k * v.rows, phi_doubles(v, 0, k), v.rows);
     const phi_product product = {
         .out = phi_array_of(PHI_MEMORY_HOST, PHI_F32, sums, out.rows, out.columns),
         .a = a,
-        .b = phi_array_of(PHI_MEMORY_HOST, PHI_F32, room, v.rows, v.columns),
+        .b = phi_array_of(PHI_MEMORY_HOST, PHI_F32, workspace, v.rows, v.columns),
         .alpha = 1};
-    phi_serial_product(tiler->simd, product, phi_product_room_of(tiler));
+    phi_serial_product(tiles->simd, product, phi_tile_workspace(tiles));
     for (int64_t k = 0; k < v.columns; k++)
-        tiler->simd->accumulate(phi_doubles(out, 0, k), units[k], sums + k * out.rows, out.rows);
+        tiles->simd->accumulate(phi_doubles(out, 0, k), units[k], sums + k * out.rows, out.rows);
 }
 
 /* out += a v, where a is a tile or its transpose. */
-static void multiply_by_gemm(const kernel_job *job, const phi_tiler *tiler, phi_array a,
+static void multiply_by_gemm(const kernel_job *job, const phi_kernel_tiles *tiles, phi_array a,
                              phi_array v, phi_array out)
 {
     if (a.type == PHI_F64) {
-        phi_serial_product(tiler->simd, (phi_product){out, a, v, 1, 1, false},
-                           phi_product_room_of(tiler));
+        phi_serial_product(tiles->simd, (phi_product){out, a, v, 1, 1, false},
+                           phi_tile_workspace(tiles));
         return;
     }
-    for (int64_t k = 0; k < v.columns; k += job->narrow_columns) {
-        const int64_t vectors = phi_min(job->narrow_columns, v.columns - k);
-        for (int64_t i = 0; i < a.rows; i += NARROW_ROWS) {
-            for (int64_t j = 0; j < a.columns; j += NARROW_ROWS) {
-                const phi_array block = phi_block(a, i, j, phi_min(NARROW_ROWS, a.rows - i),
-                                                  phi_min(NARROW_ROWS, a.columns - j));
-                multiply_narrowly(job, tiler, block, phi_block(v, j, k, block.columns, vectors),
-                                  phi_block(out, i, k, block.rows, vectors));
+    for (int64_t k = 0; k < v.columns; k += job->f32_vectors) {
+        const int64_t vectors = phi_min(job->f32_vectors, v.columns - k);
+        for (int64_t i = 0; i < a.rows; i += F32_TERMS) {
+            for (int64_t j = 0; j < a.columns; j += F32_TERMS) {
+                const phi_array block = phi_block(a, i, j, phi_min(F32_TERMS, a.rows - i),
+                                                  phi_min(F32_TERMS, a.columns - j));
+                multiply_in_float32(job, tiles, block, phi_block(v, j, k, block.columns, vectors),
+                                    phi_block(out, i, k, block.rows, vectors));
             }
         }
     }
 }
 
-static phi_span span_of(phi_array tile)
+static phi_row_batch batch_of(phi_array tile)
 {
-    phi_span span = {.rows = {.x = phi_dense(tile.type, tile.values, tile.rows, tile.columns),
-                              .count = tile.rows},
-                     .cached = true};
-    span.rows.x.stride = tile.row_step;
-    return span;
+    phi_row_batch batch = {.rows = {.x = phi_dense(tile.type, tile.values, tile.rows, tile.columns),
+                                    .count = tile.rows},
+                           .cached = true};
+    batch.rows.x.stride = tile.row_step;
+    return batch;
 }
 
 /* out += tile v. */
-static void multiply(const kernel_job *job, const phi_tiler *tiler, phi_array tile, phi_array v,
-                     phi_array out)
+static void multiply(const kernel_job *job, const phi_kernel_tiles *tiles, phi_array tile,
+                     phi_array v, phi_array out)
 {
     if (suits_gemm(job, tile, v, out)) {
-        multiply_by_gemm(job, tiler, tile, v, out);
+        multiply_by_gemm(job, tiles, tile, v, out);
         return;
     }
-    const phi_span span = span_of(tile);
+    const phi_row_batch batch = batch_of(tile);
     for (int64_t k = 0; k < v.columns; k++)
-        tiler->wide->scores(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+        tiles->simd_f64->scores(&batch, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
 }
 
 /* out += tile' v. */
-static void multiply_transposed(const kernel_job *job, const phi_tiler *tiler, phi_array tile,
-                                phi_array v, phi_array out)
+static void multiply_transposed(const kernel_job *job, const phi_kernel_tiles *tiles,
+                                phi_array tile, phi_array v, phi_array out)
 {
     if (suits_gemm(job, tile, v, out)) {
-        multiply_by_gemm(job, tiler, phi_transposed(tile), v, out);
+        multiply_by_gemm(job, tiles, phi_transposed(tile), v, out);
         return;
     }
-    const phi_span span = span_of(tile);
+    const phi_row_batch batch = batch_of(tile);
     for (int64_t k = 0; k < v.columns; k++) {
         if (tile.type == PHI_F32)
-            tiler->simd->tile_adjoint(tile, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+            tiles->simd->tile_adjoint(tile, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
         else
-            tiler->wide->adjoint(&span, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
+            tiles->simd_f64->adjoint(&batch, phi_doubles(v, 0, k), phi_doubles(out, 0, k));
     }
 }
 
@@ -157,27 +157,27 @@ static phi_array tile_of(const kernel_job *job, int part, int64_t rows, int64_t 
 static void sweep_tiles(void *argument, int part)
 {
     const kernel_job *job = argument;
-    phi_tiler tiler = phi_open_tiler(&job->plan, &job->team, part);
+    phi_kernel_tiles tiles = phi_begin_tiles(&job->plan, &job->team, part);
     const phi_array out = job->own_sums ? sums_of(job, part, job->sums_at, job->out.rows,
                                                   job->out.columns, is_resumed(job))
                                         : job->out;
-    const int64_t strip = tiler.strip_rows, chunk = tiler.chunk_columns;
-    const int chunk_turns = job->by_chunks ? job->team.parts : 1;
-    const int strip_turns = job->by_chunks ? 1 : job->team.parts;
-    for (int64_t column = job->columns.first + part % chunk_turns * chunk;
-         column < job->columns.end; column += chunk_turns * chunk) {
-        const int64_t width = phi_min(chunk, tiler.columns.count - column);
+    const int64_t row_block = tiles.block_rows, column_block = tiles.block_columns;
+    const int column_parts = job->by_columns ? job->team.parts : 1;
+    const int row_parts = job->by_columns ? 1 : job->team.parts;
+    for (int64_t column = job->columns.first + part % column_parts * column_block;
+         column < job->columns.end; column += column_parts * column_block) {
+        const int64_t width = phi_min(column_block, tiles.columns.count - column);
         const int64_t end = phi_min(job->rows.end, job->upper ? column + width : INT64_MAX);
-        phi_load_chunk(&tiler, column, width);
-        for (int64_t row = job->rows.first + part % strip_turns * strip; row < end;
-             row += strip_turns * strip) {
+        phi_load_columns(&tiles, column, width);
+        for (int64_t row = job->rows.first + part % row_parts * row_block; row < end;
+             row += row_parts * row_block) {
             const int64_t skip = job->upper ? phi_max(row - column, 0) : 0;
             const phi_array tile =
-                tile_of(job, part, phi_min(strip, tiler.rows.count - row), width);
-            phi_fill_tile(&tiler, row, skip, tile);
-            job->use(job, &tiler,
-                     (placed_tile){phi_column_range(tile, skip, width - skip), row, column + skip},
-                     out);
+                tile_of(job, part, phi_min(row_block, tiles.rows.count - row), width);
+            phi_fill_tile(&tiles, row, skip, tile);
+            job->consume(
+                job, &tiles,
+                (placed_tile){phi_column_range(tile, skip, width - skip), row, column + skip}, out);
         }
     }
 }
@@ -192,7 +192,7 @@ static int64_t whole_units(double wanted, int64_t unit, int64_t count)
 /* Run the task over the matrix a piece at a time. Each piece gives every part whole turns. */
 static phi_status run_pieces(phi_backend *backend, kernel_job *job, phi_task *task, bool whole_rows)
 {
-    const phi_tiler *plan = &job->plan;
+    const phi_kernel_tiles *plan = &job->plan;
     const int64_t n = plan->rows.count, m = phi_max(plan->columns.count, 1),
                   parts = job->team.parts;
     const double seconds = phi_value_seconds(backend, plan, job->v.columns);
@@ -200,9 +200,9 @@ static phi_status run_pieces(phi_backend *backend, kernel_job *job, phi_task *ta
     const int64_t width = whole_rows
                               ? m
                               : whole_units(values / (double)n,
-                                            plan->chunk_columns * (job->by_chunks ? parts : 1), m);
+                                            plan->block_columns * (job->by_columns ? parts : 1), m);
     const int64_t height = whole_units(values / (double)phi_min(width, m),
-                                       plan->strip_rows * (job->by_chunks ? 1 : parts), n);
+                                       plan->block_rows * (job->by_columns ? 1 : parts), n);
     for (int64_t column = 0; column < m; column += width) {
         job->columns = (phi_range){column, phi_min(column + width, m)};
         for (int64_t row = 0; row < (job->upper ? job->columns.end : n); row += height) {
@@ -226,22 +226,22 @@ static void plan_job(const phi_backend *backend, kernel_job *job, phi_tile_reque
     const int64_t share = phi_scratch_budget(backend) / job->team.parts;
     request.product_columns = job->v.columns >= PHI_TILE_GEMM_COLUMNS ? job->v.columns : 0;
     if (request.arithmetic == PHI_F32) {
-        const int64_t column_bytes = 2 * NARROW_ROWS * (int64_t)sizeof(float);
-        job->narrow_columns =
-            phi_min(phi_min(request.product_columns, NARROW_COLUMNS), share / 4 / column_bytes);
-        job->narrow_at = phi_reserve(&job->team, job->narrow_columns * column_bytes);
+        const int64_t column_bytes = 2 * F32_TERMS * (int64_t)sizeof(float);
+        job->f32_vectors =
+            phi_min(phi_min(request.product_columns, F32_VECTORS), share / 4 / column_bytes);
+        job->f32_at = phi_reserve(&job->team, job->f32_vectors * column_bytes);
     }
     request.bytes = share - job->team.part_bytes;
     job->plan = phi_plan_tiles(backend, &request, &job->team);
-    const phi_tiler *plan = &job->plan;
+    const phi_kernel_tiles *plan = &job->plan;
     job->tile_stride =
-        phi_tile_stride(plan, request.whole_rows ? plan->columns.count : plan->chunk_columns);
+        phi_tile_stride(plan, request.whole_rows ? plan->columns.count : plan->block_columns);
     job->tile_at =
-        phi_reserve(&job->team, plan->strip_rows * job->tile_stride * phi_type_bytes(plan->type));
+        phi_reserve(&job->team, plan->block_rows * job->tile_stride * phi_type_bytes(plan->type));
 }
 
 /* With few rows, preparing the chunks is most of the work, and should be done once. */
-static bool prefers_chunks(const kernel_job *job, const phi_tile_request *request)
+static bool prefers_column_split(const kernel_job *job, const phi_tile_request *request)
 {
     enum { FEW_ROWS = 256 };
     return request->rows->count < FEW_ROWS * job->team.parts &&
@@ -250,11 +250,11 @@ static bool prefers_chunks(const kernel_job *job, const phi_tile_request *reques
 
 /* ---- kernel_tile. A row-major tile of K' is a column-major one of K. */
 
-static void store_tile(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
+static void store_tile(const kernel_job *job, const phi_kernel_tiles *tiles, placed_tile tile,
                        phi_array out)
 {
     (void)job;
-    (void)tiler;
+    (void)tiles;
     const phi_array values = phi_transposed(tile.values);
     phi_serial_copy(phi_block(out, tile.column, tile.row, values.rows, values.columns), values);
 }
@@ -279,43 +279,43 @@ phi_status phi_host_kernel_tile(phi_backend *backend, const phi_kernel_function 
                                       .columns = swapped ? right : left,
                                       .arithmetic = out.type};
     kernel_job job = {.team.parts = parts_for(backend, &request),
-                      .use = store_tile,
+                      .consume = store_tile,
                       .upper = lower || mirrored,
                       .out = swapped ? phi_transposed(out) : out};
-    job.by_chunks = prefers_chunks(&job, &request);
+    job.by_columns = prefers_column_split(&job, &request);
     plan_job(backend, &job, request);
-    PHI_TRY(phi_equip(backend, &job.team));
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     PHI_TRY(run_pieces(backend, &job, sweep_tiles, false));
     return mirrored ? phi_host_fill_upper(backend, out, true) : PHI_OK;
 }
 
 /* ---- kernel_product */
 
-static void add_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
+static void add_product(const kernel_job *job, const phi_kernel_tiles *tiles, placed_tile tile,
                         phi_array out)
 {
-    multiply(job, tiler, tile.values, phi_row_range(job->v, tile.column, tile.values.columns),
+    multiply(job, tiles, tile.values, phi_row_range(job->v, tile.column, tile.values.columns),
              phi_row_range(out, tile.row, tile.values.rows));
 }
 
-static void add_transposed_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
-                                   phi_array out)
+static void add_transposed_product(const kernel_job *job, const phi_kernel_tiles *tiles,
+                                   placed_tile tile, phi_array out)
 {
-    multiply_transposed(job, tiler, tile.values, phi_row_range(job->v, tile.row, tile.values.rows),
+    multiply_transposed(job, tiles, tile.values, phi_row_range(job->v, tile.row, tile.values.rows),
                         phi_row_range(out, tile.column, tile.values.columns));
 }
 
 /* A strip's square on the diagonal is made whole; what lies beyond it also stands for its mirror.
  */
-static void add_symmetric_product(const kernel_job *job, const phi_tiler *tiler, placed_tile tile,
-                                  phi_array out)
+static void add_symmetric_product(const kernel_job *job, const phi_kernel_tiles *tiles,
+                                  placed_tile tile, phi_array out)
 {
-    add_product(job, tiler, tile, out);
+    add_product(job, tiles, tile, out);
     const int64_t square = phi_max(tile.row + tile.values.rows - tile.column, 0);
     if (square >= tile.values.columns) return;
     tile.values = phi_column_range(tile.values, square, tile.values.columns - square);
     tile.column += square;
-    add_transposed_product(job, tiler, tile, out);
+    add_transposed_product(job, tiles, tile, out);
 }
 
 phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_function *kernel,
@@ -327,13 +327,12 @@ phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_functi
     phi_tile_request request = {
         .kernel = kernel, .rows = left, .columns = right, .arithmetic = arithmetic};
     kernel_job job = {
-        .team.parts = parts_for(backend, &request), .use = add_product, .v = v, .out = out};
+        .team.parts = parts_for(backend, &request), .consume = add_product, .v = v, .out = out};
     const int64_t sums_bytes = out.rows * out.columns * (int64_t)sizeof(double);
     const bool alone = job.team.parts == 1;
-    const bool may_share_out =
-        alone || job.team.parts * sums_bytes <= phi_scratch_budget(backend) / 2;
-    if (left == right && may_share_out) {
-        job.use = add_symmetric_product;
+    const bool sums_fit = alone || job.team.parts * sums_bytes <= phi_scratch_budget(backend) / 2;
+    if (left == right && sums_fit) {
+        job.consume = add_symmetric_product;
         job.upper = true;
         job.own_sums = !alone;
     } else if (is_sparser(right, left) ||
@@ -341,14 +340,14 @@ phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_functi
                 !is_sparser(left, right))) {
         request.rows = right;
         request.columns = left;
-        job.use = add_transposed_product;
-        job.by_chunks = true;
+        job.consume = add_transposed_product;
+        job.by_columns = true;
     } else {
-        job.own_sums = job.by_chunks = !alone && may_share_out && prefers_chunks(&job, &request);
+        job.own_sums = job.by_columns = !alone && sums_fit && prefers_column_split(&job, &request);
     }
     if (job.own_sums) job.sums_at = phi_reserve(&job.team, sums_bytes);
     plan_job(backend, &job, request);
-    PHI_TRY(phi_equip(backend, &job.team));
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     PHI_TRY(run_pieces(backend, &job, sweep_tiles, false));
     if (job.own_sums) phi_add_parts(backend, &job.team, job.sums_at, out);
     return PHI_OK;
@@ -356,18 +355,18 @@ phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_functi
 
 /* ---- kernel_normal. Whole rows of K are kept between their two products. */
 
-static void fill_whole_rows(phi_tiler *tiler, int64_t row, phi_array tile)
+static void fill_whole_rows(phi_kernel_tiles *tiles, int64_t row, phi_array tile)
 {
-    for (int64_t column = 0; column < tile.columns; column += tiler->chunk_columns) {
-        const int64_t width = phi_min(tiler->chunk_columns, tile.columns - column);
-        if (tiler->chunk.count != tile.columns) phi_load_chunk(tiler, column, width);
-        phi_fill_tile(tiler, row, 0, phi_column_range(tile, column, width));
+    for (int64_t column = 0; column < tile.columns; column += tiles->block_columns) {
+        const int64_t width = phi_min(tiles->block_columns, tile.columns - column);
+        if (tiles->column_block.count != tile.columns) phi_load_columns(tiles, column, width);
+        phi_fill_tile(tiles, row, 0, phi_column_range(tile, column, width));
     }
 }
 
 /* Turn K v into weighted residuals, and add them to the intercept's sums and to the squares. */
-static void weigh_residuals(const kernel_job *job, int64_t row, phi_array residuals, phi_array sums,
-                            phi_array squares)
+static void weight_residuals(const kernel_job *job, int64_t row, phi_array residuals,
+                             phi_array sums, phi_array squares)
 {
     const int64_t last = job->v.rows - 1;
     for (int64_t k = 0; k < residuals.columns; k++) {
@@ -389,23 +388,23 @@ static void normal_of_share(void *argument, int part)
 {
     const kernel_job *job = argument;
     const int64_t width = job->plan.columns.count, columns = job->v.columns;
-    phi_tiler tiler = width > 0 ? phi_open_tiler(&job->plan, &job->team, part) : job->plan;
+    phi_kernel_tiles tiles = width > 0 ? phi_begin_tiles(&job->plan, &job->team, part) : job->plan;
     const phi_array sums = sums_of(job, part, job->sums_at, width + 1, columns, is_resumed(job));
     const phi_array squares = sums_of(job, part, job->squares_at, 1, columns, is_resumed(job));
     const phi_range share = phi_share_of(&job->team, part, job->rows.end - job->rows.first);
     const int64_t end = job->rows.first + share.end;
-    for (int64_t row = job->rows.first + share.first; row < end; row += tiler.strip_rows) {
-        const phi_array tile = tile_of(job, part, phi_min(tiler.strip_rows, end - row), width);
+    for (int64_t row = job->rows.first + share.first; row < end; row += tiles.block_rows) {
+        const phi_array tile = tile_of(job, part, phi_min(tiles.block_rows, end - row), width);
         const phi_array residuals =
             sums_of(job, part, job->residuals_at, tile.rows, columns, false);
-        fill_whole_rows(&tiler, row, tile);
-        multiply(job, &tiler, tile, phi_row_range(job->v, 0, width), residuals);
-        weigh_residuals(job, row, residuals, sums, squares);
+        fill_whole_rows(&tiles, row, tile);
+        multiply(job, &tiles, tile, phi_row_range(job->v, 0, width), residuals);
+        weight_residuals(job, row, residuals, sums, squares);
         for (int64_t i = 0; job->weights && i < tile.rows; i++) {
-            if (job->weights[phi_row_number(&tiler.rows, row + i)] == 0)
+            if (job->weights[phi_row_number(&tiles.rows, row + i)] == 0)
                 memset(phi_row_range(tile, i, 1).values, 0, width * phi_type_bytes(tile.type));
         }
-        multiply_transposed(job, &tiler, tile, residuals, phi_row_range(sums, 0, width));
+        multiply_transposed(job, &tiles, tile, residuals, phi_row_range(sums, 0, width));
     }
 }
 
@@ -426,8 +425,8 @@ phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_functio
     job.sums_at = phi_reserve(&job.team, v.rows * row_bytes);
     job.squares_at = phi_reserve(&job.team, row_bytes);
     plan_job(backend, &job, request);
-    job.residuals_at = phi_reserve(&job.team, job.plan.strip_rows * row_bytes);
-    PHI_TRY(phi_equip(backend, &job.team));
+    job.residuals_at = phi_reserve(&job.team, job.plan.block_rows * row_bytes);
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     PHI_TRY(run_pieces(backend, &job, normal_of_share, true));
     phi_add_parts(backend, &job.team, job.sums_at, out);
     if (squares.values) phi_add_parts(backend, &job.team, job.squares_at, squares);
@@ -437,13 +436,13 @@ phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_functio
 /* ---- kernel_diagonal */
 
 /* `dense` is room for a row, which CSR rows that have no shift do not need. */
-static double squared_norm(const phi_simd *simd, const phi_rows *row, double background_square,
+static double squared_norm(const phi_simd *simd, const phi_rows *row, double zero_row_square,
                            double *dense)
 {
     const int64_t width = row->x.columns;
     double square = 0;
     if (row->x.layout == PHI_CSR &&
-        (phi_square_from_sums(phi_sums_unshifted(row, row->shift, 0), background_square, &square) ||
+        (phi_square_from_sums(phi_sums_unshifted(row, row->shift, 0), zero_row_square, &square) ||
          !row->shift))
         return square;
     simd->pack(row, NULL, phi_row_major(PHI_F64, dense, 1, width, width));
@@ -458,11 +457,11 @@ phi_status phi_host_kernel_diagonal(phi_backend *backend, const phi_kernel_funct
     phi_team team = {.parts = 1};
     if (rows->x.layout != PHI_CSR || rows->shift)
         phi_reserve(&team, (rows->x.columns + 1) * (int64_t)sizeof(double));
-    PHI_TRY(phi_equip(backend, &team));
-    const double background_square = phi_background_square(rows);
+    PHI_TRY(phi_acquire_scratch(backend, &team));
+    const double zero_row_square = phi_zero_row_square(rows);
     for (int64_t i = 0; i < rows->count; i++) {
         const phi_rows row = phi_some_rows(*rows, i, 1);
-        const double norm = squared_norm(phi_host_simd(backend, PHI_F64), &row, background_square,
+        const double norm = squared_norm(phi_host_simd(backend, PHI_F64), &row, zero_row_square,
                                          (double *)team.scratch);
         phi_set_element(out, i, 0, kernel_value(kernel, norm));
     }

@@ -7,33 +7,35 @@ enum {
     BLOCK_BYTES = 8192,
     HEAD_BYTES = 256,
     COLUMN_GROUP = BLOCK_ROWS,
-    SMALL_SPAN_BYTES = 1 << 20 /* of columns, that the cache can hold the next span beside */
+    SMALL_BATCH_BYTES = 1 << 20 /* of columns, that the cache can hold the next span beside */
 };
 
-const double *span_values(const phi_span *span, const double *values, double *restrict buffer)
+const double *batch_values(const phi_row_batch *batch, const double *values,
+                           double *restrict buffer)
 {
-    const int64_t each = span->rows.count / TILE, strand = span->strand;
-    if (strand == 0) return values;
+    const int64_t each = batch->rows.count / TILE, stream_rows = batch->stream_rows;
+    if (stream_rows == 0) return values;
     for (int64_t i = 0; i < each; i++) {
-        UNROLLED for (int k = 0; k < TILE; k++) buffer[i * TILE + k] = values[k * strand + i];
+        UNROLLED for (int k = 0; k < TILE; k++) buffer[i * TILE + k] = values[k * stream_rows + i];
     }
     return buffer;
 }
 
-void prefetch_span_values(const phi_span *span, const double *values, int64_t first, int64_t count)
+void prefetch_batch_values(const phi_row_batch *batch, const double *values, int64_t first,
+                           int64_t count)
 {
     enum { LINE = PHI_CACHE_LINE / sizeof(double) };
-    const phi_rows *rows = &span->rows;
-    const int64_t end = phi_min(first + count, span->following);
+    const phi_rows *rows = &batch->rows;
+    const int64_t end = phi_min(first + count, batch->following);
     first += rows->count;
     if (rows->list) {
         for (int64_t i = first; i < rows->count + end; i++)
             __builtin_prefetch(values + rows->list[i]);
-    } else if (span->strand) {
+    } else if (batch->stream_rows) {
         for (int64_t i = phi_round_up(first, TILE * LINE); i < rows->count + end;
              i += TILE * LINE) {
             UNROLLED for (int k = 0; k < TILE; k++)
-                __builtin_prefetch(values + rows->first + k * span->strand + i / TILE);
+                __builtin_prefetch(values + rows->first + k * batch->stream_rows + i / TILE);
         }
     } else {
         for (int64_t i = first; i < rows->count + end; i += LINE)
@@ -41,28 +43,28 @@ void prefetch_span_values(const phi_span *span, const double *values, int64_t fi
     }
 }
 
-void add_span_values(const phi_span *span, const double *values, double *out)
+void add_batch_values(const phi_row_batch *batch, const double *values, double *out)
 {
-    const int64_t count = span->rows.count, strand = span->strand;
-    for (int64_t i = 0; strand == 0 && i < count; i++) out[i] += values[i];
-    for (int k = 0; strand > 0 && k < TILE; k++) {
+    const int64_t count = batch->rows.count, stream_rows = batch->stream_rows;
+    for (int64_t i = 0; stream_rows == 0 && i < count; i++) out[i] += values[i];
+    for (int k = 0; stream_rows > 0 && k < TILE; k++) {
         // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): all `count` values are set
-        for (int64_t i = 0; i < count / TILE; i++) out[k * strand + i] += values[i * TILE + k];
+        for (int64_t i = 0; i < count / TILE; i++) out[k * stream_rows + i] += values[i * TILE + k];
     }
 }
 
-static void find_row_starts(span_reader *reader, int64_t row_bytes)
+static void find_row_starts(batch_reader *reader, int64_t row_bytes)
 {
-    const phi_span *span = reader->span;
-    const phi_rows *rows = &span->rows;
+    const phi_row_batch *batch = reader->batch;
+    const phi_rows *rows = &batch->rows;
     const int64_t wanted = phi_round_up(rows->count, TILE) + reader->block_rows + TILE;
-    const int64_t known = phi_min(wanted, rows->count + span->following);
+    const int64_t known = phi_min(wanted, rows->count + batch->following);
     const char *values = rows->x.values, **starts = reader->starts;
     if (rows->list) {
         for (int64_t i = 0; i < known; i++) starts[i] = values + rows->list[i] * row_bytes;
     } else {
-        const int64_t apart = span->strand ? span->strand * row_bytes : row_bytes;
-        const int64_t step = span->strand ? row_bytes : TILE * row_bytes;
+        const int64_t apart = batch->stream_rows ? batch->stream_rows * row_bytes : row_bytes;
+        const int64_t step = batch->stream_rows ? row_bytes : TILE * row_bytes;
         values += rows->first * row_bytes;
         for (int64_t i = 0; i < known; i += TILE, values += step) {
             UNROLLED for (int k = 0; k < TILE; k++) starts[i + k] = values + k * apart;
@@ -72,10 +74,10 @@ static void find_row_starts(span_reader *reader, int64_t row_bytes)
 }
 
 /* A short list ends before the even pace gets going, so all its pages are looked up at once. */
-static void prefetch_heads(const span_reader *reader, int64_t row_bytes)
+static void prefetch_heads(const batch_reader *reader, int64_t row_bytes)
 {
     const int64_t head_bytes = phi_min(row_bytes, HEAD_BYTES);
-    for (int64_t i = 0; i < reader->span->rows.count; i++) {
+    for (int64_t i = 0; i < reader->batch->rows.count; i++) {
         // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): every row has its start
         const char *start = reader->starts[i];
         for (int64_t at = 0; at < head_bytes; at += PHI_CACHE_LINE)
@@ -90,13 +92,13 @@ int64_t block_rows_of(const phi_matrix *x, int64_t bytes)
     return rows;
 }
 
-void open_span(span_reader *reader, const phi_span *span, bool reads_twice)
+void open_batch(batch_reader *reader, const phi_row_batch *batch, bool reads_twice)
 {
-    const phi_matrix *x = &span->rows.x;
-    reader->span = span;
+    const phi_matrix *x = &batch->rows.x;
+    reader->batch = batch;
     reader->reads_twice = reads_twice;
-    reader->by_rows = x->layout != PHI_CSR && (x->layout == PHI_ROW_MAJOR || span->rows.list);
-    reader->block_rows = x->layout == PHI_CSR ? BLOCK_ROWS : PHI_SPAN_ROWS;
+    reader->by_rows = x->layout != PHI_CSR && (x->layout == PHI_ROW_MAJOR || batch->rows.list);
+    reader->block_rows = x->layout == PHI_CSR ? BLOCK_ROWS : PHI_BATCH_ROWS;
     if (!reader->by_rows) return;
 
     const phi_array cells = phi_matrix_array(x);
@@ -104,30 +106,30 @@ void open_span(span_reader *reader, const phi_span *span, bool reads_twice)
     reader->block_rows = block_rows_of(x, BLOCK_BYTES);
     reader->rows = (lines){.length = x->columns,
                            .step = cells.column_step,
-                           .narrow = x->type == PHI_F32,
-                           .shift_along = span->shift,
-                           .fetched = reads_twice || span->cached ? TILE / 2 : TILE,
-                           .scattered = span->rows.list != NULL};
+                           .is_f32 = x->type == PHI_F32,
+                           .shift_along = batch->shift,
+                           .fetched = reads_twice || batch->cached ? TILE / 2 : TILE,
+                           .scattered = batch->rows.list != NULL};
     find_row_starts(reader, cells.row_step * cell_bytes);
-    if (span->rows.list && span->following == 0 && !span->cached)
+    if (batch->rows.list && batch->following == 0 && !batch->cached)
         prefetch_heads(reader, cells.row_step * cell_bytes);
 }
 
-static const lines *row_lines(span_reader *reader, int64_t first, int64_t count, bool second_read)
+static const lines *row_lines(batch_reader *reader, int64_t first, int64_t count, bool second_read)
 {
     reader->rows.starts = reader->starts + first;
     reader->rows.count = count;
     reader->rows.ahead = reader->rows.starts + (second_read ? TILE / 2 : 0);
-    if (!reader->span->cached) reader->rows.ahead += reader->block_rows;
+    if (!reader->batch->cached) reader->rows.ahead += reader->block_rows;
     return &reader->rows;
 }
 
 /* Up to COLUMN_GROUP columns of a column-major span. */
-static lines column_lines(span_reader *reader, int64_t first, bool second_read)
+static lines column_lines(batch_reader *reader, int64_t first, bool second_read)
 {
-    const phi_rows *rows = &reader->span->rows;
+    const phi_rows *rows = &reader->batch->rows;
     const phi_array cells = phi_matrix_array(&rows->x);
-    const scalar *shift = reader->span->shift;
+    const scalar *shift = reader->batch->shift;
     const int64_t count = phi_min(COLUMN_GROUP, cells.columns - first);
     const int64_t cell_bytes = phi_type_bytes(cells.type);
     const char **next = reader->starts + 2 * COLUMN_GROUP;
@@ -137,24 +139,24 @@ static lines column_lines(span_reader *reader, int64_t first, bool second_read)
         next[j] = reader->starts[j] + rows->count * cell_bytes;
     }
     const bool both_reads_fetch =
-        reader->reads_twice && rows->count * cells.columns * cell_bytes <= SMALL_SPAN_BYTES;
+        reader->reads_twice && rows->count * cells.columns * cell_bytes <= SMALL_BATCH_BYTES;
     return (lines){.starts = reader->starts,
                    .count = count,
                    .length = rows->count,
                    .step = 1,
-                   .narrow = cells.type == PHI_F32,
+                   .is_f32 = cells.type == PHI_F32,
                    .shift_across = shift ? shift + first : NULL,
                    .ahead =
                        both_reads_fetch ? next + TILE / 2 * second_read : reader->starts + TILE,
                    .fetched = both_reads_fetch || second_read ? TILE / 2 : TILE};
 }
 
-void block_scores(span_reader *reader, int64_t first, int64_t count, const scalar *coefficients,
+void block_scores(batch_reader *reader, int64_t first, int64_t count, const scalar *coefficients,
                   scalar *scores)
 {
-    const phi_rows *rows = &reader->span->rows;
+    const phi_rows *rows = &reader->batch->rows;
     if (reader->by_rows) {
-        dot_lines(row_lines(reader, first, count, false), coefficients, scores);
+        gemv_dotxf(row_lines(reader, first, count, false), coefficients, scores);
         return;
     }
 #if IS_F64
@@ -171,7 +173,7 @@ void block_scores(span_reader *reader, int64_t first, int64_t count, const scala
     memset(scores, 0, count * sizeof(scalar));
     for (int64_t column = 0; column < rows->x.columns; column += COLUMN_GROUP) {
         const lines columns = column_lines(reader, column, false);
-        add_lines(&columns, coefficients + column, scores);
+        gemv_axpyf(&columns, coefficients + column, scores);
     }
 }
 
@@ -185,12 +187,12 @@ static bool has_zero(const double *values, int64_t count)
 }
 #endif
 
-void block_adjoint(span_reader *reader, int64_t first, int64_t count, const scalar *factors,
+void block_adjoint(batch_reader *reader, int64_t first, int64_t count, const scalar *factors,
                    scalar *gradient)
 {
-    const phi_rows *rows = &reader->span->rows;
+    const phi_rows *rows = &reader->batch->rows;
     if (reader->by_rows) {
-        add_lines(row_lines(reader, first, count, reader->reads_twice), factors, gradient);
+        gemv_axpyf(row_lines(reader, first, count, reader->reads_twice), factors, gradient);
         return;
     }
 #if IS_F64
@@ -206,34 +208,34 @@ void block_adjoint(span_reader *reader, int64_t first, int64_t count, const scal
     for (int64_t column = 0; column < rows->x.columns; column += COLUMN_GROUP) {
         const lines columns = column_lines(reader, column, reader->reads_twice);
         scalar dots[COLUMN_GROUP];
-        dot_lines(&columns, factors, dots);
+        gemv_dotxf(&columns, factors, dots);
         for (int64_t j = 0; j < columns.count; j++) gradient[column + j] += dots[j];
     }
 }
 
 #if IS_F64
-void span_scores(const phi_span *span, const double *coefficients, double *out)
+void batch_scores(const phi_row_batch *batch, const double *coefficients, double *out)
 {
-    span_reader reader;
-    double scores[PHI_SPAN_ROWS];
-    open_span(&reader, span, false);
-    for (int64_t first = 0; first < span->rows.count; first += reader.block_rows) {
-        const int64_t count = phi_min(reader.block_rows, span->rows.count - first);
+    batch_reader reader;
+    double scores[PHI_BATCH_ROWS];
+    open_batch(&reader, batch, false);
+    for (int64_t first = 0; first < batch->rows.count; first += reader.block_rows) {
+        const int64_t count = phi_min(reader.block_rows, batch->rows.count - first);
         block_scores(&reader, first, count, coefficients, scores + first);
     }
-    add_span_values(span, scores, out);
+    add_batch_values(batch, scores, out);
 }
 
-double span_adjoint(const phi_span *span, const double *factors, double *gradient)
+double batch_adjoint(const phi_row_batch *batch, const double *factors, double *gradient)
 {
-    span_reader reader;
-    double buffer[PHI_SPAN_ROWS];
-    open_span(&reader, span, false);
-    factors = span_values(span, factors, buffer);
-    for (int64_t first = 0; first < span->rows.count; first += reader.block_rows) {
-        const int64_t count = phi_min(reader.block_rows, span->rows.count - first);
+    batch_reader reader;
+    double buffer[PHI_BATCH_ROWS];
+    open_batch(&reader, batch, false);
+    factors = batch_values(batch, factors, buffer);
+    for (int64_t first = 0; first < batch->rows.count; first += reader.block_rows) {
+        const int64_t count = phi_min(reader.block_rows, batch->rows.count - first);
         block_adjoint(&reader, first, count, factors + first, gradient);
     }
-    return dot_product(factors, NULL, span->rows.count);
+    return dot_product(factors, NULL, batch->rows.count);
 }
 #endif

@@ -2,26 +2,26 @@
  *
  * Its points go through shared memory, 16 coordinates at a time, and each thread keeps a patch of
  * 4 x 4 pairs in registers. Distances are sums of differences, which cannot cancel. */
-#ifndef PHI_KERNELS_KERNEL_PATCHES_CUH
-#define PHI_KERNELS_KERNEL_PATCHES_CUH
+#ifndef PHI_KERNELS_THREAD_TILES_CUH
+#define PHI_KERNELS_THREAD_TILES_CUH
 
 #include "kernels/device.cuh"
 #include "kernels/kernel_tiles.h"
 
-constexpr int patch_side = 4, block_side = 16, tile_side = patch_side * block_side;
+constexpr int thread_tile_side = 4, block_side = 16, tile_side = thread_tile_side * block_side;
 constexpr int tile_depth = 16;
 static_assert(block_side * block_side == GPU_BLOCK_THREADS && tile_side == GPU_TILE_SIDE);
 
 /* One coordinate of a thread's four points, which are block_side apart: so a warp stores
  * neighbouring cells, and reads these in one piece. */
 template <class Real>
-struct alignas(16) Quad {
-    Real of[patch_side];
+struct alignas(16) Fragment {
+    Real of[thread_tile_side];
 };
 
 template <class Real>
-struct Patch {
-    Quad<Real> rows[patch_side]; /* a row for each left point */
+struct ThreadTile {
+    Fragment<Real> rows[thread_tile_side]; /* a row for each left point */
 };
 
 GPU_INLINE int left_lane()
@@ -37,7 +37,7 @@ GPU_INLINE int right_lane()
 /* A tile's coordinates in shared memory. */
 template <class Real>
 struct Panel {
-    Quad<Real> at[tile_depth][block_side];
+    Fragment<Real> at[tile_depth][block_side];
 };
 
 /* A thread moves every fourth coordinate of one point. Points past the last are zeros. */
@@ -67,9 +67,9 @@ GPU_INLINE void load_by_rows(Panel<Real> &panel, const phi_array &points, int64_
     static_assert(tile_depth == block_side);
     const int coordinate = left_lane();
     const Real *values = static_cast<const Real *>(points.values) + first_coordinate + coordinate;
-    Quad<Real> loaded;
+    Fragment<Real> loaded;
     SIMT_UNROLL
-    for (int n = 0; n < patch_side; n++) {
+    for (int n = 0; n < thread_tile_side; n++) {
         const int64_t point = first_point + right_lane() + n * block_side;
         loaded.of[n] =
             point < points.rows && coordinate < depth ? __ldg(values + point * points.row_step) : 0;
@@ -88,55 +88,57 @@ GPU_INLINE void load_panel(Panel<Real> &panel, const phi_array &points, int64_t 
 }
 
 template <phi_measure measure, class Real>
-GPU_INLINE void add_coordinate(const Quad<Real> left, const Quad<Real> right, Patch<Real> &patch)
+GPU_INLINE void add_coordinate(const Fragment<Real> left, const Fragment<Real> right,
+                               ThreadTile<Real> &thread_tile)
 {
     SIMT_UNROLL
-    for (int a = 0; a < patch_side; a++) {
+    for (int a = 0; a < thread_tile_side; a++) {
         SIMT_UNROLL
-        for (int b = 0; b < patch_side; b++) {
+        for (int b = 0; b < thread_tile_side; b++) {
             const Real difference = left.of[a] - right.of[b];
-            if (measure == PHI_SQUARED_DISTANCE) patch.rows[a].of[b] += difference * difference;
-            if (measure == PHI_L1_DISTANCE) patch.rows[a].of[b] += fabs(difference);
-            if (measure == PHI_DOT_PRODUCT) patch.rows[a].of[b] += left.of[a] * right.of[b];
+            if (measure == PHI_SQUARED_DISTANCE)
+                thread_tile.rows[a].of[b] += difference * difference;
+            if (measure == PHI_L1_DISTANCE) thread_tile.rows[a].of[b] += fabs(difference);
+            if (measure == PHI_DOT_PRODUCT) thread_tile.rows[a].of[b] += left.of[a] * right.of[b];
         }
     }
 }
 
 template <phi_measure measure, int tiles, class Real>
 GPU_INLINE void add_panel(const Panel<Real> *left, const Panel<Real> &right, int depth,
-                          Patch<Real> *patches)
+                          ThreadTile<Real> *thread_tiles)
 {
 #pragma unroll 1
     for (int k = 0; k < depth; k++) {
-        const Quad<Real> from_right = right.at[k][right_lane()];
+        const Fragment<Real> from_right = right.at[k][right_lane()];
         SIMT_UNROLL
         for (int tile = 0; tile < tiles; tile++)
-            add_coordinate<measure>(left[tile].at[k][left_lane()], from_right, patches[tile]);
+            add_coordinate<measure>(left[tile].at[k][left_lane()], from_right, thread_tiles[tile]);
     }
 }
 
 /* Rows move up through the patch, so that the loop indexes no register by a variable. */
 template <int unrolled_rows, class Real>
-GPU_INLINE void apply_by_rows(const phi_kernel_function &kernel, Patch<Real> &patch)
+GPU_INLINE void apply_by_rows(const phi_kernel_function &kernel, ThreadTile<Real> &thread_tile)
 {
 #pragma unroll unrolled_rows
-    for (int a = 0; a < patch_side; a++) {
-        Quad<Real> row = patch.rows[0];
+    for (int a = 0; a < thread_tile_side; a++) {
+        Fragment<Real> row = thread_tile.rows[0];
         SIMT_UNROLL
         for (Real &measure : row.of) measure = Math<Real, true>::kernel_value(&kernel, measure);
-        patch = {{patch.rows[1], patch.rows[2], patch.rows[3], row}};
+        thread_tile = {{thread_tile.rows[1], thread_tile.rows[2], thread_tile.rows[3], row}};
     }
 }
 
 /* The usual kind has a loop of its own, so that its values need no branch each. */
 template <class Real>
-GPU_INLINE void apply_kernel(const phi_kernel_function &kernel, Patch<Real> &patch)
+GPU_INLINE void apply_kernel(const phi_kernel_function &kernel, ThreadTile<Real> &thread_tile)
 {
     if (kernel.kind == PHI_KERNEL_RBF)
-        apply_by_rows<sizeof(Real) == sizeof(float) ? patch_side : 1>(
-            {PHI_KERNEL_RBF, 0, kernel.gamma, 0}, patch);
+        apply_by_rows<sizeof(Real) == sizeof(float) ? thread_tile_side : 1>(
+            {PHI_KERNEL_RBF, 0, kernel.gamma, 0}, thread_tile);
     else
-        apply_by_rows<1>(kernel, patch);
+        apply_by_rows<1>(kernel, thread_tile);
 }
 
 __host__ GPU_INLINE int64_t measure_flops(phi_measure measure, int64_t columns)
@@ -152,8 +154,8 @@ GPU_INLINE bool has_pairs(const gpu_point_pairs &pairs, int64_t row, int64_t col
 /* This thread's measures in `tiles` tiles, from (row, column) down; `patches` start as zeros. With
  * the `same_row` as in the last call, left points that fit one panel are still there. */
 template <int tiles, phi_layout layout, class Real>
-GPU_INLINE void measure_patches(const gpu_point_pairs &pairs, int64_t row, int64_t column,
-                                bool same_row, Patch<Real> *patches)
+GPU_INLINE void measure_thread_tiles(const gpu_point_pairs &pairs, int64_t row, int64_t column,
+                                     bool same_row, ThreadTile<Real> *thread_tiles)
 {
     SIMT_SHARED(Panel<Real>, panels, tiles + 1);
     Panel<Real> &right = panels[tiles];
@@ -169,28 +171,29 @@ GPU_INLINE void measure_patches(const gpu_point_pairs &pairs, int64_t row, int64
         __syncthreads();
         if (!busy) continue;
         if (pairs.measure == PHI_SQUARED_DISTANCE)
-            add_panel<PHI_SQUARED_DISTANCE, tiles>(panels, right, depth, patches);
+            add_panel<PHI_SQUARED_DISTANCE, tiles>(panels, right, depth, thread_tiles);
         else if (pairs.measure == PHI_L1_DISTANCE)
-            add_panel<PHI_L1_DISTANCE, tiles>(panels, right, depth, patches);
+            add_panel<PHI_L1_DISTANCE, tiles>(panels, right, depth, thread_tiles);
         else
-            add_panel<PHI_DOT_PRODUCT, tiles>(panels, right, depth, patches);
+            add_panel<PHI_DOT_PRODUCT, tiles>(panels, right, depth, thread_tiles);
     }
 }
 
 /* (i, j) is the patch's first cell. */
 template <class Real>
-GPU_INLINE void store_patch(Patch<Real> patch, int64_t i, int64_t j, bool lower,
-                            const phi_array &out)
+GPU_INLINE void store_thread_tile(ThreadTile<Real> thread_tile, int64_t i, int64_t j, bool lower,
+                                  const phi_array &out)
 {
 #pragma unroll 1
-    for (int a = 0; a < patch_side && i < out.rows; a++, i += block_side) {
+    for (int a = 0; a < thread_tile_side && i < out.rows; a++, i += block_side) {
         const int64_t end = lower ? min(out.columns, i + 1) : out.columns;
         SIMT_UNROLL
-        for (int b = 0; b < patch_side; b++)
+        for (int b = 0; b < thread_tile_side; b++)
             if (j + b * block_side < end)
                 static_cast<Real *>(out.values)[place_of(out, i, j + b * block_side)] =
-                    patch.rows[0].of[b];
-        patch = {{patch.rows[1], patch.rows[2], patch.rows[3], patch.rows[0]}};
+                    thread_tile.rows[0].of[b];
+        thread_tile = {
+            {thread_tile.rows[1], thread_tile.rows[2], thread_tile.rows[3], thread_tile.rows[0]}};
     }
 }
 

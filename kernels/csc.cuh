@@ -1,11 +1,11 @@
 /* The index of a wide CSR matrix: its cells again, by column and in each column by row. */
-#ifndef PHI_KERNELS_TRANSPOSED_CUH
-#define PHI_KERNELS_TRANSPOSED_CUH
+#ifndef PHI_KERNELS_CSC_CUH
+#define PHI_KERNELS_CSC_CUH
 
 #include "kernels/device.cuh"
 
 /* In memory, the three arrays follow each other in this order. */
-struct Transposed {
+struct Csc {
     int64_t *starts; /* one for each column, then the number of cells */
     void *values;    /* of the matrix's type, padded to 8 bytes */
     void *rows;
@@ -23,7 +23,7 @@ __host__ __device__ inline int64_t words_before_rows(const phi_matrix &x, int64_
     return x.columns + 1 + (x.type == PHI_F32 ? (cells + 1) / 2 : cells);
 }
 
-GPU_INLINE Transposed transposed_at(const phi_matrix &x, const void *index)
+GPU_INLINE Csc csc_at(const phi_matrix &x, const void *index)
 {
     auto *starts = static_cast<int64_t *>(const_cast<void *>(index));
     return {starts, starts + x.columns + 1, starts + words_before_rows(x, starts[x.columns]),
@@ -31,24 +31,24 @@ GPU_INLINE Transposed transposed_at(const phi_matrix &x, const void *index)
 }
 
 /* The first cell of the span whose row is `row` or later. */
-GPU_INLINE int64_t find_row(const Transposed &copy, Span span, int64_t row)
+GPU_INLINE int64_t find_row(const Csc &csc, Range range, int64_t row)
 {
-    while (span.begin < span.end) {
-        const int64_t middle = span.begin + (span.end - span.begin) / 2;
-        if (integer_at(copy.rows, copy.row_type, middle) < row)
-            span.begin = middle + 1;
+    while (range.begin < range.end) {
+        const int64_t middle = range.begin + (range.end - range.begin) / 2;
+        if (integer_at(csc.rows, csc.row_type, middle) < row)
+            range.begin = middle + 1;
         else
-            span.end = middle;
+            range.end = middle;
     }
-    return span.begin;
+    return range.begin;
 }
 
-GPU_INLINE Span chosen_cells(const phi_rows &rows, const Transposed &copy, int64_t column)
+GPU_INLINE Range chosen_cells(const phi_rows &rows, const Csc &csc, int64_t column)
 {
     if (column >= rows.x.columns) return {0, 0};
-    const Span whole = {copy.starts[column], copy.starts[column + 1]};
+    const Range whole = {csc.starts[column], csc.starts[column + 1]};
     if (rows.count == rows.x.rows) return whole;
-    return {find_row(copy, whole, rows.first), find_row(copy, whole, rows.first + rows.count)};
+    return {find_row(csc, whole, rows.first), find_row(csc, whole, rows.first + rows.count)};
 }
 
 #endif

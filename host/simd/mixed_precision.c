@@ -22,7 +22,7 @@ SPECIALISED void add_group(const float *cells, int64_t step, int64_t columns, co
     }
 }
 
-void narrow_adjoint(phi_array tile, const double *factors, double *sums)
+void mixed_precision_adjoint(phi_array tile, const double *factors, double *sums)
 {
     const float *cells = tile.values;
     const int64_t step = tile.row_step;

@@ -8,14 +8,14 @@
 #include <stdatomic.h>
 
 enum {
-    LEAST_SIDE = 8,  /* of a result, for packing to pay */
+    MIN_SIDE = 8,    /* of a result, for packing to pay */
     BLOCK_UNIT = 48, /* a whole number of ribbons of every instruction set */
-    LARGEST_BLOCK = 1152
+    NC = 1152
 };
 
-static bool suits_tiles(const phi_simd *simd, phi_array out, int64_t depth)
+static bool suits_micro_kernels(const phi_simd *simd, phi_array out, int64_t depth)
 {
-    return simd->beats_blas && phi_min(out.rows, out.columns) >= LEAST_SIDE && depth > 0;
+    return simd->use_micro_kernels && phi_min(out.rows, out.columns) >= MIN_SIDE && depth > 0;
 }
 
 /* The same product, into columns with a unit step. */
@@ -42,22 +42,21 @@ static phi_product block_of(phi_product product, int64_t i, int64_t j, int64_t r
     return product;
 }
 
-int64_t phi_product_room(const phi_simd *simd, int64_t side, int64_t depth)
+int64_t phi_product_workspace(const phi_simd *simd, int64_t side, int64_t depth)
 {
-    return simd->beats_blas ? simd->room(side, phi_min(side, LARGEST_BLOCK), depth) : 0;
+    return simd->use_micro_kernels ? simd->gemm_workspace(side, phi_min(side, NC), depth) : 0;
 }
 
-void phi_serial_product(const phi_simd *simd, phi_product product, void *room)
+void phi_serial_product(const phi_simd *simd, phi_product product, void *workspace)
 {
-    if (!room || !suits_tiles(simd, product.out, product.a.columns)) {
+    if (!workspace || !suits_micro_kernels(simd, product.out, product.a.columns)) {
         phi_blas_product(&product);
         return;
     }
     product = by_columns(product);
-    for (int64_t j = 0; j < product.out.columns; j += LARGEST_BLOCK) {
-        const phi_product block =
-            block_of(product, product.lower ? j : 0, j, product.out.rows, LARGEST_BLOCK);
-        simd->multiply(&block, room);
+    for (int64_t j = 0; j < product.out.columns; j += NC) {
+        const phi_product block = block_of(product, product.lower ? j : 0, j, product.out.rows, NC);
+        simd->gemm(&block, workspace);
     }
 }
 
@@ -79,7 +78,7 @@ static void multiply_blocks(void *argument, int part)
         const int64_t i = at % down * job->block_rows, j = at / down * job->block_columns;
         if (job->product.lower && i < j) continue;
         const phi_product block = block_of(job->product, i, j, job->block_rows, job->block_columns);
-        job->simd->multiply(&block, phi_scratch_of(&job->team, part, 0));
+        job->simd->gemm(&block, phi_scratch_of(&job->team, part, 0));
     }
 }
 
@@ -102,21 +101,21 @@ static bool plan_blocks(const phi_backend *backend, product_job *job)
 {
     const phi_array out = job->product.out;
     const int64_t parts = job->team.parts, budget = phi_scratch_budget(backend) / parts;
-    int64_t down = 1, across = phi_divide_up(out.columns, LARGEST_BLOCK);
+    int64_t down = 1, across = phi_divide_up(out.columns, NC);
     for (;;) {
         if (job->product.lower) down = across;
         job->block_rows = even_block(out.rows, down);
         job->block_columns = even_block(out.columns, across);
-        const int64_t room = phi_round_up(
-            job->simd->room(job->block_rows, job->block_columns, job->product.a.columns),
+        const int64_t workspace = phi_round_up(
+            job->simd->gemm_workspace(job->block_rows, job->block_columns, job->product.a.columns),
             PHI_CACHE_LINE);
         const int64_t blocks = job->product.lower ? across * across / 2 : down * across;
         const bool shared =
             parts == 1 || blocks >= 4 * parts || (!job->product.lower && blocks % parts == 0);
         const bool smallest = phi_max(job->block_rows, job->block_columns) == BLOCK_UNIT;
-        if (smallest || (shared && room <= budget)) {
-            phi_reserve(&job->team, room);
-            return room <= budget;
+        if (smallest || (shared && workspace <= budget)) {
+            phi_reserve(&job->team, workspace);
+            return workspace <= budget;
         }
         if (!job->product.lower && job->block_rows > job->block_columns)
             down++;
@@ -130,9 +129,10 @@ phi_status phi_multiply(phi_backend *backend, phi_product product)
     product_job job = {.simd = phi_host_simd(backend, product.out.type),
                        .product = by_columns(product),
                        .team = team_for(backend, product.out, product.a.columns)};
-    if (!suits_tiles(job.simd, product.out, product.a.columns) || !plan_blocks(backend, &job))
+    if (!suits_micro_kernels(job.simd, product.out, product.a.columns) ||
+        !plan_blocks(backend, &job))
         return phi_multiply_by_blas(backend, &product);
-    PHI_TRY(phi_equip(backend, &job.team));
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     phi_run_parts(&job.team, multiply_blocks, &job);
     return PHI_OK;
 }
@@ -166,8 +166,8 @@ static void symv_share(void *argument, int part)
     const int64_t first = share.first, rows = order - first;
     void *sums = part == 0 ? job->out.values : phi_scratch_of(&job->team, part, 0);
     if (part > 0) memset(sums, 0, rows * phi_type_bytes(job->out.type));
-    job->simd->add_symmetric(phi_block(job->symmetric, first, first, rows, share.end - first),
-                             job->alpha, phi_row_range(job->x, first, rows).values, sums);
+    job->simd->symv(phi_block(job->symmetric, first, first, rows, share.end - first), job->alpha,
+                    phi_row_range(job->x, first, rows).values, sums);
 }
 
 static phi_status symv(phi_backend *backend, phi_array out, double alpha, phi_array symmetric,
@@ -183,7 +183,7 @@ static phi_status symv(phi_backend *backend, phi_array out, double alpha, phi_ar
                     alpha,
                     phi_algebra_team(backend, out.type, flops, most)};
     if (job.team.parts > 1) phi_reserve(&job.team, bytes);
-    PHI_TRY(phi_equip(backend, &job.team));
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
     for (int64_t i = 0; i < order; i++)
         phi_set_element(out, i, 0, beta == 0 ? 0 : beta * phi_element(out, i, 0));
     phi_run_parts(&job.team, symv_share, &job);
@@ -206,7 +206,7 @@ phi_status phi_host_symm(phi_backend *backend, phi_array out, double alpha, phi_
             PHI_TRY(symv(backend, phi_column(out, j), alpha, symmetric, phi_column(b, j), beta));
         return PHI_OK;
     }
-    const int64_t step = PHI_PRODUCT_DEPTH;
+    const int64_t step = PHI_GEMM_KC;
     for (int64_t first = 0; first < out.rows; first += step) {
         const int64_t count = phi_min(step, out.rows - first), end = first + count;
         const phi_array below = phi_block(symmetric, end, first, out.rows - end, count);
@@ -235,15 +235,15 @@ static void solve_share(void *argument, int part)
 {
     const solve_job *job = argument;
     const phi_range share = phi_share_of(&job->team, part, job->b.columns);
-    job->simd->solve(job->triangle, job->upper,
-                     phi_column_range(job->b, share.first, share.end - share.first),
-                     phi_scratch_of(&job->team, part, 0));
+    job->simd->trsm(job->triangle, job->upper,
+                    phi_column_range(job->b, share.first, share.end - share.first),
+                    phi_scratch_of(&job->team, part, 0));
 }
 
 /* BLAS solves for one column on one thread, but shares out its products with a column. */
 static phi_status solve_column(phi_backend *backend, phi_array lower, bool transposed, phi_array b)
 {
-    const int64_t step = 2 * PHI_PRODUCT_DEPTH;
+    const int64_t step = 2 * PHI_GEMM_KC;
     for (int64_t done = 0; done < b.rows; done += step) {
         const int64_t count = phi_min(step, b.rows - done);
         const int64_t first = transposed ? b.rows - done - count : done, end = first + count;
@@ -264,21 +264,22 @@ phi_status phi_host_solve_triangular(phi_backend *backend, phi_array lower, bool
                                      phi_array b)
 {
     if (b.columns == 1) return solve_column(backend, lower, transposed, b);
-    const int64_t order = b.rows, step = phi_min(order, PHI_PRODUCT_DEPTH);
+    const int64_t order = b.rows, step = phi_min(order, PHI_GEMM_KC);
     const phi_array triangle = transposed ? phi_transposed(lower) : lower;
     solve_job job = {.simd = phi_host_simd(backend, b.type),
                      .upper = transposed,
                      .team = team_for(backend, phi_row_range(b, 0, step), step / 2)};
     phi_reserve(&job.team,
-                (step + 2 * BLOCK_UNIT) * (step + PHI_PRODUCT_COLUMNS) * phi_type_bytes(b.type));
-    if (!suits_tiles(job.simd, b, order) || job.team.part_bytes > phi_scratch_budget(backend))
+                (step + 2 * BLOCK_UNIT) * (step + PHI_GEMM_MAX_NR) * phi_type_bytes(b.type));
+    if (!suits_micro_kernels(job.simd, b, order) ||
+        job.team.part_bytes > phi_scratch_budget(backend))
         return phi_solve_by_blas(backend, lower, transposed, b);
     for (int64_t done = 0; done < order; done += step) {
         const int64_t count = phi_min(step, order - done), left = order - done - count;
         const int64_t first = transposed ? left : done, others = transposed ? 0 : done + count;
         job.triangle = phi_block(triangle, first, first, count, count);
         job.b = phi_row_range(b, first, count);
-        PHI_TRY(phi_equip(backend, &job.team));
+        PHI_TRY(phi_acquire_scratch(backend, &job.team));
         phi_run_parts(&job.team, solve_share, &job);
         if (left == 0) break;
         PHI_TRY(phi_host_gemm(backend, phi_row_range(b, others, left), -1,

@@ -9,7 +9,7 @@ enum { TILE = PHI_TILE_ROWS };
 typedef enum shift_kind { UNSHIFTED, SHIFT_ALONG, SHIFT_ACROSS } shift_kind;
 
 typedef struct variant {
-    bool narrow;
+    bool is_f32;
     shift_kind shift;
     bool masked; /* the lines are shorter than a vector */
     int fetched;
@@ -35,8 +35,8 @@ SPECIALISED tile open_tile(const lines *block, int64_t first, variant kind)
 
 SPECIALISED real vector_at(const lines *block, const void *cells, int64_t at, variant kind)
 {
-    return kind.masked ? load_first_cells(cells, block->length, kind.narrow)
-                       : load_cells(cells, at, kind.narrow);
+    return kind.masked ? load_first_cells(cells, block->length, kind.is_f32)
+                       : load_cells(cells, at, kind.is_f32);
 }
 
 SPECIALISED real reals_at(const lines *block, const scalar *reals, int64_t at, variant kind)
@@ -53,7 +53,7 @@ SPECIALISED real cells_of(const lines *block, const tile *from, int line, int64_
 
 SPECIALISED void prefetch_cells(const tile *from, int64_t at, variant kind)
 {
-    at *= kind.narrow ? sizeof(float) : sizeof(scalar);
+    at *= kind.is_f32 ? sizeof(float) : sizeof(scalar);
     UNROLLED for (int i = 0; i < TILE; i++)
     {
         if (i < kind.fetched) __builtin_prefetch(from->ahead[i] + at);
@@ -125,7 +125,7 @@ static bool has_vectors(const lines *block)
 
 static inline scalar one_cell(const lines *block, int64_t line, int64_t at)
 {
-    const phi_type type = block->narrow ? PHI_F32 : PHI_F64;
+    const phi_type type = block->is_f32 ? PHI_F32 : PHI_F64;
     const scalar cell = (scalar)phi_value_at(block->starts[line], type, at * block->step);
     if (block->shift_along) return cell - block->shift_along[at];
     return block->shift_across ? cell - block->shift_across[line] : cell;
@@ -133,30 +133,30 @@ static inline scalar one_cell(const lines *block, int64_t line, int64_t at)
 
 SPECIALISED void run_tiles(bool dots, lines block, const scalar *in, scalar *out, variant kind)
 {
-    const variant half = {kind.narrow, kind.shift, kind.masked, TILE / 2};
-    const variant all = {kind.narrow, kind.shift, kind.masked, TILE};
+    const variant half = {kind.is_f32, kind.shift, kind.masked, TILE / 2};
+    const variant all = {kind.is_f32, kind.shift, kind.masked, TILE};
     if (dots)
         block.fetched < TILE ? dot_tiles(block, in, out, half) : dot_tiles(block, in, out, all);
     else
         block.fetched < TILE ? add_tiles(block, in, out, half) : add_tiles(block, in, out, all);
 }
 
-SPECIALISED void choose_variant(bool dots, lines block, const scalar *in, scalar *out, bool narrow)
+SPECIALISED void choose_variant(bool dots, lines block, const scalar *in, scalar *out, bool is_f32)
 {
     const bool masked = HAS_MASKS && block.length < LANES;
     if (masked && block.shift_along)
-        run_tiles(dots, block, in, out, (variant){narrow, SHIFT_ALONG, true, 0});
+        run_tiles(dots, block, in, out, (variant){is_f32, SHIFT_ALONG, true, 0});
     else if (masked)
-        run_tiles(dots, block, in, out, (variant){narrow, UNSHIFTED, true, 0});
+        run_tiles(dots, block, in, out, (variant){is_f32, UNSHIFTED, true, 0});
     else if (block.shift_along)
-        run_tiles(dots, block, in, out, (variant){narrow, SHIFT_ALONG, false, 0});
+        run_tiles(dots, block, in, out, (variant){is_f32, SHIFT_ALONG, false, 0});
     else if (block.shift_across)
-        run_tiles(dots, block, in, out, (variant){narrow, SHIFT_ACROSS, false, 0});
+        run_tiles(dots, block, in, out, (variant){is_f32, SHIFT_ACROSS, false, 0});
     else
-        run_tiles(dots, block, in, out, (variant){narrow, UNSHIFTED, false, 0});
+        run_tiles(dots, block, in, out, (variant){is_f32, UNSHIFTED, false, 0});
 }
 
-void dot_lines(const lines *block, const scalar *vector, scalar *out)
+void gemv_dotxf(const lines *block, const scalar *vector, scalar *out)
 {
     if (!has_vectors(block)) {
         for (int64_t line = 0; line < block->count; line++) {
@@ -165,7 +165,7 @@ void dot_lines(const lines *block, const scalar *vector, scalar *out)
                 sum += one_cell(block, line, at) * vector[at];
             out[line] = sum;
         }
-    } else if (IS_F64 && block->narrow) {
+    } else if (IS_F64 && block->is_f32) {
         choose_variant(true, *block, vector, out, true);
     } else {
         choose_variant(true, *block, vector, out, false);
@@ -175,13 +175,13 @@ void dot_lines(const lines *block, const scalar *vector, scalar *out)
 /* Reads a whole number of tiles of factors. */
 static void add_whole_tiles(const lines *block, const scalar *factors, scalar *sum)
 {
-    if (IS_F64 && block->narrow)
+    if (IS_F64 && block->is_f32)
         choose_variant(false, *block, factors, sum, true);
     else
         choose_variant(false, *block, factors, sum, false);
 }
 
-void add_lines(const lines *block, const scalar *factors, scalar *sum)
+void gemv_axpyf(const lines *block, const scalar *factors, scalar *sum)
 {
     if (!has_vectors(block)) {
         for (int64_t at = 0; at < block->length; at++) {
