@@ -1,4 +1,5 @@
-/* Dense products and triangular solves, by OpenBLAS. Each part makes a call for its share. */
+/* Products and triangular solves by OpenBLAS, for what level3.c does not take. Each part makes one
+ * serial call for its rows or columns. */
 #include "host/host.h"
 
 #include <cblas.h>
@@ -18,7 +19,8 @@
         phi_end_blas(call);                                                                        \
     } while (0)
 
-enum { MIN_SHARE = 4 }; /* rows or columns of a result: BLAS's kernels take several at once */
+/* Rows or columns for a part. Fewer would not fill OpenBLAS's register tiles. */
+enum { MIN_SHARE = 4 };
 
 static int leading(phi_array a)
 {
@@ -64,7 +66,7 @@ phi_team phi_algebra_team(const phi_backend *backend, phi_type type, double flop
                       .flush_subnormals = type == PHI_F32};
 }
 
-/* Of a product with a matrix of this shape, where reading it costs as much as several columns. */
+/* The cost in flops of a product with `a`. Reading it costs as much as three more columns. */
 static double product_flops(phi_array a, int64_t columns)
 {
     const int64_t reading = 3;

@@ -1,10 +1,13 @@
-/* The operations on cached scores, and on lists of rows. */
+/* Operations on cached scores, and on lists of rows. */
 #include "core/scalar_math.h"
 #include "host/host.h"
 
 enum {
+    /* About the cost of a loss, for choosing the number of parts. */
     CYCLES_PER_ROW = 12,
-    SUMMED_ROWS = 2048 /* summed on their own first, which keeps digits */
+    /* Sums are taken in blocks. Rounding grows with their length, and overhead with their
+     * number. */
+    SUMMED_ROWS = 2048
 };
 
 typedef union part_sums {
@@ -138,7 +141,8 @@ phi_status phi_host_select(phi_backend *backend, const double *values, int64_t c
                            int64_t *selected)
 {
     (void)backend;
-    /* With no branch, every position is written, and kept or not. So stop at the last one kept. */
+    /* The branch-free loop writes every position, selected or not. Trimming the trailing zeros
+     * keeps those writes within the list. */
     while (count > 0 && values[count - 1] == 0) count--;
     int64_t found = 0;
     for (int64_t i = 0; i < count; i++) {

@@ -1,18 +1,32 @@
-/* One sweep of coordinate descent in the dual. Each row's step depends on all before it, so this
- * runs on one thread. */
+/* One sweep of dual coordinate descent (Hsieh et al. 2008). For each row i in turn,
+ *
+ *     a_i' = the maximiser of the dual in a_i alone,  w += rate s_i (a_i' - a_i) x_i,
+ *
+ * where s_i is the row's weight. Its score moves by q_ii = rate s_i |x_i|^2 for each unit of a_i.
+ * Each step depends on those before it, so this runs on one thread. */
 #include "core/scalar_math.h"
 #include "host/host.h"
 
 #include <float.h>
 
-enum { PREFETCH_ROWS = 4, LINE_CELLS = 8, FIRST_CELLS = 32, MAX_LOGISTIC_STEPS = 40 };
+enum {
+    /* How far ahead a row's scalars are prefetched: enough to cover the latency of memory. */
+    PREFETCH_ROWS = 4,
+    /* Doubles in a cache line. */
+    LINE_CELLS = 8,
+    /* Of the next row, prefetched at once. The rest are spread over the current dot product. */
+    FIRST_CELLS = 32,
+    /* A safeguard: a row that has not converged by then is left unchanged. */
+    MAX_LOGISTIC_STEPS = 40
+};
 
-/* A logistic step that moves the row's score by less than this needs no refinement. */
+/* Newton's method stops at a correction of the score below this. A smaller one gives more exact
+ * steps, for more exponentials. */
 static const double LINEAR_MOVE = 0.25;
 
 #define SPECIALISED static inline __attribute__((always_inline))
 
-/* How the cells are stored: constants wherever the loops over them are compiled. */
+/* The storage format. It is a compile-time constant in each specialisation of the sweep. */
 typedef struct storage {
     phi_type type, index_type;
     bool sparse;
@@ -54,8 +68,7 @@ SPECIALISED void prefetch_cell(row cells, int64_t k)
         __builtin_prefetch((const char *)cells.columns + k * phi_type_bytes(cells.form.index_type));
 }
 
-/* The rows come in a random order, which the processor cannot foresee. So the `next`
- * is fetched meanwhile. */
+/* Rows come in random order, which defeats hardware prefetching, so `next` is prefetched here. */
 SPECIALISED double row_dot(row cells, row next, const double *coefficients)
 {
     double sums[4] = {0};
@@ -104,7 +117,10 @@ SPECIALISED void add_row(row cells, const double *scale, double factor, double *
     for (; k < cells.length; k++) coefficients[column_at(cells, k)] += factor * value_at(cells, k);
 }
 
-/* The best dual variable of a row of the family, whose score moves by `stiffness` for each unit. */
+/* The coordinate maximiser for a piecewise quadratic loss (loss.h) with residual r:
+ *
+ *     a' = clip(soft_threshold(r + q_ii a, epsilon) / (q_ii + smoothing), low, high)
+ */
 static inline double quadratic_step(const phi_loss_shape *loss, double r, double a, double q_ii)
 {
     const double curvature = q_ii + loss->smoothing, z = r + q_ii * a;
@@ -118,7 +134,10 @@ static inline double logistic_dual(double margin)
     return 1 / (1 + exp(margin));
 }
 
-/* The same for the logistic loss: the margin u + move at which its dual is a + move / stiffness.
+/* For the logistic loss at margin u, solve
+ *
+ *     a' = 1 / (1 + exp(u + move)),  move = q_ii (a' - a).
+ *
  * Newton's method converges monotonically from the inflection, or from between it and the root. */
 static inline double logistic_step(double u, double a, double optimal, double q_ii)
 {
@@ -135,7 +154,8 @@ static inline double logistic_step(double u, double a, double optimal, double q_
     return a;
 }
 
-/* The first estimate is within a factor of 1.4, and neither needs a logarithm. */
+/* Estimates of the loss, within a factor of 1.4, and of the row's duality gap. Neither needs a
+ * logarithm. */
 static inline void record_logistic(phi_dual_row *record, double weight, double u, double a,
                                    double optimal)
 {
@@ -144,7 +164,7 @@ static inline void record_logistic(phi_dual_row *record, double weight, double u
         weight * (optimal - a) * (optimal - a) / ((optimal + a) * (2 - optimal - a) / 2 + DBL_MIN);
 }
 
-/* Whether the row's dual variable is already the best for its score. */
+/* Record the row's loss and duality gap. Returns whether its dual variable is already optimal. */
 static inline bool record_quadratic(phi_dual_row *record, double weight, const phi_loss_shape *loss,
                                     double r, double a)
 {
@@ -191,7 +211,7 @@ SPECIALISED void visit(const phi_rows *rows, storage form, const phi_row_functio
     add_row(cells, rows->scale, change, sweep->coefficients);
 }
 
-/* What must be read before the row itself can be asked for. */
+/* Prefetch the row's start, target, dual variable and record. */
 SPECIALISED void prefetch_row_scalars(const phi_rows *rows, storage form,
                                       const phi_row_function *function, int64_t i,
                                       const phi_dual_sweep *sweep)
@@ -206,7 +226,7 @@ SPECIALISED void prefetch_row_scalars(const phi_rows *rows, storage form,
 SPECIALISED void sweep_rows(const phi_rows *rows, storage form, const phi_row_function *function,
                             phi_dual_sweep *shared)
 {
-    phi_dual_sweep sweep = *shared; /* a copy that no store to an array can change */
+    phi_dual_sweep sweep = *shared; /* a local copy, free of aliasing */
     const phi_row_function own = *function;
     for (int64_t k = 0; k < sweep.visits; k++) {
         const int64_t last = sweep.visits - 1;

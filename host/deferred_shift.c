@@ -1,4 +1,5 @@
-/* Shifting sparse rows after their products are summed, so that they stay sparse. */
+/* Shifting sparse rows after their products are summed, so that they stay sparse. kernel_tiles.h
+ * has the equation. */
 #include "host/kernel_tiles.h"
 
 phi_unshifted_sums phi_sums_unshifted(const phi_rows *rows, const double *shift, int64_t position)
@@ -29,8 +30,8 @@ double phi_zero_row_square(const phi_rows *rows)
     return sum;
 }
 
-/* The background of standardised sparse columns is shorter than the rows. It is far longer only
- * where a full column lies far from 0. */
+/* z0 is usually shorter than the rows. It is far longer only where a dense column has a large mean.
+ * The limit accepts a loss of two bits before rows are made dense. */
 bool phi_square_from_sums(phi_unshifted_sums sums, double zero_row_square, double *square)
 {
     const double max_cancelled = 4;

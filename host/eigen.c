@@ -1,13 +1,17 @@
-/* Eigenvectors, by the steps of dsyevd: A = Q T Q' with T tridiagonal; T = Z D Z' by divide and
- * conquer, or in less memory by dsyevr's method; and the eigenvectors are Q Z. */
+/* The symmetric eigenproblem, by the steps of dsyevd:
+ *
+ *     A = Q T Q'   Householder reduction to a tridiagonal T
+ *     T = Z D Z'   divide and conquer; or MRRR, as in dsyevr, which needs less memory
+ *
+ * The eigenvectors are Q Z. factorisations.h says why this file exists. */
 #include "host/factorisations.h"
 
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
 
-/* ---- Reduction. Within a block of reflectors, the matrix is A - P Q', where P has the columns
- * v, w of each reflector and Q has w, v. */
+/* ---- Reduction, as dlatrd. Within a block of reflectors the matrix is held as A - P Q', where P
+ * has the columns v, w of each reflector and Q has w, v. */
 
 typedef struct update_job {
     phi_team team;
@@ -33,8 +37,8 @@ static void update_share(void *argument, int part)
                                     1, false});
 }
 
-/* w = tau (A v - P Q' v), less tau / 2 times its own product with v times v. `a` is what lies
- * beyond the reflector's column; v and w are the last two columns of p, and go to those of q. */
+/* y = tau (A - P Q') v, and w = y - (tau / 2) (y'v) v. `a` is the trailing matrix. v and w are the
+ * last two columns of p, and are copied to those of q. */
 static phi_status form_w(phi_backend *backend, phi_array a, double tau, phi_array p, phi_array q)
 {
     double products[2 * PHI_REDUCTION_BLOCK];
@@ -77,8 +81,8 @@ static phi_status tridiagonalise(phi_backend *backend, phi_array a, double *taus
     return PHI_OK;
 }
 
-/* ---- Divide and conquer. T is torn into leaves, at most one for each thread. Two solved halves
- * are merged through the eigenvectors of D + rho z z'. */
+/* ---- Cuppen's divide and conquer: T = diag(T1, T2) + rho u u'. Each thread solves one leaf, and
+ * two solved halves are merged through the eigenvectors of D + rho z z'. */
 
 /* LAPACK's deflation, which LAPACKE does not declare. */
 void dlaed2_(int *kept, const int *n, const int *n1, double *d, double *q, const int *ldq,
@@ -88,7 +92,7 @@ void dlaed2_(int *kept, const int *n, const int *n1, double *d, double *q, const
 typedef struct tridiagonal {
     double *diagonal, *off_diagonal;
     phi_array vectors;
-    int *order; /* from 1: for sorting; the leaves use its room first */
+    int *order; /* a permutation, from 1; before that, the leaves' workspace */
     phi_workspace space;
     int64_t starts[PHI_MAX_PARTS + 1];
     atomic_int info;
@@ -108,7 +112,7 @@ static void solve_leaf(void *argument, int leaf)
     if (info != 0) t->info = info;
 }
 
-/* out = packed factors, where the factors lie in the same matrix as out. */
+/* out = packed * factors. `factors` overlaps out, so it is first copied to `spare`. */
 static phi_status update_vectors(phi_backend *backend, phi_array out, const double *packed,
                                  phi_array factors, double *spare)
 {
@@ -141,7 +145,8 @@ static phi_status merge(phi_backend *backend, tridiagonal *t, int64_t first, int
     phi_end_blas(call);
     if (equation.count == 0) return PHI_OK;
 
-    /* The kept vectors are grouped by where they are not 0: the upper half, both, or the lower. */
+    /* dlaed2 groups the undeflated vectors by where they are nonzero: upper half, both, or
+     * lower. */
     const int kept = equation.count, uppers = counts[0] + counts[1], lowers = counts[1] + counts[2];
     const double *upper = phi_take_reals(&space, (int64_t)half * uppers);
     const double *lower = phi_take_reals(&space, (int64_t)(n - half) * lowers);

@@ -1,12 +1,15 @@
-/* Operations on arrays of either type and any steps. They go down the columns a run at a time, and
- * a run that is not already consecutive doubles passes through a buffer. */
+/* Elementwise operations on arrays of either type and any strides. They work on a run of one column
+ * at a time. A run that is not contiguous float64 passes through a buffer. */
 #include "host/host.h"
 
 #include <math.h>
 
 enum {
+    /* Longer runs have less overhead, but three buffers of them must stay in the L1 cache. */
     RUN = 512,
-    MIN_RUN = 8, /* runs shorter than this are not worth their overhead */
+    /* Shorter runs are not worth their overhead, so the array is walked the other way. */
+    MIN_RUN = 8,
+    /* A tile and its transpose both stay in the L1 cache. */
     MIRROR_TILE = 32
 };
 
@@ -136,7 +139,7 @@ static void apply_to_share(void *argument, int part)
     }
 }
 
-/* Whether runs are better taken along the rows. */
+/* Whether to walk along the rows instead of down the columns. */
 static bool runs_along_rows(phi_array a)
 {
     if (a.rows < MIN_RUN || a.columns < MIN_RUN) return a.columns > a.rows;

@@ -1,14 +1,24 @@
-/* Gram matrices, a packed panel of rows at a time. Each part sums its own rows into its own
- * triangle; or, where triangles are large, all the rows into its own columns of the result. */
+/* Dense Gram matrices, a packed panel of rows at a time:
+ *
+ *     out += P' P,  P = diag(sqrt(w)) [Z 1 extra]
+ *
+ * Each part sums its own rows into a private triangle. For large orders, each part instead sums all
+ * the rows into its own columns of the result. */
 #include "host/gram.h"
 
 #include <math.h>
 
 enum {
-    SMALL_ORDER = 320, /* up to here the tiles read the panel as it lies */
+    /* Up to here the result fits the L2 cache, and the micro-kernel reads the panel without a
+     * second packing. level3.c compares this with OpenBLAS's syrk. */
+    SMALL_ORDER = 320,
+    /* More rows update the result less often, but take more of the cache beside it. */
     SMALL_PANEL_ROWS = 64,
-    LARGE_ORDER = 1536, /* from here the parts share one triangle */
-    FLOAT32_ROWS = 2048 /* the most that are summed in float32 */
+    /* From here private triangles cost more memory traffic than packing the rows in every part. */
+    LARGE_ORDER = 1536,
+    /* The most rows in a float32 sum. Fewer round less, but are added to the float64 sums more
+     * often. */
+    FLOAT32_ROWS = 2048
 };
 
 typedef struct dense_job {
@@ -16,7 +26,7 @@ typedef struct dense_job {
     const phi_simd *simd;
     phi_type arithmetic;
     bool small, by_columns;
-    /* Large triangles are made in rounds, each of which takes the next columns for every part. */
+    /* A large triangle is computed in rounds. In each, every part takes one range of columns. */
     int64_t rounds, round;
     int64_t stride, panel_rows;
     int64_t panel_at, pending_at, workspace_at; /* offsets in a part's scratch space, or -1 */
@@ -140,7 +150,7 @@ static void add_triangle(const phi_simd *simd, phi_array sums, phi_array terms)
     }
 }
 
-/* Where consecutive rows lie together, the next panel's arrive while this one is multiplied. */
+/* For a row-major range, the next panel's rows are prefetched during this product. */
 static void multiply_small(const dense_job *job, phi_array panel, phi_range left, void *out)
 {
     const phi_rows *rows = job->gram->rows;
@@ -152,7 +162,7 @@ static void multiply_small(const dense_job *job, phi_array panel, phi_range left
     if (panel.rows > 0) job->simd->small_syrk(&syrk);
 }
 
-/* The columns of a triangle that hold a part's share of its cells. */
+/* A part's columns in a round. All such ranges have equal areas of the triangle. */
 static phi_range columns_of(const dense_job *job, int64_t round, int part)
 {
     const int64_t parts = job->gram->team.parts;
@@ -162,7 +172,8 @@ static phi_range columns_of(const dense_job *job, int64_t round, int part)
                        (int64_t)(order * (1 - sqrt(1 - (share + 1) / shares)))};
 }
 
-/* Where products are summed: the sums themselves, if nothing needs to wait. */
+/* Where products accumulate: a buffer for small orders and for float32, else the sums
+ * themselves. */
 static phi_array pending_array(const dense_job *job, int part, phi_array sums)
 {
     if (job->pending_at < 0) return sums;
@@ -171,7 +182,8 @@ static phi_array pending_array(const dense_job *job, int part, phi_array sums)
                       : phi_array_of(PHI_MEMORY_HOST, PHI_F32, values, sums.rows, sums.columns);
 }
 
-/* Multiply as many panels as may be summed in `pending`, which reaches down to the last row. */
+/* Add panels to `pending`, the trailing rows of some columns, until FLOAT32_ROWS or the last
+ * row. */
 static void multiply_panels(const dense_job *job, int part, phi_range *left, phi_array pending)
 {
     const phi_team *team = &job->gram->team;
@@ -216,7 +228,7 @@ static void add_dense_share(void *argument, int part)
     }
 }
 
-/* Of the products that wait to be added to the float64 sums. */
+/* The size of the buffer of pending_array. */
 static int64_t pending_cells(const dense_job *job)
 {
     const phi_gram *gram = job->gram;
@@ -237,8 +249,9 @@ static double row_seconds(const phi_backend *backend, const dense_job *job)
     return phi_gram_row_seconds(backend, job->arithmetic, order, order) / (double)job->rounds;
 }
 
-/* Enough that a part's float32 products fit `bytes`, and that FLOAT32_ROWS rows are not a long
- * piece. Every round packs the rows again, so a part keeps a panel's depth of columns for that. */
+/* Enough rounds that a part's float32 buffer fits `bytes`, and that FLOAT32_ROWS rows do not delay
+ * a pause. Every round packs the rows again, so time alone never narrows a part below 2 KC
+ * columns. */
 static void choose_rounds(const phi_backend *backend, dense_job *job, int64_t bytes)
 {
     const int64_t order = job->gram->order, parts = job->gram->team.parts;
@@ -260,7 +273,7 @@ static void plan_dense(const phi_backend *backend, dense_job *job)
     job->simd = phi_host_simd(backend, job->arithmetic);
     team->flush_subnormals = job->arithmetic == PHI_F32;
 
-    /* An odd number of cache lines in a row spreads a column over the whole cache. */
+    /* A stride of an odd number of cache lines avoids conflict misses down a column. */
     const int64_t bytes = phi_type_bytes(job->arithmetic);
     const int64_t row_bytes = (phi_divide_up(order * bytes, PHI_CACHE_LINE) | 1) * PHI_CACHE_LINE;
     job->stride = row_bytes / bytes;
@@ -279,7 +292,7 @@ static phi_status gram_of_dense(phi_backend *backend, phi_gram *gram, phi_type a
 {
     dense_job job = {
         .gram = gram, .arithmetic = arithmetic, .rounds = 1, .pending_at = -1, .workspace_at = -1};
-    /* Dropping a part would widen the others' columns, so there are only as many as surely fit. */
+    /* Limit the parts now: dropping one later would widen the others' columns and their buffers. */
     const int64_t min_bytes = 8 * (gram->order + PHI_CACHE_LINE) * (int64_t)sizeof(double);
     gram->team.parts =
         (int)phi_max(phi_min(gram->team.parts, phi_scratch_budget(backend) / min_bytes), 1);
@@ -308,7 +321,7 @@ phi_status phi_host_gram(phi_backend *backend, const phi_rows *rows, const doubl
         rows->x.layout == PHI_CSR && phi_gram_stays_sparse(arithmetic, entries, order);
     const double cycles =
         (double)rows->count * (sparse ? entries * entries : order * (order / 24 + 1) + 16);
-    /* A part must do more than clear its triangle and add it to the others. */
+    /* A part's work must exceed the cost of clearing and adding its private triangle. */
     const int64_t worthwhile = (int64_t)fmin(cycles / (2 * order * order), PHI_MAX_PARTS);
     gram.team.parts = (int)phi_max(phi_min(phi_parts_for(backend, cycles), worthwhile), 1);
     PHI_TRY(sparse ? phi_gram_of_sparse(backend, &gram)

@@ -7,8 +7,8 @@
 #include "host/simd.h"
 #include "host/workers.h"
 
-/* The backend's `state`. Until scratch space is needed it is a shared constant, so that opening
- * allocates nothing; from then on it is the head of the scratch block. */
+/* The backend's `state`. It points to a shared constant until scratch space is first needed, so
+ * that opening allocates nothing. From then on it is the header of the scratch block. */
 typedef struct phi_host_state {
     const phi_simd *f32, *f64;
     int64_t block_bytes; /* 0 for the constant */
@@ -28,8 +28,9 @@ int64_t phi_host_address_space(void);
 
 /* ---- Threads and scratch space (team.c) */
 
-/* Work is cut into a number of parts that depends on its size and the context's thread count, but
- * not on how many threads then run them. Each part has its own scratch space. */
+/* An operation is split into parts, which are the tasks of the thread pool. Their number depends on
+ * the size of the work and the context's thread count, not on how many threads run them, so results
+ * are reproducible. Each part has its own scratch space. */
 typedef struct phi_team {
     int parts;
     int64_t part_bytes, part_step;
@@ -37,13 +38,13 @@ typedef struct phi_team {
     bool flush_subnormals; /* while a part runs; for float32, where they are common and slow */
 } phi_team;
 
-/* The parts that work of about so many processor cycles deserves. */
+/* The number of parts worth using for about so many processor cycles of work. */
 int phi_parts_for(const phi_backend *backend, double cycles);
 
-/* How many bytes of scratch space an operation may choose to take. */
+/* The scratch bytes that an operation may use. */
 int64_t phi_scratch_budget(const phi_backend *backend);
 
-/* Set `bytes` aside in each part's scratch space, and give their offset. */
+/* Reserve `bytes` in each part's scratch space. Returns their offset. */
 static inline int64_t phi_reserve(phi_team *team, int64_t bytes)
 {
     const int64_t offset = team->part_bytes;
@@ -51,7 +52,7 @@ static inline int64_t phi_reserve(phi_team *team, int64_t bytes)
     return offset;
 }
 
-/* Get what has been reserved, dropping parts that the budget has no room for. */
+/* Allocate what was reserved. Lowers team->parts if they do not all fit the budget. */
 phi_status phi_acquire_scratch(phi_backend *backend, phi_team *team);
 void phi_release_scratch(phi_backend *backend);
 
@@ -62,26 +63,27 @@ static inline void *phi_scratch_of(const phi_team *team, int part, int64_t offse
 
 void phi_run_parts(const phi_team *team, phi_task *task, void *job);
 
-/* A part's share of `count` things. */
+/* A part's range in an even split of `count` items. */
 phi_range phi_share_of(const phi_team *team, int part, int64_t count);
-/* Its share of the columns of a lower trapezoid, by their cells. It may be empty. */
+/* Its columns of a lower trapezoid, split so that parts get equal areas. It may be empty. */
 phi_range phi_lower_share_of(const phi_team *team, int part, int64_t rows, int64_t columns);
 
-/* out += every part's packed doubles of that shape, in order. */
+/* out += the packed float64 array at `offset` of each part, in the order of the parts. */
 void phi_add_parts(const phi_backend *backend, const phi_team *team, int64_t offset, phi_array out);
 
 /* ---- Products (level3.c) */
 
-/* On all the threads that it deserves. It takes the scratch space. */
+/* In parallel. It overwrites the scratch space. */
 phi_status phi_multiply(phi_backend *backend, phi_product product);
 
-/* On one thread, as a part calls it, for sizes that fit an int. `room` is NULL, which leaves the
- * work to BLAS, or has phi_product_workspace bytes for out's longer side. */
+/* On the calling thread, for sizes that fit an int. `workspace` has phi_product_workspace bytes for
+ * out's longer side; if it is NULL, OpenBLAS does the work. */
 void phi_serial_product(const phi_simd *simd, phi_product product, void *workspace);
 int64_t phi_product_workspace(const phi_simd *simd, int64_t side, int64_t depth);
 
 /* ---- Scores and their adjoint for many columns (panels.c) */
 
+/* With fewer rows or columns, packing costs more than GEMM saves. */
 enum { PHI_MIN_PANEL_SIDE = 8 };
 
 bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_array per_column,
@@ -93,13 +95,13 @@ phi_status phi_adjoint_by_panels(phi_backend *backend, const phi_rows *rows, phi
 
 /* ---- OpenBLAS's own state (openblas.c) */
 
-/* Have it map the buffers for the backend's threads, or refuse. */
+/* Make OpenBLAS map a buffer for each of the backend's threads. Fails if not even one fits. */
 phi_status phi_open_blas(phi_backend *backend);
 void phi_close_blas(const phi_backend *backend);
 
-/* Around every call of BLAS or LAPACK, which then runs on the calling thread alone. The host's
- * settings change only meanwhile, so even its callbacks see their own. These do not nest, and
- * nothing between them may run parts. */
+/* Bracket every call of BLAS or LAPACK, which then runs on the calling thread alone. The
+ * application's thread settings are restored after each call, so its callbacks see them unchanged.
+ * Brackets do not nest, and must not enclose phi_run_parts. */
 typedef struct phi_blas_call {
     int callers_threads;
     bool buffers_scarce;
@@ -121,8 +123,7 @@ phi_status phi_solve_by_blas(phi_backend *backend, phi_array lower, bool transpo
 /* Refuse an array that the 32-bit sizes of BLAS and LAPACK cannot describe. */
 phi_status phi_check_blas_size(phi_backend *backend, phi_array a);
 
-/* The parts for so many of BLAS's multiplications and additions, which split at most `most` ways.
- */
+/* A team of at most `most` parts for so many BLAS flops. */
 phi_team phi_algebra_team(const phi_backend *backend, phi_type type, double flops, int64_t most);
 
 /* ---- LAPACK (lapack.c) */
@@ -173,7 +174,7 @@ static inline phi_shape phi_host_shape(const phi_rows *rows)
     return shape;
 }
 
-/* The parts for one read of the rows, with `columns` products taken of each. */
+/* The number of parts for one pass over the rows, with `columns` vectors. */
 static inline int phi_parts_for_pass(const phi_backend *backend, const phi_rows *rows,
                                      int64_t columns)
 {

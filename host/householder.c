@@ -1,10 +1,14 @@
-/* Householder reflectors: making them, applying them in blocks, and QR. */
+/* Householder reflectors and QR. A block of reflectors is applied in the compact WY form
+ *
+ *     H1 H2 ... Hk = I - V T V',  with T upper triangular.
+ */
 #include "host/factorisations.h"
 
 #include <lapacke.h>
 #include <stdatomic.h>
 
-enum { MIN_COLUMNS = 16 }; /* of a part's share */
+/* For each part. With fewer, reading V costs more than the arithmetic. */
+enum { MIN_COLUMNS = 16 };
 
 double phi_make_reflector(phi_array column, phi_array copy)
 {
@@ -44,7 +48,7 @@ typedef struct apply_job {
     phi_array v, c;
     const double *taus;
     double *t_factors, *work;
-    int64_t first; /* of the block of reflectors in hand */
+    int64_t first; /* of the current block of reflectors */
 } apply_job;
 
 static void form_t_factors(void *argument, int part)
@@ -93,8 +97,8 @@ phi_status phi_apply_reflectors(phi_backend *backend, phi_array v, const double 
     return PHI_OK;
 }
 
-/* geqrt recurses within a block of columns, which suits tall matrices far better than geqrf. Its
- * triangles head the workspace. */
+/* dgeqrt factors each panel recursively, which is far faster than dgeqrf on tall matrices.
+ * `t_factors` receives each block's T. */
 static void serial_qr(phi_array a, double *t_factors, double *work)
 {
     const phi_blas_call call = phi_begin_blas();
@@ -104,8 +108,8 @@ static void serial_qr(phi_array a, double *t_factors, double *work)
     phi_end_blas(call);
 }
 
-/* Parts take strips of the trailing columns as they come. The first strip is the next panel, which
- * is factored while the others are updated. */
+/* Blocked QR with look-ahead. Blocks of the trailing columns are scheduled dynamically. The first
+ * is the next panel, which is factored while the others are updated. */
 typedef struct qr_job {
     phi_array a;
     double *t_factors, *work;
@@ -134,6 +138,7 @@ static void update_trailing(void *argument, int part)
 
 phi_status phi_qr_by_columns(phi_backend *backend, phi_array a, double *taus, phi_workspace space)
 {
+    /* More blocks balance the load better, but each reads the panel again. */
     enum { BLOCKS_PER_PART = 4 };
     double *t_factors = phi_take_reals(&space, PHI_QR_BLOCK * a.columns);
     qr_job job = {.a = a, .t_factors = t_factors, .work = space.reals};
@@ -168,11 +173,12 @@ static void factor_row_block(void *argument, int part)
               reals + PHI_QR_BLOCK * job->a.columns);
 }
 
-/* Tall matrices by TSQR: each part factors a slab of rows, and their triangles are stacked. */
+/* TSQR for tall matrices: each part factors a block of rows, A_p = Q_p R_p, and R is that of the
+ * stack [R_1; R_2; ...]. */
 phi_status phi_qr_triangle(phi_backend *backend, phi_array a, phi_workspace space)
 {
-    /* With slabs this many times as tall as they are wide, the stack adds little work. Shorter ones
-     * serve where there are too few columns to share. */
+    /* A block's least height, over its width. At TALL, factoring the stack adds little work. SHORT
+     * applies where the columns are too few to divide among the threads. */
     enum { TALL = 16, SHORT = 3, MIN_PART_COLUMNS = 2 * PHI_QR_BLOCK };
     const int64_t n = a.columns, part_bytes = 2 * PHI_QR_BLOCK * n * (int64_t)sizeof(double);
     const bool few_columns = n < MIN_PART_COLUMNS * backend->traits.threads;

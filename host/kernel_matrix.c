@@ -1,5 +1,10 @@
-/* The kernel operations. Tiles are made in the cache (kernel_tiles.h) and used at once. Their
- * products with vectors are summed in float64, but for short sums with many vectors in float32. */
+/* Operations on a kernel matrix K, whose tiles (kernel_tiles.h) are used while still in the cache:
+ *
+ *     kernel_tile      out = K
+ *     kernel_product   out += K v
+ *     kernel_normal    out += [K 1]' W ([K 1] v - targets)
+ *
+ * Sums are float64, except for short partial sums of float32 tiles. */
 #include "core/scalar_math.h"
 #include "host/kernel_tiles.h"
 
@@ -7,14 +12,16 @@
 #include <math.h>
 
 enum {
-    /* The most terms in a float32 sum, and the most vectors that are made float32 at once. */
+    /* The most terms in a float32 sum. Fewer round less, but are converted to float64 more
+     * often. */
     F32_TERMS = 2 * PHI_GEMM_KC + 64,
+    /* Vectors converted at once. More repack a tile less often, but take scratch space. */
     F32_VECTORS = 128
 };
 
 typedef struct kernel_job kernel_job;
 
-/* A tile and its place in the matrix of the tiler's rows and columns. */
+/* A tile and its position in K. */
 typedef struct placed_tile {
     phi_array values;
     int64_t row, column;
@@ -25,14 +32,14 @@ struct kernel_job {
     phi_team team;
     void (*consume)(const kernel_job *, const phi_kernel_tiles *, placed_tile, phi_array out);
     bool upper;      /* only tiles from the diagonal on are made */
-    bool by_columns; /* the parts share out the chunks, not the strips */
+    bool by_columns; /* the parts divide the column blocks, not the row blocks */
     bool own_sums;   /* each part adds to a copy of `out` */
     phi_array v, out;
     const double *weights;
     phi_array targets;
     int64_t tile_stride, tile_at, sums_at, residuals_at, squares_at;
-    int64_t f32_at, f32_vectors; /* room for float32 vectors and their products, if any */
-    phi_range rows, columns;     /* of the piece in hand */
+    int64_t f32_at, f32_vectors; /* workspace for float32 vectors and products */
+    phi_range rows, columns;     /* of the piece between two pauses */
 };
 
 static bool suits_gemm(const kernel_job *job, phi_array tile, phi_array v, phi_array out)
@@ -41,7 +48,7 @@ static bool suits_gemm(const kernel_job *job, phi_array tile, phi_array v, phi_a
            phi_max(phi_max(v.column_step, out.column_step), tile.row_step) <= INT_MAX;
 }
 
-/* to = from / unit, for a power of two that keeps it within float32's range. Gives the unit. */
+/* to = from / unit, for a power of two that keeps it within float32's range. Returns the unit. */
 static double scale_to_float32(float *to, const double *from, int64_t count)
 {
     double largest = 0;
@@ -53,7 +60,7 @@ static double scale_to_float32(float *to, const double *from, int64_t count)
     return unit;
 }
 
-/* out += a v, for a float32 a and sizes that fit the job's room. */
+/* out += a v, for a float32 a of at most F32_TERMS rows and columns. */
 static void multiply_in_float32(const kernel_job *job, const phi_kernel_tiles *tiles, phi_array a,
                                 phi_array v, phi_array out)
 {
@@ -153,7 +160,7 @@ static phi_array tile_of(const kernel_job *job, int part, int64_t rows, int64_t 
                          columns, job->tile_stride);
 }
 
-/* Strips or chunks are dealt out in turn, which balances a triangle. */
+/* Blocks are assigned to parts cyclically, which balances a triangle. */
 static void sweep_tiles(void *argument, int part)
 {
     const kernel_job *job = argument;
@@ -182,14 +189,17 @@ static void sweep_tiles(void *argument, int part)
     }
 }
 
-/* The whole units that `wanted` holds: at least one, and no more than cover `count`. */
+/*     wanted` rounded down to a multiple of `unit`: at least one, and no more than covers
+ * `count`.
+ */
 static int64_t whole_units(double wanted, int64_t unit, int64_t count)
 {
     return unit *
            phi_max((int64_t)fmin(wanted / (double)unit, (double)phi_divide_up(count, unit)), 1);
 }
 
-/* Run the task over the matrix a piece at a time. Each piece gives every part whole turns. */
+/* Run the task over K in pieces, with phi_pause between them. A piece has equally many blocks for
+ * each part. */
 static phi_status run_pieces(phi_backend *backend, kernel_job *job, phi_task *task, bool whole_rows)
 {
     const phi_kernel_tiles *plan = &job->plan;
@@ -220,7 +230,7 @@ static int parts_for(const phi_backend *backend, const phi_tile_request *request
     return phi_parts_for(backend, phi_kernel_cycles(request->rows, request->columns));
 }
 
-/* Plans for what the job has not yet reserved of each part's budget. */
+/* Plan the tiles within what remains of each part's scratch budget. */
 static void plan_job(const phi_backend *backend, kernel_job *job, phi_tile_request request)
 {
     const int64_t share = phi_scratch_budget(backend) / job->team.parts;
@@ -240,7 +250,7 @@ static void plan_job(const phi_backend *backend, kernel_job *job, phi_tile_reque
         phi_reserve(&job->team, plan->block_rows * job->tile_stride * phi_type_bytes(plan->type));
 }
 
-/* With few rows, preparing the chunks is most of the work, and should be done once. */
+/* With few rows, packing the columns is most of the work, so parts should not each repeat it. */
 static bool prefers_column_split(const kernel_job *job, const phi_tile_request *request)
 {
     enum { FEW_ROWS = 256 };
@@ -259,7 +269,7 @@ static void store_tile(const kernel_job *job, const phi_kernel_tiles *tiles, pla
     phi_serial_copy(phi_block(out, tile.column, tile.row, values.rows, values.columns), values);
 }
 
-/* Whether `one` must be the tiler's rows, which are the side whose zeros it can use. */
+/* Whether `one` must be the plan's `rows`, the only side that can stay sparse on its own. */
 static bool is_sparser(const phi_rows *one, const phi_rows *other)
 {
     return phi_suits_sparse_tiles(phi_host_shape(one)) &&
@@ -270,7 +280,9 @@ phi_status phi_host_kernel_tile(phi_backend *backend, const phi_kernel_function 
                                 const phi_rows *left, const phi_rows *right, bool lower,
                                 phi_array out)
 {
-    enum { CELLS_OF_A_COPY = 48 }; /* a value of shorter rows is quicker made than mirrored */
+    /* For rows with fewer cells, computing a value is faster than copying it across the
+     * diagonal. */
+    enum { CELLS_OF_A_COPY = 48 };
     if (left->count == 0 || right->count == 0) return PHI_OK;
     const bool mirrored = !lower && left == right && phi_cells_per_row(&left->x) > CELLS_OF_A_COPY;
     const bool swapped = is_sparser(left, right);
@@ -305,8 +317,8 @@ static void add_transposed_product(const kernel_job *job, const phi_kernel_tiles
                         phi_row_range(out, tile.column, tile.values.columns));
 }
 
-/* A strip's square on the diagonal is made whole; what lies beyond it also stands for its mirror.
- */
+/* The square on the diagonal is computed whole. The rest of the tile also serves as its
+ * transpose. */
 static void add_symmetric_product(const kernel_job *job, const phi_kernel_tiles *tiles,
                                   placed_tile tile, phi_array out)
 {
@@ -322,6 +334,7 @@ phi_status phi_host_kernel_product(phi_backend *backend, const phi_kernel_functi
                                    const phi_rows *left, const phi_rows *right, phi_array v,
                                    phi_type arithmetic, phi_array out)
 {
+    /* So few columns would leave SIMD lanes idle, so the two sides are swapped. */
     enum { TOO_FEW_FOR_VECTORS = 64 };
     if (left->count == 0 || right->count == 0 || v.columns == 0) return PHI_OK;
     phi_tile_request request = {
@@ -435,7 +448,8 @@ phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_functio
 
 /* ---- kernel_diagonal */
 
-/* `dense` is room for a row, which CSR rows that have no shift do not need. */
+/*     dense` is a workspace of one row, which unshifted CSR rows do not need.
+ */
 static double squared_norm(const phi_simd *simd, const phi_rows *row, double zero_row_square,
                            double *dense)
 {

@@ -1,3 +1,8 @@
+/* Planning and filling tiles of a kernel matrix. Wide dense rows use GEMM, by
+ *
+ *     |a - b|^2 = |a|^2 + |b|^2 - 2 a.b,
+ *
+ * on centred rows. A distance in which that cancels is recomputed from differences. */
 #include "host/kernel_tiles.h"
 
 #include "core/distances.h"
@@ -5,16 +10,27 @@
 #include <math.h>
 
 enum {
-    GEMM_DEPTH = 64,      /* from here, GEMM */
-    SPARSE_RATIO = 10,    /* the index wins if a row has under 1 cell in so many */
-    MIXED_RATIO = 4,      /* and stored cells against panels, if it has under 1 in so many, */
-    MIXED_DEPTH = 2048,   /* while a few panels fit in the cache, */
-    WIDE_MIXED_RATIO = 9, /* or under 1 in so many at any width */
-    COLUMN_BLOCK_BYTES = 1 << 17, /* of a direct chunk: it stays in the second-level cache, */
-    L1_TILE_BYTES = 1 << 14, /* and so much of a tile in the first, until its values are taken */
+    /* From so many columns, GEMM saves more arithmetic than its packing and the norms cost. */
+    GEMM_DEPTH = 64,
+    /* Density thresholds, as 1 / density. Sparse methods skip the zeros, but each stored cell costs
+     * more. This one is for the inverted index. */
+    SPARSE_RATIO = 10,
+    /* For CSR rows against dense panels, up to MIXED_DEPTH columns. */
+    MIXED_RATIO = 4,
+    /* The widest rows of which a few panels fit the L2 cache. */
+    MIXED_DEPTH = 2048,
+    /* For CSR rows against dense panels that are wider. */
+    WIDE_MIXED_RATIO = 9,
+    /* A larger column block repacks the rows less often, but must stay in the L2 cache. */
+    COLUMN_BLOCK_BYTES = 1 << 17,
+    /* So much of a tile stays in the L1 cache until the kernel function is applied. */
+    L1_TILE_BYTES = 1 << 14,
+    /* Keeps the tiles of narrow rows in the cache. */
     MAX_BLOCK_COLUMNS = 1024,
+    /* A multiple of the columns that measure_sparse.c holds in registers. */
     MIXED_SIDE = 64,
-    GEMM_SIDE = 288 /* whole tiles of the products of every instruction set */
+    /* A multiple of every MR and NR. Larger tiles pack less, but take more of the cache. */
+    GEMM_SIDE = 288
 };
 
 static bool is_sparse(phi_shape rows, int ratio)
@@ -41,21 +57,21 @@ static phi_tile_method dense_method(phi_measure measure, int64_t depth)
 phi_tile_method phi_tile_method_for(phi_measure measure, phi_shape rows, phi_shape columns)
 {
     const int64_t depth = rows.columns;
-    /* Filling in the panels pays only over enough rows. */
+    /* Expanding the columns into dense panels pays only over enough rows. */
     if (is_sparse(rows, SPARSE_RATIO) && is_sparse(columns, SPARSE_RATIO) &&
         (depth > MIXED_DEPTH || SPARSE_RATIO * rows.rows < depth))
         return PHI_TILE_SPARSE;
     return phi_suits_sparse_tiles(rows) ? PHI_TILE_MIXED : dense_method(measure, depth);
 }
 
-/* Such rows cannot be moved to the origin, so float32 would lose their digits. */
+/* Sparse rows cannot be centred, so their distances would cancel in float32. */
 static bool stays_sparse(const phi_kernel_tiles *plan)
 {
     return plan->method == PHI_TILE_SPARSE || plan->method == PHI_TILE_MIXED;
 }
 
-/* A shift changes no distance, but it fills in the rows of a dot product. It waits until the
- * products are summed, unless that would cancel in the first, the middle or the last row. */
+/* A shift changes no distance, but would make the rows of a dot product dense. So it is deferred
+ * until the products are summed, unless that cancels in the first, the middle or the last row. */
 static void choose_method(phi_kernel_tiles *plan)
 {
     const phi_rows *rows = &plan->rows;
@@ -101,7 +117,7 @@ static int64_t workspace_bytes(const phi_kernel_tiles *plan, const phi_tile_requ
 static void reserve(phi_kernel_tiles *plan, phi_team *team)
 {
     const int64_t depth = plan->rows.x.columns, bytes = phi_type_bytes(plan->type);
-    /* With GEMM, two more rows follow the centre, to take a distance from the stored rows. */
+    /* With GEMM, two rows of workspace for recompute_distances follow the centre. */
     const int64_t centre_rows = plan->method == PHI_TILE_GEMM ? 3 : 1;
     plan->centre_at = phi_reserve(team, centre_rows * depth * (int64_t)sizeof(double));
     plan->norms_at = phi_reserve(team, (plan->block_columns + plan->block_rows) * bytes);
@@ -115,7 +131,7 @@ static void reserve(phi_kernel_tiles *plan, phi_team *team)
     plan->column_block_at = phi_reserve(team, plan->block_columns * depth * bytes);
 }
 
-/* A part's bytes, with its tile but without the room. */
+/* A part's bytes, with its tile but without GEMM's workspace. */
 static int64_t bytes_needed(phi_kernel_tiles plan, const phi_tile_request *request)
 {
     phi_team trial = {0};
@@ -143,7 +159,8 @@ static void choose_sizes(phi_kernel_tiles *plan, const phi_tile_request *request
         row_block = 8 * PHI_TILE_ROWS;
         column_block = phi_max(COLUMN_BLOCK_BYTES / row_bytes, GEMM_SIDE);
     }
-    /* Whole rows load all the columns once if they can, and else once for each long strip. */
+    /* For whole rows, pack all the columns once if they fit. Otherwise every row block packs them
+     * again, so it should be tall. */
     const bool all_columns =
         request->whole_rows && (plan->method == PHI_TILE_SPARSE ||
                                 plan->columns.count * row_bytes <= request->bytes / 4 * 3);
@@ -179,7 +196,7 @@ phi_kernel_tiles phi_plan_tiles(const phi_backend *backend, const phi_tile_reque
     plan.simd_f64 = phi_host_simd(backend, PHI_F64);
     choose_sizes(&plan, request);
     reserve(&plan, team);
-    /* Without room, products are left to BLAS. */
+    /* Without a workspace, products go to OpenBLAS. */
     const int64_t workspace = workspace_bytes(&plan, request);
     plan.workspace_bytes =
         bytes_needed(plan, request) + workspace <= request->bytes / 2 ? workspace : 0;
@@ -198,10 +215,11 @@ static void read_row(const phi_kernel_tiles *tiles, const phi_rows *rows, int64_
     tiles->simd_f64->pack(&row, NULL, phi_row_major(PHI_F64, out, 1, row.x.columns, row.x.columns));
 }
 
+/* Larger groups give a better centre, but every part reads them again. */
 enum { GROUPS = 3, MAX_GROUP_ROWS = 8 };
 
-/* The mean of a group of the columns' rows. The groups are spread evenly, and take no more than a
- * sixteenth of the time that packing does. */
+/* The mean of an evenly spaced sample of `columns`. All groups together read at most 1/16 of
+ * them. */
 static void group_mean(const phi_kernel_tiles *tiles, int group, double *spare, double *mean)
 {
     const int64_t count = tiles->columns.count, depth = tiles->columns.x.columns;
@@ -214,8 +232,8 @@ static void group_mean(const phi_kernel_tiles *tiles, int group, double *spare, 
     }
 }
 
-/* Distances are the same from any origin. Where packing rounds, or norms are taken, the origin
- * moves among the rows: to the median of three means, which one outlier does not spoil. */
+/* Distances do not depend on the origin. Where packing rounds, or norms are taken, centring the
+ * rows limits cancellation. The centre is the median of three means, which resists an outlier. */
 static void choose_origin(phi_kernel_tiles *tiles)
 {
     const bool rounds =
@@ -225,7 +243,7 @@ static void choose_origin(phi_kernel_tiles *tiles)
     if (stays_sparse(tiles) || (!rounds && tiles->method != PHI_TILE_GEMM)) return;
     const int64_t depth = tiles->columns.x.columns;
     double *origin = (double *)(tiles->scratch + tiles->centre_at);
-    /* The chunk is still free, and holds at least four rows of doubles. */
+    /* The column block is not yet in use, and holds at least four rows of doubles. */
     double *second = (double *)(tiles->scratch + tiles->column_block_at), *third = second + depth;
     double *const means[GROUPS] = {origin, second, third};
     for (int group = 0; group < GROUPS; group++)
@@ -244,7 +262,7 @@ phi_kernel_tiles phi_begin_tiles(const phi_kernel_tiles *plan, const phi_team *t
         return tiles;
     }
     if (tiles.measure != PHI_DOT_PRODUCT) choose_origin(&tiles);
-    /* Whole tiles are computed, so what pads the rows and their norms must be ordinary numbers. */
+    /* Padding is computed on too, so it must hold no NaN or subnormal number. */
     memset(tiles.scratch + tiles.norms_at, 0, tiles.column_block_at - tiles.norms_at);
     return tiles;
 }
@@ -260,7 +278,7 @@ static phi_array packed_rows(const phi_kernel_tiles *tiles, int64_t offset, int6
     return phi_row_major(tiles->type, tiles->scratch + offset, count, depth, depth);
 }
 
-/* The chunk's norms come first, then the strip's. */
+/* The column block's norms come first, then the row block's. */
 static void *norms_from(const phi_kernel_tiles *tiles, int64_t first)
 {
     return tiles->scratch + tiles->norms_at + first * phi_type_bytes(tiles->type);
@@ -272,7 +290,7 @@ static void *panel_from(const phi_kernel_tiles *tiles, int64_t column)
     return tiles->scratch + tiles->column_block_at + column * row_bytes;
 }
 
-/* For the columns of `tile`, which start at column `first` of the chunk. */
+/* For the columns of `tile`, which start at column `first` of the block. */
 static phi_measure_job measure_job(const phi_kernel_tiles *tiles, int64_t first, phi_array tile)
 {
     return (phi_measure_job){.measure = tiles->measure,
@@ -342,8 +360,7 @@ static void fill_directly(const phi_kernel_tiles *tiles, int64_t skip, phi_array
     }
 }
 
-/* Take each distance that is marked in a row of the tile again, from the rows as they are stored.
- */
+/* Recompute each distance marked -1 in a row of the tile, in float64 from the stored rows. */
 static void recompute_distances(const phi_kernel_tiles *tiles, int64_t row, int64_t skip,
                                 phi_array line)
 {
@@ -374,7 +391,7 @@ static void products_to_distances(const phi_kernel_tiles *tiles, int64_t first, 
     }
 }
 
-/* Whole panels are read, and a product writes no padding. */
+/* Later steps read whole panels, and GEMM does not write the padding. */
 static void clear_padding(const phi_kernel_tiles *tiles, phi_array piece)
 {
     const int64_t cells = phi_tile_stride(tiles, piece.columns) - piece.columns;

@@ -1,19 +1,26 @@
-/* Factorisations, by LAPACK. Their workspaces count against the memory limit, but are not kept. */
+/* Cholesky, QR, eigenvectors and the SVD: workspaces, and the choice between LAPACK's serial
+ * drivers and those of factorisations.h. A workspace counts against the memory limit during its
+ * call. */
 #include "host/factorisations.h"
 
 #include <lapacke.h>
 #include <limits.h>
 #include <math.h>
 
-enum { SMALL_BLOCK = 96, SYEVR_BLOCK = 32 };
+enum {
+    /* Cholesky's block for small orders. The diagonal blocks are serial, so small ones share better
+     * among threads, while large ones make the updates more efficient. */
+    SMALL_BLOCK = 96,
+    /* LAPACK's block size in dsytrd, which sets dsyevr's workspace. */
+    SYEVR_BLOCK = 32
+};
 
-/* Counts of a workspace's parts. Results are doubles that LAPACK does not count as workspace. */
+/* A workspace's size. `results` are doubles for an output that LAPACK cannot write in place. */
 typedef struct workspace_size {
     double reals, integers, results;
 } workspace_size;
 
-/* An operation bound to its arrays. With a real_count of -1, `call` only sets reals[0] to the count
- * that it wants. */
+/* An operation and its arrays. With real_count = -1, `call` is LAPACK's workspace query. */
 typedef struct factorisation {
     const char *name;
     phi_operation operation;
@@ -63,7 +70,11 @@ static bool cholesky_by_lapack(phi_array a)
     return job.factored;
 }
 
-/* LAPACK factors the blocks on the diagonal, and level3.c does the rest. */
+/* A = L L', blocked and right-looking:
+ *
+ *     L11 = potrf(A11),  L21 = A21 inverse(L11'),  A22 -= L21 L21'
+ *
+ * level3.c does the last two in parallel, and has the timings. */
 phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
 {
     PHI_TRY(phi_check_blas_size(backend, a));
@@ -80,7 +91,7 @@ phi_status phi_host_cholesky(phi_backend *backend, phi_array a, bool *factored)
     }
 }
 
-/* Known beforehand, because LAPACK's own query can overflow. */
+/* Computed here, because LAPACK's workspace query can overflow an int. */
 static workspace_size min_workspace(phi_operation operation, double n)
 {
     if (operation == PHI_OP_QR) return (workspace_size){2 * PHI_QR_BLOCK * n, 0, 0};
@@ -94,8 +105,8 @@ static double bytes_of(workspace_size asked)
     return (asked.reals + asked.results) * sizeof(double) + asked.integers * sizeof(int);
 }
 
-/* syevd is the quicker, but takes two more matrices, which past order 32,766 overflow its sizes.
- * syevr takes one, as an argument. */
+/* syevd is faster, but needs two more matrices, whose size overflows an int past order 32,766.
+ * syevr needs one. */
 static workspace_size eigen_workspace(double n, double available)
 {
     const workspace_size by_syevd = min_workspace(PHI_OP_EIGEN, n);
@@ -113,7 +124,7 @@ double phi_lapack_workspace(const phi_backend *backend, const phi_work *work)
                                                     : min_workspace(work->operation, n));
 }
 
-/* LAPACK's own drivers run on one thread. They take what is small, and what needs scaling. */
+/* LAPACK's serial drivers take small matrices, and those whose range needs their scaling. */
 static phi_status run(phi_backend *backend, const factorisation *job, phi_workspace space)
 {
     const phi_array a = job->a;

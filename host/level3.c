@@ -1,15 +1,31 @@
-/* Large products and triangular solves, by our own register tiles.
+/* GEMM, SYRK, SYMM and TRSM in parallel, on the micro-kernels of simd/gemm.c. OpenBLAS takes
+ * results with few rows or columns, and everything in the portable build.
  *
- * An OpenBLAS that is older than the processor runs it with narrower vectors, or with none, and a
- * library cannot choose for it. So it keeps only what is small or bound by memory, and the
- * instruction sets for which we have nothing better. */
+ * The alternative is serial OpenBLAS calls on the same threads. Its time over ours, by
+ * bench/algebra.c on one core of a Zen 4, across float64 and float32, and across Debian's OpenBLAS
+ * 0.3.21 and 0.3.34 (0.3.30 for AVX2):
+ *
+ *                                    AVX-512       AVX2
+ *     GEMM and SYRK, square          1.0 - 1.1     0.8 - 1.1
+ *     GEMM, 10 columns               1.1 - 1.9     1.1 - 1.2
+ *     TRSM, order 1,024              1.5 - 1.7     0.9 - 1.2
+ *     Cholesky, order 300 and 2,000  1.1 - 1.3     0.9 - 1.1
+ *     Gram, 32 and 128 columns       1.4 - 2.3     1.2 - 1.7
+ *
+ * TRSM, Cholesky and narrow Gram matrices justify the micro-kernel and the packing. Large GEMM and
+ * SYRK do not beat a well-matched OpenBLAS. They are kept because OpenBLAS may run a processor that
+ * it does not know on its SSE3 kernels, as 0.3.24 does a Raptor Lake, and it chooses before this
+ * library is loaded. SYRK then takes 4.5 to 5 times as long (OPENBLAS_CORETYPE=Prescott). */
 #include "host/host.h"
 
 #include <stdatomic.h>
 
 enum {
-    MIN_SIDE = 8,    /* of a result, for packing to pay */
-    BLOCK_UNIT = 48, /* a whole number of ribbons of every instruction set */
+    /* Of a result. With fewer rows or columns, packing costs more than it saves. */
+    MIN_SIDE = 8,
+    /* A multiple of every instruction set's MR. */
+    BLOCK_UNIT = 48,
+    /* BLIS's NC. A wider block of B repacks A less often, but takes more workspace and L3 cache. */
     NC = 1152
 };
 
@@ -18,7 +34,7 @@ static bool suits_micro_kernels(const phi_simd *simd, phi_array out, int64_t dep
     return simd->use_micro_kernels && phi_min(out.rows, out.columns) >= MIN_SIDE && depth > 0;
 }
 
-/* The same product, into columns with a unit step. */
+/* The same product with a column-major result: (a b)' = b' a'. */
 static phi_product by_columns(phi_product product)
 {
     if (product.out.row_step == 1) return product;
@@ -60,7 +76,7 @@ void phi_serial_product(const phi_simd *simd, phi_product product, void *workspa
     }
 }
 
-/* Parts take blocks as they come. No result depends on which part made it. */
+/* Blocks are scheduled dynamically. No result depends on which part computes it. */
 typedef struct product_job {
     const phi_simd *simd;
     phi_product product;
@@ -96,7 +112,8 @@ static phi_team team_for(const phi_backend *backend, phi_array out, int64_t dept
                       .flush_subnormals = out.type == PHI_F32};
 }
 
-/* The largest blocks that share the work evenly and fit the budget. False if none fit. */
+/* Choose the largest blocks that balance the parts and fit the scratch budget. False if none
+ * fit. */
 static bool plan_blocks(const phi_backend *backend, product_job *job)
 {
     const phi_array out = job->product.out;
@@ -149,8 +166,8 @@ phi_status phi_host_syrk(phi_backend *backend, phi_array out, double alpha, phi_
     return phi_multiply(backend, (phi_product){out, a, phi_transposed(a), alpha, beta, true});
 }
 
-/* Each part multiplies by some columns of the triangle. The first adds to out, and the others to
- * their scratch space. */
+/* y = alpha S x + beta y. Each part multiplies by some columns of the triangle. Part 0 adds to y,
+ * and the others to private vectors that are added afterwards. */
 typedef struct symv_job {
     const phi_simd *simd;
     phi_array out, symmetric, x;
@@ -240,7 +257,7 @@ static void solve_share(void *argument, int part)
                     phi_scratch_of(&job->team, part, 0));
 }
 
-/* BLAS solves for one column on one thread, but shares out its products with a column. */
+/* TRSV in blocks: the diagonal blocks are serial, and the GEMV updates are parallel. */
 static phi_status solve_column(phi_backend *backend, phi_array lower, bool transposed, phi_array b)
 {
     const int64_t step = 2 * PHI_GEMM_KC;
@@ -259,7 +276,7 @@ static phi_status solve_column(phi_backend *backend, phi_array lower, bool trans
     return PHI_OK;
 }
 
-/* Solve for a block of unknowns at a time, and take it out of those that are left. */
+/* Blocked substitution: X1 = inverse(L11) B1, then B2 -= L21 X1. */
 phi_status phi_host_solve_triangular(phi_backend *backend, phi_array lower, bool transposed,
                                      phi_array b)
 {

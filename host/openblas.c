@@ -1,7 +1,8 @@
-/* Calling OpenBLAS in a process that may use it too. Every call runs on one thread, and our own
- * threads share out the work: OpenBLAS's spin, and its OpenMP build's do not survive a fork.
+/* Calling OpenBLAS in a process that may use it too. Every call runs on one thread, and the pool of
+ * workers.c supplies the parallelism: OpenBLAS's own threads spin, and those of its OpenMP build do
+ * not survive a fork.
  *
- * Its builds have one soname, so the one that is loaded need not be the one that was linked. */
+ * All its builds have one soname, so the threading model is detected at run time. */
 #include "host/host.h"
 
 #include <cblas.h>
@@ -15,8 +16,9 @@
 void *blas_memory_alloc(int position);
 void blas_memory_free(void *buffer);
 
-/* Each call in progress takes a buffer from a table of 128, half of which its own threads may
- * hold. A buffer is mapped when it is first taken, and a mapping that fails is retried for ever. */
+/* Each call in progress takes a buffer from OpenBLAS's table of 128, half of which its own threads
+ * may hold. It maps a buffer on first use, and retries a failed mapping for ever, so the buffers
+ * are mapped in advance. */
 enum { BUFFER_BYTES = 128 << 20, MAX_BUFFERS = 64 };
 
 static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -76,7 +78,7 @@ static bool can_map(int count)
     return block != MAP_FAILED && munmap(block, bytes) == 0;
 }
 
-/* Taking so many buffers at once makes OpenBLAS map them, and it keeps them. */
+/* Holding `wanted` buffers at once makes OpenBLAS map them. It never unmaps one. */
 static void map_buffers(int wanted)
 {
     const int before = buffers;

@@ -1,12 +1,17 @@
-/* Pair steps on a block of a kernel machine, on one thread. */
+/* Sequential minimal optimisation (SMO) on a working set, on one thread. A step raises one dual
+ * variable and lowers another, chosen by second-order selection (Fan, Chen and Lin 2005):
+ *
+ *     i = argmax rising_i,  j = argmax (rising_i + falling_j)^2 / (Q_ii + Q_jj - 2 Q_ij)
+ *
+ * Here rising and falling are the dual's slopes in each direction, and Q is minus its Hessian. */
 #include "core/scalar_dual.h"
 #include "host/host.h"
 
-/* A search screens a batch of rows by the sign bits of their shortfalls from the best so far, which
- * takes no branch, and looks closely only at a batch that may hold a better. */
+/* A search tests a batch of rows against the best so far with SIMD, and rescans it only if it may
+ * hold a better row. Larger batches branch less, but are rescanned more. */
 enum { BATCH = 32 };
 
-/* The row that gains fastest as it moves in this direction. */
+/* The row with the largest slope in this direction. */
 static int64_t most_violating_row(const pair_state *state, double direction, double *slope)
 {
     const double *offsets = direction > 0 ? state->rising : state->falling;
@@ -29,7 +34,7 @@ static int64_t most_violating_row(const pair_state *state, double direction, dou
     return best;
 }
 
-/* The row whose fall gains the most beside the rise of row i, bounds aside; or -1. */
+/* The j of the equation above, ignoring its bounds; or -1. */
 static int64_t second_order_partner(const pair_state *state, int64_t i, double slope)
 {
     const double *falling = state->falling, *scores = state->rows.scores;
@@ -69,7 +74,7 @@ static void update_scores(const pair_state *state, pair_step step)
         scores[k] += step.first_change * first[k] + step.second_change * second[k];
 }
 
-/* Each kind of step gives false if there is nothing to gain. */
+/* Both kinds of step return false if no variable can improve the dual. */
 static bool step_pair(const pair_state *state)
 {
     double slope;
@@ -89,8 +94,8 @@ static bool step_single(const pair_state *state)
     return true;
 }
 
-/* Move the scores to about where the slack is least, and give their shift. `cached` has the true
- * loss, and a direction of ones. */
+/* Bisect for the intercept that minimises the duality gap, add it to the scores, and return it.
+ * `cached` has the unsmoothed loss, and a direction of ones. */
 static double fit_intercept(const phi_simd *simd, const pair_state *state,
                             const phi_cached_rows *cached)
 {

@@ -1,8 +1,9 @@
-/* Scores and their adjoint for many columns: packed panels of [Z 1] go through matrix products. */
+/* Scores [Z 1] W and adjoints [Z 1]' R for many vectors, by GEMM on packed panels of rows. */
 #include "host/host.h"
 
 #include <limits.h>
 
+/* A taller panel repacks the other operand less often, but takes more cache and scratch space. */
 enum { PANEL_ROWS = 384 };
 
 typedef struct panel_job {
@@ -13,11 +14,11 @@ typedef struct panel_job {
     phi_array per_row;    /* the scores, or the factors */
     int64_t panel_rows;
     phi_team team;
-    int64_t workspace_at;              /* the offset of a product's room, after the panel; or -1 */
+    int64_t workspace_at;              /* the offset of GEMM's workspace, after the panel; or -1 */
     int64_t per_column_at, per_row_at; /* of their float32 copies */
 } panel_job;
 
-/* The bytes that each part may take for its panel, and as many for its room. */
+/* The bytes that each part may take for its panel, and as many for GEMM's workspace. */
 static int64_t share_of_budget(const phi_backend *backend, const phi_rows *rows, int64_t columns)
 {
     return phi_scratch_budget(backend) / 2 / phi_parts_for_pass(backend, rows, columns);
@@ -57,7 +58,7 @@ static void multiply(const panel_job *job, int part, phi_product product)
                                              : phi_scratch_of(&job->team, part, job->workspace_at));
 }
 
-/* The array itself in float64; else room for a float32 copy of it. */
+/* The array itself in float64; else scratch space for a float32 copy. */
 static phi_array in_arithmetic(const panel_job *job, int part, int64_t offset, phi_array a)
 {
     if (job->arithmetic == PHI_F64) return a;
@@ -115,7 +116,7 @@ static phi_status run_panels(phi_backend *backend, const phi_rows *rows, phi_typ
     const int64_t columns = per_row.columns, width = rows->x.columns + 1;
     const int64_t share = share_of_budget(backend, rows, columns);
     const int64_t panel_rows = panel_rows_for(backend, rows, columns);
-    /* The float32 copies must fit beside the panel, which halves. */
+    /* The float32 panel and copies must fit where a float64 panel would. */
     const int64_t line_bytes = columns * (int64_t)sizeof(float);
     if ((width + panel_rows) * line_bytes + panel_rows * width * (int64_t)sizeof(float) > share)
         arithmetic = PHI_F64;

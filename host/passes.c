@@ -1,15 +1,21 @@
-/* Risk, scores and adjoint: each part takes its share of the rows a span at a time.
+/* The passes over standardised rows Z = (X - shift) diag(scale), a batch of rows at a time:
  *
- * The vector loops know no scale, and subtract only the shift of dense rows, rounded to their
- * arithmetic. The scale and the rest of the shift go into the coefficients before a pass, and into
- * the gradient after it. */
+ *     scores    f = Z w + b
+ *     adjoint   g += [Z 1]' r
+ *     risk      f, the losses, and g for r_i = weight_i loss'(f_i), in one read
+ *
+ * The vector loops apply no scale, and subtract only the shift of dense rows, rounded to their
+ * type. The scale and the remainder of the shift are folded into the coefficients before a pass,
+ * and into the gradient after it. */
 #include "host/host.h"
 
 #include <math.h>
 
 enum {
-    BATCH_ROWS = 512,            /* few enough for their sum to be taken in float32 */
-    REUSED_BATCH_BYTES = 1 << 17 /* of a span that several columns read from the cache */
+    /* A longer batch has less overhead, but its float32 sums round more. */
+    BATCH_ROWS = 512,
+    /* A batch that is read for several vectors must stay in the L2 cache. */
+    REUSED_BATCH_BYTES = 1 << 17
 };
 
 typedef struct pass {
@@ -29,8 +35,8 @@ typedef struct pass {
 
 /* What one part works with. */
 typedef struct pass_part {
-    phi_range left;      /* of its share */
-    int64_t stream_rows; /* as in a span, or 0 once the strands are done */
+    phi_range left;      /* its rows that are not yet done */
+    int64_t stream_rows; /* as in phi_row_batch; 0 for the rows left after the streams */
     int64_t stream_end;
     const void *shift;
     phi_array slopes, intercepts; /* the coefficients, as the vector loops need them */
@@ -120,7 +126,7 @@ static void convert_coefficients(const pass *job, int part, pass_part *own)
     }
 }
 
-/* An odd length keeps long strands out of each other's cache sets. */
+/* An odd length keeps long streams out of each other's cache sets. */
 static int64_t stream_rows_for(int64_t count)
 {
     const int64_t most = count / PHI_TILE_ROWS;
@@ -146,7 +152,7 @@ static pass_part open_part(const pass *job, int part)
     return own;
 }
 
-/* Bring a part's gradients to the units of Z. The intercept's follows the others. */
+/* From the vector loops' sums to Z' r: g_j = scale_j (g_j - remainder_j sum r). */
 static void finish_gradients(const pass *job, phi_array sums)
 {
     const phi_rows *rows = job->rows;
@@ -160,7 +166,7 @@ static void finish_gradients(const pass *job, phi_array sums)
     }
 }
 
-/* Take a span off what is left of a share, and give the position of its first row. */
+/* Remove the next batch from a part's rows. Returns the position of its first row. */
 static int64_t next_batch(const pass *job, pass_part *own, phi_row_batch *batch)
 {
     const int64_t first = own->left.first, ways = own->stream_rows ? PHI_TILE_ROWS : 1;
@@ -293,7 +299,7 @@ static void adjoint_of_share(void *argument, int part)
     finish_gradients(job, own.sums);
 }
 
-/* As many columns as leave each part's copy of them within the budget. */
+/* The most vectors for which each part's copies fit the scratch budget. */
 static int64_t columns_at_once(const phi_backend *backend, const pass *job)
 {
     const int64_t column_bytes = (job->width + PHI_CACHE_LINE) * (int64_t)sizeof(double);

@@ -1,22 +1,24 @@
-/* What the CPU backend's operations cost: the longer of their arithmetic, at a share of the nominal
- * rate, and their traffic with memory. */
+/* The cost model of the CPU backend:
+ *
+ *     seconds = max(flops / (efficiency * nominal rate), bytes / bandwidth) + call overhead
+ */
 #include "host/gram.h"
 #include "host/kernel_tiles.h"
 
 #include <math.h>
 
-/* Shares of the nominal rate. */
+/* Efficiencies, as fractions of the nominal rate. */
 static const double gram_efficiency = 0.6;   /* it packs and shifts the rows too */
 static const double lapack_efficiency = 0.6; /* half of a reduction is matrix-vector products */
 /* The order at which Cholesky reaches half the rate, its panels being serial. */
 static const double half_rate_order = 600;
 /* An indexed load or store does not stream: it costs as much as reading so many bytes. */
 static const double indexed_bytes = 24;
-/* Of a kernel's function or a smooth loss, and of a piecewise quadratic loss. */
+/* The flops of one kernel function or smooth loss, and of one piecewise quadratic loss. */
 static const double transcendental_flops = 60, piecewise_flops = 15;
 
-/* The flops that would take as long as: packing a cell; a kernel's value from norms and products;
- * one from an index of sparse rows; and a column that two such rows share. */
+/* Equivalent flops of: packing a cell; a kernel value from norms and products; one from an inverted
+ * index; and each column that two sparse rows share. */
 static const double packing_flops = 24, gemm_value_flops = 80, sparse_value_flops = 120,
                     shared_cell_flops = 30;
 
@@ -49,8 +51,8 @@ static op_cost dense_gram_row(double order)
     return (op_cost){.flops = order * (order + packing_flops), .efficiency = gram_efficiency};
 }
 
-/* Each product is added to a cell of its own, which takes longer as the triangle outgrows the
- * caches. It is float64, whatever is asked. */
+/* Each product is a scattered update of the triangle, which slows as that outgrows the caches. It
+ * is always float64. */
 static op_cost sparse_gram_row(double entries, double order)
 {
     const double cached_efficiency = 0.04, cached_order = 500, max_slowdown = 5;
@@ -97,7 +99,7 @@ static phi_tile_method tile_method(const phi_work *work)
     return phi_tile_method_for(phi_kernel_measure(work->kernel), work->x, work->x);
 }
 
-/* Of one value. Loads and subtractions count as the flops that would take their time. */
+/* The flops of one kernel value. Loads and subtractions count as the flops that take as long. */
 static double value_flops(phi_tile_method method, phi_measure measure, phi_shape x)
 {
     const double d = (double)x.columns, cells = x.cells_a_row;
@@ -117,8 +119,8 @@ static double product_flops(int64_t vectors)
     return (vectors >= PHI_TILE_GEMM_COLUMNS ? 2.5 : 6) * (double)vectors;
 }
 
-/* What the least tiles take beyond the scratch limit: a panel of rows on one side and a strip on
- * the other, with their centre. Rows that stay sparse take a range for each column instead. */
+/* The bytes by which the smallest tile exceeds the scratch limit: a panel, a row block and the
+ * centre. An inverted index takes a range for each column instead. */
 static double tile_workspace(const phi_backend *backend, const phi_work *work)
 {
     const double panel = (double)phi_host_simd(backend, PHI_F64)->panel,
@@ -145,7 +147,8 @@ static op_cost kernel_cost(const phi_backend *backend, const phi_work *work, dou
                      .workspace = tile_workspace(backend, work)};
 }
 
-/* Branches and searches, not arithmetic, set the pace of these: it is that of so many bytes. */
+/* These are bound by branches and searches. Their time is given as equivalent bytes for each
+ * row. */
 static op_cost dual_cost(const phi_work *work)
 {
     const double survey_bytes = 100, key_bytes = 250, step_bytes = 30;

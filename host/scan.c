@@ -1,4 +1,5 @@
-/* Plain reads of the rows: faults, moments, copies, and the read that measures bandwidth. */
+/* Simple reads of the rows: validation, moments, gathering, and the read that measures
+ * bandwidth. */
 #include "host/host.h"
 
 #include <limits.h>
@@ -69,7 +70,7 @@ static int64_t repeated_column(const phi_matrix *x, phi_range cells, uint8_t *se
     return repeated;
 }
 
-/* Whether the columns ascend, and so lie between the first and the last, which are in range. */
+/* Whether the columns ascend strictly and are in range. */
 static bool is_ascending(const phi_matrix *x, phi_range cells)
 {
     if (cells.first == cells.end) return true;
@@ -104,7 +105,7 @@ static bool has_valid_values(const fault_job *job, phi_range rows)
     return first == end || first_faulty(job, first, end - first) == end - first;
 }
 
-/* Without `seen`, a row that is out of order gives PHI_FAULT_REPEAT, for a closer look. */
+/* Without `seen`, any unsorted row gives PHI_FAULT_REPEAT, and the caller checks again with it. */
 static phi_fault sparse_row_fault(const fault_job *job, int64_t row, bool values_valid,
                                   uint8_t *seen)
 {
@@ -154,7 +155,7 @@ static phi_fault first_fault(fault_job *job)
     return (phi_fault){PHI_FAULT_NONE, 0, 0};
 }
 
-/* Only a matrix with a row out of order needs scratch space, and a second look. */
+/* Only a matrix with an unsorted row needs scratch space and a second pass. */
 phi_status phi_host_find_fault(phi_backend *backend, const phi_matrix *x, bool refuse_negative,
                                phi_fault *fault)
 {

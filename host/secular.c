@@ -1,5 +1,9 @@
-/* The secular equation of a merge in divide and conquer: 1 + rho sum w_i^2 / (pole_i - root) = 0.
- * For singular values, poles and roots are squared in it. */
+/* The secular equation of a merge in divide and conquer. The eigenvalues of D + rho w w' solve
+ *
+ *     1 + rho sum_i w_i^2 / (d_i - root) = 0,
+ *
+ * and a root's eigenvector is proportional to w_i / (d_i - root). The d_i are the poles. For
+ * singular values, poles and roots are squared. */
 #include "host/factorisations.h"
 
 #include <math.h>
@@ -104,6 +108,7 @@ void phi_secular_vectors(const phi_secular *equation, const int *rows, bool left
 
 int phi_tear(const phi_backend *backend, int64_t order, int64_t starts[PHI_MAX_PARTS + 1])
 {
+    /* Smaller leaves would use more threads, but each adds a merge. */
     enum { MIN_LEAF = 32 };
     const int64_t most = phi_min(phi_min(backend->traits.threads, PHI_MAX_PARTS), order / MIN_LEAF);
     int leaves = 2;

@@ -1,5 +1,5 @@
-/* What host/simd/ offers. It is compiled once for each instruction set and each `real`, and every
- * function works serially on the calling thread. A `void *` points to reals. */
+/* The interface of host/simd/, which is compiled once for each instruction set and floating-point
+ * type. Every function runs on the calling thread. A `void *` points to values of that type. */
 #ifndef PHI_HOST_SIMD_H
 #define PHI_HOST_SIMD_H
 
@@ -7,38 +7,44 @@
 
 enum {
     PHI_CACHE_LINE = 64,
-    PHI_GEMM_KC = 256,     /* the most terms that a register tile sums at once */
-    PHI_GEMM_MAX_NR = 8,   /* the most that it has */
-    PHI_BATCH_ROWS = 1024, /* the most rows in a span */
-    PHI_TILE_ROWS = 4      /* rows that share each load of the other operand */
+    /* BLIS's KC, the depth of a packed block. Deeper blocks update C less often, but a micro-panel
+     * must stay in the L1 cache. */
+    PHI_GEMM_KC = 256,
+    /* The widest micro-tile of any instruction set. */
+    PHI_GEMM_MAX_NR = 8,
+    /* The most rows in a batch. It sizes arrays on the stack. */
+    PHI_BATCH_ROWS = 1024,
+    /* The fusing factor: rows that share each load of the other operand. */
+    PHI_TILE_ROWS = 4
 };
 
-/* A few chosen rows. Their own shift and scale are ignored.
+/* The rows for one call of the vector loops. The shift and scale in `rows` are ignored.
  *
- * They are consecutive, unless a range of row-major rows has a `strand`. Then they are taken in
- * turn from PHI_TILE_ROWS places, that many rows apart: a core reads several streams faster than
- * one. */
+ * With stream_rows = s > 0, for a row-major range only, row i of the batch is row
+ *
+ *     first + (i % PHI_TILE_ROWS) s + i / PHI_TILE_ROWS
+ *
+ * of the matrix: a core prefetches several sequential streams faster than one. */
 typedef struct phi_row_batch {
     phi_rows rows;
     int64_t stream_rows;
-    int64_t following; /* how many more chosen rows may be prefetched */
+    int64_t following; /* rows after these that may be prefetched */
     const void *shift; /* subtracted from dense rows; or NULL */
     bool cached;       /* nothing needs prefetching */
 } phi_row_batch;
 
-/* One candidate's share of a span. */
+/* One coefficient vector's inputs and outputs for a batch. */
 typedef struct phi_candidate {
     phi_row_function function;
     const void *coefficients;
     double intercept;
-    void *gradient; /* added to, in units of the number that `risk` returns; or NULL */
+    void *gradient; /* added to, divided by what `risk` returns; or NULL */
     double *sums;   /* PHI_EXTRA_SUMS of them, added to */
     double *scores; /* added to; or NULL */
 } phi_candidate;
 
-/* out(i, j) = the measure of a(i, .) and b(., j). The rows of a are packed. b is in panels, each
- * with `panel` values of j for one step of depth after another; whole panels are read and written.
- */
+/* out(i, j) = the distance or dot product of a(i, .) and b(., j). a is packed row-major. b is
+ * packed in panels of `panel` columns, each row-major; whole panels are read and written. */
 typedef struct phi_measure_job {
     phi_measure measure;
     int64_t rows, columns, depth;
@@ -47,8 +53,8 @@ typedef struct phi_measure_job {
     int64_t out_row_step;
 } phi_measure_job;
 
-/* out = alpha a b + beta out. If `lower`, b is the first columns of a', and nothing above out's
- * diagonal is touched. */
+/* out = alpha a b + beta out. If `lower`, b is the leading columns of a', and only the lower
+ * trapezoid of out is touched. */
 typedef struct phi_product {
     phi_array out, a, b;
     double alpha, beta;
@@ -86,25 +92,25 @@ typedef struct phi_simd {
     void (*accumulate)(double *sums, double unit, const void *values, int64_t count);
     /* Whether all are finite and, if asked, not negative. */
     bool (*all_valid)(const void *values, int64_t count, bool refuse_negative);
-    /* For row-major a and b, with `depth` as b's row step: out[i] = |a(i, .)|^2; and, given those
-     * norms, out(i, j) = the squared distance, from minus twice the dot product that it holds.
-     * One that the rounding of a and b may have spoilt, among norms whose sum passes `far`, is set
-     * to -1 instead; the result says whether any was. */
+    /* For row-major a and b whose rows are `depth` apart. `norms` gives out[i] = |a(i, .)|^2.
+     * `distances` takes out(i, j) = -2 a_i.b_j, and gives |a_i - b_j|^2. A distance that the
+     * rounding of a and b may dominate (core/distances.h) is set to -1; returns whether any was. */
     void (*norms)(const void *a, int64_t rows, int64_t depth, void *out);
     bool (*distances)(const phi_measure_job *, const void *a_norms, const void *b_norms,
                       double far);
 
     /* ---- Dense algebra, on arrays that are not empty */
 
+    /* False in the portable build, which leaves GEMM and TRSM to OpenBLAS. */
     bool use_micro_kernels;
-    /* For a column-major out. It packs into `room`. */
+    /* For a column-major out. It packs the operands into `workspace`. */
     void (*gemm)(const phi_product *, void *workspace);
     int64_t (*gemm_workspace)(int64_t rows, int64_t columns, int64_t depth); /* in bytes */
     void (*small_syrk)(const phi_syrk_job *);
-    /* b = inverse(triangle) b. The room takes the triangle and one more ribbon, padded. */
+    /* b = inverse(triangle) b. The workspace holds the packed triangle and one micro-panel of b. */
     void (*trsm)(phi_array triangle, bool upper, phi_array b, void *workspace);
-    /* y += alpha S x, where the symmetric S is 0 but for its first columns and their mirror image.
-     * Those are column-major, and nothing above the diagonal is read. */
+    /* y += alpha S x, for the symmetric S whose lower triangle is 0 beyond these leading columns.
+     * They are column-major, and nothing above the diagonal is read. */
     void (*symv)(phi_array columns, double alpha, const void *x, void *y);
 
     /* ---- In float32 only */
@@ -114,11 +120,12 @@ typedef struct phi_simd {
 
     /* ---- In float64 only */
 
-    /* out += rows . coefficients, and gradient += rows' factors, whose sum it gives. */
+    /* out += X coefficients; and gradient += X' factors, which returns the sum of the factors. */
     void (*scores)(const phi_row_batch *, const double *coefficients, double *out);
     double (*adjoint)(const phi_row_batch *, const double *factors, double *gradient);
-    /* `measure` with CSR rows for a, whose shift is ignored. b_norms are the measures of b from the
-     * origin, and `zeros` is room for a row, which is all 0 before and after. */
+    /*     measure` with CSR rows for a, whose shift is ignored. b_norms are b's squared or L1
+     * norms. `zeros` is a workspace of one dense row, all 0 before and after.
+     */
     void (*measure_sparse)(const phi_measure_job *, const phi_rows *a, const double *b_norms,
                            double *zeros);
     /* out is packed, d x PHI_MOMENTS; for CSR rows, its transpose. */
@@ -149,7 +156,7 @@ static inline int64_t phi_round_up(int64_t count, int64_t unit)
     return phi_divide_up(count, unit) * unit;
 }
 
-/* The number in the matrix of the chosen row at `position`. */
+/* The index in the matrix of the selected row at `position`. */
 static inline int64_t phi_row_number(const phi_rows *rows, int64_t position)
 {
     return rows->list ? rows->list[position] : rows->first + position;

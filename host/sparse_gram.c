@@ -1,6 +1,7 @@
-/* Gram matrices of rows that are mostly zeros, by their outer products. */
+/* Gram matrices of sparse rows, by outer products: out += sum_i w_i a_i a_i'. */
 #include "host/gram.h"
 
+/* Columns of the result that share each load of an entry. More would spill registers. */
 enum { UNROLL = 4 };
 
 typedef struct entry {
@@ -16,7 +17,7 @@ static void insert(entry *entries, int64_t count, entry added)
     entries[count] = added;
 }
 
-/* Room for one row of A, without its zeros. */
+/* Workspace for the nonzeros of one row of A. */
 typedef struct sparse_row {
     entry *entries;
     int64_t *shifted, shifted_count; /* the columns whose shift is not 0 */
@@ -25,7 +26,7 @@ typedef struct sparse_row {
 
 static int64_t list_entries(const phi_gram *gram, int64_t position, const sparse_row *row)
 {
-    const phi_rows own = *gram->rows, *rows = &own; /* which no store can change */
+    const phi_rows own = *gram->rows, *rows = &own; /* a local copy, free of aliasing */
     const phi_range cells = phi_stored_cells(&rows->x, phi_row_number(rows, position));
     int64_t count = 0;
     for (int64_t at = cells.first; at < cells.end; at++) {
@@ -49,7 +50,7 @@ static int64_t list_entries(const phi_gram *gram, int64_t position, const sparse
     return count;
 }
 
-/* A few columns at a time share each load of an entry. */
+/* Add the outer product's columns for the first `together` entries. */
 static inline void add_columns(phi_array sums, const entry *entries, int64_t count, double weight,
                                int together)
 {

@@ -1,19 +1,22 @@
-/* Measures between wide CSR rows, at a cost that grows only with the columns that they share.
+/* Distances and dot products of wide CSR rows, by an inverted index. With sums over only the
+ * columns that both rows store,
  *
- * A distance is the two rows' distances from the origin, less what their shared columns overcount.
- * Where that cancels it is taken again, directly. */
+ *     |a - b|^2 = |a|^2 + |b|^2 - 2 sum a_j b_j
+ *     |a - b|_1 = |a|_1 + |b|_1 - sum (|a_j| + |b_j| - |a_j - b_j|)
+ *
+ * A distance in which that cancels is recomputed from differences. */
 #include "host/kernel_tiles.h"
 
 #include <math.h>
 
-/* The chunk's cells, grouped by column. */
+/* A stored cell of the column block. */
 typedef struct posting {
     int64_t row;
     double value;
 } posting;
 
 typedef struct inverted_index {
-    phi_range *columns; /* each column's postings; all empty for an empty chunk */
+    phi_range *columns; /* each column's range of postings */
     posting *postings;
     double *norms;
     double *dense; /* a cell for each column, and all 0 between uses */
@@ -99,7 +102,7 @@ void phi_index_columns(const phi_kernel_tiles *tiles, const phi_rows *column_blo
     }
 }
 
-/* Sets `out` to the dot products, or to what the shared columns overcount; gives the row's norm. */
+/* out = the dot products, or the sums that are subtracted above. Returns the row's norm. */
 static double sum_shared_columns(const phi_kernel_tiles *tiles, const phi_rows *row_block,
                                  phi_range cells, double *out)
 {
@@ -123,7 +126,7 @@ static double sum_shared_columns(const phi_kernel_tiles *tiles, const phi_rows *
     return norm;
 }
 
-/* The distance that `dense` holds in a row's columns, which are then cleared. */
+/* Sum the distance terms of `dense` over a row's columns, and clear them. */
 static double collect(const phi_kernel_tiles *tiles, const phi_rows *rows, phi_range cells,
                       double *dense)
 {

@@ -1,15 +1,19 @@
-/* The singular value decomposition, by the steps of dgesdd: a tall A is replaced by the R of its
- * QR; A = Q B P' with B bidiagonal; B = U S V' by divide and conquer; and the vectors are Q U and
- * P V. */
+/* The singular value decomposition, by the steps of dgesdd. A tall A is first replaced by the R of
+ * its QR factorisation.
+ *
+ *     A = Q B P'   Householder reduction to a bidiagonal B
+ *     B = U S V'   divide and conquer
+ *
+ * The singular vectors are Q U and P V. factorisations.h says why this file exists. */
 #include "host/factorisations.h"
 
 #include <float.h>
 #include <math.h>
 
-/* ---- Reduction */
+/* ---- Reduction, as dlabrd */
 
-/* The matrix is a - p q', leaving out the last columns of p and q. Reflect it from the left, so
- * that its first column is 0 below its head, and put the change in those last columns. */
+/* The matrix is held as a - p q', without the last columns of p and q. Apply the reflector that
+ * zeroes its first column below the top cell, and store that rank-one update in those columns. */
 static phi_status reflect(phi_backend *backend, phi_array a, phi_array p, phi_array q, double *tau)
 {
     double products[2 * PHI_REDUCTION_BLOCK];
@@ -52,11 +56,10 @@ static phi_status bidiagonalise(phi_backend *backend, phi_array a, double *left_
     return PHI_OK;
 }
 
-/* ---- Divide and conquer. Every piece of B but the last ends with a row that joins it to the next,
- * and without that row has one more column than rows. */
+/* ---- Divide and conquer (Gu and Eisenstat). Every block of B but the last ends with a row that
+ * couples it to the next. Without that row it has one more column than rows. */
 
-/* LAPACK's solver of such a piece, deflation, and rest of a merge, which LAPACKE does not declare.
- */
+/* LAPACK's solver of a leaf, its deflation, and its merge. LAPACKE declares none of them. */
 void dlasd0_(const int *n, const int *extra, double *d, double *e, double *u, const int *ldu,
              double *vt, const int *ldvt, const int *smallest, int *integers, double *reals,
              int *info);
@@ -73,7 +76,7 @@ void dlasd3_(const int *above, const int *below, const int *extra, const int *ke
 typedef struct bidiagonal {
     double *diagonal, *off_diagonal;
     phi_array u, vt;
-    int *order; /* from 1: what sorts each solved piece's values, from the least */
+    int *order; /* from 1: sorts each solved block's values in ascending order */
     phi_workspace space;
     int64_t starts[PHI_MAX_PARTS + 1];
     atomic_int info;
@@ -95,8 +98,8 @@ static void solve_leaf(void *argument, int leaf)
     phi_argsort(b->diagonal + first, n, b->order + first);
 }
 
-/* out = kept factors. After the first, the kept vectors are grouped by where they are not 0: in the
- * `upper` rows, in the others, or in both. */
+/* out = kept * factors. dlasd2 groups the undeflated vectors after the first by where they are
+ * nonzero: in the `upper` rows, in the others, or in both. The zero blocks are skipped. */
 static phi_status update_vectors(phi_backend *backend, phi_array out, phi_array kept, int64_t upper,
                                  const int *counts, phi_array factors)
 {
@@ -116,9 +119,9 @@ static phi_status update_vectors(phi_backend *backend, phi_array out, phi_array 
     return PHI_OK;
 }
 
-/* One merge: the piece's vectors, and copies of those that deflation keeps. */
+/* One merge: the block's singular vectors, and copies of the undeflated ones. */
 typedef struct merge_state {
-    int above, below, extra; /* rows on each side of the joining one, and columns beyond them */
+    int above, below, extra; /* LAPACK's NL, NR and SQRE */
     phi_array u, vt, kept_u, kept_vt;
     int *grouping, *counts;
     double *factors;
@@ -127,6 +130,7 @@ typedef struct merge_state {
 
 static phi_status merge_kept(phi_backend *backend, merge_state *m)
 {
+    /* So few undeflated values are not worth threads, and go to dlasd3. */
     enum { FEW = 32 };
     phi_secular *equation = &m->equation;
     const int kept = equation->count;
@@ -205,7 +209,7 @@ static phi_status divide_and_conquer(phi_backend *backend, bidiagonal *b)
     return PHI_OK;
 }
 
-/* Column j of `vectors` becomes the one that `order` counts j-th from its end. */
+/* Permute the columns into the reverse of `order`. */
 static phi_status sort_descending(phi_backend *backend, phi_array vectors, const int *order,
                                   double *spare)
 {
@@ -217,7 +221,7 @@ static phi_status sort_descending(phi_backend *backend, phi_array vectors, const
     return PHI_OK;
 }
 
-/* The SVD of the two diagonals of the square a. */
+/* The SVD of the upper bidiagonal part of the square a. */
 static phi_status decompose_bidiagonal(phi_backend *backend, phi_array a, phi_array u,
                                        double *values, phi_array vt, phi_workspace space, int *info)
 {

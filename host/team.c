@@ -1,4 +1,4 @@
-/* Cutting work into parts, and the scratch space that they work in. */
+/* Splitting work into parts, and allocating their scratch space. */
 #include "host/host.h"
 
 #include <math.h>
@@ -6,11 +6,12 @@
 #include <pmmintrin.h>
 #endif
 
-/* A core prefetches around what it touches, and would take lines from a part too near its own. */
+/* The gap between parts costs memory, but stops hardware prefetches from causing false sharing. */
 enum { STATE_BYTES = PHI_CACHE_LINE, GAP_BYTES = 8192 };
 _Static_assert(sizeof(phi_host_state) <= STATE_BYTES, "the state heads the scratch block");
 
-static const double MIN_CYCLES = 2.5e4; /* several times what a fork and a join cost */
+/* The least work for a part: several times the cost of a fork and a join. */
+static const double MIN_CYCLES = 2.5e4;
 
 int phi_parts_for(const phi_backend *backend, double cycles)
 {
@@ -63,8 +64,8 @@ typedef struct parts_job {
     unsigned mode;
 } parts_job;
 
-/* Every part rounds as the caller does, whichever thread runs it. Only x86 is slow on subnormal
- * numbers, so only there are they flushed. */
+/* Every part runs in the caller's rounding mode. Subnormal numbers are flushed only on x86, where
+ * they are slow. */
 static void run_part(void *argument, int part)
 {
     const parts_job *parts = argument;
@@ -97,10 +98,10 @@ phi_range phi_share_of(const phi_team *team, int part, int64_t count)
     return (phi_range){first, first + each + (part < extra)};
 }
 
-/* The columns before which `part` parts' worth of the cells lie. */
+/* The first column of a part: the root c of c (2m - c) = n (2m - n) part / parts. */
 static int64_t lower_boundary(const phi_team *team, int part, int64_t rows, int64_t columns)
 {
-    enum { UNIT = 8 }; /* whole groups of columns, in any kernel */
+    enum { UNIT = 8 }; /* a multiple of the kernels' column unrolling */
     if (part == team->parts) return columns;
     const double m = (double)rows, n = (double)columns;
     const double boundary = m - sqrt(m * m - n * (2 * m - n) * part / team->parts);

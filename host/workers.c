@@ -1,8 +1,8 @@
-/* The threads that help callers with their parts.
+/* The thread pool.
  *
- * A caller offers each part but its first to an idle worker, and afterwards takes back every offer
- * that has not been accepted. So it never waits for a thread that has no core, as an OpenMP barrier
- * does, and it does all the parts itself where no thread can be started. */
+ * A caller offers each part but the first to an idle worker, runs its own, and then takes back
+ * every offer that has not been accepted. Unlike an OpenMP barrier, it never waits for a thread
+ * that has not been scheduled, and it does all the parts itself if no thread can be started. */
 #include "host/host.h"
 
 #include <omp.h>
@@ -15,11 +15,16 @@
 #include <strings.h>
 #include <time.h>
 
-enum { MAX_WORKERS = 4 * PHI_MAX_PARTS, STACK_BYTES = 2 << 20 };
+enum {
+    /* Enough for a few contexts that run at once. */
+    MAX_WORKERS = 4 * PHI_MAX_PARTS,
+    /* Holds the row buffers of host/simd/, and takes less address space than the default. */
+    STACK_BYTES = 2 << 20
+};
 
-/* Waking a sleeper costs about 50 us. An idle worker stays awake across the serial steps of a fit,
- * but yields its core to any thread that wants it. A caller does not yield, as it could lose a
- * whole time slice: it spins about as long as waking takes, then sleeps. */
+/* These trade processor time for latency: waking a sleeping thread costs about 50 us. An idle
+ * worker polls across the serial steps of a fit, yielding its core to any thread that wants it. A
+ * caller could lose a whole time slice by yielding, so it spins briefly and then sleeps. */
 static const double worker_spin_seconds = 2e-6, worker_yield_seconds = 2e-3;
 static const double caller_spin_seconds = 1e-4;
 static const double retry_seconds = 1; /* after the system has refused a thread */
@@ -36,8 +41,7 @@ typedef struct sleeper {
     sem_t semaphore;
 } sleeper;
 
-/* The worker moves from OFFERED through RUNNING to DONE. Whoever claimed it makes all other moves.
- */
+/* A worker goes from OFFERED through RUNNING to DONE. Its caller makes all other transitions. */
 enum { IDLE, CLAIMED, OFFERED, RUNNING, DONE, STOPPED };
 
 typedef struct worker {
@@ -93,7 +97,7 @@ static bool spin_for(const worker *one, unsigned wanted, double limit, bool yiel
 static void sleep_for(const worker *one, unsigned wanted, sleeper *who)
 {
     who->asleep = true;
-    /* Whoever clears the flag first decides whether the alarm is posted. */
+    /* If a waker cleared the flag first, it has posted the semaphore, which must be consumed. */
     if (is_in(one, wanted) && atomic_exchange(&who->asleep, false)) return;
     while (sem_wait(&who->semaphore) != 0) continue;
 }
@@ -147,7 +151,7 @@ static void allow_all_places(pthread_t thread)
     (void)pthread_setaffinity_np(thread, sizeof cores, &cores);
 }
 
-/* Signals go to the host's threads, except those that a fault in the worker itself raises. */
+/* Workers block all signals but their own faults, so the application's threads receive them. */
 static bool start_thread(worker *one)
 {
     static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
@@ -201,7 +205,8 @@ __attribute__((constructor)) static void prepare_workers(void)
     (void)pthread_atfork(NULL, NULL, forget_workers);
 }
 
-/* Before their code is unloaded. A worker can be busy only if the process is exiting. */
+/* Workers must stop before the library is unloaded. One can be busy only if the process is
+ * exiting. */
 __attribute__((destructor)) static void stop_workers(void)
 {
     for (int i = 0; i < worker_count; i++) {
@@ -213,7 +218,7 @@ __attribute__((destructor)) static void stop_workers(void)
 
 /* ---- A caller */
 
-/* The host's OpenMP settings hold for our threads too. */
+/* The application's OpenMP limits apply to the pool too. */
 static int helpers_allowed(void)
 {
     const bool nested_too_deep = omp_get_active_level() >= omp_get_max_active_levels();

@@ -1,4 +1,4 @@
-/* Surveying a kernel machine's dual, and choosing the rows of its next block. */
+/* For SMO on a kernel machine's dual: its summary statistics, and the choice of a working set. */
 #include "core/scalar_dual.h"
 #include "host/host.h"
 
@@ -19,6 +19,7 @@ phi_status phi_host_dual_survey(phi_backend *backend, const phi_dual_problem *pr
     return PHI_OK;
 }
 
+/* Radix selection: find each group's threshold key, one digit in each pass. */
 static void find_cuts(const uint32_t *keys, int64_t count, int64_t size, key_cut *cuts)
 {
     for (int shift = PRIORITY_BITS - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {

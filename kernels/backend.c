@@ -50,7 +50,7 @@ void gpu_leave(phi_backend *backend)
         gpu_note_error(backend, cudaSetDevice(gpu->callers_device));
 }
 
-/* Unlike gpu_enter, this goes on whatever fails, and keeps the message of an earlier error. */
+/* Unlike gpu_enter, this continues after a failure, and keeps the message of an earlier error. */
 static void release_everything(phi_backend *backend)
 {
     const gpu_state *gpu = gpu_of(backend);
@@ -118,7 +118,7 @@ static phi_status read_rates(phi_backend *backend, const struct cudaDeviceProp *
     GPU_CALL(backend, cudaDeviceGetAttribute, &f32_over_f64,
              cudaDevAttrSingleToDoublePrecisionPerfRatio, device);
 
-    /* A lane multiplies and adds in one cycle, and memory moves data twice in one. */
+    /* Each lane does a fused multiply-add in a cycle, and memory has a double data rate. */
     const double lanes = capability_of(properties) <= 80 ? 64 : 128;
     phi_traits *traits = &backend->traits;
     traits->f32_flops = 2 * lanes * properties->multiProcessorCount * 1e3 * kilohertz;
@@ -156,7 +156,7 @@ static phi_status read_properties(phi_backend *backend)
     return read_rates(backend, &properties);
 }
 
-/* A stream takes only its own GPU's events. Asking it for its GPU would need a driver for 12.8. */
+/* Recording an event fails on another GPU's stream. cudaStreamGetDevice would need CUDA 12.8. */
 static phi_status check_stream(phi_backend *backend)
 {
     const gpu_state *gpu = gpu_of(backend);

@@ -19,9 +19,9 @@ void gpu_close_blas(phi_backend *backend)
     gpu->blas = NULL;
 }
 
-/* These variables let the default mode emulate floating point, with errors for which no gap allows.
- * The pedantic mode never does, but may also give up float64 tensor cores, so it is not the rule.
- */
+/* These variables let the default math mode emulate floating point, with errors that no certificate
+ * allows for. The pedantic mode prevents that, but may give up float64 tensor cores, so it is used
+ * only if one is set. */
 static cublasMath_t math_mode(void)
 {
     static const char *const variables[] = {"CUBLAS_EMULATE_DOUBLE_PRECISION",

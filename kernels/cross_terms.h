@@ -1,9 +1,10 @@
-/* Kernel values from the rows' lengths and overlaps.
+/* Kernel values from norms and cross terms. Norms are squared, except for an L1 distance:
  *
- * A row's length is its squared or L1 distance from the origin. The overlap of two rows is what
- * their measure adds to their lengths: -2 a.b for a squared distance; for an L1 distance, -2 times
- * the sum of min(|a|, |b|) where the signs agree; and all of a dot product. Only columns that both
- * rows store contribute to it. */
+ *     |a - b|^2 = |a|^2 + |b|^2 + c,  c = -2 a.b
+ *     |a - b|_1 = |a|_1 + |b|_1 + c,  c = -2 sum min(|a_j|, |b_j|), where the signs agree
+ *     a.b = c
+ *
+ * Only columns that both rows store contribute to the cross term c. */
 #ifndef PHI_KERNELS_CROSS_TERMS_H
 #define PHI_KERNELS_CROSS_TERMS_H
 
@@ -15,8 +16,7 @@ extern "C" {
 
 /* ---- kernel_distances.cu */
 
-/* A point among the rows, near their mean, that one outlier does not move. Their shift and scale
- * are ignored. */
+/* An estimate of the rows' mean that resists an outlier. Their shift and scale are ignored. */
 phi_status gpu_find_centre(phi_backend *backend, const phi_rows *rows, double *centre);
 
 typedef struct gpu_cross_terms {
@@ -29,25 +29,25 @@ typedef struct gpu_cross_terms {
     phi_array tile;                       /* column-major */
 } gpu_cross_terms;
 
-/* Replace overlaps by the kernel's values. A distance that has cancelled is taken again, from the
- * points or from the rows themselves. */
+/* Replace cross terms by kernel values. A distance that has cancelled is recomputed from
+ * differences, of the points or of the stored rows. */
 phi_status gpu_finish_cross_terms(phi_backend *backend, const gpu_cross_terms *terms);
 
 /* ---- kernel_sparse.cu. The work of each grows with the stored cells, not with the columns. */
 
-/* out (count x 1) = the lengths of rows that have no shift; squared, for a dot product. */
+/* out (count x 1) = the norms of rows that have no shift; squared, for a dot product. */
 phi_status gpu_row_norms(phi_backend *backend, const phi_rows *rows, phi_measure measure,
                          phi_array out);
 
-/* The background z0 = -shift * scale is what a row that stores nothing is read as. */
+/* The zero row z0 = -shift * scale is the standardised value of a row that stores nothing. */
 enum { GPU_ZERO_ROW_SUMS = 3 };
-/* background (d + GPU_ZERO_ROW_SUMS) = z0, and sums of it for gpu_shifted_products. */
+/* zero_row (d + GPU_ZERO_ROW_SUMS) = z0, followed by the sums that gpu_shifted_products needs. */
 phi_status gpu_make_zero_row(phi_backend *backend, const phi_rows *rows, double *zero_row);
 /* The first column of out (count x 2) = z.z if `with_itself`, and else z.z0. */
 phi_status gpu_shifted_products(phi_backend *backend, const phi_rows *rows, const double *zero_row,
                                 bool with_itself, phi_array out);
 
-/* Write the stored cells of CSR rows into `points`; or, to `erase` them, the background. */
+/* Write the stored cells of CSR rows into `points`; or, to `erase` them, those of z0. */
 phi_status gpu_scatter_cells(phi_backend *backend, const phi_rows *rows, bool erase,
                              phi_array points);
 

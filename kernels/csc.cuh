@@ -1,4 +1,4 @@
-/* The index of a wide CSR matrix: its cells again, by column and in each column by row. */
+/* The index of a wide CSR matrix: a compressed sparse column (CSC) copy, with ascending rows. */
 #ifndef PHI_KERNELS_CSC_CUH
 #define PHI_KERNELS_CSC_CUH
 
@@ -30,7 +30,7 @@ GPU_INLINE Csc csc_at(const phi_matrix &x, const void *index)
             row_number_type(x)};
 }
 
-/* The first cell of the span whose row is `row` or later. */
+/* The first cell of the range whose row is `row` or later. */
 GPU_INLINE int64_t find_row(const Csc &csc, Range range, int64_t row)
 {
     while (range.begin < range.end) {

@@ -11,8 +11,8 @@
 
 constexpr unsigned full_mask = 0xffffffffU;
 
-/* Queue a kernel on the caller's stream. `work` is its price: the flops in it are those that the
- * kernel reports to simt_count, to which the tests hold it. */
+/* Launch a kernel on the caller's stream. `work` is its price; the tests check its flops against
+ * those that the kernel reports to simt_count. */
 template <class Kernel, class... Arguments>
 phi_status launch(phi_backend *backend, gpu_work work, Kernel kernel, dim3 grid, dim3 block,
                   int64_t shared_bytes, const Arguments &...arguments)
@@ -28,14 +28,14 @@ inline dim3 extent(int64_t x, int64_t y = 1)
     return {unsigned(x), unsigned(y), 1};
 }
 
-/* One warp a block, for work on up to `wanted` pieces. */
+/* The grid size for `wanted` tasks, with one warp in each block. */
 inline int64_t warp_blocks(const phi_backend *backend, int64_t wanted)
 {
     return gpu_clamp(wanted, 1, gpu_resident_blocks(backend, GPU_WARP));
 }
 
-/* Lower *blocks to what the device runs at once. Blocks that share a pass evenly must all start
- * together: a few left for a second wave would double its time. */
+/* Limit *blocks to one wave, by the kernel's occupancy. Blocks divide a pass evenly, so a partial
+ * second wave would double its time. */
 template <class Kernel>
 phi_status fit_one_wave(phi_backend *backend, Kernel kernel, int64_t threads, int64_t shared_bytes,
                         int64_t *blocks)
@@ -64,21 +64,21 @@ __host__ GPU_INLINE int loss_flops(const phi_loss_shape &loss)
 /* An addition, a comparison or a conversion takes as long as a multiply-add, which is two flops. */
 constexpr int instruction_flops = 2;
 
-/* Those that take a value of this type to float64, or back. */
+/* The instructions that convert a value of this type to or from float64. */
 __host__ GPU_INLINE int conversions(phi_type type)
 {
     return type == PHI_F32 ? 1 : 0;
 }
 
-/* A warp's instruction takes the time of 32 lanes, however many are masked. The warp's first lane
- * reports it, so call this where that lane goes whenever another does. */
+/* A warp's instruction costs 32 lanes, however many are masked. Lane 0 reports it, so call this
+ * only on paths that lane 0 takes whenever any lane does. */
 template <class Real>
 GPU_INLINE void count_warp_instructions(int64_t instructions)
 {
     if (threadIdx.x % GPU_WARP == 0) simt_count<Real>(instructions * GPU_WARP * instruction_flops);
 }
 
-/* ---- Arrays. A type is the same for all threads, so choosing by it costs no divergence. */
+/* ---- Arrays. The type is uniform across a warp, so branching on it does not diverge. */
 
 GPU_INLINE double real_at(const void *values, phi_type type, int64_t at)
 {
@@ -118,7 +118,7 @@ GPU_INLINE double get(const phi_array &a, int64_t i, int64_t j)
     return real_at(a.values, a.type, place_of(a, i, j));
 }
 
-/* A conversion waits for its load even where it is skipped, so hot loops name the type. */
+/* A conversion stalls on its load even when predicated off, so hot loops use a static type. */
 template <class Cell>
 GPU_INLINE const Cell *column_as(const phi_array &a, int64_t j)
 {
@@ -140,7 +140,7 @@ GPU_INLINE double value_or(const double *values, int64_t at, double otherwise)
     return values ? values[at] : otherwise;
 }
 
-/* As many cells as one 128-bit load holds. */
+/* The cells of one vectorised 128-bit load. */
 template <class Cell>
 struct alignas(16) Pack {
     static constexpr int size = 16 / sizeof(Cell);
@@ -172,12 +172,12 @@ GPU_INLINE int64_t dense_place(const phi_matrix &x, int64_t row, int64_t column)
     return x.layout == PHI_ROW_MAJOR ? row * x.stride + column : column * x.stride + row;
 }
 
-/* The stored cells of a CSR row, or of a column of the transposed copy. */
+/* Positions [begin, end), such as the stored cells of a CSR row or a CSC column. */
 struct Range {
     int64_t begin, end;
 };
 
-/* A queued prediction runs on rows that nobody has checked. These two give what was stored. */
+/* An asynchronous prediction reads rows that have not been validated. These two do not check. */
 
 GPU_INLINE Range unchecked_range(const phi_matrix &x, int64_t row)
 {
@@ -195,7 +195,7 @@ GPU_INLINE bool is_column(const phi_matrix &x, int64_t column)
     return uint64_t(column) < uint64_t(x.columns);
 }
 
-/* The last start is all that tells how long the arrays are. Empty ones may be NULL. */
+/* Only the last row start gives the arrays' length. Empty arrays may be NULL. */
 GPU_INLINE bool lies_in_arrays(const phi_matrix &x, Range range)
 {
     return 0 <= range.begin && range.begin <= range.end &&
@@ -203,7 +203,7 @@ GPU_INLINE bool lies_in_arrays(const phi_matrix &x, Range range)
            (range.begin == range.end || x.values);
 }
 
-/* No sound row is longer than the matrix is wide, which shows a wild last start. */
+/* A valid row has at most x.columns cells. This catches a corrupt last start. */
 GPU_INLINE bool is_readable(const phi_matrix &x, Range range)
 {
     return lies_in_arrays(x, range) && range.end - range.begin <= x.columns;
@@ -236,7 +236,8 @@ GPU_INLINE unsigned long long *as_atomic(int64_t *cell)
 
 /* ---- Arithmetic */
 
-/* The sum over each group of `lanes` neighbours, a power of two up to a warp, to all of them. */
+/* Butterfly reduction: every lane gets the sum over its group of `lanes`, a power of two up to
+ * 32. */
 template <class Real>
 GPU_INLINE Real warp_reduce_sum(Real value, int lanes)
 {
@@ -245,7 +246,7 @@ GPU_INLINE Real warp_reduce_sum(Real value, int lanes)
     return value;
 }
 
-/* The additions of that. */
+/* The number of steps in that reduction. */
 __host__ GPU_INLINE int log2_of(int64_t lanes)
 {
     int count = 0;
@@ -260,8 +261,8 @@ GPU_INLINE Real shifted(Real x, Real shift)
     return x - shift;
 }
 
-/* The same bits as double(x) - shift, in one float64 instruction instead of two. A float's fields,
- * moved to their places in a double with the exponent's bias unchanged, are exactly x / 2^896. */
+/* The same bits as double(x) - shift, in one float64 instruction instead of two. Moving a float's
+ * fields into a double, without changing the exponent's bias, gives exactly x / 2^896. */
 GPU_INLINE double shifted(float x, double shift)
 {
     constexpr unsigned top_of_exponent = 0x70000000U;
@@ -274,8 +275,8 @@ GPU_INLINE double shifted(float x, double shift)
     return __longlong_as_double(int64_t(uint64_t(high) << word_bits | low)) * bias_ratio - shift;
 }
 
-/* The losses and the kernel functions. The hardware's own float32 exponential errs about as much
- * as rounding its argument does, which suits a kernel's value. */
+/* The losses and the kernel functions. The error of __expf is about that of rounding its argument,
+ * which is enough for a kernel value. */
 template <class real, bool hardware_exp = false>
 struct Math {
 #define PHI_MATH static GPU_INLINE

@@ -75,7 +75,7 @@ phi_status gpu_pause(phi_backend *backend, gpu_work work)
                                   work.bytes / traits->bytes_per_second);
 }
 
-/* Aligned as device memory is, so that plans take the routes that they would on it. */
+/* Aligned like device memory, so that a dry run chooses the same kernels as a real one. */
 void *gpu_dummy_pointer(void)
 {
     static _Alignas(256) char dummy;

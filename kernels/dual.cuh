@@ -1,4 +1,4 @@
-/* dual_math.h as device code, and the reductions of a whole thread block that its kernels share. */
+/* dual_math.h as device code, and the block-wide reductions that its kernels share. */
 #ifndef PHI_KERNELS_DUAL_CUH
 #define PHI_KERNELS_DUAL_CUH
 
@@ -30,8 +30,8 @@ struct Max {
     }
 };
 
-/* Combine the values of a block of whole warps, in a fixed order, for all its threads. `slots` has
- * one for each warp, and may be used again only after another barrier. */
+/* Reduce over a block of whole warps, in a fixed order; every thread gets the result. `slots` has
+ * one value for each warp, and may be reused only after another barrier. */
 template <class Value, class Combine>
 GPU_INLINE Value block_reduce(Value value, Combine combine, Value *slots)
 {
@@ -45,7 +45,7 @@ GPU_INLINE Value block_reduce(Value value, Combine combine, Value *slots)
     return value;
 }
 
-/* Whole warps, for about so many rows a thread. */
+/* A block size of whole warps, for about `rows_each` rows in each thread. */
 inline int64_t threads_for(int64_t rows, int64_t rows_each, int64_t most)
 {
     return gpu_clamp(gpu_round_up(gpu_divide_up(rows, rows_each), GPU_WARP), GPU_WARP, most);

@@ -168,7 +168,7 @@ struct Slices {
     }
 };
 
-/* The sum could be written, so the loads must be made. */
+/* The conditional write stops the compiler from removing the loads. */
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS)
     read_packs(const float *cells, int64_t packs, float unlikely_sum, int *sink)
 {

@@ -8,8 +8,8 @@
 
 enum {
     WORKSPACE_ALIGNMENT = 256,
-    /* cuSOLVER asks for up to 6.3 MiB however small the matrix, which no solver plans for. So much
-     * comes from what is left for the libraries, outside the memory limit. */
+    /* cuSOLVER asks for up to 6.3 MiB however small the matrix. So much is taken from the reserve
+     * of gpu_memory_limit, outside the memory limit. */
     UNCOUNTED_WORKSPACE = 8 << 20,
     /* About the largest order that Xsyevd takes before CUDA 13. */
     LARGEST_EIGEN_OF_CUDA_12 = 32700
@@ -101,7 +101,7 @@ static int64_t counted_bytes(const factorisation *job)
     return fits_scratch(job) ? 0 : phi_max((int64_t)job->device_bytes - UNCOUNTED_WORKSPACE, 0);
 }
 
-/* The partial sums' scratch space is given up if that makes room. */
+/* This counts on freeing the partial sums' scratch space. */
 static bool workspace_fits(const factorisation *job)
 {
     const int64_t spare = gpu_of(job->backend)->scratch[GPU_SCRATCH_PARTIALS].bytes;
@@ -151,7 +151,7 @@ static phi_status take_workspaces(factorisation *job, cusolverStatus_t size_quer
                     job->name);
 }
 
-/* In a dry run, stand in for the size query with what cuSOLVER 12.0.4 answers. */
+/* In a dry run, use cuSOLVER 12.0.4's answer in place of the size query. */
 static bool assume_workspace(factorisation *job, double bytes)
 {
     job->device_bytes = (size_t)bytes;
@@ -165,7 +165,7 @@ static bool must_go_to_host(const factorisation *job, cusolverStatus_t size_quer
            size_query == CUSOLVER_STATUS_NOT_SUPPORTED;
 }
 
-/* Wait for the outcome, with the finiteness of `result`, and give back the workspaces. */
+/* Wait for `info` and for whether `result` is finite, and free the workspaces. */
 static phi_status end(factorisation *job, cusolverStatus_t solved, phi_array result, outcome *found)
 {
     phi_backend *backend = job->backend;

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-/* An operation may use one of each at a time, its own callees included. */
+/* An operation and its callees may use one block of each kind at a time. */
 typedef enum gpu_scratch {
     GPU_SCRATCH_PARTIALS, /* partial sums, products of blocks, and cuSOLVER's workspace */
     GPU_SCRATCH_BLOCK,    /* blocks of rows, or a value for each row */
@@ -25,7 +25,7 @@ typedef struct gpu_block {
     int64_t bytes;
 } gpu_block;
 
-/* Pinned memory in two halves: the host fills one while a stream empties the other. */
+/* A double buffer in pinned memory: the host fills one half while a stream copies the other. */
 typedef struct gpu_ring {
     char *memory;
     cudaEvent_t emptied[2];
@@ -82,7 +82,7 @@ static inline bool gpu_is_dry(const phi_backend *backend)
     PHI_TRY(                                                                                       \
         gpu_check(backend, gpu_is_dry(backend) ? cudaSuccess : function(__VA_ARGS__), #function))
 
-/* Mark the backend dead if `error` is sticky. Alone, this serves where no status can be given. */
+/* Mark the backend dead if `error` is sticky. Call it directly where no status can be returned. */
 void gpu_note_error(phi_backend *backend, cudaError_t error);
 void gpu_report(phi_backend *backend, cudaError_t error, const char *call);
 /* The same for a call to cuBLAS or cuSOLVER, whose statuses hide a sticky error. */
@@ -103,8 +103,8 @@ bool gpu_was_forked(void);
 
 /* ---- Scratch space */
 
-/* A kind's part of phi_scratch_limit(), and the part of that which is worth taking. Neither changes
- * with the memory in use, so neither does the order of a sum. */
+/* A kind's share of phi_scratch_limit(), and that share capped at the most that is useful. Neither
+ * depends on the memory in use, so the order of a sum is reproducible. */
 int64_t gpu_scratch_share(const phi_backend *backend, gpu_scratch kind);
 int64_t gpu_scratch_budget(const phi_backend *backend, gpu_scratch kind);
 /* How many items fit the budget: at least 1, and otherwise at most `wanted`. */
@@ -116,12 +116,17 @@ phi_status gpu_scratch_bytes(phi_backend *backend, gpu_scratch kind, int64_t byt
 phi_status gpu_scratch_array(phi_backend *backend, gpu_scratch kind, phi_type type, int64_t rows,
                              int64_t columns, phi_array *array);
 void gpu_drop_scratch(phi_backend *backend, gpu_scratch kind);
-/* At the start of a call: give up what was taken under a larger phi_scratch_limit(). */
+/* At the start of a call: free what was allocated under a larger phi_scratch_limit(). */
 void gpu_trim_scratch(phi_backend *backend);
 
 /* ---- Sizes */
 
-enum { GPU_WARP = 32, GPU_BLOCK_THREADS = 256 };
+enum {
+    GPU_WARP = 32,
+    /* Larger blocks share more data, but fewer fit a multiprocessor to hide each other's
+     * barriers. */
+    GPU_BLOCK_THREADS = 256
+};
 
 static inline int64_t gpu_divide_up(int64_t count, int64_t part)
 {
@@ -159,7 +164,7 @@ static inline bool gpu_is_empty(phi_array a)
     return a.rows == 0 || a.columns == 0;
 }
 
-/* Whether neighbours in a column lie closer together than neighbours in a row. */
+/* Whether the stride down a column is the smaller one. */
 static inline bool gpu_is_column_major(phi_array a)
 {
     if (a.rows == 1 || a.columns == 1) return a.columns == 1;

@@ -1,14 +1,14 @@
-/* Gram matrices, by cuBLAS on blocks of gathered rows. */
+/* The Gram matrix out += A' W A of A = [Z 1 extra], by cuBLAS on blocks of gathered rows. */
 #include "kernels/operations.h"
 
 #include <math.h>
 
-/* The triangle is made in panels of columns, each by gemm: syrk does not split a long sum, so a
- * small triangle would leave most of a GPU idle. A panel's square on the diagonal is made whole,
- * which wider panels waste more on; narrower ones read the block more often. */
+/* The triangle is computed by GEMM, in panels of columns: syrk has no split-K, so a small triangle
+ * would leave most of a GPU idle. Wider panels waste more work above the diagonal, and narrower
+ * ones read the block more often. */
 enum { MAX_PANELS = 16 };
 
-/* A panel is a whole number of cuBLAS's tiles wide, and their sides are taken to be these. */
+/* A panel's width is a multiple of cuBLAS's tile side, which is assumed to lie in this range. */
 enum { LARGEST_TILE_BYTES = 1024, MIN_TILE_BYTES = 256 };
 
 static double seconds_in_panels(const phi_backend *backend, phi_array a, int64_t width)
@@ -36,7 +36,7 @@ static int64_t panel_width(const phi_backend *backend, phi_array a)
     return gpu_scratch_fit(backend, GPU_SCRATCH_PARTIALS, order * bytes, best);
 }
 
-/* The lower triangle of out += a' a, by way of `room` for one panel in a's type. */
+/* The lower triangle of out += a' a. `workspace` holds one panel, in a's type. */
 static phi_status add_gram(phi_backend *backend, phi_array a, phi_array workspace, phi_array out)
 {
     for (int64_t first = 0; first < out.rows; first += workspace.columns) {

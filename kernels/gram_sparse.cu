@@ -1,8 +1,8 @@
-/* Gram matrices of CSR rows by their outer products, in float64.
+/* The Gram matrix A' W A of CSR rows by outer products, in float64.
  *
- * A = [Z 1 extra] has sparse columns, and full ones F: the shifted columns, the ones and the extra.
- * cuBLAS makes F'WF. A warp runs down each sparse column of the transposed copy, and adds each row
- * that it meets to cells of the result that no other warp has. */
+ * A = [Z 1 extra] has sparse columns, and dense ones F: the shifted columns, the ones and the
+ * extra. cuBLAS computes F' W F. A warp walks each sparse column of the CSC copy, and adds each of
+ * its rows to cells of the result that no other warp writes. */
 #include "kernels/csc.cuh"
 #include "kernels/loops.cuh"
 #include "kernels/pass.h"
@@ -103,7 +103,7 @@ GPU_INLINE void add_row(const OuterProducts &job, int64_t row, int64_t column, d
     }
 }
 
-/* The lanes look at 32 of a column's cells at once, and pass over rows of weight 0. */
+/* The lanes load 32 of a column's cells at once, and skip rows of weight 0. */
 GPU_INLINE void add_column(const OuterProducts &job, const Csc &csc, int64_t column)
 {
     const Range range = chosen_cells(job.rows, csc, column);
@@ -139,8 +139,8 @@ gpu_work work_of(const phi_rows &rows, int64_t full_columns)
     return {0, products * product_flops, 2 * phi_shape_bytes(shape) + products * sector_bytes};
 }
 
-/* A warp adds its column's rows one after another, in about a microsecond each, and some column of
- * real data is in half the rows. So the wait for memory may take longer than all the traffic. */
+/* A warp adds its column's rows in sequence, at about a microsecond each, and real data usually has
+ * a column that is stored in half the rows. So latency, not bandwidth, may set the time. */
 constexpr double seconds_per_row = 1e-6 / 2;
 
 double busy_seconds(const phi_backend *backend, gpu_work work)
@@ -155,8 +155,8 @@ double outer_seconds(const phi_backend *backend, const phi_rows &rows, int64_t f
                 double(rows.count) * seconds_per_row);
 }
 
-/* The rows of one piece of work that scratch space holds at once, which may be none. A list also
- * takes a link for each entry, and W F and a link for every row of the matrix. */
+/* The most rows that fit scratch space and PHI_PIECE_SECONDS; possibly 0. A row list also needs a
+ * link for each entry, and W F and a link for every row of the matrix. */
 int64_t block_rows(const phi_backend *backend, const phi_rows &rows, int64_t full_columns)
 {
     const int64_t words = gpu_scratch_fit(backend, GPU_SCRATCH_BLOCK, sizeof(double), INT64_MAX);

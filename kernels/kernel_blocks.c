@@ -1,4 +1,4 @@
-/* Making one block of a kernel matrix. Each side keeps the rows that it loaded last. */
+/* Computing one block of a kernel matrix. Each side caches the rows that it loaded last. */
 #include "kernels/kernel_blocks.h"
 
 gpu_kernel_block gpu_block_at(const gpu_kernel_matrix *matrix, int64_t row, int64_t column)
@@ -48,7 +48,7 @@ static phi_status load_side(phi_backend *backend, const gpu_kernel_matrix *matri
     return load_sums(backend, matrix, side);
 }
 
-/* Gives the side that holds the left rows: for a square on the diagonal, the right one. */
+/* *left is the side that holds the block's rows: the right side, for a square on the diagonal. */
 static phi_status load_block(phi_backend *backend, gpu_kernel_matrix *matrix,
                              gpu_kernel_block block, const gpu_kernel_side **left)
 {

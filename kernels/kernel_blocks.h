@@ -1,5 +1,5 @@
-/* A kernel matrix, a block at a time: which method makes its values, how large the blocks are, and
- * what each side holds in scratch space for them. */
+/* A kernel matrix, a block at a time: the method that computes it, the block sizes, and each side's
+ * scratch space. */
 #ifndef PHI_KERNELS_KERNEL_BLOCKS_H
 #define PHI_KERNELS_KERNEL_BLOCKS_H
 
@@ -7,8 +7,8 @@
 
 typedef enum gpu_kernel_method {
     GPU_KERNEL_DIRECT, /* differences of gathered points: narrow rows, and L1 distances */
-    GPU_KERNEL_GEMM,   /* overlaps of gathered points by cuBLAS */
-    GPU_KERNEL_SPARSE  /* overlaps of one side's stored cells with the other's points */
+    GPU_KERNEL_GEMM,   /* cross terms of gathered points, by cuBLAS */
+    GPU_KERNEL_SPARSE  /* cross terms of one side's stored cells with the other's points */
 } gpu_kernel_method;
 
 typedef struct gpu_kernel_request {
@@ -25,7 +25,7 @@ typedef struct gpu_kernel_side {
     phi_rows rows;
     int64_t block_rows;
     bool stays_sparse;
-    /* Room for a block's points, for their lengths or offsets, and for float32 vectors. Each may
+    /* Scratch space for a block's points, their norms or offsets, and float32 vectors. Each may
      * have no columns. */
     phi_array points, sums, vectors;
     int64_t first;   /* of the block that is loaded, */
@@ -42,7 +42,7 @@ typedef struct gpu_kernel_matrix {
     double value_flops; /* about, with its products */
     double *zero_row;   /* for shifted dot products of sparse rows; else NULL */
     gpu_kernel_side left, right;
-    phi_array tile; /* room for a block; for two products, for whole rows */
+    phi_array tile; /* scratch space for a block; with two products, for whole rows */
 } gpu_kernel_matrix;
 
 /* The block whose first cell is (row, column). In a symmetric matrix, a column of blocks starts on

@@ -1,5 +1,5 @@
-/* Distances from lengths and overlaps, which keep their digits: the lengths are taken from a centre
- * among the rows, and a distance that cancels all the same is summed again from differences. */
+/* Accurate distances from norms and cross terms. The rows are centred to limit cancellation, and a
+ * distance that still cancels is recomputed from differences. */
 #include "core/distances.h"
 #include "kernels/cross_terms.h"
 #include "kernels/loops.cuh"
@@ -83,24 +83,23 @@ GPU_INLINE double direct_distance(const gpu_cross_terms &job, int64_t i, int64_t
     return warp_reduce_sum(sum, GPU_WARP);
 }
 
-/* ---- Finishing a tile. A mask has a bit for each cell of a thread's patch, row after row. */
+/* ---- Finishing a tile. A mask has a bit for each cell of a thread tile, in row-major order. */
 
-/* A distance is trusted from a share of the lengths' sum, which is smaller if that sum is short on
- * the kernel's own scale. */
+/* A distance passes if it is at least a given fraction of |a|^2 + |b|^2. The fraction is lower
+ * where that sum is small on the kernel's own scale. */
 template <class Real>
 struct AccuracyTest {
     Real small_norms, ratio_if_small, ratio_if_large;
 
     [[nodiscard]] GPU_INLINE bool passes(Real distance, Real norms) const
     {
-        /* As a difference, so that infinite lengths fail and zero ones pass. */
+        /* As a difference, so that infinite norms fail and zero ones pass. */
         return distance - (norms <= small_norms ? ratio_if_small : ratio_if_large) * norms >= 0;
     }
 };
 
-/* A distance from an overlap errs by a few roundings of the lengths' sum. With short lengths, one
- * under PHI_TRUSTED_SHARE gives as accurate a value as one at that share, and is doubted only if it
- * could be 0. */
+/* A distance from a cross term errs by a few roundings of the norms' sum. Where that sum is small,
+ * the error barely changes the kernel value, so a distance fails only if it could be 0. */
 template <class Real>
 AccuracyTest<Real> test_for_cross_terms(const gpu_cross_terms &job)
 {
@@ -125,7 +124,8 @@ GPU_INLINE Real *cell_at(const gpu_cross_terms &job, int64_t i, int64_t j)
     return static_cast<Real *>(job.tile.values) + j * job.tile.column_step + i;
 }
 
-/* The patch whose first cell is (i, j). Gives the cells that the tile has; the others are 0. */
+/* Load the thread tile whose first cell is (i, j). Returns the mask of cells that exist; the others
+ * are 0. */
 template <class Real>
 GPU_INLINE unsigned load_thread_tile(const gpu_cross_terms &job, int64_t i, int64_t j,
                                      ThreadTile<Real> &thread_tile)
@@ -153,7 +153,7 @@ GPU_INLINE Fragment<Real> load_norms(const void *norms, int64_t first, int64_t c
     return loaded;
 }
 
-/* The cells whose distances are doubted. Overlaps first become distances. */
+/* The mask of distances that fail the test. Cross terms are first turned into distances. */
 template <bool are_cross_terms, class Real>
 GPU_INLINE unsigned find_cancelled(const gpu_cross_terms &job, AccuracyTest<Real> test, int64_t i,
                                    int64_t j, ThreadTile<Real> &thread_tile)
@@ -171,8 +171,9 @@ GPU_INLINE unsigned find_cancelled(const gpu_cross_terms &job, AccuracyTest<Real
     return cancelled;
 }
 
-/* For the whole block. A distance that is taken alone, in float64, costs as much as tens or
- * hundreds that share their points in a tile. The diagonal gives a warp 8 doubts. */
+/* For the whole block: whether to recompute its whole tile. One distance recomputed alone, in
+ * float64, costs as much as tens or hundreds in a tile. The threshold is above the 8 that the
+ * diagonal gives a warp. */
 GPU_INLINE bool many_cancelled(unsigned cancelled)
 {
     constexpr int max_per_warp = 12;
@@ -194,7 +195,8 @@ GPU_INLINE ThreadTile<Real> distances_of_points(const gpu_cross_terms &job, int6
     return thread_tile;
 }
 
-/* The warp takes its lanes' doubts in turn, in the tile from (row, column). */
+/* The whole warp recomputes each of its lanes' cancelled distances in turn, in the tile from (row,
+ * column). */
 template <class Real>
 GPU_INLINE void recompute_cancelled(const gpu_cross_terms &job, unsigned cancelled, int64_t row,
                                     int64_t column)
@@ -214,7 +216,7 @@ GPU_INLINE void recompute_cancelled(const gpu_cross_terms &job, unsigned cancell
     }
 }
 
-/* A block has one row of tiles, and of those every gridDim.y-th. */
+/* A block takes every gridDim.y-th tile of one row of tiles. */
 template <class Real>
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
     finish_tiles(gpu_cross_terms job, AccuracyTest<Real> cross_term_test,
@@ -242,10 +244,11 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
     }
 }
 
-/* The price leaves out the doubts, whose number no plan knows. */
+/* The price leaves out recomputed distances, whose number depends on the data. */
 template <class Real>
 phi_status finish(phi_backend *backend, const gpu_cross_terms &job)
 {
+    /* Waves of blocks. More balance the uneven tiles better, but give each block less work. */
     constexpr int64_t rounds = 4;
     const int64_t across = gpu_divide_up(job.tile.rows, tile_side);
     const int64_t deep =

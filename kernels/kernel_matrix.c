@@ -1,7 +1,8 @@
 /* Operations on a kernel matrix, whose values come a block at a time (kernel_blocks.h). */
 #include "kernels/kernel_blocks.h"
 
-/* Bounds the rounding of a float32 sum; such sums are added in float64. */
+/* The most terms in a float32 sum. Fewer round less, but take more launches. Such sums are added in
+ * float64. */
 enum { MAX_F32_TERMS = 1 << 13 };
 
 typedef phi_status block_task(phi_backend *, gpu_kernel_matrix *, gpu_kernel_block, gpu_vectors);
@@ -72,7 +73,8 @@ phi_status gpu_kernel_diagonal(phi_backend *backend, const phi_kernel_function *
 
 /* ---- Products */
 
-/* Give *v the type of the arithmetic, in the room of the side whose rows it has. */
+/* Convert *v to the type of the arithmetic, in the scratch space of the side whose rows it
+ * matches. */
 static phi_status convert_vectors(phi_backend *backend, const gpu_kernel_side *side, phi_array *v)
 {
     if (side->vectors.type == v->type) return PHI_OK;
@@ -108,8 +110,8 @@ static gpu_vectors some_vectors(gpu_vectors product, int64_t first)
                          phi_column_range(product.out, first, count)};
 }
 
-/* The product with a block that is made on the way; and, in a symmetric matrix, `mirror`, the
- * product with its transpose. */
+/* The product with a block that is never stored. In a symmetric matrix, `mirror` is the product
+ * with its transpose. */
 static phi_status multiply_fused(phi_backend *backend, const gpu_kernel_matrix *matrix,
                                  const gpu_point_pairs *pairs, gpu_vectors product,
                                  gpu_vectors mirror)
@@ -122,14 +124,14 @@ static phi_status multiply_fused(phi_backend *backend, const gpu_kernel_matrix *
     return PHI_OK;
 }
 
-/* The parts of out += K v that a block of K meets. */
+/* The rows of v and out that a block of K touches, in out += K v. */
 static gpu_vectors block_operands(gpu_vectors whole, gpu_kernel_block block)
 {
     return (gpu_vectors){phi_row_range(whole.v, block.column, block.columns),
                          phi_row_range(whole.out, block.row, block.rows)};
 }
 
-/* Those of out += K' v. */
+/* The same, in out += K' v. */
 static gpu_vectors transposed_block_operands(gpu_vectors whole, gpu_kernel_block block)
 {
     return (gpu_vectors){phi_row_range(whole.v, block.row, block.rows),
@@ -150,7 +152,7 @@ static phi_status fuse_block(phi_backend *backend, gpu_kernel_matrix *matrix,
     return multiply_fused(backend, matrix, &pairs, product, mirror);
 }
 
-/* A square on the diagonal is completed; what lies below it also stands for its mirror image. */
+/* A square on the diagonal is made whole. The rows below it also serve as their transpose. */
 static phi_status multiply_block(phi_backend *backend, gpu_kernel_matrix *matrix,
                                  gpu_kernel_block block, gpu_vectors whole)
 {
@@ -182,14 +184,14 @@ phi_status gpu_kernel_product(phi_backend *backend, const phi_kernel_function *k
     return for_each_block(backend, &request, multiply_block, (gpu_vectors){v, out});
 }
 
-/* ---- The normal equations, a strip of whole rows of K at a time. The tile keeps the strip between
- * its two products, unless making a value again is quicker than reading it. */
+/* ---- out += [K 1]' W ([K 1] v - targets), a block of whole rows of K at a time. The tile stores
+ * them between the two products, unless recomputing a value is faster than reading it. */
 
 typedef struct normal_job {
     gpu_kernel_matrix matrix;
     const double *weights;
     phi_array v, targets, out, squares;
-    phi_array workspace; /* for a strip's residuals, and their two sums */
+    phi_array workspace; /* for a row block's residuals, and their two sums */
 } normal_job;
 
 static phi_array stored_block(const gpu_kernel_matrix *matrix, gpu_kernel_block block)

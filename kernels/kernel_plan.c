@@ -1,4 +1,4 @@
-/* Choosing how a kernel matrix is made, and sharing out scratch space. */
+/* Choosing the method for a kernel matrix, and dividing its scratch space. */
 #include "kernels/kernel_blocks.h"
 
 #include <math.h>
@@ -7,11 +7,12 @@ enum {
     /* Rows stay sparse if they store under 1 cell in so many. In float32 cuBLAS may be quicker a
      * little beyond this, but the arithmetic would grow with the empty columns. */
     SPARSE_RATIO = 8,
-    /* Narrower rows lie close together so often that many distances would be taken twice. */
+    /* Narrower rows are so often close together that many distances would cancel and be
+     * recomputed. */
     MIN_GEMM_COLUMNS = 32,
-    /* cuBLAS's fastest kernels want each line of a matrix to start on 16 bytes. */
+    /* cuBLAS's fastest kernels need leading dimensions aligned to 16 bytes. */
     LINE_BYTES = 16,
-    PIECES = 8 /* of scratch space, each of which starts a line */
+    PIECES = 8 /* arrays in scratch space, each aligned likewise */
 };
 
 /* The share of cuBLAS's rate that the direct kernels are taken to reach. */
@@ -22,8 +23,8 @@ static bool is_sparse(const phi_rows *rows)
     return SPARSE_RATIO * phi_rows_shape(rows).cells_a_row < (double)rows->x.columns;
 }
 
-/* Compare the seconds that one value of dense rows takes. A stored value crosses the memory bus for
- * each step, which on narrow rows costs more than making it again. */
+/* Compare the methods' seconds for one value of dense rows. A stored value is written and read for
+ * each step, which on narrow rows costs more than computing it again. */
 static void choose_dense_method(const phi_backend *backend, const gpu_kernel_request *request,
                                 gpu_kernel_matrix *matrix)
 {
@@ -66,8 +67,8 @@ static void choose_method(const phi_backend *backend, const gpu_kernel_request *
     if (is_shifted_sparse(matrix)) matrix->type = PHI_F64;
 }
 
-/* Distances are the same from any origin. It moves among the rows where points are rounded or their
- * lengths are taken. */
+/* Distances do not depend on the origin. Where points are rounded or their norms are taken,
+ * centring them limits cancellation. */
 static bool needs_centre(const gpu_kernel_matrix *matrix)
 {
     if (matrix->measure == PHI_DOT_PRODUCT || matrix->method == GPU_KERNEL_SPARSE) return false;
@@ -118,7 +119,7 @@ static double value_flops(const gpu_kernel_request *request, const gpu_kernel_ma
     return (double)(passes * gpu_direct_flops(measure, cells) + 2 * request->vectors);
 }
 
-/* The most values in a block that is one piece of work; see phi_pause. */
+/* The most values in a block, so that it ends within PHI_PIECE_SECONDS. */
 static int64_t piece_values(const phi_backend *backend, const gpu_kernel_matrix *matrix)
 {
     const phi_traits *traits = &backend->traits;
@@ -126,7 +127,8 @@ static int64_t piece_values(const phi_backend *backend, const gpu_kernel_matrix 
     return (int64_t)(PHI_PIECE_SECONDS * rate / matrix->value_flops) + 1;
 }
 
-/* The most that fit: those of the tile, or those whose mirrored sums do. */
+/* The most values for which scratch space holds the tile, or the transposed product's partial
+ * sums. */
 static int64_t fitting_values(const phi_backend *backend, const gpu_kernel_request *request,
                               const gpu_kernel_matrix *matrix, int64_t tile_bytes)
 {
@@ -192,8 +194,8 @@ static phi_status take_scratch(phi_backend *backend, gpu_kernel_matrix *matrix, 
     return PHI_OK;
 }
 
-/* Points for GEMM are row-major. Those of sparse rows start as the background, and are written and
- * erased at their stored cells. */
+/* Points for GEMM are row-major. Points of sparse rows start as the zero row, and only their stored
+ * cells are written and erased. */
 static phi_status prepare_points(phi_backend *backend, const gpu_kernel_matrix *matrix,
                                  gpu_kernel_side *side)
 {

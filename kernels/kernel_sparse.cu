@@ -1,7 +1,7 @@
-/* Lengths and overlaps of CSR rows, which meet dense points only at their stored cells.
+/* Norms of CSR rows, and their cross terms with dense points.
  *
- * cuSPARSE's SpMM would serve the dot products of a plain range of rows. It has no L1 overlap, no
- * list of rows and no scale, and wants each block's count of cells on the host. */
+ * cuSPARSE's SpMM could do the dot products of a plain range of rows. But it has no L1 cross term,
+ * no row list and no scale, and needs each block's count of cells on the host. */
 #include "kernels/cross_terms.h"
 #include "kernels/loops.cuh"
 #include "kernels/row_cells.cuh"
@@ -68,11 +68,11 @@ struct ScatterCells {
     }
 };
 
-/* ---- Shifted rows. The columns that a row leaves out add |z0|^2, less the squares of z0 in those
- * that it stores. That difference must not cancel, so each square is split into a high part, on a
- * grid so coarse that all their sums are exact, and a small rest (Rump's extraction). */
+/* ---- Shifted rows. The columns that a row does not store add |z0|^2 - sum of z0_j^2 over those
+ * that it does. That difference must not cancel, so each square is split into a high part, on a
+ * grid so coarse that all sums are exact, and a small remainder (Rump's ExtractScalar). */
 
-enum { rounded_square, high_square, low_square }; /* the sums that follow the background */
+enum { rounded_square, high_square, low_square }; /* the sums that follow the zero row */
 
 GPU_INLINE void add_split_square(double z0, double total, double *sums)
 {
@@ -111,7 +111,7 @@ struct ZeroRowSquares {
     }
 };
 
-/* The split squares of z0 in a row's stored columns; less the row's own products there. */
+/* Over a row's stored columns: the split squares of z0, minus the row's own products. */
 struct StoredSquares {
     static constexpr int count = 2;
     phi_rows rows;
@@ -152,8 +152,10 @@ struct SubtractFromTotals {
     }
 };
 
-/* ---- Overlaps. A warp takes one sparse row and a slab of points. */
+/* ---- Cross terms. A warp takes one sparse row and a tile of points. */
 
+/* More points in a lane reuse each staged cell more, but enlarge the tile that the cache must
+ * hold. */
 constexpr int lane_points = 4, tile_points = lane_points * GPU_WARP;
 constexpr int staging_flops = 6; /* in float64: a cell's scale, and its conversions */
 
@@ -226,7 +228,7 @@ GPU_INLINE void cross_terms_of_tile(const gpu_sparse_pairs &pairs, int64_t i, in
         if (n < count) store_cross_term(pairs, i, first + n * GPU_WARP, sums[n]);
 }
 
-/* All the warps work on the same slab, which the cache then holds. */
+/* All warps work on the same tile of points at a time, so that it stays in the L2 cache. */
 template <class Real>
 __global__ void __launch_bounds__(GPU_WARP)
     sparse_cross_terms(gpu_sparse_pairs pairs, int64_t point_tiles)

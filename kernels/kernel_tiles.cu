@@ -1,4 +1,5 @@
-/* Kernel values in tiles of 64 x 64, stored or multiplied as they are made. */
+/* Kernel values in tiles of 64 x 64: either stored, or multiplied by vectors straight from
+ * registers. */
 #include "kernels/loops.cuh"
 #include "kernels/thread_tiles.cuh"
 
@@ -23,8 +24,8 @@ GPU_INLINE void make_thread_tiles(const gpu_point_pairs &pairs, int64_t row, int
                      thread_tile_side);
 }
 
-/* In both kernels a block has one row of tiles, and of those every gridDim.y-th. The last rows,
- * which are a triangle's longest, start first. */
+/* In both kernels a block takes every gridDim.y-th tile of one row of tiles. The last rows, which
+ * are a triangle's longest, are launched first. */
 
 GPU_INLINE int64_t first_row(int tiles)
 {
@@ -62,7 +63,7 @@ GPU_INLINE Fragment<Real> load_vector(const phi_array &v, int64_t first, int lan
     return loaded;
 }
 
-/* A long sum. Float32 is compensated (Kahan), since float64 may be 64 times slower. */
+/* Float32 sums use Kahan's compensation, since float64 may be 64 times slower. */
 template <class Real>
 struct KahanSum {
     Real sum, compensation;
@@ -92,7 +93,7 @@ GPU_INLINE void add_product(const ThreadTile<Real> &thread_tile, const Fragment<
     }
 }
 
-/* Add up the threads that share each left point: into `out`, or into this block's slice. */
+/* Reduce over the threads that share each left point, into `out` or into this block's slice. */
 template <class Real>
 GPU_INLINE void store_product(const KahanSum<Real> *sums, int64_t row, int vector,
                               const phi_array &out, double *partials)
@@ -114,7 +115,8 @@ GPU_INLINE void store_product(const KahanSum<Real> *sums, int64_t row, int vecto
         set_or_add(out, i, vector, true, sum);
 }
 
-/* Leave T, with T + T' = K, in a patch whose first cell is `below` rows under the diagonal. */
+/* Keep the lower triangular T with T + T' = K. The thread tile's first cell is `below` rows under
+ * the diagonal. */
 template <class Real>
 GPU_INLINE void keep_lower_half(ThreadTile<Real> &thread_tile, int below)
 {
@@ -139,7 +141,7 @@ template <int tiles, class Real>
 GPU_INLINE void store_mirrored(const ThreadTile<Real> *thread_tiles, const Mirror &mirror,
                                int64_t row, int64_t column, int64_t columns, int vector)
 {
-    constexpr int line = tile_side + 2; /* so that a warp writes to 32 banks */
+    constexpr int line = tile_side + 2; /* padded against bank conflicts */
     SIMT_SHARED(Real, staged, block_side * line);
     Fragment<Real> sums = {};
     SIMT_UNROLL
@@ -257,7 +259,7 @@ struct DropUnweighted {
     }
 };
 
-/* So many points, with those that fill up the patches of the last `side`. */
+/* The number of points, with the padding in the thread tiles of the last tile. */
 double padded(int64_t points, int64_t side)
 {
     const int64_t rest = points % side;
@@ -281,7 +283,8 @@ gpu_work work_of(const gpu_point_pairs &pairs, int64_t tiles, int64_t other_flop
                        gpu_bytes_of(pairs.left) + gpu_bytes_of(pairs.right) + other_bytes);
 }
 
-/* Few rows of tiles are split, until there are blocks for a few rounds of the whole device. */
+/* Rows of tiles are split among blocks until the grid has two waves. More waves balance the load
+ * better, but need more partial sums. */
 dim3 grid_for(const phi_backend *backend, const gpu_point_pairs *pairs, int64_t tiles,
               int64_t max_splits)
 {

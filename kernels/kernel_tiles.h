@@ -1,5 +1,5 @@
-/* Kernel values by direct differences, between two blocks of rows that have been gathered into
- * scratch space. */
+/* Kernel values by direct differences between points, which are rows that have been gathered,
+ * shifted and scaled into scratch space. */
 #ifndef PHI_KERNELS_KERNEL_TILES_H
 #define PHI_KERNELS_KERNEL_TILES_H
 
@@ -9,7 +9,12 @@
 extern "C" {
 #endif
 
-enum { GPU_TILE_SIDE = 64, GPU_FUSED_VECTORS = 4 };
+enum {
+    /* A larger tile reuses each load more, but takes more registers in each thread. */
+    GPU_TILE_SIDE = 64,
+    /* More vectors share each kernel value, but their sums take registers. */
+    GPU_FUSED_VECTORS = 4
+};
 
 typedef struct gpu_point_pairs {
     phi_kernel_function kernel;
@@ -23,7 +28,7 @@ typedef struct gpu_vectors {
     phi_array v, out;
 } gpu_vectors;
 
-/* Of a tile that is at least as tall as it is wide, if `lower`. */
+/* The values computed for a tile. If `lower`, it is at least as tall as it is wide. */
 static inline double gpu_cells_made(phi_array tile, bool lower)
 {
     const double columns = (double)tile.columns;

@@ -1,11 +1,11 @@
-/* The two loops that most small kernels are: over every cell, and down every column with a sum.
- * Grids are sized to the work and capped at what the device holds at once. */
+/* The two patterns behind most small kernels: a map over cells, and a reduction down columns. Both
+ * are grid-stride loops, with at most as many blocks as are resident at once. */
 #ifndef PHI_KERNELS_LOOPS_CUH
 #define PHI_KERNELS_LOOPS_CUH
 
 #include "kernels/device.cuh"
 
-/* What a loop's body, which has a method cost(), takes for each cell. */
+/* The cost for each cell, which every loop body reports from its cost(). */
 struct CellCost {
     int64_t flops; /* in float64 */
     int64_t bytes;
@@ -19,7 +19,8 @@ struct CellCost {
 
 #define GPU_COST [[nodiscard]] __host__ GPU_INLINE CellCost cost() const
 
-/* Of a cell of an array, which may be no array, or a repeated row or column that a cache holds. */
+/* The memory traffic for a cell. It is 0 for an absent array, or a broadcast one that stays
+ * cached. */
 __host__ GPU_INLINE int64_t cell_bytes(const phi_array &a)
 {
     if (!a.values || a.row_step == 0 || a.column_step == 0) return 0;
@@ -28,7 +29,7 @@ __host__ GPU_INLINE int64_t cell_bytes(const phi_array &a)
 
 /* ---- Every cell */
 
-/* Threads that are neighbours in x run down a column if `down`, else along a row. */
+/* threadIdx.x runs down a column if `down`, else along a row. */
 template <class Visit>
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
     visit_cells(Visit visit, int64_t length, int64_t lines, bool down)
@@ -43,8 +44,8 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2)
         }
 }
 
-/* Call visit(i, j) for each cell of an array like `out`. If `source` lies in the other order, a
- * warp covers a patch of 8 x 4 cells, so that both are touched in whole 32-byte sectors. */
+/* Call visit(i, j) for each cell of an array like `out`. If `source` has the other layout, a warp
+ * covers a tile of 8 x 4 cells, so that both are accessed in whole 32-byte sectors. */
 template <class Visit>
 phi_status for_each_cell(phi_backend *backend, phi_array out, phi_array source, const Visit &visit)
 {
@@ -98,7 +99,7 @@ GPU_INLINE void store_sum(const SumPlan &plan, int64_t cells, int64_t cell, doub
         set_or_add(plan.out, cell % plan.out.rows, cell / plan.out.rows, plan.accumulate, sum);
 }
 
-/* `held` has a row for each row lane, and in it each sum of each column lane. */
+/* The block's reduction. `staged` is row_lanes x count x column_lanes, in shared memory. */
 template <int count>
 GPU_INLINE void add_row_lanes(const SumPlan &plan, const double *staged, int64_t first_column)
 {
@@ -139,6 +140,7 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) sum_down_columns(Terms t
     }
 }
 
+/* More rows shorten the block's reduction, but leave fewer threads to hide latency. */
 constexpr int64_t rows_per_thread = 8;
 
 inline SumPlan plan_sums(int64_t rows, int64_t columns, bool down, int64_t max_column_lanes,

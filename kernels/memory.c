@@ -1,8 +1,10 @@
-/* Device memory: blocks, scratch space, and whose a caller's pointer is. */
+/* Device memory: allocation, scratch space, and checks of a caller's pointers. */
 #include "kernels/operations.h"
 
 enum { KIBIBYTE = 1 << 10, MEBIBYTE = 1 << 20, MIN_SCRATCH = 64 * KIBIBYTE };
 
+/* Each kind's share, and its cap. A larger cap would save a few launches, but leave less memory for
+ * the rows. */
 static const struct {
     int64_t eighths; /* of phi_scratch_limit() */
     int64_t enough_bytes;
@@ -33,7 +35,7 @@ phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block)
                     gpu_of(backend)->device, (long long)bytes, (long long)backend->memory_used);
 }
 
-/* cudaFree waits for the device before it takes back a block of cudaMalloc's. */
+/* cudaFree synchronises the device, so no queued work still uses the block. */
 void gpu_release(phi_backend *backend, void *block)
 {
     if (!gpu_is_dry(backend) && !gpu_was_forked()) gpu_note_error(backend, cudaFree(block));
@@ -93,7 +95,7 @@ phi_status gpu_scratch_bytes(phi_backend *backend, gpu_scratch kind, int64_t byt
     gpu_block *block = &gpu_of(backend)->scratch[kind];
     if (!block->memory || block->bytes < bytes) {
         gpu_drop_scratch(backend, kind);
-        /* Take more than is needed, so that sizes which creep upwards seldom allocate. */
+        /* Round up to a power of two, so that slowly growing sizes seldom reallocate. */
         const int64_t ample =
             gpu_power_of_two(phi_max(bytes, MIN_SCRATCH), gpu_scratch_budget(backend, kind));
         const int64_t taken = ample <= phi_memory_left(backend) ? phi_max(ample, bytes) : bytes;

@@ -1,7 +1,7 @@
 /* Factorisations that the CPU does for the GPU, on a copy in host memory.
  *
- * The SVD always comes here. It is only taken of a triangle or root that the GPU has already
- * reduced the rows to, and cuSOLVER's is QR iteration, where LAPACK's divides and conquers. */
+ * The SVD always runs here. Its input is a small factor to which the GPU has already reduced the
+ * rows, and LAPACK's divide and conquer is faster than cuSOLVER's QR iteration. */
 #include "kernels/operations.h"
 
 #include <math.h>

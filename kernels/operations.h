@@ -23,7 +23,7 @@ phi_price gpu_price(const phi_backend *backend, const phi_work *work);
 
 /* ---- memory.c */
 
-/* The limit for a card with so much free, if `asked` is 0; else no more than that. */
+/* The usable part of `free_bytes`, capped at `asked` unless that is 0. */
 int64_t gpu_memory_limit(int64_t free_bytes, int64_t asked);
 phi_status gpu_allocate(phi_backend *backend, int64_t bytes, void **block);
 void gpu_release(phi_backend *backend, void *block);
@@ -35,7 +35,7 @@ phi_status gpu_check_pointer(phi_backend *backend, const void *pointer, phi_memo
 phi_status gpu_fence(phi_backend *backend);
 phi_status gpu_copy(phi_backend *backend, phi_array to, phi_array from);
 phi_status gpu_stage(phi_backend *backend, int slot, phi_array to, phi_array from);
-/* Wait for a few bytes of results, which a dry run gives as zeros. */
+/* Copy a few bytes of results to the host, and wait. A dry run gives zeros. */
 phi_status gpu_read(phi_backend *backend, void *to, const void *from, int64_t bytes);
 void gpu_close_transfers(phi_backend *backend);
 
@@ -55,7 +55,7 @@ phi_status gpu_take(phi_backend *backend, phi_array out, phi_array from, const i
 phi_status gpu_scatter(phi_backend *backend, phi_array out, phi_array from, const int64_t *list);
 /* The lower triangle of out = beta out + a; `a` is optional. */
 phi_status gpu_add_lower(phi_backend *backend, phi_array out, double beta, phi_array a);
-/* Raise *flag if a cell, or one of the lower triangle, is not finite. */
+/* Set *flag if a cell, or with `lower` a cell of the lower triangle, is not finite. */
 phi_status gpu_flag_not_finite(phi_backend *backend, phi_array a, bool lower, int *flag);
 /* out (+)= the sum of `slices` packed, column-major arrays of its shape. */
 phi_status gpu_sum_slices(phi_backend *backend, const double *partials, int64_t slices,
@@ -94,10 +94,11 @@ phi_status gpu_adjoint(phi_backend *backend, const phi_rows *rows, phi_array fac
 
 /* ---- row_products.c */
 
-/* Room for some of the rows, `width` cells each, in the order in which they are stored. */
+/* Scratch space for a block of rows, `width` cells each, in the rows' own layout. */
 phi_status gpu_take_block(phi_backend *backend, const phi_rows *rows, int64_t width, phi_type type,
                           phi_array *block);
-/* The part of the block that gets diag(sqrt(weights)) [Z 1 extra], from row `first` on. */
+/* Fill the block with diag(sqrt(weights)) [Z 1 extra], from row `first` on. *filled is the part
+ * used. */
 phi_status gpu_fill_block(phi_backend *backend, const phi_rows *rows, const double *weights,
                           phi_array extra, int64_t first, phi_array block, phi_array *filled);
 phi_status gpu_scores_by_gemm(phi_backend *backend, const phi_rows *rows, phi_array coefficients,

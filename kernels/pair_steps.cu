@@ -1,14 +1,16 @@
-/* Pair steps on a block of a kernel machine, all in one thread block. A thread alone writes the
- * scores of its rows. One thread makes each move, between two barriers, while the others wait. */
+/* Sequential minimal optimisation (SMO) on a working set, in one thread block; host/pair_steps.c
+ * has the equation. Each thread owns the scores of its rows. Thread 0 updates the pair of
+ * variables, between two barriers. */
 #include "kernels/dual.cuh"
 
 namespace
 {
 
 constexpr int max_threads = 512, max_warps = max_threads / GPU_WARP;
+/* More rows for a thread shorten the block's reductions, but lengthen its loops. */
 constexpr int64_t rows_each = 4;
 
-/* For each row: to follow a step and find the steepest, and to find its partner. */
+/* For each row: to update its score and test it as i, and to test it as j. */
 constexpr int update_flops = 6, partner_flops = 12;
 
 __host__ GPU_INLINE int run_end_flops(const phi_dual_problem &rows)
@@ -16,9 +18,9 @@ __host__ GPU_INLINE int run_end_flops(const phi_dual_problem &rows)
     return (2 + (rows.has_intercept ? Dual::INTERCEPT_PROBES : 0)) * loss_flops(rows.loss);
 }
 
-/* A candidate is a merit in the high bits and a row in the low, so that a search compares integers:
- * most cards have few float64 units. 0 is no row. A block whose rows needed more bits would have a
- * matrix of 8 TB. */
+/* A candidate packs a merit into the high bits and a row into the low, so that an argmax compares
+ * integers: most cards have few float64 units. 0 means no row. A working set too large for the low
+ * bits would have a matrix of 8 TB. */
 using Candidate = unsigned long long;
 constexpr Candidate row_mask = (1U << 20) - 1;
 
@@ -50,7 +52,7 @@ GPU_INLINE void update_scores(const Dual::pair_state &state, const Dual::pair_st
     }
 }
 
-/* The row that gains fastest as it rises; without an intercept, as it moves either way. */
+/* The row with the largest rising slope; without an intercept, in either direction. */
 GPU_INLINE Candidate most_violating_row(const Dual::pair_state &state, Shared *shared)
 {
     Candidate best = 0;
@@ -64,8 +66,8 @@ GPU_INLINE Candidate most_violating_row(const Dual::pair_state &state, Shared *s
     return block_reduce(best, Max{}, shared->steepest);
 }
 
-/* The row whose fall gains about the most beside the rise of row i, bounds aside. That gain is
- * joint^2 / curvature, and a positive number's bits are close to its logarithm. */
+/* The j that about maximises joint^2 / curvature, ignoring its bounds. A positive double's bits
+ * approximate its logarithm, which saves the division. */
 GPU_INLINE Candidate second_order_partner(const Dual::pair_state &state, int64_t i, Shared *shared)
 {
     const double slope = state.rising[i] - state.rows.scores[i];
@@ -82,7 +84,7 @@ GPU_INLINE Candidate second_order_partner(const Dual::pair_state &state, int64_t
     return block_reduce(best, Max{}, shared->partners);
 }
 
-/* False if there is nothing to gain. */
+/* False if no variable can improve the dual. */
 GPU_INLINE bool take_step(const Dual::pair_state &state, Shared *shared)
 {
     const bool paired = state.rows.has_intercept;
@@ -106,7 +108,7 @@ GPU_INLINE double over_block(double value, Combine combine, Shared *shared)
     return value;
 }
 
-/* Move the scores to about where the slack of `rows` is least, and give their shift. */
+/* Bisect for the intercept that minimises the duality gap, add it to the scores, and return it. */
 GPU_INLINE double fit_intercept(const Dual::pair_state &state, const phi_dual_problem &rows,
                                 Shared *shared)
 {

@@ -1,4 +1,4 @@
-/* What every kernel of a pass does with one row, and with one sum. */
+/* The per-row and per-sum device code that all the pass kernels share. */
 #ifndef PHI_KERNELS_PASS_CUH
 #define PHI_KERNELS_PASS_CUH
 
@@ -8,7 +8,7 @@
 /* In place of a row's number. */
 constexpr int64_t past_the_end = -1, out_of_range = -2;
 
-/* A caller's list on the device has been checked by nobody. */
+/* A caller's row list in device memory has not been validated. */
 GPU_INLINE int64_t checked_row(const phi_rows &rows, int64_t position)
 {
     if (position >= rows.count) return past_the_end;
@@ -33,7 +33,7 @@ GPU_INLINE double positive_of(const gpu_pass &pass, int64_t candidate)
     return value_or(pass.function.positives, candidate, pass.function.positive);
 }
 
-/* What a row brings beside its cells. It is read apart from its use, to hide the latency. */
+/* A row's scalars. They are loaded well before their use, to hide the latency. */
 struct RowInputs {
     double weight; /* an adjoint's factor; 0 past the end, and NaN out of range */
     double target, multiplier;
@@ -51,7 +51,7 @@ GPU_INLINE RowInputs inputs_of(const gpu_pass &pass, int64_t position, int64_t r
             value_or(function.multipliers, row, 0)};
 }
 
-/* A row's terms of the PHI_EXTRA_SUMS, in their order. Its cells are summed times the first. */
+/* A row's terms of the PHI_EXTRA_SUMS, in their order. `factor` also multiplies its cells. */
 struct RowSums {
     double factor, loss, weight;
 };
@@ -69,7 +69,7 @@ __host__ GPU_INLINE int row_instructions(const gpu_pass &pass)
     return of_a_risk + (converts ? conversions_of_a_risk : 0);
 }
 
-/* For one thread a row, and neighbouring threads, so that a warp works out many losses at once. */
+/* Consecutive threads each call this for one row, so that a warp evaluates many losses at once. */
 template <class Real>
 GPU_INLINE RowSums sums_of(const gpu_pass &pass, const RowInputs &inputs, double positive,
                            Real score)
@@ -86,9 +86,10 @@ GPU_INLINE RowSums sums_of(const gpu_pass &pass, const RowInputs &inputs, double
             inputs.weight};
 }
 
+/* The largest power of two with which one warp covers all PHI_EXTRA_SUMS. */
 constexpr int lanes_per_extra = 8;
 
-/* A whole warp sets `extras` to the sums of `count` rows' terms, or adds those to them. */
+/* For a whole warp: extras (+)= the sums of `count` rows' terms. */
 GPU_INLINE void warp_sum_extras(const RowSums *staged, int count, bool add, double *extras)
 {
     const int lane = int(threadIdx.x) % GPU_WARP;
@@ -122,7 +123,7 @@ GPU_INLINE double shift_remainder(const gpu_pass &pass, int64_t column)
     return pass.arithmetic == PHI_F32 ? shift - double(float(shift)) : 0;
 }
 
-/* A column's sum in the units of Z, from the kernels' sums of its cells and of the factors. */
+/* A column's sum over Z: scale (sum of factor * cell - remainder * sum of factors). */
 GPU_INLINE double standardised_sum(const gpu_pass &pass, int64_t column, double cells,
                                    double factors)
 {
@@ -170,7 +171,7 @@ struct PassWork {
             add(pass.arithmetic, warps * loss_flops(pass.function.loss) / instruction_flops);
     }
 
-    /* With one read of the rows and of what each brings, and the slices. */
+    /* The total, plus one read of the rows and their scalars, and the writes of the slices. */
     [[nodiscard]] gpu_work with_rows() const
     {
         const phi_row_function &function = pass.function;
@@ -193,7 +194,7 @@ inline double warps_for(int64_t threads)
     return double(gpu_divide_up(threads, GPU_WARP));
 }
 
-/* Take a slice for each of up to `blocks` blocks of this kernel. */
+/* Allocate a slice for each of up to `blocks` blocks of this kernel. */
 template <class Kernel>
 phi_status take_slices_for(phi_backend *backend, gpu_pass *pass, Kernel kernel, int64_t blocks,
                            int64_t threads, int64_t shared_bytes)

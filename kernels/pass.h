@@ -1,10 +1,12 @@
-/* A pass over rows. It takes each row's score, turns it into a factor, and sums the rows times
- * their factors; `scores` is the first step alone and `adjoint` the last.
+/* A pass over standardised rows Z. `risk` takes all three steps, `scores` the first and `adjoint`
+ * the last:
  *
- * Each block of a kernel sums into a slice of its own, and a second kernel adds the slices in
- * order, so no sum depends on how blocks are scheduled. Kernels work on x less as much of the
- * shift as is cheap to take off: all of it in float64, its nearest float in float32, and none of it
- * in CSR rows. The remainder, and the scale, are applied to the coefficients and to the sums. */
+ *     score_i = z_i.w + b,  factor_i = weight_i loss'(score_i),  sums += sum_i factor_i [z_i 1]
+ *
+ * Each thread block writes its partial sums to its own slice, and a second kernel adds the slices
+ * in order, so no sum depends on scheduling. Kernels subtract from x as much of the shift as is
+ * cheap: all of it in float64, its nearest float in float32, and none for CSR rows. The remainder
+ * and the scale are applied to the coefficients and to the sums. */
 #ifndef PHI_KERNELS_PASS_H
 #define PHI_KERNELS_PASS_H
 
@@ -43,10 +45,10 @@ static inline int64_t gpu_slice_bytes(const gpu_pass *pass)
     return pass->candidates * (pass->width + PHI_EXTRA_SUMS) * (int64_t)sizeof(double);
 }
 
-/* Make room for `wanted` slices, or as many as fit; a kernel then runs a block for each. */
+/* Allocate `wanted` slices, or as many as fit. A kernel then runs a thread block for each. */
 phi_status gpu_take_slices(phi_backend *backend, gpu_pass *pass, int64_t wanted);
 
-/* The kernels, for one row or more. Each takes its slices and fills them. */
+/* The kernels, for at least one row. Each allocates its slices and fills them. */
 bool gpu_suits_registers(const gpu_pass *pass);
 phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass);
 phi_status gpu_pass_in_tiles(phi_backend *backend, gpu_pass *pass);
@@ -55,10 +57,10 @@ phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass);
 phi_status gpu_pass_offsets(phi_backend *backend, const gpu_pass *pass, phi_array offsets);
 /* The sums, from the slices. */
 phi_status gpu_finish_pass(phi_backend *backend, const gpu_pass *pass);
-/* The sums of a range of rows, from the factors, the transposed copy, and slices of width 0. */
+/* The sums of a range of rows, from the factors, the CSC copy, and slices of width 0. */
 phi_status gpu_finish_by_columns(phi_backend *backend, const gpu_pass *pass);
-/* Row i of `by_row` = the sum of the factors of the list's entries that name row i. `links` is room
- * for a number for each row and each entry. */
+/* Row i of `by_row` = the sum of the factors of the list's entries that equal i. `links` is a
+ * workspace of one integer for each row and each entry. */
 phi_status gpu_collect_by_row(phi_backend *backend, const gpu_pass *pass, int64_t *links,
                               phi_array by_row);
 phi_status gpu_dense_moments(phi_backend *backend, const phi_rows *rows, const double *weights,

@@ -1,24 +1,27 @@
-/* The pass over row-major rows for one candidate, at the speed of memory.
+/* The pass of pass.h over row-major rows, for one candidate. It reads each cell once.
  *
- * A group of threads, from one to a whole block, holds a row in registers, beside the coefficients
- * and the sums of the same columns. So a cell is loaded once, and the next rows' loads are in
- * flight while a step works on these. A step has three parts, with a barrier between them:
+ * A group of threads, from one to a whole block, holds a row in registers, with the coefficients
+ * and the sums of the same columns. The next rows' loads are in flight during a step. A step has
+ * three phases, separated by barriers:
  *
- * 1. Each thread leaves its part of each row's score in shared memory.
- * 2. The block's first threads each take one row: its score, its loss and its factor.
- * 3. Each thread adds its cells, times the factors, to its sums. */
+ *     1. Each thread writes its part of each row's score to shared memory.
+ *     2. The block's first threads each finish one row: its score, its loss and its factor.
+ *     3. Each thread adds its cells, times the factors, to its sums.
+ */
 #include "kernels/pass.cuh"
 
 namespace
 {
 
-/* A thread holds so many bytes of coefficients, as many of sums, and as many of cells. */
+/* A thread holds so many bytes each of coefficients, sums and cells. More would keep more loads in
+ * flight, but spill registers. */
 constexpr int thread_bytes = 64;
-/* Float32 cells that are widened would keep too few bytes in flight. So a thread takes half the
- * columns, in this many rows. */
+/* Float32 cells with float64 sums would keep too few bytes in flight. So a thread then takes half
+ * the columns, in this many rows. */
 constexpr int widened_depth = 4;
 constexpr int max_threads = 512; /* a multiprocessor has 128 registers for each of so many */
-/* A thread sums this many steps in its own type; those sums are added in float64. */
+/* Steps in a round, after which a thread's sums are added to the float64 slice. Longer rounds cost
+ * less, but round more in float32. */
 constexpr int round_steps = 64;
 
 __host__ __device__ constexpr int columns_per_thread(int64_t real_bytes, int64_t depth)
@@ -26,7 +29,8 @@ __host__ __device__ constexpr int columns_per_thread(int64_t real_bytes, int64_t
     return int(thread_bytes / real_bytes / (depth > 1 ? 2 : 1));
 }
 
-/* What follows from the rest is here too: a kernel's arguments take no registers. */
+/* Derived values are precomputed, because kernel arguments are in constant memory and take no
+ * registers. */
 struct Shape {
     int lanes;  /* threads in a group */
     int depth;  /* a group's rows in a step */
@@ -34,15 +38,16 @@ struct Shape {
     int groups; /* in a block */
     int threads;
     int rows; /* in a step */
-    /* Threads that add up one row's score: a power of two, over 1 if the rows fill no warp. */
+    /* Threads that reduce one row's score: a power of two, over 1 if the rows do not fill a
+     * warp. */
     int reducers, reducers_log2;
-    int shares; /* the most parts that one of them adds */
-    int pitch;  /* between rows' parts of scores: an odd multiple of `adders`, to spare the banks */
+    int shares; /* the most partial scores that one of them adds */
+    int pitch;  /* of the partial scores: an odd multiple of `reducers`, against bank conflicts */
     int parts_at, extras_at, shared_bytes; /* the slots come first */
     bool in_packs;
 };
 
-/* In shared memory, which is nearer than the device's. */
+/* Values that the whole block reads from shared memory. */
 template <class Real>
 struct Common {
     double positive;
@@ -59,7 +64,7 @@ struct RowThread {
     Common<Real> &common;
     char *shared;
     int lane, group;
-    int present = 0; /* so many of its cells, the first, are the row's */
+    int present = 0; /* how many of its cells lie within the row */
     Real coefficients[count] = {}, sums[count] = {};
     Cell fetched[depth][count] = {};
     Real z[depth][count] = {};
@@ -72,8 +77,9 @@ struct RowThread {
         return (cell / pack * shape.lanes + lane) * pack + cell % pack;
     }
 
-    /* A thread has one for each of its columns: the shift during a round, and the sum at its end.
-     * They lie a constant apart, so one register addresses them all. */
+    /* A thread has a slot of shared memory for each of its columns. It holds the shift during a
+     * round, and the sum at its end. Slots are a constant apart, so one register addresses them
+     * all. */
     [[nodiscard]] GPU_INLINE Real &slot(int cell, unsigned thread) const
     {
         return (reinterpret_cast<Real *>(shared) + thread / GPU_WARP * count * GPU_WARP +
@@ -85,7 +91,7 @@ struct RowThread {
         return reinterpret_cast<Real *>(shared + shape.parts_at) + row * shape.pitch;
     }
 
-    /* The extra sums of each row of a step, which would crowd the registers. */
+    /* The extra sums of each row of a step, in shared memory to save registers. */
     [[nodiscard]] GPU_INLINE RowSums *extras() const
     {
         return reinterpret_cast<RowSums *>(shared + shape.extras_at);
@@ -144,7 +150,7 @@ struct RowThread {
             if (cell < present) cells[cell] = __ldg(x);
     }
 
-    /* Of the step whose first row is at position `first`. */
+    /* Start the loads for the step whose first row is at position `first`. */
     GPU_INLINE void fetch_cells(int64_t first)
     {
         SIMT_UNROLL
@@ -311,7 +317,7 @@ int64_t lanes_needed(const gpu_pass &pass, int64_t depth)
                          columns_per_thread(phi_type_bytes(pass.arithmetic), depth));
 }
 
-/* A group has a thread for each of its rows' losses. */
+/* A group needs a thread for the loss of each of its rows. */
 int64_t depth_for(const gpu_pass &pass)
 {
     const int64_t lanes = lanes_needed(pass, widened_depth);
@@ -319,8 +325,8 @@ int64_t depth_for(const gpu_pass &pass)
     return widens && lanes >= widened_depth && lanes <= max_threads ? widened_depth : 1;
 }
 
-/* Small blocks overlap each other's barriers. A block is large only where a small one would hold
- * too few rows for a full warp of losses. */
+/* Several small blocks hide each other's barriers. A block is large only where a small one would
+ * have too few rows to fill a warp with losses. */
 Shape shape_for(const gpu_pass &pass)
 {
     const phi_matrix &x = pass.rows.x;

@@ -1,8 +1,8 @@
-/* The pass over CSR rows, in float64. A block is one warp, which takes 32 rows at a time.
+/* The pass of pass.h over CSR rows, in float64. A block is one warp, which takes 32 rows at a time.
  *
- * The sums of the columns come one of two ways, neither with floating-point atomics. Each warp may
- * add its rows, one after the other, to sums of its own, in shared memory if they fit. Or it leaves
- * the rows' factors, and a second kernel runs down the columns of the transposed copy. */
+ * The column sums use no floating-point atomics. Either each warp adds its rows in turn to a
+ * private slice, in shared memory if it fits; or it stores the rows' factors, and a second kernel
+ * reduces each column of the CSC copy. */
 #include "kernels/csc.cuh"
 #include "kernels/loops.cuh"
 #include "kernels/pass.cuh"
@@ -10,14 +10,16 @@
 namespace
 {
 
+/* Shared memory is faster than global, but a larger slice would lower occupancy. */
 constexpr int64_t max_shared_slice_bytes = 8 << 10;
-constexpr int min_warps = 16; /* on a multiprocessor: all that the oldest can hold */
+constexpr int min_warps = 16; /* on a multiprocessor: Turing's limit on resident blocks */
 
+/* More cells shorten the shuffle reduction, but coalesce less. */
 constexpr int64_t cells_per_lane = 8;
 
-/* Each lane gets the sum of term(at, lane) over its own span. The warp works in groups, as wide as
- * its longest span calls for, so that long spans are read coalesced and short ones idle few lanes.
- * A term takes so many `instructions`. */
+/* Each lane gets the sum of term(at, lane) over its own range. The warp works in sub-groups sized
+ * for its longest range, so that long ranges are coalesced and short ones idle few lanes.
+ * `instructions` is the cost of a term. */
 template <class Term>
 GPU_INLINE double segmented_sum(Range own, int instructions, const Term &term)
 {
@@ -46,7 +48,7 @@ GPU_INLINE double segmented_sum(Range own, int instructions, const Term &term)
     return result;
 }
 
-/* What the warps take for that on `spans` spans of one length, which they take 32 at a time. */
+/* The warp instructions of segmented_sum for so many ranges of one length. */
 double segmented_sum_instructions(double length, int64_t ranges, int instructions)
 {
     const auto cells = int64_t(ceil(length));
@@ -75,7 +77,7 @@ GPU_INLINE double cell_term(const gpu_pass &pass, int64_t candidate, double fact
     return moment_term(candidate, factor, x, value_or(pass.rows.shift, column, 0));
 }
 
-/* Stored cells, each with the number of its column; or of its row, in the transposed copy. */
+/* Stored cells and their indices: columns in CSR, rows in CSC. */
 template <class Cell, class Number>
 struct Cells {
     const Cell *values;
@@ -180,7 +182,7 @@ __global__ void __launch_bounds__(GPU_WARP, min_warps) pass_sparse(gpu_pass pass
     for (int at = int(threadIdx.x); at < shared_cells; at += GPU_WARP) slice[at] = shared_slice[at];
 }
 
-/* At most: rows whose factor is 0 add nothing. */
+/* An upper bound, since rows whose factor is 0 are skipped. */
 gpu_work work_by_rows(const gpu_pass &pass)
 {
     const double length = phi_rows_shape(&pass.rows).cells_a_row;
@@ -230,7 +232,7 @@ GPU_INLINE double column_sum(const gpu_pass &pass, const Stored &cells, Range ra
     });
 }
 
-/* Neighbouring columns go to different warps: the fullest often stand together. */
+/* Adjacent columns go to different warps, because the densest columns are often adjacent. */
 template <class Cell, class Number>
 __global__ void __launch_bounds__(GPU_WARP, min_warps) sum_by_columns(gpu_pass pass)
 {
@@ -268,7 +270,7 @@ gpu_work work_by_columns(const gpu_pass &pass, int64_t blocks)
 
 /* ---- From the factors of a list's entries to those of rows */
 
-/* A chain for each row, through the entries that name it, in no fixed order; -1 ends it. */
+/* For each row, a linked list of its positions in the row list, in no fixed order. -1 ends it. */
 struct RowLists {
     phi_rows rows;
     int64_t *heads, *next;
@@ -280,8 +282,8 @@ struct RowLists {
             next[position] = int64_t(atomicExch(as_atomic(&heads[row]), uint64_t(position)));
     }
 
-    /* The row's first entry after `position`. Searching a long chain for each of its entries would
-     * take longer than reading the list once. */
+    /* The row's first position after `position`. Searching a linked list for each of its entries is
+     * quadratic, so for long ones the row list is scanned instead. */
     [[nodiscard]] GPU_INLINE int64_t entry_after(int64_t row, int64_t length,
                                                  int64_t position) const
     {

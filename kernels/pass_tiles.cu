@@ -1,22 +1,25 @@
-/* The pass over dense rows in general: either order, any width, any number of candidates.
+/* The pass of pass.h over dense rows of either layout, any width and any number of candidates.
  *
- * A block loads a tile of rows into shared memory, and takes every candidate's scores and sums from
- * there. Rows too wide for that go through it in panels of columns, and are loaded again for the
- * sums, soon enough to be found in the L2 cache. */
+ * A block loads a tile of rows into shared memory, and computes every candidate's scores and sums
+ * from it. Wider rows pass through the tile in panels of columns. They are loaded again for the
+ * sums, soon enough to hit the L2 cache. */
 #include "kernels/pass.cuh"
 
 namespace
 {
 
+/* Taller tiles update the slices less often, but enlarge the per-row arrays in shared memory. */
 constexpr int max_tile_rows = 128, min_tile_rows = Pack<float>::size;
-constexpr int64_t max_tile_bytes = 36 << 10; /* with the other arrays, under 48 KiB */
+constexpr int64_t max_tile_bytes = 36 << 10; /* with the other arrays, under the default 48 KiB */
+/* For each thread. More hide more latency, but take four registers each. */
 constexpr int loads_in_flight = 4;
-/* Row-major rows are read 64 bytes at a time, so that a warp's stores spread over the banks. */
+/* Row-major rows are read 64 bytes at a time. Longer runs coalesce better, but cause bank conflicts
+ * in the transposed stores. */
 constexpr int packs_per_run = 4;
 
-/* The tile is column-major. Its columns lie an odd number of packs apart, so that threads which
- * each read one meet in no bank; only the shortest do without, to leave room for wider rows. The
- * pack between two columns keeps the first's coefficient and shift, converted once for all rows. */
+/* The tile is column-major. Its pitch is an odd number of packs, which avoids bank conflicts
+ * between threads that each read one column; the shortest tiles omit the padding, to fit wider
+ * rows. The padding after a column holds its coefficient and shift, converted once for all rows. */
 struct Shape {
     int rows_log2;
     int columns; /* of a panel */
@@ -64,7 +67,7 @@ struct TileThread {
         return tile[(column + 1) * shape.pitch - 1].cells[which];
     }
 
-    /* Padded rows are never in panels. A barrier follows each call. */
+    /* A padded tile holds all the columns. A barrier follows each call. */
     GPU_INLINE void pad_with_shifts() const
     {
         for (int column = thread; column < pass.rows.x.columns; column += threads)
@@ -145,7 +148,8 @@ struct TileThread {
         }
     }
 
-    /* Have the columns from `panel` on in the tile, and give their number. */
+    /* Load the columns from `panel` on, unless they are in the tile already. Returns their
+     * number. */
     GPU_INLINE int load_panel(int64_t panel)
     {
         const int width = int(min(int64_t(shape.columns), pass.rows.x.columns - panel));
@@ -267,7 +271,7 @@ __global__ void __launch_bounds__(GPU_BLOCK_THREADS, 2) pass_in_tiles(gpu_pass p
 
     const int64_t stride = int64_t(gridDim.x) * rows;
     for (int64_t first = int64_t(blockIdx.x) * rows; first < pass.rows.count; first += stride) {
-        /* Each use of the last tile's row numbers was followed by a barrier. */
+        /* A barrier has followed every read of the previous tile's row numbers. */
         if (thread < rows) row_numbers[thread] = checked_row(pass.rows, first + thread);
         self.loaded_panel = -1;
         for (int64_t candidate = 0; candidate < pass.candidates; candidate++) {
@@ -283,7 +287,7 @@ int64_t pitch_for(const gpu_pass *pass, int64_t rows)
     return packs <= 2 ? packs : packs + 1;
 }
 
-/* As many whole rows as fit, or else the fewest. */
+/* The tallest tile that holds whole rows, or else the shortest. */
 Shape shape_for(const gpu_pass *pass)
 {
     const phi_rows &chosen = pass->rows;

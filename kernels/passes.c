@@ -1,11 +1,11 @@
-/* Which kernels a pass over rows runs, and in what scratch space. */
+/* Choosing the kernels of a pass over rows, and their scratch space. */
 #include "kernels/pass.h"
 
 enum {
-    /* With more columns than this, a product with dense rows is bound by arithmetic. */
+    /* With more vectors, a product with dense rows is bound by arithmetic, and cuBLAS is faster. */
     MAX_FUSED_COLUMNS = 8,
-    /* The transposed copy is read whole for a list, so it serves those with this part of the rows
-     * or more. */
+    /* A row list reads the whole CSC copy, so it uses that only if it has at least 1 in so many
+     * rows. */
     MAX_LIST_SPARSITY = 64
 };
 
@@ -46,7 +46,7 @@ static phi_status run_by_rows(phi_backend *backend, gpu_pass *pass)
 
 /* ---- Wide CSR rows: the factors row by row, then the sums column by column */
 
-/* The 8-byte values that this needs for each candidate, and once. */
+/* The scratch space, in 8-byte values: factor_count for each candidate, and link_count once. */
 static int64_t factor_count(const gpu_pass *pass)
 {
     return (pass->kind == GPU_PASS_RISK ? pass->rows.count : 0) +
@@ -72,7 +72,7 @@ static int64_t candidates_by_columns(const phi_backend *backend, const gpu_pass 
     return gpu_clamp((workspace - link_count(pass)) / factor_count(pass), 0, pass->candidates);
 }
 
-/* Every column's sum may need all the slices, so many are first added up. */
+/* Every column may need the sums over all slices, so many slices are first reduced to one. */
 static phi_status merge_slices(phi_backend *backend, gpu_pass *pass)
 {
     if (pass->slices <= GPU_WARP) return PHI_OK;
@@ -132,7 +132,8 @@ static gpu_pass some_candidates(gpu_pass pass, int64_t first, int64_t count)
     return pass;
 }
 
-/* As many as leave a slice for each multiprocessor. The moments stay together. */
+/* The most candidates that leave space for a slice for each multiprocessor. Moments are not
+ * split. */
 static int64_t candidates_by_rows(const phi_backend *backend, const gpu_pass *pass)
 {
     if (pass->kind == GPU_PASS_MOMENTS || pass->kind == GPU_PASS_SCORES) return pass->candidates;
@@ -158,8 +159,8 @@ static phi_status run(phi_backend *backend, gpu_pass *pass)
 
 /* ---- Operations */
 
-/* Float64 cells are read no faster in float32, and CSR cells keep their shift, which would cost
- * float32 its digits. */
+/* Float32 arithmetic is for dense float32 cells only. It would not speed up float64 cells, and CSR
+ * cells are not shifted, so their sums would cancel. */
 static phi_type arithmetic_for(const phi_rows *rows, phi_type wanted)
 {
     return rows->x.layout != PHI_CSR && rows->x.type == PHI_F32 ? wanted : PHI_F64;

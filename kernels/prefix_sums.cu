@@ -1,6 +1,6 @@
-/* Moving items to new positions, in order: selecting values, and transposing a CSR matrix. Each
- * warp counts the items of its own run, a scan turns the counts into starts, and each warp then
- * places its items. */
+/* Stream compaction, and the conversion of CSR to CSC. Both are stable: each warp counts the items
+ * of a contiguous run, an exclusive scan turns the counts into offsets, and each warp then scatters
+ * its items. */
 #include "kernels/csc.cuh"
 #include "kernels/loops.cuh"
 
@@ -62,7 +62,8 @@ __global__ void __launch_bounds__(GPU_WARP)
 
 /* ---- Transposing. `cursors` has a row for each run of rows, and a column for each of x's. */
 
-/* Up to this width, a warp's sums of all the columns fit in shared memory. */
+/* Up to this width a warp's column sums fit in shared memory, so a CSC copy would only cost
+ * memory. */
 constexpr int64_t widest_without_index = 512;
 
 __global__ void __launch_bounds__(GPU_BLOCK_THREADS) count_columns(phi_matrix x, int64_t *cursors)

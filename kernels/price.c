@@ -142,7 +142,7 @@ static phi_status run_algebra(phi_backend *dry, const phi_work *work)
     }
 }
 
-/* Each operation's family. */
+/* Dispatch on the operation's family. */
 static phi_status run(phi_backend *dry, const phi_work *work)
 {
     switch (work->operation) {
@@ -171,13 +171,13 @@ static phi_status run(phi_backend *dry, const phi_work *work)
     }
 }
 
-/* A price is no error, so it leaves the thread's message alone. */
+/* Pricing must not overwrite the thread's error message. */
 static void keep_message(const char *format, ...)
 {
     (void)format;
 }
 
-/* Only the routes of these two depend on the memory in use. Scratch space keeps its room. */
+/* The memory in use during a dry run. Only QR and eigenvectors choose their method by it. */
 static int64_t planned_use(const phi_backend *backend, const phi_work *work)
 {
     if (work->operation != PHI_OP_QR && work->operation != PHI_OP_EIGEN) return 0;

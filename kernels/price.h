@@ -1,5 +1,5 @@
-/* Pricing by a dry run. An operation is priced by running its own planning code, with every call
- * into CUDA left out and counted instead. So a price cannot drift from the work. */
+/* Pricing by a dry run: an operation runs its own planning code, with every CUDA call counted
+ * instead of made. A price therefore always matches the launches. */
 #ifndef PHI_KERNELS_PRICE_H
 #define PHI_KERNELS_PRICE_H
 
@@ -28,8 +28,8 @@ static inline double gpu_bytes_of(phi_array a)
     return (double)a.rows * (double)a.columns * (double)phi_type_bytes(a.type);
 }
 
-/* Each of these is false, and does nothing, unless this is a dry run. If it is true, the caller
- * skips the call that has just been counted. */
+/* In a dry run, these count a call and return true, and the caller skips that call. Otherwise they
+ * do nothing and return false. */
 bool gpu_count_launch(const phi_backend *backend, gpu_work work);
 /* A matrix product or factorisation, whose float64 may run on tensor cores. */
 bool gpu_count_library_call(const phi_backend *backend, gpu_work work);
@@ -41,8 +41,8 @@ bool gpu_count_seconds(const phi_backend *backend, double seconds);
 /* phi_pause before so much work. A dry run never pauses. */
 phi_status gpu_pause(phi_backend *backend, gpu_work work);
 
-/* Beside its launch: what work takes longer for running in one thread block, which has one
- * multiprocessor, and waits for memory afresh after each of its barriers. */
+/* The extra time of a kernel of one thread block, which uses one multiprocessor and pays the
+ * latency of memory after each barrier. */
 void gpu_count_one_block(const phi_backend *backend, gpu_work work, double barriers);
 
 /* A pointer that is not NULL, for the arrays of a dry run, which are never read. */

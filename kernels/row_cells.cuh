@@ -41,7 +41,7 @@ struct RowCells {
     }
 };
 
-/* What one column's difference adds to a distance. */
+/* One column's term of a distance. */
 GPU_INLINE double distance_term(phi_measure measure, double difference)
 {
     return measure == PHI_L1_DISTANCE ? fabs(difference) : difference * difference;

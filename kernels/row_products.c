@@ -3,9 +3,10 @@
 #include "kernels/operations.h"
 
 enum {
-    /* cuBLAS's fastest kernels want each line of a matrix to start on 16 bytes. */
+    /* cuBLAS's fastest kernels need leading dimensions aligned to 16 bytes. */
     LINE_MULTIPLE = 4,
-    /* Bounds the rounding of a float32 sum; those of blocks are added in float64. */
+    /* Rows in a float32 block. Fewer round less, but take more launches. Blocks are added in
+     * float64. */
     MAX_F32_ROWS = 1 << 16
 };
 

@@ -1,4 +1,4 @@
-/* Rows as they are: checked, or gathered into a dense array. */
+/* Validating rows, and gathering them into a dense array. */
 #include "kernels/loops.cuh"
 
 namespace
@@ -50,8 +50,9 @@ struct Gather {
     }
 };
 
-/* `lanes` threads share out each row, so that its weight's root serves many cells. Here every cell
- * of a CSR row is 0; scatter_stored_cells follows. */
+/*     lanes` threads divide each row, so that one square root of its weight serves many cells. CSR
+ * rows are written as zero rows here, and scatter_stored_cells follows.
+ */
 struct GatherCells {
     Gather gather;
     int64_t lanes;
@@ -86,6 +87,7 @@ struct GatherCells {
 
 phi_status gather_cells(phi_backend *backend, const Gather &gather)
 {
+    /* More cells for a thread save square roots, but leave fewer threads. */
     constexpr int64_t max_cells = 16, sector_cells = 8;
     const int64_t columns = gather.out.columns;
     phi_array threads = gather.out;
@@ -126,9 +128,10 @@ gpu_work scattering(const Gather &gather)
                            fmin(phi_shape_cells(shape) * sector_bytes, gpu_bytes_of(gather.out)));
 }
 
-/* ---- Checking. A search lowers *first, which starts as all ones, to where it finds a fault. */
+/* ---- Validation. *first starts as all ones, and atomicMin lowers it to the first fault's
+ * place. */
 
-/* From the bits, which takes no arithmetic of either type. */
+/* By integer operations, which leave the floating-point units free. */
 GPU_INLINE phi_fault_kind value_fault(const void *values, phi_type type, int64_t at,
                                       bool refuse_negative)
 {
@@ -143,7 +146,7 @@ GPU_INLINE phi_fault_kind value_fault(const void *values, phi_type type, int64_t
 
 constexpr int64_t fault_kinds = PHI_FAULT_NEGATIVE + 1;
 
-/* The place is a number whose digits are the row, the column and the kind. */
+/* The place is (row * columns + column) * fault_kinds + kind. */
 struct CheckDense {
     phi_array x;
     bool refuse_negative;
@@ -204,7 +207,7 @@ GPU_INLINE phi_fault check_cells(const phi_matrix &x, int64_t row, Range range,
     return {PHI_FAULT_NONE, row, 0};
 }
 
-/* For a whole warp, whose lanes have checked the span. */
+/* For a whole warp, whose lanes have checked the range. */
 GPU_INLINE void clear_bitmap(const phi_matrix &x, Range range, unsigned *seen)
 {
     __syncwarp();
@@ -270,8 +273,8 @@ phi_status take_warp_workspace(phi_backend *backend, int64_t rows, int64_t colum
     return PHI_OK;
 }
 
-/* The bitmaps are cleared, and then stay in the cache. Of rows that were not counted, which have a
- * `cells_a_row` of all their columns, only the starts and one cell each are certain. */
+/* The bitmaps are cleared once, and then stay in the cache. If the rows' cells were not counted,
+ * this assumes one cell in each. */
 gpu_work checking(const phi_rows &rows, const WarpWorkspace &workspace)
 {
     phi_shape shape = phi_rows_shape(&rows);

@@ -1,4 +1,4 @@
-/* CUDA's errors as messages, and which of them end the use of the GPU. */
+/* CUDA's errors as messages, and which of them are sticky. */
 #include "kernels/gpu.h"
 
 /* The errors after which, says driver_types.h, the process must be relaunched. */

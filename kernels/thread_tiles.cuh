@@ -1,7 +1,8 @@
-/* A thread block's tile of 64 x 64 kernel values.
+/* A thread block's tile of 64 x 64 kernel values, tiled like a GEMM.
  *
- * Its points go through shared memory, 16 coordinates at a time, and each thread keeps a patch of
- * 4 x 4 pairs in registers. Distances are sums of differences, which cannot cancel. */
+ * The points pass through shared memory, 16 coordinates at a time, and each thread accumulates a
+ * thread tile of 4 x 4 pairs in registers. Distances are sums of differences, which cannot
+ * cancel. */
 #ifndef PHI_KERNELS_THREAD_TILES_CUH
 #define PHI_KERNELS_THREAD_TILES_CUH
 
@@ -9,11 +10,12 @@
 #include "kernels/kernel_tiles.h"
 
 constexpr int thread_tile_side = 4, block_side = 16, tile_side = thread_tile_side * block_side;
+/* A deeper panel needs fewer barriers, but more shared memory. */
 constexpr int tile_depth = 16;
 static_assert(block_side * block_side == GPU_BLOCK_THREADS && tile_side == GPU_TILE_SIDE);
 
-/* One coordinate of a thread's four points, which are block_side apart: so a warp stores
- * neighbouring cells, and reads these in one piece. */
+/* One coordinate of a thread's four points. They are block_side apart, so that a warp's global
+ * stores coalesce, and are adjacent in shared memory, for one vectorised load. */
 template <class Real>
 struct alignas(16) Fragment {
     Real of[thread_tile_side];
@@ -117,7 +119,7 @@ GPU_INLINE void add_panel(const Panel<Real> *left, const Panel<Real> &right, int
     }
 }
 
-/* Rows move up through the patch, so that the loop indexes no register by a variable. */
+/* The loop rotates the rows, because indexing by a variable would move them to local memory. */
 template <int unrolled_rows, class Real>
 GPU_INLINE void apply_by_rows(const phi_kernel_function &kernel, ThreadTile<Real> &thread_tile)
 {
@@ -130,7 +132,7 @@ GPU_INLINE void apply_by_rows(const phi_kernel_function &kernel, ThreadTile<Real
     }
 }
 
-/* The usual kind has a loop of its own, so that its values need no branch each. */
+/* The RBF kernel has a specialised loop, without a branch for each value. */
 template <class Real>
 GPU_INLINE void apply_kernel(const phi_kernel_function &kernel, ThreadTile<Real> &thread_tile)
 {
@@ -151,8 +153,9 @@ GPU_INLINE bool has_pairs(const gpu_point_pairs &pairs, int64_t row, int64_t col
     return row + left_lane() < pairs.left.rows && column + right_lane() < pairs.right.rows;
 }
 
-/* This thread's measures in `tiles` tiles, from (row, column) down; `patches` start as zeros. With
- * the `same_row` as in the last call, left points that fit one panel are still there. */
+/* This thread's distances or dot products in `tiles` tiles, from (row, column) down. `thread_tiles`
+ * start as zeros. If `same_row` as in the last call, left points that fit one panel are not
+ * reloaded. */
 template <int tiles, phi_layout layout, class Real>
 GPU_INLINE void measure_thread_tiles(const gpu_point_pairs &pairs, int64_t row, int64_t column,
                                      bool same_row, ThreadTile<Real> *thread_tiles)
@@ -179,7 +182,7 @@ GPU_INLINE void measure_thread_tiles(const gpu_point_pairs &pairs, int64_t row, 
     }
 }
 
-/* (i, j) is the patch's first cell. */
+/* (i, j) is the thread tile's first cell. */
 template <class Real>
 GPU_INLINE void store_thread_tile(ThreadTile<Real> thread_tile, int64_t i, int64_t j, bool lower,
                                   const phi_array &out)

@@ -4,7 +4,7 @@
 
 enum { PIECE_ALIGNMENT = 64 };
 
-/* On the context's threads: one alone cannot keep up with the link. */
+/* On the context's threads, because one thread cannot saturate PCIe. */
 static phi_status copy_on_host(const phi_backend *backend, phi_array to, phi_array from)
 {
     return gpu_is_dry(backend) ? PHI_OK : backend->host->ops->copy(backend->host, to, from);
@@ -42,8 +42,8 @@ static int64_t bytes_of(phi_array a)
     return a.rows * a.columns * phi_type_bytes(a.type);
 }
 
-/* A packed array like `shape` in the ring, which always serves the same stream. This waits only if
- * the stream is a whole half behind. */
+/* Allocate a packed array like `shape` in the ring, which always serves the same stream. This waits
+ * only if the stream is a whole half behind. */
 static phi_status take_pinned(phi_backend *backend, gpu_ring *ring, cudaStream_t stream,
                               phi_array shape, phi_array *pinned)
 {

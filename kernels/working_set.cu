@@ -1,4 +1,4 @@
-/* Surveying a kernel machine's dual, and choosing the rows of its next block. */
+/* For SMO on a kernel machine's dual: its summary statistics, and the choice of a working set. */
 #include "kernels/dual.cuh"
 
 namespace
@@ -6,9 +6,10 @@ namespace
 
 constexpr int slope_flops = 20, key_flops = 30;
 
-/* ---- Surveying. Each block surveys its share, and the host adds those few in order. */
+/* ---- Statistics. Each block reduces its rows, and the host adds the blocks' results in order. */
 
 constexpr int survey_fields = sizeof(phi_dual_survey) / sizeof(double);
+/* More blocks use more multiprocessors, but copy more results to the host. */
 constexpr int64_t max_shares = 64;
 
 __host__ GPU_INLINE int survey_flops(const phi_dual_problem &rows)
@@ -50,7 +51,7 @@ void add_share(phi_dual_survey *survey, const phi_dual_survey &share)
     survey->largest_score = fmax(survey->largest_score, share.largest_score);
 }
 
-/* ---- Choosing. The whole device makes the keys, and one block selects among them. */
+/* ---- Selection. The whole device computes the keys, and one block runs a radix select on them. */
 
 struct Keys {
     phi_dual_problem rows;
@@ -72,7 +73,7 @@ struct Keys {
 constexpr int select_threads = 512, bins = Dual::GROUPS * Dual::DIGIT_VALUES;
 constexpr int digits = Dual::PRIORITY_BITS / Dual::DIGIT_BITS;
 
-/* Counts are integers, so the order of the atomic additions does not show. */
+/* The counts are integers, so the order of the atomic additions does not matter. */
 GPU_INLINE void find_cuts(const uint32_t *keys, int64_t count, int64_t size, uint32_t *counts,
                           Dual::key_cut *cuts)
 {
@@ -97,7 +98,7 @@ GPU_INLINE void find_cuts(const uint32_t *keys, int64_t count, int64_t size, uin
     }
 }
 
-/* Of some rows: those above their group's cut, and those of each group that are on it. */
+/* Counts of rows: those above their group's threshold, and those of each group that equal it. */
 struct Tally {
     int64_t above, falling, rising, held;
 };

@@ -1,13 +1,16 @@
-/* Scores and their adjoint on a span of rows of any layout, a block at a time. While a block of
- * rows is worked on, the next is prefetched at an even pace, so that memory is never idle. */
+/* Scores X w and adjoints X' r on a batch of rows of any layout, a block at a time. The next block
+ * is prefetched evenly during the work on this one, so that memory is never idle. */
 #include "host/simd/functions.h"
 
 enum {
     TILE = PHI_TILE_ROWS,
+    /* A larger block has less overhead, but it and the next must stay in the L1 cache. */
     BLOCK_BYTES = 8192,
+    /* Of each listed row, prefetched at once. The hardware follows from there. */
     HEAD_BYTES = 256,
     COLUMN_GROUP = BLOCK_ROWS,
-    SMALL_BATCH_BYTES = 1 << 20 /* of columns, that the cache can hold the next span beside */
+    /* Up to here, the cache holds a column-major batch and the next one together. */
+    SMALL_BATCH_BYTES = 1 << 20
 };
 
 const double *batch_values(const phi_row_batch *batch, const double *values,
@@ -73,7 +76,8 @@ static void find_row_starts(batch_reader *reader, int64_t row_bytes)
     for (int64_t i = known; i < wanted; i++) starts[i] = starts[known - 1];
 }
 
-/* A short list ends before the even pace gets going, so all its pages are looked up at once. */
+/* A short list ends before the even prefetching has any effect, so the start of every row is
+ * prefetched at once, which also overlaps their TLB misses. */
 static void prefetch_heads(const batch_reader *reader, int64_t row_bytes)
 {
     const int64_t head_bytes = phi_min(row_bytes, HEAD_BYTES);
@@ -124,7 +128,7 @@ static const lines *row_lines(batch_reader *reader, int64_t first, int64_t count
     return &reader->rows;
 }
 
-/* Up to COLUMN_GROUP columns of a column-major span. */
+/* Up to COLUMN_GROUP columns of a column-major batch. */
 static lines column_lines(batch_reader *reader, int64_t first, bool second_read)
 {
     const phi_rows *rows = &reader->batch->rows;
@@ -181,7 +185,7 @@ void block_scores(batch_reader *reader, int64_t first, int64_t count, const scal
 static bool has_zero(const double *values, int64_t count)
 {
     int64_t zeros = 0;
-    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): strands are whole tiles
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): streams are whole tiles
     for (int64_t i = 0; i < count; i++) zeros += values[i] == 0;
     return zeros > 0;
 }

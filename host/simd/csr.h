@@ -16,7 +16,7 @@ SPECIALISED int64_t column_of(const phi_matrix *x, int64_t cell)
     return opaque(phi_stored_column(x, cell));
 }
 
-/* Loads bound these loops, so four cells share as few as they can. */
+/* These loops are bound by loads, so values and indices are loaded for four cells at once. */
 enum { QUAD = 4 };
 typedef double quad __attribute__((vector_size(QUAD * sizeof(double)), aligned(8), may_alias));
 
@@ -56,7 +56,7 @@ SPECIALISED quad multiply_quad(const phi_matrix *x, int64_t cell, const double *
     return values_of_quad(x, cell) * gather_quad(coefficients, columns);
 }
 
-/* Of consecutive rows. */
+/* The stored cells of a range of rows. */
 SPECIALISED phi_range cells_of_block(const phi_rows *rows)
 {
     return (phi_range){phi_stored_cells(&rows->x, rows->first).first,
@@ -69,7 +69,7 @@ SPECIALISED void prefetch_cell(const phi_matrix *x, int64_t cell)
     __builtin_prefetch((const char *)x->column_indices + cell * phi_type_bytes(x->index_type));
 }
 
-/* The same rows, with types that the compiler can see. */
+/* The same rows, with their types as compile-time constants. */
 SPECIALISED phi_rows typed(phi_rows rows, phi_type type, phi_type index_type)
 {
     rows.x.type = type;

@@ -1,4 +1,4 @@
-/* What the files of this folder share. host/simd.h describes the entries of its table. */
+/* What the files of this folder share. host/simd.h documents the entries of the table. */
 #ifndef PHI_HOST_SIMD_FUNCTIONS_H
 #define PHI_HOST_SIMD_FUNCTIONS_H
 
@@ -47,25 +47,28 @@
 #define unpacked_syrk SIMD_NAME(unpacked_syrk)
 
 enum {
+    /* The width of measure.c's register tile, whose sums must fit AVX2's 16 registers. */
     PANEL_VECTORS = 2,
     PANEL = PANEL_VECTORS * LANES,
+    /* BLIS's MR, the height of a micro-panel. With NR it fills three quarters of the registers. */
     MR = 3 * LANES,
     BLOCK_ROWS = 64 /* the most rows of a row-major block */
 };
 
 /* ---- gemv.c */
 
-/* Up to BLOCK_ROWS rows of a row-major block, or columns of a column-major one. */
+/* A line is a row of a row-major block, or a column of a column-major one. There are at most
+ * BLOCK_ROWS, and they are processed in tiles of PHI_TILE_ROWS. */
 typedef struct lines {
-    const char *const *starts; /* a whole number of tiles */
+    const char *const *starts; /* padded to whole tiles */
     int64_t count, length, step;
     bool is_f32;                /* the cells are floats */
     const scalar *shift_along;  /* one for each position, */
     const scalar *shift_across; /* or one for each line, or neither */
-    /* Meanwhile the first `fetched` of each tile of these, half or all, are prefetched. */
+    /* Lines to prefetch: the first `fetched`, half or all, of each tile of them. */
     const char *const *ahead;
     int fetched;
-    bool scattered; /* they do not follow lines that were prefetched */
+    bool scattered; /* the lines are not adjacent, so their ends need prefetching too */
 } lines;
 
 /* out[i] = line i . vector. A whole number of tiles is written. */
@@ -75,7 +78,7 @@ void gemv_axpyf(const lines *block, const scalar *factors, scalar *sum);
 
 /* ---- batch.c */
 
-/* Takes a span a block at a time: as many rows as the cache holds between two reads of them. */
+/* Reads a batch in blocks that stay in the L1 cache between the scores and the adjoint. */
 typedef struct batch_reader {
     const phi_row_batch *batch;
     int64_t block_rows;
@@ -88,21 +91,22 @@ typedef struct batch_reader {
 /* The rows of a dense block of about so many bytes. */
 int64_t block_rows_of(const phi_matrix *x, int64_t bytes);
 void open_batch(batch_reader *reader, const phi_row_batch *batch, bool reads_twice);
-/* A value for each of the span's rows, from an array that starts at its first: in place, or else
- * in `buffer`. And the reverse: adding them to such an array. */
+/* Gather a value for each of the batch's rows, from an array that starts at its first row. Returns
+ * that array if it is already in order, else `buffer`. add_batch_values is the matching scatter. */
 const double *batch_values(const phi_row_batch *batch, const double *values,
                            double *restrict buffer);
 void add_batch_values(const phi_row_batch *batch, const double *values, double *out);
-/* Of `count` rows from `first` in the span that follows; `values` is indexed like the matrix. */
+/* Prefetch the values of `count` rows from `first` in the next batch. `values` is indexed like the
+ * matrix. */
 void prefetch_batch_values(const phi_row_batch *batch, const double *values, int64_t first,
                            int64_t count);
-/* For `count` rows from `first`. `scores` needs room for a whole number of tiles. */
+/* For `count` rows from `first`. `scores` must be padded to whole tiles. */
 void block_scores(batch_reader *reader, int64_t first, int64_t count, const scalar *coefficients,
                   scalar *scores);
 void block_adjoint(batch_reader *reader, int64_t first, int64_t count, const scalar *factors,
                    scalar *gradient);
 
-/* ---- pipeline.c, for a span in strands whose rows are at least a vector long */
+/* ---- pipeline.c, for a batch in streams whose rows are at least a vector long */
 
 /* Score `count` rows from `first`, and add slopes times as many rows from `first - behind`. */
 typedef struct pipeline_step {
@@ -117,7 +121,7 @@ void run_pipeline_step(const phi_row_batch *batch, const pipeline_step *step);
 
 /* ---- micro_panels.c */
 
-/* The last ribbon is filled up with zeros. */
+/* The last micro-panel is padded with zeros. */
 void pack_micro_panels(phi_array array, scalar *panels);
 void unpack_micro_panel(const scalar *panel, phi_array array);
 
@@ -144,7 +148,7 @@ double batch_adjoint(const phi_row_batch *batch, const double *factors, double *
 void sparse_scores(const phi_rows *rows, const double *coefficients, double *scores);
 void sparse_adjoint(const phi_rows *rows, const double *factors, double *gradient);
 
-/* ---- short_rows.c: the same, for a block that are_short_rows */
+/* ---- short_rows.c: the same, for a block that passes are_short_rows */
 
 bool are_short_rows(const phi_rows *rows);
 void short_row_scores(const phi_rows *rows, const double *coefficients, double *scores);

@@ -1,29 +1,34 @@
-/* Matrix products and triangular solves, a register tile at a time.
+/* GEMM, SYRK and TRSM on one thread, in the structure of BLIS:
  *
- * Both operands are first packed in ribbons: MR lines side by side, one step of depth after
- * another. A tile takes vectors from a whole ribbon of one, and single values from a few lines of
- * the other. */
+ *     C = alpha A B + beta C
+ *
+ * A is packed in MC x KC blocks and B in KC x NC blocks, both as micro-panels of MR lines. The
+ * micro-kernel holds an MR x NR tile of C in registers. It loads vectors from a micro-panel of A,
+ * and broadcasts values from NR lines of one of B. host/level3.c compares this with OpenBLAS. */
 #include "host/simd/functions.h"
 
 enum {
     VECTORS = MR / LANES,
+    /* A wider tile reuses each load of A more, until its sums no longer fit the registers. */
     NR = PHI_VECTOR_BYTES == 64 ? PHI_GEMM_MAX_NR
          : LANES < 4            ? LANES
-                                : 4, /* of a tile */
+                                : 4,
+    /* A narrower variant, for the last columns. */
     EDGE_NR = 2,
-    L2_BLOCK_BYTES = 6144 * PHI_VECTOR_BYTES, /* of ribbons that stay in the second cache */
+    /* A larger block of A reads B less often, but must stay in the L2 cache. */
+    L2_BLOCK_BYTES = 6144 * PHI_VECTOR_BYTES,
     MC = L2_BLOCK_BYTES / (PHI_GEMM_KC * MR * sizeof(scalar)) * MR
 };
-_Static_assert(MR % NR == 0, "a tile's columns lie in one ribbon");
+_Static_assert(MR % NR == 0, "a tile's columns lie in one micro-panel");
 
-/* out(i, j) = alpha sum a[k a_step + i] b[k b_step + j] + beta out(i, j), with i by whole vectors
- * and j up to EDGE_NR or NR. */
+/* out(i, j) = alpha sum_k a[k a_step + i] b[k b_step + j] + beta out(i, j), for whole vectors of i,
+ * and j below EDGE_NR or NR. */
 typedef struct micro_tile {
     const scalar *a, *b;
     int64_t a_step, b_step, depth;
     scalar alpha, beta, *out;
     int64_t out_step;
-    const char *prefetch; /* prefetched, `pace` bytes for each step of depth */
+    const char *prefetch; /* advances by prefetch_step bytes for each k */
     int64_t prefetch_step;
 } micro_tile;
 
@@ -76,7 +81,7 @@ __attribute__((noinline)) static void micro_kernel(const micro_tile *job, int64_
         micro_kernel_for_rows(job, rows, EDGE_NR);
 }
 
-/* For a tile at an edge, or one whose column j begins at row `top + j`. */
+/* For a tile at an edge or on the diagonal, through a buffer. Column j begins at row `top + j`. */
 static void edge_micro_kernel(micro_tile job, int64_t rows, int64_t columns, int64_t top)
 {
     scalar products[NR][MR], *out = job.out;
@@ -92,13 +97,13 @@ static void edge_micro_kernel(micro_tile job, int64_t rows, int64_t columns, int
     }
 }
 
-/* Where a line begins among packed ribbons. */
+/* The first value of a line of packed micro-panels. */
 static const scalar *packed_line(const scalar *panels, int64_t line, int64_t depth)
 {
     return panels + line / MR * MR * depth + line % MR;
 }
 
-/* The job on a whole block, for packed a and b. Its column j begins at row `top + j`. */
+/* The loops over the micro-tiles of packed blocks a and b. Column j begins at row `top + j`. */
 static void macro_kernel(int64_t height, int64_t width, const scalar *a, const scalar *b,
                          micro_tile job, int64_t top)
 {
@@ -154,6 +159,7 @@ void packed_gemm(const phi_product *product, void *workspace)
     }
 }
 
+/* The micro-kernel reads the row-major panel in place, as both of its operands. */
 void unpacked_syrk(const phi_syrk_job *syrk)
 {
     const int64_t order = syrk->order, stride = syrk->stride;
@@ -180,7 +186,8 @@ void unpacked_syrk(const phi_syrk_job *syrk)
     }
 }
 
-/* Finish the unknowns `own` of a ribbon x, from which all the others have been taken. */
+/* Substitution in the diagonal block `own` of a micro-panel x, from which the solved unknowns have
+ * been subtracted. */
 static void substitute(const scalar *factors, phi_range own, bool upper, scalar *x)
 {
     const int64_t count = own.end - own.first;
@@ -199,6 +206,8 @@ static void substitute(const scalar *factors, phi_range own, bool upper, scalar 
     }
 }
 
+/* BLIS's gemmtrsm: for each NR unknowns, x1 -= T10 x0 in the micro-kernel, then x1 = inverse(T11)
+ * x1. */
 static void solve_micro_panel(const scalar *triangle, int64_t order, bool upper, scalar *x)
 {
     const int64_t last = (order - 1) / NR * NR;

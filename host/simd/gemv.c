@@ -1,7 +1,9 @@
-/* The two loops behind every dense pass: dot some lines with a vector, and add them to one.
+/* The two GEMV loops behind every dense pass, which BLIS calls dotxf and axpyf:
  *
- * A line's last vector overlaps the one before it, and has the shared lanes masked, so that ragged
- * lengths cost nothing and no byte past a line is read. */
+ *     out[i] = line_i . vector,  and  sum += sum_i factors[i] line_i
+ *
+ * A line's last vector overlaps the one before it, with the shared lanes masked. So no length needs
+ * a scalar tail, and no byte past a line is read. */
 #include "host/simd/functions.h"
 
 enum { TILE = PHI_TILE_ROWS };
@@ -116,7 +118,7 @@ SPECIALISED void add_tiles(lines block, const scalar *factors, scalar *sum, vari
         store(sum + last, load(sum + last) + only_new_lanes(tail, block.length));
 }
 
-/* Other lines go a cell at a time. */
+/* Whether the vector loops apply. Other lines take scalar loops. */
 static bool has_vectors(const lines *block)
 {
     const bool can_mask = HAS_MASKS && !block->shift_across && block->length > 0;

@@ -1,4 +1,5 @@
-/* The kernel functions on vectors of measures. At a small depth they are most of a tile's time. */
+/* The kernel functions on vectors of distances or dot products. For narrow rows they take most of a
+ * tile's time. */
 #include "host/simd/functions.h"
 #include "host/simd/vector_math.h"
 
@@ -12,8 +13,8 @@
 #define LOOK_UP(table, bits) _mm512_permutexvar_ps((__m512i)(bits), load(table))
 #endif
 
-/* exp r for |r| <= log(2) / 32. In float64, Chebyshev's polynomial stands in for the term in r^7.
- */
+/* exp r for |r| <= log(2) / 32, by Taylor series. In float64 the term in r^7 is folded into the
+ * lower ones by Chebyshev economisation. */
 SPECIALISED real small_exp(real r)
 {
     const double h2 = M_LN2 / 32 * M_LN2 / 32, last = IS_F64 ? 1.0 / 5040 / 64 : 0;
@@ -26,8 +27,8 @@ SPECIALISED real small_exp(real r)
     return series;
 }
 
-/* exp x for x <= 0, as 2^n exp r with n in sixteenths, whose powers fit in registers. Its error is
- * no more than the rounding of x makes, and it is 0 where it would be nearly subnormal. */
+/* exp x = 2^n exp r for x <= 0, with n a multiple of 1/16, so that the table of powers fits in
+ * registers. The error is within that from rounding x. Nearly subnormal results are 0. */
 SPECIALISED real exp_nonpositive(real x)
 {
     static const scalar powers[] = {(scalar)1.0,

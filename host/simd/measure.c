@@ -1,5 +1,5 @@
-/* Distances and dot products between two sets of rows, a register tile at a time. Distances are
- * sums of direct differences, which cannot cancel, or are taken again that way where they did. */
+/* Distances and dot products between two sets of rows, a register tile at a time. A distance summed
+ * from differences cannot cancel; one from a dot product is recomputed that way if it did. */
 #include "core/distances.h"
 #include "host/simd/functions.h"
 
@@ -71,7 +71,7 @@ void row_norms(const void *a, int64_t rows, int64_t depth, void *out)
         ((scalar *)out)[i] = squared_distance((const scalar *)a + i * depth, NULL, depth);
 }
 
-/* A distance that is small beside the norms has cancelled, and is taken again, directly. */
+/* |a - b|^2 = |a|^2 + |b|^2 - 2 a.b. A result that is small beside the norms is recomputed. */
 bool distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms,
                              double far)
 {

@@ -1,10 +1,10 @@
-/* Measures between CSR rows and dense panels: each stored cell meets whole vectors.
- *
- * A distance is the two rows' distances from the origin, less what their shared columns overcount.
- * Where that cancels it is taken again, directly. */
+/* Distances and dot products between CSR rows and dense panels, by the identities in
+ * host/sparse_tiles.c. Each stored cell multiplies whole vectors of a panel. A distance that
+ * cancels is recomputed from differences. */
 #include "host/simd/functions.h"
 
 #if IS_F64
+/* Panels that share each load of a cell. More would spill their sums. */
 enum { MAX_PANELS = 4 };
 
 typedef struct sparse_row {
@@ -18,7 +18,7 @@ SPECIALISED double scaled_cell(sparse_row row, int64_t at, int64_t column)
     return row.rows->scale ? value * row.rows->scale[column] : value;
 }
 
-/* Marks a distance that is to be taken again. */
+/* Marks a distance that must be recomputed. */
 static const double cancelled_mark = -1;
 
 static real direct_distances(const phi_measure_job *job, const double *dense, const double *b)
@@ -119,7 +119,7 @@ SPECIALISED void measure_panels(phi_measure_job job, const phi_rows *row_block,
 void measure_sparse_rows(const phi_measure_job *job, const phi_rows *row_block,
                          const double *b_norms, double *zeros)
 {
-    const phi_rows rows = *row_block; /* a copy that no store can change */
+    const phi_rows rows = *row_block; /* a local copy, free of aliasing */
     switch (job->measure) {
     case PHI_SQUARED_DISTANCE:
         measure_panels(*job, &rows, b_norms, zeros, PHI_SQUARED_DISTANCE);

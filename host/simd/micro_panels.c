@@ -1,4 +1,7 @@
-/* Copies between an array, whose rows are the lines, and the ribbons that gemm.c reads. */
+/* Packing for gemm.c. A micro-panel holds MR rows of an array, column-major:
+ *
+ *     panel[k MR + i] = array(first + i, k)
+ */
 #include "host/simd/functions.h"
 
 #define EXCHANGE(square, bit)                                                                      \
@@ -50,7 +53,8 @@ SPECIALISED void copy_step(scalar *to, const scalar *from, int64_t count)
     for (; i < count; i++) to[i] = from[i];
 }
 
-/* A few steps of depth go together, so that both sides are met in runs. */
+/* Columns are copied in groups, so that both reads and writes are sequential. A larger group
+ * lengthens the writes, but needs more prefetch streams. */
 static void pack_by_columns(phi_array array, scalar *panels)
 {
     enum { GROUP = 8 };

@@ -1,8 +1,9 @@
-/* The adjoint of a float32 tile of kernel values. Widening each value would cost nearly as much as
- * its exponential, so a few rows are summed in float32, and only their sums in float64. */
+/* sums += tile' factors, for a float32 tile of kernel values. Converting each value to float64
+ * would cost nearly as much as its exponential, so groups of rows are first summed in float32. */
 #include "host/simd/functions.h"
 
 #if !IS_F64
+/* A larger group converts less often, but rounds more. */
 enum { GROUP = 8 };
 
 SPECIALISED void add_group(const float *cells, int64_t step, int64_t columns, const double *factors,

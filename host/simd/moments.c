@@ -1,8 +1,9 @@
-/* Weighted column sums, and sums of squares. A weight of 0 multiplies like any other, so that a
- * cell that is not finite always shows. */
+/* Weighted column sums, and sums of squares. A weight of 0 is multiplied like any other, so a cell
+ * that is not finite always reaches the result. */
 #include "host/simd/functions.h"
 
 #if IS_F64
+/* A taller block updates the sums less often, but must stay in the L1 cache. */
 enum { BLOCK_BYTES = 4096, MIN_BLOCK_ROWS = 4 };
 
 /* Some dense rows, their weights, and where their sums go. */

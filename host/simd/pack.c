@@ -3,8 +3,11 @@
 #include "host/simd/functions.h"
 
 enum {
-    ROW_GROUP = 32, /* rows that are transposed together, so that both sides stay in the cache */
+    /* Rows transposed together. More lengthen the writes, but their cache lines must stay in L1. */
+    ROW_GROUP = 32,
+    /* Far enough ahead to cover the latency of memory. */
     PREFETCH_ROWS = 8,
+    /* Of each row. The hardware follows from there. */
     PREFETCH_BYTES = 1024
 };
 

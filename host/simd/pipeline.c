@@ -1,10 +1,15 @@
-/* The hottest loop of all: score one block of rows in strands, and meanwhile add up the block
- * before it, whose slopes are known by now. Reading from memory then never pauses. */
+/* The inner loop of the fused pass, software-pipelined: it computes the scores of one block of rows
+ * while it adds the gradient of the previous block, whose loss slopes are known. Reads from memory
+ * then never pause. */
 #include "host/simd/functions.h"
 
-enum { TILE = PHI_TILE_ROWS, PREFETCH_DISTANCE = 1024 /* bytes along each strand */ };
+enum {
+    TILE = PHI_TILE_ROWS,
+    /* Bytes along each stream: enough to cover latency, without evicting the previous block. */
+    PREFETCH_DISTANCE = 1024
+};
 
-/* The fresh rows at one place in the strands, and the slopes of those a block behind. */
+/* One row of each stream, and the slopes of the rows a block behind. */
 typedef struct tile {
     const char *current;
     int64_t apart, behind, ahead; /* in bytes */

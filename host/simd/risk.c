@@ -1,15 +1,19 @@
-/* The fused pass: score a block of rows, take the loss of a vector of them at a time, and add their
- * gradient while they are still in the cache. */
+/* The fused pass. For each block of rows, while it is in the cache:
+ *
+ *     f = X w + b,  loss += sum_i weight_i loss(f_i),  gradient += X' (weight loss'(f))
+ */
 #include "host/simd/functions.h"
 #include "host/simd/vector_math.h"
 
 enum {
     PADDED_ROWS = PHI_BATCH_ROWS + LANES,
+    /* Larger blocks evaluate more losses at once, but two must stay in the L1 cache. */
     PIPELINE_BLOCK_BYTES = 4096,
-    MIN_PIPELINE_BLOCKS = 4 /* strands take one step more than there are blocks */
+    /* The pipeline takes one extra step, which fewer blocks would not repay. */
+    MIN_PIPELINE_BLOCKS = 4
 };
 
-/* The span's rows in this arithmetic, and what is summed over them. */
+/* The batch's per-row values in this type, and the sums over them. */
 typedef struct row_values {
     phi_loss_shape loss;
     scalar intercept;
@@ -20,7 +24,7 @@ typedef struct row_values {
     double all_scores[PHI_BATCH_ROWS];
 } row_values;
 
-/* One value for each of the span's rows: in place, or else in `buffer`. NULL stands for zeros. */
+/* One value for each of the batch's rows: in place, or else in `buffer`. NULL stands for zeros. */
 static const double *chosen_values(const phi_row_batch *batch, const double *values, double *buffer)
 {
     const phi_rows *rows = &batch->rows;
@@ -50,8 +54,8 @@ static double sum_of(const double *values, int64_t count)
     return sum;
 }
 
-/* Adds the weights to *total, and gives the unit that they are now in: a power of 2 that brings
- * them into the range of float32. */
+/* Adds the weights to *total. Returns the power of 2 by which they are divided, to keep them in the
+ * range of float32. */
 static double read_rows(row_values *rows, const phi_row_batch *batch,
                         const phi_row_function *function, double *total)
 {
@@ -106,7 +110,7 @@ SPECIALISED void evaluate_losses_of(row_values *rows, int64_t first, int64_t cou
     rows->slope_sum += slope_sum;
 }
 
-/* The losses that are fitted get a loop each. */
+/* The losses that solvers minimise each get a specialised loop. */
 static void evaluate_losses(row_values *rows, int64_t first, int64_t count)
 {
     switch (rows->loss.form) {
@@ -118,7 +122,7 @@ static void evaluate_losses(row_values *rows, int64_t first, int64_t count)
     }
 }
 
-/* Once a block is scored. */
+/* Evaluate a scored block's losses, and prefetch the next batch's per-row values. */
 static void finish_block(row_values *rows, const phi_row_batch *batch,
                          const phi_candidate *candidate, int64_t first, int64_t count)
 {
@@ -152,7 +156,7 @@ static void run_by_blocks(row_values *rows, const phi_row_batch *batch,
     }
 }
 
-/* The first step has nothing to add, and a last one scores the last block again. */
+/* The first step adds zeros. An extra step adds the last block, and its scores are discarded. */
 static void run_pipelined(row_values *rows, const phi_row_batch *batch,
                           const phi_candidate *candidate, int64_t block_rows)
 {

@@ -1,14 +1,17 @@
-/* Blocks of consecutive CSR rows that are short and of uneven lengths. A loop over each row's cells
- * would mostly pay for mispredicting its end, so the cells of a block go through one loop. */
+/* Scores and adjoints for blocks of short CSR rows of uneven lengths. A loop over each row would
+ * mostly pay for mispredicted branches, so one loop runs over all the block's cells, and a
+ * segmented sum or broadcast connects them to the rows. */
 #include "host/simd/csr.h"
 
 #if IS_F64
 enum {
+    /* In a block. For longer rows a mispredicted branch costs less than the extra buffer. */
     MAX_CELLS = 32 * BLOCK_ROWS,
-    /* So many cells of every row are handled, whether it has them or not. */
+    /* Every row is padded to so many cells. More padding wastes arithmetic, but branches less. */
     PADDED_CELLS = 4 * LANES,
     SHORT_PADDED_CELLS = PADDED_CELLS < 16 ? PADDED_CELLS : 16,
     UNROLL = 4,
+    /* In cells: enough to cover the latency of memory. */
     PREFETCH_DISTANCE = 512
 };
 
@@ -83,7 +86,7 @@ SPECIALISED void score_block(phi_rows rows, const double *coefficients, double *
         sum_rows(&rows, products, PADDED_CELLS, scores);
 }
 
-/* Give each cell its row's factor. Each row overwrites what the last wrote past its end. */
+/* Give each cell its row's factor. Each row overwrites the padding of the one before. */
 SPECIALISED void spread_factors(const phi_rows *rows, const double *factors, int padded_cells,
                                 double *spread)
 {

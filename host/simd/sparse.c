@@ -1,10 +1,11 @@
-/* Scores and their adjoint on CSR rows, always in float64. */
+/* Scores X w and adjoints X' r on CSR rows, always in float64. */
 #include "host/simd/csr.h"
 
 #if IS_F64
 enum {
-    PREFETCH_DISTANCE = 512, /* cells */
-    LISTED_AHEAD = 8         /* rows */
+    /* Far enough to cover the latency of memory: in cells for a range, and in rows for a list. */
+    PREFETCH_DISTANCE = 512,
+    LISTED_AHEAD = 8 /* rows */
 };
 
 SPECIALISED phi_range cells_of_row(const phi_rows *rows, int64_t i)
@@ -40,7 +41,7 @@ SPECIALISED void score_rows(phi_rows rows, const double *coefficients, double *s
 SPECIALISED void add_rows(phi_rows rows, const double *factors, double *gradient)
 {
     const phi_matrix *x = &rows.x;
-    /* These rows have often just been scored, so the next as many are fetched. */
+    /* These rows are usually still cached from their scores, so prefetch the next block instead. */
     const phi_range block = rows.list ? (phi_range){0, 2 * QUAD} : cells_of_block(&rows);
     const int64_t ahead = block.end - block.first;
     for (int64_t i = 0; i < rows.count; i++) {

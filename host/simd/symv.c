@@ -1,10 +1,14 @@
-/* A symmetric matrix times a vector, in one read of its lower triangle. */
+/* y += alpha S x for a symmetric S, in one read of its lower triangle.
+ *
+ * On one thread, OpenBLAS's symv takes 0.9 to 1.6 times as long (bench/algebra.c). But it takes
+ * only a whole triangle, so dividing that among threads would need two GEMV reads of every other
+ * block. */
 #include "host/simd/functions.h"
 
 enum { GROUP = 4 }; /* columns that share each load of x and y */
 
-/* A vector of rows from `row` of a group of columns, each cell also as its mirror image. Only the
- * rows from `first` count. */
+/* One vector of rows, from `row`, of a group of columns. Each cell also acts as its transpose. Rows
+ * before `first` are masked. */
 SPECIALISED void add_rows(phi_array group, int64_t row, int64_t first, const real *factors,
                           const scalar *x, scalar *y, real *sums)
 {
@@ -21,8 +25,8 @@ SPECIALISED void add_rows(phi_array group, int64_t row, int64_t first, const rea
     store(y + row, some_y);
 }
 
-/* The rows from `first` down, of a group that is at least a vector tall. Whole vectors are counted
- * from the top, so that every group's stores meet the next one's loads. */
+/* The rows from `first` down, of a group that is at least a vector tall. Vectors are aligned with
+ * the top row, so that each group's stores to y can be forwarded to the next one's loads. */
 SPECIALISED void add_below(phi_array group, int64_t first, const real *factors, const scalar *x,
                            scalar *y, scalar *dots)
 {

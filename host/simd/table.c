@@ -1,7 +1,8 @@
-/* The one table that each build of this folder exports, and its plainest entries. */
+/* The table that each build of this folder exports, and its simplest entries. */
 #include "host/simd/functions.h"
 
-enum { PREFETCH_DISTANCE = 4096 }; /* bytes, for a prefetch */
+/* In bytes: a page ahead, since hardware prefetching stops at the end of one. */
+enum { PREFETCH_DISTANCE = 4096 };
 
 void add_to_sums(double *sums, double unit, const void *values, int64_t count)
 {

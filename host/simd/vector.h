@@ -23,8 +23,8 @@ typedef scalar_bits real_bits __attribute__((vector_size(PHI_VECTOR_BYTES)));
 typedef scalar stored_real
     __attribute__((vector_size(PHI_VECTOR_BYTES), aligned(sizeof(scalar)), may_alias));
 
-/* For a function whose constant arguments choose a variant of a loop. Checking builds make no
- * variants, as instrumenting them all takes minutes. */
+/* For a function that is specialised by inlining it with constant arguments. Debug and sanitizer
+ * builds do not specialise, as instrumenting every variant takes minutes. */
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -55,7 +55,7 @@ typedef scalar stored_real
 #define NUMBER(lane, x) (lane)
 #define ELEMENT(lane, x) (scalar)(x)[lane]
 
-/* Vector extensions lack a few instructions, which x86 then supplies by name. */
+/* Vector extensions lack a few operations, for which x86 has intrinsics. */
 #if PHI_VECTOR_BYTES == 64 && defined(__AVX512F__)
 #include <immintrin.h>
 #define X86_NAME(operation, type) _mm512_##operation##_##type
@@ -166,7 +166,7 @@ SPECIALISED real first_lanes(real value, int64_t count)
     return real_if(lane_numbers() < broadcast((scalar)count), value, real_of(0));
 }
 
-/* The lanes of a line's last vector that no earlier vector holds. */
+/* A line's last vector overlaps the one before it. This zeroes the overlapping lanes. */
 SPECIALISED real only_new_lanes(real last, int64_t length)
 {
     const scalar shared = (scalar)(phi_round_up(length, LANES) - length);

@@ -1,5 +1,5 @@
-/* The losses on vectors. Their exp and log are inline, because a call spills
- * every vector register in loops that do little else. Each is within 2 units in the last place. */
+/* exp, log and the losses on vectors. They are inline because a call spills every vector register.
+ * exp and log are within 2 units in the last place. */
 #ifndef PHI_HOST_SIMD_VECTOR_MATH_H
 #define PHI_HOST_SIMD_VECTOR_MATH_H
 
@@ -14,7 +14,7 @@ enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127, EXP_DEGREE = 7, LOG_TERMS = 4 };
 /* log 2 in two parts, the first so short that its product with an exponent is exact. */
 static const double log_2_high = 0x1.62e4p-1, log_2_low = 1.4286068203094173e-6;
 
-/* Numbers from here to twice this are whole, and their last bits count in ones. */
+/* In [whole_numbers, 2 whole_numbers) the last place is 1, so adding this rounds to an integer. */
 static const double whole_numbers = (double)((uint64_t)1 << FRACTION_BITS);
 
 /* 0 where the result would be subnormal, or nearly: those are slow on many processors. */
