@@ -46,8 +46,7 @@ static phi_status load(phi_context *context, const phi_model *model, posterior *
         arrays += phi_shape_bytes(phi_rows_shape(&context->loaded.support));
     const phi_work factor = phi_algebra(PHI_OP_CHOLESKY, PHI_F64, size, size, 0);
     PHI_TRY(phi_require_arrays(context, arrays + phi_price_of(context, factor).workspace,
-                               "the factor behind variances",
-                               "fit fewer rows, or give a larger --memory"));
+                               "the factor behind variances", "fit fewer rows"));
     posterior *process = NULL;
     PHI_TRY(PHI_ARENA_NEW(arena, 1, &process));
     process->evaluator = (phi_evaluator){.context = context, .kernel = model->kernel};
@@ -119,9 +118,10 @@ phi_status phi_kernel_variances(phi_context *context, const phi_model *model, co
                         "training matrix nor the new rows' values with themselves");
     for (int64_t output = 0; output < model->outputs; output++)
         if (isnan(model->reports[output].amplitude))
-            return phi_fail(PHI_ERROR_UNSUPPORTED,
-                            "the model's training rows do not tell the size of its variances: fit "
-                            "more rows, or give --amplitude");
+            return phi_fail_suggesting(
+                PHI_ERROR_UNSUPPORTED, PHI_OPTION_AMPLITUDE,
+                "the model's training rows do not tell the size of its variances: fit "
+                "more rows, or give the amplitude");
     posterior *process = context->loaded.variance;
     if (!process) {
         const phi_arena_block *mark = context->loaded.arena.newest;

@@ -136,7 +136,8 @@ Test(process, an_amplitude_that_means_nothing_is_refused)
     const phi_matrix x = kernel_case_x(&problem);
     const phi_buffer out = phi_buffer_f64(problem.y, 1, 1);
     ASSERT_REFUSED(phi_predict(context, model, &x, PHI_OUTPUT_VARIANCE, &out),
-                   PHI_ERROR_UNSUPPORTED, "--amplitude");
+                   PHI_ERROR_UNSUPPORTED, "amplitude");
+    cr_assert(test_suggests(PHI_OPTION_AMPLITUDE));
     phi_model_free(model);
     problem.options.amplitude = 0;
     ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_ARGUMENT, "above 0");

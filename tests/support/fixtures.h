@@ -21,6 +21,14 @@
                            phi_last_error());                                                      \
     } while (0)
 
+/* Whether the last error names this option as one that would help. */
+static inline bool test_suggests(phi_option option)
+{
+    int64_t i = 0;
+    while (phi_last_error_option(i) != option && phi_last_error_option(i) != PHI_OPTION_NONE) i++;
+    return phi_last_error_option(i) == option;
+}
+
 #define ASSERT_NEAR(got, want, bound)                                                              \
     do {                                                                                           \
         const double got_value_ = (got), want_value_ = (want);                                     \

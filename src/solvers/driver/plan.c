@@ -135,15 +135,23 @@ static phi_status refuse(const market *all)
     }
     const char *solver = phi_solver_name(problem->options.solver);
     if (!least && obstacle)
-        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s %s; try auto", solver, obstacle);
+        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_SOLVER,
+                                   "the solver %s %s; try auto", solver, obstacle);
     if (!least)
-        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s does not fit %s; try auto", solver,
-                        of->name);
+        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_SOLVER,
+                                   "the solver %s does not fit %s; try auto", solver, of->name);
     const bool forced = is_forced(problem, least->choice.method);
     /* A rank that has room meets the error of one that has none at the end of the call. */
-    const phi_status status = phi_require_arrays(
-        problem->context, least->bytes, forced ? least->choice.method->memory : of->memory,
-        forced ? "the solver auto may need less" : of->advice);
+    phi_status status = phi_require_arrays(problem->context, least->bytes,
+                                           forced ? least->choice.method->memory : of->memory,
+                                           forced ? "the solver auto may need less" : of->advice);
+    if (forced) status = phi_or_suggest(status, PHI_OPTION_SOLVER);
+    /* Scores on held-out rows need no factorisation. */
+    const phi_criterion criterion = problem->options.criterion;
+    if (criterion == PHI_CRITERION_LOO || criterion == PHI_CRITERION_GCV ||
+        criterion == PHI_CRITERION_LIKELIHOOD)
+        status = phi_or_suggest(status, PHI_OPTION_FOLDS);
+    status = phi_or_suggest(status, of->remedy);
     return phi_agree(problem->context, status);
 }
 

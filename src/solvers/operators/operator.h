@@ -19,7 +19,8 @@ typedef struct phi_operator_class {
     phi_operator_kind kind;
     const char *name;   /* as in "the solver qr does not fit <name>" */
     const char *memory; /* as in "<memory> needs 3 GiB" */
-    const char *advice; /* that ends such a refusal */
+    const char *advice; /* that ends such a refusal; or NULL */
+    phi_option remedy;  /* that such a refusal suggests */
     /* Take the memory that every method needs of it, and set its width and prices. It does nothing
      * else: see phi_count_bytes_of. */
     phi_status (*allocate)(phi_operator *);

@@ -243,7 +243,7 @@ static phi_status finish(phi_operator *features)
 const phi_operator_class phi_kernel_class = {.kind = PHI_OPERATOR_KERNEL,
                                              .name = "an exact kernel model",
                                              .memory = "an exact kernel fit",
-                                             .advice = "try landmarks",
+                                             .remedy = PHI_OPTION_LANDMARKS,
                                              .allocate = allocate,
                                              .open = open_kernel,
                                              .finish = finish};
