@@ -16,16 +16,16 @@ typedef enum phi_check_outcome {
     PHI_CHECK_UNUSED = 3  /**< this kind of device has no such operation */
 } phi_check_outcome;
 
-/** A check compares several arrays. The figures are those of the one that fared worst. */
+/** A check compares several arrays. The figures are for the one with the largest difference
+ *  relative to its bound. */
 typedef struct phi_check_result {
     size_t size;
     phi_check_outcome outcome;
-    int32_t is_fit; /**< non-zero for a whole fit, and 0 for one operation */
-    double
-        difference; /**< the greatest, over the CPU's largest magnitude; NaN counts as infinite */
-    double bound;   /**< what rounding, or a fit's tolerance, allows */
+    int32_t is_fit;    /**< non-zero for a whole fit, and 0 for one operation */
+    double difference; /**< max |device - CPU| / max |CPU|; a NaN makes it infinite */
+    double bound;      /**< what rounding, or a fit's tolerance, allows */
     const char *input; /**< that array's kind of input, such as "CSR float32"; a fixed string */
-    double seconds;    /**< on the device, with anything that it had to load first */
+    double seconds;    /**< on the device, including any library that it first loads */
 } phi_check_result;
 
 static inline phi_check_result phi_check_result_default(void)
@@ -39,7 +39,8 @@ static inline phi_check_result phi_check_result_default(void)
  * checks. */
 PHI_API const char *phi_check_name(int64_t number);
 
-/** Run a check on a context of one rank. What the device gets wrong is an outcome, not a status. */
+/** Run a check on a context of one rank. A wrong result or an error of the device is reported in
+ *  `result`, with the status PHI_OK. */
 PHI_API phi_status phi_context_check(phi_context *context, int64_t number,
                                      phi_check_result *result);
 

@@ -1,8 +1,8 @@
 /* phirisk's theory: what a surrogate loss guarantees about the classification error, the risk of
- * ridge regression on a fixed design, and a race that measures which loss gets there sooner.
+ * ridge regression on a fixed design, and a timed comparison of losses (a race).
  *
- * eta is the chance of the label +1 at some x, and a score above 0 predicts +1. An *excess* is a
- * risk less the least that any function has, linear or not. */
+ * eta is P(y = +1 | x), and a score above 0 predicts +1. An *excess* risk is a risk minus the Bayes
+ * risk: the least over all functions, linear or not. */
 #ifndef PHIRISK_THEORY_H
 #define PHIRISK_THEORY_H
 
@@ -14,7 +14,8 @@ extern "C" {
 
 /* ---- Calibration ----------------------------------------------------------------------------- */
 
-/** A margin loss phi, analysed. Immutable, so threads may share it if they can its callback. */
+/** The calibration theory of one margin loss phi. Immutable: threads may share it, provided that
+ *  its callback is thread-safe. */
 typedef struct phi_calibration phi_calibration;
 
 /** The loss at a margin: at least 0, and possibly infinite, but not at the margin 0. */
@@ -48,13 +49,13 @@ PHI_API void phi_calibration_free(phi_calibration *calibration);
 typedef enum phi_answer {
     PHI_NO = 0,
     PHI_YES = 1,
-    PHI_UNDECIDED = 2 /**< a callback's range, or rounding, hides the answer */
+    PHI_UNDECIDED = 2 /**< the samples of a callback do not settle it */
 } phi_answer;
 
 typedef struct phi_calibration_info {
     size_t size;
     phi_answer calibrated; /**< whether minimising its risk also minimises the error */
-    int32_t convex;        /**< a callback's: as far as its samples show */
+    int32_t convex;        /**< for a callback, as far as its samples show */
     double loss_parameter; /**< h; NaN if it has none */
     double gamma;          /**< -phi'(0) of a convex, calibrated loss; else NaN */
     double smoothness;     /**< L of a convex loss whose derivative is L-Lipschitz; else NaN */
@@ -75,7 +76,7 @@ PHI_API phi_status phi_calibration_describe(const phi_calibration *calibration,
 PHI_API phi_status phi_conditional_risk(const phi_calibration *calibration, double score,
                                         double eta, double *risk);
 
-/** The best that scores can do at one eta. */
+/** The minimum of the conditional risk at one eta. */
 typedef struct phi_bayes {
     size_t size;
     double h;         /**< H: the infimum of the conditional risk */
@@ -93,8 +94,8 @@ static inline phi_bayes phi_bayes_default(void)
 #define PHI_BAYES_INIT phi_bayes_default()
 
 PHI_API phi_status phi_bayes_at(const phi_calibration *calibration, double eta, phi_bayes *bayes);
-/** The link: the eta whose Bayes predictor is `score`. PHI_ERROR_UNSUPPORTED where the score does
- *  not tell, as with the hinge loss. */
+/** The link: the eta whose Bayes predictor is `score`. PHI_ERROR_UNSUPPORTED if the score does not
+ *  determine eta, as with the hinge loss. */
 PHI_API phi_status phi_bayes_link(const phi_calibration *calibration, double score, double *eta);
 
 /** The largest convex function below H_minus - H, as a function of theta = 2 eta - 1 in [0, 1].
@@ -104,7 +105,7 @@ PHI_API phi_status phi_psi(const phi_calibration *calibration, double theta, dou
 PHI_API phi_status phi_psi_inverse(const phi_calibration *calibration, double excess,
                                    double *bound);
 
-/** What is known of the labels' noise near the boundary. 0 is "nothing". */
+/** Low-noise conditions that the labels are known to meet. 0 assumes nothing. */
 typedef struct phi_low_noise {
     size_t size;
     /** Tsybakov: Pr(0 < |2 eta - 1| <= t) <= constant * t^exponent for all t > 0. */
@@ -207,7 +208,7 @@ PHI_API phi_status phi_ridge_risk_create(phi_context *context, const phi_matrix 
                                          phi_ridge_risk **risk);
 PHI_API void phi_ridge_risk_free(phi_ridge_risk *risk);
 
-/** A mu is infinite where there is no signal to fit. */
+/** mu_best and mu_rule are infinite if there is no signal to fit. */
 typedef struct phi_ridge_risk_info {
     size_t size;
     int64_t rows, columns, rank;
@@ -230,7 +231,7 @@ typedef struct phi_ridge_risk_point {
     double bias;     /**< squared */
     double variance; /**< with that of the intercept */
     double excess;   /**< their sum */
-    double bound;    /**< on it, from the length of truth and the covariance's trace alone */
+    double bound;    /**< on the excess, from |truth| and the covariance's trace alone */
 } phi_ridge_risk_point;
 
 static inline phi_ridge_risk_point phi_ridge_risk_point_default(void)
@@ -252,8 +253,8 @@ PHI_API phi_status phi_ridge_risk_simulate(const phi_ridge_risk *risk, const dou
 
 /* ---- The race between losses ----------------------------------------------------------------- */
 
-/** The results of a race. Each loss makes two runs: by the textbook's first-order method, then by
- *  phi_fit. Choosing mu and the step, and measuring the iterates, is not timed. */
+/** The results of a race. Each loss makes two runs: by a first-order method, then by phi_fit.
+ *  Choosing mu and the step, and evaluating the iterates, are not timed. */
 typedef struct phi_race phi_race;
 
 typedef enum phi_race_data {
@@ -264,7 +265,8 @@ typedef enum phi_race_data {
 /** "cells" or "gaussian"; NULL past the last. */
 PHI_API const char *phi_race_data_name(phi_race_data data);
 
-/** Told often what is being done, and for which loss (or NULL). Return non-zero to cancel. */
+/** Called often with the name of the current stage and of its loss (or NULL). Return non-zero to
+ *  cancel. */
 typedef int (*phi_race_callback)(const char *stage, const char *loss, void *state);
 
 typedef struct phi_race_options {
@@ -357,8 +359,8 @@ typedef struct phi_race_run {
      *  if there is none. */
     double seconds_to_target, passes_to_target;
     double seconds_to_guarantee, passes_to_guarantee;
-    /** The excess surrogate risk of the best linear scores, and what sampling and the penalty add
-     *  to it at the optimum. */
+    /** The approximation error is the excess surrogate risk of the best linear scores. The
+     *  estimation error is what the sample and the penalty add to it, at the optimum. */
     double approximation, estimation;
     double error_at_optimum, bound_at_optimum;
 } phi_race_run;
@@ -373,7 +375,7 @@ static inline phi_race_run phi_race_run_default(void)
 /** One iterate. A trace starts at coefficients of 0. */
 typedef struct phi_race_point {
     size_t size;
-    double passes, seconds; /**< each stretch of a run counts at its fastest of three */
+    double passes, seconds; /**< each interval takes its least time of three repeats */
     double suboptimality;   /**< P - min P */
     double risk, error;     /**< on the evaluation rows */
     double excess_surrogate, bound, excess_error;

@@ -1,5 +1,5 @@
-/* What joins the contexts of several processes into one. Programs that use MPI want distributed.h,
- * which is built on this. */
+/* The collective operations that let several processes fit together. Implement them to use another
+ * transport than MPI; distributed.h does it for MPI. */
 #ifndef PHIRISK_TRANSPORT_H
 #define PHIRISK_TRANSPORT_H
 
@@ -16,7 +16,7 @@ typedef struct phi_transport {
     size_t size;
     int32_t rank, ranks;
     int32_t local_rank, local_ranks; /**< among the ranks on this machine */
-    int64_t local_cores;             /**< that those may use between them; 0 if not known */
+    int64_t local_cores;             /**< that those ranks share; 0 if not known */
     void *state;
     /** In place. Every rank must receive the same bits. */
     int (*reduce)(void *state, double *values, int64_t count, phi_reduction reduction);

@@ -1,4 +1,5 @@
-/* Checks of dense algebra. Vectors may differ in sign, so what they multiply back to is shown. */
+/* Checks of dense algebra. Eigenvectors and singular vectors may differ in sign, so the product of
+ * the factors is compared. */
 #include "check/checks.h"
 
 enum { TALL = 131, ORDER = 67, VECTORS = 5 };

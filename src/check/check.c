@@ -56,8 +56,8 @@ static phi_status run_on_cpu(const phi_check *check, bool is_fit, phi_trial tria
 static phi_status run_both(phi_context *context, const phi_check *check, phi_arena *arena,
                            phi_check_result *result)
 {
-    phi_kept_result *kept = NULL;
-    phi_trial trial = {.random = phi_random_of(0, 0), .arena = arena, .next_kept = &kept};
+    phi_reference *reference = NULL;
+    phi_trial trial = {.random = phi_random_of(0, 0), .arena = arena, .next_reference = &reference};
     PHI_TRY(run_on_cpu(check, result->is_fit, trial));
     trial.context = context;
     trial.result = result;

@@ -1,4 +1,4 @@
-/* Checks of the operations on the dual of a kernel machine. */
+/* Checks of the operations on the dual problem of dual.h. */
 #include "check/checks.h"
 
 enum { ROWS = 1100, BLOCK_ROWS = 130 };
@@ -40,7 +40,7 @@ static void check_dual_survey(phi_trial *trial)
     }
 }
 
-/* The list shows in the scores that it takes. */
+/* The working set is compared through the scores of its rows. */
 static void check_working_set(phi_trial *trial)
 {
     enum { SIZE = ROWS / 2 };

@@ -24,7 +24,7 @@ static fit_case case_of(phi_loss loss, phi_kernel kernel)
     return made;
 }
 
-/* Noise, and the first cell that a row stores. */
+/* y is the row's first stored cell plus noise, cut into classes if there are any. */
 static phi_matrix draw_targets(phi_trial *trial, const phi_matrix *x, int classes)
 {
     double *y = phi_trial_draw(trial, ROWS, 1, -0.5, 0.5).values;

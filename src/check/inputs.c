@@ -76,7 +76,7 @@ const int64_t *phi_trial_list(phi_trial *trial, int64_t count, int64_t limit)
     return phi_trial_place(trial, PHI_I64, phi_row_range(all, 0, count)).values;
 }
 
-/* Rows have from none to twice the mean of cells, each in a run of columns of its own. */
+/* A row has from 0 to twice the mean number of cells, each in its own range of columns. */
 static phi_matrix draw_sparse(phi_trial *trial, phi_shape shape)
 {
     const int64_t most = 2 * (int64_t)shape.cells_a_row;

@@ -1,4 +1,4 @@
-/* Checks of the passes over rows, on a form for each of a GPU's routes. */
+/* Checks of the passes over rows, with one form of rows for each of a GPU's code paths. */
 #include "check/checks.h"
 
 static const phi_row_form forms[] = {
@@ -34,7 +34,7 @@ static void check_find_fault(phi_trial *trial)
     }
 }
 
-/* The CPU has no such operation, and marks the row that it would refuse. */
+/* The CPU lacks this operation, so its reference marks the row that find_fault reports. */
 static void check_mark_faults(phi_trial *trial)
 {
     for (int i = 0; i < FORMS; i++) {
@@ -85,7 +85,7 @@ static void show_risk(phi_trial *trial, const phi_rows *rows, phi_loss loss, int
     phi_trial_show(trial, scores, phi_trial_bound(rows->x.type));
 }
 
-/* A kink goes with float64, where rounding moves no row across it. */
+/* The kinked loss is checked in float64, where rounding moves no row across the kink. */
 static void check_risk(phi_trial *trial)
 {
     static const phi_loss losses[FORMS] = {PHI_LOSS_LOGISTIC, PHI_LOSS_HINGE,
@@ -140,7 +140,7 @@ static void check_adjoint(phi_trial *trial)
     for (int i = 0; i < FORMS; i++) show_adjoint(trial, i);
 }
 
-/* An index has no form to compare, so this is the pass that reads it. */
+/* An index is private to its backend, so compare the pass that reads it. */
 static void check_index_rows(phi_trial *trial)
 {
     show_adjoint(trial, WIDE_CSR);

@@ -14,20 +14,20 @@ static phi_array download(phi_trial *trial, phi_array array)
     return cells;
 }
 
-static double difference_from(const phi_kept_result *kept, const double *cells, int64_t count)
+static double difference_from(const phi_reference *reference, const double *cells, int64_t count)
 {
-    if (!kept || kept->count != count) return INFINITY;
-    double largest = 0, greatest = 0;
+    if (!reference || reference->count != count) return INFINITY;
+    double max_magnitude = 0, max_difference = 0;
     for (int64_t i = 0; i < count; i++) {
-        const double difference = fabs(cells[i] - kept->cells[i]);
+        const double difference = fabs(cells[i] - reference->cells[i]);
         if (!isfinite(difference)) return INFINITY;
-        greatest = fmax(greatest, difference);
-        largest = fmax(largest, fabs(kept->cells[i]));
+        max_difference = fmax(max_difference, difference);
+        max_magnitude = fmax(max_magnitude, fabs(reference->cells[i]));
     }
-    return greatest == 0 ? 0 : greatest / largest;
+    return max_difference == 0 ? 0 : max_difference / max_magnitude;
 }
 
-static double share_of_bound(double difference, double bound)
+static double relative_to_bound(double difference, double bound)
 {
     return difference == 0 ? 0 : difference / bound;
 }
@@ -35,10 +35,10 @@ static double share_of_bound(double difference, double bound)
 static void compare(phi_trial *trial, const double *cells, int64_t count, double bound)
 {
     phi_check_result *result = trial->result;
-    const double difference = difference_from(*trial->next_kept, cells, count);
+    const double difference = difference_from(*trial->next_reference, cells, count);
     if (!(difference <= bound)) result->outcome = PHI_CHECK_DIFFERENT;
-    if (!result->input ||
-        share_of_bound(difference, bound) > share_of_bound(result->difference, result->bound)) {
+    if (!result->input || relative_to_bound(difference, bound) >
+                              relative_to_bound(result->difference, result->bound)) {
         result->difference = difference;
         result->bound = bound;
         result->input = trial->input;
@@ -47,9 +47,9 @@ static void compare(phi_trial *trial, const double *cells, int64_t count, double
 
 static phi_status keep(phi_trial *trial, const double *cells, int64_t count)
 {
-    PHI_TRY(PHI_ARENA_NEW(trial->arena, 1, trial->next_kept));
-    (*trial->next_kept)->count = count;
-    return PHI_ARENA_COPY(trial->arena, cells, count, &(*trial->next_kept)->cells);
+    PHI_TRY(PHI_ARENA_NEW(trial->arena, 1, trial->next_reference));
+    (*trial->next_reference)->count = count;
+    return PHI_ARENA_COPY(trial->arena, cells, count, &(*trial->next_reference)->cells);
 }
 
 void phi_trial_show_numbers(phi_trial *trial, const double *numbers, int64_t count, double bound)
@@ -59,7 +59,7 @@ void phi_trial_show_numbers(phi_trial *trial, const double *numbers, int64_t cou
         compare(trial, numbers, count, bound);
     else
         trial->status = keep(trial, numbers, count);
-    if (*trial->next_kept) trial->next_kept = &(*trial->next_kept)->next;
+    if (*trial->next_reference) trial->next_reference = &(*trial->next_reference)->next;
 }
 
 void phi_trial_show(phi_trial *trial, phi_array array, double bound)

@@ -1,6 +1,7 @@
-/* One run of a check. A check is a function that makes seeded inputs, works on them in the trial's
- * context, and shows its results. It runs on the CPU, where the results are kept, and then on the
- * device, where they are compared. After an error each function here does nothing. */
+/* A trial is one run of a check. A check makes seeded inputs, works on them in the trial's context,
+ * and passes its results to phi_trial_show. It runs first on the CPU, where those results are
+ * stored as the reference, and then on the device, where they are compared. After an error, every
+ * function here does nothing. */
 #ifndef PHI_CHECK_TRIAL_H
 #define PHI_CHECK_TRIAL_H
 
@@ -9,20 +10,20 @@
 
 #include <phirisk/check.h>
 
-typedef struct phi_kept_result {
+typedef struct phi_reference {
     double *cells;
     int64_t count;
-    struct phi_kept_result *next;
-} phi_kept_result;
+    struct phi_reference *next;
+} phi_reference;
 
 typedef struct phi_trial {
     phi_context *context;
     phi_status status;
     phi_random random;
-    const char *input; /* describes the inputs in hand, for the report */
+    const char *input; /* describes the current inputs, for the report */
 
     phi_arena *arena; /* host memory that lasts for both runs */
-    phi_kept_result **next_kept;
+    phi_reference **next_reference;
     phi_check_result *result; /* NULL in the CPU's run */
 } phi_trial;
 
@@ -43,7 +44,7 @@ phi_array phi_trial_draw(phi_trial *trial, int64_t rows, int64_t columns, double
 phi_array phi_trial_place(phi_trial *trial, phi_type type, phi_array on_host);
 phi_array phi_trial_between(phi_trial *trial, int64_t rows, int64_t columns, double low,
                             double high);
-/* In [-1, 1). Outputs start so too, which shows a cell that is never written. */
+/* In [-1, 1). Use it for outputs too, so that a cell that is never written differs. */
 phi_array phi_trial_array(phi_trial *trial, phi_type type, int64_t rows, int64_t columns);
 /* Labels of -1 and 1; weights, of which some are 0; `count` distinct numbers below `limit`. */
 const double *phi_trial_labels(phi_trial *trial, int64_t count);
@@ -58,7 +59,8 @@ typedef struct phi_row_form {
 
 /* On the host, with cells in [-1, 1). */
 phi_matrix phi_trial_matrix(phi_trial *trial, phi_shape shape);
-/* In the backend's memory, with their index if they take one. The form's name becomes the input. */
+/* In the backend's memory, with their index if it uses one. Sets trial->input to the form's
+ * name. */
 phi_rows phi_trial_rows(phi_trial *trial, const phi_row_form *form);
 
 /* ---- Results */
@@ -70,7 +72,8 @@ static inline double phi_trial_bound(phi_type arithmetic)
     return arithmetic == PHI_F32 ? 5e-5 : 1e-11;
 }
 
-/* Show an array in the backend's memory; its lower triangle; or some numbers on the host. */
+/* Store or compare a result: an array in the backend's memory, its lower triangle, or host
+ * values. */
 void phi_trial_show(phi_trial *trial, phi_array array, double bound);
 void phi_trial_show_lower(phi_trial *trial, phi_array array, double bound);
 void phi_trial_show_numbers(phi_trial *trial, const double *numbers, int64_t count, double bound);

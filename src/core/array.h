@@ -1,5 +1,5 @@
-/* Dense views with a step for each direction. Transposing, slicing, repeating and taking a diagonal
- * only change the view, so the backends need no operations or flags for them. */
+/* Strided views of dense matrices. Transposing, slicing, broadcasting and taking a diagonal only
+ * change the view, so backends need no operations or flags for them. */
 #ifndef PHI_CORE_ARRAY_H
 #define PHI_CORE_ARRAY_H
 
@@ -25,7 +25,7 @@ static inline int64_t phi_max(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-/* Of two vectors on the host. */
+/* The dot product of two host vectors. */
 static inline double phi_dot(const double *a, const double *b, int64_t count)
 {
     enum { CHAINS = 8 }; /* independent sums, to hide the latency of each */

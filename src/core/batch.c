@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-/* A block is large enough to hide the cost of sending it, and two take as much as scratch space. */
+/* Large enough to hide the latency of a transfer. Two blocks are also kept within the scratch
+ * limit. */
 enum { LARGEST_BLOCK_BYTES = 128 << 20 };
 
 /* What a CSR cell or row may take in a backend's index. */
@@ -38,7 +39,8 @@ static int64_t row_start(const phi_matrix *x, int64_t row)
     return phi_index_at(x->row_starts, x->index_type, row);
 }
 
-/* Host rows are cut into blocks by their starts, so those are checked before the backend's turn. */
+/* Host rows are split into blocks by their row starts, so check those before the backend checks the
+ * rest. */
 static phi_status count_host_cells(const phi_matrix *x, int64_t *cells)
 {
     for (int64_t row = 0; row < x->rows; row++)
@@ -74,7 +76,8 @@ phi_status phi_batch_view(phi_backend *backend, const phi_matrix *x, const phi_m
         return PHI_OK;
     }
     if (batch->x.memory == PHI_MEMORY_HOST) return count_host_cells(&batch->x, &batch->cells);
-    /* Counting waits, and rows without targets are only predicted from, which needs no count. */
+    /* Counting synchronises with the device. Rows without targets are for prediction, which needs
+     * no count. */
     return y ? count_device_cells(backend, &batch->x, &batch->cells) : PHI_OK;
 }
 
@@ -125,21 +128,21 @@ phi_batch phi_batch_block(const phi_backend *backend, const phi_batch *batch, in
 }
 
 /* A packed copy of `from` in the backend's memory. */
-static phi_status send(phi_backend *backend, phi_reusable *room, int slot, phi_type type,
+static phi_status send(phi_backend *backend, phi_reusable *buffer, int slot, phi_type type,
                        phi_array from, phi_array *to)
 {
-    PHI_TRY(phi_reuse(backend, room, type, from.rows, from.columns, to));
+    PHI_TRY(phi_reuse(backend, buffer, type, from.rows, from.columns, to));
     if (slot == PHI_NO_SLOT || from.memory == to->memory)
         return backend->ops->copy(backend, *to, from);
     return backend->ops->stage(backend, slot, *to, from);
 }
 
-static phi_status send_items(phi_backend *backend, phi_reusable *room, int slot, phi_type type,
+static phi_status send_items(phi_backend *backend, phi_reusable *buffer, int slot, phi_type type,
                              int64_t first, int64_t count, const void **items)
 {
     const phi_array all = phi_array_of(PHI_MEMORY_HOST, type, *items, first + count, 1);
     phi_array sent;
-    PHI_TRY(send(backend, room, slot, type, phi_row_range(all, first, count), &sent));
+    PHI_TRY(send(backend, buffer, slot, type, phi_row_range(all, first, count), &sent));
     *items = sent.values;
     return PHI_OK;
 }
@@ -182,12 +185,13 @@ static phi_status send_dense(phi_backend *backend, phi_batch_store *store, int s
     return PHI_OK;
 }
 
-static phi_status load_columns(phi_backend *backend, phi_reusable *room, int slot, phi_array *array)
+static phi_status load_columns(phi_backend *backend, phi_reusable *buffer, int slot,
+                               phi_array *array)
 {
     if (!array->values) return PHI_OK;
     const phi_blas_view view = phi_blas_view_of(*array);
     if (array->memory != backend->traits.memory || array->type != PHI_F64 || view.transposed)
-        return send(backend, room, slot, PHI_F64, *array, array);
+        return send(backend, buffer, slot, PHI_F64, *array, array);
     array->row_step = 1;
     array->column_step = view.leading;
     return PHI_OK;

@@ -1,4 +1,4 @@
-/* A batch of rows on its way from the caller's memory to the backend's. */
+/* A batch of rows with their targets and weights, and its transfer to the backend's memory. */
 #ifndef PHI_CORE_BATCH_H
 #define PHI_CORE_BATCH_H
 
@@ -6,7 +6,7 @@
 
 typedef struct phi_batch {
     phi_matrix x;
-    int64_t cells;     /* that x stores */
+    int64_t cells;     /* stored in x */
     const void *index; /* see phi_rows */
     phi_array targets; /* once loaded: float64 and column-major */
     phi_array weights; /* likewise, one column; no array means ones */
@@ -26,15 +26,16 @@ phi_status phi_batch_view(phi_backend *backend, const phi_matrix *x, const phi_m
 /* The backend memory that loading a batch takes, at most. */
 double phi_batch_bytes(const phi_backend *backend, const phi_batch *batch);
 
-/* As many rows from `first` on as make a block worth sending to the backend, and at least one: all
- * of them if x is there already. */
+/* The next block to send to the backend: as many rows from `first` on as fit a transfer buffer, and
+ * at least one. If x is already in the backend's memory, the whole batch. */
 phi_batch phi_batch_block(const phi_backend *backend, const phi_batch *batch, int64_t first);
 
-/* Make a batch usable by the backend. With a slot, copies overlap the work on the other slot. */
+/* Make a batch usable by the backend, copying it if need be. Slots 0 and 1 are double buffers: a
+ * copy into one overlaps the work on the other. PHI_NO_SLOT makes a plain copy. */
 phi_status phi_batch_load(phi_backend *backend, phi_batch_store *store, int slot,
                           const phi_batch *source, phi_batch *loaded);
 
-/* Add the index that a backend may want for a loaded batch whose x has been checked. */
+/* Build the backend's index of a loaded CSR batch, if it uses one. x must have been checked. */
 phi_status phi_batch_index(phi_backend *backend, phi_batch_store *store, phi_batch *loaded);
 
 void phi_batch_store_free(phi_backend *backend, phi_batch_store *store);

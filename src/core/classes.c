@@ -5,7 +5,8 @@
 
 enum { LABELS_AT_ONCE = 1 << 16, FEW_CLASSES = 1024, COMPARED_CLASSES = 16 };
 
-/* Distinct labels in ascending order, until they cease to look like classes. */
+/* Distinct labels in ascending order. The set is abandoned when it is full, or when a fractional
+ * label and more than two values show that the targets are continuous. */
 typedef struct label_set {
     double *labels;
     int64_t count, capacity;
@@ -30,12 +31,12 @@ static void add_label(label_set *set, double label)
     set->labels[low] = label + 0.0; /* -0 becomes 0 */
 }
 
-/* Whether these labels, in a GPU's memory, are all among a few that the set has. */
+/* Whether the set already has all these labels. They are compared on the GPU, in `work`. */
 static phi_status are_known(phi_context *context, const label_set *set, phi_array labels,
-                            phi_array room, bool *known)
+                            phi_array work, bool *known)
 {
-    const phi_array classes = phi_block(room, 0, 0, 1, set->count),
-                    equal = phi_block(room, 1, 0, labels.rows, set->count);
+    const phi_array classes = phi_block(work, 0, 0, 1, set->count),
+                    equal = phi_block(work, 1, 0, labels.rows, set->count);
     double counts[COMPARED_CLASSES], total = 0;
     PHI_TRY(phi_upload(context, classes, set->labels));
     PHI_RUN(context, map, PHI_MAP_EQUAL, equal, phi_repeated(labels, equal),
@@ -51,7 +52,7 @@ static phi_status add_labels(phi_context *context, label_set *set, phi_array fro
 {
     PHI_TRY(phi_download(context, labels, from));
     for (int64_t i = 0; i < from.rows && !set->abandoned; i++) {
-        /* The ends are checked first: with two classes that is all it takes, with no jump. */
+        /* With two classes every label is the first or the last, and this branch is predictable. */
         const int64_t last = set->count - 1;
         if (last < 0 || !((labels[i] == set->labels[0]) | (labels[i] == set->labels[last])))
             add_label(set, labels[i]);
@@ -60,7 +61,7 @@ static phi_status add_labels(phi_context *context, label_set *set, phi_array fro
 }
 
 /* Labels on a GPU come to the host only where they hold a new class, or the classes are many. */
-static phi_status add_own_labels(phi_data *data, label_set *set)
+static phi_status add_local_labels(phi_data *data, label_set *set)
 {
     phi_context *context = data->context;
     const phi_arena_block *mark = context->scratch.newest;
@@ -68,15 +69,15 @@ static phi_status add_own_labels(phi_data *data, label_set *set)
     PHI_TRY(PHI_NEW_HOST(context, phi_min(data->rows, LABELS_AT_ONCE), &labels));
     phi_sweep sweep = phi_sweep_of(data);
     sweep.max_rows = LABELS_AT_ONCE;
-    phi_array room = phi_no_array();
-    const int64_t room_bytes = (int64_t)sizeof(double) * (LABELS_AT_ONCE + 1) * COMPARED_CLASSES;
+    phi_array work = phi_no_array();
+    const int64_t work_bytes = (int64_t)sizeof(double) * (LABELS_AT_ONCE + 1) * COMPARED_CLASSES;
     if (context->backend.traits.memory != PHI_MEMORY_HOST && data->resident &&
-        data->rows > LABELS_AT_ONCE && room_bytes <= phi_memory_left(&context->backend) / 2)
-        PHI_TRY(phi_new_array(context, LABELS_AT_ONCE + 1, COMPARED_CLASSES, &room));
+        data->rows > LABELS_AT_ONCE && work_bytes <= phi_memory_left(&context->backend) / 2)
+        PHI_TRY(phi_new_array(context, LABELS_AT_ONCE + 1, COMPARED_CLASSES, &work));
     while (!set->abandoned && phi_sweep_next(&sweep)) {
         bool known = false;
-        if (room.values && set->count > 0 && set->count <= COMPARED_CLASSES)
-            PHI_TRY(are_known(context, set, phi_sweep_targets(&sweep), room, &known));
+        if (work.values && set->count > 0 && set->count <= COMPARED_CLASSES)
+            PHI_TRY(are_known(context, set, phi_sweep_targets(&sweep), work, &known));
         if (!known) PHI_TRY(add_labels(context, set, phi_sweep_targets(&sweep), labels));
     }
     PHI_TRY(phi_sweep_end(&sweep, phi_no_array()));
@@ -84,7 +85,7 @@ static phi_status add_own_labels(phi_data *data, label_set *set)
     return PHI_OK;
 }
 
-static phi_status add_others_labels(phi_context *context, label_set *set)
+static phi_status merge_labels_of_ranks(phi_context *context, label_set *set)
 {
     int64_t first = 0, total = 0;
     PHI_TRY(phi_count_ranks(context, set->count, &first, &total));
@@ -109,12 +110,13 @@ static phi_status look_for_classes(phi_data *data, int64_t most)
 {
     label_set set = {.capacity = phi_min(most, data->total_rows)};
     PHI_TRY(PHI_NEW_HOST(data->context, set.capacity, &set.labels));
-    PHI_TRY(add_own_labels(data, &set));
-    PHI_TRY(add_others_labels(data->context, &set));
+    PHI_TRY(add_local_labels(data, &set));
+    PHI_TRY(merge_labels_of_ranks(data->context, &set));
     if (set.abandoned) return PHI_OK;
     PHI_TRY(upload_classes(data, set.labels, set.count));
     PHI_TRY(PHI_ARENA_COPY(&data->class_arena, set.labels, set.count, &data->labels.classes));
-    /* All ranks keep the classes or none does, or their next searches would not meet. */
+    /* All ranks must keep the classes or none, since a rank without them would search again
+     * alone. */
     PHI_TRY(phi_agree(data->context, PHI_OK));
     data->labels.class_count = set.count;
     return PHI_OK;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_THREADS = 4096 };
+enum { MAX_THREADS = 4096 };
 
 static void blank_backend(phi_context *context)
 {
@@ -28,14 +28,16 @@ static phi_status check_options(const phi_context_options *options)
         return phi_fail(PHI_ERROR_ARGUMENT, "there is no kind of device %d", (int)options->device);
     if (options->device_number < 0)
         return phi_fail(PHI_ERROR_ARGUMENT, "the device number is negative");
-    if (options->threads < 0 || options->threads > MOST_THREADS)
-        return phi_fail(PHI_ERROR_ARGUMENT, "threads must be from 0 to %d, not %lld", MOST_THREADS,
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return phi_fail(PHI_ERROR_ARGUMENT, "threads must be from 0 to %d, not %lld", MAX_THREADS,
                         (long long)options->threads);
     if (options->memory_limit < 0)
         return phi_fail(PHI_ERROR_ARGUMENT, "the memory limit is negative");
     return PHI_OK;
 }
 
+/* Open GPU (device_number + turn) modulo the number of GPUs, which only the first attempt
+ * reveals. */
 static phi_status open_gpu(phi_context_options options, int32_t turn, phi_context *context)
 {
     const phi_context_options host_options = {.threads = options.threads};

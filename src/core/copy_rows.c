@@ -1,24 +1,24 @@
-/* Chosen rows out to the host, for a model's support, and back into a backend. */
+/* Copying chosen rows to the host, as for a model's support rows, and from there into a backend. */
 #include "core/data.h"
 #include "core/views.h"
 
-/* Rows travel between ranks as sums of doubles in which all but the owner give 0. */
+/* Rows are gathered over ranks by a sum of doubles, to which all ranks but a row's owner add 0. */
 typedef struct row_copier {
     phi_data *data;
     const int64_t *numbers;
     int64_t count;
     double *starts;            /* count + 1: where each row's cells go */
-    phi_array values, indices; /* of CSR rows; or the dense rows, transposed, and no array */
+    phi_array values, indices; /* CSR; for dense rows, `values` is their transpose */
     phi_arena *work;
-    phi_reusable room; /* on a GPU, for a list of items and for those items */
+    phi_reusable buffer; /* on a GPU, for a list of items and for those items */
 } row_copier;
 
-/* The chosen rows that one matrix holds: the copier's from `place` on. */
+/* The chosen rows that lie in one block x: numbers[place] and the `count` - 1 that follow. */
 typedef struct row_group {
     const phi_matrix *x;
     int64_t place, count;
     int64_t *rows;    /* of x */
-    int64_t *lengths; /* room for one each */
+    int64_t *lengths; /* one for each row */
 } row_group;
 
 typedef phi_status group_visitor(row_copier *copier, const row_group *group);
@@ -60,8 +60,8 @@ typedef struct spans {
     int64_t count;
 } spans;
 
-/* Spans that follow on from each other go in one copy. */
-static phi_status fetch_in_turn(phi_context *context, phi_array to, phi_array from, spans wanted)
+/* One copy for each run of adjacent spans. */
+static phi_status fetch_runs(phi_context *context, phi_array to, phi_array from, spans wanted)
 {
     for (int64_t k = 0, done = 0; k < wanted.count;) {
         const int64_t first = wanted.firsts[k];
@@ -74,15 +74,15 @@ static phi_status fetch_in_turn(phi_context *context, phi_array to, phi_array fr
     return PHI_OK;
 }
 
-/* Gather on the device, as many rows at a time as `room` has columns. */
+/* Gather on the device, as many rows at a time as `buffer` has columns. */
 static phi_status fetch_gathered(row_copier *copier, phi_array to, phi_array from, spans wanted,
-                                 phi_array room)
+                                 phi_array buffer)
 {
     phi_context *context = copier->data->context;
-    int64_t *list = NULL, *device_list = room.values, span = 0, within = 0;
-    PHI_TRY(PHI_ARENA_NEW(copier->work, room.columns, &list));
-    for (int64_t done = 0; done < to.rows; done += room.columns) {
-        const int64_t count = phi_min(room.columns, to.rows - done);
+    int64_t *list = NULL, *device_list = buffer.values, span = 0, within = 0;
+    PHI_TRY(PHI_ARENA_NEW(copier->work, buffer.columns, &list));
+    for (int64_t done = 0; done < to.rows; done += buffer.columns) {
+        const int64_t count = phi_min(buffer.columns, to.rows - done);
         for (int64_t i = 0; i < count; i++) {
             for (; within == wanted.lengths[span]; span++) within = 0;
             list[i] = wanted.firsts[span] + within++;
@@ -97,22 +97,23 @@ static phi_status fetch_gathered(row_copier *copier, phi_array to, phi_array fro
     return PHI_OK;
 }
 
-/* Each copy from a device waits for it, so scattered rows are gathered there first, in at most half
- * of the memory that is left. */
+/* Each copy from a device synchronises, so scattered rows are first gathered there, in at most half
+ * of the free memory. */
 static phi_status fetch(row_copier *copier, phi_array to, phi_array from, spans wanted)
 {
     phi_context *context = copier->data->context;
     phi_backend *backend = &context->backend;
     const int64_t word = sizeof(int64_t), last = wanted.count - 1;
     const int64_t words = 1 + (from.columns * phi_type_bytes(from.type) + word - 1) / word;
-    const int64_t bytes = phi_max(copier->room.bytes, phi_memory_left(backend) / 2);
+    const int64_t bytes = phi_max(copier->buffer.bytes, phi_memory_left(backend) / 2);
     const int64_t rows = phi_min(to.rows, bytes / (words * word));
-    const bool adjoining = wanted.firsts[last] + wanted.lengths[last] - wanted.firsts[0] == to.rows;
-    if (from.memory == PHI_MEMORY_HOST || adjoining || rows < 2)
-        return fetch_in_turn(context, to, from, wanted);
-    phi_array room;
-    PHI_TRY(phi_reuse(backend, &copier->room, PHI_I64, words, rows, &room));
-    return fetch_gathered(copier, to, from, wanted, room);
+    const bool contiguous =
+        wanted.firsts[last] + wanted.lengths[last] - wanted.firsts[0] == to.rows;
+    if (from.memory == PHI_MEMORY_HOST || contiguous || rows < 2)
+        return fetch_runs(context, to, from, wanted);
+    phi_array buffer;
+    PHI_TRY(phi_reuse(backend, &copier->buffer, PHI_I64, words, rows, &buffer));
+    return fetch_gathered(copier, to, from, wanted, buffer);
 }
 
 static phi_array host_column(phi_type type, const void *items, int64_t count)
@@ -136,7 +137,8 @@ static phi_status copy_dense_rows(row_copier *copier, const row_group *group)
     return fetch_rows(copier, group, to.type, to.values, phi_matrix_array(group->x));
 }
 
-/* The group's rows become the first of their cells, and get their lengths. */
+/* For CSR: replace each of the group's row numbers by the offset of its first cell, and set its
+ * length. */
 static phi_status find_cells(row_copier *copier, const row_group *group)
 {
     const phi_matrix *x = group->x;
@@ -208,24 +210,25 @@ static phi_status keep_as(phi_arena *arena, const double *values, int64_t count,
     return PHI_OK;
 }
 
-/* Where items of this type are fetched to: the arena itself, unless they must travel as doubles. */
-static phi_status make_room(row_copier *copier, phi_arena *arena, phi_type type, int64_t count,
-                            phi_array *room)
+/* A buffer to fetch items into. It is in `arena` itself, unless the items must be widened to
+ * doubles for the sum over ranks. */
+static phi_status new_buffer(row_copier *copier, phi_arena *arena, phi_type type, int64_t count,
+                             phi_array *buffer)
 {
     const bool widened = copier->data->context->group.ranks > 1 && type != PHI_F64;
-    *room = host_column(widened ? PHI_F64 : type, NULL, count);
-    return phi_arena_host(widened ? copier->work : arena, count, (size_t)phi_type_bytes(room->type),
-                          &room->values);
+    *buffer = host_column(widened ? PHI_F64 : type, NULL, count);
+    return phi_arena_host(widened ? copier->work : arena, count,
+                          (size_t)phi_type_bytes(buffer->type), &buffer->values);
 }
 
-static phi_status share_and_keep(row_copier *copier, phi_arena *arena, phi_array room,
+static phi_status share_and_keep(row_copier *copier, phi_arena *arena, phi_array buffer,
                                  phi_type type, const void **kept)
 {
-    const int64_t count = room.rows * room.columns;
-    if (room.type == PHI_F64)
-        PHI_TRY(phi_reduce_host(copier->data->context, room.values, count, PHI_REDUCE_SUM));
-    *kept = room.values;
-    return room.type == type ? PHI_OK : keep_as(arena, room.values, count, type, kept);
+    const int64_t count = buffer.rows * buffer.columns;
+    if (buffer.type == PHI_F64)
+        PHI_TRY(phi_reduce_host(copier->data->context, buffer.values, count, PHI_REDUCE_SUM));
+    *kept = buffer.values;
+    return buffer.type == type ? PHI_OK : keep_as(arena, buffer.values, count, type, kept);
 }
 
 static phi_status copy_sparse(row_copier *copier, phi_arena *arena, phi_matrix *copy)
@@ -238,8 +241,8 @@ static phi_status copy_sparse(row_copier *copier, phi_arena *arena, phi_matrix *
     const int64_t cells = (int64_t)copier->starts[copier->count];
     copy->layout = PHI_CSR;
     copy->index_type = phi_max(cells, copy->columns) > INT32_MAX ? PHI_I64 : PHI_I32;
-    PHI_TRY(make_room(copier, arena, copy->type, cells, &copier->values));
-    PHI_TRY(make_room(copier, arena, copy->index_type, cells, &copier->indices));
+    PHI_TRY(new_buffer(copier, arena, copy->type, cells, &copier->values));
+    PHI_TRY(new_buffer(copier, arena, copy->index_type, cells, &copier->indices));
     PHI_TRY(visit_rows(copier, copy_sparse_rows));
     PHI_TRY(share_and_keep(copier, arena, copier->values, copy->type, &copy->values));
     PHI_TRY(
@@ -249,13 +252,13 @@ static phi_status copy_sparse(row_copier *copier, phi_arena *arena, phi_matrix *
 
 static phi_status copy_dense(row_copier *copier, phi_arena *arena, phi_matrix *copy)
 {
-    phi_array room;
-    PHI_TRY(make_room(copier, arena, copy->type, copier->count * copy->columns, &room));
+    phi_array buffer;
+    PHI_TRY(new_buffer(copier, arena, copy->type, copier->count * copy->columns, &buffer));
     copier->values =
-        phi_array_of(PHI_MEMORY_HOST, room.type, room.values, copy->columns, copier->count);
+        phi_array_of(PHI_MEMORY_HOST, buffer.type, buffer.values, copy->columns, copier->count);
     PHI_TRY(visit_rows(copier, copy_dense_rows));
     copy->stride = copy->columns;
-    return share_and_keep(copier, arena, room, copy->type, &copy->values);
+    return share_and_keep(copier, arena, buffer, copy->type, &copy->values);
 }
 
 phi_status phi_data_copy_rows(phi_data *data, const int64_t *numbers, int64_t count,
@@ -265,7 +268,7 @@ phi_status phi_data_copy_rows(phi_data *data, const int64_t *numbers, int64_t co
     row_copier copier = {.data = data, .numbers = numbers, .count = count, .work = &work};
     *copy = phi_dense(data->type, NULL, count, data->columns);
     const phi_status status = (data->sparse ? copy_sparse : copy_dense)(&copier, arena, copy);
-    phi_reusable_free(&data->context->backend, &copier.room);
+    phi_reusable_free(&data->context->backend, &copier.buffer);
     phi_arena_rewind(&work, NULL);
     return status;
 }

@@ -40,7 +40,7 @@ static phi_status load_module(bool has_driver, void **module)
     char beside[PATH_MAX];
     const char *path = secure_getenv("PHIRISK_CUDA_MODULE");
     if (!path || !*path) {
-        /* This spares us loading a gigabyte of libraries. */
+        /* Without a driver, skip loading a gigabyte of CUDA libraries. */
         if (!has_driver)
             return phi_fail(PHI_ERROR_DEVICE, "no NVIDIA driver is installed (%s)", driver_name);
         path = module_path(beside, sizeof beside);

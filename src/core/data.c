@@ -8,7 +8,7 @@
 /* A GPU keeps rows only if that leaves room for a solver's vectors, and for scratch space. */
 enum { SOLVER_BYTES_PER_ROW = 96, SOLVER_BYTES_PER_COLUMN = 128 };
 
-/* What the ranks must agree on. A rank with no rows takes the others' word. */
+/* What the ranks must agree on. A rank with no rows adopts the others' values. */
 enum { SHAPE_COLUMNS, SHAPE_TARGETS, SHAPE_SPARSE, SHAPE_TYPE, SHAPE_FIELDS };
 
 static phi_status agree_on_shape(phi_data *data, const phi_batch *batch)
@@ -58,7 +58,7 @@ static bool can_be_resident(const phi_data *data, const phi_batch *batch)
     return needed <= (double)(phi_memory_left(backend) + reusable);
 }
 
-static phi_status hold_batch(phi_data *data, phi_batch batch)
+static phi_status set_rows(phi_data *data, phi_batch batch)
 {
     phi_backend *backend = &data->context->backend;
     batch.x.columns = data->columns;
@@ -93,22 +93,22 @@ static phi_status restore_rows(phi_data *data)
 {
     phi_data_evict(data);
     if (!can_be_resident(data, &data->given)) return PHI_OK;
-    const phi_status status = hold_batch(data, data->given);
+    const phi_status status = set_rows(data, data->given);
     if (status != PHI_OK) phi_data_evict(data);
     return status;
 }
 
-static phi_status take_in_rows(phi_data *data)
+static phi_status scan_new_rows(phi_data *data)
 {
     PHI_TRY(phi_data_scan(data));
     if (data->classes_declared) return phi_data_check_classes(data);
     data->labels.class_count = 0;
     data->labels.classes = NULL;
     phi_arena_rewind(&data->class_arena, NULL);
-    /* Finding classes waits for the device, which phi_risk must not do. */
-    const bool lone_gpu = data->context->backend.traits.memory == PHI_MEMORY_DEVICE &&
-                          data->context->group.ranks == 1;
-    return lone_gpu && data->resident ? phi_data_try_classes(data) : PHI_OK;
+    /* Finding classes synchronises with the device, which phi_risk must not do, so do it now. */
+    const bool single_gpu = data->context->backend.traits.memory == PHI_MEMORY_DEVICE &&
+                            data->context->group.ranks == 1;
+    return single_gpu && data->resident ? phi_data_try_classes(data) : PHI_OK;
 }
 
 /* With no x, the rows come from data->read. */
@@ -137,8 +137,8 @@ static phi_status fill_handle(phi_data *data, const phi_matrix *x, const phi_mat
                              phi_hash(PHI_HASH_START, data->labels.classes, class_bytes),
                              "declared classes"));
     data->classes_declared = data->labels.class_count > 0;
-    if (!data->read) PHI_TRY(hold_batch(data, batch));
-    return take_in_rows(data);
+    if (!data->read) PHI_TRY(set_rows(data, batch));
+    return scan_new_rows(data);
 }
 
 static phi_status make_handle(const phi_data *blank, const phi_matrix *x, const phi_matrix *y,
@@ -197,8 +197,8 @@ phi_status phi_data_replace_rows(phi_data *data, const phi_matrix *x, const phi_
     phi_batch batch;
     PHI_TRY(phi_batch_view(&data->context->backend, x, y, weights, &batch));
     PHI_TRY(agree_on_shape(data, &batch));
-    PHI_TRY(hold_batch(data, batch));
-    return take_in_rows(data);
+    PHI_TRY(set_rows(data, batch));
+    return scan_new_rows(data);
 }
 
 phi_status phi_data_update(phi_data *data, const phi_matrix *x, const phi_matrix *y,

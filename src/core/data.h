@@ -1,4 +1,5 @@
-/* The data handle, and the sweep that hides whether its rows are resident, streamed or a shard. */
+/* The data handle, and the sweep: an iterator over its rows that is the same whether they are
+ * resident, streamed or one rank's shard. */
 #ifndef PHI_CORE_DATA_H
 #define PHI_CORE_DATA_H
 
@@ -13,7 +14,7 @@ typedef struct phi_moments {
     double *means, *deviations; /* of the columns, and then of the targets */
 } phi_moments;
 
-/* Whether a column varies no more than rounding to `type` could make a constant do. */
+/* Whether a column is constant up to the rounding of `type`. */
 bool phi_is_constant(const phi_moments *moments, int64_t column, phi_type type);
 
 struct phi_data {
@@ -30,22 +31,22 @@ struct phi_data {
     bool classes_declared;
     phi_reusable backend_classes; /* the same classes, in the backend's memory */
 
-    bool resident;   /* `whole` is in the backend's memory. If not, sweeps bring in blocks, from */
-    phi_batch whole; /* `whole` on the host */
-    phi_read_callback read; /* or from this */
+    bool resident;          /* whether `whole` is in the backend's memory */
+    phi_batch whole;        /* all the rows; if not resident, sweeps copy blocks from it */
+    phi_read_callback read; /* if set, sweeps get their blocks from it instead */
     void *read_state;
     uint64_t fingerprint; /* of what the first pass read */
 
     phi_batch given; /* the caller's rows, of which a GPU's `whole` may be a copy */
-    bool evicted;    /* that copy was given up, and the handle's next call may make it again */
+    bool evicted;    /* that copy was freed; the handle's next call may restore it */
     phi_data *older;
 
-    phi_batch_store stores[2]; /* two, so that a GPU works on one while the other fills */
+    phi_batch_store stores[2]; /* double buffers: a GPU works on one while the other fills */
     int next_store;
     phi_arena arena, class_arena;
 };
 
-/* The insides of phi_data_update and phi_data_free, for a handle that is part of another object. */
+/* phi_data_update and phi_data_free without phi_enter, for a handle embedded in another object. */
 phi_status phi_data_replace_rows(phi_data *data, const phi_matrix *x, const phi_matrix *y,
                                  const phi_matrix *weights);
 void phi_data_release(phi_data *data);
@@ -81,9 +82,9 @@ typedef struct phi_sweep {
 
     /* The current block */
     phi_rows rows;
-    int64_t position;  /* of its first row among the rank's: slices arrays that cover all rows */
-    int64_t origin;    /* of row 0 of rows.x among the rank's: offsets per-row pointers */
-    phi_array targets; /* a row for each row of rows.x */
+    int64_t position;      /* of its first row among the rank's; for phi_sweep_part */
+    int64_t origin;        /* of row 0 of rows.x among the rank's; for phi_sweep_offset */
+    phi_array targets;     /* a row for each row of rows.x */
     const double *weights; /* indexed like rows.x; NULL for ones */
 
     phi_status status;
@@ -123,7 +124,7 @@ static inline const double *phi_sweep_offset(const phi_sweep *sweep, const doubl
  * targets that cannot be labels. */
 phi_status phi_data_find_classes(phi_data *data);
 
-/* The same where classes may be of no use: it gives up, with no error, unless they are few. */
+/* The same, speculatively: with many distinct targets it leaves the classes empty and succeeds. */
 phi_status phi_data_try_classes(phi_data *data);
 
 /* With declared classes: refuse any other label. */

@@ -1,18 +1,18 @@
-/* When a distance between two points, which are rows that were centred and rounded, is too rough
- * and must be taken from the stored rows. Rounding moves a kernel's value by about sqrt(slope *
- * length) roundings, so it matters only in tight clusters that lie far apart. */
+/* When a distance must be recomputed from the raw rows. Kernels are evaluated on centred copies of
+ * the rows, and rounding those changes a kernel value by about sqrt(slope |x|^2) eps. That matters
+ * only for close points far from the centre. A distance is recomputed if both tests below hold. */
 #ifndef PHI_CORE_DISTANCES_H
 #define PHI_CORE_DISTANCES_H
 
 #include "core/kernel.h"
 
-/* That is where the sum of the points' lengths is over this, */
+/* |x|^2 + |z|^2 exceeds this. */
 static inline double phi_far_lengths(const phi_kernel_function *kernel)
 {
     return 1024 / phi_kernel_slope(kernel);
 }
 
-/* and the distance is under this share of it, at which differences have lost 5 bits. */
+/* |x - z|^2 is below this fraction of that sum, where the differences have lost 5 bits. */
 #define PHI_SPOILT_SHARE 0x1p-10
 
 #endif

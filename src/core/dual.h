@@ -1,8 +1,10 @@
-/* The dual of a kernel machine in some of its variables, the others being held.
+/* The dual of a kernel SVM or its like, restricted to a working set of variables.
  *
- * Objectives here are P / (2 mu), as in LIBSVM: c' K c / 2 + sum cost loss, where a row's cost is
- * C s and its coefficient c is its cost times its dual variable. While the coefficients sum to 0,
- * the duality gap is the slack: the sum of cost (loss - the bound that the dual proves on it). */
+ * As in LIBSVM, the objective is P / (2 mu):
+ *
+ *     c'Kc / 2 + sum cost_i loss(y_i, f_i),    cost_i = C s_i,    c_i = cost_i dual_i
+ *
+ * While sum c_i = 0, the duality gap is the slack, sum cost_i (loss_i - dual_bound_i). */
 #ifndef PHI_CORE_DUAL_H
 #define PHI_CORE_DUAL_H
 
@@ -19,21 +21,21 @@ typedef struct phi_dual_problem {
 } phi_dual_problem;
 
 typedef struct phi_dual_survey {
-    double slack;       /* a NaN is kept */
+    double slack;       /* NaN propagates */
     double total, size; /* sum c, and sum |c| */
-    double free_count; /* of the variables between their bounds; all, if the dual is no quadratic */
+    double free_count;  /* variables strictly inside their bounds; all, unless the dual is a QP */
     double support_count;
-    double violation;     /* the steepest slope of dual_math.h's, and at least 0 */
-    double largest_score; /* in size */
+    double violation;     /* the largest KKT violation: see slopes_at */
+    double largest_score; /* in magnitude */
 } phi_dual_survey;
 
-/* Pair steps come in runs of this many. Each run ends by moving the intercept to about where the
- * slack is least, and measuring that. */
+/* SMO steps between two tests of the slack. Before each test the intercept is moved to about where
+ * the slack is least. */
 enum { PHI_PAIR_RUN = 128 };
 
 typedef struct phi_pair_goal {
-    phi_loss_shape aim; /* the loss that the steps minimise: the true one, but for its kinks */
-    double slack;       /* of the true loss: stop at or under this, */
+    phi_loss_shape aim; /* the loss that the steps minimise: the true one with its kinks moved */
+    double slack;       /* stop once the true loss's slack is at most this, */
     int64_t runs;       /* or after so many runs, at least 1 */
 } phi_pair_goal;
 
@@ -41,10 +43,10 @@ typedef struct phi_pair_result {
     double slack;
     double shift; /* of the intercept */
     int64_t steps;
-    int64_t stuck; /* 1 if no step could gain, else 0 */
+    int64_t stuck; /* 1 if no step could improve the dual, else 0 */
 } phi_pair_result;
 
-/* The vectors, as long as the problem, that pair steps work in. */
+/* The work vectors that SMO needs, each as long as the problem. */
 enum { PHI_PAIR_VECTORS = 4 };
 
 #endif

@@ -3,13 +3,14 @@
  * This file has no guard. It follows loss_math.h for doubles, and its includer also includes dual.h
  * and <float.h>, and defines real_bits(x), the bits of a double as a uint64_t. */
 
-/* What a dual variable may move between without passing a bound or the kink that epsilon makes. */
+/* An interval on which the dual is smooth in one variable: between its bounds, or between a bound
+ * and the kink at 0 that epsilon makes. */
 typedef struct dual_piece {
     double low, high;
 } dual_piece;
 
-/* How fast the dual objective grows, over the cost, as a variable rises or falls; minus infinity
- * where it cannot. */
+/* The directional derivatives of the dual objective, per unit of c, as a variable rises and as it
+ * falls; minus infinity at a bound. A positive one is a KKT violation. */
 typedef struct dual_slopes {
     double rising, falling;
 } dual_slopes;
@@ -28,7 +29,7 @@ PHI_MATH dual_piece dual_range(const phi_dual_problem *rows, int64_t i)
     return range;
 }
 
-/* The piece on the side of 0 that `side` is. */
+/* The interval on the same side of 0 as `side`. */
 PHI_MATH dual_piece piece_of(const phi_dual_problem *rows, int64_t i, double side)
 {
     const dual_piece range = dual_range(rows, i);
@@ -45,7 +46,9 @@ PHI_MATH bool is_free(const phi_dual_problem *rows, int64_t i)
     return piece.low < dual && dual < piece.high;
 }
 
-/* For a quadratic dual, were the row's score this. */
+/* For a quadratic dual, at this score of the row:
+ *
+ *     slope = target - score - smoothing dual - epsilon sign(dual) */
 PHI_MATH dual_slopes slopes_at(const phi_dual_problem *rows, int64_t i, double score)
 {
     const phi_loss_shape *loss = &rows->loss;
@@ -67,9 +70,10 @@ PHI_MATH double slack_of(const phi_dual_problem *rows, int64_t i)
     return rows->costs[i] * real_max(slack, 0);
 }
 
-/* ---- Surveying */
+/* ---- Sums over the variables */
 
-/* Add a row to all but the slack. Gives its steeper slope, or 0 if the dual is no quadratic. */
+/* Add a row to every field but the slack. Returns its larger slope, or 0 unless the dual is a
+ * QP. */
 PHI_MATH double survey_row(const phi_dual_problem *rows, int64_t i, phi_dual_survey *survey)
 {
     const bool quadratic = has_quadratic_dual(&rows->loss);
@@ -90,7 +94,7 @@ PHI_MATH double survey_row(const phi_dual_problem *rows, int64_t i, phi_dual_sur
 enum { GROUP_FALLING, GROUP_RISING, GROUP_HELD, GROUPS };
 enum { DIGIT_BITS = 8, DIGIT_VALUES = 1 << DIGIT_BITS, PRIORITY_BITS = 3 * DIGIT_BITS };
 
-/* Bits that are in the order of the values. */
+/* A key whose unsigned order is the order of the doubles. */
 PHI_MATH uint64_t ordered_bits(double value)
 {
     const uint64_t bits = real_bits(value);
@@ -106,8 +110,8 @@ PHI_MATH double chance_at(uint64_t seed, int64_t place)
     return (double)(int64_t)((z >> 33) + 1) * 0x1p-31;
 }
 
-/* For the logistic and exponential losses: the root of the row's slack, in the direction that would
- * take it up. */
+/* For the logistic and exponential losses, whose dual is an entropy: sqrt(slack), signed by the
+ * direction in which the slack falls. */
 PHI_MATH dual_slopes entropy_slopes(const phi_dual_problem *rows, int64_t i)
 {
     const double wanted = loss_terms(&rows->loss, rows->targets[i], rows->scores[i], 0).dual;
@@ -117,8 +121,9 @@ PHI_MATH dual_slopes entropy_slopes(const phi_dual_problem *rows, int64_t i)
     return slopes;
 }
 
-/* The steepest rows are neighbours, and would make a block that spans little; so rows are drawn in
- * proportion to the root of their slope. After them come those that are nearest to having one. */
+/* The worst violators tend to be neighbours, and a working set of them is nearly singular. So
+ * violators are sampled, with priority sqrt(slope) / uniform. After them come the rows that are
+ * nearest to violating. */
 PHI_MATH uint32_t key_of(const phi_dual_problem *rows, int64_t i, bool hold_free, uint64_t seed)
 {
     if (hold_free && is_free(rows, i)) return (uint32_t)GROUP_HELD << PRIORITY_BITS;
@@ -130,15 +135,16 @@ PHI_MATH uint32_t key_of(const phi_dual_problem *rows, int64_t i, bool hold_free
     return group << PRIORITY_BITS | (uint32_t)(ordered_bits(priority) >> (64 - PRIORITY_BITS));
 }
 
-/* A group's rows are chosen if their keys are above this one, and so are the first `wanted` of
- * those with this key. While it is being found, its low digits are 0 and stand for any. */
+/* The threshold of a group: rows with a larger key are chosen, and the first `wanted` with this
+ * key. During the radix selection its low digits are 0 and not yet known. */
 typedef struct key_cut {
     uint32_t key;
     int64_t wanted;
 } key_cut;
 
-/* From the rows in each group. With an intercept, one variable can rise only as another falls, so
- * those two groups share evenly what the held rows leave. */
+/* Divide a working set of `size` among groups of these sizes. Held rows come first. With an
+ * intercept one variable can rise only as another falls, so those two groups split the rest
+ * evenly. */
 PHI_MATH void open_cuts(int64_t falling, int64_t rising, int64_t held, int64_t size, key_cut *cuts)
 {
     const int64_t room = held < size ? size - held : 0;
@@ -149,8 +155,8 @@ PHI_MATH void open_cuts(int64_t falling, int64_t rising, int64_t held, int64_t s
     for (uint32_t group = 0; group < GROUPS; group++) cuts[group].key = group << PRIORITY_BITS;
 }
 
-/* Where a key is counted among GROUPS histograms of the digit at `shift`; -1 if its higher digits
- * are not its cut's. Before the first digit there are no cuts. */
+/* The bin of a key among the GROUPS histograms of the digit at `shift`; -1 if its higher digits
+ * differ from its threshold's. */
 PHI_MATH int bin_of(uint32_t key, const key_cut *cuts, int shift)
 {
     const uint32_t group = key >> PRIORITY_BITS;
@@ -159,7 +165,7 @@ PHI_MATH int bin_of(uint32_t key, const key_cut *cuts, int shift)
     return (int)(group * DIGIT_VALUES + (key >> shift) % DIGIT_VALUES);
 }
 
-/* Give a cut its next digit, from its group's histogram. */
+/* Find a threshold's next digit from its group's histogram. */
 PHI_MATH key_cut narrowed(key_cut cut, const uint32_t *counts, int shift)
 {
     uint32_t digit = DIGIT_VALUES - 1;
@@ -180,7 +186,7 @@ PHI_MATH int64_t rows_in_group(const uint32_t *counts, int64_t group)
  * 2005). Without an intercept a step moves one variable. */
 
 typedef struct pair_state {
-    phi_dual_problem rows; /* with the loss aimed at */
+    phi_dual_problem rows; /* with phi_pair_goal.aim as the loss */
     const double *kernel;
     int64_t stride;
     double *rising, *falling; /* a row's slopes are rising - score and falling + score */
@@ -193,7 +199,7 @@ typedef struct pair_step {
     double first_change, second_change;
 } pair_step;
 
-/* Each halves the range in which the best intercept lies. */
+/* Bisection steps for the best intercept. */
 enum { INTERCEPT_PROBES = 8 };
 
 PHI_MATH const double *kernel_column(const pair_state *state, int64_t i)
@@ -244,7 +250,11 @@ PHI_MATH void move_dual(const pair_state *state, int64_t i, double direction, do
     set_offsets(state, i);
 }
 
-/* Raise row i and lower row j, as far as that gains. The scores are left to follow. */
+/* The exact line search that raises c_i and lowers c_j, clipped to their bounds:
+ *
+ *     length = (rising_i + falling_j) / (H_ii + H_jj - 2 K_ij)
+ *
+ * The caller updates the scores. */
 PHI_MATH pair_step move_pair(const pair_state *state, int64_t i, int64_t j)
 {
     const phi_dual_problem *rows = &state->rows;
@@ -270,8 +280,8 @@ PHI_MATH pair_step move_alone(const pair_state *state, int64_t i)
     return step;
 }
 
-/* Where the best shift of the intercept lies, given the steepest slopes: beyond `rising` no row
- * would rise, and below minus `falling` none would fall. */
+/* An interval that holds the best shift of the intercept, given the largest slopes. After a shift
+ * above `rising` no variable would rise, and after one below -`falling` none would fall. */
 PHI_MATH dual_piece shift_range(double rising, double falling)
 {
     const double solved = real_clip(0, rising, -falling);

@@ -18,54 +18,57 @@ static phi_status broadcast(phi_group *group, void *bytes, int64_t count, int32_
 }
 
 /* As many bits of a hash as a double holds. */
-static double as_number(uint64_t hash)
+static double hash_as_double(uint64_t hash)
 {
     return (double)(hash >> 11);
 }
 
-static phi_status hear_failure(phi_group *group, int speaker)
+static phi_status broadcast_failure(phi_group *group, int source)
 {
-    PHI_TRY(broadcast(group, phi_thread_error(), sizeof(phi_error), speaker));
-    return phi_fail_wrapping(group->failure, "rank %d: %s", speaker, phi_last_error());
+    PHI_TRY(broadcast(group, phi_thread_error(), sizeof(phi_error), source));
+    return phi_fail_wrapping(group->failure, "rank %d: %s", source, phi_last_error());
 }
 
 typedef enum step { STEP_END, STEP_AGREE, STEP_SHARE, STEP_SUM, STEP_MAX, STEPS } step;
 
-/* Every rank says how it has fared, and what it is about to do or why it failed. Errors outrank a
- * cancellation, which outranks non-convergence; among equals the lowest rank speaks. One maximum
- * settles all that, and shows whether the ranks all said the same. */
-static phi_status meet(phi_group *group, phi_status status, step next, int64_t count)
+/* One max-reduction of three numbers precedes every collective operation:
+ *
+ *     status * ranks + (ranks - 1 - rank)   gives the worst status, and the lowest rank that has it
+ *     tag and -tag                          have opposite maxima only if all ranks gave one tag
+ *
+ * The tag encodes the next operation and its size or, after an error, the message's hash. Statuses
+ * are ordered errors > cancelled > not converged > ok. */
+static phi_status agree(phi_group *group, phi_status status, step next, int64_t count)
 {
     if (group->ranks == 1) return status;
     if (group->failure != PHI_OK) return group->failure;
     const char *message = phi_last_error();
-    const double word = phi_has_result(status)
-                            ? (double)(count * STEPS + next)
-                            : as_number(phi_hash(PHI_HASH_START, message, strlen(message)));
-    double ballot[] = {(double)status * group->ranks + (group->ranks - 1 - group->rank), word,
-                       -word};
-    PHI_TRY(reduce(group, ballot, 3, PHI_REDUCE_MAX));
-    const phi_status worst = (phi_status)((int64_t)ballot[0] / group->ranks);
-    const int speaker = group->ranks - 1 - (int)((int64_t)ballot[0] % group->ranks);
-    const bool unanimous = ballot[1] == -ballot[2];
-    if (phi_has_result(worst) && unanimous) return worst;
+    const double tag = phi_has_result(status)
+                           ? (double)(count * STEPS + next)
+                           : hash_as_double(phi_hash(PHI_HASH_START, message, strlen(message)));
+    double maxima[] = {(double)status * group->ranks + (group->ranks - 1 - group->rank), tag, -tag};
+    PHI_TRY(reduce(group, maxima, 3, PHI_REDUCE_MAX));
+    const phi_status worst = (phi_status)((int64_t)maxima[0] / group->ranks);
+    const int source = group->ranks - 1 - (int)((int64_t)maxima[0] % group->ranks);
+    const bool all_equal = maxima[1] == -maxima[2];
+    if (phi_has_result(worst) && all_equal) return worst;
     if (phi_has_result(worst)) {
         group->failure = PHI_ERROR_ARGUMENT;
         return phi_fail(group->failure, "the ranks are out of step: each must make the same calls, "
                                         "in the same order and with the same options");
     }
     group->failure = worst;
-    return unanimous ? worst : hear_failure(group, speaker);
+    return all_equal ? worst : broadcast_failure(group, source);
 }
 
 phi_status phi_agree(phi_context *context, phi_status status)
 {
-    return meet(&context->group, status, STEP_AGREE, 0);
+    return agree(&context->group, status, STEP_AGREE, 0);
 }
 
 phi_status phi_agree_on_end(phi_context *context, phi_status status)
 {
-    return meet(&context->group, status, STEP_END, 0);
+    return agree(&context->group, status, STEP_END, 0);
 }
 
 phi_status phi_reduce_host(phi_context *context, double *values, int64_t count,
@@ -73,7 +76,7 @@ phi_status phi_reduce_host(phi_context *context, double *values, int64_t count,
 {
     phi_group *group = &context->group;
     if (group->ranks == 1) return PHI_OK;
-    PHI_TRY(meet(group, PHI_OK, reduction == PHI_REDUCE_SUM ? STEP_SUM : STEP_MAX, count));
+    PHI_TRY(agree(group, PHI_OK, reduction == PHI_REDUCE_SUM ? STEP_SUM : STEP_MAX, count));
     return reduce(group, values, count, reduction);
 }
 
@@ -81,7 +84,7 @@ phi_status phi_share_host(phi_context *context, void *bytes, int64_t count)
 {
     phi_group *group = &context->group;
     if (group->ranks == 1) return PHI_OK;
-    PHI_TRY(meet(group, PHI_OK, STEP_SHARE, count));
+    PHI_TRY(agree(group, PHI_OK, STEP_SHARE, count));
     return broadcast(group, bytes, count, 0);
 }
 

@@ -1,12 +1,15 @@
-/* The one place where ranks meet. With a single rank every function here does nothing, so solvers
- * call them without asking.
+/* All communication between ranks. With a single rank these functions do nothing, so callers need
+ * not test for that.
  *
- * Each exchange begins by agreeing on a status. A rank that fails simply returns; its public call
- * then ends with phi_agree_on_end, which meets the others at the start of their next exchange, and
- * all return the same error. Solvers owe two things: every rank makes the same exchanges in the
- * same order, so a decision taken on a rank's own rounding must be shared before it is acted on;
- * and an error from an exchange is returned, never handled. Ranks that fall out of step all get an
- * error. */
+ * Each collective operation begins with a reduction of the ranks' statuses. A rank that fails just
+ * returns; its public call ends with phi_agree_on_end, which pairs with the reduction that starts
+ * the others' next operation, and all return the same error. Callers must keep two rules:
+ *
+ *     - Every rank makes the same operations in the same order. A decision that depends on a
+ *       rank's own rounding must be broadcast before it is acted on.
+ *     - An error from an operation is returned, never handled.
+ *
+ * If the ranks make different operations, all get an error. */
 #ifndef PHI_CORE_GROUP_H
 #define PHI_CORE_GROUP_H
 
@@ -15,7 +18,7 @@
 #include <phirisk/transport.h>
 
 typedef struct phi_group {
-    phi_transport transport; /* unused by a lone rank */
+    phi_transport transport; /* unused if there is one rank */
     int32_t rank, ranks;
     phi_status failure; /* an error of this call that every rank already knows, or PHI_OK */
     int64_t bytes_exchanged;
@@ -36,7 +39,7 @@ static inline uint64_t phi_hash(uint64_t hash, const void *bytes, size_t count)
     return hash;
 }
 
-/* Refuse arguments, `what`, whose hash is not the one that rank 0 has. */
+/* Fail if `hash` differs from rank 0's. `what` names the hashed arguments in the message. */
 phi_status phi_require_same(phi_context *context, uint64_t hash, const char *what);
 
 /* Reduce over the ranks, in place. */
@@ -47,7 +50,7 @@ phi_status phi_sum_ranks(phi_context *context, phi_array array);
 /* Where this rank's `count` items start among those of all ranks, and how many there are. */
 phi_status phi_count_ranks(phi_context *context, int64_t count, int64_t *first, int64_t *total);
 
-/* Replace every rank's values by those of rank 0. */
+/* Broadcast from rank 0. */
 phi_status phi_share_host(phi_context *context, void *bytes, int64_t count);
 phi_status phi_share(phi_context *context, phi_array array);
 

@@ -1,21 +1,21 @@
-/* A context for one rank of many. */
+/* The context of one rank among several. Ranks on one machine divide its cores, GPUs and memory. */
 #include "core/context.h"
 
 #include <omp.h>
 
-static phi_status open_share(const phi_context_options *given, const phi_transport *place,
-                             phi_context **context)
+static phi_status open_rank(const phi_context_options *given, const phi_transport *joined,
+                            phi_context **context)
 {
     phi_context_options options = PHI_CONTEXT_OPTIONS_INIT;
     PHI_TRY(phi_read_struct(&options, given, "options"));
-    const int64_t cores = place->local_cores > 0 ? place->local_cores : omp_get_num_procs();
+    const int64_t cores = joined->local_cores > 0 ? joined->local_cores : omp_get_num_procs();
     if (options.threads == 0)
-        options.threads = phi_max(phi_min(omp_get_max_threads(), cores / place->local_ranks), 1);
-    PHI_TRY(phi_context_create_in_turn(&options, place->local_rank, context));
+        options.threads = phi_max(phi_min(omp_get_max_threads(), cores / joined->local_ranks), 1);
+    PHI_TRY(phi_context_create_in_turn(&options, joined->local_rank, context));
     phi_backend *backend = &(*context)->backend;
     const int64_t devices = backend->traits.memory == PHI_MEMORY_DEVICE ? (*context)->gpu_count : 1;
     if (options.memory_limit == 0)
-        backend->memory_limit /= (place->local_ranks + devices - 1) / devices;
+        backend->memory_limit /= (joined->local_ranks + devices - 1) / devices;
     return PHI_OK;
 }
 
@@ -40,19 +40,19 @@ phi_status phi_context_create_joined(const phi_context_options *options,
     PHI_REQUIRE(context);
     *context = NULL;
     PHI_REQUIRE(transport);
-    phi_transport place = PHI_TRANSPORT_INIT;
-    PHI_TRY(phi_read_struct(&place, transport, "transport"));
-    if (place.rank < 0 || place.rank >= place.ranks || place.local_rank < 0 ||
-        place.local_rank >= place.local_ranks || !place.reduce || !place.broadcast)
+    phi_transport joined = PHI_TRANSPORT_INIT;
+    PHI_TRY(phi_read_struct(&joined, transport, "transport"));
+    if (joined.rank < 0 || joined.rank >= joined.ranks || joined.local_rank < 0 ||
+        joined.local_rank >= joined.local_ranks || !joined.reduce || !joined.broadcast)
         return phi_fail(
             PHI_ERROR_NETWORK,
             "the ranks cannot be joined: is MPI initialised, and the communicator valid?");
     phi_context *made = NULL,
-                messenger = {
-                    .group = {.transport = place, .rank = place.rank, .ranks = place.ranks}};
-    phi_status status = phi_agree(&messenger, open_share(options, &place, &made));
+                group_only = {
+                    .group = {.transport = joined, .rank = joined.rank, .ranks = joined.ranks}};
+    phi_status status = phi_agree(&group_only, open_rank(options, &joined, &made));
     if (status == PHI_OK && made) {
-        made->group = messenger.group;
+        made->group = group_only.group;
         status = phi_agree_on_end(made, agree_on_traits(made));
         if (status != PHI_OK) made->group.transport.close = NULL;
     }

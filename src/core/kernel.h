@@ -10,7 +10,7 @@ typedef struct phi_kernel_function {
     double gamma, coef0;
 } phi_kernel_function;
 
-/* Each kernel is a function of one number about a pair of rows. */
+/* Each kernel is a function of one of these measures of a pair of rows. */
 typedef enum phi_measure { PHI_SQUARED_DISTANCE, PHI_L1_DISTANCE, PHI_DOT_PRODUCT } phi_measure;
 
 static inline phi_measure phi_kernel_measure(phi_kernel kind)
@@ -20,7 +20,7 @@ static inline phi_measure phi_kernel_measure(phi_kernel kind)
     return PHI_SQUARED_DISTANCE;
 }
 
-/* The most that a kernel of a distance changes for each unit of its measure. */
+/* The Lipschitz constant of a distance-based kernel, as a function of its measure. */
 static inline double phi_kernel_slope(const phi_kernel_function *kernel)
 {
     const double gamma = kernel->gamma;
@@ -28,8 +28,8 @@ static inline double phi_kernel_slope(const phi_kernel_function *kernel)
     return kernel->kind == PHI_KERNEL_MATERN52 ? 5 * gamma * gamma / 6 : gamma;
 }
 
-/* A distance taken from the rows' lengths has lost too many digits if it is under this share of
- * their sum. */
+/* |x|^2 + |z|^2 - 2 x.z has lost too many digits to cancellation if it is below this fraction of
+ * |x|^2 + |z|^2. */
 #define PHI_TRUSTED_SHARE 0.0625
 
 #endif

@@ -1,7 +1,7 @@
 /* The arithmetic of every kernel function, written once. It is included as loss_math.h is, with
  * the same definitions, after kernel.h. */
 
-PHI_MATH real whole_power(real base, int32_t exponent)
+PHI_MATH real integer_power(real base, int32_t exponent)
 {
     real power = real_of(1);
     for (; exponent > 0; exponent /= 2) {
@@ -14,8 +14,8 @@ PHI_MATH real whole_power(real base, int32_t exponent)
 /* (1 + t + quadratic t^2) exp(-t) at t = rate * distance. */
 PHI_MATH real matern_value(real squared_distance, double rate, double quadratic)
 {
-    const real one = real_of(1), vanished = real_of(800); /* keeps infinity times 0 out */
-    const real t = real_min(real_of(rate) * real_sqrt(squared_distance), vanished);
+    const real one = real_of(1), underflow = real_of(800); /* avoids infinity times 0 */
+    const real t = real_min(real_of(rate) * real_sqrt(squared_distance), underflow);
     return (one + t * (one + real_of(quadratic) * t)) * real_exp(-t);
 }
 
@@ -29,8 +29,8 @@ PHI_MATH real kernel_value(const phi_kernel_function *kernel, real measure)
     case PHI_KERNEL_MATERN32: return matern_value(measure, root_3 * kernel->gamma, 0);
     case PHI_KERNEL_MATERN52: return matern_value(measure, root_5 * kernel->gamma, 1.0 / 3);
     case PHI_KERNEL_POLYNOMIAL:
-        return whole_power(real_of(kernel->gamma) * measure + real_of(kernel->coef0),
-                           kernel->degree);
+        return integer_power(real_of(kernel->gamma) * measure + real_of(kernel->coef0),
+                             kernel->degree);
     default: return measure;
     }
 }

@@ -21,7 +21,7 @@ PHI_MATH real real_clip(real x, real low, real high)
     return real_min(real_max(x, low), high);
 }
 
-/* What the family maximises, at a. */
+/* a r - epsilon |a| - smoothing a^2 / 2: see loss.h. */
 PHI_MATH real family_value(const phi_loss_shape *loss, real r, real a)
 {
     return a * (r - real_of(loss->smoothing / 2) * a) - real_of(loss->epsilon) * real_abs(a);
@@ -115,8 +115,8 @@ PHI_MATH real feasible_dual(const phi_loss_shape *loss, real y, real dual)
     return sign * real_clip(sign * dual, real_of(loss->low), real_of(loss->high));
 }
 
-/* The lower bound on a convex loss at score f that a feasible dual variable proves: the tangent of
- * slope -dual. The loss less this is the row's share of the duality gap. */
+/* The Fenchel-Young lower bound on a convex loss at score f: -dual f - loss*(-dual), its tangent of
+ * slope -dual. The loss minus this is the row's term of the duality gap. */
 PHI_MATH real dual_bound(const phi_loss_shape *loss, real y, real f, real dual)
 {
     const real zero = real_of(0), one = real_of(1);
@@ -128,7 +128,7 @@ PHI_MATH real dual_bound(const phi_loss_shape *loss, real y, real f, real dual)
     return shared - (one - a) * real_log1p(real_if(a < one, -a, zero));
 }
 
-/* The chance of the label +1 at which f is the best score, for a smooth convex margin loss. */
+/* The link of a smooth convex margin loss: eta = phi'(-f) / (phi'(f) + phi'(-f)). */
 PHI_MATH real loss_probability(const phi_loss_shape *loss, real f)
 {
     const real zero = real_of(0), one = real_of(1);
@@ -137,9 +137,9 @@ PHI_MATH real loss_probability(const phi_loss_shape *loss, real f)
     return one / (one + against / in_favour);
 }
 
-/* The same, times a factor that depends only on `largest`, the largest of the scores that are
- * compared. The links of the two losses that never reach 0 are 1 / (1 + exp(-rate f)); the factor
- * exp(-rate min(largest, 0)) keeps them from underflowing together. */
+/* The link times a factor that is common to all classes of a row, for normalising. `largest` is the
+ * row's largest score. The logistic and exponential links are 1 / (1 + exp(-rate f)), and the
+ * factor exp(-rate min(largest, 0)) keeps them from all underflowing. */
 PHI_MATH real loss_share(const phi_loss_shape *loss, real f, real largest)
 {
     if (loss->form != PHI_FORM_LOGISTIC && loss->form != PHI_FORM_EXPONENTIAL)

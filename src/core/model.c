@@ -83,9 +83,9 @@ void phi_model_drop_duals(phi_model *model)
 double phi_likeliest_amplitude(const phi_model *model, int64_t output)
 {
     const phi_report *report = &model->reports[output];
-    const int64_t freedom = model->terms - model->intercept;
-    const double amplitude = report->objective / report->mu / (double)freedom;
-    return freedom > 0 && isfinite(amplitude) && amplitude >= 0 ? amplitude : NAN;
+    const int64_t degrees_of_freedom = model->terms - model->intercept;
+    const double amplitude = report->objective / report->mu / (double)degrees_of_freedom;
+    return degrees_of_freedom > 0 && isfinite(amplitude) && amplitude >= 0 ? amplitude : NAN;
 }
 
 phi_curve_point phi_blank_curve_point(void)
@@ -124,7 +124,7 @@ static phi_status label_linear(phi_model *model, const phi_data_options *given)
                         "%lld rows of coefficients do not suit %lld classes: two classes take one "
                         "row, and more take one each",
                         (long long)model->outputs, (long long)options.class_count);
-    /* Sorting them would part the classes from their rows of coefficients. */
+    /* Sorting would separate the classes from their rows of coefficients, so require the order. */
     for (int64_t i = 0; model->outputs > 1 && i < options.class_count; i++)
         if (options.classes[i] != model->labels.classes[i])
             return phi_fail(PHI_ERROR_ARGUMENT, "the classes of a model must ascend");

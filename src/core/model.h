@@ -7,7 +7,7 @@
 /* Everything it points to is on the host, in its arenas. */
 struct phi_model {
     phi_arena arena, dual_arena;
-    uint64_t identity; /* never reused, unlike an address: contexts recognise their copy by it */
+    uint64_t identity; /* never reused, unlike an address: the key of a context's cached copy */
 
     phi_loss loss;
     double loss_parameter;
@@ -43,15 +43,15 @@ struct phi_model {
 /* A model with a new identity and blank reports, and no coefficients yet. */
 phi_status phi_model_new(int64_t columns, int64_t outputs, phi_model **model);
 
-/* A model that is being fitted counts against its context's memory limit. This ends that, before
- * the caller gets it. NULL is ignored. */
+/* Stop counting a model against its context's memory limit, before the caller gets it. NULL is
+ * ignored. */
 void phi_model_detach(phi_model *model);
 
 /* Give `status`; if that is an error, free the model and set it to NULL. */
 phi_status phi_model_keep_if(phi_status status, phi_model **model);
 
-/* Of exact kernel ridge: P / (mu m), where m counts the support rows, less one for an intercept.
- * NaN where the rows do not tell it. */
+/* The maximum-likelihood amplitude of exact kernel ridge: P / (mu m), where m is the number of
+ * support rows, minus one with an intercept. NaN if that is undefined. */
 double phi_likeliest_amplitude(const phi_model *model, int64_t output);
 
 /* A point whose figures are all NaN. */

@@ -1,13 +1,18 @@
-/* The first pass over rows: bad cells, and the means and deviations of columns and targets. */
+/* The first pass over the rows: it finds bad cells, and the weighted means and deviations of
+ * columns and targets. With m1 and m2 the first two moments about a centre,
+ *
+ *     mean = centre + m1,    variance = m2 - m1^2
+ *
+ * The centre starts at 0. */
 #include "core/data.h"
 
 #include <float.h>
 #include <math.h>
 
-/* A variance this small a part of its second moment has lost digits to cancellation, and is taken
- * again about the mean just found. Twice is enough to show that a column is constant. */
-static const double least_variance_share = 1e-4;
-enum { MOST_PASSES = 3 };
+/* A variance below this fraction of m2 has lost digits to cancellation, and another pass is made
+ * with the mean as the centre. Two more passes are enough to show that a column is constant. */
+static const double min_variance_fraction = 1e-4;
+enum { MAX_PASSES = 3 };
 
 /* Sums come in two tables of PHI_MOMENTS columns, one after the other. */
 typedef struct moment_sums {
@@ -70,7 +75,7 @@ static phi_status sum_moments(phi_sweep *sweep, moment_sums *sums)
     return sums->host == sums->all.values ? PHI_OK : phi_download(context, sums->host, sums->all);
 }
 
-/* Move one column's mean from its centre, and give whether its deviation can be trusted. */
+/* Update one column's mean and deviation. Returns whether the deviation is accurate. */
 static bool finish_column(const moment_sums *sums, int which, int64_t column,
                           const phi_moments *moments, double *mean, double *deviation)
 {
@@ -85,9 +90,10 @@ static bool finish_column(const moment_sums *sums, int which, int64_t column,
     *mean = centre + first;
     *deviation = isfinite(second) ? sqrt(fmax(variance, 0)) : INFINITY;
     const double rounding = DBL_EPSILON / 4 * fabs(*mean);
-    /* Equal cells leave far less than this. A column's own rounding is kept for phi_is_constant. */
+    /* Identical cells give a deviation far below this. One of a few roundings is kept, for
+     * phi_is_constant to judge. */
     if (*deviation <= (which == OF_X ? 0x1p-12 : 1) * rounding) *deviation = 0;
-    return !isfinite(second) || variance >= least_variance_share * second ||
+    return !isfinite(second) || variance >= min_variance_fraction * second ||
            sqrt(second) <= 0x1p20 * rounding;
 }
 
@@ -119,7 +125,7 @@ static phi_status find_moments(phi_data *data, const double *row_weights, bool f
         PHI_TRY(PHI_NEW_HOST(context, sums.all.rows, &sums.host));
     memset(moments->means, 0, (size_t)width * sizeof *moments->means);
     bool trusted = false;
-    for (int pass = 0; pass < MOST_PASSES && !trusted; pass++) {
+    for (int pass = 0; pass < MAX_PASSES && !trusted; pass++) {
         phi_sweep sweep = phi_sweep_of(data);
         sweep.row_weights = row_weights;
         sweep.unchecked = first_pass && pass == 0;
@@ -140,8 +146,9 @@ static phi_status find_moments(phi_data *data, const double *row_weights, bool f
     return PHI_OK;
 }
 
-/* A bad dense cell shows in its column's moments, so only then is it looked for. Finite cells whose
- * squares overflow are left for a fit to refuse: their risk may be fine. */
+/* A NaN or an infinity in dense rows shows in its column's moments, so only then are the cells
+ * searched. Finite cells whose squares overflow are left for a fit to refuse: phi_risk can use
+ * them. */
 static phi_status check_dense_cells(phi_data *data)
 {
     bool finite = true;
@@ -162,8 +169,8 @@ static phi_status allocate_moments(const phi_data *data, phi_arena *arena, phi_m
     return PHI_OK;
 }
 
-/* Sparse rows can be far wider than they are large. They are refused here, before any vector
- * of that width is touched. */
+/* A small CSR matrix can declare a huge number of columns. Refuse it before a vector of that length
+ * is allocated. */
 static phi_status check_width(const phi_data *data)
 {
     const phi_backend *backend = &data->context->backend;
@@ -198,8 +205,8 @@ phi_status phi_data_moments(phi_data *data, const double *row_weights, phi_momen
     return find_moments(data, row_weights, false, moments);
 }
 
-/* A constant that was computed, such as a sum of shares, is off by a few roundings. A wider limit
- * would take for constant what is only far from 0, which happens sooner in float32. */
+/* A computed constant, such as a sum of proportions, is off by a few roundings. A wider limit would
+ * mistake a column with a large mean for a constant, especially in float32. */
 bool phi_is_constant(const phi_moments *moments, int64_t column, phi_type type)
 {
     const double rounding = type == PHI_F32 ? 2 * FLT_EPSILON : 4 * DBL_EPSILON;

@@ -1,4 +1,5 @@
-/* Each operation halves itself until it is short. */
+/* Recursive blocked forms of the operations. Each splits its longest dimension in two until a piece
+ * takes less than PHI_PIECE_SECONDS. */
 #include "core/pieces.h"
 
 #include "core/error.h"

@@ -1,5 +1,6 @@
-/* Long dense algebra and products with rows, on any backend, as pieces with a pause (phi_pause)
- * before each. Backends cut their own kernel operations and Gram matrices. */
+/* Makes long operations cancellable, on any backend: dense algebra and products with rows are split
+ * into pieces, with a phi_pause before each. Backends split their own kernel and Gram
+ * operations. */
 #ifndef PHI_CORE_PIECES_H
 #define PHI_CORE_PIECES_H
 

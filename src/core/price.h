@@ -9,8 +9,7 @@
 /* The operations of backend.h. The comments name the fields of phi_work that give each size. */
 typedef enum phi_operation {
     /* On the rows `x`, with `vectors` candidates or columns */
-    PHI_OP_UPLOAD, /* `copy` or `stage` from the host; free where the backend's memory is the host's
-                    */
+    PHI_OP_UPLOAD, /* `copy` or `stage` from the host; free on the CPU */
     PHI_OP_DOWNLOAD,
     PHI_OP_FIND_FAULT,
     PHI_OP_INDEX_ROWS,
@@ -34,7 +33,7 @@ typedef enum phi_operation {
     PHI_OP_KERNEL_PRODUCT,
     PHI_OP_KERNEL_NORMAL,
 
-    /* On the dual of a kernel machine in x.rows variables, with an intercept */
+    /* On the dual problem of dual.h in x.rows variables, with an intercept */
     PHI_OP_DUAL_SURVEY,
     PHI_OP_WORKING_SET,
     PHI_OP_PAIR_STEPS, /* `vectors` runs */
@@ -117,7 +116,7 @@ static inline phi_work phi_algebra(phi_operation operation, phi_type type, int64
     return work;
 }
 
-/* `total` and then `times` of `more`, one after another. */
+/* total + times * more, for work done in sequence: the workspace is the larger of the two. */
 static inline phi_price phi_price_plus(phi_price total, double times, phi_price more)
 {
     total.f32_flops += times * more.f32_flops;

@@ -1,5 +1,5 @@
-/* A GPU holds memory that only saves time: copies of host rows, and ample scratch space. A call
- * that the memory limit refuses is made again with less of it, until it needs no more than the CPU:
+/* On a GPU some memory only saves time: cached copies of host rows, and large scratch space. When
+ * the memory limit refuses a call, some of that is freed and the call is repeated:
  *
  *     do status = a whole call, from phi_enter to phi_leave;
  *     while (phi_retries(context, status));
@@ -9,7 +9,7 @@
 
 #include "core/context.h"
 
-/* Whether to make the call again, now that memory has been given up. */
+/* Free memory if that may help, and return whether to repeat the call. */
 bool phi_retries(phi_context *context, phi_status status);
 
 /* The same for a call that every rank makes. *status changes if the ranks cannot agree. */

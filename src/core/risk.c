@@ -1,4 +1,6 @@
-/* phi_risk: the mean loss and its gradient, in one pass. */
+/* phi_risk, in one pass over the chosen rows:
+ *
+ *     risk = sum s_i loss(y_i, x_i.w + b) / S,    gradient = sum s_i loss'_i (x_i, 1) / S */
 #include "core/data.h"
 #include "core/views.h"
 
@@ -7,7 +9,7 @@
 typedef struct risk_call {
     phi_data *data;
     phi_risk_options options;
-    phi_row_function function; /* less what each block brings */
+    phi_row_function function; /* without the targets and weights, which are set for each block */
     phi_array coefficients;    /* (d + 1) x k, like the gradient */
     phi_array risk, gradient, sums;
     bool begun; /* the sums hold something */
@@ -90,7 +92,7 @@ static phi_status check_row_list(const risk_call *call)
     return PHI_OK;
 }
 
-/* Blocks that come and go are matched against the list on the host. */
+/* Streamed blocks are matched against the list on the host. */
 static phi_status bring_list_to_host(risk_call *call)
 {
     phi_context *context = call->data->context;
@@ -190,7 +192,7 @@ static phi_status sum_rows(risk_call *call)
     return phi_sweep_end(&sweep, call->sums);
 }
 
-/* Where a result goes to the host anyway, a mean of nothing is refused rather than left as NaN. */
+/* Refuse rows of total weight 0 if the call synchronises anyway. Otherwise the results are NaN. */
 static phi_status check_weight(const risk_call *call)
 {
     const bool all_on_device =
@@ -207,12 +209,12 @@ static phi_status deliver(const risk_call *call)
 {
     phi_context *context = call->data->context;
     const phi_array wanted[] = {call->risk, call->gradient};
-    phi_array means[] = {call->risk, call->gradient}, room = phi_no_array();
+    phi_array means[] = {call->risk, call->gradient}, buffer = phi_no_array();
     for (int i = 0; i < 2; i++) {
         if (!wanted[i].values || wanted[i].memory == call->sums.memory) continue;
         PHI_TRY(phi_reuse(&context->backend, &context->buffers.results, PHI_F64, call->sums.rows,
-                          call->sums.columns, &room));
-        means[i] = phi_row_range(room, i, wanted[i].rows);
+                          call->sums.columns, &buffer));
+        means[i] = phi_row_range(buffer, i, wanted[i].rows);
     }
     PHI_RUN(context, risk_means, call->sums, means[0], means[1]);
     for (int i = 0; i < 2; i++)

@@ -6,8 +6,8 @@
 /* A read callback is taken to be this many times slower than memory. */
 static const double callback_reads = 10;
 
-/* A fingerprint takes the first rows, and others so far apart that it costs a pass little.
- */
+/* A fingerprint hashes the first rows and then a sparse sample, so that it adds little to a
+ * pass. */
 enum { FIRST_SAMPLED_ROWS = 32, SAMPLED_ROWS_APART = 1021, SAMPLED_CELLS = 8 };
 
 phi_shape phi_data_shape(const phi_data *data, int64_t rows)
@@ -56,7 +56,7 @@ phi_status phi_read_batch(phi_data *data, int64_t first_row, phi_batch *batch)
     return phi_batch_view(&data->context->backend, &x, &y, weighted ? &weights : NULL, batch);
 }
 
-/* Everything that was sized by the first pass relies on this. */
+/* Arrays are sized by the first pass, so later passes must give as many rows, of the same shape. */
 static phi_status check_same_rows(const phi_sweep *sweep)
 {
     const phi_data *data = sweep->data;
@@ -155,7 +155,8 @@ static phi_status load_next(phi_sweep *sweep)
     const int slot = data->next_store;
     data->next_store = 1 - slot;
     PHI_TRY(phi_batch_load(backend, &data->stores[slot], slot, &block, &sweep->loaded));
-    /* A bad index would be read out of bounds, so a callback's are never taken on trust. */
+    /* A bad column index would read out of bounds, so those from a callback are checked in every
+     * pass. */
     if (data->sparse && (sweep->unchecked || data->read))
         PHI_TRY(phi_check_cells(backend, &sweep->loaded.x, "x", sweep->origin, false));
     return phi_batch_index(backend, &data->stores[slot], &sweep->loaded);

@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* Far more elements than any memory holds, and few enough that no byte count overflows. */
-static const double most_elements = 0x1p56;
+static const double max_elements = 0x1p56;
 
 phi_status phi_check_pointer(phi_backend *backend, const void *pointer, phi_memory memory,
                              phi_type type, const char *name)
@@ -41,7 +41,7 @@ static phi_status check_strided(phi_backend *backend, phi_matrix *x, const char 
     if (x->stride < length)
         return phi_fail(PHI_ERROR_ARGUMENT, "%s has stride %lld, and needs at least %lld", name,
                         (long long)x->stride, (long long)length);
-    if ((double)lines * (double)x->stride > most_elements)
+    if ((double)lines * (double)x->stride > max_elements)
         return phi_fail(PHI_ERROR_ARGUMENT, "%s is larger than any memory", name);
     if (length == 0 || lines == 0) return PHI_OK;
     return phi_check_pointer(backend, x->values, x->memory, x->type, name);
@@ -54,7 +54,7 @@ phi_status phi_check_matrix(phi_backend *backend, const phi_matrix *view, const 
     *checked = phi_dense_f64(NULL, 0, 0);
     PHI_TRY(phi_read_struct(checked, view, name));
     if (phi_min(checked->rows, checked->columns) < 0 ||
-        (double)phi_max(checked->rows, checked->columns) > most_elements)
+        (double)phi_max(checked->rows, checked->columns) > max_elements)
         return phi_fail(PHI_ERROR_ARGUMENT, "%s cannot be %lld x %lld", name,
                         (long long)checked->rows, (long long)checked->columns);
     if (checked->type != PHI_F64 && checked->type != PHI_F32)

@@ -6,8 +6,8 @@
 /* MPI counts in ints. */
 enum { LARGEST_MESSAGE = 1 << 27 };
 
-/* The state is the communicator's integer handle, so that joining allocates nothing: a rank that
- * failed to would leave the others waiting. */
+/* The state is the communicator's Fortran handle, so that nothing is allocated: a rank whose
+ * allocation failed would leave the others waiting. */
 static MPI_Comm communicator_of(void *state)
 {
     return MPI_Comm_f2c((MPI_Fint)(intptr_t)state);
@@ -27,7 +27,7 @@ static int broadcast(void *state, void *bytes, int64_t count, int32_t root)
     return error != MPI_SUCCESS;
 }
 
-/* MPI_Allreduce may round a sum differently on each rank, so one rank sums and tells the rest. */
+/* MPI_Allreduce may round a sum differently on each rank, so reduce to rank 0 and broadcast. */
 static int reduce_message(MPI_Comm communicator, double *values, int count, phi_reduction reduction)
 {
     if (reduction == PHI_REDUCE_MAX)
@@ -57,29 +57,29 @@ static void close_communicator(void *state)
     MPI_Comm_free(&communicator);
 }
 
-/* A launcher may bind each rank to its own cores, or leave them all the same few of many. */
-static int count_cores(MPI_Comm machine, int64_t *cores)
+/* The size of the union of the affinity masks on one node. A launcher may bind each rank to its own
+ * cores, or restrict all to the same few. */
+static int count_cores(MPI_Comm node, int64_t *cores)
 {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) CPU_ZERO(&allowed);
     const int error =
-        MPI_Allreduce(MPI_IN_PLACE, &allowed, sizeof allowed, MPI_BYTE, MPI_BOR, machine);
+        MPI_Allreduce(MPI_IN_PLACE, &allowed, sizeof allowed, MPI_BYTE, MPI_BOR, node);
     *cores = CPU_COUNT(&allowed);
     return error;
 }
 
-static int find_place(MPI_Comm communicator, phi_transport *transport)
+static int describe_ranks(MPI_Comm communicator, phi_transport *transport)
 {
-    MPI_Comm machine = MPI_COMM_NULL;
+    MPI_Comm node = MPI_COMM_NULL;
     const int failed =
         MPI_Comm_set_errhandler(communicator, MPI_ERRORS_RETURN) ||
         MPI_Comm_rank(communicator, &transport->rank) ||
         MPI_Comm_size(communicator, &transport->ranks) ||
-        MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine) ||
-        MPI_Comm_rank(machine, &transport->local_rank) ||
-        MPI_Comm_size(machine, &transport->local_ranks) ||
-        count_cores(machine, &transport->local_cores);
-    if (machine != MPI_COMM_NULL) MPI_Comm_free(&machine);
+        MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) ||
+        MPI_Comm_rank(node, &transport->local_rank) ||
+        MPI_Comm_size(node, &transport->local_ranks) || count_cores(node, &transport->local_cores);
+    if (node != MPI_COMM_NULL) MPI_Comm_free(&node);
     return failed;
 }
 
@@ -99,7 +99,7 @@ phi_status phi_context_create_mpi(MPI_Comm communicator, const phi_context_optio
     if (!is_running() || communicator == MPI_COMM_NULL ||
         MPI_Comm_dup(communicator, &own) != MPI_SUCCESS)
         return phi_context_create_joined(options, &transport, context);
-    if (find_place(own, &transport)) transport.ranks = 0;
+    if (describe_ranks(own, &transport)) transport.ranks = 0;
     transport.state =
         (void *)(intptr_t)MPI_Comm_c2f(own); // NOLINT(performance-no-int-to-ptr): a handle
     transport.reduce = reduce;

@@ -1,27 +1,36 @@
-/* From an excess surrogate risk to an excess error, and which of two losses does that better. */
+/* Bounds on the excess error from the excess surrogate risk, by inverting
+ *
+ *     psi(excess error) <= excess surrogate risk
+ *
+ * (Bartlett, Jordan and McAuliffe 2006) or its sharper form under low noise. */
 #include "theory/calibration.h"
 
 /* The least excess surrogate risk that an excess error implies. It rises with the error. */
-typedef phi_status price_function(const phi_calibration *calibration, const phi_low_noise *noise,
-                                  double error, double *price);
+typedef phi_status transform_function(const phi_calibration *calibration,
+                                      const phi_low_noise *noise, double error, double *implied);
 
-static phi_status psi_price(const phi_calibration *calibration, const phi_low_noise *noise,
-                            double error, double *price)
+static phi_status psi_transform(const phi_calibration *calibration, const phi_low_noise *noise,
+                                double error, double *implied)
 {
     (void)noise;
-    return phi_psi(calibration, error, price);
+    return phi_psi(calibration, error, implied);
 }
 
-static phi_status tsybakov_price(const phi_calibration *calibration, const phi_low_noise *noise,
-                                 double error, double *price)
+/* Under Tsybakov's condition with exponent q, and kappa = q / (1 + q),
+ *
+ *     c e^kappa psi(e^(1 - kappa) / (2 c)) <= excess surrogate risk
+ *
+ * for an excess error e. */
+static phi_status tsybakov_transform(const phi_calibration *calibration, const phi_low_noise *noise,
+                                     double error, double *implied)
 {
     const double q = noise->tsybakov_exponent, kappa = q / (1 + q);
     const double c = (1 + q) * pow(q, -kappa) * pow(noise->tsybakov_constant, 1 - kappa);
-    const double mistaken = c * pow(error, kappa); /* the most mass that has the wrong label */
-    *price = INFINITY;
-    if (error > mistaken) return PHI_OK; /* no scores are that bad */
-    PHI_TRY(phi_psi(calibration, error / (2 * mistaken), price));
-    *price *= mistaken;
+    const double disagreement = c * pow(error, kappa); /* mass that disagrees with the Bayes rule */
+    *implied = INFINITY;
+    if (error > disagreement) return PHI_OK; /* no classifier has this excess error */
+    PHI_TRY(phi_psi(calibration, error / (2 * disagreement), implied));
+    *implied *= disagreement;
     return PHI_OK;
 }
 
@@ -32,9 +41,9 @@ static double from_bits(uint64_t bits)
     return value;
 }
 
-/* The largest error in [0, 1] whose price is within `excess`. Positive doubles are ordered like
- * their bits, so halving those finds a tiny root to full precision too. */
-static phi_status invert(price_function *price_of, const phi_calibration *calibration,
+/* The largest error in [0, 1] whose transform is at most `excess`. Positive doubles are ordered
+ * like their bits, so bisecting the bits also finds a tiny root to full precision. */
+static phi_status invert(transform_function *transform, const phi_calibration *calibration,
                          const phi_low_noise *noise, double excess, double *bound)
 {
     *bound = 0;
@@ -43,9 +52,9 @@ static phi_status invert(price_function *price_of, const phi_calibration *calibr
     uint64_t within = 0, beyond = one + 1;
     while (beyond - within > 1) {
         const uint64_t middle = within + (beyond - within) / 2;
-        double price;
-        PHI_TRY(price_of(calibration, noise, from_bits(middle), &price));
-        *(price <= excess ? &within : &beyond) = middle;
+        double implied;
+        PHI_TRY(transform(calibration, noise, from_bits(middle), &implied));
+        *(implied <= excess ? &within : &beyond) = middle;
     }
     *bound = from_bits(within);
     return PHI_OK;
@@ -57,7 +66,7 @@ phi_status phi_psi_inverse(const phi_calibration *calibration, double excess, do
     PHI_REQUIRE(bound);
     if (!(excess >= 0))
         return phi_fail(PHI_ERROR_ARGUMENT, "the excess risk must be at least 0, not %g", excess);
-    return invert(psi_price, calibration, NULL, excess, bound);
+    return invert(psi_transform, calibration, NULL, excess, bound);
 }
 
 static double textbook_bound(const phi_calibration *calibration, double excess)
@@ -82,7 +91,7 @@ static phi_status read_noise(const phi_low_noise *given, phi_low_noise *noise)
                         "Tsybakov's exponent and constant must both be finite and above 0, not %g "
                         "and %g",
                         q, constant);
-    return phi_check_share(noise->massart_margin, "Massart's margin");
+    return phi_check_probability(noise->massart_margin, "Massart's margin");
 }
 
 /* Unlike fmin, it keeps a NaN. */
@@ -102,7 +111,7 @@ phi_status phi_error_bounds(const phi_calibration *calibration, double excess,
     found.textbook = capped(textbook_bound(calibration, excess));
     found.smooth = capped(sqrt(2 * info->smoothness * excess) / info->gamma);
     if (known.tsybakov_exponent > 0)
-        PHI_TRY(invert(tsybakov_price, calibration, &known, excess, &found.tsybakov));
+        PHI_TRY(invert(tsybakov_transform, calibration, &known, excess, &found.tsybakov));
     if (known.massart_margin > 0) {
         double psi;
         PHI_TRY(phi_psi(calibration, known.massart_margin, &psi));
@@ -134,8 +143,8 @@ phi_status phi_bregman(const phi_calibration *calibration, double score, double 
     return PHI_OK;
 }
 
-/* The largest score, times gamma, at which the loss may be looked at. */
-static double reach(const phi_calibration *calibration)
+/* The largest score at which the loss may be evaluated, times gamma. */
+static double max_scaled_score(const phi_calibration *calibration)
 {
     return calibration->custom.value ? calibration->custom.range * calibration->info.gamma : 1e6;
 }
@@ -143,7 +152,7 @@ static double reach(const phi_calibration *calibration)
 phi_status phi_compare_flatness(const phi_calibration *first, const phi_calibration *second,
                                 phi_flatter *flatter)
 {
-    enum { STEPS_AN_OCTAVE = 32, OCTAVES = 40 };
+    enum { STEPS_PER_OCTAVE = 32, OCTAVES = 40 };
     PHI_TRY(require_tangent(first));
     PHI_TRY(require_tangent(second));
     PHI_REQUIRE(flatter);
@@ -151,10 +160,10 @@ phi_status phi_compare_flatness(const phi_calibration *first, const phi_calibrat
     PHI_TRY(phi_margin_loss(first, 0, &at_zero[0]));
     PHI_TRY(phi_margin_loss(second, 0, &at_zero[1]));
     bool first_within = true, second_within = true;
-    for (int i = 0; i < 2 * OCTAVES * STEPS_AN_OCTAVE; i++) {
+    for (int i = 0; i < 2 * OCTAVES * STEPS_PER_OCTAVE; i++) {
         const int steps_down = i / 2;
-        const double size =
-            fmin(reach(first), reach(second)) * exp2(-(double)steps_down / STEPS_AN_OCTAVE);
+        const double size = fmin(max_scaled_score(first), max_scaled_score(second)) *
+                            exp2(-(double)steps_down / STEPS_PER_OCTAVE);
         const double score = i % 2 ? size : -size;
         double a, b;
         PHI_TRY(phi_bregman(first, score / first->info.gamma, &a));

@@ -1,11 +1,12 @@
-/* The public face of a calibration: checks, then the closed forms or the search. */
+/* The public calibration functions. Each checks its arguments, then takes a closed form or
+ * searches. */
 #include "theory/calibration.h"
 
 #include "core/scalar_math.h"
 
 #include <stdlib.h>
 
-phi_status phi_check_share(double value, const char *name)
+phi_status phi_check_probability(double value, const char *name)
 {
     if (value >= 0 && value <= 1) return PHI_OK;
     return phi_fail(PHI_ERROR_ARGUMENT, "%s must be from 0 to 1, not %g", name, value);
@@ -62,7 +63,7 @@ static phi_status analyse(phi_calibration *calibration)
 {
     PHI_TRY(phi_sample_loss(calibration));
     PHI_TRY(phi_find_envelope(calibration));
-    return phi_diagnose(calibration);
+    return phi_find_properties(calibration);
 }
 
 phi_status phi_calibration_create_custom(const phi_custom_loss *loss, phi_calibration **calibration)
@@ -106,18 +107,18 @@ phi_status phi_conditional_risk(const phi_calibration *calibration, double score
     PHI_REQUIRE(calibration);
     PHI_REQUIRE(risk);
     PHI_TRY(check_score(score));
-    PHI_TRY(phi_check_share(eta, "eta"));
+    PHI_TRY(phi_check_probability(eta, "eta"));
     double right, wrong;
     PHI_TRY(phi_margin_loss(calibration, score, &right));
     PHI_TRY(phi_margin_loss(calibration, -score, &wrong));
-    *risk = phi_mix(eta, right, wrong);
+    *risk = phi_mean_over_labels(eta, right, wrong);
     return PHI_OK;
 }
 
 phi_status phi_bayes_at(const phi_calibration *calibration, double eta, phi_bayes *bayes)
 {
     PHI_REQUIRE(calibration);
-    PHI_TRY(phi_check_share(eta, "eta"));
+    PHI_TRY(phi_check_probability(eta, "eta"));
     const double minority = fmin(eta, 1 - eta);
     phi_bayes found;
     if (calibration->custom.value)
@@ -147,7 +148,7 @@ phi_status phi_psi(const phi_calibration *calibration, double theta, double *psi
 {
     PHI_REQUIRE(calibration);
     PHI_REQUIRE(psi);
-    PHI_TRY(phi_check_share(theta, "theta"));
+    PHI_TRY(phi_check_probability(theta, "theta"));
     if (calibration->custom.value) return phi_envelope_at(calibration, theta, psi);
     *psi = phi_closed_psi(calibration, theta);
     return PHI_OK;

@@ -1,4 +1,5 @@
-/* A margin loss with what is known of it: by closed forms, or by searching a callback. */
+/* The calibration theory of a margin loss: by closed forms for a built-in loss, and by numerical
+ * search for a callback. */
 #ifndef PHI_THEORY_CALIBRATION_H
 #define PHI_THEORY_CALIBRATION_H
 
@@ -8,7 +9,7 @@
 #include <math.h>
 #include <phirisk/theory.h>
 
-/* The loss at a score that is not negative, and at minus that score. */
+/* right = phi(score) and wrong = phi(-score), for a score >= 0. */
 typedef struct phi_loss_sample {
     double score, right, wrong;
 } phi_loss_sample;
@@ -30,7 +31,7 @@ struct phi_calibration {
 };
 
 /* eta right + (1 - eta) wrong, where a label that never occurs may have an infinite loss. */
-static inline double phi_mix(double eta, double right, double wrong)
+static inline double phi_mean_over_labels(double eta, double right, double wrong)
 {
     return (eta > 0 ? eta * right : 0) + (eta < 1 ? (1 - eta) * wrong : 0);
 }
@@ -38,10 +39,10 @@ static inline double phi_mix(double eta, double right, double wrong)
 /* The loss at a margin. A callback's value is checked. */
 phi_status phi_margin_loss(const phi_calibration *calibration, double margin, double *value);
 /* Refuse a value outside [0, 1], by its name. */
-phi_status phi_check_share(double value, const char *name);
+phi_status phi_check_probability(double value, const char *name);
 
-/* closed_forms.c. Each takes the chance of the less likely label, which keeps its digits when it is
- * tiny, and answers for the likelier label being +1. */
+/* closed_forms.c. `minority` is min(eta, 1 - eta), which keeps its digits when it is tiny. Results
+ * are for eta >= 1/2. */
 void phi_describe_closed(phi_calibration *calibration);
 phi_bayes phi_closed_bayes(const phi_calibration *calibration, double minority);
 double phi_closed_psi(const phi_calibration *calibration, double theta);
@@ -49,9 +50,9 @@ double phi_closed_psi(const phi_calibration *calibration, double theta);
 /* search.c: the same for a callback. */
 phi_status phi_sample_loss(phi_calibration *calibration);
 phi_status phi_search_bayes(const phi_calibration *calibration, double minority, phi_bayes *bayes);
-/* H_minus - H at eta = (1 + theta) / 2. */
-phi_status phi_search_advantage(const phi_calibration *calibration, double theta,
-                                double *advantage);
+/* psi_tilde(theta) = H_minus - H at eta = (1 + theta) / 2. psi is its convex envelope. */
+phi_status phi_search_psi_tilde(const phi_calibration *calibration, double theta,
+                                double *psi_tilde);
 /* Whether the conditional risk is still falling where the range ends, on the side `sign`. */
 bool phi_falls_at_end(const phi_calibration *calibration, double minority, int sign);
 /* How much two values of about this size may differ by rounding alone. */
@@ -64,8 +65,8 @@ static inline double phi_rounding(double value)
 phi_status phi_find_envelope(phi_calibration *calibration);
 phi_status phi_envelope_at(const phi_calibration *calibration, double theta, double *psi);
 
-/* diagnosis.c: fill the info of a sampled callback, and invert its Bayes predictor. */
-phi_status phi_diagnose(phi_calibration *calibration);
+/* properties.c: fill the info of a sampled callback, and invert its Bayes predictor. */
+phi_status phi_find_properties(phi_calibration *calibration);
 phi_status phi_search_link(const phi_calibration *calibration, double score, double *eta);
 
 #endif

@@ -1,11 +1,11 @@
-/* The eigenvalues come from a triangular root and never from the covariance itself, whose rounding
- * would hide the small ones and with them the rank. */
+/* The eigenvalues of the covariance Z'Z / n, as s_j^2 / n from the singular values s of R, where Z
+ * = QR. Forming Z'Z would round the small ones away, and with them the rank. */
 #include "theory/ridge_risk.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { LEAST_BLOCK_ROWS = 2048 };
+enum { MIN_BLOCK_ROWS = 2048 };
 
 /* With an intercept, a sweep over centred rows, in which a constant column is exactly 0. */
 static phi_status design_sweep(phi_data *design, bool intercept, phi_sweep *sweep)
@@ -25,14 +25,14 @@ static phi_status design_sweep(phi_data *design, bool intercept, phi_sweep *swee
     return PHI_OK;
 }
 
-/* root' root = Z'Z, with as many rows as Z has rows or columns, whichever are fewer. */
-static phi_status find_root(phi_data *design, bool intercept, phi_array *root)
+/* R with R'R = Z'Z, by QR of one block of rows at a time. It has min(rows, columns) rows. */
+static phi_status find_r_factor(phi_data *design, bool intercept, phi_array *root)
 {
     phi_context *context = design->context;
     const int64_t d = design->columns;
     phi_sweep sweep;
     PHI_TRY(design_sweep(design, intercept, &sweep));
-    sweep.max_rows = phi_max(LEAST_BLOCK_ROWS, 2 * d);
+    sweep.max_rows = phi_max(MIN_BLOCK_ROWS, 2 * d);
     phi_array stack;
     PHI_TRY(phi_new_array(context, phi_min(design->rows, d + sweep.max_rows), d, &stack));
     int64_t held = 0;
@@ -48,7 +48,8 @@ static phi_status find_root(phi_data *design, bool intercept, phi_array *root)
     return phi_sweep_end(&sweep, phi_no_array());
 }
 
-/* `tall` is spoilt. The singular values go to the host; the left vectors stay in the backend. */
+/* The SVD, which overwrites `tall`. The singular values go to the host; the left vectors stay in
+ * the backend. */
 static phi_status decompose(phi_context *context, phi_array tall, double **values, phi_array *left)
 {
     phi_array singular, right;
@@ -60,7 +61,7 @@ static phi_status decompose(phi_context *context, phi_array tall, double **value
     return phi_download(context, *values, singular);
 }
 
-/* On columns of length 1, so that their units do not decide it. */
+/* The numerical rank, with columns scaled to length 1 so that their units do not decide it. */
 static phi_status find_rank(phi_data *design, phi_array root, int64_t *rank)
 {
     phi_context *context = design->context;
@@ -88,7 +89,7 @@ phi_status phi_design_spectrum(phi_data *design, phi_ridge_risk *risk)
     phi_array root, tall, vectors, truth, loadings;
     int64_t rank;
     double *values = NULL;
-    PHI_TRY(find_root(design, intercept, &root));
+    PHI_TRY(find_r_factor(design, intercept, &root));
     PHI_TRY(find_rank(design, root, &rank));
     rank = phi_min(rank, design->rows - intercept);
     PHI_TRY(phi_new_copy(context, phi_transposed(root), &tall));

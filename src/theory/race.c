@@ -8,16 +8,16 @@
 
 enum { REPEATS = 3, FULL_BATCH_PASSES = 200, MINI_BATCH_PASSES = 10 };
 
-typedef struct meeting {
-    phi_course course;
-    phi_entrant entrants[PHI_MOST_RACED_LOSSES];
-    phi_recording recordings[PHI_MOST_RUNS];
+typedef struct race_state {
+    phi_experiment experiment;
+    phi_surrogate surrogates[PHI_MAX_RACED_LOSSES];
+    phi_recording recordings[PHI_MAX_RUNS];
     phi_race *race;
-} meeting;
+} race_state;
 
-phi_status phi_race_stage(const phi_course *course, const char *stage, const phi_loss *loss)
+phi_status phi_race_stage(const phi_experiment *experiment, const char *stage, const phi_loss *loss)
 {
-    const phi_race_options *options = &course->options;
+    const phi_race_options *options = &experiment->options;
     if (options->progress &&
         options->progress(stage, loss ? phi_loss_name(*loss) : NULL, options->progress_state))
         return phi_fail(PHI_CANCELLED, "the race was cancelled while %s", stage);
@@ -45,13 +45,13 @@ static phi_status check_losses(phi_race_options *options)
                 return phi_fail(PHI_ERROR_ARGUMENT, "the %s loss is listed twice",
                                 phi_loss_name(loss));
     }
-    if (options->loss_count <= PHI_MOST_RACED_LOSSES) return PHI_OK;
-    return phi_fail(PHI_ERROR_ARGUMENT, "a race takes %d losses at most", PHI_MOST_RACED_LOSSES);
+    if (options->loss_count <= PHI_MAX_RACED_LOSSES) return PHI_OK;
+    return phi_fail(PHI_ERROR_ARGUMENT, "a race takes %d losses at most", PHI_MAX_RACED_LOSSES);
 }
 
-static phi_status read_options(phi_course *course, const phi_race_options *given)
+static phi_status read_options(phi_experiment *experiment, const phi_race_options *given)
 {
-    phi_race_options *options = &course->options;
+    phi_race_options *options = &experiment->options;
     *options = PHI_RACE_OPTIONS_INIT;
     PHI_TRY(phi_read_struct(options, given, "options"));
     PHI_TRY(check_losses(options));
@@ -60,45 +60,46 @@ static phi_status read_options(phi_course *course, const phi_race_options *given
     if (options->batch < 0 || options->passes < 0 || options->sweep_bytes < 0)
         return phi_fail(PHI_ERROR_ARGUMENT, "batch, passes and sweep_bytes cannot be negative");
     if (options->target_error != PHI_DEFAULT)
-        PHI_TRY(phi_check_share(options->target_error, "the target error"));
-    PHI_TRY(phi_check_share(options->target_excess, "the target excess"));
-    if (course->context->group.ranks == 1) return PHI_OK;
+        PHI_TRY(phi_check_probability(options->target_error, "the target error"));
+    PHI_TRY(phi_check_probability(options->target_excess, "the target excess"));
+    if (experiment->context->group.ranks == 1) return PHI_OK;
     return phi_fail(PHI_ERROR_UNSUPPORTED, "a race runs in one process");
 }
 
-static void describe_course(phi_course *course, phi_race_info *info)
+static void describe_experiment(phi_experiment *experiment, phi_race_info *info)
 {
-    phi_race_options *options = &course->options;
-    info->rows = course->training->rows;
-    info->columns = course->training->columns;
-    info->evaluation_rows = course->held_out ? course->held_out->rows : course->points.rows;
-    info->runs = options->loss_count * PHI_RUNS_A_LOSS;
+    phi_race_options *options = &experiment->options;
+    info->rows = experiment->training->rows;
+    info->columns = experiment->training->columns;
+    info->evaluation_rows =
+        experiment->held_out ? experiment->held_out->rows : experiment->points.rows;
+    info->runs = options->loss_count * PHI_RUNS_PER_LOSS;
     info->batch = options->batch =
         options->batch > 0 ? phi_min(options->batch, info->rows) : info->rows;
     if (options->passes == 0)
         options->passes = options->batch < info->rows ? MINI_BATCH_PASSES : FULL_BATCH_PASSES;
 }
 
-static phi_status prepare_loss(meeting *event, int64_t place)
+static phi_status prepare_loss(race_state *state, int64_t place)
 {
-    phi_entrant *entrant = &event->entrants[place];
-    const phi_loss loss = event->course.options.losses[place];
-    entrant->course = &event->course;
-    PHI_TRY(phi_enter_loss(entrant, loss));
-    PHI_TRY(phi_choose_step(entrant));
-    phi_race_run *runs = &event->race->runs[place * PHI_RUNS_A_LOSS];
-    runs[1] =
-        (phi_race_run){.size = sizeof *runs, .loss = loss, .mu = entrant->fit.penalty, .step = NAN};
-    PHI_TRY(phi_measure_optimum(entrant, &runs[1], &event->race->info.bayes_error));
+    phi_surrogate *surrogate = &state->surrogates[place];
+    const phi_loss loss = state->experiment.options.losses[place];
+    surrogate->experiment = &state->experiment;
+    PHI_TRY(phi_prepare_surrogate(surrogate, loss));
+    PHI_TRY(phi_choose_step(surrogate));
+    phi_race_run *runs = &state->race->runs[place * PHI_RUNS_PER_LOSS];
+    runs[1] = (phi_race_run){
+        .size = sizeof *runs, .loss = loss, .mu = surrogate->fit.penalty, .step = NAN};
+    PHI_TRY(phi_measure_optimum(surrogate, &runs[1], &state->race->info.bayes_error));
     runs[0] = runs[1];
     runs[0].first_order = 1;
     runs[0].method = phi_first_order_name(loss);
-    runs[0].step = entrant->step;
+    runs[0].step = surrogate->step;
     return PHI_OK;
 }
 
-/* Every repeat takes the same steps, so each stretch between two iterates keeps its least time. An
- * interruption then counts only if it hits that stretch every time. */
+/* Repeats take the same steps, so keep the least time of each interval between iterates. That
+ * removes delays caused by other processes, unless they hit one interval in every repeat. */
 static void keep_least_times(const phi_recording *kept, const phi_recording *repeat)
 {
     double kept_before = 0, total = 0;
@@ -111,49 +112,49 @@ static void keep_least_times(const phi_recording *kept, const phi_recording *rep
     }
 }
 
-static phi_status time_run(meeting *event, int64_t index, phi_arena *arena,
+static phi_status time_run(race_state *state, int64_t index, phi_arena *arena,
                            phi_recording *recording)
 {
-    const phi_entrant *entrant = &event->entrants[index / PHI_RUNS_A_LOSS];
-    phi_race_run *run = &event->race->runs[index];
-    double unused; /* every run starts with the rows, and the threads, as a pass leaves them */
-    PHI_TRY(phi_race_stage(&event->course, "racing", &run->loss));
-    PHI_TRY(phi_start_recording(&event->course, arena, recording));
-    PHI_TRY(phi_suboptimality(entrant, phi_recorded(recording, 0) + PHI_ENTRY_ITERATE, &unused));
+    const phi_surrogate *surrogate = &state->surrogates[index / PHI_RUNS_PER_LOSS];
+    phi_race_run *run = &state->race->runs[index];
+    double unused; /* a warm-up pass, so that all runs start with the same caches and threads */
+    PHI_TRY(phi_race_stage(&state->experiment, "racing", &run->loss));
+    PHI_TRY(phi_start_recording(&state->experiment, arena, recording));
+    PHI_TRY(phi_suboptimality(surrogate, phi_recorded(recording, 0) + PHI_ENTRY_ITERATE, &unused));
     recording->started = phi_seconds();
-    if (run->first_order) return phi_run_first_order(entrant, recording);
+    if (run->first_order) return phi_run_first_order(surrogate, recording);
     phi_solver solver;
-    PHI_TRY(phi_run_solver(entrant, recording, &solver));
+    PHI_TRY(phi_run_solver(surrogate, recording, &solver));
     run->method = phi_solver_name(solver);
     return PHI_OK;
 }
 
-/* The runs take turns, so that a slow moment of the machine does not fall on one alone. */
-static phi_status time_runs(meeting *event)
+/* Repeats are interleaved, so that a change in the machine's load affects all runs. */
+static phi_status time_runs(race_state *state)
 {
-    phi_arena *arena = &event->course.arena;
-    for (int64_t i = 0; i < event->race->info.runs; i++)
-        PHI_TRY(time_run(event, i, arena, &event->recordings[i]));
+    phi_arena *arena = &state->experiment.arena;
+    for (int64_t i = 0; i < state->race->info.runs; i++)
+        PHI_TRY(time_run(state, i, arena, &state->recordings[i]));
     for (int repeat = 1; repeat < REPEATS; repeat++) {
-        for (int64_t i = 0; i < event->race->info.runs; i++) {
+        for (int64_t i = 0; i < state->race->info.runs; i++) {
             const phi_arena_block *mark = arena->newest;
             phi_recording again;
-            PHI_TRY(time_run(event, i, arena, &again));
-            keep_least_times(&event->recordings[i], &again);
+            PHI_TRY(time_run(state, i, arena, &again));
+            keep_least_times(&state->recordings[i], &again);
             phi_arena_rewind(arena, mark);
         }
     }
     return PHI_OK;
 }
 
-static phi_status measure_run(meeting *event, int64_t index)
+static phi_status measure_run(race_state *state, int64_t index)
 {
-    phi_race *race = event->race;
+    phi_race *race = state->race;
     phi_race_run *run = &race->runs[index];
-    run->points = event->recordings[index].count;
+    run->points = state->recordings[index].count;
     PHI_TRY(PHI_ARENA_NEW(&race->arena, run->points, &race->traces[index]));
-    PHI_TRY(phi_measure_trace(&event->entrants[index / PHI_RUNS_A_LOSS], &event->recordings[index],
-                              run, race->traces[index]));
+    PHI_TRY(phi_measure_trace(&state->surrogates[index / PHI_RUNS_PER_LOSS],
+                              &state->recordings[index], run, race->traces[index]));
     const phi_race_point *last = &race->traces[index][run->points - 1];
     run->rows_per_second = last->passes * (double)race->info.rows / last->seconds;
     return PHI_OK;
@@ -172,45 +173,46 @@ static void set_target(const phi_race_options *options, phi_race *race)
         double worst = 0;
         for (int64_t i = 0; i < info->runs; i++)
             worst = fmax(worst, race->runs[i].error_at_optimum);
-        /* Any closer, and a few held-out rows would decide the race. */
+        /* One standard error of slack: with less, a few held-out rows would decide the race. */
         info->target_error = worst + sqrt(worst * (1 - worst) / (double)info->evaluation_rows);
         info->target_excess = NAN;
     }
 }
 
-static phi_status hold(meeting *event, phi_data *data, phi_data *held_out,
-                       const phi_race_options *options)
+static phi_status run_race(race_state *state, phi_data *data, phi_data *held_out,
+                           const phi_race_options *options)
 {
-    phi_course *course = &event->course;
-    phi_race *race = event->race;
-    PHI_TRY(read_options(course, options));
-    PHI_TRY(phi_race_stage(course, "preparing the rows", NULL));
-    PHI_TRY(data ? phi_split_course(course, data, held_out) : phi_generate_course(course));
-    describe_course(course, &race->info);
-    for (int64_t i = 0; i < course->options.loss_count; i++) PHI_TRY(prepare_loss(event, i));
-    PHI_TRY(time_runs(event));
-    for (int64_t i = 0; i < race->info.runs; i++) PHI_TRY(measure_run(event, i));
-    set_target(&course->options, race);
+    phi_experiment *experiment = &state->experiment;
+    phi_race *race = state->race;
+    PHI_TRY(read_options(experiment, options));
+    PHI_TRY(phi_race_stage(experiment, "preparing the rows", NULL));
+    PHI_TRY(data ? phi_split_race_data(experiment, data, held_out)
+                 : phi_generate_race_data(experiment));
+    describe_experiment(experiment, &race->info);
+    for (int64_t i = 0; i < experiment->options.loss_count; i++) PHI_TRY(prepare_loss(state, i));
+    PHI_TRY(time_runs(state));
+    for (int64_t i = 0; i < race->info.runs; i++) PHI_TRY(measure_run(state, i));
+    set_target(&experiment->options, race);
     for (int64_t i = 0; race->info.target_excess >= 0 && i < race->info.runs; i++)
-        PHI_TRY(phi_psi(event->entrants[i / PHI_RUNS_A_LOSS].calibration, race->info.target_excess,
-                        &race->allowances[i]));
-    phi_judge_race(race);
-    return phi_sweep_throughput(course, race);
+        PHI_TRY(phi_psi(state->surrogates[i / PHI_RUNS_PER_LOSS].calibration,
+                        race->info.target_excess, &race->allowed_excess[i]));
+    phi_rank_runs(race);
+    return phi_sweep_throughput(experiment, race);
 }
 
 static phi_status create(phi_context *context, phi_data *data, phi_data *held_out,
                          const phi_race_options *options, phi_race **race)
 {
-    meeting event = {.course.context = context, .race = calloc(1, sizeof **race)};
-    if (!event.race) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate a race");
-    event.race->info = PHI_RACE_INFO_INIT;
-    const phi_status status = hold(&event, data, held_out, options);
-    for (int i = 0; i < PHI_MOST_RACED_LOSSES; i++) phi_entrant_free(&event.entrants[i]);
-    phi_course_free(&event.course);
+    race_state state = {.experiment.context = context, .race = calloc(1, sizeof **race)};
+    if (!state.race) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate a race");
+    state.race->info = PHI_RACE_INFO_INIT;
+    const phi_status status = run_race(&state, data, held_out, options);
+    for (int i = 0; i < PHI_MAX_RACED_LOSSES; i++) phi_surrogate_free(&state.surrogates[i]);
+    phi_experiment_free(&state.experiment);
     if (status == PHI_OK)
-        *race = event.race;
+        *race = state.race;
     else
-        phi_race_free(event.race);
+        phi_race_free(state.race);
     return status;
 }
 

@@ -1,4 +1,10 @@
-/* Bias and variance along mu, from the spectrum of a fixed design. */
+/* The excess risk of ridge on a fixed design. With eigenvalues lambda_j of the covariance, true
+ * coefficients t_j in its eigenbasis, and noise of variance sigma^2 on n rows,
+ *
+ *     bias^2   = sum lambda_j (t_j mu / (lambda_j + mu))^2
+ *     variance = sigma^2 / n sum (lambda_j / (lambda_j + mu))^2
+ *
+ * An intercept adds sigma^2 / n to the variance. */
 #include "theory/ridge_risk.h"
 
 #include "core/views.h"
@@ -7,15 +13,15 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { STEPS_A_DECADE = 32, HALVINGS = 60 };
+enum { STEPS_PER_DECADE = 32, HALVINGS = 60 };
 
-/* What the noise adds for each coefficient that is fitted freely. */
+/* sigma^2 / n: the variance that one unpenalised coefficient adds. */
 static double unit_variance(const phi_ridge_risk *risk)
 {
     return risk->options.noise * risk->options.noise / (double)risk->info.rows;
 }
 
-/* Where 0 meets infinity, the term is one that is absent for every mu. */
+/* 0 times infinity and 0 / 0 arise only in terms that are 0 for every mu. */
 static double or_zero(double term)
 {
     return isnan(term) ? 0 : term;
@@ -27,9 +33,10 @@ static phi_ridge_risk_point point_at(const phi_ridge_risk *risk, double mu)
     phi_ridge_risk_point point = {.size = sizeof point, .variance = of_intercept};
     for (int64_t j = 0; j < risk->info.rank; j++) {
         const double lambda = risk->eigenvalues[j];
-        const double kept = 1 / (1 + mu / lambda), lost = risk->loadings[j] / (1 + lambda / mu);
-        point.bias += lambda * lost * lost;
-        point.variance += unit * kept * kept;
+        const double shrinkage = 1 / (1 + mu / lambda),
+                     residual = risk->loadings[j] / (1 + lambda / mu);
+        point.bias += lambda * residual * residual;
+        point.variance += unit * shrinkage * shrinkage;
     }
     point.excess = point.bias + point.variance;
     point.bound = or_zero(mu * risk->truth_length * risk->truth_length / 4) +
@@ -41,9 +48,9 @@ static bool is_falling(const phi_ridge_risk *risk, double mu)
 {
     double slope = 0;
     for (int64_t j = 0; j < risk->info.rank; j++) {
-        const double sum = risk->eigenvalues[j] + mu, kept = risk->eigenvalues[j] / sum;
-        slope +=
-            kept * kept * (mu * risk->loadings[j] * risk->loadings[j] - unit_variance(risk)) / sum;
+        const double sum = risk->eigenvalues[j] + mu, shrinkage = risk->eigenvalues[j] / sum;
+        slope += shrinkage * shrinkage *
+                 (mu * risk->loadings[j] * risk->loadings[j] - unit_variance(risk)) / sum;
     }
     return slope < 0;
 }
@@ -57,8 +64,9 @@ static double turning_point(const phi_ridge_risk *risk, double falling, double r
     return rising;
 }
 
-/* The curve may have several minima. It falls until the strongest direction is balanced, and far
- * above the eigenvalues it rises once their weighted mean is. */
+/* The risk may have several local minima in mu, so scan a geometric grid and bisect each. It falls
+ * while mu < sigma^2 / (n max t_j^2). Far above the eigenvalues it rises once mu passes sigma^2 / n
+ * over the mean of t_j^2, weighted by lambda_j^2. */
 static double best_mu(const phi_ridge_risk *risk)
 {
     const double unit = unit_variance(risk), largest = risk->info.largest_eigenvalue;
@@ -72,7 +80,7 @@ static double best_mu(const phi_ridge_risk *risk)
         weight += share;
     }
     const double last = fmin(1e3 * fmax(largest, unit * weight / signal), DBL_MAX / 4);
-    const double factor = pow(10, 1.0 / STEPS_A_DECADE);
+    const double factor = pow(10, 1.0 / STEPS_PER_DECADE);
     double best = INFINITY, least = INFINITY, mu = fmax(unit / strongest / 2, DBL_MIN);
     for (bool fell = true; mu < last;) {
         const double next = mu * factor;

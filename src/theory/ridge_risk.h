@@ -13,7 +13,7 @@ struct phi_ridge_risk {
     phi_matrix x;
     double *truth;       /* with an intercept of 0 at its end */
     double *eigenvalues; /* info.rank of them, descending */
-    double *loadings;    /* the truth along each eigenvector */
+    double *loadings;    /* the true coefficients in the basis of eigenvectors */
     double trace, truth_length;
     phi_arena arena;
 };

@@ -1,8 +1,13 @@
-/* H of a loss that is known only by its values: scan a table, then search its deepest dips. */
+/* For a loss given as a callback,
+ *
+ *     H(eta) = min over f of C(f; eta),    C(f; eta) = eta phi(f) + (1 - eta) phi(-f)
+ *
+ * and H_minus is the same over f of the wrong sign. C need not be convex, so it is tabulated and
+ * its lowest local minima are refined by golden-section search. */
 #include "theory/calibration.h"
 
-enum { EVEN_STEPS = 1024, STEPS_TO_ZERO = 48, DIPS = 4, GOLDEN_STEPS = 64 };
-static const double golden_share = 0.3819660112501051;
+enum { EVEN_STEPS = 1024, STEPS_TO_ZERO = 48, MINIMA = 4, GOLDEN_STEPS = 64 };
+static const double golden_ratio_step = 0.3819660112501051;
 
 /* Evenly spaced far from 0 and geometrically near it, where the scale of a loss is unknown. */
 static double next_lower(double score, double range)
@@ -30,9 +35,9 @@ phi_status phi_sample_loss(phi_calibration *calibration)
     return phi_fail(PHI_ERROR_ARGUMENT, "the loss callback is infinite at the margin 0");
 }
 
-typedef struct low_point {
+typedef struct minimum {
     double score, risk;
-} low_point;
+} minimum;
 
 /* The conditional risk over the scores of one sign, as a function of their size. */
 typedef struct side {
@@ -43,8 +48,8 @@ typedef struct side {
 
 static double risk_of(const side *half, double right, double wrong)
 {
-    return half->sign > 0 ? phi_mix(half->minority, wrong, right)
-                          : phi_mix(half->minority, right, wrong);
+    return half->sign > 0 ? phi_mean_over_labels(half->minority, wrong, right)
+                          : phi_mean_over_labels(half->minority, right, wrong);
 }
 
 static double sampled_risk(const side *half, int64_t k)
@@ -53,20 +58,22 @@ static double sampled_risk(const side *half, int64_t k)
     return risk_of(half, sample->right, sample->wrong);
 }
 
-/* Golden-section search around the lowest point so far, which therefore survives any jump. */
-static phi_status refine(const side *half, int64_t k, low_point *best)
+/* Golden-section search around sample k. It keeps the lowest point seen, so a discontinuity cannot
+ * make the result worse than the sample. */
+static phi_status refine(const side *half, int64_t k, minimum *best)
 {
     const phi_calibration *calibration = half->calibration;
     double low = calibration->samples[phi_max(k - 1, 0)].score;
     double high = calibration->samples[phi_min(k + 1, calibration->sample_count - 1)].score;
-    low_point middle = {calibration->samples[k].score, sampled_risk(half, k)};
+    minimum middle = {calibration->samples[k].score, sampled_risk(half, k)};
     for (int step = 0; step < GOLDEN_STEPS; step++) {
         const bool above = high - middle.score > middle.score - low;
-        const double score = middle.score + golden_share * ((above ? high : low) - middle.score);
+        const double score =
+            middle.score + golden_ratio_step * ((above ? high : low) - middle.score);
         double right, wrong;
         PHI_TRY(phi_margin_loss(calibration, score, &right));
         PHI_TRY(phi_margin_loss(calibration, -score, &wrong));
-        const low_point tried = {score, risk_of(half, right, wrong)};
+        const minimum tried = {score, risk_of(half, right, wrong)};
         if (tried.risk < middle.risk) {
             *(above ? &low : &high) = middle.score;
             middle = tried;
@@ -78,8 +85,8 @@ static phi_status refine(const side *half, int64_t k, low_point *best)
     return PHI_OK;
 }
 
-/* The samples, lowest first, at which the risk stops falling. Returns how many. */
-static int find_dips(const side *half, int64_t dips[DIPS])
+/* The samples at the lowest local minima of C, lowest first. Returns how many. */
+static int find_local_minima(const side *half, int64_t minima[MINIMA])
 {
     const int64_t last = half->calibration->sample_count - 1;
     int count = 0;
@@ -87,10 +94,10 @@ static int find_dips(const side *half, int64_t dips[DIPS])
     for (int64_t k = 0; k <= last; k++) {
         const double after = k < last ? sampled_risk(half, k + 1) : INFINITY;
         if (here < before && here <= after) {
-            int place = count < DIPS ? count++ : DIPS;
-            for (; place > 0 && here < sampled_risk(half, dips[place - 1]); place--)
-                if (place < DIPS) dips[place] = dips[place - 1];
-            if (place < DIPS) dips[place] = k;
+            int place = count < MINIMA ? count++ : MINIMA;
+            for (; place > 0 && here < sampled_risk(half, minima[place - 1]); place--)
+                if (place < MINIMA) minima[place] = minima[place - 1];
+            if (place < MINIMA) minima[place] = k;
         }
         before = here;
         here = after;
@@ -98,20 +105,20 @@ static int find_dips(const side *half, int64_t dips[DIPS])
     return count;
 }
 
-static phi_status minimise(const side *half, low_point *best)
+static phi_status minimise(const side *half, minimum *best)
 {
-    int64_t dips[DIPS];
-    const int count = find_dips(half, dips);
-    *best = (low_point){0, sampled_risk(half, 0)};
-    for (int i = 0; i < count; i++) PHI_TRY(refine(half, dips[i], best));
+    int64_t minima[MINIMA];
+    const int count = find_local_minima(half, minima);
+    *best = (minimum){0, sampled_risk(half, 0)};
+    for (int i = 0; i < count; i++) PHI_TRY(refine(half, minima[i], best));
     best->score *= half->sign;
     return PHI_OK;
 }
 
-static phi_status minimise_sides(const phi_calibration *calibration, double minority,
-                                 low_point *best, double *h_minus)
+static phi_status minimise_sides(const phi_calibration *calibration, double minority, minimum *best,
+                                 double *h_minus)
 {
-    low_point right, wrong;
+    minimum right, wrong;
     PHI_TRY(minimise(&(side){calibration, minority, 1}, &right));
     PHI_TRY(minimise(&(side){calibration, minority, -1}, &wrong));
     *best = right.risk <= wrong.risk ? right : wrong;
@@ -120,7 +127,7 @@ static phi_status minimise_sides(const phi_calibration *calibration, double mino
 }
 
 /* Whether no sample, away from the minimiser, is as low as it is. */
-static bool stands_alone(const phi_calibration *calibration, double minority, low_point best)
+static bool is_unique(const phi_calibration *calibration, double minority, minimum best)
 {
     const double range = calibration->custom.range;
     const double near = 1e-3 * fmax(fabs(best.score), fmin(range, 1));
@@ -136,21 +143,21 @@ static bool stands_alone(const phi_calibration *calibration, double minority, lo
 
 phi_status phi_search_bayes(const phi_calibration *calibration, double minority, phi_bayes *bayes)
 {
-    low_point best;
+    minimum best;
     *bayes = PHI_BAYES_INIT;
     PHI_TRY(minimise_sides(calibration, minority, &best, &bayes->h_minus));
     bayes->h = best.risk;
     bayes->minimiser = best.score;
-    bayes->unique = stands_alone(calibration, minority, best);
+    bayes->unique = is_unique(calibration, minority, best);
     return PHI_OK;
 }
 
-phi_status phi_search_advantage(const phi_calibration *calibration, double theta, double *advantage)
+phi_status phi_search_psi_tilde(const phi_calibration *calibration, double theta, double *psi_tilde)
 {
-    low_point best;
+    minimum best;
     double h_minus;
     PHI_TRY(minimise_sides(calibration, (1 - theta) / 2, &best, &h_minus));
-    *advantage = h_minus - best.risk > phi_rounding(h_minus) ? h_minus - best.risk : 0;
+    *psi_tilde = h_minus - best.risk > phi_rounding(h_minus) ? h_minus - best.risk : 0;
     return PHI_OK;
 }
 

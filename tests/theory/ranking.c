@@ -8,11 +8,11 @@ enum { POINTS = 5, NEVER = POINTS };
 
 /* A run whose point i comes after 10 i passes, and meets each goal from a given point on. */
 typedef struct script {
-    double seconds_a_pass;
+    double seconds_per_pass;
     int reaches, guarantees;
 } script;
 
-static phi_race *stage(int runs, const script *scripts)
+static phi_race *scripted_race(int runs, const script *scripts)
 {
     phi_race *race = test_allocate(1, sizeof *race);
     race->info = (phi_race_info){
@@ -25,11 +25,11 @@ static phi_race *stage(int runs, const script *scripts)
                                        .estimation = 0.01,
                                        .error_at_optimum = 0.3 + 0.01 * (k < 2),
                                        .bound_at_optimum = 0.1 + 0.01 * (k < 2)};
-        race->allowances[k] = k < 2 ? 0.05 : 0.00125;
+        race->allowed_excess[k] = k < 2 ? 0.05 : 0.00125;
         race->traces[k] = test_allocate(POINTS, sizeof(phi_race_point));
         for (int i = 0; i < POINTS; i++)
             race->traces[k][i] = (phi_race_point){.passes = 10 * i,
-                                                  .seconds = 10 * i * plan->seconds_a_pass,
+                                                  .seconds = 10 * i * plan->seconds_per_pass,
                                                   .error = i >= plan->reaches ? 0.25 : 0.4,
                                                   .bound = i >= plan->guarantees ? 0.05 : 0.5};
     }
@@ -39,15 +39,15 @@ static phi_race *stage(int runs, const script *scripts)
 static void assert_verdict(phi_race *race, int64_t winner, int64_t guarantee_winner,
                            const char *sentence)
 {
-    phi_judge_race(race);
+    phi_rank_runs(race);
     cr_assert_str_eq(race->info.verdict, sentence, "it is: %s", race->info.verdict);
     cr_assert(race->info.winner == winner && race->info.guarantee_winner == guarantee_winner);
 }
 
-Test(verdict, each_goal_has_its_own_winner_and_reason)
+Test(ranking, each_goal_has_its_own_winner_and_reason)
 {
     const script runs[] = {{0.001, 4, NEVER}, {0.1, 1, 1}, {0.001, 1, NEVER}, {0.2, 2, 4}};
-    assert_verdict(stage(4, runs), 2, 1,
+    assert_verdict(scripted_race(4, runs), 2, 1,
                    "The target was reached first by logistic with textbook (10 ms), ahead of hinge "
                    "with textbook (40 ms), because it needed fewer passes (10 against 40); it was "
                    "guaranteed first for hinge with solver (1 s), ahead of logistic with solver (8 "
@@ -55,21 +55,21 @@ Test(verdict, each_goal_has_its_own_winner_and_reason)
                    "as fast, with a bound that allows an excess risk of 0.05 against 0.0013.");
 }
 
-Test(verdict, close_times_tie_and_faster_passes_win)
+Test(ranking, close_times_tie_and_faster_passes_win)
 {
     const script runs[] = {{0.01, 1, 2}, {1, 1, 1}, {0.0035, 3, 4}, {1, 1, 1}};
     assert_verdict(
-        stage(4, runs), PHI_NO_WINNER, 2,
+        scripted_race(4, runs), PHI_NO_WINNER, 2,
         "The target was reached in a tie by hinge with textbook (100 ms) and logistic "
         "with textbook (105 ms); it was guaranteed first for logistic with textbook (140 "
         "ms), ahead of hinge with textbook (200 ms), because its passes were 2.86 times "
         "as fast, although its bound needs an excess risk of 0.0013 against 0.05.");
 }
 
-Test(verdict, a_lucky_iterate_does_not_count)
+Test(ranking, a_lucky_iterate_does_not_count)
 {
     const script runs[] = {{1, NEVER, NEVER}, {1, 3, NEVER}, {1, NEVER, NEVER}, {1, NEVER, NEVER}};
-    phi_race *race = stage(4, runs);
+    phi_race *race = scripted_race(4, runs);
     race->traces[1][1].error = race->traces[2][1].error = 0.2;
     race->runs[2].approximation = 0.02;
     assert_verdict(
@@ -81,30 +81,30 @@ Test(verdict, a_lucky_iterate_does_not_count)
     cr_assert(race->runs[1].passes_to_target == 30 && isinf(race->runs[2].seconds_to_target));
 }
 
-Test(verdict, a_target_that_holds_from_the_start_has_no_winner)
+Test(ranking, a_target_that_holds_from_the_start_has_no_winner)
 {
     const script runs[] = {{1, 0, 0}, {1, 0, 0}, {1, 0, 1}, {1, 0, 2}};
     assert_verdict(
-        stage(4, runs), PHI_NO_WINNER, 0,
+        scripted_race(4, runs), PHI_NO_WINNER, 0,
         "The target was reached before the first step, so nothing won; it was guaranteed "
         "first for hinge with textbook (0 ms), ahead of logistic with textbook (10 s), "
         "because it held before the first step.");
 }
 
-Test(verdict, a_target_below_the_bayes_error_is_nobodys_fault)
+Test(ranking, a_target_below_the_bayes_error_is_nobodys_fault)
 {
     const script runs[] = {{1, NEVER, NEVER}, {1, NEVER, NEVER}};
-    phi_race *race = stage(2, runs);
+    phi_race *race = scripted_race(2, runs);
     race->info.target_error = 0.1;
     race->info.target_excess = -0.1;
     assert_verdict(race, PHI_NO_WINNER, PHI_NO_WINNER,
                    "The target was reached by no run, because it is below the Bayes error of 0.2.");
 }
 
-Test(verdict, one_loss_races_its_two_methods)
+Test(ranking, one_loss_races_its_two_methods)
 {
     const script runs[] = {{1, NEVER, NEVER}, {1, 2, NEVER}};
-    phi_race *race = stage(2, runs);
+    phi_race *race = scripted_race(2, runs);
     race->info.bayes_error = race->info.target_excess = NAN;
     race->runs[0].error_at_optimum = race->runs[1].error_at_optimum = 0.22;
     assert_verdict(

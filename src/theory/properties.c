@@ -1,9 +1,11 @@
-/* What the samples of a callback show: convexity, calibration, its constants and its link. */
+/* Properties of a loss given as a callback, from its samples: convexity, classification calibration
+ * (Bartlett, Jordan and McAuliffe 2006), its constants and its link. */
 #include "theory/calibration.h"
 
 #include <float.h>
 
-/* Steps of difference quotients. Between the two, a smooth bend shrinks and a kink does not. */
+/* Steps of finite differences. From the coarse to the fine one, the jump between the left and right
+ * slopes shrinks where the loss is smooth, and stays at a kink. */
 static const double coarse_step = 1e-4, fine_step = 1e-7;
 
 /* The samples as one ascending sequence of margins, for k from -(count - 1) to count - 1. */
@@ -24,7 +26,7 @@ static bool looks_convex(const phi_calibration *calibration)
         const double left = margin_at(calibration, k - 1), right = margin_at(calibration, k + 1);
         const double share = (right - margin_at(calibration, k)) / (right - left);
         const double chord =
-            phi_mix(share, value_at(calibration, k - 1), value_at(calibration, k + 1));
+            phi_mean_over_labels(share, value_at(calibration, k - 1), value_at(calibration, k + 1));
         if (value_at(calibration, k) > chord + phi_rounding(chord + value_at(calibration, 0)))
             return false;
     }
@@ -57,7 +59,7 @@ static phi_status slopes_at(const phi_calibration *calibration, double margin, d
 }
 
 /* A convex loss is calibrated exactly when its derivative at 0 exists and is negative. */
-static phi_status judge_convex(phi_calibration *calibration)
+static phi_status check_convex_calibration(phi_calibration *calibration)
 {
     slopes coarse, fine;
     PHI_TRY(slopes_at(calibration, 0, coarse_step, &coarse));
@@ -66,12 +68,12 @@ static phi_status judge_convex(phi_calibration *calibration)
     const bool kinked = !smooth && fine.jump >= 0.9 * coarse.jump;
     phi_calibration_info *info = &calibration->info;
     if (kinked || fine.mean >= 0) {
-        /* Then 0 is the best score up to this theta. If it is not, the steps have misled us: they
-         * were too long for a sharp bend, or too short for a gentle slope. */
+        /* Then f = 0 should be the best score up to this theta. If it is not, the finite
+         * differences were too coarse or too noisy, and calibration stays undecided. */
         const double theta = fine.mean < 0 ? fmin(fine.jump / (-2 * fine.mean), 1) : 1;
-        double advantage;
-        PHI_TRY(phi_search_advantage(calibration, theta / 2, &advantage));
-        if (advantage == 0) info->calibrated = PHI_NO;
+        double psi_tilde;
+        PHI_TRY(phi_search_psi_tilde(calibration, theta / 2, &psi_tilde));
+        if (psi_tilde == 0) info->calibrated = PHI_NO;
     } else if (smooth && isfinite(coarse.jump) && -fine.mean > fine.noise + fine.jump) {
         info->calibrated = PHI_YES;
         info->gamma = -fine.mean;
@@ -79,37 +81,38 @@ static phi_status judge_convex(phi_calibration *calibration)
     return PHI_OK;
 }
 
-/* Any loss is calibrated exactly when H_minus - H is above 0 for every theta > 0. Only a clear
- * theta counts against it, and a risk that is still falling where the range ends settles nothing.
- */
-static phi_status judge_by_definition(phi_calibration *calibration)
+/* Any loss is calibrated exactly when H_minus - H > 0 for every theta > 0. A 0 refutes that only
+ * for theta >= 2 / 64, where it cannot be rounding, and only if the minimum lies within the sampled
+ * range. */
+static phi_status check_calibration(phi_calibration *calibration)
 {
     enum { EVEN = 64, HALVED = 7 };
     bool settled = true;
     for (int i = -HALVED; i < EVEN; i++) {
         const double theta = (i < 0 ? ldexp(1, i) : i + 1) / EVEN, minority = (1 - theta) / 2;
-        double advantage;
-        PHI_TRY(phi_search_advantage(calibration, theta, &advantage));
-        if (advantage == 0 && i > 0 && !phi_falls_at_end(calibration, minority, 1)) {
+        double psi_tilde;
+        PHI_TRY(phi_search_psi_tilde(calibration, theta, &psi_tilde));
+        if (psi_tilde == 0 && i > 0 && !phi_falls_at_end(calibration, minority, 1)) {
             calibration->info.calibrated = PHI_NO;
             return PHI_OK;
         }
-        settled = settled && advantage > 0 && !phi_falls_at_end(calibration, minority, -1);
+        settled = settled && psi_tilde > 0 && !phi_falls_at_end(calibration, minority, -1);
     }
     /* The envelope has also looked between those values of theta. */
     if (settled && calibration->hull[1].psi > 0) calibration->info.calibrated = PHI_YES;
     return PHI_OK;
 }
 
-/* A false L would give a false bound, so hold it to the samples. */
+/* A wrong Lipschitz constant L would give a wrong bound, so check at every sample that phi(u) <=
+ * phi(0) - gamma u + L u^2 / 2. */
 static phi_status take_smoothness(phi_calibration *calibration)
 {
     const double smoothness = calibration->custom.smoothness, gamma = calibration->info.gamma;
     if (smoothness == 0 || isnan(gamma)) return PHI_OK;
     for (int64_t k = 1 - calibration->sample_count; k < calibration->sample_count; k++) {
         const double u = margin_at(calibration, k), at_zero = value_at(calibration, 0);
-        const double ceiling = at_zero - gamma * u + smoothness * u * u / 2;
-        if (value_at(calibration, k) > ceiling + 1e-6 * (at_zero + gamma * fabs(u)))
+        const double upper_bound = at_zero - gamma * u + smoothness * u * u / 2;
+        if (value_at(calibration, k) > upper_bound + 1e-6 * (at_zero + gamma * fabs(u)))
             return phi_fail(PHI_ERROR_ARGUMENT,
                             "at the margin %g the loss is larger than a smoothness of %g allows", u,
                             smoothness);
@@ -118,7 +121,7 @@ static phi_status take_smoothness(phi_calibration *calibration)
     return PHI_OK;
 }
 
-phi_status phi_diagnose(phi_calibration *calibration)
+phi_status phi_find_properties(phi_calibration *calibration)
 {
     phi_calibration_info *info = &calibration->info;
     phi_bayes certain; /* its H_minus is the least loss at a margin <= 0 */
@@ -127,7 +130,7 @@ phi_status phi_diagnose(phi_calibration *calibration)
     info->convex = looks_convex(calibration);
     info->calibrated = PHI_UNDECIDED;
     if (is_constant(calibration)) return PHI_OK;
-    PHI_TRY(info->convex ? judge_convex(calibration) : judge_by_definition(calibration));
+    PHI_TRY(info->convex ? check_convex_calibration(calibration) : check_calibration(calibration));
     return take_smoothness(calibration);
 }
 
@@ -140,6 +143,8 @@ static phi_status slope_if_smooth(const phi_calibration *calibration, double mar
     return PHI_OK;
 }
 
+/* C(f; eta) is stationary in f where eta = phi'(-f) / (phi'(f) + phi'(-f)). For a loss that is not
+ * convex, f must also be the global minimum at that eta. */
 phi_status phi_search_link(const phi_calibration *calibration, double score, double *eta)
 {
     double at_score, at_opposite;
