@@ -50,7 +50,7 @@ typedef enum phi_status {
     PHI_ERROR_DATA = 4,        /**< a bad value among the rows, targets or weights */
     PHI_ERROR_MEMORY = 5,      /**< an allocation failed, or would pass the memory limit */
     PHI_ERROR_DEVICE = 6,      /**< no such GPU, or it failed */
-    PHI_ERROR_UNSUPPORTED = 7, /**< choices that are valid apart but not together */
+    PHI_ERROR_UNSUPPORTED = 7, /**< options that are each valid, but not together */
     PHI_ERROR_RANGE = 8,       /**< the numbers leave the range of float64 */
     PHI_ERROR_FILE = 9,        /**< a file cannot be opened, read or written */
     PHI_ERROR_FORMAT = 10,     /**< a file's contents are malformed or ambiguous */
@@ -248,7 +248,7 @@ PHI_API phi_status phi_context_create(const phi_context_options *options, phi_co
 PHI_API void phi_context_free(phi_context *context);
 /** The strings in `info` live as long as the context. */
 PHI_API phi_status phi_context_describe(const phi_context *context, phi_context_info *info);
-/** Time plain reads of `bytes` of the device's memory: the ceiling for a pass over rows. */
+/** Time plain reads of `bytes` of the device's memory. No pass over rows can be faster. */
 PHI_API phi_status phi_context_bandwidth(phi_context *context, int64_t bytes,
                                          double *bytes_per_second);
 
@@ -323,7 +323,7 @@ static inline phi_data_options phi_data_options_default(void)
 PHI_API phi_status phi_data_create(phi_context *context, const phi_matrix *x, const phi_matrix *y,
                                    const phi_data_options *options, phi_data **data);
 
-/** Put other rows, as wide as before, behind the handle, reusing its allocations. After an error
+/** Replace the handle's rows by others of the same width, reusing its allocations. After an error
  *  the handle holds no rows until an update succeeds. */
 PHI_API phi_status phi_data_update(phi_data *data, const phi_matrix *x, const phi_matrix *y,
                                    const phi_matrix *weights);
@@ -468,7 +468,7 @@ typedef enum phi_landmark_rule {
 PHI_API const char *phi_criterion_name(phi_criterion criterion);
 PHI_API const char *phi_solver_name(phi_solver solver);
 
-/** Where a fit stands. Valid during the callback. */
+/** The state of a running fit. Valid only during the callback. */
 typedef struct phi_progress {
     size_t size;
     int64_t output, outputs;
@@ -562,7 +562,7 @@ PHI_API phi_status phi_fit(phi_data *data, const phi_fit_options *options, phi_m
 PHI_API phi_status phi_fit_path(phi_data *data, const phi_fit_options *options,
                                 const double *penalties, int64_t count, phi_model **models);
 
-/* ---- Ridge on rows that come only once ------------------------------------------------------- */
+/* ---- Ridge in one pass, on rows that cannot be read again ------------------------------------ */
 
 typedef struct phi_accumulator phi_accumulator;
 
@@ -581,7 +581,7 @@ PHI_API void phi_accumulator_free(phi_accumulator *accumulator);
 
 /* ---- Models: immutable, on the host, and free of any context --------------------------------- */
 
-/** The problem that a gap speaks of. */
+/** The problem whose optimum a gap refers to. */
 typedef enum phi_gap_of {
     PHI_GAP_OF_EXACT = 0,
     PHI_GAP_OF_LANDMARKS = 1, /**< P restricted to the landmarks' span */
@@ -599,7 +599,8 @@ typedef enum phi_stop {
 PHI_API const char *phi_gap_of_name(phi_gap_of gap_of);
 PHI_API const char *phi_stop_name(phi_stop stop);
 
-/** What a model is. The pointers live as long as the model, and are NULL for what it lacks. */
+/** A model's description. The pointers live as long as the model, and are NULL for what it
+ *  lacks. */
 typedef struct phi_model_info {
     size_t size;
     phi_loss loss;
@@ -621,9 +622,9 @@ typedef struct phi_model_info {
     const int64_t *support_indices; /**< the training row that each support row was */
     int64_t dual_count;             /**< dual variables kept for each output: one a row, or 0 */
     int64_t curve_length;           /**< candidates scored for each output, or 0 */
-    phi_criterion criterion;        /**< that scored them */
+    phi_criterion criterion;        /**< what scored those candidates */
     int32_t reserved;
-    /** Places in `classes` of those that cross-validation never held out, because all their rows
+    /** Indices into `classes` of those that cross-validation never held out, because all their rows
      *  were in one fold. A model file does not keep them. */
     int64_t unscored_class_count;
     const int64_t *unscored_classes;
@@ -651,7 +652,7 @@ typedef struct phi_report {
     double score;              /**< the criterion at this mu and gamma, if one was scored */
     double degrees_of_freedom; /**< with leave-one-out or GCV */
     double log_likelihood;     /**< exact kernel ridge, factorised, as a Gaussian process */
-    double amplitude; /**< of that process, factorised or not; noise has amplitude S mu / weight */
+    double amplitude; /**< of that process; the noise variance is amplitude S mu / weight */
 } phi_report;
 
 static inline phi_report phi_report_default(void)

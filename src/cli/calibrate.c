@@ -237,7 +237,7 @@ static cli_status report(const request *asked, const cli_losses *losses, bool as
     return CLI_DONE;
 }
 
-/* By heading if there are the usual ones, and otherwise in order. */
+/* Columns are found by the headings score, eta and weight, or else taken in that order. */
 static cli_status read_points(const cli_arguments *arguments, request *asked)
 {
     static const char *const names[] = {"score", "eta", "weight"};
@@ -278,7 +278,7 @@ static int by_size(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The table gives eta, so an assumption about it can be checked. A false one voids the bound. */
+/* The table gives eta, so check the low-noise assumption: a false one would give a false bound. */
 static cli_status check_low_noise(const request *asked)
 {
     static const double rounding = 4 * DBL_EPSILON;
@@ -349,7 +349,7 @@ static cli_status calibrate(cli_arguments *arguments, const cli_losses *losses, 
             loss->name = cli_format("%s (h %g)", loss->name, loss->info.loss_parameter);
     }
     if (asked->points_path) {
-        phi_excess unused; /* but it names any bad point */
+        phi_excess unused; /* the call is made to refuse a bad point */
         CLI_TRY(cli_check(score_points(asked, asked->losses, &unused)));
         CLI_TRY(check_low_noise(asked));
     }

@@ -14,7 +14,8 @@ static bool coincide(const cli_series *first, const cli_series *second)
     return true;
 }
 
-/* Several losses share an H or a psi. One line with all their names hides none of them. */
+/* Several losses share an H or a psi. Draw one line with all their names, so that none is
+ * hidden. */
 static void merge_last(cli_panel *panel)
 {
     const cli_series *last = panel->series[panel->series_count - 1];

@@ -3,9 +3,9 @@
 #include "commands.h"
 #include "help.h"
 #include "output.h"
+#include "ranks.h"
 #include "suggestions.h"
 #include "text.h"
-#include "world.h"
 
 #include <locale.h>
 #include <signal.h>
@@ -55,7 +55,7 @@ static cli_status run_without_command(int argc, char **argv)
         return cli_fail(CLI_USAGE, "%s does not expect '%s'", argv[1], argv[argc - 1]);
     const cli_command *topic = argc > 2 ? find_command(argv[2]) : NULL;
     if (argc > 2 && !topic) return refuse_unknown(argv[2]);
-    if (!cli_leads()) return CLI_DONE;
+    if (!cli_is_root()) return CLI_DONE;
     if (version) {
         cli_line("phirisk %s", phi_version());
     } else if (topic) {
@@ -69,20 +69,20 @@ static cli_status run_without_command(int argc, char **argv)
 static cli_status run_command(const cli_command *command, int argc, char **argv)
 {
     if (asks_for_help(argc, argv)) {
-        if (cli_leads()) cli_print_help(command);
+        if (cli_is_root()) cli_print_help(command);
         return CLI_DONE;
     }
     cli_arguments arguments;
     CLI_TRY(cli_parse(command, argc, argv, &arguments));
-    if (!command->distributed && !cli_leads()) return CLI_DONE;
-    if (!command->distributed) cli_join(NULL);
+    if (!command->distributed && !cli_is_root()) return CLI_DONE;
+    if (!command->distributed) cli_use_communicator(NULL);
     cli_suggest_from(command, &arguments);
     const cli_status status = command->run(&arguments);
     cli_suggest_from(NULL, NULL);
     return status;
 }
 
-/* A result that was not delivered outweighs the news that it had not converged. */
+/* A failure to write the results takes precedence over "not converged". */
 static cli_status deliver_results(cli_status status)
 {
     if (cli_is_failure(status)) return status;
@@ -99,19 +99,19 @@ static void explain(cli_status status, const cli_command *command)
             command ? " " : "");
 }
 
-int cli_run(int argc, char **argv, const cli_world *world)
+int cli_run(int argc, char **argv, const cli_communicator *communicator)
 {
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of characters; numbers stay as in C */
     /* A closed pipe and a file size limit then fail a write, which is reported. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    cli_join(world);
+    cli_use_communicator(communicator);
     const cli_command *command = argc > 1 ? find_command(argv[1]) : NULL;
     cli_status status =
         command ? run_command(command, argc - 1, argv + 1) : run_without_command(argc, argv);
-    cli_join(world);
+    cli_use_communicator(communicator);
     status = cli_agree(deliver_results(status));
-    if (status != CLI_DONE && cli_leads()) explain(status, command);
+    if (status != CLI_DONE && cli_is_root()) explain(status, command);
     cli_release_pool();
     return (int)status;
 }

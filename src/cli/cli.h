@@ -5,18 +5,17 @@
 #include <phirisk/io.h>
 
 /* The processes that share one command line. Every rank calls each hook at the same point. */
-typedef struct cli_world {
+typedef struct cli_communicator {
     int rank, ranks;
     /* A context over all the ranks. */
     phi_status (*create_context)(void *state, const phi_context_options *options,
                                  phi_context **context);
-    /* Through this the readers agree on their parts, and the ranks on how each step ended. */
+    /* Allgather: the readers use it to split a file, and cli_agree to share a status. */
     phi_gather_callback gather;
     void *state;
-} cli_world;
+} cli_communicator;
 
-/* Returns the exit status, which is the same on every rank.
- * @param world  NULL for a process on its own. */
-int cli_run(int argc, char **argv, const cli_world *world);
+/* Returns the exit status, which is the same on every rank. `communicator` is NULL without MPI. */
+int cli_run(int argc, char **argv, const cli_communicator *communicator);
 
 #endif

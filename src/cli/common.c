@@ -1,8 +1,8 @@
 #include "common.h"
 
+#include "ranks.h"
 #include "table.h"
 #include "text.h"
-#include "world.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,7 @@ void cli_remark(const cli_arguments *arguments, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    if (cli_leads() && !cli_has(arguments, "quiet")) cli_note("%s", cli_vformat(format, values));
+    if (cli_is_root() && !cli_has(arguments, "quiet")) cli_note("%s", cli_vformat(format, values));
     va_end(values);
 }
 

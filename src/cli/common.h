@@ -25,7 +25,7 @@ const char *cli_device_text(const phi_context_info *device);
 void cli_print_device(const phi_context_info *device);
 void cli_json_set_device(json_t *object, const phi_context_info *device);
 
-/* These read --loss, --loss-param and --precision, which each subcommand declares in its words. */
+/* Read --loss, --loss-param and --precision. Each subcommand declares them with its own help. */
 phi_loss cli_loss(cli_arguments *arguments, phi_loss fallback);
 double cli_loss_parameter(cli_arguments *arguments, phi_loss loss, double fallback);
 phi_type cli_precision(cli_arguments *arguments);

@@ -310,7 +310,7 @@ static void add_score_panel(cli_figure *figure, const cli_summary *summary, bool
     }
 }
 
-static void add_freedom_panel(cli_figure *figure, const curve *drawn, bool shared)
+static void add_degrees_of_freedom_panel(cli_figure *figure, const curve *drawn, bool shared)
 {
     cli_panel *panel = add_log_panel(figure, "μ", "degrees of freedom");
     cli_series *series = cli_add_series(panel, "degrees of freedom", CLI_LINES_AND_POINTS);
@@ -340,6 +340,6 @@ cli_status cli_plot_curve(const cli_summary *summary, const char *path)
     if (varies_gamma(&all)) add_score_panel(&figure, summary, true);
     if (by_mu.count > 1 || !varies_gamma(&all)) add_score_panel(&figure, summary, false);
     if (by_mu.count > 1 && !isnan(all.chosen.degrees_of_freedom))
-        add_freedom_panel(&figure, &by_mu, cli_curve_is_shared(summary));
+        add_degrees_of_freedom_panel(&figure, &by_mu, cli_curve_is_shared(summary));
     return cli_draw(&figure, path);
 }

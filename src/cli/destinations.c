@@ -1,4 +1,4 @@
-/* What is checked of a command's output files before any work. */
+/* Checks that output files can be written and are not also inputs, before any work. */
 #include "common.h"
 #include "output.h"
 #include "text.h"
@@ -15,8 +15,8 @@
 
 enum { HEAD_BYTES = 256 }; /* past a .npy header, which two files may share */
 
-/* A file that keeps what is written to it, by whatever name, link or descriptor it was reached. One
- * that does not exist yet is known by its folder and its name there. */
+/* Identifies a stored file, whatever name, link or descriptor reached it. A file that does not
+ * exist yet is identified by its folder and its name there. */
 typedef struct identity {
     bool known;
     dev_t device;
@@ -36,7 +36,7 @@ static bool is_descriptor(const char *path)
 }
 
 /* Where a path's links lead: to a descriptor, or a file that need not exist. They must not loop. */
-static const char *followed(const char *path)
+static const char *resolve_links(const char *path)
 {
     char target[PATH_MAX];
     for (ssize_t length;
@@ -57,7 +57,7 @@ static identity identity_of(const char *path, int standard)
 {
     struct stat file;
     if ((cli_is_dash(path) ? fstat(standard, &file) : stat(path, &file)) != 0)
-        return errno == ENOENT ? future_identity(followed(path)) : (identity){0};
+        return errno == ENOENT ? future_identity(resolve_links(path)) : (identity){0};
     return (identity){S_ISREG(file.st_mode) || S_ISBLK(file.st_mode), file.st_dev, file.st_ino, ""};
 }
 
@@ -95,8 +95,8 @@ static bool holds_npy(const char *path)
     return read_head(path, true, head) > 0 && strncmp(head, magic, strlen(magic)) == 0;
 }
 
-/* The first bytes in a shell's pipe, which stay there. A named one would not outlive being opened.
- */
+/* The first bytes of an anonymous pipe, without consuming them. A named pipe is left alone, since
+ * opening and closing it could end its writer. */
 static int peek_at_pipe(const char *path, char head[HEAD_BYTES])
 {
     struct statfs system;
@@ -119,7 +119,8 @@ typedef struct output {
     identity file;
 } output;
 
-/* A pipe has no identity, but one that cat or zcat fills from a file starts as that file does. */
+/* Whether an input is the output file. A pipe that cat or zcat fills from that file is recognised
+ * by its first bytes. */
 static bool comes_from(const char *input, const output *to)
 {
     if (!to->file.known || *to->file.name) return false;
@@ -132,8 +133,7 @@ static bool comes_from(const char *input, const output *to)
     return false;
 }
 
-/* Whether a flag has the command read the output. A model may replace the one that it starts from.
- */
+/* Whether a flag makes the command read the output file. --model may overwrite --warm-start. */
 static bool reads(const cli_given *flag, const output *to)
 {
     static const char *const files[] = {"test",  "test-target", "test-weights",
@@ -146,8 +146,9 @@ static bool reads(const cli_given *flag, const output *to)
     return (starts_from || is_among(flag->name, files)) && comes_from(flag->value, to);
 }
 
-static cli_status spare_inputs(const cli_arguments *arguments, const char *const *written,
-                               const char *writer, const char *path)
+static cli_status refuse_overwriting_inputs(const cli_arguments *arguments,
+                                            const char *const *written, const char *writer,
+                                            const char *path)
 {
     const output to = {writer, path, identity_of(path, STDOUT_FILENO)};
     for (int i = 0; i < arguments->operand_count; i++) {
@@ -172,8 +173,8 @@ static bool can_write(const char *path)
     if (!exists && (errno != ENOENT || cli_ends_with(path, "/"))) return false;
     errno = EISDIR;
     if (exists && (S_ISDIR(old.st_mode) || access(path, W_OK) != 0)) return false;
-    if (exists && (!S_ISREG(old.st_mode) || is_descriptor(followed(path)))) return true;
-    return access(folder_of(followed(path)), W_OK | X_OK) == 0;
+    if (exists && (!S_ISREG(old.st_mode) || is_descriptor(resolve_links(path)))) return true;
+    return access(folder_of(resolve_links(path)), W_OK | X_OK) == 0;
 }
 
 static cli_status check_destination(const cli_arguments *arguments, const char *const *written,
@@ -184,7 +185,7 @@ static cli_status check_destination(const cli_arguments *arguments, const char *
     if (cli_ends_with(path, ".npy.gz"))
         return cli_fail(CLI_USAGE, "--%s: a .npy file is written uncompressed; gzip it afterwards",
                         *flag);
-    CLI_TRY(spare_inputs(arguments, written, cli_format("--%s", *flag), path));
+    CLI_TRY(refuse_overwriting_inputs(arguments, written, cli_format("--%s", *flag), path));
     for (const char *const *later = flag + 1; *later; later++) {
         const char *other = cli_value(arguments, *later);
         if (other && is_same(identity_of(path, STDOUT_FILENO), identity_of(other, STDOUT_FILENO)))
@@ -197,5 +198,5 @@ cli_status cli_check_destinations(const cli_arguments *arguments, const char *co
 {
     for (const char *const *flag = written; *flag; flag++)
         CLI_TRY(check_destination(arguments, written, flag));
-    return spare_inputs(arguments, written, "standard output", "-");
+    return refuse_overwriting_inputs(arguments, written, "standard output", "-");
 }

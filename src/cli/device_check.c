@@ -1,9 +1,9 @@
 #include "device_check.h"
 
 #include "common.h"
+#include "ranks.h"
 #include "table.h"
 #include "text.h"
-#include "world.h"
 
 #include <math.h>
 #include <phirisk/check.h>

@@ -2,9 +2,9 @@
 #include "commands.h"
 #include "common.h"
 #include "device_check.h"
+#include "ranks.h"
 #include "table.h"
 #include "text.h"
-#include "world.h"
 
 #include <math.h>
 

@@ -1,17 +1,17 @@
-/* phirisk fit. What can be checked is checked before the work, and the model is written first
- * after it, so that a fit is not lost to a mistake in something else. */
+/* phirisk fit. Flags and files are checked before the fit, and the model is written before any
+ * other result, so that a mistake elsewhere cannot lose a long fit. */
 #include "commands.h"
 #include "common.h"
 #include "curve.h"
 #include "fit_request.h"
 #include "plot.h"
 #include "progress.h"
+#include "ranks.h"
 #include "score.h"
 #include "sink.h"
 #include "suggestions.h"
 #include "table.h"
 #include "text.h"
-#include "world.h"
 
 #include <limits.h>
 #include <malloc.h>
@@ -27,7 +27,7 @@ typedef struct job {
     cli_input input;
     phi_model *warm_start, *model;
     phi_status outcome;
-    const char *shortfall, *suggestions; /* why the outcome is not PHI_OK, and what would help */
+    const char *message, *suggestions; /* why the outcome is not PHI_OK, and what would help */
     double read_seconds, fit_seconds;
     int64_t bytes_exchanged; /* with the other ranks, until the fit ended */
     bool saved;
@@ -40,7 +40,7 @@ static cli_status check_files(job *work)
     CLI_TRY(cli_check_readable(request->test_path));
     if (request->warm_start_path)
         CLI_TRY(cli_check(phi_model_load(request->warm_start_path, &work->warm_start)));
-    if (!cli_leads()) return CLI_DONE;
+    if (!cli_is_root()) return CLI_DONE;
     CLI_TRY(cli_check_plot(request->plot_path));
     return cli_check_destinations(work->arguments,
                                   (const char *[]){"model", "duals", "plot", NULL});
@@ -48,7 +48,7 @@ static cli_status check_files(job *work)
 
 static cli_status open_device(job *work)
 {
-    /* By default malloc comes to keep freed blocks of up to 32 MiB, which stay resident. */
+    /* glibc raises its mmap threshold up to 32 MiB, and smaller freed blocks then stay resident. */
     if (cli_has(work->arguments, "memory")) mallopt(M_MMAP_THRESHOLD, 256 << 10);
     CLI_TRY(cli_create_context(&work->request.device, &work->context));
     work->device = PHI_CONTEXT_INFO_INIT;
@@ -136,7 +136,7 @@ static cli_status try_fit(job *work)
     work->outcome = phi_fit(work->input.data, &options, &work->model);
     work->fit_seconds = cli_seconds() - started;
     cli_progress_end(&progress);
-    work->shortfall = cli_format("%s", phi_last_error());
+    work->message = cli_format("%s", phi_last_error());
     work->suggestions = cli_suggestions();
     phi_context_info after = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(work->context, &after);
@@ -180,14 +180,14 @@ static cli_status fit(job *work)
             CLI_FAILED,
             "%s%s; allow %lld more bytes in --memory for the rows themselves, and 12 MiB "
             "and 4%% for the program",
-            work->shortfall, work->suggestions,
+            work->message, work->suggestions,
             (long long)cli_input_bytes(&work->input) + other_bytes(work));
     return cli_input_check(&work->input, work->model ? PHI_OK : work->outcome);
 }
 
 static cli_status save_model(job *work)
 {
-    if (!work->request.model_path || !cli_leads()) return CLI_DONE;
+    if (!work->request.model_path || !cli_is_root()) return CLI_DONE;
     const cli_status status = cli_check(phi_model_save(work->model, work->request.model_path));
     work->saved = status == CLI_DONE;
     return status == CLI_DONE ? CLI_DONE : CLI_FAILED;
@@ -200,7 +200,7 @@ static cli_status test_model(job *work)
     if (!work->request.test_path || interruptions > 0) return CLI_DONE;
     phi_reader_options reading = work->request.test_reading;
     reading.model = work->model;
-    if (cli_has(work->arguments, "memory")) { /* the model takes its share, and leaves a batch */
+    if (cli_has(work->arguments, "memory")) { /* subtract the model, but leave room for a batch */
         const int64_t left = reading.memory_limit - bytes_of(work->model),
                       least = reading.memory_limit / 16;
         reading.memory_limit = 1 + (left > least ? left : least);
@@ -220,7 +220,7 @@ static void print_json(const job *work, const cli_summary *summary)
     json_t *document = cli_json_document();
     cli_json_set_text(document, "status", phi_status_name(work->outcome));
     cli_json_set_device(document, &work->device);
-    cli_json_set_integer(document, "ranks", cli_current_world()->ranks);
+    cli_json_set_integer(document, "ranks", cli_current_communicator()->ranks);
     if (work->device.ranks > 1)
         cli_json_set_integer(document, "bytes_exchanged", work->bytes_exchanged);
     cli_json_set_boolean(document, "streamed", work->input.info.streamed);
@@ -261,7 +261,7 @@ static void print_text(const job *work, const cli_summary *summary)
     if (work->saved) cli_field("saved", "%s", work->request.model_path);
 }
 
-static cli_status ending(const job *work)
+static cli_status exit_status(const job *work)
 {
     const char *kept =
         work->saved ? cli_format("; the best model so far is in %s", work->request.model_path) : "";
@@ -271,7 +271,7 @@ static cli_status ending(const job *work)
     const bool spent = cli_summarise(work->model).whole.stop == PHI_STOP_MAX_PASSES;
     const char *advice =
         spent ? "; see --max-passes" : "; a larger --tol or penalty, or --standardize, helps";
-    return cli_fail(CLI_NOT_CONVERGED, "not converged: %s%s%s", work->shortfall,
+    return cli_fail(CLI_NOT_CONVERGED, "not converged: %s%s%s", work->message,
                     *work->suggestions ? work->suggestions : advice, kept);
 }
 
@@ -280,7 +280,7 @@ static cli_status first_of(cli_status earlier, cli_status later)
     return earlier != CLI_DONE ? earlier : later;
 }
 
-/* Then the fit is right, but the model has learnt nothing. */
+/* With every target inside the epsilon tube, the optimum is a constant model. */
 static void remark_on_tube(const job *work, const cli_summary *summary)
 {
     const phi_model_info *info = &summary->info;
@@ -302,7 +302,7 @@ static cli_status deliver(job *work)
     const cli_fit_request *request = &work->request;
     cli_status status = cli_agree(save_model(work));
     status = first_of(status, test_model(work));
-    if (!cli_leads()) return status;
+    if (!cli_is_root()) return status;
     const cli_summary summary = cli_summarise(work->model);
     (cli_has(work->arguments, "json") ? print_json : print_text)(work, &summary);
     cli_remark_on_classes(work->arguments, &summary.info);
@@ -314,11 +314,11 @@ static cli_status deliver(job *work)
         status = first_of(status, cli_write_duals(&summary, request->duals_path));
     if (request->plot_path && !cli_interrupted())
         status = first_of(status, cli_plot_curve(&summary, request->plot_path));
-    /* The flags were good enough to fit with, so whatever went wrong since is a failure. */
-    return cli_is_failure(status) ? CLI_FAILED : first_of(status, ending(work));
+    /* After a successful fit, an error is a failure and not bad usage. */
+    return cli_is_failure(status) ? CLI_FAILED : first_of(status, exit_status(work));
 }
 
-static cli_status carry_out(job *work)
+static cli_status run_job(job *work)
 {
     CLI_TRY(work->arguments->status);
     CLI_TRY(cli_agree(check_files(work)));
@@ -332,7 +332,7 @@ static cli_status carry_out(job *work)
 static cli_status run(cli_arguments *arguments)
 {
     job work = {.arguments = arguments, .request = cli_read_fit_request(arguments)};
-    const cli_status status = carry_out(&work);
+    const cli_status status = run_job(&work);
     cli_input_close(&work.input);
     phi_context_free(work.context);
     phi_model_free(work.model);

@@ -2,9 +2,9 @@
 #include "fit_request.h"
 
 #include "common.h"
+#include "ranks.h"
 #include "sink.h"
 #include "text.h"
-#include "world.h"
 
 #include <strings.h>
 
@@ -80,7 +80,7 @@ static const int64_t *count_labels(const cli_input *input)
     void *gathered;
     if (cli_gather(rows, classes * sizeof *rows, &gathered) != CLI_DONE) return NULL;
     int64_t *all = gathered;
-    for (int64_t i = classes; i < classes * cli_current_world()->ranks; i++)
+    for (int64_t i = classes; i < classes * cli_current_communicator()->ranks; i++)
         all[i % classes] += all[i];
     return all;
 }
@@ -130,7 +130,7 @@ void cli_remark_on_classes(const cli_arguments *arguments, const phi_model_info 
 void cli_remark_on_width(const cli_arguments *arguments, const cli_input *data)
 {
     const phi_reader_info *info = &data->info;
-    const int64_t values = info->stored_values * cli_current_world()->ranks;
+    const int64_t values = info->stored_values * cli_current_communicator()->ranks;
     if (info->columns < MANY_COLUMNS || values > info->columns / 10) return;
     cli_remark(arguments,
                "%s: its largest index makes %s, nearly all of them empty. The fit takes time and "

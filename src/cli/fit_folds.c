@@ -2,9 +2,9 @@
  * among those of all the ranks. */
 #include "fit_request.h"
 
+#include "ranks.h"
 #include "sink.h"
 #include "text.h"
-#include "world.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static cli_status list_folds(const double *keys, int64_t rows, double **folds, i
     void *gathered;
     CLI_TRY(cli_gather(padded, room * sizeof *padded, &gathered));
     *folds = gathered;
-    *count = keep_distinct(*folds, room * cli_current_world()->ranks);
+    *count = keep_distinct(*folds, room * cli_current_communicator()->ranks);
     return CLI_DONE;
 }
 

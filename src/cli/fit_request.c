@@ -1,9 +1,9 @@
 #include "fit_request.h"
 
 #include "common.h"
+#include "ranks.h"
 #include "sink.h"
 #include "text.h"
-#include "world.h"
 
 enum { HIGHEST_DEGREE = 64 };
 
@@ -242,7 +242,7 @@ static void read_files(cli_arguments *arguments, cli_fit_request *request)
     request->warm_start_path = cli_value(arguments, "warm-start");
     request->options.keep_duals = request->duals_path || cli_has(arguments, "keep-duals");
     cli_only_if(arguments, "keep-duals", request->model_path, "without --model");
-    if (request->options.keep_duals && cli_current_world()->ranks > 1)
+    if (request->options.keep_duals && cli_current_communicator()->ranks > 1)
         cli_refuse(arguments, "--duals and --keep-duals need a single rank: dual variables stay "
                               "with their rows");
     cli_only_if(arguments, "test-target", request->test_path, "without --test");

@@ -19,13 +19,13 @@ cli_fit_request cli_read_fit_request(cli_arguments *arguments);
 /* Add --class-weight and check --length-scales, now that the labels and columns are known. */
 void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
                           phi_fit_options *options);
-/* Point out word labels that may not have been meant as classes of their own. */
+/* Warn of word labels that may be mistakes, such as "NA" or two that differ only in case. */
 void cli_remark_on_labels(const cli_arguments *arguments, const cli_input *input);
 /* Warn of sparse rows whose width alone will take long. */
 void cli_remark_on_width(const cli_arguments *arguments, const cli_input *data);
 /* Point out a classifier with about as many classes as rows. */
 void cli_remark_on_classes(const cli_arguments *arguments, const phi_model_info *model);
-/* Name the raw columns that a fitted kernel can hardly see. */
+/* Name the raw columns whose range is too small to affect a fitted kernel. */
 void cli_remark_on_units(const cli_arguments *arguments, const phi_model_info *model);
 /* Add --folds to the options. Each distinct value is a fold, and -1 is never held out. */
 cli_status cli_read_folds(const cli_fit_request *request, cli_input *data,

@@ -1,4 +1,5 @@
-/* The remark on columns that are too small, beside the others, for a kernel to see. */
+/* The warning about columns whose range is so small beside the others that a kernel ignores
+ * them. */
 #include "fit_request.h"
 
 #include "common.h"
@@ -8,9 +9,9 @@
 #include <float.h>
 #include <math.h>
 
-enum { MOST_COLUMNS_NAMED = 5, FEWEST_ROWS = 10 };
-/* At this share of the largest, a column makes a millionth of a squared distance. */
-static const double unseen_share = 1e-3;
+enum { MOST_COLUMNS_NAMED = 5, MIN_ROWS = 10 };
+/* At this fraction of the largest range, a column adds a millionth to a squared distance. */
+static const double negligible_range = 1e-3;
 
 typedef struct extent {
     double least, most;
@@ -52,7 +53,8 @@ static double range_of(const phi_matrix *rows, extent column)
     return range > rounding * fabs(column.most) ? range : 0;
 }
 
-/* Whether gamma suits the column itself, as it may where the large ones only part clusters. */
+/* Whether gamma is large enough to resolve the column. It may be, if the large columns only
+ * separate clusters. */
 static bool gamma_resolves(const phi_model_info *model, double range)
 {
     if (model->kernel == PHI_KERNEL_POLYNOMIAL) return false;
@@ -68,7 +70,7 @@ static const char *column_text(const phi_model_info *model, int64_t column)
 void cli_remark_on_units(const cli_arguments *arguments, const phi_model_info *model)
 {
     const phi_matrix *rows = model->support;
-    if (!rows || rows->rows < FEWEST_ROWS || model->column_scales ||
+    if (!rows || rows->rows < MIN_ROWS || model->column_scales ||
         !cli_kernel_has_gamma(model->kernel))
         return;
     extent *columns = cli_allocate(rows->columns, sizeof *columns);
@@ -79,7 +81,7 @@ void cli_remark_on_units(const cli_arguments *arguments, const phi_model_info *m
     const char *names = "";
     for (int64_t j = 0; j < rows->columns; j++) {
         const double range = range_of(rows, columns[j]);
-        if (range == 0 || range >= unseen_share * range_of(rows, columns[widest]) ||
+        if (range == 0 || range >= negligible_range * range_of(rows, columns[widest]) ||
             gamma_resolves(model, range))
             continue;
         if (unseen++ < MOST_COLUMNS_NAMED)

@@ -1,4 +1,4 @@
-/* The values of flags. Each must be, in whole, what it is read as. */
+/* Parsing the values of flags. The whole text must parse: "1x" is not a number. */
 #include "flags.h"
 
 #include "text.h"

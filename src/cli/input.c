@@ -1,8 +1,8 @@
 #include "input.h"
 
 #include "common.h"
+#include "ranks.h"
 #include "text.h"
-#include "world.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -89,12 +89,12 @@ int64_t cli_room_in(int64_t budget)
 
 phi_reader_options cli_part_options(void)
 {
-    const cli_world *world = cli_current_world();
+    const cli_communicator *communicator = cli_current_communicator();
     phi_reader_options options = PHI_READER_OPTIONS_INIT;
-    options.part = world->rank;
-    options.parts = world->ranks;
-    options.gather = world->ranks > 1 ? world->gather : NULL;
-    options.gather_state = world->state;
+    options.part = communicator->rank;
+    options.parts = communicator->ranks;
+    options.gather = communicator->ranks > 1 ? communicator->gather : NULL;
+    options.gather_state = communicator->state;
     return options;
 }
 
@@ -127,26 +127,26 @@ void cli_read_targets_for(cli_arguments *arguments, phi_loss loss, phi_reader_op
 
 const char *cli_own_file(cli_arguments *arguments, int first, phi_reader_options *options)
 {
-    const cli_world *world = cli_current_world();
+    const cli_communicator *communicator = cli_current_communicator();
     const int files = arguments->operand_count - first;
     const char *const *paths = arguments->operands + first;
-    if (files > 1 && world->ranks == 1) {
+    if (files > 1 && communicator->ranks == 1) {
         cli_refuse(arguments, "one data file is expected, and '%s' is a second", paths[1]);
-    } else if (files > 1 && files != world->ranks) {
+    } else if (files > 1 && files != communicator->ranks) {
         cli_refuse(arguments, "give one data file, or one for each of the %d ranks, not %d",
-                   world->ranks, files);
+                   communicator->ranks, files);
     } else if (files > 1) {
         options->file_per_part = 1;
         /* The files of .npy targets then come one a rank too. */
         if (options->target_count == files && cli_ends_with(options->targets[0], ".npy")) {
-            options->targets += world->rank;
+            options->targets += communicator->rank;
             options->target_count = 1;
         } else if (options->target_count > 0 && cli_ends_with(options->targets[0], ".npy")) {
             cli_refuse(arguments, "give --target once for each of the %d data files", files);
         }
         if (options->weights && cli_ends_with(options->weights, ".npy"))
             cli_refuse(arguments, "--weights is one .npy file, so the rows must be in one too");
-        return paths[world->rank];
+        return paths[communicator->rank];
     }
     return paths[0];
 }

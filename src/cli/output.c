@@ -127,7 +127,7 @@ static void begin_cell(cli_output *output)
     output->row_begun = true;
 }
 
-/* A signed number, under either decimal mark, and a lone sign compute nothing. */
+/* A signed number, with either decimal mark, and a lone sign are not formulas. */
 static bool looks_like_formula(const char *text)
 {
     text += strspn(text, " \t\r\n");

@@ -19,7 +19,7 @@ typedef struct cli_output {
 
 /* @param path  NULL or "-" for standard output. */
 cli_status cli_output_open(cli_output *output, const char *path);
-/* Whether all is well so far. A long writer asks after each batch, and so also sees Ctrl-C. */
+/* Fail after a write error or Ctrl-C. Long writers call it after each batch. */
 cli_status cli_output_check(const cli_output *output);
 /* Keep the file if `status` is CLI_DONE, else discard it. Returns how it all ended. */
 cli_status cli_output_close(cli_output *output, cli_status status);
@@ -27,7 +27,8 @@ cli_status cli_output_close(cli_output *output, cli_status status);
 /* Fail with the reason in errno. */
 cli_status cli_cannot_write(const char *name);
 
-/* Text is quoted where it must be, and what a spreadsheet would run gets an apostrophe. */
+/* Quotes text where CSV needs it, and puts an apostrophe before what a spreadsheet would
+ * evaluate. */
 void cli_csv_text(cli_output *output, const char *text);
 /* At full precision. NaN is an empty cell. */
 void cli_csv_number(cli_output *output, double value);

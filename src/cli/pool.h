@@ -1,5 +1,5 @@
-/* Memory that lasts until the command ends, so that no path has anything to free. When memory runs
- * out these functions end the process with a message: they never return NULL. */
+/* An arena that is freed when the command ends. When memory runs out these functions end the
+ * process with a message; they never return NULL. */
 #ifndef CLI_POOL_H
 #define CLI_POOL_H
 

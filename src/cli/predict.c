@@ -2,10 +2,10 @@
 #include "commands.h"
 #include "common.h"
 #include "input.h"
+#include "ranks.h"
 #include "sink.h"
 #include "summary.h"
 #include "text.h"
-#include "world.h"
 
 #include <math.h>
 
@@ -19,8 +19,8 @@ typedef struct job {
     cli_input input;
     cli_sink sink;
     double *values;
-    int64_t room; /* rows that `values` can hold */
-    int64_t done; /* rows */
+    int64_t capacity; /* rows that `values` can hold */
+    int64_t done;     /* rows */
 } job;
 
 static bool gives_labels(const job *work)
@@ -70,9 +70,9 @@ static cli_status write_text(job *work, const phi_reader_batch *batch)
 
 static cli_status predict_batch(job *work, const phi_reader_batch *batch)
 {
-    if (batch->rows > work->room) {
-        work->room = batch->rows > 2 * work->room ? batch->rows : 2 * work->room;
-        work->values = cli_allocate(work->room * work->width, sizeof *work->values);
+    if (batch->rows > work->capacity) {
+        work->capacity = batch->rows > 2 * work->capacity ? batch->rows : 2 * work->capacity;
+        work->values = cli_allocate(work->capacity * work->width, sizeof *work->values);
     }
     const phi_buffer out = phi_buffer_f64(work->values, batch->rows, work->width);
     CLI_TRY(cli_input_check(&work->input,
@@ -118,7 +118,7 @@ static void read_output_flags(job *work)
     cli_only_if(arguments, "headings", text, "on a .npy file, which holds only numbers");
 }
 
-static cli_status carry_out(job *work)
+static cli_status run_job(job *work)
 {
     cli_arguments *arguments = work->arguments;
     const char *path = arguments->operands[1];
@@ -144,7 +144,7 @@ static cli_status carry_out(job *work)
 static cli_status run(cli_arguments *arguments)
 {
     job work = {.arguments = arguments, .info = PHI_MODEL_INFO_INIT};
-    const cli_status status = carry_out(&work);
+    const cli_status status = run_job(&work);
     cli_input_close(&work.input);
     phi_context_free(work.context);
     phi_model_free(work.model);

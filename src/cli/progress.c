@@ -1,15 +1,15 @@
 #include "progress.h"
 
 #include "common.h"
+#include "ranks.h"
 #include "text.h"
-#include "world.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { USUAL_WIDTH = 80, LINE_SIZE = 160 };
+enum { DEFAULT_WIDTH = 80, LINE_SIZE = 160 };
 static const double seconds_between_draws = 0.1;
 static const char erase_line[] = "\r\033[K";
 
@@ -58,13 +58,14 @@ static int terminal_width(void)
 {
     struct winsize size;
     if (!isatty(STDERR_FILENO)) return 0;
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : USUAL_WIDTH;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col
+                                                                       : DEFAULT_WIDTH;
 }
 
 void cli_progress_begin(cli_progress *progress, const cli_arguments *arguments,
                         phi_fit_options *options)
 {
-    const bool shown = cli_leads() && !cli_has(arguments, "quiet");
+    const bool shown = cli_is_root() && !cli_has(arguments, "quiet");
     *progress = (cli_progress){.arguments = arguments, .width = shown ? terminal_width() : 0};
     options->progress = report;
     options->progress_state = progress;

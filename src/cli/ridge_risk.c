@@ -5,14 +5,14 @@
 #include "common.h"
 #include "input.h"
 #include "plot.h"
+#include "ranks.h"
 #include "text.h"
 #include "theory_input.h"
-#include "world.h"
 
 #include <math.h>
 
 /* With nearly as many columns as rows, both least squares and 0 are far from the best fit. */
-enum { USUAL_ROWS = 100, USUAL_COLUMNS = 70, USUAL_DRAWS = 200, MOST_COLUMNS = 1 << 24 };
+enum { DEFAULT_ROWS = 100, DEFAULT_COLUMNS = 70, DEFAULT_DRAWS = 200, MOST_COLUMNS = 1 << 24 };
 
 typedef struct job {
     cli_arguments *arguments;
@@ -36,7 +36,8 @@ static cli_status generate_design(job *work, int64_t rows, int64_t columns)
     return cli_check(phi_generate_truth(&options, &truth));
 }
 
-/* The design needs no targets, but its file may have them, or LIBSVM text lack its last columns. */
+/* Match the design's width to the truth's: a table may have an extra column of targets, and LIBSVM
+ * text may lack the last columns. */
 static cli_status match_width(job *work)
 {
     const phi_reader_info *info = &work->input.info;
@@ -90,7 +91,7 @@ static void read_flags(cli_arguments *arguments, cli_ridge_risk *study)
     study->options.noise = cli_number(arguments, "noise", CLI_NOT_NEGATIVE, study->options.noise);
     study->options.intercept = !cli_has(arguments, "no-intercept");
     study->mu = cli_number(arguments, "mu", CLI_NOT_NEGATIVE, NAN);
-    study->draws = cli_integer(arguments, "draws", 2, INT32_MAX, simulates ? USUAL_DRAWS : 0);
+    study->draws = cli_integer(arguments, "draws", 2, INT32_MAX, simulates ? DEFAULT_DRAWS : 0);
     study->seed = cli_seed(arguments);
 }
 
@@ -101,8 +102,8 @@ static cli_status study_design(job *work)
     read_flags(arguments, study);
     const phi_context_options wanted = cli_context_options(arguments);
     const phi_reader_options reading = cli_reader_options(arguments);
-    const int64_t rows = cli_integer(arguments, "rows", 1, INT32_MAX, USUAL_ROWS);
-    const int64_t columns = cli_integer(arguments, "columns", 1, MOST_COLUMNS, USUAL_COLUMNS);
+    const int64_t rows = cli_integer(arguments, "rows", 1, INT32_MAX, DEFAULT_ROWS);
+    const int64_t columns = cli_integer(arguments, "columns", 1, MOST_COLUMNS, DEFAULT_COLUMNS);
     CLI_TRY(arguments->status);
     CLI_TRY(cli_check_plot(cli_value(arguments, "plot")));
     CLI_TRY(cli_check_destinations(arguments, (const char *[]){"plot", NULL}));

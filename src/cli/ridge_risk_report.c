@@ -23,7 +23,8 @@ static phi_ridge_risk_point point_at(const cli_ridge_risk *study, double mu)
     return point;
 }
 
-/* From near least squares to near the fit of 0, in steps of a whole number of half decades. */
+/* A geometric grid of mu, from nearly least squares to nearly all-zero coefficients, in steps of a
+ * whole number of half decades. */
 static curve lay_out(const cli_ridge_risk *study)
 {
     const phi_ridge_risk_info *info = &study->info;

@@ -1,11 +1,11 @@
 /* phirisk risk: a model's mean loss on data. */
 #include "commands.h"
 #include "common.h"
+#include "ranks.h"
 #include "score.h"
 #include "summary.h"
 #include "table.h"
 #include "text.h"
-#include "world.h"
 
 #include <limits.h>
 #include <math.h>
@@ -28,7 +28,7 @@ static void print_json(const phi_risk_options *loss, const cli_score *score,
     cli_json_set_text(document, "loss", phi_loss_name(loss->loss));
     cli_json_set_score(document, score);
     cli_json_set_device(document, device);
-    cli_json_set_integer(document, "ranks", cli_current_world()->ranks);
+    cli_json_set_integer(document, "ranks", cli_current_communicator()->ranks);
     cli_json_print(document);
 }
 
@@ -57,7 +57,7 @@ static cli_status score_model(cli_arguments *arguments, phi_model **model, phi_c
     CLI_TRY(cli_create_context(&wanted, context));
     cli_score score;
     CLI_TRY(cli_score_file(*context, path, &reading, &loss, arguments, &score));
-    if (!cli_leads()) return CLI_DONE;
+    if (!cli_is_root()) return CLI_DONE;
     phi_context_info device = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(*context, &device);
     if (cli_has(arguments, "json")) {

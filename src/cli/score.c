@@ -1,8 +1,8 @@
 #include "score.h"
 
 #include "common.h"
+#include "ranks.h"
 #include "text.h"
-#include "world.h"
 
 #include <sys/stat.h>
 

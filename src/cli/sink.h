@@ -1,4 +1,4 @@
-/* Rows of numbers on their way to a file: .npy if its name ends so, and otherwise CSV. */
+/* Writes rows of numbers to a file: as .npy if its name ends so, and otherwise as CSV. */
 #ifndef CLI_SINK_H
 #define CLI_SINK_H
 

@@ -21,7 +21,7 @@ typedef enum cli_status {
         if (tried_ != CLI_DONE) return tried_;                                                     \
     } while (0)
 
-/* As opposed to an ending that still gives a result. */
+/* Whether there is no result. A fit that is interrupted or not converged still has one. */
 static inline bool cli_is_failure(cli_status status)
 {
     return status == CLI_FAILED || status == CLI_USAGE;

@@ -28,15 +28,15 @@ void cli_table_number(cli_table *table, double value)
 
 static void print_row(const char *const *cells, const char *alignment, const int *widths)
 {
-    int owed = 0; /* spaces are held back until text follows, so that no line ends in them */
+    int pending = 0; /* spaces are held back until text follows, so that no line ends in them */
     for (size_t column = 0; alignment[column]; column++) {
         const int padding = widths[column] - cli_text_width(cells[column]);
-        if (alignment[column] == 'r') owed += padding;
+        if (alignment[column] == 'r') pending += padding;
         if (*cells[column]) {
-            printf("%*s%s", owed, "", cells[column]);
-            owed = 0;
+            printf("%*s%s", pending, "", cells[column]);
+            pending = 0;
         }
-        owed += GUTTER + (alignment[column] == 'r' ? 0 : padding);
+        pending += GUTTER + (alignment[column] == 'r' ? 0 : padding);
     }
     putchar('\n');
 }

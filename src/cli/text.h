@@ -1,4 +1,4 @@
-/* Text for people. What is returned lives in the pool. */
+/* Formatting and printing for the terminal. Returned strings live in the pool. */
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 

@@ -1,4 +1,4 @@
-/* What calibrate, ridge-risk and tradeoff read alike. */
+/* Input that calibrate, ridge-risk and tradeoff share. */
 #ifndef CLI_THEORY_INPUT_H
 #define CLI_THEORY_INPUT_H
 

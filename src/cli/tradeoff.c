@@ -5,9 +5,9 @@
 #include "common.h"
 #include "input.h"
 #include "plot.h"
+#include "ranks.h"
 #include "text.h"
 #include "theory_input.h"
-#include "world.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -60,7 +60,7 @@ static const cli_flag result_flags[] = {
     {"plot", "FILE", "draw the race, as .svg or .png"},
     {0}};
 
-static void refuse_idle_flags(cli_arguments *arguments, const phi_race_options *options)
+static void refuse_unused_flags(cli_arguments *arguments, const phi_race_options *options)
 {
     const bool has_file = arguments->operand_count > 0;
     for (const cli_flag *flag = generated_flags; flag->name; flag++)
@@ -106,7 +106,7 @@ static phi_race_options read_options(cli_arguments *arguments)
         cli_number(arguments, "target-excess", CLI_ZERO_TO_ONE, options.target_excess);
     options.holdout = cli_number(arguments, "holdout", CLI_ZERO_TO_ONE, options.holdout);
     options.standardize = cli_has(arguments, "standardize");
-    refuse_idle_flags(arguments, &options);
+    refuse_unused_flags(arguments, &options);
     return options;
 }
 
@@ -173,7 +173,7 @@ static cli_status open_files(job *work, const phi_reader_options *reading)
     return tested ? open_test(work, *reading) : CLI_DONE;
 }
 
-static cli_status hold_race(job *work)
+static cli_status run_race(job *work)
 {
     stage_line shown = {0};
     phi_race_options options = work->options;
@@ -230,7 +230,7 @@ static cli_status report(const job *work)
     return plot_path ? cli_draw_race(&race, plot_path) : CLI_DONE;
 }
 
-static cli_status trade_off(job *work)
+static cli_status run_job(job *work)
 {
     cli_arguments *arguments = work->arguments;
     work->options = read_options(arguments);
@@ -242,8 +242,9 @@ static cli_status trade_off(job *work)
     CLI_TRY(cli_check_plot(cli_value(arguments, "plot")));
     CLI_TRY(cli_create_context(&wanted, &work->context));
     if (arguments->operand_count > 0) CLI_TRY(open_files(work, &reading));
-    CLI_TRY(hold_race(work));
-    /* Readers keep word labels in Jansson's memory, which must go before it turns to the pool. */
+    CLI_TRY(run_race(work));
+    /* Readers keep word labels in Jansson objects. Free them before Jansson's allocator becomes the
+     * pool. */
     cli_input_close(&work->test);
     cli_input_close(&work->input);
     return report(work);
@@ -252,7 +253,7 @@ static cli_status trade_off(job *work)
 static cli_status run(cli_arguments *arguments)
 {
     job work = {.arguments = arguments};
-    const cli_status status = trade_off(&work);
+    const cli_status status = run_job(&work);
     phi_race_free(work.race);
     cli_input_close(&work.test);
     cli_input_close(&work.input);

@@ -1,4 +1,4 @@
-/* A race for programs: JSON and CSV. */
+/* The results of a race as JSON and CSV. */
 #include "tradeoff.h"
 
 #include "common.h"

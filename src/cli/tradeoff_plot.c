@@ -114,7 +114,8 @@ cli_status cli_draw_race(const cli_race *race, const char *path)
                                         cli_counted(info->columns, "column"))};
     if (is_crowded(race))
         figure.title = cli_format("%s. First-order runs are dashed", figure.title);
-    /* Suboptimality shares the first row with throughput; then comes a row for each clock. */
+    /* With throughput, the first row also holds suboptimality. The last two rows plot against
+     * passes and against seconds. */
     const bool swept = info->timings > 0;
     const quantity first = race->generated ? EXCESS_SURROGATE : RISK;
     const quantity last = race->generated ? EXCESS_ERROR : ERROR;

@@ -1,4 +1,4 @@
-/* A race for people. */
+/* The results of a race as text tables. */
 #include "tradeoff.h"
 
 #include "common.h"
@@ -75,7 +75,7 @@ static void print_throughput(const cli_race *race)
     cli_table_print(&table);
 }
 
-static void print_endings(const cli_race *race)
+static void print_final_iterates(const cli_race *race)
 {
     cli_table table = start_table("The runs", "llrrrrrrr",
                                   "loss,method,mu,step,passes,time,Mrows/s,suboptimality,error");
@@ -110,22 +110,22 @@ static void print_excesses(const cli_race *race)
     cli_table_print(&table);
 }
 
-static void add_arrival(cli_table *table, double seconds, double passes)
+static void add_time_to_target(cli_table *table, double seconds, double passes)
 {
     cli_table_text(table, isinf(seconds) ? "never" : cli_duration_text(seconds));
     cli_table_text(table, isinf(passes) ? "-" : cli_format("%.4g", passes));
 }
 
-static void print_arrivals(const cli_race *race)
+static void print_times_to_target(const cli_race *race)
 {
     cli_table table = start_table(
         "Time to the target", race->generated ? "llrrrr" : "llrr",
         cli_format("loss,method,reached,passes%s", race->generated ? ",guaranteed,passes" : ""));
     for (const phi_race_run *run = race->runs; run < race->runs + race->info.runs; run++) {
         add_name(&table, run);
-        add_arrival(&table, run->seconds_to_target, run->passes_to_target);
+        add_time_to_target(&table, run->seconds_to_target, run->passes_to_target);
         if (race->generated)
-            add_arrival(&table, run->seconds_to_guarantee, run->passes_to_guarantee);
+            add_time_to_target(&table, run->seconds_to_guarantee, run->passes_to_guarantee);
     }
     cli_table_print(&table);
 }
@@ -144,9 +144,9 @@ void cli_print_race(const cli_race *race)
 {
     print_setting(race);
     if (race->info.timings > 0) print_throughput(race);
-    print_endings(race);
+    print_final_iterates(race);
     if (race->generated) print_excesses(race);
-    print_arrivals(race);
+    print_times_to_target(race);
     cli_blank_line();
     print_wrapped(race->info.verdict);
 }

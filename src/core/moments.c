@@ -178,10 +178,11 @@ static phi_status check_width(const phi_data *data)
         backend->traits.memory == PHI_MEMORY_HOST ? 2 * PHI_MOMENTS + 2 : PHI_MOMENTS;
     const double bytes = (double)data->columns * vectors * sizeof(double);
     if (!data->sparse || bytes <= (double)backend->memory_limit) return PHI_OK;
-    return phi_fail(PHI_ERROR_MEMORY,
-                    "%lld columns, used or not, need at least %.0f bytes, and the memory limit is "
-                    "%lld",
-                    (long long)data->columns, bytes, (long long)backend->memory_limit);
+    return phi_fail_suggesting(
+        PHI_ERROR_MEMORY, PHI_OPTION_MEMORY_LIMIT,
+        "%lld columns, used or not, need at least %.0f bytes, and the memory limit is "
+        "%lld",
+        (long long)data->columns, bytes, (long long)backend->memory_limit);
 }
 
 phi_status phi_data_scan(phi_data *data)

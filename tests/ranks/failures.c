@@ -120,8 +120,18 @@ void check_bad_calls(phi_device device)
     phi_context_free(work->context);
 }
 
+static void starve_one_rank(phi_device device)
+{
+    const int culprit = world_ranks() - 1;
+    job *work = job_named("ridge", device);
+    if (world_rank() == culprit) work->context_options.memory_limit = 8;
+    world_require_failure(work, PHI_ERROR_MEMORY, culprit, "memory limit");
+    REQUIRE(phi_last_error_option(0) == PHI_OPTION_MEMORY_LIMIT, "the suggestion did not travel");
+}
+
 void check_refusals(phi_device device)
 {
+    starve_one_rank(device);
     for (const job_kind *kind = job_kinds; kind->name; kind++)
         if (!job_can_be_shared(kind))
             world_require_failure(job_named(kind->name, device), PHI_ERROR_UNSUPPORTED, EVERY_RANK,

@@ -25,10 +25,10 @@ int main(int argc, char **argv)
 {
     int thread_level = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &thread_level);
-    cli_world world = {.create_context = create_context, .gather = gather};
-    MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &world.ranks);
-    const int status = cli_run(argc, argv, &world);
+    cli_communicator communicator = {.create_context = create_context, .gather = gather};
+    MPI_Comm_rank(MPI_COMM_WORLD, &communicator.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &communicator.ranks);
+    const int status = cli_run(argc, argv, &communicator);
     /* mpirun kills the job when a rank exits with a failure, so none leaves before rank 0 has said
      * why. */
     MPI_Barrier(MPI_COMM_WORLD);

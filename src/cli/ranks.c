@@ -1,4 +1,4 @@
-#include "world.h"
+#include "ranks.h"
 
 #include "text.h"
 
@@ -25,21 +25,21 @@ static phi_status gather_from_self(void *state, const void *mine, int64_t bytes,
     return PHI_OK;
 }
 
-static const cli_world alone = {
+static const cli_communicator single_process = {
     .ranks = 1, .create_context = create_local_context, .gather = gather_from_self};
-static const cli_world *current = &alone;
+static const cli_communicator *current = &single_process;
 
-void cli_join(const cli_world *world)
+void cli_use_communicator(const cli_communicator *communicator)
 {
-    current = world ? world : &alone;
+    current = communicator ? communicator : &single_process;
 }
 
-const cli_world *cli_current_world(void)
+const cli_communicator *cli_current_communicator(void)
 {
     return current;
 }
 
-bool cli_leads(void)
+bool cli_is_root(void)
 {
     return current->rank == 0;
 }
@@ -51,15 +51,15 @@ cli_status cli_gather(const void *mine, size_t bytes, void **all)
     return cli_fail(CLI_FAILED, "the ranks cannot reach each other");
 }
 
-/* The first rank that failed or, if none did, the first with other news. */
-static int rank_to_hear(const outcome *outcomes)
+/* The first rank that failed or, if none did, the first whose status is not CLI_DONE. */
+static int rank_to_report(const outcome *outcomes)
 {
-    int heard = 0;
+    int reported = 0;
     for (int rank = 0; rank < current->ranks; rank++) {
         if (cli_is_failure(outcomes[rank].status)) return rank;
-        if (outcomes[heard].status == CLI_DONE) heard = rank;
+        if (outcomes[reported].status == CLI_DONE) reported = rank;
     }
-    return heard;
+    return reported;
 }
 
 static bool shared_by_all(const outcome *outcomes, const outcome *one)
@@ -78,13 +78,13 @@ cli_status cli_agree(cli_status status)
     void *gathered;
     CLI_TRY(cli_gather(&mine, sizeof mine, &gathered));
     const outcome *outcomes = gathered;
-    const int rank = rank_to_hear(outcomes);
-    const outcome *heard = &outcomes[rank];
-    if (heard->status == CLI_DONE) return CLI_DONE;
+    const int rank = rank_to_report(outcomes);
+    const outcome *reported = &outcomes[rank];
+    if (reported->status == CLI_DONE) return CLI_DONE;
     cli_forget_failure();
-    if (!cli_is_failure(heard->status) || shared_by_all(outcomes, heard))
-        return cli_fail(heard->status, "%s", heard->message);
-    return cli_fail(heard->status, "rank %d: %s", rank, heard->message);
+    if (!cli_is_failure(reported->status) || shared_by_all(outcomes, reported))
+        return cli_fail(reported->status, "%s", reported->message);
+    return cli_fail(reported->status, "rank %d: %s", rank, reported->message);
 }
 
 cli_status cli_sum_over_ranks(int64_t mine, int64_t *sum)
@@ -100,7 +100,7 @@ void cli_warn_of_unused_gpu(const phi_context *context)
 {
     phi_context_info info = PHI_CONTEXT_INFO_INIT;
     phi_context_describe(context, &info);
-    if (cli_leads() && info.device == PHI_DEVICE_CPU && info.gpu_count > 0)
+    if (cli_is_root() && info.device == PHI_DEVICE_CPU && info.gpu_count > 0)
         cli_note("this machine's GPU cannot be used, so the CPU does the work: %s. --device cpu "
                  "silences this",
                  info.reason);

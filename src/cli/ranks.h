@@ -1,20 +1,20 @@
-/* This process among the ranks. On its own it is rank 0 of 1, and every step here is local. */
-#ifndef CLI_WORLD_H
-#define CLI_WORLD_H
+/* The command over several ranks. Without MPI there is one rank, and nothing here communicates. */
+#ifndef CLI_RANKS_H
+#define CLI_RANKS_H
 
 #include "cli.h"
 #include "status.h"
 
-/* @param world  NULL to carry on alone. */
-void cli_join(const cli_world *world);
-const cli_world *cli_current_world(void);
+/* @param communicator  NULL for this process alone. */
+void cli_use_communicator(const cli_communicator *communicator);
+const cli_communicator *cli_current_communicator(void);
 /* Whether this is rank 0, which alone prints and writes. */
-bool cli_leads(void);
+bool cli_is_root(void);
 
-/* The steps below are taken by all ranks together. */
+/* The functions below are collective: all ranks call them together. */
 
-/* Every rank leaves with the status and message of the first that failed, which is then named.
- * A step that may fail on one rank alone goes through here before the next that they share. */
+/* Give every rank the status and message of the first that failed, prefixed with its number. Call
+ * it after any step that can fail on one rank only, before the next collective call. */
 cli_status cli_agree(cli_status status);
 /* `*all` is the `bytes` bytes of each rank, in order, in the pool. */
 cli_status cli_gather(const void *mine, size_t bytes, void **all);
