@@ -135,7 +135,7 @@ void check_refusals(phi_device device)
     for (const job_kind *kind = job_kinds; kind->name; kind++)
         if (!job_can_be_shared(kind))
             world_require_failure(job_named(kind->name, device), PHI_ERROR_UNSUPPORTED, EVERY_RANK,
-                                  kind->kernel == PHI_KERNEL_NONE ? "one process" : "--landmarks");
+                                  kind->kernel == PHI_KERNEL_NONE ? "one process" : "kernel fit");
     job *work = job_named("ridge-wide", device);
     work->options.solver = PHI_SOLVER_DUAL_CHOLESKY;
     world_require_failure(work, PHI_ERROR_UNSUPPORTED, EVERY_RANK, "ranks");
