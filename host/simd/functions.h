@@ -129,7 +129,7 @@ void unpack_micro_panel(const scalar *panel, phi_array array);
 
 void packed_gemm(const phi_product *product, void *workspace);
 int64_t gemm_workspace_bytes(int64_t rows, int64_t columns, int64_t depth);
-void unpacked_syrk(const phi_syrk_job *square);
+void unpacked_syrk(const phi_syrk_job *syrk);
 void packed_trsm(phi_array triangle, bool upper, phi_array b, void *workspace);
 void trapezoid_symv(phi_array trapezoid, double factor, const void *vector, void *sums);
 double batch_risk(const phi_row_batch *batch, const phi_candidate *candidate);
