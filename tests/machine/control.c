@@ -144,7 +144,7 @@ Test(control, progress_ends_with_the_report)
     watcher seen = {0};
     attach(&problem, &seen);
     const phi_report report = assert_solved(context, &problem);
-    cr_assert_gt(seen.calls, report.iterations);
+    cr_assert_geq(seen.calls, report.iterations);
     cr_assert_eq(seen.announcements, 0);
     cr_assert(seen.last.gap == report.gap && seen.last.objective == report.objective);
     phi_context_free(context);
@@ -228,12 +228,11 @@ TestOnDevices(control, refusals)
     watcher seen = {0};
     attach(&problem, &seen);
     phi_model *model = NULL;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--landmarks");
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "landmarks");
     cr_assert_not_null(strstr(phi_last_error(), "bytes"));
     problem.rows = 10;
     problem.options.solver = PHI_SOLVER_CG;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED,
-                   "decomposition");
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED, "try auto");
     cr_assert_eq(seen.calls, 0);
     problem.options.solver = PHI_SOLVER_DECOMPOSITION;
     assert_solved(context, &problem);
@@ -252,7 +251,7 @@ Test(control, no_memory_limit_fails_a_fit_that_has_begun)
         attach(&problem, &seen);
         phi_model *model = NULL;
         const phi_status status = kernel_case_try(context, &problem, &model);
-        cr_assert(status == PHI_OK || (seen.calls == 0 && strstr(phi_last_error(), "--landmarks")),
+        cr_assert(status == PHI_OK || (seen.calls == 0 && strstr(phi_last_error(), "landmarks")),
                   "%ld: %s", limit, phi_last_error());
         ++*(status == PHI_OK ? &fitted : &refused);
         phi_model_free(model);

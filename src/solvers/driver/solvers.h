@@ -43,9 +43,6 @@ phi_status phi_solve_linear(phi_problem *problem, phi_model *model);
  * leave-one-out, GCV or the likelihood. */
 phi_status phi_solve_kernel_ridge(phi_problem *problem, phi_model *model);
 
-/* Any other convex loss, with a kernel, exactly. */
-phi_status phi_solve_kernel_machine(phi_problem *problem, phi_model *model);
-
 /* Any convex loss, with a kernel restricted to landmarks. */
 phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model);
 

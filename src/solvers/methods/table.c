@@ -9,6 +9,7 @@
 /* Any loss on rows or landmarks */
 
 /* Any loss on a kernel matrix */
+extern const phi_method phi_decomposition_method;
 
 const phi_method *const phi_methods[] = {
     /* Ridge */
@@ -20,6 +21,7 @@ const phi_method *const phi_methods[] = {
     /* Any loss on rows or landmarks */
 
     /* Any loss on a kernel matrix */
+    &phi_decomposition_method,
 
     NULL,
 };

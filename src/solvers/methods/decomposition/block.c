@@ -1,14 +1,9 @@
 #include "solvers/methods/decomposition/block.h"
 
+#include "solvers/linalg/cholesky.h"
+
 /* The columns of a block's one array, after its kernel matrix and its factor. */
-enum {
-    PLACES,
-    START_DUALS,
-    START_SCORES,
-    SUBSET,
-    VECTORS = SUBSET + PHI_SUBSET_VECTORS,
-    PANEL = VECTORS + PHI_PAIR_VECTORS
-};
+enum { PLACES, START_DUALS, START_SCORES, VECTORS, PANEL = VECTORS + PHI_PAIR_VECTORS };
 
 static double seconds_of(const phi_context *context, phi_operation operation, int64_t rows,
                          int64_t columns)
@@ -27,14 +22,6 @@ static int64_t panel_columns(const phi_context *context, int64_t capacity)
     return phi_min(columns, (capacity + 1) / 2);
 }
 
-double phi_block_bytes(const phi_context *context, int64_t capacity)
-{
-    const bool on_host = context->backend.traits.memory == PHI_MEMORY_HOST;
-    const int64_t hosts = on_host ? PHI_SUBPROBLEM_VECTORS + 2 * PHI_BLOCK_VECTORS + 1 : 0;
-    const int64_t columns = 2 * capacity + PANEL + panel_columns(context, capacity) + hosts;
-    return (double)capacity * (double)(columns + PHI_SUBPROBLEM_VECTORS) * sizeof(double);
-}
-
 double phi_block_workspace(const phi_problem *problem, int64_t capacity)
 {
     const int64_t rows = problem->moments.weighted_rows;
@@ -50,25 +37,26 @@ phi_status phi_block_new(const phi_training *training, phi_context *host, int64_
 {
     phi_context *context = training->problem->context;
     const int64_t panel = panel_columns(context, capacity);
+    const int64_t used = context->backend.memory_used;
     phi_array room;
     PHI_TRY(phi_new_array(context, capacity, 2 * capacity + PANEL + panel, &room));
     const phi_array rest = phi_column_range(room, 2 * capacity, PANEL + panel);
-    *block = (phi_block_problem){
-        .training = training,
-        .capacity = capacity,
-        .places = phi_column(rest, PLACES).values,
-        .start.duals = phi_column(rest, START_DUALS).values,
-        .start.scores = phi_column(rest, START_SCORES).values,
-        .subset = phi_subset_in(phi_column_range(rest, SUBSET, PHI_SUBSET_VECTORS)),
-        .kernel = phi_column_range(room, 0, capacity),
-        .vectors = phi_column(rest, VECTORS).values,
-        .factor = phi_column_range(room, capacity, capacity),
-        .panel = phi_column_range(rest, PANEL, panel)};
+    *block = (phi_block_problem){.training = training,
+                                 .capacity = capacity,
+                                 .places = phi_column(rest, PLACES).values,
+                                 .start.duals = phi_column(rest, START_DUALS).values,
+                                 .start.scores = phi_column(rest, START_SCORES).values,
+                                 .kernel = phi_column_range(room, 0, capacity),
+                                 .vectors = phi_column(rest, VECTORS).values,
+                                 .factor = phi_column_range(room, capacity, capacity),
+                                 .panel = phi_column_range(rest, PANEL, panel)};
     PHI_TRY(phi_subproblem_new(training->problem, context, capacity, &block->rows));
     PHI_TRY(phi_subproblem_new(training->problem, host, capacity, &block->copy));
-    for (int k = 0; k < PHI_BLOCK_VECTORS; k++)
-        PHI_TRY(PHI_NEW_HOST(context, 2 * capacity, &block->work[k]));
-    return PHI_NEW_HOST(context, capacity, &block->chosen);
+    PHI_TRY(phi_subset_new(context, capacity, &block->subset));
+    PHI_TRY(PHI_NEW_HOST(context, PHI_BLOCK_VECTORS * capacity, &block->work));
+    PHI_TRY(PHI_NEW_HOST(context, capacity, &block->chosen));
+    block->bytes = (double)(context->backend.memory_used - used);
+    return PHI_OK;
 }
 
 static phi_array packed(phi_array room, int64_t rows, int64_t columns)
@@ -94,19 +82,20 @@ phi_status phi_block_choose(phi_block_problem *block, const phi_subproblem *whol
 {
     const phi_training *training = block->training;
     const phi_dual_problem dual = phi_dual_of(whole);
-    const int64_t most_held = count - count / 8; /* a block must bring some new rows */
-    const bool known = count == training->size && count == block->rows.count;
     PHI_RUN(whole->context, working_set, &dual, count,
-            (int64_t)whole->survey.free_count <= most_held, seed, whole->spare, block->places);
+            (int64_t)whole->survey.free_count <= phi_most_held(count), seed, whole->spare,
+            block->places);
     PHI_TRY(phi_subproblem_gather(whole, block->places, count, &block->rows));
     PHI_TRY(keep_start(block));
     block->seconds += phi_subproblem_seconds(whole, PHI_OP_WORKING_SET, whole->count, 0);
-    if (known) return PHI_OK;
-    const phi_points *points = &block->subset.points;
-    PHI_TRY(phi_subset_pick(training, block->rows.positions, count, &block->subset));
+    if (block->holds_all && count == training->size) return PHI_OK;
+    block->holds_all = false;
     block->kernel = packed(block->kernel, count, count);
-    block->seconds += phi_tile_price(training, count).seconds;
-    return phi_kernel_tile(&training->evaluator, &points->rows, points, false, block->kernel);
+    block->seconds += phi_tile_seconds(training, count);
+    PHI_TRY(phi_subset_pick(training, block->rows.positions, count, &block->subset));
+    PHI_TRY(phi_matrix_tile(training, &block->subset, block->kernel));
+    block->holds_all = count == training->size;
+    return PHI_OK;
 }
 
 double phi_block_product_seconds(const phi_context *context, int64_t count)
@@ -155,24 +144,40 @@ double phi_block_solve_seconds(const phi_context *context, int64_t count)
            seconds_of(context, PHI_OP_DOWNLOAD, count, 2);
 }
 
-phi_status phi_block_solve(phi_block_problem *block, int64_t count, const double *shifts,
-                           phi_array sides, bool *solved)
+typedef struct shifted_block {
+    phi_block_problem *block;
+    const double *shifts;
+} shifted_block;
+
+static phi_status form_shifted(void *state, phi_array lower)
+{
+    const shifted_block *system = state;
+    phi_block_problem *block = system->block;
+    phi_context *context = block->rows.context;
+    const phi_array added = phi_row_range(phi_block_vector(block, 0), 0, lower.rows);
+    block->seconds += phi_block_solve_seconds(context, lower.rows);
+    PHI_TRY(take_chosen(block, lower));
+    PHI_TRY(phi_upload(context, added, system->shifts));
+    PHI_RUN(context, combine, phi_diagonal(lower), 1, phi_diagonal(lower), 1, added);
+    return PHI_OK;
+}
+
+phi_status phi_block_solve(phi_block_problem *block, const double *shifts, phi_array sides,
+                           double *jitter)
 {
     phi_context *context = block->rows.context;
-    const phi_array factor = packed(block->factor, count, count);
-    const phi_array solutions = packed(phi_block_vector(block, 0), count, sides.columns);
-    const phi_array added = phi_column(solutions, 0);
-    PHI_TRY(take_chosen(block, factor));
-    PHI_TRY(phi_upload(context, added, shifts));
-    PHI_RUN(context, combine, phi_diagonal(factor), 1, phi_diagonal(factor), 1, added);
-    PHI_RUN(context, cholesky, factor, solved);
-    block->seconds += phi_block_solve_seconds(context, count);
-    if (!*solved) return PHI_OK;
+    const phi_array factor = packed(block->factor, sides.rows, sides.rows);
+    const phi_array solutions = packed(phi_block_vector(block, 0), sides.rows, sides.columns);
+    const phi_factor_request request = {.form = form_shifted,
+                                        .state = &(shifted_block){block, shifts},
+                                        .first_jitter = *jitter,
+                                        .most_jitter = 1,
+                                        .alone = true};
+    PHI_TRY(phi_factorise(context, &request, factor, jitter));
+    if (isinf(*jitter)) return PHI_OK;
     PHI_RUN(context, copy, solutions, sides);
-    for (int64_t k = 0; k < sides.columns; k++) {
-        PHI_RUN(context, solve_triangular, factor, false, phi_column(solutions, k));
-        PHI_RUN(context, solve_triangular, factor, true, phi_column(solutions, k));
-    }
+    for (int64_t k = 0; k < sides.columns; k++)
+        PHI_TRY(phi_solve_factored(context, factor, phi_column(solutions, k)));
     PHI_RUN(context, copy, sides, solutions);
     return PHI_OK;
 }

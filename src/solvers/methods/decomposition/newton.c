@@ -4,7 +4,7 @@
  *     a - c + z,  where (K + 1 / D) z + (the step in b) = -K (a - c) on the rows with D > 0.
  *
  * The iterate need not be a feasible dual point. The end of each full step, clipped, is. */
-#include "solvers/methods/decomposition/methods.h"
+#include "solvers/methods/decomposition/block.h"
 #include "solvers/objective/line_search.h"
 
 enum { MOST_STEPS = 100, MOST_IDLE_STEPS = 4 };
@@ -20,7 +20,7 @@ typedef struct newton {
     double jitter;
     double *coefficients, *multipliers, *wanted, *curvatures;
     double *step, *score_step, intercept_step;
-    double *vector, *product;
+    double *product, *vector; /* the last has two columns */
 } newton;
 
 static double sum_of(const double *values, int64_t count)
@@ -30,12 +30,24 @@ static double sum_of(const double *values, int64_t count)
     return sum;
 }
 
-static phi_subproblem copy_of(const phi_subproblem *rows, double ***work)
+static double *next_vector(double **work, int64_t count)
 {
+    return (*work += count) - count;
+}
+
+static phi_subproblem copy_of(const phi_subproblem *rows, double **work)
+{
+    const size_t bytes = (size_t)rows->count * sizeof(double);
     phi_subproblem copy = *rows;
-    copy.duals = memcpy(*(*work)++, rows->duals, (size_t)rows->count * sizeof(double));
-    copy.scores = memcpy(*(*work)++, rows->scores, (size_t)rows->count * sizeof(double));
+    copy.duals = memcpy(next_vector(work, rows->count), rows->duals, bytes);
+    copy.scores = memcpy(next_vector(work, rows->count), rows->scores, bytes);
     return copy;
+}
+
+static phi_status sum_slack(const phi_subproblem *part, phi_dual_sums *sums)
+{
+    const phi_scored_rows rows = phi_subproblem_rows(part);
+    return phi_sum_slack(&rows, sums);
 }
 
 /* A loss that is at least so smooth needs no Lagrangian. */
@@ -63,7 +75,7 @@ static double first_width(const phi_subproblem *rows)
 static phi_status open_newton(phi_block_problem *block, const phi_block_goal *goal, newton *state)
 {
     const phi_subproblem *rows = &block->copy;
-    double **work = block->work;
+    double *work = block->work;
     *state = (newton){.block = block, .goal = goal, .count = rows->count, .jitter = 1e-14};
     state->start = copy_of(rows, &work);
     state->iterate = copy_of(rows, &work);
@@ -71,8 +83,9 @@ static phi_status open_newton(phi_block_problem *block, const phi_block_goal *go
     state->start.loss = state->trial.loss = goal->aim;
     double **const vectors[] = {&state->coefficients, &state->multipliers, &state->wanted,
                                 &state->curvatures,   &state->step,        &state->score_step,
-                                &state->vector,       &state->product};
-    for (size_t k = 0; k < sizeof vectors / sizeof *vectors; k++) *vectors[k] = *work++;
+                                &state->product,      &state->vector};
+    for (size_t k = 0; k < sizeof vectors / sizeof *vectors; k++)
+        *vectors[k] = next_vector(&work, rows->count);
     for (int64_t i = 0; i < rows->count; i++) {
         state->coefficients[i] = rows->costs[i] * rows->duals[i];
         state->multipliers[i] = rows->duals[i];
@@ -144,21 +157,16 @@ static int64_t choose_curved(const newton *state)
 /* Solve for z as `sides`, with a second column for a unit step in b. */
 static phi_status solve_curved(newton *state, phi_array sides, bool *solved)
 {
-    const phi_block_problem *block = state->block;
     double *values = sides.values, *shifts = state->product;
-    const double growth = 100;
-    *solved = false;
-    while (!*solved && state->jitter < 1) {
-        for (int64_t k = 0; k < sides.rows; k++) {
-            const int64_t i = block->chosen[k];
-            const double diagonal = block->training->diagonal[block->copy.positions[i]];
-            shifts[k] = fmax(1 / state->curvatures[i], state->jitter * diagonal);
-            values[k] = -state->score_step[i];
-            values[sides.rows + k] = -1;
-        }
-        PHI_TRY(phi_block_solve(state->block, sides.rows, shifts, sides, solved));
-        if (!*solved) state->jitter *= growth;
+    for (int64_t k = 0; k < sides.rows; k++) {
+        const int64_t i = state->block->chosen[k];
+        shifts[k] = 1 / state->curvatures[i];
+        values[k] = -state->score_step[i];
+        values[sides.rows + k] = -1;
     }
+    if (isfinite(state->jitter))
+        PHI_TRY(phi_block_solve(state->block, shifts, sides, &state->jitter));
+    *solved = isfinite(state->jitter);
     return PHI_OK;
 }
 
@@ -225,7 +233,7 @@ static phi_status try_full_step(newton *state, bool *improved, bool *reached)
     phi_subproblem moved = *start;
     phi_dual_sums sums;
     moved.duals = trial->duals;
-    PHI_TRY(phi_subproblem_sums(&moved, &sums));
+    PHI_TRY(sum_slack(&moved, &sums));
     const double gain =
         start->survey.slack - sums.slack - phi_dot(state->vector, state->product, state->count) / 2;
     if (!(gain >= state->best_gain - state->goal->noise)) return PHI_OK;
@@ -237,7 +245,7 @@ static phi_status try_full_step(newton *state, bool *improved, bool *reached)
         rows->scores[i] =
             start->scores[i] + state->product[i] + (rows->intercept - start->intercept);
     }
-    PHI_TRY(phi_subproblem_sums(rows, &sums));
+    PHI_TRY(sum_slack(rows, &sums));
     *reached = sums.slack <= state->goal->slack;
     return PHI_OK;
 }
@@ -284,12 +292,11 @@ static phi_status take_steps(newton *state)
 {
     phi_block_problem *block = state->block;
     const phi_block_goal *goal = state->goal;
-    double told = block->seconds;
+    double checked = block->seconds;
     for (int steps = 0, idle = 0; steps < MOST_STEPS && idle < MOST_IDLE_STEPS; steps++) {
         double mismatch, fall;
         bool improved, reached;
-        PHI_TRY(phi_block_pulse(block, goal, &told));
-        if (block->training->problem->watch->cancelled) break;
+        PHI_TRY(phi_block_checkpoint(block, &checked));
         PHI_TRY(linearise(state, &mismatch));
         if (steps > 0 && state->function.loss.tau > 0) PHI_TRY(renew_multipliers(state, &mismatch));
         if (!isfinite(mismatch)) break;

@@ -1,6 +1,6 @@
 /* Pair steps are cheap, and enough where the kernel matrix is well conditioned or the goal loose.
  */
-#include "solvers/methods/decomposition/methods.h"
+#include "solvers/methods/decomposition/block.h"
 
 /* About what Newton's method needs: dense algebra, and passes over the block's scores on the host,
  * most of them in line searches. */
@@ -31,14 +31,13 @@ static phi_status take_steps(phi_block_problem *block, const phi_block_goal *goa
 phi_status phi_improve_by_pairs(phi_block_problem *block, const phi_block_goal *goal, bool *reached)
 {
     const double started = block->seconds;
-    double told = started, left = newton_seconds(block);
+    double checked = started, left = newton_seconds(block);
     phi_pair_result result;
     do {
-        PHI_TRY(take_steps(block, goal, fmin(left, PHI_PULSE_SECONDS), &result));
-        PHI_TRY(phi_block_pulse(block, goal, &told));
+        PHI_TRY(take_steps(block, goal, fmin(left, PHI_CHECKPOINT_SECONDS), &result));
+        PHI_TRY(phi_block_checkpoint(block, &checked));
         left = newton_seconds(block) - (block->seconds - started);
-    } while (result.slack > goal->slack && !result.stuck && left > 0 &&
-             !block->training->problem->watch->cancelled);
+    } while (result.slack > goal->slack && !result.stuck && left > 0);
     *reached = result.slack <= goal->slack;
     return PHI_OK;
 }

@@ -1,152 +1,139 @@
-/* The scores of a kernel machine, and the certificate that fresh ones give. */
+/* What a block's step adds to the scores of the active rows. These running scores only choose and
+ * start the next blocks, so the product is in float32 where that is quicker. Its error shows on the
+ * block's own rows, whose changes are known in float64. */
 #include "solvers/methods/decomposition/decomposition.h"
 
-/* host_products = K c, for the `count` host_changes at the support. A stored matrix is symmetric,
- * so only those rows are read. The caller's is so only up to rounding, and is read as predictions
- * will read it. The awake rows lend their room. */
-static phi_status multiply_support(phi_machine *machine, int64_t count)
+/* The block's vectors, in turn. Its spare holds the changes of all its coefficients. */
+enum { EXACT_CHANGES, MOVED, MOVED_POSITIONS, MOVED_CHANGES };
+
+/* The least ratio of a slack to its error. A higher one renews the scores more often. */
+static const double LEAST_RATIO = 16;
+/* Float32 must cost under this share of float64, since scores that drift must be renewed. */
+static const double F32_SHARE = 0.75;
+
+/* About how much slack scores with this mean squared error would hide. */
+static double noise_of(const phi_decomposition *self, double squared_error)
 {
-    const phi_training *training = &machine->training;
-    const phi_evaluator *evaluator = &training->evaluator;
-    const phi_points *all = &training->points;
-    phi_context *context = training->problem->context;
-    const phi_array coefficients = phi_vector(context, machine->awake.spare, count);
-    const phi_array products = phi_vector(context, machine->products, training->size);
-    PHI_TRY(phi_upload_numbers(context, phi_positions(context, machine->list, count),
-                               machine->support, count));
-    PHI_TRY(phi_subset_pick(training, machine->list, count, &machine->awake_points));
-    /* The same points on both sides let the backend use symmetry. */
-    const phi_points *support = count == training->size ? all : &machine->awake_points.points;
-    PHI_TRY(phi_upload(context, coefficients, machine->host_changes));
-    PHI_RUN(context, fill, products, 0);
-    if (training->problem->kernel.kind == PHI_KERNEL_PRECOMPUTED)
-        PHI_TRY(
-            phi_kernel_product(evaluator, &all->rows, support, coefficients, PHI_F64, products));
-    else
-        PHI_TRY(
-            phi_kernel_adjoint(evaluator, &support->rows, all, coefficients, PHI_F64, products));
-    phi_machine_count_product(machine, training->size, count, PHI_F64);
-    return phi_download(context, machine->host_products, products);
+    const phi_subproblem *active = &self->iterate.active;
+    const double smoothing = has_quadratic_dual(&active->loss) ? active->loss.smoothing : 1;
+    const double rows = fmax(active->survey.free_count, (double)self->block.rows.count);
+    return rows * self->ascent.mean_cost * fmin(sqrt(squared_error), squared_error / smoothing);
 }
 
-double phi_machine_gap(const phi_machine *machine, double slack, double objective)
+/* It spoils the list of moved rows. */
+static phi_status block_dot(const phi_block_problem *block, phi_array a, phi_array b, double *dot)
 {
-    return phi_relative_gap(slack, objective, machine->objective_at_zero);
+    phi_context *context = block->rows.context;
+    const phi_array sum = phi_row_range(phi_block_vector(block, MOVED), 0, 1);
+    PHI_RUN(context, dots, sum, a, b);
+    return phi_download(context, dot, sum);
 }
 
-int64_t phi_machine_list_support(const phi_machine *machine)
+/* The block's subset becomes the rows whose coefficients have changed, by these changes. */
+static phi_status list_moved(phi_block_problem *block, phi_array *changes)
 {
-    const phi_subproblem *all = &machine->all;
-    int64_t count = 0;
-    for (int64_t i = 0; i < all->count; i++) {
-        if (all->duals[i] == 0) continue;
-        machine->support[count] = i;
-        machine->host_changes[count++] = all->costs[i] * all->duals[i];
+    const phi_subproblem *rows = &block->rows;
+    phi_context *context = rows->context;
+    int64_t *list = phi_block_vector(block, MOVED).values, count = 0;
+    int64_t *positions = phi_block_vector(block, MOVED_POSITIONS).values;
+    PHI_RUN(context, select, rows->spare, rows->count, list, &count);
+    *changes = phi_row_range(phi_block_vector(block, MOVED_CHANGES), 0, count);
+    PHI_RUN(context, take, *changes, phi_for_rows(rows, rows->spare), list);
+    PHI_RUN(context, take, phi_positions(context, positions, count),
+            phi_positions(context, rows->positions, rows->count), list);
+    return phi_subset_pick(block->training, positions, count, &block->subset);
+}
+
+static phi_status multiply(phi_decomposition *self, phi_array changes, phi_type arithmetic)
+{
+    const phi_iterate *iterate = &self->iterate;
+    const phi_array products = phi_for_rows(&iterate->active, self->products);
+    PHI_RUN(iterate->active.context, fill, products, 0);
+    self->ascent.seconds +=
+        phi_product_seconds(self->training, products.rows, changes.rows, arithmetic);
+    return phi_matrix_product(self->training, &iterate->active_points, &self->block.subset, changes,
+                              arithmetic, products);
+}
+
+/* Keep a float32 product if its error is small beside `scale`, an objective; else give them up. */
+static phi_status check_product(phi_decomposition *self, double scale)
+{
+    const phi_block_problem *block = &self->block;
+    const phi_subproblem *rows = &block->rows;
+    const phi_array errors = phi_for_rows(rows, rows->spare);
+    double squares;
+    PHI_RUN(rows->context, take, errors, phi_for_rows(&self->iterate.active, self->products),
+            block->places);
+    PHI_RUN(rows->context, combine, errors, 1, errors, -1, phi_block_vector(block, EXACT_CHANGES));
+    PHI_TRY(block_dot(block, errors, errors, &squares));
+    const double squared_error = squares / (double)rows->count;
+    self->ascent.f32_updates =
+        isfinite(squares) && LEAST_RATIO * noise_of(self, squared_error) <= scale;
+    if (self->ascent.f32_updates) self->ascent.round.squared_drift += squared_error;
+    return PHI_OK;
+}
+
+static phi_status multiply_cheaply(phi_decomposition *self, double scale)
+{
+    const phi_training *training = self->training;
+    const int64_t scored = self->iterate.active.count;
+    phi_array changes;
+    PHI_TRY(list_moved(&self->block, &changes));
+    if (self->ascent.f32_updates && changes.rows > 0 &&
+        phi_product_seconds(training, scored, changes.rows, PHI_F32) <
+            F32_SHARE * phi_product_seconds(training, scored, changes.rows, PHI_F64)) {
+        PHI_TRY(multiply(self, changes, PHI_F32));
+        PHI_TRY(check_product(self, scale));
+        if (self->ascent.f32_updates) return PHI_OK;
     }
-    return count;
+    return multiply(self, changes, PHI_F64);
 }
 
-/* host_products = K c, and *penalty = c' K c / 2. */
-static phi_status multiply_afresh(phi_machine *machine, double *penalty)
+phi_status phi_find_score_changes(phi_decomposition *self, double *curvature)
 {
-    const phi_subproblem *all = &machine->all;
-    double *products = machine->host_products;
-    const int64_t count = phi_machine_list_support(machine);
-    memset(products, 0, (size_t)all->count * sizeof *products);
-    if (count > 0) PHI_TRY(multiply_support(machine, count));
-    long double sum = 0;
-    for (int64_t i = 0; i < all->count; i++) sum += all->costs[i] * all->duals[i] * products[i];
-    *penalty = (double)sum / 2;
+    const phi_block_problem *block = &self->block;
+    const phi_subproblem *rows = &block->rows, *start = &block->start,
+                         *active = &self->iterate.active;
+    phi_context *context = rows->context;
+    const phi_array steps = phi_for_rows(rows, rows->spare);
+    const phi_array exact = phi_block_vector(block, EXACT_CHANGES);
+    const phi_array products = phi_for_rows(active, self->products);
+    const double shift = rows->intercept - start->intercept;
+    PHI_RUN(context, combine, steps, 1, phi_for_rows(rows, rows->duals), -1,
+            phi_for_rows(rows, start->duals));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, steps, steps, phi_for_rows(rows, rows->costs));
+    PHI_RUN(context, combine, exact, 1, phi_for_rows(rows, rows->scores), -1,
+            phi_for_rows(rows, start->scores));
+    if (rows->count == active->count) PHI_RUN(context, copy, products, exact);
+    PHI_RUN(context, combine, exact, 1, exact, -shift, phi_no_array());
+    PHI_TRY(block_dot(block, steps, exact, curvature));
+    if (rows->count == active->count) return PHI_OK;
+    PHI_TRY(multiply_cheaply(
+        self, fmin(self->ascent.slack, self->ascent.dual_objective + *curvature / 2)));
+    PHI_RUN(context, combine, products, 1, products, shift, phi_no_array());
     return PHI_OK;
 }
 
-/* A multiple of the coefficients, with its best intercept. */
-typedef struct candidate {
-    double scale, intercept;
-    double loss, objective, slack;
-    double hidden; /* from the slack, by rounding */
-} candidate;
-
-/* Sets the scores and the intercept of `rows` to the candidate's. A negative penalty is an error of
- * at least its size, in both the objective and the dual's. */
-static phi_status evaluate(const phi_machine *machine, phi_subproblem *rows, double scale,
-                           double penalty, candidate *point)
+bool phi_scores_have_drifted(const phi_decomposition *self)
 {
-    const double intercept_share = 1e-2; /* of the tolerance */
-    const double tolerance = machine->training.problem->options.tolerance;
-    phi_dual_sums sums;
-    for (int64_t i = 0; i < rows->count; i++)
-        rows->scores[i] = scale * machine->host_products[i] + rows->intercept;
-    const double own_penalty = scale * scale * real_max(penalty, 0),
-                 error = 2 * real_max(-penalty, 0);
-    PHI_TRY(phi_subproblem_settle(rows, intercept_share * tolerance, own_penalty, NULL));
-    PHI_TRY(phi_subproblem_sums(rows, &sums));
-    *point = (candidate){scale,
-                         rows->intercept,
-                         sums.loss,
-                         sums.loss + own_penalty,
-                         sums.slack + pow(1 - scale, 2) * penalty,
-                         phi_machine_hidden_slack(&machine->training, rows, scale) + error};
-    return PHI_OK;
+    const double noise = LEAST_RATIO * noise_of(self, self->ascent.round.squared_drift);
+    return noise >
+           fmax(self->ascent.tightening * self->ascent.slack, phi_slack_goal(&self->ascent));
 }
 
-/* Early duals make a model that may be far worse than a constant. Halving it is exact, and while
- * that lowers the objective the duals prove the same bound beneath it. */
-static phi_status temper(const phi_machine *machine, double penalty, candidate *best)
+phi_status phi_renew_scores(phi_decomposition *self)
 {
-    const double far = 0.1, smallest_scale = 0x1p-64;
-    phi_subproblem rows = machine->all;
-    rows.scores = machine->host_changes;
-    while (penalty > 0 && best->slack > far * best->objective && best->scale > smallest_scale) {
-        candidate half;
-        PHI_TRY(evaluate(machine, &rows, best->scale / 2, penalty, &half));
-        if (!(half.objective < best->objective)) break;
-        *best = half;
-    }
-    return PHI_OK;
-}
-
-static void keep_if_best(phi_machine *machine, const candidate *point)
-{
-    phi_machine_proof *proof = &machine->proof;
-    phi_report *report = machine->report;
-    const double gap = phi_rounded_gap(point->slack + point->hidden, point->hidden,
-                                       point->objective, machine->objective_at_zero);
-    const bool lower = point->objective + point->hidden < proof->objective + proof->hidden;
-    if (!(gap < report->gap || (gap == report->gap && lower))) return;
-    memcpy(proof->duals, machine->all.duals, (size_t)machine->all.count * sizeof(double));
-    proof->scale = point->scale;
-    proof->intercept = point->intercept;
-    proof->objective = point->objective;
-    proof->hidden = point->hidden;
-    report->gap = gap;
-    report->objective = 2 * report->mu * point->objective;
-    report->risk = 2 * report->mu * point->loss;
-}
-
-/* The dual objective on its own. As the objective less the slack it would lose its digits to a
- * point whose loss is far greater. */
-static double dual_objective(const phi_subproblem *all, double penalty)
-{
-    long double sum = 0;
-    for (int64_t i = 0; i < all->count; i++)
-        if (all->duals[i] != 0)
-            sum += all->costs[i] *
-                   dual_bound(&all->loss, all->targets[i], all->intercept, all->duals[i]);
-    return (double)sum - fabs(penalty);
-}
-
-phi_status phi_machine_certify(phi_machine *machine)
-{
-    double penalty;
-    candidate point;
-    PHI_TRY(multiply_afresh(machine, &penalty));
-    PHI_TRY(evaluate(machine, &machine->all, 1, penalty, &point));
-    machine->slack = point.slack;
-    machine->hidden = point.hidden;
-    machine->dual_objective = dual_objective(&machine->all, penalty);
-    machine->proof.lower_bound = fmax(machine->proof.lower_bound, machine->dual_objective);
-    PHI_TRY(temper(machine, penalty, &point));
-    keep_if_best(machine, &point);
-    return PHI_OK;
+    phi_iterate *iterate = &self->iterate;
+    phi_context *context = iterate->active.context;
+    const phi_array scores = phi_for_rows(&iterate->active, iterate->active.scores);
+    const phi_array c = phi_row_range(self->gap.coefficients, 0, iterate->all.count);
+    const double support = self->ascent.round.shrunk_support + iterate->active.survey.support_count;
+    PHI_TRY(phi_upload(context, c, iterate->all.costs));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, c, c, iterate->duals);
+    PHI_RUN(context, fill, scores, iterate->active.intercept);
+    PHI_TRY(phi_support_product(self->training, &iterate->active_points, c, scores));
+    self->ascent.seconds +=
+        phi_product_seconds(self->training, scores.rows, (int64_t)support, PHI_F64);
+    self->ascent.round.squared_drift = 0;
+    return phi_measure_active(self);
 }

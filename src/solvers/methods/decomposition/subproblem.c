@@ -71,14 +71,6 @@ phi_status phi_subproblem_survey(phi_subproblem *part, double *slopes)
     return PHI_OK;
 }
 
-phi_status phi_subproblem_sums(const phi_subproblem *part, phi_dual_sums *sums)
-{
-    const phi_row_function function = phi_subproblem_function(part);
-    PHI_RUN(part->context, dual_sums, &function, part->count, part->scores, part->duals, 1, 1, NULL,
-            sums);
-    return PHI_OK;
-}
-
 phi_status phi_subproblem_centre(phi_subproblem *part, const phi_row_function *function,
                                  double negligible)
 {

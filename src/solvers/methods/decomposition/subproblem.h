@@ -1,9 +1,10 @@
-/* Some rows of a kernel machine's dual, which core/dual.h describes. */
-#ifndef PHI_SOLVERS_MACHINE_SUBPROBLEM_H
-#define PHI_SOLVERS_MACHINE_SUBPROBLEM_H
+/* Some rows of the dual that core/dual.h describes. */
+#ifndef PHI_SOLVERS_DECOMPOSITION_SUBPROBLEM_H
+#define PHI_SOLVERS_DECOMPOSITION_SUBPROBLEM_H
 
 #include "core/scalar_dual.h"
 #include "solvers/driver/problem.h"
+#include "solvers/objective/slack.h"
 
 typedef struct phi_subproblem {
     phi_context *context; /* whose backend holds the vectors: the fit's, or one on the host */
@@ -34,8 +35,6 @@ phi_status phi_subproblem_gather(const phi_subproblem *whole, const int64_t *pla
 /* `slopes` is optional, as in dual_survey. */
 phi_status phi_subproblem_survey(phi_subproblem *part, double *slopes);
 
-phi_status phi_subproblem_sums(const phi_subproblem *part, phi_dual_sums *sums);
-
 /* Move the intercept, if there is one, and the scores to where `function` is least, give or take
  * what is `negligible`. It must just have been surveyed. */
 phi_status phi_subproblem_centre(phi_subproblem *part, const phi_row_function *function,
@@ -57,12 +56,20 @@ static inline phi_row_function phi_subproblem_function(const phi_subproblem *par
     return phi_dual_function(&dual);
 }
 
-/* A value for each of its rows, in its holder's memory; and so many positions there. */
+/* A value for each of its rows, in its holder's memory. */
 static inline phi_array phi_for_rows(const phi_subproblem *part, const double *values)
 {
     return phi_vector(part->context, values, part->count);
 }
 
+static inline phi_scored_rows phi_subproblem_rows(const phi_subproblem *part)
+{
+    return (phi_scored_rows){part->context, phi_subproblem_function(part),
+                             phi_for_rows(part, part->scores), phi_for_rows(part, part->duals),
+                             phi_for_rows(part, part->spare)};
+}
+
+/* So many positions in a context's memory. */
 static inline phi_array phi_positions(const phi_context *context, const int64_t *list,
                                       int64_t count)
 {

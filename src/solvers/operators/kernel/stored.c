@@ -27,21 +27,35 @@ phi_status phi_store_kernel(const phi_training *training)
     return PHI_OK;
 }
 
-phi_status phi_mirror_kernel(const phi_training *training)
+/* A count stops before the work. */
+static phi_status mirror(void *state)
 {
+    const phi_training *training = state;
     phi_context *context = training->problem->context;
-    phi_watch *watch = training->problem->watch;
+    phi_arena *kept = &training->problem->watch->kept;
     const int64_t size = training->size;
-    PHI_TRY(phi_store_kernel(training));
-    phi_kernel_setup *setup = watch->setup;
+    phi_kernel_setup *setup;
+    PHI_TRY(phi_kernel_setup_of(training->problem, &setup));
     if (setup->mirrored) return PHI_OK;
+    PHI_TRY(phi_store_kernel(training));
     const phi_matrix matrix = phi_array_matrix(phi_transposed(setup->matrix));
     const phi_rows rows = phi_all_rows(&matrix);
+    PHI_TRY(phi_evaluator_in(kept, context, size, &setup->evaluator));
+    PHI_TRY(phi_points_new(kept, &rows, size, &setup->points));
+    if (context->backend.counting) return PHI_OK;
     PHI_RUN(context, fill_upper, setup->matrix, true);
-    PHI_TRY(phi_evaluator_in(&watch->kept, context, size, &setup->evaluator));
-    PHI_TRY(phi_points_new(&watch->kept, &rows, size, &setup->points));
     for (int64_t i = 0; i < size; i++) setup->points.places[i] = setup->points.numbers[i] = i;
     PHI_TRY(phi_points_commit(context, &setup->points, size));
     setup->mirrored = true;
     return PHI_OK;
+}
+
+phi_status phi_mirror_kernel(const phi_training *training)
+{
+    return mirror((void *)training);
+}
+
+phi_status phi_count_mirrored_kernel(const phi_training *training, double *bytes)
+{
+    return phi_count_bytes_of(training->problem, mirror, (void *)training, bytes);
 }

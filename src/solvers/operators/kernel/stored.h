@@ -30,5 +30,6 @@ phi_status phi_store_kernel(const phi_training *training);
 
 /* Store it with both triangles, so that any row can be read. */
 phi_status phi_mirror_kernel(const phi_training *training);
+phi_status phi_count_mirrored_kernel(const phi_training *training, double *bytes);
 
 #endif

@@ -1,5 +1,6 @@
 #include "solvers/operators/kernel/training.h"
 
+#include "solvers/operators/kernel/matrix.h"
 #include "solvers/operators/kernel/precomputed.h"
 
 #include <math.h>
@@ -174,7 +175,11 @@ static phi_status allocate(phi_operator *features)
     PHI_TRY(allocate_training(problem, training));
     const int64_t size = features->width = training->size;
     const bool checked = problem->kernel.kind == PHI_KERNEL_PRECOMPUTED;
+    PHI_TRY(phi_subset_new(problem->context, size, &training->support));
+    PHI_TRY(phi_arena_array(&problem->context->scratch, PHI_I64, size, 1, &training->support_list));
+    PHI_TRY(phi_new_array(problem->context, size, 1, &training->support_values));
     features->state = training;
+    features->ops = &phi_kernel_ops;
     features->pass_seconds =
         phi_kernel_price(problem, PHI_OP_KERNEL_PRODUCT, size, PHI_OWN_ROWS, 1, PHI_F64).seconds;
     features->workspace = (double)((checked ? PHI_CHECK_VECTORS : 1) * size) * sizeof(double);

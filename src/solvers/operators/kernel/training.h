@@ -6,6 +6,12 @@
 #include "solvers/operators/kernel/evaluator.h"
 #include "solvers/operators/operator.h"
 
+/* Some of the training points, named by positions in the backend's memory: see matrix.h. */
+typedef struct phi_subset {
+    phi_points points; /* with no places or numbers on the host */
+    phi_array room;    /* for its list and its columns */
+} phi_subset;
+
 /* The state of an operator of phi_kernel_class. Until it is open, only its problem, evaluator and
  * size are set. The model then has a term for each point, in their order. */
 typedef struct phi_training {
@@ -18,6 +24,9 @@ typedef struct phi_training {
     double *targets; /* column-major, as many columns as the data has */
     double *diagonal;
     double largest; /* on the diagonal */
+    /* Room for the points whose coefficients are not 0, in a product */
+    phi_subset support;
+    phi_array support_list, support_values;
 } phi_training;
 
 /* Refuses several ranks, and a precomputed matrix that is no kernel's. `vectors` is the number of

@@ -1,0 +1,43 @@
+/* Tiles of K and products with its columns, among the training points. They read the stored matrix
+ * once it is mirrored, and else make their values. Each spends its share of a pass. */
+#ifndef PHI_SOLVERS_KERNEL_MATRIX_H
+#define PHI_SOLVERS_KERNEL_MATRIX_H
+
+#include "solvers/operators/kernel/training.h"
+
+/* An empty subset, with room in the scratch arena. */
+phi_status phi_subset_new(phi_context *context, int64_t capacity, phi_subset *subset);
+
+/* The positions ascend, and must last as long as the subset is used. Storing K spoils a subset. */
+phi_status phi_subset_pick(const phi_training *training, const int64_t *positions, int64_t count,
+                           phi_subset *subset);
+
+/* out = K(subset, subset), both triangles. */
+phi_status phi_matrix_tile(const phi_training *training, const phi_subset *subset, phi_array out);
+
+/* out += K(rows, columns) v. */
+phi_status phi_matrix_product(const phi_training *training, const phi_subset *rows,
+                              const phi_subset *columns, phi_array v, phi_type arithmetic,
+                              phi_array out);
+
+/* The prices of those two, for subsets of these sizes and one vector. */
+double phi_tile_seconds(const phi_training *training, int64_t count);
+double phi_product_seconds(const phi_training *training, int64_t rows, int64_t columns,
+                           phi_type arithmetic);
+
+/* out += K(rows, all) c, for one vector, from only the columns where c is not 0. */
+phi_status phi_support_product(phi_training *training, const phi_subset *rows, phi_array c,
+                               phi_array out);
+
+/* Store K if its values are dear in this arithmetic, and remaking them has cost as much as storing
+ * would. The total is then at most twice that of the better choice. */
+phi_status phi_consider_storing(const phi_training *training, phi_type arithmetic);
+
+/* The root of the summed squares of the terms c_j sqrt(K_jj), and of a share of their running sums.
+ * A score's error is about phi_kernel_rounding times this times sqrt(K_ii). */
+double phi_length_of_terms(const phi_training *training, const double *c);
+
+/* It has `scores` and `rounding`. The adjoint of a kernel's features has no finite form. */
+extern const phi_operator_ops phi_kernel_ops;
+
+#endif
