@@ -5,6 +5,7 @@
 /* Kernel ridge */
 
 /* Ridge on landmarks */
+extern const phi_method phi_nystrom_cg;
 
 /* Any loss on rows or landmarks */
 
@@ -17,6 +18,7 @@ const phi_method *const phi_methods[] = {
     /* Kernel ridge */
 
     /* Ridge on landmarks */
+    &phi_nystrom_cg,
 
     /* Any loss on rows or landmarks */
 

@@ -1,8 +1,9 @@
 /* The Gram matrix of the features. They are made before they are multiplied: the products of the
  * kernel values themselves would lose every direction below the root of the rounding unit. */
 #include "core/random.h"
-#include "solvers/operators/kernel/training.h"
 #include "solvers/operators/nystrom/nystrom.h"
+
+#include <math.h>
 
 enum { SAMPLE_STREAM = 0x6772616d, MOST_HELD = 1024, LEAST_HELD = 32 };
 
@@ -17,7 +18,6 @@ typedef struct gram_builder {
     phi_gram_room room;
     int64_t count; /* of the rows held */
     double least_weight;
-    double untold_seconds; /* nominal */
 } gram_builder;
 
 static double held_rows(double width)
@@ -33,19 +33,6 @@ double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type a
            phi_algebra_price(problem, PHI_OP_SOLVE_TRIANGULAR, arithmetic, width, width, rows)
                .seconds +
            phi_algebra_price(problem, PHI_OP_SYRK, arithmetic, width + 1, rows, 0).seconds;
-}
-
-/* Let the caller cancel long work. Ranks must ask together, and their rows differ in number, so
- * several of them wait for the end. */
-static phi_status pulse(gram_builder *builder, int64_t rows)
-{
-    const double long_seconds = 0.25;
-    const phi_nystrom *fit = builder->fit;
-    builder->untold_seconds += phi_nystrom_gram_seconds(fit, rows, builder->request.arithmetic);
-    if (builder->untold_seconds < long_seconds || fit->context->group.ranks > 1) return PHI_OK;
-    builder->untold_seconds = 0;
-    const int64_t output = builder->request.output;
-    return phi_pulse(fit->problem, output, &fit->model->reports[output]);
 }
 
 static phi_status add_held(gram_builder *builder)
@@ -64,7 +51,7 @@ static phi_status add_held(gram_builder *builder)
     PHI_RUN(context, fill, phi_row_range(held, width, 1), 1);
     PHI_RUN(context, map, PHI_MAP_PRODUCT, held, held, phi_repeated(roots, held));
     PHI_RUN(context, syrk, builder->sums, 1, held, 1);
-    return pulse(builder, held.columns);
+    return PHI_OK;
 }
 
 /* Make the kernel values of the first `count` rows of the list. */
@@ -103,7 +90,7 @@ static phi_status add_block(gram_builder *builder, const phi_sweep *sweep)
     for (int64_t i = 0; i < sweep->rows.count; i++)
         if (weights[i] > 0) builder->least_weight = fmin(builder->least_weight, weights[i]);
     thin(builder->fit, sweep, builder->request.threshold, weights);
-    for (int64_t i = 0; i < sweep->rows.count && !builder->fit->problem->watch->cancelled; i++) {
+    for (int64_t i = 0; i < sweep->rows.count; i++) {
         if (weights[i] == 0) continue;
         builder->room.host_roots[builder->count + listed] = sqrt(weights[i]);
         builder->room.host_list[listed++] = sweep->rows.first + i;
@@ -208,7 +195,7 @@ phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_r
 {
     phi_context *context = fit->context;
     const double threshold = fit->setup->threshold;
-    const phi_array raw = room->raw, weights = room->weights;
+    const phi_array raw = phi_column_range(room->raw, 0, v.columns), weights = room->weights;
     double *host_weights = room->host_weights;
     phi_sweep sweep = phi_problem_sweep(fit->problem);
     sweep.max_rows = weights.rows;

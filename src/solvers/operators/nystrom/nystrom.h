@@ -16,7 +16,7 @@ typedef struct phi_nystrom_setup {
     double *pool_weights, *pool_targets;
     /* Ridge only */
     phi_array gram;          /* A' diag(s) A, estimated from a sample */
-    double sample;           /* its rows, about */
+    double sample;           /* its rows, about; 0 until it is whole */
     double threshold, share; /* of that sample: see phi_nystrom_gram */
 } phi_nystrom_setup;
 
@@ -113,8 +113,7 @@ typedef struct phi_gram_request {
 } phi_gram_request;
 
 /* The lower triangle of out = A' diag(weights) A, over all ranks; with a threshold, an estimate
- * to precondition by. The whole matrix is at least *share times `out`. A cancellation may
- * leave rows out. */
+ * to precondition by. The whole matrix is at least *share times `out`. */
 phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, phi_array out,
                             double *share);
 
@@ -130,20 +129,6 @@ phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_r
                                       phi_array v, phi_array out);
 
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type arithmetic);
-
-/* ---- preconditioner.c */
-
-/* Give the set-up a sample in at least this type, unless it has one and no larger one is wanted. */
-phi_status phi_nystrom_sample(const phi_nystrom *fit, int64_t output, phi_type type, bool larger);
-
-/* The steps beyond which a larger sample is the quicker way; 0 if it holds every row. */
-phi_status phi_nystrom_affordable_steps(const phi_nystrom *fit, phi_type type, double *steps);
-
-/* Factorise its A' diag(s) A + lambda I, in the scratch arena. There is no factor if that fails. */
-phi_status phi_nystrom_precondition(const phi_nystrom *fit, double lambda, int64_t columns,
-                                    phi_cholesky *inverse);
-
-phi_status phi_nystrom_by_cg(const phi_nystrom *fit);
 
 /* ---- operator.c */
 

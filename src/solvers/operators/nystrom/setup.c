@@ -1,6 +1,7 @@
 /* Setting up Nystrom features, and completing the model that was fitted on them. */
 #include "predict/predict.h"
 #include "solvers/driver/budget.h"
+#include "solvers/driver/driver.h"
 #include "solvers/operators/kernel/precomputed.h"
 #include "solvers/operators/nystrom/nystrom.h"
 
@@ -190,12 +191,13 @@ const phi_operator_class phi_nystrom_class = {.kind = PHI_OPERATOR_NYSTROM,
 phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model);
 phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
 {
+    if (is_ridge(problem) && problem->options.solver < PHI_SOLVER_NEWTON)
+        return phi_drive(problem, model);
     phi_operator features = {.of = &phi_nystrom_class, .problem = problem, .model = model};
     PHI_TRY(allocate(&features));
     PHI_TRY(open_features(&features));
     if (problem->options.keep_duals) PHI_TRY(phi_model_add_duals(model, problem->data->rows));
-    const bool by_cg = is_ridge(problem) && problem->options.solver < PHI_SOLVER_NEWTON;
-    PHI_TRY(by_cg ? phi_nystrom_by_cg(features.state) : phi_nystrom_by_newton(&features));
+    PHI_TRY(phi_nystrom_by_newton(&features));
     PHI_TRY(finish(&features));
     for (int64_t k = 0; k < model->outputs; k++) phi_problem_finished(problem, &model->reports[k]);
     return PHI_OK;

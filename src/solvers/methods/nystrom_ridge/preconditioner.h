@@ -1,0 +1,22 @@
+/* The preconditioner of ridge on landmarks: a factor of B = A' diag(s) A + lambda I, with the sum
+ * taken over a sample of the rows. The set-up keeps that sum for the fits of a path. */
+#ifndef PHI_SOLVERS_METHODS_NYSTROM_RIDGE_PRECONDITIONER_H
+#define PHI_SOLVERS_METHODS_NYSTROM_RIDGE_PRECONDITIONER_H
+
+#include "solvers/operators/nystrom/nystrom.h"
+
+typedef struct phi_sampled_factor {
+    const phi_nystrom *fit;
+    double lambda;
+    phi_cholesky inverse;
+    bool factored;
+    double affordable_steps; /* beyond which a larger sample is the quicker way */
+} phi_sampled_factor;
+
+phi_status phi_sampled_factor_allocate(const phi_nystrom *fit, int64_t columns,
+                                       phi_sampled_factor *factor);
+
+/* Factorise a sample in at least this type: the set-up's, unless a larger one is wanted. */
+phi_status phi_sampled_factor_update(phi_sampled_factor *factor, phi_type type, bool larger);
+
+#endif
