@@ -562,6 +562,15 @@ PHI_API phi_status phi_fit(phi_data *data, const phi_fit_options *options, phi_m
 PHI_API phi_status phi_fit_path(phi_data *data, const phi_fit_options *options,
                                 const double *penalties, int64_t count, phi_model **models);
 
+/** Prove how near the optimum a linear model is, whoever fitted it. The gap is at most a tenth
+ *  above its true (P - min P) / P, down to the rounding of P. That costs about as much as a fit.
+ *  @param options    The objective, as for phi_fit, with a fixed penalty; NULL for the model's own,
+ *                    with no class weights. `max_passes` may leave the gap looser.
+ *  @param certified  A new model with the same coefficients, whose reports hold their objectives
+ *                    and gaps. The status is PHI_OK however large those are. */
+PHI_API phi_status phi_certify(phi_data *data, const phi_fit_options *options,
+                               const phi_model *model, phi_model **certified);
+
 /* ---- Ridge in one pass, on rows that cannot be read again ------------------------------------ */
 
 typedef struct phi_accumulator phi_accumulator;
@@ -684,7 +693,8 @@ PHI_API phi_status phi_model_report(const phi_model *model, int64_t output, phi_
 PHI_API phi_status phi_model_curve(const phi_model *model, int64_t output, int64_t index,
                                    phi_curve_point *point);
 /** Copy, to host memory, the coefficients (outputs x terms; a linear model's are in the units of
- *  the raw columns) and the intercepts (outputs x 1). Either may be NULL. */
+ *  the raw columns) and the intercepts (outputs x 1). Either may be NULL. With one more column,
+ *  `coefficients` gets the intercepts too: the layout of phi_risk and phi_model_create_linear. */
 PHI_API phi_status phi_model_coefficients(const phi_model *model, const phi_buffer *coefficients,
                                           const phi_buffer *intercepts);
 /** Copy the dual variables, outputs x dual_count, to host memory. At the optimum each is minus

@@ -241,8 +241,10 @@ phi_status phi_model_coefficients(const phi_model *model, const phi_buffer *coef
 {
     PHI_REQUIRE(model);
     const phi_array all = phi_model_array(model);
+    const bool whole = coefficients && coefficients->columns == all.rows;
     if (coefficients)
-        PHI_TRY(copy_out(phi_row_range(all, 0, model->terms), coefficients, "coefficients"));
+        PHI_TRY(copy_out(whole ? all : phi_row_range(all, 0, model->terms), coefficients,
+                         "coefficients"));
     if (intercepts)
         PHI_TRY(copy_out(phi_row_range(all, model->terms, 1), intercepts, "intercepts"));
     return PHI_OK;

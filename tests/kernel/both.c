@@ -252,7 +252,7 @@ Test(both, a_memory_limit_is_kept_or_refused_at_once)
             phi_model *model = NULL;
             const phi_status status = kernel_case_try(context, &problem, &model);
             cr_assert(status == PHI_OK ||
-                          (status == PHI_ERROR_MEMORY && strstr(phi_last_error(), "--memory") &&
+                          (status == PHI_ERROR_MEMORY && test_suggests(PHI_OPTION_MEMORY_LIMIT) &&
                            calls == INT_MAX),
                       "method %d under %ld: %s", method, limit, phi_last_error());
             *(status == PHI_OK ? &fitted : &refused) += 1;

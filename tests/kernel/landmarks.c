@@ -189,9 +189,9 @@ TestOnDevices(landmarks, what_cannot_be_done_is_refused)
     phi_model *model = NULL;
     problem.options.landmarks = 512000;
     ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "bytes");
-    cr_assert_not_null(strstr(phi_last_error(), "fewer --landmarks"));
+    cr_assert(test_suggests(PHI_OPTION_LANDMARKS));
     problem.options.landmarks = INT64_MAX;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--landmarks");
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "landmarks");
     problem.options.landmarks = 5;
     problem.options.solver = PHI_SOLVER_EIGEN;
     ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED, "cg");

@@ -83,21 +83,13 @@ double phi_model_bytes(const phi_problem *problem)
 
 phi_status phi_set_aside_model(const phi_problem *problem, phi_model *model)
 {
-    /* Later candidates start from a model like this one, which they hold meanwhile. */
-    const double bytes = phi_model_bytes(problem);
-    const bool doubled =
-        problem->watch->selecting && !problem->watch->admitted && !problem->indices_only;
-    const double vectors = (model->shift != NULL) + (model->scale != NULL);
-    const double scaling = vectors * (double)model->columns * sizeof(double);
-    const double held = doubled ? bytes + phi_problem_host_bytes(problem, scaling) : 0;
-    PHI_TRY(phi_require_memory(
-        problem->context, bytes + held, "the model",
-        problem->options.kernel == PHI_KERNEL_NONE
-            ? "try a larger --memory"
-            : "it holds its support rows, so try fewer with --landmarks, or a larger --memory"));
-    phi_array untouched; /* it takes its place in the budget, and no memory */
-    if (held > 0)
-        PHI_TRY(phi_new_array(problem->context, (int64_t)(held / sizeof(double)), 1, &untouched));
+    const phi_status status = phi_require_memory(
+        problem->context, phi_model_bytes(problem), "the model",
+        problem->options.kernel == PHI_KERNEL_NONE ? "try fewer columns or outputs"
+                                                   : "it holds its support rows");
+    PHI_TRY(problem->options.kernel == PHI_KERNEL_NONE
+                ? status
+                : phi_or_suggest(status, PHI_OPTION_LANDMARKS));
     PHI_TRY(phi_arena_prepay(&model->arena, (int64_t)term_bytes(problem)));
     return phi_arena_prepay(&model->dual_arena, (int64_t)dual_bytes(problem));
 }

@@ -368,7 +368,7 @@ phi_status phi_drive(phi_problem *problem, phi_model *model)
     phi_operator *features = &self.features;
     self.task = (phi_task){.context = problem->context, .problem = problem, .features = features};
     PHI_TRY(allocate(&self));
-    PHI_TRY(phi_plan_fit(problem, &self.schedule));
+    PHI_TRY(phi_plan_fit(problem, 0, &self.schedule));
     PHI_TRY(phi_new_operator(problem, features));
     features->model = model;
     for (int i = 0; i < self.schedule.count; i++)
@@ -383,7 +383,9 @@ phi_status phi_drive(phi_problem *problem, phi_model *model)
     PHI_TRY(solve_outputs(&self, self.schedule.choices, 0, problem->outputs));
     phi_arena_rewind(&problem->context->scratch, self.mark);
     if (features->of->finish) PHI_TRY(features->of->finish(features));
-    for (int64_t output = 0; output < model->outputs; output++)
+    for (int64_t output = 0; output < model->outputs; output++) {
         phi_problem_finished(problem, &model->reports[output]);
+        if (problem->excesses) problem->excesses[output] = self.best.bounds[output].excess;
+    }
     return PHI_OK;
 }

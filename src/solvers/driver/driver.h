@@ -25,8 +25,12 @@ typedef struct phi_schedule {
     int count;
 } phi_schedule;
 
-/* Refuse the problem, before any work, if no method applies or none fits in memory. */
-phi_status phi_plan_fit(phi_problem *problem, phi_schedule *schedule);
+/* Refuse the problem, before any work, if no method applies or none fits in memory beside
+ * `held_bytes`. */
+phi_status phi_plan_fit(const phi_problem *problem, double held_bytes, phi_schedule *schedule);
+
+/* The price of the first method of that schedule; NaN if there is none. */
+phi_status phi_price_fit(const phi_problem *problem, double held_bytes, double *seconds);
 
 /* The problem's operator, allocated and not yet open. */
 phi_status phi_new_operator(phi_problem *problem, phi_operator *features);

@@ -5,7 +5,7 @@
 
 #include "core/retry.h"
 #include "solvers/operators/kernel/precomputed.h"
-#include "solvers/select/eigenvalues.h"
+#include "solvers/select/search.h"
 
 #include <math.h>
 
@@ -51,60 +51,6 @@ phi_status phi_solve(const phi_problem *problem, phi_model **model)
     return phi_model_keep_if(status, model);
 }
 
-/* Whether one factorisation can score every candidate exactly. */
-static bool has_closed_form(const phi_problem *problem)
-{
-    const phi_fit_options *options = &problem->options;
-    if (options->loss != PHI_LOSS_SQUARE || options->landmarks > 0 || options->folds > 0 ||
-        options->fold_of_row ||
-        (options->solver != PHI_SOLVER_AUTO && options->solver != PHI_SOLVER_EIGEN))
-        return false;
-    if (options->kernel == PHI_KERNEL_NONE) return phi_ridge_can_diagonalise(problem);
-    if (options->kernel == PHI_KERNEL_LINEAR && phi_products_hide_columns(problem)) return false;
-    return phi_kernel_ridge_should_score(problem);
-}
-
-static phi_status choose_criterion(phi_problem *problem)
-{
-    phi_fit_options *options = &problem->options;
-    const bool selects =
-        !problem->mu || options->select_gamma || options->folds > 0 || options->fold_of_row;
-    if (options->criterion != PHI_CRITERION_AUTO || !selects) return PHI_OK;
-    bool closed_form = has_closed_form(problem);
-    PHI_TRY(phi_share_host(problem->context, &closed_form, sizeof closed_form));
-    options->criterion = closed_form            ? PHI_CRITERION_LOO
-                         : problem->loss.margin ? PHI_CRITERION_ERROR
-                                                : PHI_CRITERION_RISK;
-    return PHI_OK;
-}
-
-static phi_status fit_problem(phi_problem *problem, phi_model **model)
-{
-    const bool free_to_choose = problem->options.criterion == PHI_CRITERION_AUTO;
-    problem->watch->criterion_is_free = free_to_choose;
-    PHI_TRY(choose_criterion(problem));
-    if (problem->options.criterion >= PHI_CRITERION_RISK) return phi_cross_validate(problem, model);
-    if (problem->options.criterion != PHI_CRITERION_AUTO &&
-        problem->options.solver >= PHI_SOLVER_NEWTON)
-        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s cannot score by %s",
-                        phi_solver_name(problem->options.solver),
-                        phi_criterion_name(problem->options.criterion));
-    if (!problem->mu && !problem->options.grid && problem->kernel.kind == PHI_KERNEL_LINEAR &&
-        phi_products_hide_columns(problem))
-        return phi_fail(
-            PHI_ERROR_RANGE,
-            "a linear kernel loses the smaller columns to rounding, so %s cannot choose "
-            "its penalty: standardise them, or fit the same model with no kernel",
-            phi_criterion_name(problem->options.criterion));
-    const phi_status status = phi_solve(problem, model);
-    const bool scored = status == PHI_OK || status == PHI_ERROR_DATA;
-    if (!scored || !free_to_choose || !problem->watch->loo_incomplete) return status;
-    phi_model_free(*model);
-    *model = NULL;
-    problem->options.criterion = PHI_CRITERION_RISK;
-    return phi_cross_validate(problem, model);
-}
-
 static const char *obstacle(const phi_problem *problem, const phi_model *model,
                             const phi_report *report)
 {
@@ -123,7 +69,7 @@ static const char *obstacle(const phi_problem *problem, const phi_model *model,
     if (report->gap > usual_floor &&
         model->terms < phi_min(problem->options.landmarks, problem->moments.weighted_rows))
         return "rounding hides how some landmarks differ from the others, so they were dropped; "
-               "raise the penalty, or fit with no --landmarks";
+               "raise the penalty, or fit with no landmarks";
     return "rounding keeps it from falling further";
 }
 
@@ -147,7 +93,7 @@ static phi_status fit(phi_data *data, const phi_fit_options *options, phi_watch 
 {
     phi_problem problem;
     PHI_TRY(phi_problem_prepare(data, options, watch, &problem));
-    PHI_TRY(fit_problem(&problem, model));
+    PHI_TRY(phi_select_and_solve(&problem, model));
     return phi_fit_outcome(&problem, *model);
 }
 
@@ -181,9 +127,10 @@ static phi_status walk_path(phi_problem *problem, const double *path, int64_t co
     const bool wants_duals = problem->options.keep_duals;
     problem->options.keep_duals |= phi_duals_help_warm_start(problem);
     phi_status outcome = PHI_OK;
+    problem->watch->expected_fits = phi_path_fits((double)count);
     for (int64_t i = 0; i < count && outcome != PHI_CANCELLED; i++) {
         for (int64_t output = 0; output < problem->outputs; output++) mu[output] = path[i];
-        PHI_TRY(fit_problem(problem, &models[i]));
+        PHI_TRY(phi_select_and_solve(problem, &models[i]));
         phi_model_detach(models[i]);
         problem->watch->admitted = true;
         if (i > 0 && !wants_duals) phi_model_drop_duals(models[i - 1]);

@@ -10,17 +10,22 @@ static phi_status refuse(const char *why)
     return phi_fail(PHI_ERROR_ARGUMENT, "%s", why);
 }
 
+static bool is_penalty_unit(phi_penalty_kind kind)
+{
+    return kind == PHI_PENALTY_ALPHA || kind == PHI_PENALTY_MU || kind == PHI_PENALTY_C;
+}
+
 static phi_status check_enumerators(const phi_fit_options *options)
 {
     if (!phi_solver_name(options->solver)) return refuse("solver names no known solver");
     if (!phi_kernel_name(options->kernel)) return refuse("kernel names no known kernel");
     if (!phi_criterion_name(options->criterion))
         return refuse("criterion names no known criterion");
-    if ((unsigned)options->penalty_kind > PHI_PENALTY_AUTO)
+    if (!is_penalty_unit(options->penalty_kind) && options->penalty_kind != PHI_PENALTY_AUTO)
         return refuse("penalty_kind names no known kind");
-    if ((unsigned)options->grid_kind >= PHI_PENALTY_AUTO)
-        return refuse("grid_kind must be alpha, mu or C");
-    if ((unsigned)options->landmark_rule > PHI_LANDMARKS_PIVOTED)
+    if (!is_penalty_unit(options->grid_kind)) return refuse("grid_kind must be alpha, mu or C");
+    if (options->landmark_rule != PHI_LANDMARKS_UNIFORM &&
+        options->landmark_rule != PHI_LANDMARKS_PIVOTED)
         return refuse("landmark_rule names no known rule");
     return PHI_OK;
 }
@@ -98,7 +103,7 @@ static phi_status check_selection(const phi_fit_options *options, bool classifie
         return refuse("give folds or fold_of_row, not both");
     if (criterion == PHI_CRITERION_ERROR && !classifies)
         return refuse("the criterion error needs a margin loss");
-    if (criterion < PHI_CRITERION_LOO || criterion > PHI_CRITERION_LIKELIHOOD) return PHI_OK;
+    if (!phi_is_closed_form(criterion)) return PHI_OK;
     if (options->loss != PHI_LOSS_SQUARE || options->landmarks > 0 || folded)
         return phi_fail(PHI_ERROR_UNSUPPORTED,
                         "the criterion %s needs the square loss, with no landmarks or folds",

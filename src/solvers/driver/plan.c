@@ -30,12 +30,12 @@ typedef struct offer {
     double bytes; /* the operator's among them */
 } offer;
 
-typedef struct market {
-    phi_problem *problem;
+typedef struct offer_list {
+    const phi_problem *problem;
     offer offers[PHI_MOST_METHODS];
     int count;
-    double operator_bytes;
-} market;
+    double operator_bytes, held_bytes;
+} offer_list;
 
 static bool is_forced(const phi_problem *problem, const phi_method *method)
 {
@@ -45,12 +45,13 @@ static bool is_forced(const phi_problem *problem, const phi_method *method)
 /* Run as a count, so it takes no memory. */
 static phi_status collect_offers(void *state)
 {
-    market *all = state;
+    offer_list *all = state;
     phi_problem problem = *all->problem;
     phi_context *context = problem.context;
     phi_backend *backend = &context->backend;
     const int64_t before = backend->memory_used;
     phi_operator features;
+    PHI_TRY(phi_count_ahead(&context->scratch, all->held_bytes));
     PHI_TRY(phi_new_operator(&problem, &features));
     all->operator_bytes = (double)(backend->memory_peak - before) + features.workspace;
     for (const phi_method *const *method = phi_methods; *method; method++) {
@@ -85,7 +86,7 @@ static double bytes_lacking(const phi_problem *problem, double bytes)
 }
 
 /* The slowest rank sets the price, and the fullest says what fits. */
-static phi_status agree_on_offers(market *all, double *lacking)
+static phi_status agree_on_offers(offer_list *all, double *lacking)
 {
     double worst[2 * PHI_MOST_METHODS];
     for (int i = 0; i < all->count; i++) {
@@ -119,8 +120,28 @@ static bool is_wanted(const phi_problem *problem, const phi_method *method)
     return problem->options.solver == PHI_SOLVER_AUTO || is_forced(problem, method);
 }
 
+static phi_status refuse_solver(const offer_list *all, const char *obstacle)
+{
+    const phi_problem *problem = all->problem;
+    const char *name = phi_solver_name(problem->options.solver);
+    if (problem->options.solver == PHI_SOLVER_AUTO)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "no solver serves: the last one %s", obstacle);
+    if (obstacle)
+        phi_set_message("the solver %s %s; use auto", name, obstacle);
+    else
+        phi_set_message("the solver %s does not fit %s; use auto", name, class_of(problem)->name);
+    unsigned named = 0;
+    for (const offer *next = all->offers; next < all->offers + all->count; next++) {
+        const phi_solver solver = next->choice.method->solver;
+        if (next->choice.plan.obstacle || (named & 1U << solver)) continue;
+        named |= 1U << solver;
+        phi_wrap_message("%s, %s", phi_last_error(), phi_solver_name(solver));
+    }
+    return phi_or_suggest(PHI_ERROR_UNSUPPORTED, PHI_OPTION_SOLVER);
+}
+
 /* Name the wanted method that needs the least memory, or else its obstacle. */
-static phi_status refuse(const market *all)
+static phi_status refuse(const offer_list *all)
 {
     const phi_problem *problem = all->problem;
     const phi_operator_class *of = class_of(problem);
@@ -133,42 +154,63 @@ static phi_status refuse(const market *all)
         else if (!least || next->bytes < least->bytes)
             least = next;
     }
-    const char *solver = phi_solver_name(problem->options.solver);
-    if (!least && obstacle)
-        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_SOLVER,
-                                   "the solver %s %s; try auto", solver, obstacle);
-    if (!least)
-        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_SOLVER,
-                                   "the solver %s does not fit %s; try auto", solver, of->name);
+    if (!least) return refuse_solver(all, obstacle);
     const bool forced = is_forced(problem, least->choice.method);
-    /* A rank that has room meets the error of one that has none at the end of the call. */
-    phi_status status = phi_require_arrays(problem->context, least->bytes,
-                                           forced ? least->choice.method->memory : of->memory,
-                                           forced ? "the solver auto may need less" : of->advice);
+    const bool scores = phi_is_closed_form(problem->options.criterion);
+    phi_status status =
+        phi_require_arrays(problem->context, least->bytes,
+                           forced || scores ? least->choice.method->memory : of->memory,
+                           forced   ? "the solver auto may need less"
+                           : scores ? "cross-validation needs less"
+                                    : of->advice);
     if (forced) status = phi_or_suggest(status, PHI_OPTION_SOLVER);
-    /* Scores on held-out rows need no factorisation. */
-    const phi_criterion criterion = problem->options.criterion;
-    if (criterion == PHI_CRITERION_LOO || criterion == PHI_CRITERION_GCV ||
-        criterion == PHI_CRITERION_LIKELIHOOD)
-        status = phi_or_suggest(status, PHI_OPTION_FOLDS);
+    if (scores) status = phi_or_suggest(status, PHI_OPTION_FOLDS);
     status = phi_or_suggest(status, of->remedy);
+    /* A rank that has room gets the error of one that has none. */
     return phi_agree(problem->context, status);
 }
 
-phi_status phi_plan_fit(phi_problem *problem, phi_schedule *schedule)
+/* The schedule is empty if no wanted method applies and fits. */
+static phi_status find_schedule(offer_list *all, phi_schedule *schedule)
 {
-    market all = {.problem = problem};
+    const phi_problem *problem = all->problem;
     double lacking[PHI_MOST_METHODS], bytes;
-    PHI_TRY(phi_count_bytes_of(problem, collect_offers, &all, &bytes));
-    PHI_TRY(agree_on_offers(&all, lacking));
-    schedule->count = 0;
-    for (int i = 0; i < all.count; i++)
-        if (!all.offers[i].choice.plan.obstacle && lacking[i] <= 0)
-            insert(problem, all.offers[i].choice, schedule);
+    all->count = schedule->count = 0;
+    PHI_TRY(phi_count_bytes_of(problem, collect_offers, all, &bytes));
+    PHI_TRY(agree_on_offers(all, lacking));
+    for (int i = 0; i < all->count; i++)
+        if (!all->offers[i].choice.plan.obstacle && lacking[i] <= 0)
+            insert(problem, all->offers[i].choice, schedule);
     const phi_choice *first = schedule->choices;
-    if (schedule->count == 0 || !is_wanted(problem, first->method)) return refuse(&all);
-    while (!first->plan.always_hands_on &&
+    if (schedule->count > 0 && !is_wanted(problem, first->method)) schedule->count = 0;
+    while (schedule->count > 0 && !first->plan.always_hands_on &&
            !is_wanted(problem, schedule->choices[schedule->count - 1].method))
         schedule->count--;
+    return PHI_OK;
+}
+
+phi_status phi_plan_fit(const phi_problem *problem, double held_bytes, phi_schedule *schedule)
+{
+    offer_list all = {.problem = problem, .held_bytes = held_bytes};
+    PHI_TRY(find_schedule(&all, schedule));
+    if (schedule->count > 0) return PHI_OK;
+    /* TEMPORARY, until every family is on the driver */
+    int applying = 0;
+    for (int i = 0; i < all.count; i++)
+        applying +=
+            !all.offers[i].choice.plan.obstacle && is_wanted(problem, all.offers[i].choice.method);
+    if (held_bytes > 0 && applying == 0) return PHI_OK;
+    /* What earlier fits have set up only saves time. */
+    phi_watch_forget(problem->watch);
+    PHI_TRY(find_schedule(&all, schedule));
+    return schedule->count > 0 ? PHI_OK : refuse(&all);
+}
+
+phi_status phi_price_fit(const phi_problem *problem, double held_bytes, double *seconds)
+{
+    offer_list all = {.problem = problem, .held_bytes = held_bytes};
+    phi_schedule schedule;
+    PHI_TRY(find_schedule(&all, &schedule));
+    *seconds = schedule.count > 0 ? schedule.choices[0].seconds : NAN;
     return PHI_OK;
 }

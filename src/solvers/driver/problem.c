@@ -1,8 +1,6 @@
 /* From a caller's data and options to a problem. */
 #include "solvers/driver/problem.h"
 
-#include "solvers/driver/budget.h"
-
 #include <float.h>
 #include <math.h>
 
@@ -166,7 +164,6 @@ phi_status phi_problem_download(const phi_problem *problem, double **targets, do
 {
     const phi_fit_options *options = &problem->options;
     const phi_labels *labels = &problem->data->labels;
-    PHI_TRY(phi_problem_count_host(problem, 2 * sizeof(double) * (double)problem->data->rows));
     PHI_TRY(phi_data_download(problem->data, targets, weights));
     if (!problem->loss.margin) return PHI_OK;
     double *factors = NULL;

@@ -50,6 +50,7 @@ typedef struct phi_problem {
     const double *mu;            /* host: one for each output; NULL where the solver is to choose */
     const phi_model *warm_start; /* of the same kind, columns and outputs; or NULL */
     phi_watch *watch;
+    double *excesses;  /* optional: a solve puts each output's bound on P - min P here */
     bool indices_only; /* a kernel model is to name its support rows, and hold no copy of them */
 
     /* The s_i of this rank's rows, in the backend's memory, where class weights or folds change
@@ -68,6 +69,13 @@ typedef struct phi_problem {
      * lack of being semidefinite. Else NULL. */
     double *diagonal_lack;
 } phi_problem;
+
+/* Whether one factorisation gives that score for every mu. */
+static inline bool phi_is_closed_form(phi_criterion criterion)
+{
+    return criterion == PHI_CRITERION_LOO || criterion == PHI_CRITERION_GCV ||
+           criterion == PHI_CRITERION_LIKELIHOOD;
+}
 
 /* Check the options against the data, and resolve them. Allocates in the scratch arena. */
 phi_status phi_problem_prepare(phi_data *data, const phi_fit_options *options, phi_watch *watch,

@@ -19,9 +19,6 @@ static inline bool phi_duals_help_warm_start(const phi_problem *problem)
     return problem->options.loss != PHI_LOSS_SQUARE;
 }
 
-/* Score candidates for mu and gamma on held-out rows, then fit the best on all rows. */
-phi_status phi_cross_validate(const phi_problem *problem, phi_model **model);
-
 /* Whether leave-one-out is within the memory limit and a sensible time for a linear problem. */
 bool phi_ridge_can_diagonalise(const phi_problem *problem);
 

@@ -1,9 +1,12 @@
 /* Choosing mu and gamma, or scoring fixed ones, on held-out rows. A fold's fit keeps S mu as it is
  * on all rows. A classifier's outputs share one mu; a regression's targets each get their own. */
 #include "predict/predict.h"
+#include "solvers/driver/budget.h"
+#include "solvers/driver/driver.h"
 #include "solvers/driver/solvers.h"
 #include "solvers/select/folds.h"
 #include "solvers/select/grid.h"
+#include "solvers/select/search.h"
 
 #include <math.h>
 
@@ -29,7 +32,7 @@ typedef struct path {
 } path;
 
 typedef struct validation {
-    const phi_problem *problem; /* as the folds fit it */
+    const phi_problem *whole, *problem; /* the second is as the folds fit it */
     phi_folds folds;
     phi_grid given; /* the caller's; or one place if mu is fixed; or empty */
     phi_penalty_scales scales;
@@ -155,7 +158,6 @@ static phi_status fit_fold(validation *state, phi_problem *training)
         phi_model *model = NULL;
         bool loose = false;
         PHI_TRY(phi_solve(training, &model));
-        training->watch->admitted = true;
         phi_model_free(state->latest);
         state->latest = model;
         PHI_TRY(has_loose_intercept(training, model, &loose));
@@ -195,6 +197,18 @@ static void fix_choices(const validation *state, double gamma, phi_problem *prob
     problem->options.select_gamma = 0;
 }
 
+/* Before the first fold, refuse what the fit on all rows would have no room for. A fit holds its
+ * own model, and the one that it starts from. */
+static phi_status check_memory(validation *state, const path *scored, const phi_problem *training)
+{
+    phi_problem whole = *state->whole;
+    phi_schedule schedule;
+    fix_choices(state, scored->gamma, &whole);
+    for (int64_t k = 0; k < whole.outputs; k++) state->mu[k] = tally_of(scored, 0, k)->mu;
+    PHI_TRY(phi_plan_fit(&whole, phi_model_bytes(training) + phi_model_bytes(&whole), &schedule));
+    return phi_plan_fit(training, 2 * phi_model_bytes(training), &schedule);
+}
+
 static phi_status score_fold(validation *state, const path *scored, int64_t fold, int64_t first)
 {
     const phi_problem *problem = state->problem;
@@ -202,12 +216,13 @@ static phi_status score_fold(validation *state, const path *scored, int64_t fold
     const double *held_out = NULL;
     const phi_status status = phi_hold_out(problem, &state->folds, fold, &training, &held_out);
     if (status == PHI_ERROR_DATA)
-        return phi_fail(status, "fold %lld (from 0) cannot be held out: %s", (long long)fold,
-                        phi_last_error());
+        return phi_fail_wrapping(status, "fold %lld (from 0) cannot be held out: %s",
+                                 (long long)fold, phi_last_error());
     PHI_TRY(status);
     fix_choices(state, scored->gamma, &training);
     training.warm_start = NULL;
     training.options.keep_duals = phi_duals_help_warm_start(problem);
+    if (!state->latest) PHI_TRY(check_memory(state, scored, &training));
     for (int64_t candidate = first; candidate < scored->count && !problem->watch->cancelled;
          candidate++)
         PHI_TRY(score_candidate(state, scored, &training, held_out, candidate));
@@ -323,9 +338,8 @@ static phi_status fit_best(validation *state, phi_problem whole, double gamma, p
     /* A cancelled fit takes no steps, so the last fold's model is the best start there is. */
     if (whole.watch->cancelled && state->latest && state->latest->kernel.kind == whole.kernel.kind)
         whole.warm_start = state->latest;
-    /* The folds' checks of memory answer only for fits of their own kind. */
-    if (state->problem->kernel.kind != whole.kernel.kind) whole.watch->admitted = false;
     whole.watch->selecting = false;
+    whole.watch->expected_fits = 0;
     phi_watch_forget(whole.watch);
     PHI_TRY(phi_solve(&whole, model));
     while (!whole.watch->cancelled) {
@@ -333,7 +347,6 @@ static phi_status fit_best(validation *state, phi_problem whole, double gamma, p
         if (!take_best(state, best)) break;
         phi_model_free(*model);
         *model = NULL;
-        whole.watch->admitted = true;
         PHI_TRY(phi_solve(&whole, model));
     }
     return phi_model_keep_if(add_scores(state, best, *model), model);
@@ -351,27 +364,37 @@ static phi_status drop_lossy_kernel(phi_problem *problem)
     return lossy ? phi_problem_drop_kernel(problem) : PHI_OK;
 }
 
-static phi_status validate(validation *state, const phi_problem *whole, phi_model **model)
+static phi_status validate(validation *state, phi_model **model)
 {
-    const phi_problem *problem = state->problem;
+    const phi_problem *whole = state->whole, *problem = state->problem;
     PHI_TRY(phi_make_folds(whole, &state->folds));
     PHI_TRY(plan_grid(state));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &state->mu));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &state->risks));
     problem->watch->selecting = true;
+    problem->watch->expected_fits = phi_cross_validation_fits(&problem->options) *
+                                    (problem->options.select_gamma ? PHI_USUAL_GAMMAS : 1);
     double gamma = problem->kernel.gamma, score = 0;
     PHI_TRY(problem->options.select_gamma ? phi_search_gamma(problem, score_gamma, state, &gamma)
                                           : score_gamma(state, gamma, &score));
     return fit_best(state, *whole, gamma, model);
 }
 
+double phi_cross_validation_fits(const phi_fit_options *options)
+{
+    const double usual_folds = 5, usual_grid = 16;
+    const double folds = options->folds > 0 ? (double)options->folds : usual_folds;
+    const double grid = options->grid ? (double)options->grid_count : usual_grid;
+    return (folds + 1) * phi_path_fits(options->penalty_kind == PHI_PENALTY_AUTO ? grid : 1);
+}
+
 phi_status phi_cross_validate(const phi_problem *problem, phi_model **model)
 {
     const phi_arena_block *mark = problem->context->scratch.newest;
     phi_problem folded = *problem;
-    validation state = {.problem = &folded};
+    validation state = {.whole = problem, .problem = &folded};
     phi_status status = drop_lossy_kernel(&folded);
-    if (status == PHI_OK) status = validate(&state, problem, model);
+    if (status == PHI_OK) status = validate(&state, model);
     phi_model_free(state.latest);
     phi_arena_rewind(&problem->context->scratch, mark);
     return status;

@@ -1,7 +1,6 @@
 #include "solvers/select/folds.h"
 
 #include "core/random.h"
-#include "solvers/driver/budget.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -167,27 +166,9 @@ static phi_status spare_small_classes(const phi_problem *problem, phi_folds *fol
                       : release_classes(problem, spans, folds);
 }
 
-/* A row has its target and weight, its fold, and its weight in a fold on the host; and its weights
- * in and out of that fold in the backend. */
-static phi_status claim_memory(const phi_problem *problem)
-{
-    const double vector = sizeof(double) * (double)problem->data->rows;
-    const double downloaded = 2 * vector, own = 1.5 * vector, in_backend = 2 * vector;
-    const phi_fit_options *options = &problem->options;
-    const bool ridge = options->loss == PHI_LOSS_SQUARE && options->kernel == PHI_KERNEL_NONE &&
-                       (options->folds > 0 || options->fold_of_row);
-    PHI_TRY(phi_admit(
-        problem, phi_problem_host_bytes(problem, downloaded + own) + in_backend,
-        "dealing the rows into folds",
-        ridge ? "try leave-one-out, which keeps nothing for each row, or a larger --memory"
-              : "try choosing on fewer rows, or a larger --memory"));
-    return phi_problem_count_host(problem, own);
-}
-
 phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
 {
     const phi_fit_options *options = &problem->options;
-    PHI_TRY(claim_memory(problem));
     PHI_TRY(phi_problem_download(problem, &folds->targets, &folds->weights));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->data->rows, &folds->of_row));
     /* A rank with no rows has no folds to give, but must follow the others. */

@@ -37,7 +37,7 @@ double phi_unproved_score(const phi_problem *problem, const phi_curve_point *poi
 
 /* Gives the least score that a gamma allows; NaN or infinity if it is useless. */
 typedef phi_status phi_gamma_scorer(void *state, double gamma, double *score);
-enum { PHI_MOST_GAMMAS = 40 };
+enum { PHI_USUAL_GAMMAS = 8, PHI_MOST_GAMMAS = 40 };
 
 /* Score the widths at which the kernel matrix changes, then refine the best by ever smaller
  * factors. It scores no gamma twice, at most PHI_MOST_GAMMAS in all, and no more after a

@@ -33,6 +33,10 @@ phi_status phi_count_landmarks(const phi_problem *problem)
     const phi_arena_block *mark = scratch->newest;
     PHI_TRY(phi_count_ahead(scratch, phi_pivoted_bytes(pool, most)));
     phi_arena_rewind(scratch, mark);
+    /* So that the refusal of a number of landmarks does not depend on the rows. */
+    PHI_TRY(phi_arena_array(scratch, PHI_F64, problem->options.landmarks,
+                            problem->options.landmarks, &array));
+    phi_arena_rewind(scratch, mark);
     return PHI_OK;
 }
 

@@ -181,7 +181,7 @@ static phi_status finish(phi_operator *features)
 const phi_operator_class phi_nystrom_class = {.kind = PHI_OPERATOR_NYSTROM,
                                               .name = "this loss with landmarks",
                                               .memory = "a fit with so many landmarks and rows",
-                                              .advice = "try fewer landmarks",
+                                              .advice = "try fewer landmarks, or fewer rows",
                                               .remedy = PHI_OPTION_LANDMARKS,
                                               .allocate = allocate,
                                               .open = open_features,

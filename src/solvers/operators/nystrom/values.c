@@ -47,7 +47,7 @@ static bool keeping_pays(const phi_nystrom *fit)
     const bool by_cg = problem->options.loss == PHI_LOSS_SQUARE;
     const int64_t rows = problem->data->rows, vectors = by_cg ? problem->outputs : 1;
     const phi_operation pass = by_cg ? PHI_OP_KERNEL_NORMAL : PHI_OP_KERNEL_PRODUCT;
-    const double fits = problem->watch->selecting || problem->watch->admitted ? sharing_fits : 1;
+    const double fits = problem->watch->expected_fits > 1 ? sharing_fits : 1;
     const double lambda = fit->model->reports->mu * problem->moments.total_weight;
     const phi_type steering = by_cg && phi_nystrom_f32_serves(fit, lambda) ? PHI_F32 : PHI_F64;
     const double steps = fits * (by_cg ? cg_steps : newton_passes * (double)problem->outputs);
