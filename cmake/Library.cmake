@@ -1,5 +1,12 @@
 # libphirisk and libphirisk-mpi, each shared and static from one set of objects.
 
+# Inside another project that does not install phirisk, these targets are built only if linked.
+function(phirisk_build_on_demand)
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT PHIRISK_INSTALL)
+    set_target_properties(${ARGN} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
+
 # Defines the shared library `name` and the static library `name`-static from object libraries.
 function(phirisk_add_library name)
   add_library(${name} SHARED)
@@ -17,6 +24,7 @@ function(phirisk_add_library name)
   set_target_properties(${name} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
   phirisk_require_defined_symbols(${name})
+  phirisk_build_on_demand(${name}-static)
 endfunction()
 
 # Compiles host/simd/ for one instruction set, once for float and once for double.
@@ -64,6 +72,7 @@ if(PHIRISK_MPI AND MPI_C_FOUND AND sources)
   target_link_libraries(phirisk_mpi_objects PRIVATE
     phirisk_private_headers phirisk_dependencies MPI::MPI_C)
   phirisk_add_library(phirisk-mpi phirisk_mpi_objects)
+  phirisk_build_on_demand(phirisk-mpi phirisk_mpi_objects)
   target_link_libraries(phirisk-mpi PUBLIC phirisk MPI::MPI_C PRIVATE phirisk_dependencies)
   target_link_libraries(phirisk-mpi-static PUBLIC phirisk-static MPI::MPI_C)
 endif()

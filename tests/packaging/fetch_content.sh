@@ -14,4 +14,7 @@ snapshot=(git -C "$root" --git-dir "$work/phirisk.git" --work-tree .)
 # Unoptimised and without nvcc, because the other builds cover those and this one must be quick.
 build_project fetch_content -DPHIRISK_URL="file://$work/phirisk.git" \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG= -DPHIRISK_CUDA=OFF
+! find build -name 'libphirisk*.a' -o -name 'libphirisk-mpi*' -o -path '*/src/mpi/*.o' | grep . ||
+    die "those were built, though nothing links them"
+quietly cmake --build build --target static
 expect_linkage build/shared build/static

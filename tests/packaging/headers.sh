@@ -20,6 +20,8 @@ write_program() {
 find "$library_folder" \( -name libphirisk.so -o -name libphirisk-mpi.so \) \
     -exec nm --dynamic --defined-only --just-symbols {} \; >exported
 ! grep -v '^phi_' exported || die "those exported symbols lack the phi_ prefix"
+! grep -ohP 'static inline \w+ \K\w+(?=_default\(void\))' "$prefix"/include/phirisk/*.h |
+    sed 's/$/_init/' | grep -Fxvf exported || die "init.h lacks those twins"
 
 for header in "$prefix"/include/phirisk/*.h; do
     flags=(-I "$prefix/include" -L "$library_folder" -lphirisk)

@@ -7,5 +7,5 @@ FetchContent_MakeAvailable(phirisk)
 
 add_executable(shared quickstart.c)
 target_link_libraries(shared PRIVATE phirisk::phirisk)
-add_executable(static quickstart.c)
+add_executable(static EXCLUDE_FROM_ALL quickstart.c)
 target_link_libraries(static PRIVATE phirisk::phirisk-static)
