@@ -92,7 +92,7 @@ static bool finish_column(const moment_sums *sums, int which, int64_t column,
     const double rounding = DBL_EPSILON / 4 * fabs(*mean);
     /* Identical cells give a deviation far below this. One of a few roundings is kept, for
      * phi_is_constant to judge. */
-    if (*deviation <= (which == OF_X ? 0x1p-12 : 1) * rounding) *deviation = 0;
+    if (isfinite(second) && *deviation <= (which == OF_X ? 0x1p-12 : 1) * rounding) *deviation = 0;
     return !isfinite(second) || variance >= min_variance_fraction * second ||
            sqrt(second) <= 0x1p20 * rounding;
 }

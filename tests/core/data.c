@@ -32,6 +32,8 @@ TestOnDevices(data, a_bad_value_is_named_by_row_and_column)
         const phi_matrix x = test_convert(&rows.x, (phi_layout)(form / 2), (phi_type)(form % 2));
         ASSERT_REFUSED(try_data(context, &x, &rows), PHI_ERROR_DATA,
                        "x has a NaN or an infinity at row 31, column 2");
+        rows.weights[31] = 2;
+        ASSERT_REFUSED(try_data(context, &x, &rows), PHI_ERROR_DATA, "at row 31, column 2");
         rows.cells[31 * COLUMNS + 2] = 1;
         rows.labels[7] = bad[form % 3];
         ASSERT_REFUSED(try_data(context, &rows.x, &rows), PHI_ERROR_DATA,
