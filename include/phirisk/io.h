@@ -2,8 +2,9 @@
  *
  * Wherever a path is taken, "-" is standard input or output. Nothing depends on the locale. A file
  * is replaced only once its successor is whole and on disk; a pipe, a device or a descriptor such
- * as /dev/stdout is written directly. Messages name the file, line and column at fault, and the
- * command's flag (given below beside each option) that settles an ambiguity. */
+ * as /dev/stdout is written directly. Messages name the file, line and column at fault, and
+ * phi_last_error_option() gives the options that settle an ambiguity. Beside each option below is
+ * the command's flag for it. */
 #ifndef PHIRISK_IO_H
 #define PHIRISK_IO_H
 
@@ -21,8 +22,8 @@ typedef struct phi_reader phi_reader;
 typedef enum phi_format {
     PHI_FORMAT_AUTO = 0,   /**< told from the contents, never from the name */
     PHI_FORMAT_LIBSVM = 1, /**< "label index:value ..."; gives CSR rows */
-    PHI_FORMAT_CSV = 2,    /**< a table with any delimiter; gives dense rows */
-    PHI_FORMAT_NPY = 3     /**< NumPy's; targets and weights are in other .npy files */
+    PHI_FORMAT_CSV = 2, /**< a table with any delimiter; dense rows, or CSR for many categories */
+    PHI_FORMAT_NPY = 3  /**< NumPy's; targets and weights are in other .npy files */
 } phi_format;
 
 /** "auto", "libsvm", "csv" or "npy"; NULL past the last. */
@@ -38,7 +39,7 @@ typedef enum phi_header {
 typedef enum phi_targets {
     PHI_TARGETS_NUMBERS = 0,
     PHI_TARGETS_LABELS = 1, /**< all numbers or all words; words become 0, 1, ... in byte order */
-    PHI_TARGETS_WORDS = 2,  /**< --word-labels: words, even those that look like numbers */
+    PHI_TARGETS_WORDS = 2,  /**< --word-labels: words as they are, even numbers */
     PHI_TARGETS_NONE = 3    /**< not wanted; against a model, a target column may still be there */
 } phi_targets;
 
@@ -46,6 +47,19 @@ typedef enum phi_targets {
 
 /** Give every part the `bytes` bytes of each part, in order: MPI_Allgather. */
 typedef phi_status (*phi_gather_callback)(void *state, const void *mine, int64_t bytes, void *all);
+
+/** A column of a table that needs the caller's decision. */
+typedef struct phi_column_problem {
+    int64_t column;        /**< from 1 */
+    const char *message;   /**< with the file, the line and the column */
+    phi_option options[2]; /**< that would settle it, best first; else PHI_OPTION_NONE */
+    /** For the first option: the column as `ignored` and `categorical` take it, or the name of a
+     *  phi_missing. NULL where only the user can tell. */
+    const char *value;
+} phi_column_problem;
+
+/** The problem is valid during the call. */
+typedef void (*phi_problem_callback)(void *state, const phi_column_problem *problem);
 
 /** Columns are named by heading or by number from 1; a name with commas that is no heading is a
  *  list. An option that the file's format has no use for is refused with PHI_ERROR_ARGUMENT.
@@ -70,7 +84,7 @@ typedef struct phi_reader_options {
     const char *const *kept; /**< --keep: columns that are handed back as text */
     int64_t kept_count;
     /** Read rows for this model: its columns, found by heading where both have headings, and its
-     *  classes, index base and width. Or NULL. */
+     *  schema, classes, index base and width. x is then ready for phi_predict(). Or NULL. */
     const phi_model *model;
     phi_targets target_kind;
 
@@ -91,6 +105,20 @@ typedef struct phi_reader_options {
     int32_t precomputed;
     phi_gather_callback gather;
     void *gather_state;
+
+    /** --categorical: columns whose cells are categories just as they are, even numbers or dates.
+     *  Against a model, it is the model that says. */
+    const char *const *categorical;
+    int64_t categorical_count;
+    phi_missing missing; /**< --missing. Against a model, the mean must have been fitted with it */
+    /** Non-zero: a dropped row stays in its batch, marked in `dropped`, so that predictions keep
+     *  step with the file. It needs a model, and PHI_TARGETS_NONE. */
+    int32_t mark_dropped;
+    int64_t threads; /**< --threads: that parse text; 0 for all. The rows do not depend on it */
+    /** Called for each problem before phi_reader_open() refuses a table for them; or NULL. The
+     *  error's own message gives the first in full, and only names the other columns. */
+    phi_problem_callback on_problem;
+    void *problem_state;
 } phi_reader_options;
 
 static inline phi_reader_options phi_reader_options_default(void)
@@ -109,18 +137,25 @@ typedef struct phi_reader_info {
     int32_t streamed; /**< non-zero if the rows come in batches; else one batch holds them all */
     int64_t rows;     /**< of this part; with single_pass, those read so far */
     int64_t columns, targets;
-    int64_t stored_values;  /**< of x: rows times columns, or the pairs of LIBSVM text */
+    int64_t stored_values;  /**< of x; for a table in CSR, at most so many */
     int64_t dropped_values; /**< LIBSVM pairs in columns that the model lacks */
     int64_t skipped_lines;  /**< of a title that was found above a table */
     int64_t index_base;
     int64_t class_count; /**< of word labels; 0 for numbers */
     const double *classes;
-    /** A table with no header has the names "column 1", "column 2", ... */
+    /** A table with no header has the names "column 1", "column 2", ... The column of x for a
+     *  category is named as in "purpose=car". */
     const char *const *class_names, *const *column_names, *const *target_names;
     const char *const *kept_names;
     int64_t kept_count;
     phi_type type; /**< of x */
     int32_t reserved;
+    const phi_schema *schema;
+    int64_t sparse;           /**< non-zero if x is CSR */
+    int64_t dropped_rows;     /**< for a missing value; among `rows` only with mark_dropped */
+    int64_t filled_values;    /**< missing, and replaced as PHI_MISSING_MEAN says */
+    int64_t unseen_values;    /**< categories that the model lacks, taken as none of its own */
+    const char *first_unseen; /**< as in "purpose=boat" */
 } phi_reader_info;
 
 static inline phi_reader_info phi_reader_info_default(void)
@@ -138,6 +173,7 @@ typedef struct phi_reader_batch {
     const phi_matrix *y;       /**< NULL with PHI_TARGETS_NONE */
     const phi_matrix *weights; /**< NULL if none were asked for */
     const char *const *kept;   /**< a cell for each of kept_names, row by row; or NULL */
+    const uint8_t *dropped;    /**< with mark_dropped, 1 for a row whose x means nothing; or NULL */
 } phi_reader_batch;
 
 static inline phi_reader_batch phi_reader_batch_default(void)

@@ -8,7 +8,7 @@
 
 #include <strings.h>
 
-enum { MOST_LABELS_COMPARED = 1000, ROWS_FOR_A_LABEL = 5, MANY_CLASSES = 6 };
+enum { MOST_COLUMNS_NAMED = 8, ROWS_FOR_A_LABEL = 5, MANY_CLASSES = 6 };
 enum { MANY_COLUMNS = 5000000, BYTES_PER_COLUMN = 300 };
 
 static bool find_label(const phi_reader_info *data, const char *name, double *label)
@@ -99,20 +99,34 @@ static void remark_on_lone_labels(const cli_arguments *arguments, const cli_inpu
                    lone > 1 ? cli_format(", like %s", cli_counted(lone - 1, "other")) : "");
 }
 
+/* So that a column that was meant to hold numbers does not pass unnoticed. */
+static void remark_on_categories(const cli_arguments *arguments, const cli_input *input)
+{
+    const phi_schema *schema = input->info.schema;
+    const char *list = "";
+    int64_t count = 0;
+    for (int64_t j = 0; schema && j < schema->column_count; j++) {
+        const phi_schema_column *column = &schema->columns[j];
+        if (column->kind != PHI_COLUMN_CATEGORIES || ++count > MOST_COLUMNS_NAMED) continue;
+        list = cli_format("%s%s%s (%s)", list, count > 1 ? ", " : "", column->name,
+                          cli_counted(column->category_count, "value"));
+    }
+    if (count > 0)
+        cli_remark(arguments, "%s: took %s as categories: %s%s", cli_input_name(input->path),
+                   cli_counted(count, "column"), list, count > MOST_COLUMNS_NAMED ? ", ..." : "");
+}
+
 void cli_remark_on_labels(const cli_arguments *arguments, const cli_input *input)
 {
     const phi_reader_info *data = &input->info;
+    remark_on_categories(arguments, input);
     remark_on_lone_labels(arguments, input);
     static const char *const gaps[] = {"NA", "N/A", "#N/A", "NaN", "NULL", "?"};
-    for (int64_t k = 0; k < data->class_count && k < MOST_LABELS_COMPARED; k++) {
+    for (int64_t k = 0; k < data->class_count; k++) {
         const char *name = data->class_names[k];
         for (int i = 0; i < CLI_COUNT(gaps); i++)
             if (strcasecmp(name, gaps[i]) == 0)
                 cli_remark(arguments, "the label '%s' is a class, not a missing value", name);
-        for (int64_t earlier = 0; earlier < k; earlier++)
-            if (strcasecmp(name, data->class_names[earlier]) == 0)
-                cli_remark(arguments, "the labels '%s' and '%s' are two classes",
-                           data->class_names[earlier], name);
     }
 }
 

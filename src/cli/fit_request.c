@@ -54,7 +54,9 @@ static const cli_flag solving_flags[] = {
     {0}};
 
 static const cli_flag label_flags[] = {
-    {"word-labels", NULL, "take labels as words, even those that look like numbers"}, {0}};
+    {"word-labels", NULL,
+     "take labels as they are, even numbers or words that differ only in case"},
+    {0}};
 
 static const cli_flag result_flags[] = {
     {"model", "FILE", "write the model"},

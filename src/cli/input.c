@@ -1,6 +1,7 @@
 #include "input.h"
 
 #include "common.h"
+#include "problems.h"
 #include "ranks.h"
 #include "text.h"
 
@@ -19,6 +20,11 @@ const cli_flag cli_target_flags[] = {
 
 const cli_flag cli_reading_flags[] = {
     {"ignore", "COLUMN...", "columns to leave out"},
+    {"categorical", "COLUMN...",
+     "take each value as a category, even a number or a date. A model remembers them"},
+    {"missing", "HOW",
+     "refuse missing values (the default), drop their rows, or fill in the mean. A model remembers "
+     "it"},
     {"max-rows", "N", "read only the first N rows"},
     {"precision", "f32|f64", "the type that text is read into; f64 by default"},
     {"format", "FORMAT", "libsvm, csv (any table) or npy; by default told from the contents"},
@@ -43,12 +49,20 @@ static int32_t read_delimiter(cli_arguments *arguments)
     return (unsigned char)text[0];
 }
 
+static phi_missing read_missing(cli_arguments *arguments)
+{
+    static const char *const names[] = {"refuse", "drop", "mean", NULL};
+    return (phi_missing)(PHI_MISSING_REFUSE + cli_choice(arguments, "missing", names, -1));
+}
+
 static void read_text_flags(cli_arguments *arguments, phi_reader_options *options)
 {
     static const char *const marks[] = {".", ",", NULL};
     const int mark = cli_choice(arguments, "decimal", marks, -1);
     options->decimal_mark = mark < 0 ? 0 : *marks[mark];
     options->delimiter = read_delimiter(arguments);
+    options->missing = read_missing(arguments);
+    options->threads = cli_integer(arguments, "threads", 1, INT64_MAX, 0);
     options->encoding = cli_value(arguments, "encoding");
     options->skip_lines = cli_integer(arguments, "skip-lines", 0, INT64_MAX, 0);
     options->index_base = (int32_t)cli_integer(arguments, "index-base", 0, 1, options->index_base);
@@ -109,6 +123,7 @@ phi_reader_options cli_reader_options(cli_arguments *arguments)
     options.targets = read_columns(arguments, "target", &options.target_count);
     options.ignored = read_columns(arguments, "ignore", &options.ignored_count);
     options.kept = read_columns(arguments, "keep", &options.kept_count);
+    options.categorical = read_columns(arguments, "categorical", &options.categorical_count);
     options.weights = cli_value(arguments, "weights");
     const int64_t budget = cli_bytes(arguments, "memory", 0);
     const int64_t room = cli_room_in(budget ? budget : free_host_memory() / options.parts);
@@ -157,7 +172,13 @@ cli_status cli_input_open(cli_input *input, const char *path, const phi_reader_o
     input->memory_limit = options->memory_limit;
     input->weighted = options->weights != NULL;
     input->info = PHI_READER_INFO_INIT;
-    CLI_TRY(cli_agree(cli_check(phi_reader_open(path, options, &input->reader))));
+    cli_problems problems = {0};
+    phi_reader_options reporting = *options;
+    reporting.on_problem = cli_collect_problem;
+    reporting.problem_state = &problems;
+    const phi_status status = phi_reader_open(path, &reporting, &input->reader);
+    CLI_TRY(cli_agree(problems.count > 0 ? cli_report_problems(&problems, cli_input_name(path))
+                                         : cli_check(status)));
     phi_reader_describe(input->reader, &input->info);
     return cli_sum_over_ranks(input->info.rows, &input->rows);
 }
@@ -182,6 +203,30 @@ cli_status cli_check_precision(const cli_input *input, cli_arguments *arguments)
     return arguments->status;
 }
 
+/* Over all ranks; 0 if they cannot reach each other, which their next step reports. */
+static int64_t total_of(int64_t count)
+{
+    int64_t total = 0;
+    return cli_sum_over_ranks(count, &total) == CLI_DONE ? total : 0;
+}
+
+static void remark_on_values(const char *name, const phi_reader_info *info,
+                             const cli_arguments *arguments)
+{
+    const int64_t dropped = total_of(info->dropped_rows), filled = total_of(info->filled_values);
+    const int64_t unseen = total_of(info->unseen_values);
+    if (dropped > 0)
+        cli_remark(arguments, "%s: dropped %s with a missing value", name,
+                   cli_counted(dropped, "row"));
+    if (filled > 0)
+        cli_remark(arguments, "%s: filled in %s with the training mean, or with no category", name,
+                   cli_counted(filled, "missing value"));
+    if (unseen > 0)
+        cli_remark(arguments, "%s: took %s not seen in training%s for none of the categories", name,
+                   cli_counted(unseen, "value"),
+                   info->first_unseen ? cli_format(", such as %s,", info->first_unseen) : "");
+}
+
 void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
 {
     const char *name = cli_input_name(input->path);
@@ -190,8 +235,9 @@ void cli_input_remarks(const cli_input *input, const cli_arguments *arguments)
     if (info.skipped_lines > 0)
         cli_remark(arguments, "%s: took %s above the table for a title", name,
                    cli_counted(info.skipped_lines, "line"));
-    int64_t dropped = 0;
-    if (cli_sum_over_ranks(info.dropped_values, &dropped) == CLI_DONE && dropped > 0)
+    remark_on_values(name, &info, arguments);
+    const int64_t dropped = total_of(info.dropped_values);
+    if (dropped > 0)
         cli_remark(arguments, "%s: left out %s in columns that the model lacks", name,
                    cli_counted(dropped, "value"));
 }
@@ -200,8 +246,8 @@ int64_t cli_input_bytes(const cli_input *input)
 {
     const phi_reader_info *info = &input->info;
     int64_t value_size = info->type == PHI_F32 ? sizeof(float) : sizeof(double);
-    if (info->format == PHI_FORMAT_LIBSVM) value_size += sizeof(int32_t);
-    const int64_t others = info->targets + input->weighted + (info->format == PHI_FORMAT_LIBSVM);
+    if (info->sparse) value_size += sizeof(int32_t);
+    const int64_t others = info->targets + input->weighted + info->sparse;
     return info->stored_values * value_size + info->rows * others * (int64_t)sizeof(double);
 }
 

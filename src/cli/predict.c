@@ -47,6 +47,10 @@ static void write_headings(job *work)
 static void write_value(job *work, double value)
 {
     const phi_model_info *info = &work->info;
+    if (isnan(value)) { /* an empty line would be passed over by most readers of tables */
+        cli_csv_text(&work->sink.text, "NaN");
+        return;
+    }
     if (!gives_labels(work) || !info->class_names) {
         cli_csv_number(&work->sink.text, value);
         return;
@@ -78,7 +82,9 @@ static cli_status predict_batch(job *work, const phi_reader_batch *batch)
     CLI_TRY(cli_input_check(&work->input,
                             phi_predict(work->context, work->model, batch->x, work->kind, &out)));
     for (int64_t at = 0; at < batch->rows * work->width; at++)
-        if (!isfinite(work->values[at]))
+        if (batch->dropped && batch->dropped[at / work->width])
+            work->values[at] = NAN;
+        else if (!isfinite(work->values[at]))
             return cli_fail(
                 CLI_FAILED, "%s: the cells of row %s are so large that its score overflows",
                 cli_input_name(work->input.path), cli_grouped(work->done + at / work->width + 1));
@@ -134,7 +140,7 @@ static cli_status run_job(job *work)
                                    "write text, or give --output scores");
     reading.model = work->model;
     reading.target_kind = PHI_TARGETS_NONE;
-    reading.single_pass = 1;
+    reading.single_pass = reading.mark_dropped = 1;
     CLI_TRY(cli_create_context(&device, &work->context));
     CLI_TRY(cli_input_open(&work->input, path, &reading));
     CLI_TRY(cli_check_precision(&work->input, arguments));
@@ -169,7 +175,8 @@ const cli_command cli_predict_command = {
     .most_operands = 2,
     .summary = "predict for each row of data",
     .description = "Write a line of predictions for each row, at full precision. Columns are "
-                   "matched by heading, and no target is needed. DATA may be of any length; - is "
+                   "matched by heading, and no target is needed. A row that is dropped for a "
+                   "missing value gets NaN. DATA may be of any length; - is "
                    "standard input.",
     .groups = (const cli_flag_group[]){{"Flags", flags},
                                        {NULL, cli_device_flags},

@@ -32,6 +32,8 @@ static void print_json(const contents *model)
         cli_json_set(document, "target_names", cli_json_texts(info->target_names, info->outputs));
     if (info->column_names)
         cli_json_set(document, "column_names", cli_json_texts(info->column_names, info->columns));
+    if (info->schema)
+        cli_json_set_text(document, "missing", phi_missing_name(info->schema->missing));
     cli_json_set(document, "intercept", cli_json_numbers(model->intercepts, info->outputs));
     const bool linear = info->kernel == PHI_KERNEL_NONE;
     json_t *lists = cli_json_add_list(document, linear ? "coef" : "support_coef");
@@ -118,6 +120,12 @@ static void print_text(const contents *model)
     const bool fitted = summary->whole.stop != PHI_STOP_NOT_FITTED;
     if (fitted) cli_field("fitted on", "%s", cli_shape_text(&summary->info));
     if (summary->info.class_count > 0) print_labels(&summary->info);
+    const phi_schema *schema = summary->info.schema;
+    if (schema && schema->missing != PHI_MISSING_REFUSE)
+        cli_field("missing", "%s",
+                  schema->missing == PHI_MISSING_DROP
+                      ? "a row with a missing value is dropped"
+                      : "a missing value becomes the training mean, or no category");
     cli_print_model(summary);
     cli_print_choice(summary);
     if (fitted) {

@@ -78,12 +78,12 @@ static const char **append(const char **flags, int *count, const char *flag)
     return flags;
 }
 
-const char *cli_suggestions(void)
+const char *cli_see_flags(const phi_option *options, int option_count)
 {
     const char **flags = NULL;
     int count = 0;
-    phi_option option;
-    for (int i = 0; running && (option = phi_last_error_option(i)) != PHI_OPTION_NONE; i++) {
+    for (int i = 0; running && i < option_count; i++) {
+        const phi_option option = options[i];
         if ((int)option >= CLI_COUNT(flags_of_option)) continue; /* from a newer library */
         const char *const *choices = flags_of_option[option], *used = flag_given_for(option);
         if (used) flags = append(flags, &count, used);
@@ -98,4 +98,15 @@ const char *cli_suggestions(void)
                                           : " or ",
                           flags[i]);
     return text;
+}
+
+const char *cli_suggestions(void)
+{
+    phi_option *options = NULL;
+    int count = 0;
+    for (; phi_last_error_option(count) != PHI_OPTION_NONE; count++) {
+        options = cli_grow(options, count, sizeof *options);
+        options[count] = phi_last_error_option(count);
+    }
+    return cli_see_flags(options, count);
 }

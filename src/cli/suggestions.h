@@ -12,4 +12,7 @@ void cli_suggest_test_flags(bool testing);
 /* "; see --landmarks or --memory" for the library's last error, or "". */
 const char *cli_suggestions(void);
 
+/* The same for a list of options, in which PHI_OPTION_NONE is passed over. */
+const char *cli_see_flags(const phi_option *options, int option_count);
+
 #endif

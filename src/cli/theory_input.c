@@ -44,6 +44,7 @@ static cli_status copy_sheet(phi_reader *reader, cli_sheet *sheet)
     phi_reader_info info = PHI_READER_INFO_INIT;
     phi_reader_batch batch = PHI_READER_BATCH_INIT;
     phi_reader_describe(reader, &info);
+    if (info.schema) return cli_fail(CLI_FAILED, "a table of numbers is needed, but it has words");
     CLI_TRY(cli_check(phi_reader_next(reader, &batch)));
     *sheet = (cli_sheet){.rows = batch.rows, .columns = info.columns};
     sheet->values = cli_allocate(sheet->rows * sheet->columns, sizeof *sheet->values);

@@ -52,7 +52,8 @@ static const cli_flag file_flags[] = {
     {"test", "DATA", "measure it on these rows instead, which are read like the others"},
     {"test-target", "FILE", "the .npy targets of .npy test rows"},
     {"standardize", NULL, "scale each column to a deviation of 1"},
-    {"word-labels", NULL, "take labels as words, even those that look like numbers"},
+    {"word-labels", NULL,
+     "take labels as they are, even numbers or words that differ only in case"},
     {0}};
 
 static const cli_flag result_flags[] = {
@@ -144,6 +145,7 @@ static cli_status open_test(job *work, phi_reader_options reading)
     labels.column_names = info->column_names;
     labels.target_names = info->target_names;
     labels.index_base = info->index_base;
+    labels.schema = info->schema;
     const phi_matrix zeros =
         phi_dense_f64(cli_allocate(info->columns + 1, sizeof(double)), 1, info->columns + 1);
     phi_model *shape = NULL;

@@ -36,6 +36,11 @@ static inline phi_status phi_bytes_append(phi_bytes *bytes, const void *data, in
     return PHI_OK;
 }
 
+static inline phi_status phi_bytes_join(phi_bytes *bytes, const phi_bytes *more)
+{
+    return phi_bytes_append(bytes, more->data, more->size);
+}
+
 __attribute__((format(printf, 2, 3))) phi_status phi_bytes_print(phi_bytes *bytes,
                                                                  const char *format, ...);
 void phi_bytes_free(phi_bytes *bytes);

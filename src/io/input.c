@@ -43,8 +43,8 @@ static phi_status open_stream(phi_input *input, const char *path)
     return PHI_OK;
 }
 
-/* A write stamps the file before its bytes can be read, so this comes after every read. A file that
- * is renamed or deleted is still whole under our descriptor, and passes. */
+/* A write sets the time of modification before its bytes can be read, so this follows every read.
+ * A file that is renamed or deleted is still whole under our descriptor, and passes. */
 static phi_status check_unchanged(const phi_input *input)
 {
     struct stat file;
@@ -90,8 +90,9 @@ static phi_status open_decoder(phi_input *input, const char *encoding)
 {
     input->decoder = iconv_open("UTF-8", encoding);
     if ((intptr_t)input->decoder == -1)
-        return phi_fail(PHI_ERROR_ARGUMENT, "--encoding: iconv knows no encoding \"%s\"",
-                        phi_excerpt_of(phi_span_of(encoding)).text);
+        return phi_fail_suggesting(PHI_ERROR_ARGUMENT, PHI_OPTION_ENCODING,
+                                   "iconv knows no encoding \"%s\"",
+                                   phi_excerpt_of(phi_slice_of(encoding)).text);
     input->encoding = strdup(encoding);
     if (input->encoding) return PHI_OK;
     iconv_close(input->decoder);
@@ -101,6 +102,7 @@ static phi_status open_decoder(phi_input *input, const char *encoding)
 phi_status phi_input_open(phi_input *input, const char *path, const char *encoding)
 {
     PHI_REQUIRE(path);
+    input->held_from = INT64_MAX;
     input->name = strdup(strcmp(path, "-") == 0 ? "standard input" : path);
     if (!input->name) return out_of_memory(path);
     if (encoding) PHI_TRY(open_decoder(input, encoding));
@@ -160,16 +162,16 @@ static phi_status read_decoded(phi_input *input)
     /* EINVAL is a character that the next chunk will complete. */
     if (!stopped || (errno == EINVAL && !input->ended)) return PHI_OK;
     input->ended = false; /* so that the next read fails too */
-    return phi_fail(PHI_ERROR_FORMAT, "%s is not in %s, as --encoding says it is", input->name,
-                    input->encoding);
+    return phi_fail_suggesting(PHI_ERROR_FORMAT, PHI_OPTION_ENCODING,
+                               "%s is not in %s, the encoding that was given", input->name,
+                               input->encoding);
 }
 
 static phi_status slide_window(phi_input *input)
 {
-    if (!input->holding) {
-        drop_front(&input->window, input->offset - input->origin);
-        input->origin = input->offset;
-    }
+    const int64_t origin = phi_max(phi_min(input->offset, input->held_from), input->origin);
+    drop_front(&input->window, origin - input->origin);
+    input->origin = origin;
     const phi_status status =
         input->encoding ? read_decoded(input) : read_stored(input, CHUNK_BYTES, &input->window);
     input->window.data[input->window.size] = '\0';
@@ -178,7 +180,7 @@ static phi_status slide_window(phi_input *input)
 
 phi_status phi_input_look_ahead(phi_input *input, int64_t count)
 {
-    while (phi_span_length(phi_input_ahead(input)) < count && !input->ended)
+    while (phi_slice_length(phi_input_ahead(input)) < count && !input->ended)
         PHI_TRY(slide_window(input));
     return PHI_OK;
 }
@@ -192,8 +194,8 @@ static void empty_window(phi_input *input, int64_t offset)
 
 phi_status phi_input_take(phi_input *input, int64_t count, phi_bytes *bytes)
 {
-    const phi_span ahead = phi_input_ahead(input);
-    const int64_t buffered = phi_min(count, phi_span_length(ahead));
+    const phi_slice ahead = phi_input_ahead(input);
+    const int64_t buffered = phi_min(count, phi_slice_length(ahead));
     PHI_TRY(phi_bytes_append(bytes, ahead.begin, buffered));
     input->offset += buffered;
 

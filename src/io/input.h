@@ -4,7 +4,7 @@
 #define PHI_IO_INPUT_H
 
 #include "io/bytes.h"
-#include "io/span.h"
+#include "io/slice.h"
 
 #include <iconv.h>
 #include <time.h>
@@ -15,9 +15,9 @@ typedef struct phi_input {
     char *name; /* for messages */
     gzFile stream;
     int descriptor;           /* owned by the stream */
-    bool regular;             /* it is a regular file, */
-    bool rewindable;          /* that is read from its start */
-    bool plain;               /* and not compressed, so it is read by position */
+    bool regular;             /* a regular file */
+    bool rewindable;          /* regular, and opened at its start */
+    bool plain;               /* rewindable and not compressed, so it is read by position */
     int64_t file_bytes;       /* of a regular file, as stored when it was opened */
     struct timespec modified; /* likewise. Any read fails once either has changed */
     int64_t file_offset;      /* of the next read from a plain file */
@@ -26,11 +26,11 @@ typedef struct phi_input {
     iconv_t decoder;
     phi_bytes undecoded;
 
-    phi_bytes window; /* followed by a zero byte */
-    int64_t origin;   /* the offset of the window's first byte */
-    int64_t offset;   /* of the next byte to take; always within the window */
-    bool holding;     /* the window keeps what was taken, so that even a pipe can go back */
-    bool ended;       /* nothing follows the window */
+    phi_bytes window;  /* followed by a zero byte */
+    int64_t origin;    /* the offset of the window's first byte */
+    int64_t offset;    /* of the next byte to take; always within the window */
+    int64_t held_from; /* the window keeps all from this offset, so that even a pipe can go back */
+    bool ended;        /* nothing follows the window */
 } phi_input;
 
 /* Close the input afterwards, whether this succeeds or not. */
@@ -38,10 +38,10 @@ phi_status phi_input_open(phi_input *input, const char *path, const char *encodi
 void phi_input_close(phi_input *input);
 
 /* The window from the offset on. It is valid until the window moves. */
-static inline phi_span phi_input_ahead(const phi_input *input)
+static inline phi_slice phi_input_ahead(const phi_input *input)
 {
     const phi_bytes *window = &input->window;
-    return (phi_span){window->data + (input->offset - input->origin), phi_bytes_end(window)};
+    return (phi_slice){window->data + (input->offset - input->origin), phi_bytes_end(window)};
 }
 
 /* Move the window until `count` bytes are ahead, or the input has ended. */

@@ -3,14 +3,14 @@
 
 #include <stdlib.h>
 
-/* w8a, for one, has thousands of rows with a label alone. */
+/* Detection looks far, since a file may start with thousands of rows that have only a label. */
 enum { DETECTION_LINES = 100 * PHI_SAMPLE_LINES, SHORTEST_PAIR = sizeof "1:1" };
 
 static const char query_prefix[] = "qid:";
 
-static phi_span without_comment(phi_span line)
+static phi_slice without_comment(phi_slice line)
 {
-    const char *comment = phi_span_find(line, '#');
+    const char *comment = phi_slice_find(line, '#');
     if (comment) line.end = comment;
     return phi_trimmed(line);
 }
@@ -18,33 +18,33 @@ static phi_span without_comment(phi_span line)
 /* ---- Telling it from a table ----------------------------------------------------------------- */
 
 /* With one colon, unlike a time of day with seconds. */
-static bool looks_like_pair(phi_span word)
+static bool looks_like_pair(phi_slice word)
 {
-    const char *colon = phi_span_find(word, ':');
-    if (!colon || phi_span_find((phi_span){colon + 1, word.end}, ':')) return false;
-    return phi_span_starts_with(word, query_prefix) ||
-           phi_looks_numeric((phi_span){word.begin, colon});
+    const char *colon = phi_slice_find(word, ':');
+    if (!colon || phi_slice_find((phi_slice){colon + 1, word.end}, ':')) return false;
+    return phi_slice_starts_with(word, query_prefix) ||
+           phi_looks_numeric((phi_slice){word.begin, colon});
 }
 
-static bool is_whole_pair(phi_span word)
+static bool is_whole_pair(phi_slice word)
 {
     double value;
     return looks_like_pair(word) &&
-           phi_parse_number((phi_span){phi_span_find(word, ':') + 1, word.end}, '.', &value);
+           phi_parse_number((phi_slice){phi_slice_find(word, ':') + 1, word.end}, '.', &value);
 }
 
 /* 1 for a line of LIBSVM text, -1 for a line of a table, and 0 for one that could be either. */
-static int vote_of(phi_span line)
+static int vote_of(phi_slice line)
 {
     double label;
-    const phi_span first = phi_take_word(&line), second = phi_take_word(&line);
+    const phi_slice first = phi_take_word(&line), second = phi_take_word(&line);
     const bool labelled = phi_parse_number(first, '.', &label);
-    if (phi_span_is_empty(first) || (labelled && phi_span_is_empty(second))) return 0;
+    if (phi_slice_is_empty(first) || (labelled && phi_slice_is_empty(second))) return 0;
     if (labelled) return looks_like_pair(second) ? 1 : -1;
 
-    const phi_span third = phi_take_word(&line);
-    const bool only_pairs = is_whole_pair(phi_span_is_empty(second) ? first : second) &&
-                            (phi_span_is_empty(third) || looks_like_pair(third));
+    const phi_slice third = phi_take_word(&line);
+    const bool only_pairs = is_whole_pair(phi_slice_is_empty(second) ? first : second) &&
+                            (phi_slice_is_empty(third) || looks_like_pair(third));
     return only_pairs ? 1 : -1;
 }
 
@@ -89,17 +89,17 @@ phi_status phi_libsvm_open(phi_reader *reader, phi_text *text)
 
 /* ---- Rows ------------------------------------------------------------------------------------ */
 
-/* Blame the word that `rest` starts with. Columns count bytes from 1. */
-static phi_status refuse_word(phi_lines *lines, phi_span rest, const char *cause)
+/* Refuse the word that `rest` starts with. Columns count bytes from 1. */
+static phi_status refuse_word(phi_lines *lines, phi_slice rest, const char *cause)
 {
-    const phi_span word = phi_take_word(&rest);
+    const phi_slice word = phi_take_word(&rest);
     return phi_line_fail(lines, lines->number, ", column %td: \"%s\" %s",
                          word.begin - lines->line.begin + 1, phi_excerpt_of(word).text, cause);
 }
 
-static phi_status read_label(phi_reader *reader, phi_lines *lines, phi_span *rest)
+static phi_status read_label(phi_reader *reader, phi_lines *lines, phi_slice *rest)
 {
-    const phi_span start = *rest, word = phi_take_word(rest);
+    const phi_slice start = *rest, word = phi_take_word(rest);
     double label;
     const bool numeric = phi_parse_number(word, '.', &label);
     if (!numeric && looks_like_pair(word)) {
@@ -110,7 +110,7 @@ static phi_status read_label(phi_reader *reader, phi_lines *lines, phi_span *res
                            "cannot be fitted or scored");
     }
     if (reader->contents.targets == 0) return PHI_OK;
-    if (!numeric && phi_span_find(word, ',') && phi_is_digit(word.end[-1]))
+    if (!numeric && phi_slice_find(word, ',') && phi_is_digit(word.end[-1]))
         return refuse_word(lines, start, "is a list of labels; multi-label rows are not supported");
     if (!numeric)
         return refuse_word(lines, start, "is not a number, as a label in LIBSVM text must be");
@@ -119,38 +119,40 @@ static phi_status read_label(phi_reader *reader, phi_lines *lines, phi_span *res
     return phi_bytes_append(&reader->store.targets, &label, sizeof label);
 }
 
-static void skip_query(phi_span *rest)
+static void skip_query(phi_slice *rest)
 {
     rest->begin = phi_skip_blanks(rest->begin, rest->end);
-    if (phi_span_starts_with(*rest, query_prefix)) phi_take_word(rest);
+    if (phi_slice_starts_with(*rest, query_prefix)) phi_take_word(rest);
 }
 
 /* LIBSVM starts each row of a kernel matrix with its number, which for a test row is anything. */
-static phi_status skip_row_number(const phi_reader *reader, phi_text *text, phi_span *rest)
+static phi_status skip_row_number(const phi_reader *reader, phi_text *text, phi_slice *rest)
 {
-    const phi_span start = phi_trimmed(*rest);
-    if (!phi_span_starts_with(start, "0:")) return PHI_OK;
-    const phi_span word = phi_take_word(rest), digits = {word.begin + strlen("0:"), word.end};
+    const phi_slice start = phi_trimmed(*rest);
+    if (!phi_slice_starts_with(start, "0:")) return PHI_OK;
+    const phi_slice word = phi_take_word(rest), digits = {word.begin + strlen("0:"), word.end};
     double number;
     if (!text->checks_row_numbers ||
         (phi_parse_number(digits, '.', &number) &&
          number == (double)(reader->next_row + reader->batch_rows + 1)))
         return PHI_OK;
-    return refuse_word(&text->lines, start,
-                       "is not this row's number, as LIBSVM's precomputed kernels have it; if it "
-                       "is a kernel value, say --index-base 0");
+    return phi_or_suggest(
+        refuse_word(&text->lines, start,
+                    "is not this row's number, as LIBSVM's precomputed kernels have it; if it "
+                    "is a kernel value, the index base is 0"),
+        PHI_OPTION_INDEX_BASE);
 }
 
 /* Read "index:value" from the start of `rest`. Returns where it ends, or NULL. */
-static inline const char *scan_pair(phi_span rest, int64_t *index, double *value)
+static inline const char *scan_pair(phi_slice rest, int64_t *index, double *value)
 {
     const char *colon = phi_scan_count(rest, index);
     if (colon == rest.begin || colon == rest.end || *colon != ':') return NULL;
-    const char *after = phi_scan_number((phi_span){colon + 1, rest.end}, '.', value);
+    const char *after = phi_scan_number((phi_slice){colon + 1, rest.end}, '.', value);
     return after && (after == rest.end || phi_is_blank(*after)) ? after : NULL;
 }
 
-static phi_status refuse_pair(const phi_reader *reader, phi_lines *lines, phi_span rest)
+static phi_status refuse_pair(const phi_reader *reader, phi_lines *lines, phi_slice rest)
 {
     int64_t index;
     double value;
@@ -159,15 +161,17 @@ static phi_status refuse_pair(const phi_reader *reader, phi_lines *lines, phi_sp
     if (index > PHI_MAX_COLUMNS)
         return refuse_word(lines, rest, "has an index past the limit of 100,000,000 columns");
     if (!phi_type_holds(reader->contents.type, value))
-        return refuse_word(lines, rest, phi_too_large_for(reader->contents.type));
-    if (reader->options.model && reader->options.index_base == PHI_INDEX_BASE_AUTO)
-        return refuse_word(lines, rest,
-                           "has index 0, but the model counts its columns from 1; if its training "
-                           "file also counted from 0, fit again with --index-base 0, and if only "
-                           "this one does, give that flag here");
-    return refuse_word(lines, rest,
-                       "has index 0, but the columns are counted from 1; if this file counts from "
-                       "0, say so with --index-base 0");
+        return phi_or_suggest(refuse_word(lines, rest, phi_too_large_for(reader->contents.type)),
+                              phi_option_for_range(reader->contents.type));
+    const bool by_model =
+        reader->options.model && reader->options.index_base == PHI_INDEX_BASE_AUTO;
+    const char *cause =
+        by_model ? "has index 0, but the model counts its columns from 1; if its training file "
+                   "also counted from 0, fit again with an index base of 0, and if only this one "
+                   "does, give that base here"
+                 : "has index 0, but the columns are counted from 1; if this file counts from 0, "
+                   "give an index base of 0";
+    return phi_or_suggest(refuse_word(lines, rest, cause), PHI_OPTION_INDEX_BASE);
 }
 
 static int compare_indices(const void *a, const void *b)
@@ -195,7 +199,7 @@ typedef struct sparse_row {
     int64_t count, dropped;
 } sparse_row;
 
-static phi_status scan_pairs(const phi_reader *reader, phi_lines *lines, phi_span rest,
+static phi_status scan_pairs(const phi_reader *reader, phi_lines *lines, phi_slice rest,
                              sparse_row *row)
 {
     const phi_type type = reader->contents.type;
@@ -215,10 +219,7 @@ static phi_status scan_pairs(const phi_reader *reader, phi_lines *lines, phi_spa
             row->dropped++;
             continue;
         }
-        if (type == PHI_F64)
-            ((double *)row->values)[row->count] = value;
-        else
-            ((float *)row->values)[row->count] = (float)value;
+        phi_store_value(row->values, type, row->count, value);
         row->indices[row->count++] = (int32_t)index;
     }
     return PHI_OK;
@@ -238,11 +239,11 @@ static phi_status note_indices(phi_contents *contents, phi_text *text, const spa
     return ascending ? PHI_OK : refuse_repeats(text, row->indices, row->count);
 }
 
-static phi_status read_pairs(phi_reader *reader, phi_text *text, phi_span rest)
+static phi_status read_pairs(phi_reader *reader, phi_text *text, phi_slice rest)
 {
     phi_row_store *store = &reader->store;
     const int64_t value_bytes = phi_type_bytes(reader->contents.type);
-    const int64_t index_bytes = sizeof(int32_t), most = phi_span_length(rest) / SHORTEST_PAIR + 1;
+    const int64_t index_bytes = sizeof(int32_t), most = phi_slice_length(rest) / SHORTEST_PAIR + 1;
     PHI_TRY(phi_bytes_reserve(&store->values, most * value_bytes));
     PHI_TRY(phi_bytes_reserve(&store->column_indices, most * index_bytes));
 
@@ -251,30 +252,28 @@ static phi_status read_pairs(phi_reader *reader, phi_text *text, phi_span rest)
     PHI_TRY(note_indices(&reader->contents, text, &row));
     store->values.size += row.count * value_bytes;
     store->column_indices.size += row.count * index_bytes;
-    if (!reader->surveyed) {
-        reader->stored_values += row.count;
-        reader->dropped_values += row.dropped;
-    }
+    reader->pass.stored_values += row.count;
+    reader->pass.dropped_values += row.dropped;
     const int32_t next_start = (int32_t)(store->column_indices.size / index_bytes);
     return phi_bytes_append(&store->row_starts, &next_start, sizeof next_start);
 }
 
-static bool has_label(phi_span line)
+static bool has_label(phi_slice line)
 {
     return !looks_like_pair(phi_take_word(&line));
 }
 
 phi_status phi_libsvm_read_row(phi_reader *reader, phi_text *text)
 {
-    phi_span rest;
+    phi_slice rest;
     int64_t empty_line = 0;
     do {
         PHI_TRY(phi_lines_next(&text->lines));
         reader->ended = !text->lines.line.begin;
         if (reader->ended) return PHI_OK;
         rest = without_comment(text->lines.line);
-        if (phi_span_is_empty(phi_trimmed(text->lines.line))) empty_line = text->lines.number;
-    } while (phi_span_is_empty(rest));
+        if (phi_slice_is_empty(phi_trimmed(text->lines.line))) empty_line = text->lines.number;
+    } while (phi_slice_is_empty(rest));
 
     /* Passing over a row of zeros would put every later prediction on the wrong line. */
     if (empty_line > 0 && reader->contents.targets == 0 && !has_label(rest))
@@ -286,5 +285,6 @@ phi_status phi_libsvm_read_row(phi_reader *reader, phi_text *text)
     if (text->numbered_rows) PHI_TRY(skip_row_number(reader, text, &rest));
     PHI_TRY(read_pairs(reader, text, rest));
     reader->batch_rows++;
+    reader->pass.records++;
     return PHI_OK;
 }

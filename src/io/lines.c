@@ -12,30 +12,30 @@ static const char byte_order_mark[] = "\xEF\xBB\xBF";
 static phi_status measure_line(phi_input *input, int64_t *length)
 {
     for (*length = 0;;) {
-        const phi_span ahead = phi_input_ahead(input);
+        const phi_slice ahead = phi_input_ahead(input);
         *length += (int64_t)strcspn(ahead.begin + *length, "\r\n");
         /* Two more bytes show whether a CR is half of a CRLF. */
         const int64_t needed = *length + 2;
-        if (needed <= phi_span_length(ahead) || input->ended || *length > PHI_MAX_LINE_BYTES)
+        if (needed <= phi_slice_length(ahead) || input->ended || *length > PHI_MAX_LINE_BYTES)
             return PHI_OK;
         PHI_TRY(phi_input_look_ahead(input, needed));
     }
 }
 
-/* Take a line without judging it. */
+/* Take a line without checking it. */
 static phi_status take_line(phi_lines *lines)
 {
     int64_t length;
     PHI_TRY(measure_line(lines->input, &length));
-    const phi_span ahead = phi_input_ahead(lines->input);
-    if (phi_span_is_empty(ahead)) {
-        lines->line = (phi_span){NULL, NULL};
+    const phi_slice ahead = phi_input_ahead(lines->input);
+    if (phi_slice_is_empty(ahead)) {
+        lines->line = (phi_slice){NULL, NULL};
         return PHI_OK;
     }
     const char *end = ahead.begin + length;
     const int ending_bytes = (end < ahead.end) + (end[0] == '\r' && end[1] == '\n');
-    lines->line = (phi_span){ahead.begin, end};
-    lines->ending = (phi_span){end, end + ending_bytes};
+    lines->line = (phi_slice){ahead.begin, end};
+    lines->ending = (phi_slice){end, end + ending_bytes};
     lines->input->offset += length + ending_bytes;
     lines->number++;
     return PHI_OK;
@@ -44,27 +44,27 @@ static phi_status take_line(phi_lines *lines)
 phi_status phi_lines_next(phi_lines *lines)
 {
     if (lines->input->offset >= lines->stop) {
-        lines->line = (phi_span){NULL, NULL};
+        lines->line = (phi_slice){NULL, NULL};
         return PHI_OK;
     }
     PHI_TRY(take_line(lines));
     if (!lines->line.begin) return PHI_OK;
-    if (phi_span_length(lines->line) > PHI_MAX_LINE_BYTES)
+    if (phi_slice_length(lines->line) > PHI_MAX_LINE_BYTES)
         return phi_line_fail(lines, lines->number, ": longer than the limit of %d bytes",
                              PHI_MAX_LINE_BYTES);
-    const bool has_zero = !phi_span_is_empty(lines->ending) && *lines->ending.begin == '\0';
+    const bool has_zero = !phi_slice_is_empty(lines->ending) && *lines->ending.begin == '\0';
     if (!has_zero && phi_is_utf8(lines->line)) return PHI_OK;
-    return phi_line_fail(lines, lines->number,
-                         ": this is not UTF-8 text%s; name its encoding with --encoding, such as "
-                         "UTF-16 or windows-1252",
-                         has_zero ? ", as it has a zero byte" : "");
+    return phi_line_fail_suggesting(lines, lines->number, PHI_OPTION_ENCODING,
+                                    ": this is not UTF-8 text%s; name its encoding, such as "
+                                    "UTF-16 or windows-1252",
+                                    has_zero ? ", as it has a zero byte" : "");
 }
 
 phi_status phi_lines_start(phi_lines *lines, phi_input *input, int64_t skipped)
 {
     *lines = (phi_lines){.input = input, .stop = INT64_MAX};
     PHI_TRY(phi_input_look_ahead(input, sizeof byte_order_mark));
-    if (phi_span_starts_with(phi_input_ahead(input), byte_order_mark))
+    if (phi_slice_starts_with(phi_input_ahead(input), byte_order_mark))
         input->offset += (int64_t)strlen(byte_order_mark);
     while (lines->number < skipped) {
         PHI_TRY(phi_lines_next(lines));
@@ -88,7 +88,7 @@ phi_status phi_lines_jump(phi_lines *lines, int64_t offset)
     return PHI_OK;
 }
 
-static int64_t count_lines_above(const phi_lines *lines)
+int64_t phi_lines_above(const phi_lines *lines)
 {
     phi_lines counter = {.input = lines->input};
     if (lines->uncounted_bytes == 0 || phi_input_seek(lines->input, 0) != PHI_OK) return 0;
@@ -104,6 +104,6 @@ void phi_lines_blame(phi_lines *lines, int64_t number, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    number += count_lines_above(lines);
+    number += phi_lines_above(lines);
     phi_set_message("%s, line %" PRId64 "%s", lines->input->name, number, cause);
 }

@@ -11,8 +11,8 @@ typedef struct phi_line_place {
 
 typedef struct phi_lines {
     phi_input *input;
-    phi_span line; /* the current one, valid until the next; NULL pointers after the last */
-    phi_span ending;
+    phi_slice line; /* the current one, valid until the next; NULL pointers after the last */
+    phi_slice ending;
     int64_t number; /* of the current line, from 1 */
     int64_t stop;   /* lines that start at this offset or later are left to others */
     /* After a jump to this offset, numbers count from it. The lines above are only counted for a
@@ -34,6 +34,9 @@ phi_status phi_lines_return(phi_lines *lines, phi_line_place place);
 /* Go to the first line that starts at `offset` or later, which is more than 0. */
 phi_status phi_lines_jump(phi_lines *lines, int64_t offset);
 
+/* The lines that a jump passed over. Nothing more can be read until the lines return to a place. */
+int64_t phi_lines_above(const phi_lines *lines);
+
 /* Set the message to "file, line N" and the formatted text. Nothing more can be read until the
  * lines return to a place. */
 __attribute__((format(printf, 3, 4))) void phi_lines_blame(phi_lines *lines, int64_t number,
@@ -41,5 +44,8 @@ __attribute__((format(printf, 3, 4))) void phi_lines_blame(phi_lines *lines, int
 
 #define phi_line_fail(lines, number, ...)                                                          \
     (phi_lines_blame(lines, number, __VA_ARGS__), PHI_ERROR_FORMAT)
+
+#define phi_line_fail_suggesting(lines, number, option, ...)                                       \
+    (phi_lines_blame(lines, number, __VA_ARGS__), phi_suggest(option), PHI_ERROR_FORMAT)
 
 #endif

@@ -138,6 +138,9 @@ void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_
     if (model->support_weights)
         add_vector(list, "support_weights", PHI_F64, model->support_weights, terms);
     if (duals > 0) add(list, matrix_of("duals", PHI_F64, model->duals, outputs, duals, duals));
+    if (labels->schema && labels->schema->missing == PHI_MISSING_MEAN)
+        add(list, vector_of("schema.means", PHI_F64, &labels->schema->columns->mean,
+                            labels->schema->column_count, sizeof(phi_schema_column)));
     add_records(list, model);
     if (model->support_weights)
         add(list, vector_of(PHI_AMPLITUDE_TENSOR, PHI_F64, &model->reports->amplitude, outputs,
@@ -146,6 +149,9 @@ void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_
 
 int phi_format_version_of(const phi_model *model)
 {
+    const phi_schema *schema = model->labels.schema;
+    for (int64_t j = 0; schema && j < schema->column_count; j++)
+        if (schema->columns[j].kind == PHI_COLUMN_CATEGORIES) return 2;
     if (!model->support_weights || !phi_model_has_support(model)) return 1;
     for (int64_t i = 0; i < model->outputs; i++)
         if (model->reports[i].amplitude != 1) return 2;
@@ -159,7 +165,7 @@ static phi_status expect(bool holds, const char *what)
     return holds ? PHI_OK : phi_fail(PHI_ERROR_FORMAT, "the model has invalid %s", what);
 }
 
-/* NULL has no values to be wrong. */
+/* NULL passes. */
 static bool all_finite(phi_type type, const void *values, int64_t count, double least)
 {
     const phi_array array = phi_array_of(PHI_MEMORY_HOST, type, values, count, 1);
@@ -244,6 +250,7 @@ phi_status phi_check_model(const phi_model *model, int64_t sparse_values)
                    "loss parameter"));
     PHI_TRY(expect(all_finite(PHI_F64, &model->total_weight, 1, 0), "total weight"));
     PHI_TRY(expect(classes_are_valid(model), "classes"));
+    PHI_TRY(expect(phi_check_schema(model->labels.schema, columns) == PHI_OK, "schema"));
     PHI_TRY(expect(reports_are_valid(model), "reports"));
     PHI_TRY(
         expect(all_finite(PHI_F64, model->coefficients, (model->terms + 1) * outputs, -INFINITY),

@@ -20,8 +20,16 @@ typedef struct phi_tensor_list {
 void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_list *list);
 
 /* The oldest version whose readers predict rightly with the model. Those of version 1 take every
- * amplitude to be 1. */
+ * amplitude to be 1, and know no categories. */
 int phi_format_version_of(const phi_model *model);
+
+/* Append names to a JSON list. `key` names them in a message. */
+phi_status phi_list_names(json_t *list, const char *key, const char *const *names, int64_t count);
+
+/* A schema without its means, which are an array of the file. Reading gives PHI_ERROR_FORMAT for
+ * one that is invalid. */
+phi_status phi_schema_to_json(const phi_schema *schema, json_t *object);
+phi_status phi_schema_from_json(const json_t *object, phi_model *model);
 
 /* Refuse a model whose numbers are out of range or contradict each other. */
 phi_status phi_check_model(const phi_model *model, int64_t sparse_values);

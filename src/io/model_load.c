@@ -1,4 +1,5 @@
-/* Reading model files. Every size is held to the file's own before anything is allocated for it. */
+/* Reading model files. Every size is checked against the file's before anything is allocated for
+ * it. */
 #include "io/bounds.h"
 #include "io/input.h"
 #include "io/model_file.h"
@@ -16,10 +17,10 @@ static phi_status invalid(const char *key)
 }
 
 /* Empty if there is no such string. */
-static phi_span text_of(const phi_safetensors *file, const char *key)
+static phi_slice text_of(const phi_safetensors *file, const char *key)
 {
     const char *text = json_string_value(json_object_get(file->metadata, key));
-    return phi_span_of(text ? text : "");
+    return phi_slice_of(text ? text : "");
 }
 
 static phi_status read_count(const phi_safetensors *file, const char *key, int64_t least,
@@ -41,7 +42,7 @@ static phi_status read_flag(const phi_safetensors *file, const char *key, bool *
 #define READ_ENUMERATOR(file, key, name_of, value)                                                 \
     do {                                                                                           \
         for ((value) = 0; name_of(value); (value)++)                                               \
-            if (phi_span_equals(text_of(file, key), name_of(value))) break;                        \
+            if (phi_slice_equals(text_of(file, key), name_of(value))) break;                       \
         if (!name_of(value)) return invalid(key);                                                  \
     } while (0)
 
@@ -74,12 +75,23 @@ static phi_status read_names(const phi_safetensors *file, const char *key, int64
                              phi_arena *arena, const char *const **names)
 {
     if (!json_object_get(file->metadata, key)) return PHI_OK;
-    const phi_span text = text_of(file, key);
+    const phi_slice text = text_of(file, key);
     json_t *list = NULL;
-    phi_status status = phi_parse_json(text.begin, phi_span_length(text), &list);
+    phi_status status = phi_parse_json(text.begin, phi_slice_length(text), &list);
     if (status == PHI_OK) status = copy_names(list, key, count, arena, names);
     json_decref(list);
     return status;
+}
+
+static phi_status read_schema(const phi_safetensors *file, phi_model *model)
+{
+    if (!json_object_get(file->metadata, "schema")) return PHI_OK;
+    const phi_slice text = text_of(file, "schema");
+    json_t *object = NULL;
+    phi_status status = phi_parse_json(text.begin, phi_slice_length(text), &object);
+    if (status == PHI_OK) status = phi_schema_from_json(object, model);
+    json_decref(object);
+    return status == PHI_ERROR_FORMAT ? invalid("schema") : status;
 }
 
 static phi_status read_all_names(const phi_safetensors *file, phi_model *model)
@@ -182,7 +194,7 @@ static phi_status allocate_arrays(const phi_safetensors *file, phi_model *model,
 
 static phi_status check_version(const phi_safetensors *file)
 {
-    if (!phi_span_equals(text_of(file, "format"), PHI_MODEL_FORMAT))
+    if (!phi_slice_equals(text_of(file, "format"), PHI_MODEL_FORMAT))
         return phi_fail(PHI_ERROR_FORMAT, "it is not a phirisk model");
     int64_t version;
     PHI_TRY(read_count(file, "format_version", 1, INT32_MAX, &version));
@@ -203,8 +215,9 @@ static phi_status create_model(const phi_safetensors *file, phi_model **model)
     return phi_model_new(columns, intercepts.shape[0], model);
 }
 
-/* Such a file has its likelihoods at an amplitude of 1. A report's moves to the most likely one,
- * unless that would cancel its digits; a curve's cannot, for want of each candidate's objective. */
+/* A file with no amplitudes has its likelihoods at an amplitude of 1. A report's is converted to
+ * the most likely amplitude, unless cancellation would lose its digits. A curve's is dropped, since
+ * the conversion needs each candidate's objective. */
 static void derive_amplitudes(phi_model *model)
 {
     const double largest_misfit = 1e10, freedom = (double)(model->terms - model->intercept);
@@ -224,11 +237,12 @@ static phi_status fill_model(const phi_safetensors *file, phi_model *model)
 {
     int64_t sparse_values = 0;
     PHI_TRY(read_settings(file, model));
+    PHI_TRY(read_schema(file, model));
     PHI_TRY(allocate_arrays(file, model, &sparse_values));
     phi_tensor_list list;
     phi_list_tensors(model, sparse_values, &list);
     const bool lacks_amplitudes = model->support_weights && !has(file, PHI_AMPLITUDE_TENSOR) &&
-                                  phi_span_equals(text_of(file, "format_version"), "1");
+                                  phi_slice_equals(text_of(file, "format_version"), "1");
     for (int i = 0; i < list.count; i++)
         if (!lacks_amplitudes || strcmp(list.tensors[i].name, PHI_AMPLITUDE_TENSOR) != 0)
             PHI_TRY(phi_safetensors_read(file, &list.tensors[i]));

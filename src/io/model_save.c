@@ -2,7 +2,7 @@
 #include "core/views.h"
 #include "io/model_file.h"
 #include "io/sink.h"
-#include "io/span.h"
+#include "io/slice.h"
 
 #include <inttypes.h>
 #include <phirisk/io.h>
@@ -27,28 +27,44 @@ static phi_status set_count(json_t *metadata, const char *key, int64_t count)
     return set(metadata, key, json_sprintf("%" PRId64, count));
 }
 
-static phi_status fill_list(json_t *list, const char *key, const char *const *names, int64_t count)
+phi_status phi_list_names(json_t *list, const char *key, const char *const *names, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
-        if (!phi_is_utf8(phi_span_of(names[i])))
+        if (!phi_is_utf8(phi_slice_of(names[i])))
             return phi_fail(PHI_ERROR_ARGUMENT, "%s[%" PRId64 "] is not UTF-8", key, i);
         if (json_array_append_new(list, json_string(names[i])) != 0) return out_of_memory();
     }
     return PHI_OK;
 }
 
-/* Metadata holds only strings, so a list is stored as its JSON text. */
+/* Metadata holds only strings, so a list or an object is stored as its JSON text. */
+static phi_status set_json(json_t *metadata, const char *key, const json_t *value)
+{
+    phi_bytes text = {0};
+    phi_status status = phi_append_json(&text, value);
+    if (status == PHI_OK) status = set_text(metadata, key, text.data);
+    phi_bytes_free(&text);
+    return status;
+}
+
 static phi_status set_names(json_t *metadata, const char *key, const char *const *names,
                             int64_t count)
 {
     if (!names) return PHI_OK;
     json_t *list = json_array();
-    phi_bytes text = {0};
-    phi_status status = fill_list(list, key, names, count);
-    if (status == PHI_OK) status = phi_append_json(&text, list);
-    if (status == PHI_OK) status = set_text(metadata, key, text.data);
-    phi_bytes_free(&text);
+    phi_status status = phi_list_names(list, key, names, count);
+    if (status == PHI_OK) status = set_json(metadata, key, list);
     json_decref(list);
+    return status;
+}
+
+static phi_status set_schema(json_t *metadata, const phi_schema *schema)
+{
+    if (!schema) return PHI_OK;
+    json_t *object = json_object();
+    phi_status status = phi_schema_to_json(schema, object);
+    if (status == PHI_OK) status = set_json(metadata, "schema", object);
+    json_decref(object);
     return status;
 }
 
@@ -69,6 +85,7 @@ static phi_status fill_metadata(json_t *metadata, const phi_model *model)
     PHI_TRY(set_count(metadata, "index_base", labels->index_base));
     PHI_TRY(set_names(metadata, "class_names", labels->class_names, labels->class_count));
     PHI_TRY(set_names(metadata, "column_names", labels->column_names, model->columns));
+    PHI_TRY(set_schema(metadata, labels->schema));
     return set_names(metadata, "target_names", labels->target_names, phi_model_targets(model));
 }
 
@@ -91,7 +108,7 @@ static phi_status encode(const phi_model *model, phi_emit *emit, void *state)
     return status;
 }
 
-/* It is opened at the first piece, once the model has been checked. */
+/* The file is opened at the first write, once the model has been checked. */
 typedef struct destination {
     const char *path;
     phi_sink sink;

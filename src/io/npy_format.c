@@ -19,30 +19,30 @@ enum {
 /* ---- The header ------------------------------------------------------------------------------ */
 
 /* Take `token`, after any blanks, from the start of `rest`. */
-static bool take(phi_span *rest, const char *token)
+static bool take(phi_slice *rest, const char *token)
 {
     rest->begin = phi_skip_blanks(rest->begin, rest->end);
-    if (!phi_span_starts_with(*rest, token)) return false;
+    if (!phi_slice_starts_with(*rest, token)) return false;
     rest->begin += strlen(token);
     return true;
 }
 
-static bool take_string(phi_span *rest, phi_span *text)
+static bool take_string(phi_slice *rest, phi_slice *text)
 {
     if (!take(rest, "'") && !take(rest, "\"")) return false;
-    *text = (phi_span){rest->begin, phi_span_find(*rest, rest->begin[-1])};
+    *text = (phi_slice){rest->begin, phi_slice_find(*rest, rest->begin[-1])};
     if (text->end) rest->begin = text->end + 1;
     return text->end != NULL;
 }
 
 typedef struct dictionary {
-    phi_span descr;
+    phi_slice descr;
     int64_t shape[2];
     int dimensions;
     bool fortran_order, has_order, has_shape;
 } dictionary;
 
-static bool take_shape(phi_span *rest, dictionary *entries)
+static bool take_shape(phi_slice *rest, dictionary *entries)
 {
     if (!take(rest, "(")) return false;
     for (entries->dimensions = 0; !take(rest, ")"); entries->dimensions++) {
@@ -58,18 +58,19 @@ static bool take_shape(phi_span *rest, dictionary *entries)
     return true;
 }
 
-static bool take_entry(phi_span *rest, dictionary *entries)
+static bool take_entry(phi_slice *rest, dictionary *entries)
 {
-    phi_span key;
+    phi_slice key;
     if (!take_string(rest, &key) || !take(rest, ":")) return false;
-    if (phi_span_equals(key, "descr")) return take_string(rest, &entries->descr);
-    if (phi_span_equals(key, "shape")) return take_shape(rest, entries);
+    if (phi_slice_equals(key, "descr")) return take_string(rest, &entries->descr);
+    if (phi_slice_equals(key, "shape")) return take_shape(rest, entries);
     entries->has_order = true;
     entries->fortran_order = take(rest, "True");
-    return phi_span_equals(key, "fortran_order") && (entries->fortran_order || take(rest, "False"));
+    return phi_slice_equals(key, "fortran_order") &&
+           (entries->fortran_order || take(rest, "False"));
 }
 
-static bool parse_dictionary(phi_span rest, dictionary *entries)
+static bool parse_dictionary(phi_slice rest, dictionary *entries)
 {
     if (!take(&rest, "{")) return false;
     for (; !take(&rest, "}"); take(&rest, ","))
@@ -77,7 +78,7 @@ static bool parse_dictionary(phi_span rest, dictionary *entries)
     return entries->descr.begin && entries->has_order && entries->has_shape;
 }
 
-static bool parse_element_type(phi_span descr, phi_npy_header *header)
+static bool parse_element_type(phi_slice descr, phi_npy_header *header)
 {
     static const char *const known[] = {"f2", "f4", "f8", "i1", "i2", "i4",
                                         "i8", "u1", "u2", "u4", "u8", "b1"};
@@ -86,12 +87,12 @@ static bool parse_element_type(phi_span descr, phi_npy_header *header)
     for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
         header->kind = known[i][0];
         header->element_bytes = known[i][1] - '0';
-        if (phi_span_equals(descr, known[i])) return true;
+        if (phi_slice_equals(descr, known[i])) return true;
     }
     return false;
 }
 
-static phi_status parse_header(const char *name, phi_span text, phi_npy_header *header)
+static phi_status parse_header(const char *name, phi_slice text, phi_npy_header *header)
 {
     dictionary entries = {.shape = {1, 1}};
     if (!parse_dictionary(text, &entries))
@@ -135,7 +136,7 @@ phi_status phi_npy_check_sequel(phi_input *input, const phi_npy_header *header)
 {
     if (input->plain || input->offset < end_of_array(header)) return PHI_OK;
     PHI_TRY(phi_input_look_ahead(input, sizeof PHI_NPY_SIGNATURE));
-    const bool more = phi_span_starts_with(phi_input_ahead(input), PHI_NPY_SIGNATURE);
+    const bool more = phi_slice_starts_with(phi_input_ahead(input), PHI_NPY_SIGNATURE);
     return more ? refuse_several_arrays(input) : PHI_OK;
 }
 
@@ -162,9 +163,9 @@ phi_status phi_npy_read_header(phi_input *input, phi_npy_header *header)
 {
     uint32_t length = 0;
     PHI_TRY(phi_input_look_ahead(input, LENGTH_OFFSET + sizeof length));
-    phi_span ahead = phi_input_ahead(input);
-    if (!phi_span_starts_with(ahead, PHI_NPY_SIGNATURE) ||
-        phi_span_length(ahead) < LENGTH_OFFSET + (int64_t)sizeof length)
+    phi_slice ahead = phi_input_ahead(input);
+    if (!phi_slice_starts_with(ahead, PHI_NPY_SIGNATURE) ||
+        phi_slice_length(ahead) < LENGTH_OFFSET + (int64_t)sizeof length)
         return phi_fail(PHI_ERROR_FORMAT, "%s is not a .npy file", input->name);
     const int version = (unsigned char)ahead.begin[VERSION_OFFSET];
     if (version < 1 || version > NEWEST_VERSION)
@@ -179,11 +180,11 @@ phi_status phi_npy_read_header(phi_input *input, phi_npy_header *header)
     header->data_offset = LENGTH_OFFSET + length_bytes + (int64_t)length;
     PHI_TRY(phi_input_look_ahead(input, header->data_offset));
     ahead = phi_input_ahead(input);
-    if (phi_span_length(ahead) < header->data_offset)
+    if (phi_slice_length(ahead) < header->data_offset)
         return phi_fail(PHI_ERROR_FORMAT, "%s is cut short in its header", input->name);
 
     const char *end = ahead.begin + header->data_offset;
-    PHI_TRY(parse_header(input->name, (phi_span){end - length, end}, header));
+    PHI_TRY(parse_header(input->name, (phi_slice){end - length, end}, header));
     return check_size(input, header);
 }
 

@@ -20,7 +20,7 @@ typedef struct npy_file {
 typedef struct npy_reader {
     npy_file files[FILE_COUNT];
     phi_input side_inputs[FILE_COUNT];
-    int64_t first_row, rows; /* of this part */
+    int64_t first_row, rows; /* of this shard */
     int64_t row_bytes;       /* in memory, over all the files */
     void *bulk;
     size_t bulk_bytes;
@@ -41,8 +41,8 @@ static phi_status read_elements(const npy_file *file, int64_t first, int64_t cou
         const int64_t bytes =
             phi_min(end - input->offset, CONVERTED_ELEMENTS * header->element_bytes);
         PHI_TRY(phi_input_look_ahead(input, bytes));
-        const phi_span ahead = phi_input_ahead(input);
-        if (phi_span_length(ahead) < bytes)
+        const phi_slice ahead = phi_input_ahead(input);
+        if (phi_slice_length(ahead) < bytes)
             return phi_fail(PHI_ERROR_FORMAT, "%s is cut short: it has less than its header claims",
                             input->name);
         PHI_TRY(phi_npy_convert(header, ahead.begin, bytes / header->element_bytes, file->type,
@@ -73,7 +73,7 @@ static phi_status copy_rows(const npy_file *file, int64_t first, int64_t rows)
     return phi_npy_check_sequel(file->input, header);
 }
 
-/* Many rows that stay for good, and need no conversion, go straight into memory of their own. */
+/* Many resident rows that need no conversion are read straight into a mapping of their own. */
 static bool is_bulk(const phi_reader *reader, const npy_reader *npy, int64_t rows)
 {
     const npy_file *x = &npy->files[X_FILE];
@@ -91,9 +91,10 @@ static phi_status read_in_bulk(npy_reader *npy)
     char *cells =
         mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (cells == MAP_FAILED)
-        return phi_fail(PHI_ERROR_MEMORY,
-                        "cannot allocate %" PRId64 " bytes for %s; --memory reads it in batches",
-                        bytes, x->input->name);
+        return phi_fail_suggesting(PHI_ERROR_MEMORY, PHI_OPTION_MEMORY_LIMIT,
+                                   "cannot allocate %" PRId64
+                                   " bytes for %s; under a memory limit it is read in batches",
+                                   bytes, x->input->name);
     npy->bulk = cells;
     npy->bulk_bytes = (size_t)bytes;
     madvise(cells, npy->bulk_bytes, MADV_HUGEPAGE); /* only a hint */
@@ -130,7 +131,7 @@ static phi_status read_rows(phi_reader *reader, int64_t budget)
         if (!file->input) continue;
         PHI_TRY(i == X_FILE && is_bulk(reader, npy, rows) ? read_in_bulk(npy)
                                                           : copy_rows(file, first, rows));
-        /* Data handles check their own rows, but a lone batch does not know its place. */
+        /* A phi_data checks its own rows. phi_predict would too, but cannot give the file's row. */
         if (reader->options.single_pass) PHI_TRY(check_finite(file, first));
     }
     reader->batch_rows = rows;
@@ -163,10 +164,9 @@ static phi_status check_options(const phi_reader *reader)
     PHI_TRY(phi_refuse_option(reader, options->index_base != PHI_INDEX_BASE_AUTO,
                               PHI_OPTION_INDEX_BASE));
     if (options->target_kind == PHI_TARGETS_NONE || options->target_count == 1) return PHI_OK;
-    return phi_fail(PHI_ERROR_ARGUMENT,
-                    "%s is a .npy file, so its targets must be in one other .npy file: name it "
-                    "with --target (for --test, with --test-target)",
-                    reader->input.name);
+    return phi_fail_suggesting(PHI_ERROR_ARGUMENT, PHI_OPTION_TARGETS,
+                               "%s is a .npy file, so its targets must be in one other .npy file",
+                               reader->input.name);
 }
 
 static phi_status open_side_file(npy_reader *npy, int which, const char *path)
@@ -213,8 +213,8 @@ static void choose_rows(const phi_reader_options *options, npy_reader *npy)
     const int64_t stored = npy->files[X_FILE].header.rows;
     npy->rows = options->max_rows ? phi_min(stored, options->max_rows) : stored;
     if (!phi_shares_file(options)) return;
-    npy->first_row = phi_part_start(npy->rows, options->part, options->parts);
-    npy->rows = phi_part_start(npy->rows, options->part + 1, options->parts) - npy->first_row;
+    npy->first_row = phi_shard_start(npy->rows, options->part, options->parts);
+    npy->rows = phi_shard_start(npy->rows, options->part + 1, options->parts) - npy->first_row;
 }
 
 /* In Fortran order a batch is a piece of every column, which takes reading by position. */
@@ -227,10 +227,11 @@ static phi_status choose_batches(phi_reader *reader, const npy_reader *npy)
         if (!file->input || !file->header.by_columns || file->input->plain) continue;
         reader->options.single_pass = false;
         if (too_large)
-            return phi_fail(PHI_ERROR_MEMORY,
-                            "%s needs %" PRId64 " bytes, more than --memory, and in Fortran order "
-                            "only a plain file can be read in batches; unzip it to one",
-                            file->input->name, bytes);
+            return phi_fail_suggesting(PHI_ERROR_MEMORY, PHI_OPTION_MEMORY_LIMIT,
+                                       "%s needs %" PRId64
+                                       " bytes, more than the memory limit, and in Fortran order "
+                                       "only a plain file can be read in batches; unzip it to one",
+                                       file->input->name, bytes);
     }
     if (too_large && !reader->options.single_pass) {
         reader->streamed = reader->surveyed = true;

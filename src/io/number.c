@@ -49,7 +49,7 @@ static double round_by_integers(uint64_t significand, int exponent)
 }
 
 /* The digits are rewritten with no decimal mark, the one part of strtod that a locale changes. */
-static double round_by_library(phi_span digits, int64_t exponent)
+static double round_by_library(phi_slice digits, int64_t exponent)
 {
     char text[DECIDING_DIGITS + sizeof "1e-9223372036854775808"];
     size_t length = 0;
@@ -67,7 +67,7 @@ static double round_by_library(phi_span digits, int64_t exponent)
     return strtod(text, NULL);
 }
 
-static bool fits_in_word(phi_span digits, int64_t count)
+static bool fits_in_word(phi_slice digits, int64_t count)
 {
     for (const char *at = digits.begin; count > WORD_DIGITS; at++) {
         if (*at == '0')
@@ -78,7 +78,7 @@ static bool fits_in_word(phi_span digits, int64_t count)
     return true;
 }
 
-static double round_number(phi_span digits, int64_t count, uint64_t significand, int64_t exponent)
+static double round_number(phi_slice digits, int64_t count, uint64_t significand, int64_t exponent)
 {
     if (!fits_in_word(digits, count) || llabs(exponent) > WORD_FIVES)
         return round_by_library(digits, exponent);
@@ -126,23 +126,23 @@ static const char *scan_exponent(const char *at, const char *end, int64_t *expon
     if (at == end || (*at != 'e' && *at != 'E')) return at;
     bool negative;
     const char *digits = scan_sign(at + 1, end, &negative);
-    const char *after = phi_scan_count((phi_span){digits, end}, exponent);
+    const char *after = phi_scan_count((phi_slice){digits, end}, exponent);
     if (negative) *exponent = -*exponent;
     return after == digits ? at : after;
 }
 
-const char *phi_scan_number(phi_span text, char mark, double *value)
+const char *phi_scan_number(phi_slice text, char mark, double *value)
 {
     static const char minus_sign[] = "\xE2\x88\x92"; /* U+2212, as Nordic locales write it */
     bool negative;
     uint64_t significand = 0;
-    phi_span digits = {scan_sign(text.begin, text.end, &negative), NULL};
-    if (phi_span_starts_with(text, minus_sign)) {
+    phi_slice digits = {scan_sign(text.begin, text.end, &negative), NULL};
+    if (phi_slice_starts_with(text, minus_sign)) {
         negative = true;
         digits.begin += strlen(minus_sign);
     }
     digits.end = scan_digits(digits.begin, text.end, &significand);
-    const int64_t whole_digits = phi_span_length(digits);
+    const int64_t whole_digits = phi_slice_length(digits);
 
     int64_t fraction_digits = 0;
     if (digits.end < text.end && *digits.end == mark) {

@@ -19,18 +19,18 @@ void phi_records_free(phi_records *records)
     phi_bytes_free(&records->unquoted);
 }
 
-/* What comes with cells pasted from the web, or files joined end to end: no-break, narrow and
- * ideographic spaces, and byte order marks. */
-static phi_span without_unicode_blanks(phi_span cell)
+/* Trim no-break, narrow and ideographic spaces, which come with cells pasted from the web, and byte
+ * order marks, which come with files joined end to end. */
+static phi_slice without_unicode_blanks(phi_slice cell)
 {
     static const char *const blanks[] = {"\xC2\xA0", "\xE2\x80\xAF", "\xE3\x80\x80",
                                          "\xEF\xBB\xBF"};
-    for (int64_t before = -1; before != phi_span_length(cell); cell = phi_trimmed(cell)) {
-        before = phi_span_length(cell);
+    for (int64_t before = -1; before != phi_slice_length(cell); cell = phi_trimmed(cell)) {
+        before = phi_slice_length(cell);
         for (size_t i = 0; i < sizeof blanks / sizeof *blanks; i++) {
             const int64_t length = (int64_t)strlen(blanks[i]);
-            if (phi_span_starts_with(cell, blanks[i])) cell.begin += length;
-            if (phi_span_length(cell) >= length &&
+            if (phi_slice_starts_with(cell, blanks[i])) cell.begin += length;
+            if (phi_slice_length(cell) >= length &&
                 !memcmp(cell.end - length, blanks[i], (size_t)length))
                 cell.end -= length;
         }
@@ -38,10 +38,10 @@ static phi_span without_unicode_blanks(phi_span cell)
     return cell;
 }
 
-static inline phi_status add_cell(phi_records *records, phi_span cell)
+static inline phi_status add_cell(phi_records *records, phi_slice cell)
 {
     const bool ends_in_ascii =
-        phi_span_is_empty(cell) || ((*cell.begin | cell.end[-1]) & 0x80) == 0;
+        phi_slice_is_empty(cell) || ((*cell.begin | cell.end[-1]) & 0x80) == 0;
     if (!ends_in_ascii) cell = without_unicode_blanks(cell);
     if (records->count++ == PHI_MAX_TABLE_COLUMNS)
         return phi_line_fail(records->lines, records->line, ": more than the limit of %d columns",
@@ -49,17 +49,17 @@ static inline phi_status add_cell(phi_records *records, phi_span cell)
     return phi_bytes_append(&records->cell_store, &cell, sizeof cell);
 }
 
-static phi_status split_at_blanks(phi_records *records, phi_span rest)
+static phi_status split_at_blanks(phi_records *records, phi_slice rest)
 {
-    for (phi_span cell; !phi_span_is_empty(cell = phi_take_word(&rest));)
+    for (phi_slice cell; !phi_slice_is_empty(cell = phi_take_word(&rest));)
         PHI_TRY(add_cell(records, cell));
     return PHI_OK;
 }
 
-static phi_status split_at_delimiter(phi_records *records, phi_span rest)
+static phi_status split_at_delimiter(phi_records *records, phi_slice rest)
 {
-    for (const char *end; (end = phi_span_find(rest, records->delimiter)); rest.begin = end + 1)
-        PHI_TRY(add_cell(records, phi_trimmed((phi_span){rest.begin, end})));
+    for (const char *end; (end = phi_slice_find(rest, records->delimiter)); rest.begin = end + 1)
+        PHI_TRY(add_cell(records, phi_trimmed((phi_slice){rest.begin, end})));
     return add_cell(records, phi_trimmed(rest));
 }
 
@@ -79,12 +79,23 @@ static void on_record_end(int ending, void *state)
     ((phi_records *)state)->parser_finished = true;
 }
 
-static phi_status feed_parser(phi_records *records, phi_span text)
+static phi_status feed_parser(phi_records *records, phi_slice text)
 {
-    const size_t length = (size_t)phi_span_length(text);
+    const size_t length = (size_t)phi_slice_length(text);
     if (csv_parse(&records->parser, text.begin, length, on_cell, on_record_end, records) != length)
         return phi_fail(PHI_ERROR_MEMORY, "not enough memory for a quoted cell");
     return records->parser_status;
+}
+
+/* libcsv knows one delimiter, so where any blank is one, tabs are fed as spaces. */
+static phi_status feed_line(phi_records *records, phi_slice rest)
+{
+    for (const char *tab; records->delimiter == ' ' && (tab = phi_slice_find(rest, '\t'));
+         rest.begin = tab + 1) {
+        PHI_TRY(feed_parser(records, (phi_slice){rest.begin, tab}));
+        PHI_TRY(feed_parser(records, phi_slice_of(" ")));
+    }
+    return feed_parser(records, rest);
 }
 
 static phi_status unquote_record(phi_records *records)
@@ -92,9 +103,9 @@ static phi_status unquote_record(phi_records *records)
     phi_lines *lines = records->lines;
     const int64_t start = lines->input->offset;
     for (;;) {
-        PHI_TRY(feed_parser(records, lines->line));
-        const bool last = phi_span_is_empty(lines->ending);
-        PHI_TRY(feed_parser(records, last ? phi_span_of("\n") : lines->ending));
+        PHI_TRY(feed_line(records, lines->line));
+        const bool last = phi_slice_is_empty(lines->ending);
+        PHI_TRY(feed_parser(records, last ? phi_slice_of("\n") : lines->ending));
         if (records->parser_finished) return PHI_OK;
 
         records->cut_in_cell = lines->input->offset >= lines->stop;
@@ -118,16 +129,16 @@ static phi_status split_quoted(phi_records *records)
     PHI_TRY(unquote_record(records));
 
     for (int64_t at = 0; at < records->unquoted.size;) {
-        const phi_span cell = phi_span_of(records->unquoted.data + at);
+        const phi_slice cell = phi_slice_of(records->unquoted.data + at);
         PHI_TRY(add_cell(records, phi_trimmed(cell)));
-        at += phi_span_length(cell) + 1;
+        at += phi_slice_length(cell) + 1;
     }
     return PHI_OK;
 }
 
-static phi_status split_record(phi_records *records, phi_span line)
+static phi_status split_record(phi_records *records, phi_slice line)
 {
-    if (phi_span_find(line, '"')) return split_quoted(records);
+    if (phi_slice_find(line, '"')) return split_quoted(records);
     if (records->delimiter == ' ') return split_at_blanks(records, line);
     return split_at_delimiter(records, line);
 }
@@ -141,7 +152,8 @@ phi_status phi_records_next(phi_records *records)
         records->line = records->lines->number;
         PHI_TRY(split_record(records, records->lines->line));
         records->cells = (const void *)records->cell_store.data;
+        if (records->keeps_empty_rows && records->count > 1) return PHI_OK;
         for (int64_t i = 0; i < records->count; i++)
-            if (!phi_span_is_empty(records->cells[i])) return PHI_OK;
+            if (!phi_slice_is_empty(records->cells[i])) return PHI_OK;
     }
 }

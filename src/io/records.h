@@ -8,10 +8,11 @@
 
 typedef struct phi_records {
     phi_lines *lines;
-    char delimiter; /* ' ' stands for any run of spaces and tabs */
+    char delimiter;        /* ' ' stands for any run of spaces and tabs */
+    bool keeps_empty_rows; /* a line of delimiters alone is a record */
 
     /* The current record, valid until the next. Blanks around its cells are gone. */
-    const phi_span *cells;
+    const phi_slice *cells;
     int64_t count; /* 0 after the last record */
     int64_t line;  /* on which it starts */
 

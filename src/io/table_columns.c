@@ -20,21 +20,10 @@ typedef struct assignment {
 
 /* ---- Finding columns ------------------------------------------------------------------------- */
 
-static int folded(char character)
-{
-    return character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : (unsigned char)character;
-}
-
-static int compare_folded(const char *a, const char *b)
-{
-    for (; *a && folded(*a) == folded(*b); a++) b++;
-    return folded(*a) - folded(*b);
-}
-
 static int compare_headings(const void *first, const void *second)
 {
     const heading *a = first, *b = second;
-    const int order = compare_folded(a->name, b->name);
+    const int order = phi_compare_folded(a->name, b->name);
     return order ? order : (int)(a->column - b->column);
 }
 
@@ -56,12 +45,12 @@ static int64_t similar_headings(const assignment *work, const char *name, int64_
     int64_t low = 0, high = work->heading_count;
     while (low < high) {
         const int64_t middle = low + (high - low) / 2;
-        if (compare_folded(work->headings[middle].name, name) < 0)
+        if (phi_compare_folded(work->headings[middle].name, name) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    while (high < work->heading_count && compare_folded(work->headings[high].name, name) == 0)
+    while (high < work->heading_count && phi_compare_folded(work->headings[high].name, name) == 0)
         high++;
     *end = high;
     return low;
@@ -86,7 +75,7 @@ static int64_t find_heading(const assignment *work, const char *name, bool unass
 static phi_status select_column(const assignment *work, phi_option option, const char *name,
                                 int64_t *column)
 {
-    const phi_excerpt shown = phi_excerpt_of(phi_span_of(name));
+    const phi_excerpt shown = phi_excerpt_of(phi_slice_of(name));
     int64_t matches, number;
     *column = find_heading(work, name, false, &matches);
     if (matches == 1) return PHI_OK;
@@ -95,7 +84,7 @@ static phi_status select_column(const assignment *work, phi_option option, const
                                    "%s has several columns headed \"%s\"; give the number of one",
                                    work->file, shown.text);
     const bool has_header = work->table->has_header;
-    if (!phi_parse_count(phi_span_of(name), &number))
+    if (!phi_parse_count(phi_slice_of(name), &number))
         return phi_fail_suggesting(PHI_ERROR_FORMAT, option, "%s has no column \"%s\"%s",
                                    work->file, shown.text,
                                    has_header ? "" : ", and no header; give the column's number");
@@ -114,7 +103,7 @@ typedef struct name_list {
     int64_t count;
 } name_list;
 
-/* The names given to a flag, with those that are lists taken apart. */
+/* The names given to an option, with those that are lists taken apart. */
 static phi_status split_lists(const assignment *work, const char *const *given, int64_t count,
                               name_list *list)
 {
@@ -130,9 +119,9 @@ static phi_status split_lists(const assignment *work, const char *const *given, 
             list->names[list->count++] = given[i];
             continue;
         }
-        for (phi_span rest = phi_span_of(given[i]); rest.begin; text += strlen(text) + 1) {
-            const phi_span item = phi_take_item(&rest);
-            list->names[list->count++] = memcpy(text, item.begin, (size_t)phi_span_length(item));
+        for (phi_slice rest = phi_slice_of(given[i]); rest.begin; text += strlen(text) + 1) {
+            const phi_slice item = phi_take_item(&rest);
+            list->names[list->count++] = memcpy(text, item.begin, (size_t)phi_slice_length(item));
         }
     }
     return PHI_OK;
@@ -144,8 +133,8 @@ static void assign(assignment *work, int64_t number, phi_column_role role)
 {
     phi_table_column *column = &work->table->columns[number];
     column->role = role;
-    if (role == PHI_COLUMN_FEATURE) column->position = work->features++;
-    if (role == PHI_COLUMN_TARGET) column->position = work->targets++;
+    if (role == PHI_ROLE_FEATURE) column->position = work->features++;
+    if (role == PHI_ROLE_TARGET) column->position = work->targets++;
 }
 
 static phi_status assign_named(assignment *work, phi_option option, const char *name,
@@ -155,9 +144,9 @@ static phi_status assign_named(assignment *work, phi_option option, const char *
     int64_t column;
     const phi_status status = select_column(work, option, name, &column);
     /* Rows for a model need not have the columns that its training rows left out. */
-    if (status != PHI_OK) return role == PHI_COLUMN_IGNORED && work->by_heading ? PHI_OK : status;
+    if (status != PHI_OK) return role == PHI_ROLE_IGNORED && work->by_heading ? PHI_OK : status;
     const phi_column_role taken = table->columns[column].role;
-    if (taken != PHI_COLUMN_UNASSIGNED && taken != PHI_COLUMN_BLANK)
+    if (taken != PHI_ROLE_UNASSIGNED && taken != PHI_ROLE_BLANK)
         return phi_fail_suggesting(PHI_ERROR_ARGUMENT, option,
                                    "column %" PRId64 " of %s is named more than once", column + 1,
                                    work->file);
@@ -194,22 +183,40 @@ static phi_status mark_kept(assignment *work)
     return PHI_OK;
 }
 
+/* Once the roles are known. */
+static phi_status mark_categorical(assignment *work)
+{
+    const phi_reader_options *options = &work->reader->options;
+    name_list list;
+    PHI_TRY(split_lists(work, options->categorical, options->categorical_count, &list));
+    for (int64_t i = 0, column; i < list.count; i++) {
+        PHI_TRY(select_column(work, PHI_OPTION_CATEGORICAL, list.names[i], &column));
+        if (work->table->columns[column].role != PHI_ROLE_FEATURE)
+            return phi_fail_suggesting(PHI_ERROR_ARGUMENT, PHI_OPTION_CATEGORICAL,
+                                       "column %" PRId64 " of %s is no feature, so it cannot be "
+                                       "taken as categories",
+                                       column + 1, work->file);
+        work->table->columns[column].verbatim = true;
+    }
+    return PHI_OK;
+}
+
 static phi_status assign_from_options(assignment *work)
 {
     const phi_reader_options *options = &work->reader->options;
     PHI_TRY(assign_listed(work, PHI_OPTION_TARGETS, options->targets, options->target_count,
-                          PHI_COLUMN_TARGET));
+                          PHI_ROLE_TARGET));
     if (options->weights)
-        PHI_TRY(assign_named(work, PHI_OPTION_WEIGHTS, options->weights, PHI_COLUMN_WEIGHT));
+        PHI_TRY(assign_named(work, PHI_OPTION_WEIGHTS, options->weights, PHI_ROLE_WEIGHT));
     PHI_TRY(assign_listed(work, PHI_OPTION_IGNORED, options->ignored, options->ignored_count,
-                          PHI_COLUMN_IGNORED));
+                          PHI_ROLE_IGNORED));
     return mark_kept(work);
 }
 
 /* A kept column is read as a number only where a model asks for it. */
 static bool is_spare(const phi_table_column *column)
 {
-    return column->role == PHI_COLUMN_UNASSIGNED && !column->kept;
+    return column->role == PHI_ROLE_UNASSIGNED && !column->kept;
 }
 
 static int64_t count_spare(const phi_table *table)
@@ -224,18 +231,19 @@ static void assign_in_order(assignment *work, int64_t features)
 {
     for (int64_t i = 0; i < work->table->width; i++)
         if (is_spare(&work->table->columns[i]))
-            assign(work, i, work->features < features ? PHI_COLUMN_FEATURE : PHI_COLUMN_TARGET);
+            assign(work, i, work->features < features ? PHI_ROLE_FEATURE : PHI_ROLE_TARGET);
 }
 
-static phi_status refuse_row_numbers(const assignment *work)
+/* pandas and R write row numbers under no heading. The column is left out until the report of
+ * problems refuses it. */
+static void set_aside_row_numbers(assignment *work)
 {
-    const phi_table *table = work->table;
+    phi_table *table = work->table;
     if (!table->has_header || work->reader->options.header != PHI_HEADER_AUTO ||
         !table->columns[0].unnamed || !is_spare(&table->columns[0]))
-        return PHI_OK;
-    return phi_line_fail(table->records.lines, table->top_line,
-                         ", column 1: it has no heading; if it numbers the rows, leave it out "
-                         "with --ignore 1, and if it is data, say --header");
+        return;
+    assign(work, 0, PHI_ROLE_IGNORED);
+    table->has_row_numbers = table->has_problems = true;
 }
 
 static phi_status assign_without_model(assignment *work)
@@ -245,11 +253,12 @@ static phi_status assign_without_model(assignment *work)
     const bool needs_target = work->targets == 0 && options->target_kind != PHI_TARGETS_NONE;
     const int64_t spare = count_spare(table);
     if (spare <= needs_target && options->kept_count == 0)
-        return phi_line_fail(
-            table->records.lines, table->top_line,
-            ": there is no column to learn from, with %" PRId64 " in all; if "
-            "this line is a title say --skip-lines, and if it is split wrongly, --delimiter",
-            table->width);
+        return phi_or_suggest(
+            phi_line_fail_suggesting(table->records.lines, table->top_line, PHI_OPTION_SKIP_LINES,
+                                     ": there is no column to learn from, with %" PRId64 " in all; "
+                                     "this line may be a title, or have another delimiter",
+                                     table->width),
+            PHI_OPTION_DELIMITER);
     assign_in_order(work, spare - needs_target);
     return PHI_OK;
 }
@@ -260,15 +269,15 @@ static phi_status assign_without_model(assignment *work)
 static int64_t column_of_name(const char *name)
 {
     int64_t number;
-    if (!phi_span_starts_with(phi_span_of(name), PHI_UNNAMED_PREFIX)) return -1;
-    return phi_parse_count(phi_span_of(name + strlen(PHI_UNNAMED_PREFIX)), &number) ? number - 1
-                                                                                    : -1;
+    if (!phi_slice_starts_with(phi_slice_of(name), PHI_UNNAMED_PREFIX)) return -1;
+    return phi_parse_count(phi_slice_of(name + strlen(PHI_UNNAMED_PREFIX)), &number) ? number - 1
+                                                                                     : -1;
 }
 
-bool phi_model_has_headings(const phi_model *model)
+bool phi_model_has_headings(const phi_reader *reader)
 {
-    for (int64_t i = 0; model->labels.column_names && i < model->columns; i++)
-        if (column_of_name(model->labels.column_names[i]) < 0) return true;
+    for (int64_t i = 0; reader->model_column_names && i < reader->model_column_count; i++)
+        if (column_of_name(reader->model_column_names[i]) < 0) return true;
     return false;
 }
 
@@ -279,29 +288,32 @@ static phi_status assign_by_heading(assignment *work, const char *const *names, 
         int64_t matches;
         const int64_t column = find_heading(work, names[i], true, &matches);
         if (column < 0)
-            return phi_line_fail(work->table->records.lines, work->table->top_line,
-                                 ": the model needs a column headed \"%s\"%s",
-                                 phi_excerpt_of(phi_span_of(names[i])).text,
-                                 role == PHI_COLUMN_TARGET ? " as its target; see --target" : "");
+            return phi_line_fail_suggesting(work->table->records.lines, work->table->top_line,
+                                            role == PHI_ROLE_TARGET ? PHI_OPTION_TARGETS
+                                                                    : PHI_OPTION_NONE,
+                                            ": the model needs a column headed \"%s\"%s",
+                                            phi_excerpt_of(phi_slice_of(names[i])).text,
+                                            role == PHI_ROLE_TARGET ? " as its target" : "");
         assign(work, column, role);
     }
     return PHI_OK;
 }
 
 /* The model may have been fitted on either of two columns with one heading. */
-static phi_status refuse_namesakes(const assignment *work)
+static phi_status refuse_repeated_headings(const assignment *work)
 {
     const phi_table *table = work->table;
     for (int64_t i = 0; i < table->width; i++) {
         const phi_table_column *used = &table->columns[i];
-        if (used->role != PHI_COLUMN_FEATURE) continue;
+        if (used->role != PHI_ROLE_FEATURE) continue;
         int64_t matches;
         const int64_t other = find_heading(work, used->name, true, &matches);
         if (other >= 0 && strcmp(table->columns[other].name, used->name) == 0)
-            return phi_line_fail(table->records.lines, table->top_line,
-                                 ": columns %" PRId64 " and %" PRId64 " are both headed \"%s\"; "
-                                 "give --ignore the number of the one that the model does not take",
-                                 i + 1, other + 1, phi_excerpt_of(phi_span_of(used->name)).text);
+            return phi_line_fail_suggesting(
+                table->records.lines, table->top_line, PHI_OPTION_IGNORED,
+                ": columns %" PRId64 " and %" PRId64 " are both headed \"%s\"; "
+                "ignore, by its number, the one that the model does not take",
+                i + 1, other + 1, phi_excerpt_of(phi_slice_of(used->name)).text);
     }
     return PHI_OK;
 }
@@ -314,16 +326,17 @@ static int64_t last_numbered(const char *const *names, int64_t count)
 }
 
 /* Whether the table can be laid out like the one with no header that the model was fitted on. */
-static bool fits_numbered_model(const phi_table *table, const phi_model *model)
+static bool fits_numbered_model(const phi_reader *reader, const phi_table *table)
 {
-    const phi_labels *labels = &model->labels;
-    if (!labels->column_names || phi_model_has_headings(model)) return false;
-    for (int64_t i = 0; i < model->columns; i++) {
-        const int64_t column = column_of_name(labels->column_names[i]);
+    const char *const *names = reader->model_column_names;
+    if (!names || phi_model_has_headings(reader)) return false;
+    for (int64_t i = 0; i < reader->model_column_count; i++) {
+        const int64_t column = column_of_name(names[i]);
         if (column >= table->width || table->columns[column].role) return false;
     }
-    const int64_t last = phi_max(last_numbered(labels->column_names, model->columns),
-                                 last_numbered(labels->target_names, phi_model_targets(model)));
+    const int64_t last = phi_max(
+        last_numbered(names, reader->model_column_count),
+        last_numbered(reader->labels.target_names, phi_model_targets(reader->options.model)));
     for (int64_t i = last + 1; i < table->width; i++)
         if (is_spare(&table->columns[i])) return false;
     return true;
@@ -339,31 +352,37 @@ static void assign_by_number(assignment *work, const char *const *names, int64_t
     }
 }
 
-/* Or had them in no table at all. Otherwise a table's extra columns could be anywhere. */
-static bool had_targets_last(const phi_model *model)
+/* Whether the model was fitted on a headerless table whose targets came last, or on no table. For
+ * any other, extra columns could be anywhere. */
+static bool had_targets_last(const phi_reader *reader)
 {
-    const phi_labels *labels = &model->labels;
-    if (!labels->column_names) return true;
-    return !phi_model_has_headings(model) &&
-           (!labels->target_names || column_of_name(labels->target_names[0]) >
-                                         last_numbered(labels->column_names, model->columns));
+    const char *const *names = reader->model_column_names, *const *targets =
+                                                               reader->labels.target_names;
+    if (!names) return true;
+    return !phi_model_has_headings(reader) &&
+           (!targets ||
+            column_of_name(targets[0]) > last_numbered(names, reader->model_column_count));
 }
 
-static phi_status assign_by_position(assignment *work, const phi_model *model, int64_t targets)
+static phi_status assign_by_position(assignment *work, int64_t targets)
 {
-    const int64_t spare = count_spare(work->table);
-    const bool targets_last = spare == model->columns + targets && had_targets_last(model);
-    if (spare != model->columns && fits_numbered_model(work->table, model)) {
-        assign_by_number(work, model->labels.column_names, model->columns, PHI_COLUMN_FEATURE);
-        assign_by_number(work, model->labels.target_names, targets, PHI_COLUMN_TARGET);
-    } else if (spare == model->columns || targets_last) {
-        assign_in_order(work, model->columns);
+    const phi_reader *reader = work->reader;
+    const int64_t spare = count_spare(work->table), columns = reader->model_column_count;
+    const bool targets_last = spare == columns + targets && had_targets_last(reader);
+    if (spare != columns && fits_numbered_model(reader, work->table)) {
+        assign_by_number(work, reader->model_column_names, columns, PHI_ROLE_FEATURE);
+        assign_by_number(work, reader->labels.target_names, targets, PHI_ROLE_TARGET);
+    } else if (spare == columns || targets_last) {
+        assign_in_order(work, columns);
     }
-    if (work->features == model->columns) return PHI_OK;
-    return phi_line_fail(work->table->records.lines, work->table->top_line,
-                         ": %" PRId64 " column%s, where the model takes %" PRId64 ", and no "
-                         "headings to match them by; name any others with --target or --ignore",
-                         spare, spare == 1 ? "" : "s", model->columns);
+    if (work->features == columns) return PHI_OK;
+    return phi_or_suggest(
+        phi_line_fail_suggesting(
+            work->table->records.lines, work->table->top_line, PHI_OPTION_TARGETS,
+            ": %" PRId64 " column%s, where the model takes %" PRId64 ", and no "
+            "headings to match them by; name any others as targets, or ignore them",
+            spare, spare == 1 ? "" : "s", columns),
+        PHI_OPTION_IGNORED);
 }
 
 static phi_status assign_for_model(assignment *work, const phi_model *model)
@@ -372,20 +391,20 @@ static phi_status assign_for_model(assignment *work, const phi_model *model)
     const bool wanted = work->reader->options.target_kind != PHI_TARGETS_NONE;
     const int64_t targets = phi_model_targets(model), missing = work->targets ? 0 : targets;
     if (work->by_heading) {
-        PHI_TRY(assign_by_heading(work, labels->column_names, model->columns, PHI_COLUMN_FEATURE));
+        PHI_TRY(assign_by_heading(work, work->reader->model_column_names,
+                                  work->reader->model_column_count, PHI_ROLE_FEATURE));
         if (wanted && labels->target_names)
-            PHI_TRY(assign_by_heading(work, labels->target_names, missing, PHI_COLUMN_TARGET));
+            PHI_TRY(assign_by_heading(work, labels->target_names, missing, PHI_ROLE_TARGET));
         else if (wanted && count_spare(work->table) == missing)
             assign_in_order(work, 0);
-        PHI_TRY(refuse_namesakes(work));
+        PHI_TRY(refuse_repeated_headings(work));
     } else {
-        PHI_TRY(assign_by_position(work, model, missing));
+        PHI_TRY(assign_by_position(work, missing));
     }
     if (!wanted || work->targets == targets) return PHI_OK;
-    return phi_line_fail(work->table->records.lines, work->table->top_line,
-                         ": %" PRId64 " target columns, where the model has %" PRId64
-                         "; see --target",
-                         work->targets, targets);
+    return phi_line_fail_suggesting(
+        work->table->records.lines, work->table->top_line, PHI_OPTION_TARGETS,
+        ": %" PRId64 " target columns, where the model has %" PRId64, work->targets, targets);
 }
 
 /* ---- The result ------------------------------------------------------------------------------ */
@@ -407,20 +426,22 @@ phi_status phi_table_assign_columns(phi_reader *reader, phi_table *table)
 {
     const phi_model *model = reader->options.model;
     assignment work = {.reader = reader, .table = table, .file = reader->input.name};
-    work.by_heading = model && table->has_header && phi_model_has_headings(model);
+    work.by_heading = table->has_header && phi_model_has_headings(reader);
     PHI_TRY(sort_headings(&work));
     PHI_TRY(assign_from_options(&work));
-    if (!work.by_heading) PHI_TRY(refuse_row_numbers(&work));
+    if (!work.by_heading) set_aside_row_numbers(&work);
     PHI_TRY(model ? assign_for_model(&work, model) : assign_without_model(&work));
 
     if (reader->options.target_kind == PHI_TARGETS_NONE) {
         for (int64_t i = 0; i < table->width; i++)
-            if (table->columns[i].role == PHI_COLUMN_TARGET) assign(&work, i, PHI_COLUMN_IGNORED);
+            if (table->columns[i].role == PHI_ROLE_TARGET) assign(&work, i, PHI_ROLE_IGNORED);
         work.targets = 0;
     }
-    reader->contents.columns = work.features;
     reader->contents.targets = work.targets;
     if (model) return PHI_OK;
-    PHI_TRY(list_names(&work, PHI_COLUMN_FEATURE, work.features, &reader->labels.column_names));
-    return list_names(&work, PHI_COLUMN_TARGET, work.targets, &reader->labels.target_names);
+    reader->contents.columns = work.features;
+    PHI_TRY(phi_encoder_start(reader, work.features));
+    PHI_TRY(mark_categorical(&work));
+    PHI_TRY(list_names(&work, PHI_ROLE_FEATURE, work.features, &reader->labels.column_names));
+    return list_names(&work, PHI_ROLE_TARGET, work.targets, &reader->labels.target_names);
 }

@@ -14,7 +14,7 @@ static const char comment_mark[] = "# ";
 typedef struct record_profile {
     phi_line_place place;
     int64_t extent; /* cells up to the last that is not empty */
-    int64_t filled, numeric;
+    int64_t filled, numeric, dates;
     int64_t missing; /* cells such as NA, nan and inf */
     bool starts_numeric, comment;
 } record_profile;
@@ -23,18 +23,19 @@ typedef struct table_sample {
     char delimiter;
     record_profile records[PHI_SAMPLE_LINES];
     int64_t count;
-    int64_t extent;          /* the most common */
-    int64_t filled, numeric; /* in all */
-    int64_t split;           /* records of more than one cell */
+    int64_t extent;                 /* the most common */
+    int64_t filled, numeric, dates; /* cells in all */
+    int64_t split;                  /* records of more than one cell */
+    bool ragged;                    /* some record has another extent */
 } table_sample;
 
 /* NumPy writes its header as a comment. This drops the mark from the current record. */
 static bool uncomment(phi_records *records)
 {
-    if (!phi_span_starts_with(records->lines->line, comment_mark)) return false;
-    phi_span *first = (void *)records->cell_store.data;
-    if (!phi_span_starts_with(*first, "#")) return false;
-    *first = phi_trimmed((phi_span){first->begin + 1, first->end});
+    if (!phi_slice_starts_with(records->lines->line, comment_mark)) return false;
+    phi_slice *first = (void *)records->cell_store.data;
+    if (!phi_slice_starts_with(*first, "#")) return false;
+    *first = phi_trimmed((phi_slice){first->begin + 1, first->end});
     if (records->delimiter == ' ') {
         records->cells++;
         records->count--;
@@ -46,11 +47,12 @@ static record_profile profile_of(phi_records *records, phi_line_place place)
 {
     record_profile profile = {.place = place, .comment = uncomment(records)};
     for (int64_t i = 0; i < records->count; i++) {
-        if (phi_span_is_empty(records->cells[i])) continue;
-        const bool numeric = phi_looks_numeric(records->cells[i]);
+        if (phi_slice_is_empty(records->cells[i])) continue;
+        const bool numeric = phi_is_number(records->cells[i]);
         if (profile.filled++ == 0) profile.starts_numeric = numeric;
         profile.numeric += numeric;
-        profile.missing += !numeric && (phi_marks_missing_value(records->cells[i]) ||
+        profile.dates += !numeric && phi_is_date(records->cells[i]);
+        profile.missing += !numeric && (phi_is_missing_number(records->cells[i]) ||
                                         phi_spells_infinity(records->cells[i]));
         profile.extent = i + 1;
     }
@@ -91,33 +93,17 @@ static phi_status take_sample(phi_records *records, char delimiter, table_sample
         sample->records[sample->count++] = profile;
         sample->filled += profile.filled;
         sample->numeric += profile.numeric;
+        sample->dates += profile.dates;
         sample->split += records->count > 1;
     }
     sample->extent = most_common_extent(sample);
+    for (int64_t i = 0; i < sample->count; i++)
+        sample->ragged |=
+            !sample->records[i].comment && sample->records[i].extent != sample->extent;
     return phi_lines_return(records->lines, top);
 }
 
-/* The delimiter that yields the most numbers wins. Blanks are in any text, so they come last, and
- * beat only commas that turn out to be decimal marks. */
-static phi_status choose_delimiter(phi_records *records, table_sample *best)
-{
-    table_sample sample;
-    *best = (table_sample){.numeric = -1};
-    for (const char *candidate = "\t;,|"; *candidate; candidate++) {
-        PHI_TRY(take_sample(records, *candidate, &sample));
-        const bool splits = sample.extent > 1 || sample.split == sample.count;
-        if (splits && sample.numeric > best->numeric) *best = sample;
-    }
-    PHI_TRY(take_sample(records, ' ', &sample));
-    const bool commas_are_marks = best->delimiter == ',' && sample.extent > 1 &&
-                                  sample.numeric >= best->numeric && sample.numeric > 0 &&
-                                  sample.filled - sample.numeric < best->filled - best->numeric;
-    if (!best->delimiter || commas_are_marks) *best = sample;
-    records->delimiter = best->delimiter;
-    return PHI_OK;
-}
-
-/* No numbers, nor a row's missing numbers beside at most a label. */
+/* It has no numbers, and is not a row of missing numbers with at most one label. */
 static bool is_all_text(const record_profile *profile)
 {
     return profile->numeric == 0 &&
@@ -128,6 +114,38 @@ static bool is_header_like(const table_sample *sample, int64_t record)
 {
     const record_profile *profile = &sample->records[record];
     return is_all_text(profile) && profile->extent == sample->extent;
+}
+
+/* Whether a table that commas split is really split by blanks, with decimal commas. It is not if
+ * the commas give a header or dates, or the blanks leave more cells that are no numbers. */
+static bool commas_are_marks(const table_sample *by_commas, const table_sample *by_blanks)
+{
+    const bool header = is_header_like(by_commas, 0) && by_blanks->records[0].numeric == 0;
+    return !header && by_commas->dates == 0 && by_blanks->extent > 1 &&
+           by_blanks->numeric >= by_commas->numeric && by_blanks->numeric > 0 &&
+           by_blanks->filled - by_blanks->numeric < by_commas->filled - by_commas->numeric;
+}
+
+/* The delimiter that yields the most numbers wins. Blanks occur in any text, so they come last.
+ * They beat only commas that turn out to be decimal marks, and tabs that are one blank among
+ * others. */
+static phi_status choose_delimiter(phi_records *records, table_sample *best)
+{
+    table_sample sample;
+    *best = (table_sample){.numeric = -1};
+    for (const char *candidate = "\t;,|"; *candidate; candidate++) {
+        PHI_TRY(take_sample(records, *candidate, &sample));
+        const bool splits = sample.extent > 1 || sample.split == sample.count;
+        if (splits && sample.numeric > best->numeric) *best = sample;
+    }
+    PHI_TRY(take_sample(records, ' ', &sample));
+    const bool tabs_are_blanks = best->delimiter == '\t' && best->numeric == 0 && !sample.ragged &&
+                                 2 * sample.numeric > sample.filled;
+    if (!best->delimiter || tabs_are_blanks ||
+        (best->delimiter == ',' && commas_are_marks(best, &sample)))
+        *best = sample;
+    records->delimiter = best->delimiter;
+    return PHI_OK;
 }
 
 /* One cell of text, which is too few to be the header of rows of three or more. */
@@ -163,13 +181,13 @@ static int64_t find_top(const table_sample *sample, phi_header header)
     return first > 0 && is_header_like(sample, first - 1) ? first - 1 : first;
 }
 
-static bool has_cell(const phi_records *records, phi_span name)
+static bool has_cell(const phi_records *records, phi_slice name)
 {
     int64_t number;
-    const int64_t length = phi_span_length(name);
+    const int64_t length = phi_slice_length(name);
     if (length == 0 || phi_parse_count(name, &number)) return false;
-    for (const phi_span *cell = records->cells; cell < records->cells + records->count; cell++)
-        if (phi_span_length(*cell) == length && !memcmp(cell->begin, name.begin, (size_t)length))
+    for (const phi_slice *cell = records->cells; cell < records->cells + records->count; cell++)
+        if (phi_slice_length(*cell) == length && !memcmp(cell->begin, name.begin, (size_t)length))
             return true;
     return false;
 }
@@ -177,7 +195,7 @@ static bool has_cell(const phi_records *records, phi_span name)
 static bool has_any_cell(const phi_records *records, const char *const *names, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
-        phi_span rest = phi_span_of(names[i]);
+        phi_slice rest = phi_slice_of(names[i]);
         if (has_cell(records, rest)) return true;
         while (rest.begin)
             if (has_cell(records, phi_take_item(&rest))) return true;
@@ -186,26 +204,27 @@ static bool has_any_cell(const phi_records *records, const char *const *names, i
 }
 
 /* Whether the record has the name of a column that is asked for, or is the model's headings. */
-static bool names_columns(const phi_records *records, const phi_reader_options *options)
+static bool names_columns(const phi_records *records, const phi_reader *reader)
 {
+    const phi_reader_options *options = &reader->options;
     if (has_any_cell(records, options->targets, options->target_count) ||
         has_any_cell(records, options->ignored, options->ignored_count) ||
+        has_any_cell(records, options->categorical, options->categorical_count) ||
         has_any_cell(records, options->kept, options->kept_count) ||
         has_any_cell(records, &options->weights, options->weights != NULL))
         return true;
-    const phi_model *model = options->model;
-    if (!model || !phi_model_has_headings(model)) return false;
+    if (!phi_model_has_headings(reader)) return false;
     int64_t found = 0;
-    for (int64_t i = 0; i < records->count && found < model->columns; i++)
-        found += phi_span_equals(records->cells[i], model->labels.column_names[found]);
-    return found == model->columns;
+    for (int64_t i = 0; i < records->count && found < reader->model_column_count; i++)
+        found += phi_slice_equals(records->cells[i], reader->model_column_names[found]);
+    return found == reader->model_column_count;
 }
 
 /* How many cells, after any empty first one, count up from 0, as pandas's default headings do, or
  * from a year or a wavelength. */
 static int64_t counting_cells(const phi_records *records)
 {
-    const int64_t first = phi_span_is_empty(records->cells[0]);
+    const int64_t first = phi_slice_is_empty(records->cells[0]);
     int64_t count = 0, start = 0, number;
     while (first + count < records->count &&
            phi_parse_count(records->cells[first + count], &number)) {
@@ -219,66 +238,68 @@ static int64_t counting_cells(const phi_records *records)
 static bool lists_first_column(const char *const *names, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        for (phi_span rest = phi_span_of(names[i]); rest.begin;)
-            if (phi_span_equals(phi_take_item(&rest), "1")) return true;
+        for (phi_slice rest = phi_slice_of(names[i]); rest.begin;)
+            if (phi_slice_equals(phi_take_item(&rest), "1")) return true;
     return false;
 }
 
-/* @param unheaded  Columns at the left that the current record has no cell for. */
-static phi_status name_columns(phi_reader *reader, phi_table *table, int64_t unheaded)
+/* @param without_cell  Columns at the left that the current record has no cell for. */
+static phi_status name_columns(phi_reader *reader, phi_table *table, int64_t without_cell)
 {
     const phi_records *records = &table->records;
-    table->width = unheaded + records->count;
+    table->width = without_cell + records->count;
     PHI_TRY(PHI_ARENA_NEW(&reader->arena, table->width, &table->columns));
 
     const int64_t number_bytes = sizeof PHI_UNNAMED_PREFIX "-9223372036854775808";
     int64_t bytes = table->width * number_bytes;
-    for (int64_t i = 0; i < records->count; i++) bytes += phi_span_length(records->cells[i]);
+    for (int64_t i = 0; i < records->count; i++) bytes += phi_slice_length(records->cells[i]);
     char *name;
     PHI_TRY(PHI_ARENA_NEW(&reader->arena, bytes, &name));
 
     for (int64_t i = 0; i < table->width; i++, name += strlen(name) + 1) {
-        const phi_span cell = i < unheaded ? phi_span_of("") : records->cells[i - unheaded];
+        const phi_slice cell =
+            i < without_cell ? phi_slice_of("") : records->cells[i - without_cell];
         phi_table_column *column = &table->columns[i];
         column->name = name;
-        column->unnamed = !table->has_header || phi_span_is_empty(cell);
+        column->unnamed = !table->has_header || phi_slice_is_empty(cell);
         if (column->unnamed)
             snprintf(name, number_bytes, PHI_UNNAMED_PREFIX "%" PRId64, i + 1);
         else
-            memcpy(name, cell.begin, (size_t)phi_span_length(cell));
+            memcpy(name, cell.begin, (size_t)phi_slice_length(cell));
     }
     return PHI_OK;
 }
 
-/* With the first row current. Without a header, only cells at its end can be strays. */
-static void mark_blank_columns(phi_table *table)
+/* Mark the columns that stray delimiters leave, with the first row current. Without a header, they
+ * can only be at its end. The first `filled` columns have values in other rows, and are spared. */
+static void mark_blank_columns(phi_table *table, int64_t filled)
 {
     const phi_records *records = &table->records;
     for (int64_t i = table->width - 1; i >= 0; i--) {
-        const bool empty = i >= records->count || phi_span_is_empty(records->cells[i]);
+        const bool empty = i >= records->count || phi_slice_is_empty(records->cells[i]);
         const bool at_end = table->required_cells == 0;
-        if (table->columns[i].unnamed && empty && (table->has_header || at_end))
-            table->columns[i].role = PHI_COLUMN_BLANK;
+        if (table->columns[i].unnamed && empty && i >= filled && (table->has_header || at_end))
+            table->columns[i].role = PHI_ROLE_BLANK;
         else if (at_end)
             table->required_cells = i + 1;
     }
 }
 
-/* With the second record current, after a first whose `count` cells counted up. */
+/* Refuse a first record whose `count` cells count up, if the current one has decimals there. */
 static phi_status refuse_counting_header(phi_table *table, int64_t count)
 {
     phi_records *records = &table->records;
     for (int64_t i = 0; i < phi_min(count, records->count); i++) {
-        const phi_span cell = records->cells[i];
-        if (phi_looks_numeric(cell) && (phi_span_find(cell, '.') || phi_span_find(cell, ',')))
-            return phi_line_fail(records->lines, table->top_line,
-                                 ": numbers that count up could be headings or data; say which "
-                                 "with --header or --no-header");
+        const phi_slice cell = records->cells[i];
+        if (phi_looks_numeric(cell) && (phi_slice_find(cell, '.') || phi_slice_find(cell, ',')))
+            return phi_line_fail_suggesting(
+                records->lines, table->top_line, PHI_OPTION_HEADER,
+                ": numbers that count up could be headings or data; say which");
     }
     return PHI_OK;
 }
 
-/* With the table's first record current. */
+/* Decide whether the current record, the table's first, is a header, and name the columns. */
 static phi_status read_top(phi_reader *reader, phi_table *table, const record_profile *top,
                            int64_t row_extent)
 {
@@ -286,9 +307,11 @@ static phi_status read_top(phi_reader *reader, phi_table *table, const record_pr
     phi_records *records = &table->records;
     const bool guessing = options->header == PHI_HEADER_AUTO;
     table->top_line = records->line;
-    table->has_header = guessing ? is_all_text(top) || names_columns(records, options)
-                                 : options->header == PHI_HEADER_PRESENT;
-    /* R gives the rows' names no cell in the header. Only a flag tells that from a lost heading. */
+    const bool named = guessing && names_columns(records, reader);
+    table->header_guessed = guessing && !named && is_all_text(top);
+    table->has_header = named || table->header_guessed || options->header == PHI_HEADER_PRESENT;
+    /* R gives the rows' names no cell in the header. Only an option tells that from a lost heading.
+     */
     const bool row_names = table->has_header && records->count + 1 == row_extent &&
                            (lists_first_column(options->ignored, options->ignored_count) ||
                             lists_first_column(options->kept, options->kept_count));
@@ -297,9 +320,9 @@ static phi_status read_top(phi_reader *reader, phi_table *table, const record_pr
     const phi_line_place first_row =
         table->has_header ? phi_lines_place(records->lines) : top->place;
     const int64_t counting = guessing && !table->has_header ? counting_cells(records) : 0;
-    if (!table->has_header) mark_blank_columns(table);
+    if (!table->has_header) mark_blank_columns(table, row_extent);
     PHI_TRY(phi_records_next(records));
-    if (table->has_header) mark_blank_columns(table);
+    if (table->has_header) mark_blank_columns(table, 0);
     if (counting >= SHORTEST_COUNTING_HEADER) PHI_TRY(refuse_counting_header(table, counting));
     return phi_lines_return(records->lines, first_row);
 }

@@ -1,80 +1,110 @@
 #include "io/words.h"
 
+#include "io/cells.h"
+
 #include <stdlib.h>
 
-int64_t phi_words_count(const phi_words *words)
+int64_t phi_words_find(const phi_words *words, const char *word)
 {
-    return (int64_t)json_object_size(words->numbers);
+    const json_t *number = json_object_get(words->numbers, word);
+    return number ? json_integer_value(number) : -1;
 }
 
-phi_status phi_words_number(phi_words *words, phi_span word, int64_t *number)
+phi_status phi_words_add(phi_words *words, const char *word, int64_t line)
 {
-    words->key.size = 0;
-    PHI_TRY(phi_bytes_append(&words->key, word.begin, phi_span_length(word)));
-    const json_t *known = json_object_get(words->numbers, words->key.data);
-    *number = known ? json_integer_value(known) : -1;
-    if (known || words->classes || phi_words_count(words) == PHI_MAX_CLASSES) return PHI_OK;
-
-    *number = phi_words_count(words);
     if (!words->numbers) words->numbers = json_object();
-    if (json_object_set_new_nocheck(words->numbers, words->key.data, json_integer(*number)) != 0)
-        return phi_fail(PHI_ERROR_MEMORY, "not enough memory for the labels");
-    return PHI_OK;
+    if (json_object_set_new_nocheck(words->numbers, word, json_integer(phi_words_count(words))))
+        return phi_fail(PHI_ERROR_MEMORY, "not enough memory for the words of a column");
+    const char *kept = json_object_iter_key(json_object_iter_at(words->numbers, word));
+    const phi_word entry = {kept, line, phi_truth_of(phi_slice_of(word))};
+    return phi_bytes_append(&words->list, &entry, sizeof entry);
 }
 
 phi_status phi_words_pack(const phi_words *words, phi_bytes *packed)
 {
-    const char *word;
-    json_t *number;
-    json_object_foreach(words->numbers, word, number)
+    for (int64_t i = 0; i < phi_words_count(words); i++) {
+        const char *word = phi_word_at(words, i)->text;
         PHI_TRY(phi_bytes_append(packed, word, (int64_t)strlen(word) + 1));
+    }
     return PHI_OK;
 }
 
-static int compare_words(const void *a, const void *b)
+bool phi_words_are_booleans(const phi_words *words)
+{
+    for (int64_t i = 0; i < phi_words_count(words); i++)
+        if (phi_word_at(words, i)->truth < 0) return false;
+    return phi_words_count(words) > 0;
+}
+
+static int compare_folded_then_by_number(const void *first, const void *second)
+{
+    const phi_word *a = *(const phi_word *const *)first, *b = *(const phi_word *const *)second;
+    const int order = phi_compare_folded(a->text, b->text);
+    return order ? order : (a > b) - (a < b);
+}
+
+phi_status phi_words_find_case_pair(const phi_words *words, const phi_word *pair[2])
+{
+    const int64_t count = phi_words_count(words);
+    phi_arena arena = {0};
+    const phi_word **sorted;
+    pair[0] = pair[1] = NULL;
+    PHI_TRY(phi_arena_host(&arena, count, sizeof(void *), (void *)&sorted));
+    for (int64_t i = 0; i < count; i++) sorted[i] = phi_word_at(words, i);
+    qsort((void *)sorted, (size_t)count, sizeof(void *), compare_folded_then_by_number);
+    for (int64_t i = 1; i < count && !pair[0]; i++) {
+        if (phi_compare_folded(sorted[i - 1]->text, sorted[i]->text) != 0) continue;
+        pair[0] = sorted[i - 1];
+        pair[1] = sorted[i];
+    }
+    phi_arena_rewind(&arena, NULL);
+    return PHI_OK;
+}
+
+static int compare_bytes(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-phi_status phi_words_settle(phi_words *words, phi_arena *arena, phi_labels *labels)
+phi_status phi_words_close(phi_words *words, phi_arena *arena, const char ***sorted)
 {
     const int64_t count = phi_words_count(words);
-    const char **names, *word;
-    double *classes, *class_of_number;
-    PHI_TRY(PHI_ARENA_NEW(arena, count, &names));
-    PHI_TRY(PHI_ARENA_NEW(arena, count, &classes));
-    PHI_TRY(PHI_ARENA_NEW(arena, count, &class_of_number));
-
-    json_t *number;
-    json_object_foreach(words->numbers, word, number) names[json_integer_value(number)] = word;
-    qsort(names, (size_t)count, sizeof *names, compare_words);
-    for (int64_t i = 0; i < count; i++) {
-        classes[i] = (double)i;
-        class_of_number[json_integer_value(json_object_get(words->numbers, names[i]))] = classes[i];
-    }
-    words->classes = class_of_number;
-    labels->class_count = count;
-    labels->classes = classes;
-    labels->class_names = names;
+    double *values;
+    PHI_TRY(PHI_ARENA_NEW(arena, count, sorted));
+    PHI_TRY(PHI_ARENA_NEW(arena, count, &values));
+    for (int64_t i = 0; i < count; i++) (*sorted)[i] = phi_word_at(words, i)->text;
+    qsort((void *)*sorted, (size_t)count, sizeof **sorted, compare_bytes);
+    for (int64_t i = 0; i < count; i++) values[phi_words_find(words, (*sorted)[i])] = (double)i;
+    words->values = values;
     return PHI_OK;
 }
 
-phi_status phi_words_adopt(phi_words *words, phi_arena *arena, const phi_labels *labels)
+phi_status phi_words_close_booleans(phi_words *words, phi_arena *arena)
 {
-    double *class_of_number;
-    PHI_TRY(PHI_ARENA_NEW(arena, labels->class_count, &class_of_number));
-    for (int64_t i = 0; i < labels->class_count; i++) {
-        int64_t number;
-        PHI_TRY(phi_words_number(words, phi_span_of(labels->class_names[i]), &number));
-        class_of_number[number] = labels->classes[i];
+    double *values;
+    PHI_TRY(PHI_ARENA_NEW(arena, phi_words_count(words), &values));
+    for (int64_t i = 0; i < phi_words_count(words); i++) values[i] = phi_word_at(words, i)->truth;
+    words->values = values;
+    return PHI_OK;
+}
+
+phi_status phi_words_adopt(phi_words *words, phi_arena *arena, const char *const *texts,
+                           const double *values, int64_t count)
+{
+    double *own;
+    PHI_TRY(PHI_ARENA_NEW(arena, count, &own));
+    for (int64_t i = 0; i < count; i++) {
+        if (phi_words_find(words, texts[i]) >= 0) continue;
+        own[phi_words_count(words)] = values ? values[i] : (double)i;
+        PHI_TRY(phi_words_add(words, texts[i], 0));
     }
-    words->classes = class_of_number;
+    words->values = own;
     return PHI_OK;
 }
 
 void phi_words_free(phi_words *words)
 {
     json_decref(words->numbers);
-    phi_bytes_free(&words->key);
+    phi_bytes_free(&words->list);
     *words = (phi_words){0};
 }

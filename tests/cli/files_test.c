@@ -79,8 +79,8 @@ Test(files, a_result_may_be_named_like_a_column_but_not_like_an_input)
 Test(files, doubtful_labels_are_pointed_out)
 {
     write_text("data", "x,y\n1,yes\n2,no\n3,NA\n4,Yes\n");
-    const outcome fit = expect_exit(DONE, "'NA' is a class", "phirisk fit data --loss logistic");
-    ASSERT_HAS(fit.err, "'Yes' and 'yes' are two classes");
+    expect_exit(FAILED, "--word-labels", "phirisk fit data --loss logistic");
+    expect_exit(DONE, "'NA' is a class", "phirisk fit data --loss logistic --word-labels");
     run("for x in 1 2 3 4 5 6 7 8; do echo $x,yes; echo -$x,no; done >data");
     ASSERT_TEXT(expect_exit(DONE, "", "phirisk fit data --loss logistic").err, "");
     expect_exit(DONE, "'yes.' is a class of one row\n",
@@ -121,7 +121,7 @@ Test(files, rows_beyond_the_budget_are_streamed_to_the_same_fit)
         cr_assert(json_is_true(member(fit, "streamed")), "%s", *data);
         ASSERT_NEAR(number_at(fit, "objective"), number_at(resident, "objective"), 1e-13);
     }
-    expect_exit(FAILED, "raise --memory", "cat a.csv | phirisk fit - --memory 200K");
+    expect_exit(FAILED, "see --memory", "cat a.csv | phirisk fit - --memory 200K");
     expect_exit(FAILED, "--landmarks", "phirisk fit a.csv --kernel rbf --memory 200K");
     ASSERT_HAS(expect_exit(FAILED, "584640 bytes is ample",
                            "phirisk fit a.csv --loss absolute --memory 100K")

@@ -61,6 +61,8 @@ Test(manuals, state_the_limits_that_the_code_has)
     ASSERT_HAS(guide, text_of("| %d; in a table %d |", PHI_MAX_COLUMNS, PHI_MAX_TABLE_COLUMNS));
     ASSERT_HAS(guide, text_of("line breaks | %d MB |", PHI_MAX_LINE_BYTES >> 20));
     ASSERT_HAS(guide, text_of("| Classes | %d |", PHI_MAX_CLASSES));
+    ASSERT_HAS(guide,
+               text_of("| %d and %d MB of", PHI_MAX_CATEGORIES, PHI_MAX_CATEGORY_BYTES >> 20));
     ASSERT_HAS(guide, text_of("| %d KB; %d bytes |", PHI_MAX_NPY_HEADER_BYTES >> 10,
                               PHI_MAX_MODEL_HEADER_BYTES));
 }

@@ -12,6 +12,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (choices & 8) options.model = small_model();
     if (choices & 16) options.weights = "2";
     if (choices & 32) options.header = PHI_HEADER_PRESENT;
+    options.missing = (phi_missing)(size & 3);
+    options.categorical = first_column;
+    options.categorical_count = (size & 12) == 12;
     if (choices & 64) options.type = PHI_F32;
     if (choices & 128) options.encoding = "UTF-16";
     check_reader(file_of(bytes, size_before_choices(size)), options);

@@ -39,29 +39,30 @@ static phi_status gather_alone(void *state, const void *mine, int64_t bytes, voi
     return PHI_OK;
 }
 
+static phi_status save(const void *model)
+{
+    return phi_model_save(model, "model");
+}
+
 Test(allocation, while_reading)
 {
     json_set_alloc_funcs(malloc, free);
-    write_text("data", "id,a,w,y\n\"x\",1,1,no\nz,2,1,yes\n");
+    write_text("data", "id,a,c,w,y\n\"x\",1,red,1,no\nz,,blue,1,yes\n");
     phi_reader_options options =
         *OPTIONS(KEEP("id"), .weights = "w", .target_kind = PHI_TARGETS_LABELS,
-                 .encoding = "latin1", .gather = gather_alone);
+                 .encoding = "latin1", .missing = PHI_MISSING_MEAN, .gather = gather_alone);
     fail_each_allocation(read_all, &options);
     phi_model *model = model_for("data", &options);
     options.model = model;
     options.memory_limit = 1;
     fail_each_allocation(read_all, &options);
+    fail_each_allocation(save, model);
     phi_model_free(model);
 
     write_text("data", "1 2:1 1:1\n");
     fail_each_allocation(read_all, NULL);
     write_npy("data", "{'descr': '|u1', 'fortran_order': True, 'shape': (2, 2)}", "abcd", 4);
     fail_each_allocation(read_all, OPTIONS(TARGET("data")));
-}
-
-static phi_status save(const void *model)
-{
-    return phi_model_save(model, "model");
 }
 
 static phi_status load(const void *path)

@@ -12,6 +12,22 @@ FileSuite(batches);
 
 enum { ROWS = 300, MOST_PARTS = 7 };
 
+/* Each shard meets its own words, and gaps that take the mean of them all. */
+static void write_words(void)
+{
+    phi_bytes text = {0};
+    ASSERT_OK(phi_bytes_print(&text, "x,c,b,y\n"));
+    for (int i = 0; i < ROWS; i++) {
+        if (i % 7) ASSERT_OK(phi_bytes_print(&text, "%g", 0.1 * i));
+        ASSERT_OK(phi_bytes_print(&text, ",k%d,%s,%d\n", (ROWS - i) / 4,
+                                  i % 5 == 0 ? "NA"
+                                  : i < 99   ? "yes"
+                                             : "No",
+                                  i));
+    }
+    write_text("words", lasting(text).data);
+}
+
 /* The widest index, index 0 and the first word each come only in the last row. */
 static void write_files(void)
 {
@@ -23,6 +39,7 @@ static void write_files(void)
     }
     ASSERT_OK(phi_bytes_print(&sparse, "0 0:1 5:1"));
     ASSERT_OK(phi_bytes_print(&table, "0;1;alone"));
+    write_words();
     write_text("sparse", lasting(sparse).data);
     write_gzip("table.gz", table.data, table.size);
     write_text("table", lasting(table).data);
@@ -41,6 +58,7 @@ static void for_each_file(void (*check)(const char *path, phi_reader_options opt
     check("sparse", PHI_READER_OPTIONS_INIT);
     check("table", *OPTIONS(.target_kind = PHI_TARGETS_LABELS));
     check("table.gz", *OPTIONS(.target_kind = PHI_TARGETS_LABELS, .encoding = "latin1"));
+    check("words", *OPTIONS(.missing = PHI_MISSING_MEAN));
     check("c", *OPTIONS(TARGET("f")));
     check("f", *OPTIONS(TARGET("c.gz")));
 }
@@ -161,7 +179,7 @@ Test(batches, a_pipe_streams_for_a_single_pass_only)
     phi_reader *reader;
     pipe_to_standard_input(text.data, text.size);
     ASSERT_REFUSED(phi_reader_open("-", OPTIONS(.memory_limit = 1000), &reader), PHI_ERROR_MEMORY,
-                   "raise --memory");
+                   "raise the limit");
 
     phi_model *model = model_for("sparse", NULL);
     pipe_to_standard_input(text.data, text.size);
@@ -182,7 +200,7 @@ typedef struct part {
     const void *offered;
     phi_reader *reader;
     phi_status status;
-    char message[PHI_MESSAGE_BYTES];
+    phi_error error;
 } part;
 
 typedef struct team {
@@ -205,7 +223,7 @@ static void *open_part(void *state)
 {
     part *self = state;
     self->status = phi_reader_open(self->path, &self->options, &self->reader);
-    snprintf(self->message, sizeof self->message, "%s", phi_last_error());
+    self->error = *phi_thread_error();
     return NULL;
 }
 
@@ -239,13 +257,14 @@ static const char *outcome_of_parts(const char *const *paths, int count, phi_rea
     phi_bytes text = {0};
     for (part *each = all->parts; each < all->parts + count; each++) {
         cr_assert_eq(each->status, all->parts[0].status);
-        if (each->status != PHI_OK) ASSERT_TEXT(each->message, all->parts[0].message);
+        if (each->status != PHI_OK) ASSERT_TEXT(each->error.message, all->parts[0].error.message);
         const char *rows = each->reader ? rows_of(each->reader) : "";
         ASSERT_OK(phi_bytes_print(&text, "%s%s", text.size > 0 && *rows ? " " : "", rows));
         phi_reader_free(each->reader);
     }
     const char *rows = lasting(text).data;
-    return all->parts[0].status == PHI_OK ? rows : all->parts[0].message;
+    *phi_thread_error() = all->parts[0].error;
+    return all->parts[0].status == PHI_OK ? rows : last_error_text();
 }
 
 static void check_parts(const char *path, phi_reader_options options)
@@ -272,9 +291,9 @@ Test(batches, a_part_may_start_anywhere_in_a_line)
 
 Test(batches, a_fault_in_one_part_reaches_all_with_its_line)
 {
-    const char *path = write_text("data", "a,y\n1,2\n3,4\n5,6\n7,8\n9,1\n2,x\n");
+    const char *path = write_text("data", "a,y\n1,2\n3,4\n5,6\n7,8\n9,1\n2,1e999\n");
     ASSERT_TEXT(outcome_of_parts(&path, 3, PHI_READER_OPTIONS_INIT),
-                "rank 2: data, line 7, column 2 (y): \"x\" is not a number");
+                "rank 2: data, line 7, column 2 (y): \"1e999\" is too large for float64");
 }
 
 /* The same rows, or the same refusal but for the rank that it names. Gives that outcome. */
@@ -302,7 +321,11 @@ Test(batches, parts_judge_a_table_as_one_process_does)
         {"id;a;y\nr;1,500;1\nr;2;2\nr;3;3\nr;4,5;4\n", "1.5 > 1;"},
         {"id;a;y\nr;1;1\nr;2;2\nr;3;3\nr;4,500;4\n", "separate thousands"},
         {"id,a,y\n\"x\nr,3,4\nr,5,6\n\",1,2\nr,7,8\n", "1 > 2; 7 > 8;"},
-        {"id,a,y\nr,1,0\nr,2,1\nr,3,a\nr,4,b\n", "--word-labels"},
+        {"id,a,y\nr,villa,1\nr,flat,2\nr,flat,3\nr,Villa,4\n", "\"villa\" on line 2"},
+        {"id,a,y\nr,u,1\nr,v,2\nr,w,3\nr,x,4\nr,z,5\n", "nearly all different"},
+        {"id,a,y\nr,,1\nr,2,2\nr,3,3\nr,4,\n", "also needed on column 3"},
+        {"id;a;y\nr;1.500;1\nr;2;2\nr;3;3\nr;4,5;4\n", "1500 > 1;"},
+        {"id,a,y\nr,1,0\nr,2,1\nr,3,a\nr,4,b\n", "as words"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         for (int64_t limit = 0; limit <= 40; limit += 40) {
@@ -327,7 +350,8 @@ static const char *pick(phi_random *random, const char *const *choices, int usua
 Test(batches, parts_judge_seeded_untidy_tables_as_one_process_does)
 {
     const char *const *names = NAMES("r", "Total", "\"a\nb;1;1\"", "\"\n\"", NULL);
-    const char *const *numbers = NAMES("1", "2", "3", "6", "1,5", "2.5", "1,500", "1.500", NULL);
+    const char *const *numbers =
+        NAMES("1", "2", "3", "6", "1,5", "2.5", "1,500", "1.500", "", "1.500,5", NULL);
     const char *const *const labels[] = {NAMES("cat", "dog", "ant", "1", NULL),
                                          NAMES("0", "1", "0,5", "cat", NULL)};
     int accepted = 0;
@@ -344,7 +368,8 @@ Test(batches, parts_judge_seeded_untidy_tables_as_one_process_does)
                                       pick(&random, NAMES("\n", "\r\n", "\n\n", NULL), 1)));
         const char *outcome = assert_parts_read_as_one(
             lasting(text).data,
-            OPTIONS(IGNORE("1"), .target_kind = PHI_TARGETS_LABELS, .max_rows = seed % 7 ? 0 : 5));
+            OPTIONS(IGNORE("1"), .target_kind = PHI_TARGETS_LABELS, .max_rows = seed % 7 ? 0 : 5,
+                    .missing = (phi_missing)(seed % 4)));
         accepted += !strstr(outcome, "data");
     }
     cr_assert(accepted > TABLES / 4 && accepted < 7 * TABLES / 8, "%d were accepted", accepted);
@@ -354,9 +379,9 @@ Test(batches, parts_must_see_one_file)
 {
     write_text("long", "a,y\n1,2\n3,4\n5,7\n");
     write_text("short", "a,y\n1,2\n3,4\n");
-    cr_assert_not_null(
-        strstr(open_paths(NAMES("long", "short"), 1, 2, PHI_READER_OPTIONS_INIT)->parts[0].message,
-               "not the same file"));
+    cr_assert_not_null(strstr(
+        open_paths(NAMES("long", "short"), 1, 2, PHI_READER_OPTIONS_INIT)->parts[0].error.message,
+        "not the same file"));
 }
 
 Test(batches, each_part_may_have_a_file)
@@ -372,6 +397,17 @@ Test(batches, each_part_may_have_a_file)
                 "the rows of ranks 0 and 1 have different headings");
     ASSERT_TEXT(outcome_of_parts(NAMES("yes", "absent"), 2, options),
                 "rank 1: cannot open absent: No such file or directory");
+
+    write_text("red", "a,y\nred,no\n");
+    write_text("blue", "a,y\nblue,yes\n");
+    write_text("gap", "a,y\n,no\n");
+    phi_reader_options filling = options;
+    filling.missing = PHI_MISSING_MEAN;
+    ASSERT_TEXT(outcome_of_parts(NAMES("empty", "gap", "red", "blue"), 4, filling),
+                "0 0 > 0; 0 1 > 0; 1 0 > 1;");
+    ASSERT_TEXT(outcome_of_parts(NAMES("gap", "yes", "no"), 3, filling), "1.5 > 0; 1 > 1; 2 > 0;");
+    cr_assert_not_null(strstr(outcome_of_parts(NAMES("red", "yes"), 2, filling), "and words"));
+    cr_assert_not_null(strstr(outcome_of_parts(NAMES("yes", "red"), 2, options), "and words"));
 
     team *all = open_parts(NAMES("empty", "yes"), 2, options);
     ASSERT_TEXT(info_of(all->parts[0].reader).column_names[0], "a");

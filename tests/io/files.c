@@ -166,7 +166,10 @@ static phi_status print_rows(phi_reader *reader, phi_bytes *text)
     do {
         PHI_TRY(phi_reader_next(reader, &batch));
         for (int64_t i = 0; i < batch.rows; i++) {
-            PHI_TRY(print_cells(text, text->size > 0 ? " " : "", batch.x, i));
+            if (batch.dropped && batch.dropped[i])
+                PHI_TRY(phi_bytes_print(text, "%sdropped", text->size > 0 ? " " : ""));
+            else
+                PHI_TRY(print_cells(text, text->size > 0 ? " " : "", batch.x, i));
             PHI_TRY(print_cells(text, " > ", batch.y, i));
             PHI_TRY(print_cells(text, " * ", batch.weights, i));
             for (int64_t k = 0; k < kept_count; k++)
@@ -184,6 +187,16 @@ const char *rows_of(phi_reader *reader)
     return lasting(text).data;
 }
 
+const char *last_error_text(void)
+{
+    const phi_error error = *phi_thread_error();
+    phi_bytes text = {0};
+    ASSERT_OK(phi_bytes_print(&text, "%s", error.message));
+    for (int i = 0; i < PHI_MAX_SUGGESTIONS && error.options[i]; i++)
+        ASSERT_OK(phi_bytes_print(&text, " [%s]", phi_option_name(error.options[i])));
+    return lasting(text).data;
+}
+
 const char *outcome_of(const char *path, const phi_reader_options *options)
 {
     phi_reader *reader;
@@ -192,7 +205,7 @@ const char *outcome_of(const char *path, const phi_reader_options *options)
     if (status == PHI_OK) status = print_rows(reader, &text);
     if (status != PHI_OK) {
         text.size = 0;
-        ASSERT_OK(phi_bytes_print(&text, "%s: %s", phi_status_name(status), phi_last_error()));
+        ASSERT_OK(phi_bytes_print(&text, "%s: %s", phi_status_name(status), last_error_text()));
     }
     phi_reader_free(reader);
     return lasting(text).data;
@@ -216,15 +229,11 @@ phi_model *model_for(const char *path, const phi_reader_options *options)
 {
     phi_reader *reader = open_reader(path, options);
     const phi_reader_info info = info_of(reader);
-    const phi_data_options labels = {sizeof labels,
-                                     NULL,
-                                     info.classes,
-                                     info.class_count,
-                                     info.class_names,
-                                     info.column_names,
-                                     info.target_names,
-                                     info.index_base,
-                                     NULL};
+    const phi_data_options labels = {sizeof labels,     NULL,
+                                     info.classes,      info.class_count,
+                                     info.class_names,  info.column_names,
+                                     info.target_names, info.index_base,
+                                     info.schema};
     const int64_t outputs = info.class_count > 2 ? info.class_count : info.targets;
     const double *zeros = test_allocate(outputs * (info.columns + 1), sizeof *zeros);
     const phi_matrix coefficients = phi_dense_f64(zeros, outputs, info.columns + 1);

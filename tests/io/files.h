@@ -40,7 +40,9 @@ phi_bytes model_bytes(const phi_model *model);
 
 /* The remaining rows, as in "1 2 > 3; 4 5 > 6;". A weight follows a * and kept cells a |. */
 const char *rows_of(phi_reader *reader);
-/* The same for a whole file, or else the message with which it is refused. */
+/* The last message, and then each option that it suggests, as in " [header]". */
+const char *last_error_text(void);
+/* The rows of a whole file, or else the status and the text of its refusal. */
 const char *outcome_of(const char *path, const phi_reader_options *options);
 
 phi_reader *open_reader(const char *path, const phi_reader_options *options);
@@ -75,6 +77,7 @@ void expect_refusals(const text_case *cases, const phi_reader_options *options);
 #define NAMES(...) ((const char *const[]){__VA_ARGS__})
 #define TARGET(name) .targets = NAMES(name), .target_count = 1
 #define IGNORE(name) .ignored = NAMES(name), .ignored_count = 1
+#define CATEGORICAL(name) .categorical = NAMES(name), .categorical_count = 1
 #define KEEP(name) .kept = NAMES(name), .kept_count = 1
 
 #endif

@@ -36,15 +36,15 @@ Test(input, other_encodings_must_be_named)
                                  "1\0,\0002\0\n\0";
     phi_reader *reader;
     write_bytes("wide", utf_16, sizeof utf_16 - 1);
-    ASSERT_REFUSED(phi_reader_open("wide", NULL, &reader), PHI_ERROR_FORMAT, "--encoding");
+    ASSERT_REFUSED(phi_reader_open("wide", NULL, &reader), PHI_ERROR_FORMAT, "its encoding");
     ASSERT_TEXT(outcome_of("wide", OPTIONS(.encoding = "UTF-16")), "1 > 2;");
     ASSERT_REFUSED(phi_reader_open(write_bytes("odd", utf_16, sizeof utf_16 - 2),
                                    OPTIONS(.encoding = "UTF-16"), &reader),
                    PHI_ERROR_FORMAT, "not in UTF-16");
 
     const char *latin = "gr\xF6\xDF\x65,y\n1,2\n";
-    expect_refusals(CASES({latin, "line 1: this is not UTF-8"}, {"a,\xC0\xAF\n", "--encoding"},
-                          {"a,\xED\xA0\x80\n", "--encoding"}),
+    expect_refusals(CASES({latin, "line 1: this is not UTF-8"}, {"a,\xC0\xAF\n", "[encoding]"},
+                          {"a,\xED\xA0\x80\n", "[encoding]"}),
                     NULL);
     expect_rows(CASES({latin, "2 > 1;"}), OPTIONS(.encoding = "latin1", TARGET("größe")));
     expect_refusals(CASES({table, "iconv knows no encoding"}), OPTIONS(.encoding = "none-such"));
@@ -71,7 +71,7 @@ Test(input, what_cannot_be_read_is_named)
     ASSERT_REFUSED(phi_reader_open("/dev/zero", NULL, &reader), PHI_ERROR_FORMAT, "not UTF-8");
     ASSERT_REFUSED(phi_reader_open(NULL, NULL, &reader), PHI_ERROR_ARGUMENT, "path");
     expect_refusals(CASES({"BZh91AY&SY", "bzcat"}, {"PK\x03\x04", "zip archive"}), NULL);
-    expect_refusals(CASES({table, "bad-argument: --delimiter"}), OPTIONS(.delimiter = '1'));
+    expect_refusals(CASES({table, "bad-argument: delimiter must"}), OPTIONS(.delimiter = '1'));
     expect_refusals(CASES({table, "single_pass needs a model"}), OPTIONS(.single_pass = 1));
     expect_refusals(CASES({table, "no part 1 of 1"}), OPTIONS(.part = 1));
     expect_refusals(CASES({table, "NULL"}), OPTIONS(.target_count = 1));

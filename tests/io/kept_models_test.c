@@ -39,6 +39,24 @@ static void check_output(const char *path, const phi_model *model, const phi_mat
     phi_context_free(context);
 }
 
+/* A model with a schema also has its rows as they were written, which must encode to the table's.
+ */
+static void check_raw_rows(const char *path, const phi_model *model, const phi_matrix *table)
+{
+    char raw_path[PATH_MAX];
+    snprintf(raw_path, sizeof raw_path, "%.*s.raw.csv", (int)(strrchr(path, '.') - path), path);
+    phi_reader *reader =
+        open_reader(raw_path, OPTIONS(.model = model, .target_kind = PHI_TARGETS_NONE));
+    phi_reader_batch batch = PHI_READER_BATCH_INIT;
+    ASSERT_OK(phi_reader_next(reader, &batch));
+    cr_assert(batch.rows == table->rows && batch.x->layout == PHI_ROW_MAJOR);
+    const double *got = batch.x->values, *want = table->values;
+    for (int64_t i = 0; i < batch.rows; i++)
+        for (int64_t j = 0; j < model->columns; j++)
+            ASSERT_NEAR(got[i * model->columns + j], want[i * table->columns + j], 0);
+    phi_reader_free(reader);
+}
+
 static void check_model(const char *path)
 {
     phi_model *model;
@@ -49,6 +67,7 @@ static void check_model(const char *path)
     phi_reader_batch batch = PHI_READER_BATCH_INIT;
     ASSERT_OK(phi_reader_next(reader, &batch));
 
+    if (model->labels.schema) check_raw_rows(path, model, batch.x);
     int64_t column = model->columns;
     check_output(path, model, batch.x, PHI_OUTPUT_SCORES, model->outputs, &column);
     if (phi_model_classifies(model))

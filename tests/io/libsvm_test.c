@@ -31,7 +31,7 @@ Test(libsvm, faults_are_named_with_their_place)
               {"1\n-1\n", "no columns"}, {"", "data has no rows"},
               {"# none\n", "data has no rows"}),
         NULL);
-    expect_refusals(CASES({"1 1:1e39\n", "--precision f64"}), OPTIONS(.type = PHI_F32));
+    expect_refusals(CASES({"1 1:1e39\n", "float32 [type]"}), OPTIONS(.type = PHI_F32));
     expect_refusals(CASES({"1 1:1\n", "bad-argument: the option \"targets\" does not apply"}),
                     OPTIONS(TARGET("1")));
 }
@@ -42,7 +42,7 @@ Test(libsvm, the_index_base_can_be_stated)
     options.index_base = 0;
     expect_rows(CASES({"1 1:5\n", "0 5 > 1;"}), &options);
     options.index_base = 1;
-    expect_refusals(CASES({"1 0:5\n", "--index-base 0"}), &options);
+    expect_refusals(CASES({"1 0:5\n", "[index_base]"}), &options);
 }
 
 Test(libsvm, a_model_keeps_its_base_and_width)
@@ -62,7 +62,7 @@ Test(libsvm, a_model_keeps_its_base_and_width)
     phi_model_free(from_0);
 
     phi_model *from_1 = model_for(write_text("train", "1 3:1\n"), NULL);
-    expect_refusals(CASES({"1 0:5\n", "--index-base 0"}), OPTIONS(.model = from_1));
+    expect_refusals(CASES({"1 0:5\n", "[index_base]"}), OPTIONS(.model = from_1));
     phi_model_free(from_1);
 }
 

@@ -49,7 +49,7 @@ Test(npy, either_order_is_read_with_targets_and_weights)
     phi_reader *reader;
     ASSERT_REFUSED(phi_reader_open("f.gz", OPTIONS(TARGET("w"), .memory_limit = 8), &reader),
                    PHI_ERROR_MEMORY, "Fortran order");
-    ASSERT_REFUSED(phi_reader_open("c", NULL, &reader), PHI_ERROR_ARGUMENT, "--target");
+    ASSERT_REFUSED(phi_reader_open("c", NULL, &reader), PHI_ERROR_ARGUMENT, "its targets");
     ASSERT_REFUSED(phi_reader_open("c", OPTIONS(TARGET("w"), .weights = "f"), &reader),
                    PHI_ERROR_FORMAT, "f has 2 columns, but weights take 1");
     write_npy("y", HEADER("<f8", "False", "(6,)"), counting, sizeof counting);

@@ -11,7 +11,7 @@ static void check_against_strtod(const char *text)
 {
     double value = NAN;
     const double want = strtod(text, NULL);
-    const bool whole = phi_parse_number(phi_span_of(text), '.', &value);
+    const bool whole = phi_parse_number(phi_slice_of(text), '.', &value);
     if (!whole || value != want || signbit(value) != signbit(want))
         cr_assert_fail("%s gave %a, not %a", text, value, want);
 }
@@ -54,7 +54,7 @@ Test(number, a_digit_far_past_a_tie_breaks_it)
     char text[1100];
     snprintf(text, sizeof text, "9007199254740993.%01000d", 1);
     double value;
-    cr_assert(phi_parse_number(phi_span_of(text), '.', &value));
+    cr_assert(phi_parse_number(phi_slice_of(text), '.', &value));
     cr_assert_eq(value, 9007199254740994.0);
 }
 
@@ -78,7 +78,7 @@ Test(number, other_text_is_not_a_number)
                                         "1 2", "0x10", "nan", "inf", "1,5", "1..", "1.5f"};
     double value;
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
-        cr_expect_not(phi_parse_number(phi_span_of(texts[i]), '.', &value), "%s", texts[i]);
-    cr_assert(phi_parse_number(phi_span_of("-1,25e1"), ',', &value));
+        cr_expect_not(phi_parse_number(phi_slice_of(texts[i]), '.', &value), "%s", texts[i]);
+    cr_assert(phi_parse_number(phi_slice_of("-1,25e1"), ',', &value));
     cr_assert_eq(value, -12.5);
 }

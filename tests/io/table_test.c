@@ -58,32 +58,32 @@ Test(table, no_cell_is_guessed_and_no_row_dropped)
 {
     expect_refusals(
         CASES({"a,b,y\n1,2,3\n1,,3\n", "bad-format: data, line 3, column 2 (b): the cell is empty"},
-              {"1,2,3\n\n1,n/a,3\n", "line 3, column 2: \"n/a\" is not a number"},
+              {"1,2,3\n\n1,n/a,3\n", "line 3, column 2: \"n/a\" is a missing value"},
               {"a,y\n1,2\nNaN,3\n", "line 3, column 1"}, {"a,y\n1,2\n#N/A,3\n", "line 3, column 1"},
               {"a,y\n1,2\n1e999,3\n", "too large for float64"}, {"a,b,y\n1,2,\n", "column 3 (y)"},
-              {"1,,3\n", "line 1, column 2: the cell is empty"},
-              {"1,2,\n4,5,6\n", "line 2, column 3"}, {"1,NA,3\n4,5,6\n", "line 1, column 2"},
+              {"1,,3\n4,5,6\n", "line 1, column 2: the cell is empty"},
+              {"1,2,\n4,5,6\n", "line 1, column 3"}, {"1,2,\n1,2,\n4,5,6\n", "line 3, column 3"},
+              {"1,NA,3\n4,5,6\n", "line 1, column 2"},
               {"a,b,y\n1,2,3\n1,2\n", "line 3: 2 cells in \"1,2\", where line 1 has 3"},
               {"a,b,y\n1,2,3\n1,2,3,4\n", "line 3: 4 cells"},
               {"1,2\n1,2,3\n4,5,6\n", "line 2: 3 cells"}, {"a,y\ncm,kg\n1,2\n", "line 2, column 1"},
               {"a,y\n1,2\n\"3,4\n5,6\n", "line 3: a quote is opened and never closed"},
-              {"a,y\n1,\x1b[2J\n", "\"?[2J\""}, {"a,y\n1,NA\n", "missing values"},
-              {"a,y\n1,#DIV/0!\n", "missing values"}, {"a,y\n-inf,1\n", "not a finite number"},
-              {"a;y\n1.234,5;1\n", "thousands separators"}, {"a,b,y\n", "data has no rows"},
-              {"y\n1\n2\n", "no column to learn from"}),
+              {"a,y\n1,\x1b[2J\n", "\"?[2J\""}, {"a,y\n1,NA\n", "[missing]"},
+              {"a,y\n1,#DIV/0!\n", "missing value"}, {"a,y\n-inf,1\n", "not a finite number"},
+              {"a,b,y\n", "data has no rows"}, {"y\n1\n2\n", "no column to learn from"}),
         NULL);
 }
 
-Test(table, an_ambiguity_names_the_flag_that_settles_it)
+Test(table, an_ambiguity_names_the_option_that_settles_it)
 {
     const char *thousands = "a;y\n1,234;5\n12,500;6\n", *counting = "0,1,2\n0.5,1,1\n";
     const char *numbered = ",a,y\n0,5,6\n", *years = "id,2019,2020\n7,1,2\n";
-    expect_refusals(CASES({thousands, "line 2, column 1 (a): the mark in \"1,234\""},
-                          {thousands, "--decimal ','"}, {"a;y\n1.234;5\n", "--decimal '.'"},
+    expect_refusals(CASES({thousands, "line 2, column 1 (a): \"1,234\" (2 such cells) has a mark"},
+                          {thousands, "[decimal_mark]"}, {"a;y\n1.234;5\n", "[decimal_mark]"},
                           {"a;y\n1,5;2\n2.5;3\n", "line 3, column 1 (a): \"2.5\" has a point"},
-                          {"a,y\n0.5,1\n\"1,234\",2\n", "--decimal"}, {counting, "--no-header"},
-                          {numbered, "--ignore 1"}, {years, "--header"},
-                          {"Title\n1,2\n3,4\n", "--skip-lines"}),
+                          {"a,y\n0.5,1\n\"1,23\",2\n", "[decimal_mark]"}, {counting, "[header]"},
+                          {numbered, "[ignored]"}, {years, "[header]"},
+                          {"Title\n1,2\n3,4\n", "[skip_lines]"}),
                     NULL);
     expect_rows(CASES({thousands, "1.234 > 5; 12.5 > 6;"}), OPTIONS(.decimal_mark = ','));
     expect_rows(CASES({"a;y\n1,234;5\n0,125;6\n", "1.234 > 5; 0.125 > 6;"}), NULL);
@@ -100,7 +100,7 @@ Test(table, a_first_row_of_missing_values_is_not_a_header)
 {
     expect_refusals(CASES({"NA,NA,NA\n1,2,3\n", "line 1, column 1: \"NA\""},
                           {"nan,inf,cat\n1,2,dog\n3,4,cat\n", "line 1, column 1"},
-                          {"?,dog\n1,cat\n2,dog\n", "say --header"}, {"NA,,\n1,2,3\n", "line 1"}),
+                          {"?,dog\n1,cat\n2,dog\n", "[header]"}, {"NA,,\n1,2,3\n", "line 1"}),
                     OPTIONS(.target_kind = PHI_TARGETS_LABELS));
     expect_rows(CASES({"NA,EU,y\n1,2,3\n", "1 2 > 3;"}), NULL);
     expect_rows(CASES({"NA,y\n1,2\n", "1 > 2;"}), OPTIONS(TARGET("y")));
@@ -109,7 +109,7 @@ Test(table, a_first_row_of_missing_values_is_not_a_header)
 Test(table, years_above_decimals_may_be_headings)
 {
     const char *years = "2019,2020,2021\n0.5,1,2\n";
-    expect_refusals(CASES({years, "--header or --no-header"}), NULL);
+    expect_refusals(CASES({years, "[header]"}), NULL);
     expect_rows(CASES({years, "1 2 > 0.5;"}),
                 OPTIONS(.header = PHI_HEADER_PRESENT, TARGET("2019")));
     expect_refusals(CASES({"2019,7\n1,2\n", "has a header"}), OPTIONS(TARGET("2019")));
@@ -121,7 +121,7 @@ Test(table, years_above_decimals_may_be_headings)
 Test(table, rs_row_names_have_no_heading)
 {
     const char *named = "\"y\" \"a\"\n\"1\" 5 6\n\"2\" 7 8\n";
-    expect_refusals(CASES({named, "as R writes it, say --ignore 1"}), NULL);
+    expect_refusals(CASES({named, "as R writes it, ignore column 1"}), NULL);
     expect_rows(CASES({named, "6 > 5; 8 > 7;"}), OPTIONS(IGNORE("1"), TARGET("y")));
     expect_rows(CASES({named, "5 > 6|1; 7 > 8|2;"}), OPTIONS(KEEP("1")));
 }
@@ -129,8 +129,9 @@ Test(table, rs_row_names_have_no_heading)
 Test(table, a_row_of_totals_is_not_data)
 {
     const char *totalled = "id,a,y\nx,1.5,2\ny,2,3\nGrand Total,3.5,5\n";
-    expect_refusals(CASES({totalled, "line 4: this is the total"}, {totalled, "--max-rows 2"}),
-                    OPTIONS(IGNORE("id")));
+    expect_refusals(
+        CASES({totalled, "line 4: this is the total"}, {totalled, "first 2 rows [max_rows]"}),
+        OPTIONS(IGNORE("id")));
     expect_rows(CASES({totalled, "1.5 > 2; 2 > 3;"}), OPTIONS(IGNORE("id"), .max_rows = 2));
     expect_rows(CASES({"id,a,y\nx,1,2\ny,2,3\nTotal Recall,4,5\n", "1 > 2; 2 > 3; 4 > 5;"},
                       {"id,a,y\nx,1,2\ny,2,3\nz,3,5\n", "1 > 2; 2 > 3; 3 > 5;"}),
@@ -140,7 +141,7 @@ Test(table, a_row_of_totals_is_not_data)
 Test(table, numeric_headings_above_word_labels_are_not_a_row)
 {
     const char *spectra = "400,kind\n1,a\n2,b\n3,a\n4,b\n5,a\n6,b\n7,a\n8,b\n";
-    expect_refusals(CASES({spectra, "line 1: no other row has this label"}, {spectra, "--header"}),
+    expect_refusals(CASES({spectra, "line 1: no other row has this label"}, {spectra, "[header]"}),
                     OPTIONS(.target_kind = PHI_TARGETS_LABELS));
     expect_rows(CASES({spectra, "1 > 0; 2 > 1; 3 > 0; 4 > 1; 5 > 0; 6 > 1; 7 > 0; 8 > 1;"}),
                 OPTIONS(.target_kind = PHI_TARGETS_LABELS, .header = PHI_HEADER_PRESENT));
@@ -189,8 +190,8 @@ Test(table, words_become_classes_in_byte_order)
     phi_reader_free(reader);
 
     expect_rows(CASES({"1,10\n2,50.0\n", "1 > 10; 2 > 50;"}), labels);
-    expect_refusals(CASES({"1,0\n2,NA\n", "line 2, column 2: \"NA\" is not a number"},
-                          {"1,A\n2,7\n", "--word-labels"}, {"1,A\n2,\n", "the cell is empty"}),
+    expect_refusals(CASES({"1,0\n2,NA\n", "line 2, column 2: \"NA\" is a missing value"},
+                          {"1,A\n2,7\n", "[target_kind]"}, {"1,A\n2,\n", "the cell is empty"}),
                     labels);
     expect_rows(CASES({"1,A\n2,7\n", "1 > 1; 2 > 0;"}), OPTIONS(.target_kind = PHI_TARGETS_WORDS));
     expect_refusals(CASES({"a,y\n1,A\n", "classifier"}), NULL);
@@ -209,7 +210,7 @@ Test(table, a_model_finds_its_columns_by_heading)
                     scoring);
     expect_rows(CASES({"b,a\n2,1\n", "1 2;"}, {"y,a,b\n,1,2\n", "1 2;"}, {"1,2\n", "1 2;"}),
                 predicting);
-    expect_refusals(CASES({"a,c\n1,2\n", "a column headed \"b\""}, {"0,1,2\n", "--ignore"},
+    expect_refusals(CASES({"a,c\n1,2\n", "a column headed \"b\""}, {"0,1,2\n", "[ignored]"},
                           {"b,a,b\n1,2,3\n", "columns 1 and 3 are both headed"},
                           {"1\n2\n", "1 column, where the model takes 2"}),
                     predicting);

@@ -133,7 +133,7 @@ Test(command, takes_a_npy_file_a_rank_only_with_targets_for_each)
 
 Test(command, names_the_rank_and_line_of_a_bad_cell_and_writes_nothing)
 {
-    write_text("rows.csv", "a,y\n1,1\n2,2\n3,3\n4,4\n5,5\n6,6\n7,7\n8,x\n");
+    write_text("rows.csv", "a,y\n1,1\n2,2\n3,3\n4,4\n5,5\n6,6\n7,7\n8,1e999\n");
     const ending run = shared(2, "fit rows.csv --model m");
     assert_said_once(run, 1, "rank 1: ");
     cr_assert(strstr(run.err, "line 9") && !*run.out && access("m", F_OK) != 0, "%s", run.err);
@@ -145,6 +145,13 @@ Test(command, refuses_a_row_of_totals_and_reads_line_breaks_in_cells)
     assert_said_once(shared(2, "fit totals --ignore id"), 1, "line 6: this is the total");
     write_text("notes", "id,a,y\n\"x\nr,3,4\nr,5,6\n\",1,2\nr,7,8\n");
     check_fit(2, "fit notes --ignore id --json");
+}
+
+Test(command, merges_categories_and_means_and_reports_each_column_once)
+{
+    write_text("rows", "x,c,y\n1,red,1\n,red,2\n4,blue,4\n5,,3\n7,green,9\nNA,green,5\n");
+    assert_said_once(shared(2, "fit rows"), 1, "line 5, column 2 (c)");
+    check_fit(2, "fit rows --missing mean --json");
 }
 
 Test(command, remarks_on_the_rows_of_all_ranks)

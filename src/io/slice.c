@@ -1,4 +1,4 @@
-#include "io/span.h"
+#include "io/slice.h"
 
 static bool is_continuation(char byte)
 {
@@ -34,29 +34,29 @@ static int character_length(const char *at, const char *end)
     return code >= least_of_length[length] && code <= 0x10FFFF && !surrogate ? length : 0;
 }
 
-bool phi_is_utf8(phi_span span)
+bool phi_is_utf8(phi_slice slice)
 {
-    for (const char *at = skip_ascii(span.begin, span.end); at < span.end;) {
-        const int length = character_length(at, span.end);
+    for (const char *at = skip_ascii(slice.begin, slice.end); at < slice.end;) {
+        const int length = character_length(at, slice.end);
         if (length == 0) return false;
-        at = skip_ascii(at + length, span.end);
+        at = skip_ascii(at + length, slice.end);
     }
     return true;
 }
 
-phi_excerpt phi_excerpt_of(phi_span span)
+phi_excerpt phi_excerpt_of(phi_slice slice)
 {
     static const char ellipsis[] = "...";
     phi_excerpt excerpt = {{0}};
     const int64_t room = sizeof excerpt.text - sizeof ellipsis;
-    int64_t length = phi_span_length(span);
+    int64_t length = phi_slice_length(slice);
     if (length > room) {
-        for (length = room; length > 0 && is_continuation(span.begin[length]);) length--;
+        for (length = room; length > 0 && is_continuation(slice.begin[length]);) length--;
         memcpy(excerpt.text + length, ellipsis, sizeof ellipsis);
     }
-    const bool valid = phi_is_utf8((phi_span){span.begin, span.begin + length});
+    const bool valid = phi_is_utf8((phi_slice){slice.begin, slice.begin + length});
     for (int64_t i = 0; i < length; i++) {
-        const unsigned char byte = (unsigned char)span.begin[i];
+        const unsigned char byte = (unsigned char)slice.begin[i];
         const bool printable = byte >= ' ' && (byte < 0x7F || (byte > 0x7F && valid));
         excerpt.text[i] = (char)(printable ? byte : byte == '\t' ? ' ' : '?');
     }

@@ -1,0 +1,122 @@
+/* Lines of a table that parse, but may not be what they were read as: a row of totals, a header
+ * that was taken for a row, and a row that was taken for a header. */
+#include "io/table.h"
+
+/* ---- Totals ---------------------------------------------------------------------------------- */
+
+static bool says_total(phi_slice cell)
+{
+    static const char *const words[] = {"Total", "total", "TOTAL", "Sum", "SUM"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        if (memmem(cell.begin, (size_t)phi_slice_length(cell), words[i], strlen(words[i])))
+            return true;
+    return false;
+}
+
+void phi_table_watch_totals(phi_table *table, int64_t rows_above)
+{
+    const phi_records *records = &table->records;
+    double term;
+    if (table->summed_column < 0 ||
+        !phi_parse_grouped(records->cells[table->summed_column], table->decimal_mark, &term))
+        term = 0;
+    const double above = rows_above > 0 ? table->sum : 0;
+    table->sum = above + term;
+    table->last_term = term;
+    table->totals_line = 0;
+    if (rows_above < 2 || !(fabs(term - above) < PHI_TOTALS_ROUNDING * fabs(above))) return;
+    for (int64_t i = 0; i < phi_min(records->count, table->width); i++)
+        if (table->columns[i].role != PHI_ROLE_TARGET && says_total(records->cells[i]))
+            table->totals_line = records->line;
+}
+
+static phi_status check_last_row(const phi_reader *reader, phi_table *table)
+{
+    if (table->totals_line == 0) return PHI_OK;
+    return phi_line_fail_suggesting(table->records.lines, table->totals_line, PHI_OPTION_MAX_ROWS,
+                                    ": this is the total of the rows above it; remove the line, or "
+                                    "read only the first %" PRId64 " rows",
+                                    reader->pass.records - 1);
+}
+
+/* ---- The first line -------------------------------------------------------------------------- */
+
+/* A header such as "400,410,420,species" reads as a row, whose label no other row has. */
+static bool has_lone_first_label(const phi_reader *reader, const phi_table *table)
+{
+    const bool guessed = reader->options.header == PHI_HEADER_AUTO && !table->has_header;
+    return guessed && !reader->label_words.values && table->rows_of_first_label == 1;
+}
+
+static phi_status check_first_label(const phi_reader *reader, phi_table *table)
+{
+    enum { ROWS_FOR_A_LABEL = 3 }; /* with fewer, a label of one row is no surprise */
+    if (reader->in_shard || !has_lone_first_label(reader, table) ||
+        reader->pass.records < ROWS_FOR_A_LABEL * phi_words_count(&reader->label_words))
+        return PHI_OK;
+    return phi_line_fail_suggesting(
+        table->records.lines, table->top_line, PHI_OPTION_HEADER,
+        ": no other row has this label, so the line could be headings or data; say which");
+}
+
+/* A row of words alone reads as a header. It is one for certain if a word stands above numbers. */
+static phi_status check_header(const phi_reader *reader, phi_table *table)
+{
+    int64_t repeated = -1;
+    for (int64_t i = table->width - 1; table->header_guessed && i >= 0; i--) {
+        const phi_table_column *column = &table->columns[i];
+        const phi_slice heading = phi_slice_of(column->name);
+        if (column->unnamed || phi_is_missing_number(heading)) continue;
+        if (column->kind == PHI_COLUMN_NUMBERS && column->number_cells > 0) return PHI_OK;
+        if (column->kind == PHI_COLUMN_CATEGORIES
+                ? phi_words_find(phi_column_words(reader, column), column->name) >= 0
+                : column->kind == PHI_COLUMN_BOOLEANS && phi_truth_of(heading) >= 0)
+            repeated = i;
+    }
+    if (repeated < 0) return PHI_OK;
+    return phi_line_fail_suggesting(
+        table->records.lines, table->top_line - phi_lines_above(table->records.lines),
+        PHI_OPTION_HEADER,
+        ": \"%s\" is also a value of its column, so the line could be "
+        "headings or data; say which",
+        phi_excerpt_of(phi_slice_of(table->columns[repeated].name)).text);
+}
+
+/* ---- The whole table ------------------------------------------------------------------------- */
+
+phi_status phi_table_check_columns(const phi_reader *reader, phi_table *table)
+{
+    PHI_TRY(check_header(reader, table));
+    return phi_table_report_problems(reader, table);
+}
+
+phi_status phi_table_check_rows(const phi_reader *reader, phi_table *table)
+{
+    const bool gathers = reader->options.gather != NULL;
+    if (reader->in_shard && gathers) /* the shards judge together */
+        return table->has_problems ? phi_table_report_problems(reader, table) : PHI_OK;
+    if (reader->ended) {
+        PHI_TRY(check_first_label(reader, table));
+        PHI_TRY(check_last_row(reader, table));
+    }
+    const bool sees_all_words = !gathers || phi_shares_file(&reader->options);
+    return sees_all_words || table->has_problems ? phi_table_check_columns(reader, table) : PHI_OK;
+}
+
+bool phi_table_has_problems(const phi_table *table)
+{
+    return table && table->has_problems;
+}
+
+phi_shard_evidence phi_evidence_of_shard(const phi_reader *reader)
+{
+    if (!reader->in_shard || reader->whole_first || reader->contents.format != PHI_FORMAT_CSV)
+        return (phi_shard_evidence){0};
+    const phi_table *table = ((const phi_text *)reader->format_state)->table;
+    return (phi_shard_evidence){.cut_in_cell = table->records.cut_in_cell,
+                                .has_problems = table->has_problems,
+                                .lone_first_label = has_lone_first_label(reader, table),
+                                .rows = reader->counts.records,
+                                .sum = table->sum,
+                                .last_term = table->last_term};
+}
