@@ -95,7 +95,7 @@ Test(predict, a_model_keeps_its_index_base_and_width)
         want);
     ASSERT_TEXT(run("echo 0 1:5 | phirisk predict zero -"),
                 run("echo 0 2:5 | phirisk predict one -"));
-    expect_exit(FAILED, "--index-base 0", "phirisk predict one from0");
+    expect_exit(FAILED, "see --index-base", "phirisk predict one from0");
 }
 
 Test(predict, risk_takes_any_loss_of_the_models_kind)
@@ -143,7 +143,7 @@ Test(predict, a_kernel_matrix_may_be_in_libsvms_own_form)
     const char *line = "phirisk fit --kernel precomputed --no-intercept --model model";
     run("%s numbered", line); /* (K + I) c = y has c = (1.5, -1.5) */
     assert_numbers(run("printf '0 0:? 1:4 2:2\\n0 2:2' | phirisk predict model -"), "3 -3", 1e-14);
-    expect_exit(FAILED, "--index-base 0", "%s from0", line);
+    expect_exit(FAILED, "see --index-base", "%s from0", line);
     run("%s from0 --index-base 0", line);
     assert_numbers(run("echo 0 0:4 1:2 | phirisk predict model -"), "3", 1e-14);
 }

@@ -78,7 +78,7 @@ Test(usage, flags_are_held_to_the_data)
                         {"classes.svm --loss hinge --solver qr", "only the square loss"},
                         {"classes.svm --model classes.svm", "would overwrite the input"},
                         {"classes.svm --duals d.npy.gz", "written uncompressed"},
-                        {"x.npy", "name it with --target"},
+                        {"x.npy", "file; see --target"},
                         {"x.npy --target y.npy --precision f32", "float64 values keep their type"},
                         {"x.npy --target y.npy --test x.npy", "--test-target"},
                         {"classes.svm --test x.npy", "--test needs --test-target"}));
