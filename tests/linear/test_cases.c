@@ -219,7 +219,7 @@ TestOnDevices(cases, a_solver_that_cannot_apply_says_why)
     phi_context *context = test_context(device, 0);
     linear_problem problem = make_problem(PHI_LOSS_HINGE, 10, 2, 0, 1);
     assert_refused(context, problem, PHI_SOLVER_LBFGS, "smooth");
-    assert_refused(context, problem, PHI_SOLVER_QR, "square loss");
+    assert_refused(context, problem, PHI_SOLVER_QR, "loss");
     assert_refused(context, problem, PHI_SOLVER_DECOMPOSITION, "kernel");
     if (device == ON_CPU) {
         problem.layout = PHI_COLUMN_MAJOR;
@@ -239,7 +239,7 @@ Test(cases, a_forced_factor_that_does_not_fit_is_refused)
     phi_model_free(fit_problem(context, &problem, PHI_OK));
     problem.options.solver = PHI_SOLVER_NEWTON;
     cr_assert_null(fit_problem(context, &problem, PHI_ERROR_MEMORY));
-    cr_assert_not_null(strstr(phi_last_error(), "newton-cg"), "%s", phi_last_error());
+    cr_assert_not_null(strstr(phi_last_error(), "a Newton factor needs"), "%s", phi_last_error());
     phi_context_free(context);
 }
 

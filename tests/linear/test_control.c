@@ -104,7 +104,7 @@ Test(control, spent_passes_give_a_true_gap)
             phi_model *model = fit_problem(context, &problem, PHI_NOT_CONVERGED);
             assert_honest(&problem, model);
             cr_assert_eq(test_report(model, 0).stop, PHI_STOP_MAX_PASSES);
-            cr_assert_leq(test_report(model, 0).passes, (double)passes + 7);
+            cr_assert_leq(test_report(model, 0).passes, (double)passes + 4);
             phi_model_free(model);
         }
     }

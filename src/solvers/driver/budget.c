@@ -22,6 +22,21 @@ phi_status phi_count_bytes_of(const phi_problem *problem, phi_status (*allocate)
     return status;
 }
 
+phi_status phi_allocate_if_room(const phi_problem *problem, phi_status (*allocate)(void *state),
+                                void *state, double reserved, bool *allocated)
+{
+    phi_context *context = problem->context;
+    double bytes;
+    *allocated = false;
+    if (context->backend.counting) return PHI_OK;
+    PHI_TRY(phi_count_bytes_of(problem, allocate, state, &bytes));
+    double lacking =
+        phi_with_scratch(context, bytes + reserved) - (double)phi_memory_left(&context->backend);
+    PHI_TRY(phi_reduce_host(context, &lacking, 1, PHI_REDUCE_MAX));
+    *allocated = lacking <= 0;
+    return *allocated ? allocate(state) : PHI_OK;
+}
+
 phi_status phi_count_ahead(phi_arena *arena, double bytes)
 {
     phi_array unused;

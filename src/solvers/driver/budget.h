@@ -10,6 +10,11 @@
 phi_status phi_count_bytes_of(const phi_problem *problem, phi_status (*allocate)(void *state),
                               void *state, double *bytes);
 
+/* Run `allocate`, for memory that only saves time, if every rank then still has `reserved` bytes.
+ * During a count it is not run. */
+phi_status phi_allocate_if_room(const phi_problem *problem, phi_status (*allocate)(void *state),
+                                void *state, double reserved, bool *allocated);
+
 /* During a count, add bytes that work will take later, in amounts that depend on the data. */
 phi_status phi_count_ahead(phi_arena *arena, double bytes);
 

@@ -13,15 +13,11 @@ static phi_status run_family(phi_problem *problem, phi_model *model)
 {
     const phi_fit_options *options = &problem->options;
     const bool square = options->loss == PHI_LOSS_SQUARE;
-    if (options->landmarks > 0) return phi_solve_nystrom(problem, model);
+    if (options->landmarks > 0) return phi_drive(problem, model);
     if (options->kernel != PHI_KERNEL_NONE)
-        return square ? phi_solve_kernel_ridge(problem, model)
-                      : phi_drive(problem, model);
+        return square ? phi_solve_kernel_ridge(problem, model) : phi_drive(problem, model);
     if (square && options->solver < PHI_SOLVER_NEWTON) return phi_solve_ridge(problem, model);
-    if (problem->mu && problem->mu[0] == 0)
-        return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s needs a penalty above 0",
-                        phi_solver_name(options->solver));
-    return phi_solve_linear(problem, model);
+    return phi_drive(problem, model);
 }
 
 /* Whatever the ranks rounded differently, they leave with the same model. */

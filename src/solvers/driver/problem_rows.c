@@ -18,9 +18,10 @@ static phi_status collect_rows(phi_problem *problem)
     PHI_TRY(phi_new_array(context, data->rows, data->target_count, &problem->targets));
     if (data->weighted && !problem->weights) {
         PHI_TRY(phi_new_array(context, data->rows, 1, &weights));
-        PHI_RUN(context, fill, weights, 1);
         problem->weights = weights.values;
     }
+    if (context->backend.counting) return PHI_OK;
+    if (weights.values) PHI_RUN(context, fill, weights, 1);
     phi_sweep sweep = phi_sweep_of(data);
     while (phi_sweep_next(&sweep)) {
         PHI_RUN(context, copy, phi_sweep_part(&sweep, problem->targets), sweep.targets);

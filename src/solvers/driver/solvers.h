@@ -33,15 +33,9 @@ bool phi_kernel_ridge_should_score(const phi_problem *problem);
 /* The square loss, with no kernel. With no mu it chooses by leave-one-out or GCV. */
 phi_status phi_solve_ridge(phi_problem *problem, phi_model *model);
 
-/* Any convex loss, with no kernel. */
-phi_status phi_solve_linear(phi_problem *problem, phi_model *model);
-
 /* The square loss, with a kernel, exactly. With no mu, or with options.select_gamma, it chooses by
  * leave-one-out, GCV or the likelihood. */
 phi_status phi_solve_kernel_ridge(phi_problem *problem, phi_model *model);
-
-/* Any convex loss, with a kernel restricted to landmarks. */
-phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model);
 
 /* out (count x outputs) = the posterior variances at some rows, which carry the model's shift and
  * scale. The model is the context's loaded one, and is an exact kernel ridge. */

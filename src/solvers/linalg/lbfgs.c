@@ -1,5 +1,6 @@
-/* The limited-memory BFGS recursion (Nocedal 1980). */
-#include "solvers/methods/newton/hessian.h"
+#include "solvers/linalg/lbfgs.h"
+
+#include "solvers/linalg/host_vector.h"
 
 phi_status phi_lbfgs_create(phi_context *context, int64_t size, phi_lbfgs *lbfgs)
 {

@@ -1,50 +1,100 @@
-/* The sweeps see the columns scaled but not shifted, which only moves the intercept. A free
+/* Coordinate descent in the dual (Hsieh et al. 2008). Each visit maximises
+ *
+ *     D(a) = -sum s loss*(-a) - |A' s a|^2 / (4 l2)
+ *
+ * in one row's a, and w = A' s a / (2 l2) follows. Rows are visited as often as they gain
+ * (Glasmachers and Dogan 2013).
+ *
+ * The sweeps see the columns scaled but not shifted, which only moves the intercept. A free
  * intercept asks that the duals sum to 0; it is the multiplier of that constraint, and is updated
  * after every sweep. */
-#include "solvers/methods/coordinate_descent.h"
+#include "core/random.h"
+#include "solvers/methods/newton/iterate.h"
+#include "solvers/select/eigenvalues.h"
 
-#include "solvers/methods/newton/lagrangian.h"
-#include "solvers/objective/duality_gap.h"
-
-#include <math.h>
-
-/* The squared length of the intercept's column, as a share of the mean squared length of a row. */
+/* The squared length of the intercept's column, as a share of the mean squared length of a row. A
+ * longer one balances the duals sooner, and shortens every step. */
 static const double INTERCEPT_SHARE = 0.1;
 
-/* A visit multiplies its row's preference by about 1 + ADAPTATION (gain / mean gain - 1). */
+/* A visit multiplies its row's preference by about 1 + ADAPTATION (gain / mean gain - 1). Faster
+ * adaptation and wider bounds follow the gains more closely, and their noise too. */
 static const double ADAPTATION = 0.15, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE = 100;
-/* Margins aim past the kink by this share of the tolerance, so that small misses cost no loss. */
-static const double AIM_SHARE = 0.1;
-/* Of the tolerance, at which a certificate is tried. The estimate of the gap runs high. */
-static const double CERTIFY_SHARE = 2;
+/* The kink moves by this share of the tolerance, so that rows that just miss it cost no loss. */
+static const double SHIFT_SHARE = 0.1;
+/* The rows' slacks, as they are met, overstate the gap about this many times. */
+static const double OVERSTATEMENT = 2;
 
-/* The first sweep goes in so many stages, each of which multiplies the rows met by this. */
+/* The first sweep goes in so many stages, each of which multiplies the rows met by this. Each
+ * stage costs a pass over the coefficients. */
 enum { STAGES = 16 };
 static const double STAGE_GROWTH = 1.15;
 
-static const double NEAR_ROUNDING =
-    1e-13; /* a gap from which even a forced descent soon gives up */
+/* The sweeps in which the gap must fall tenfold, or a Newton method takes over. A forced descent
+ * gets more, except at a gap so small that rounding may be the cause. */
+enum { PATIENCE = 200, FORCED_PATIENCE = 20000 };
+static const double NEAR_ROUNDING = 1e-13;
 
-enum { PATIENCE = 200, FORCED_PATIENCE = 20000, ORDER_STREAM = 0xc0de };
+enum { ORDER_STREAM = 0xc0de };
 
-const char *phi_coordinate_descent_obstacle(const phi_search *search)
+typedef struct visit_schedule {
+    double preference; /* the row's visits are in proportion to it */
+    double credit;     /* the part of a visit that it is owed */
+    double visits;     /* in this sweep */
+} visit_schedule;
+
+typedef struct descent_state {
+    phi_iterate at;
+    phi_dual_sweep sweep;
+    phi_row_function function;
+    visit_schedule *schedules;
+    double total_preference;
+    phi_random random;
+    bool from_zero;           /* every dual is 0 */
+    double excess, milestone; /* the last estimate, and the next that counts as progress */
+    int64_t idle_sweeps;      /* since the last that did */
+} descent_state;
+
+static const char *obstacle_of(const phi_operator *features)
 {
-    const phi_data *data = search->problem->data;
-    if (search->context->group.ranks > 1) return "runs in one process only";
-    if (!search->context->backend.ops->dual_sweep) return "runs on the CPU only";
-    if (!search->features->own_columns) return "does not fit landmarks";
-    if (!data->resident) return "needs all the rows in memory";
-    if (data->whole.x.layout == PHI_COLUMN_MAJOR) return "needs row-major or CSR rows";
-    if (search->problem->loss.form == PHI_FORM_EXPONENTIAL)
-        return "does not fit the exponential loss";
-    return NULL;
+    const phi_problem *problem = features->problem;
+    if (problem->context->group.ranks > 1) return "runs in one process only";
+    if (!problem->context->backend.ops->dual_sweep) return "runs on the CPU only";
+    if (!problem->data->resident) return "needs all the rows in memory";
+    if (problem->data->whole.x.layout == PHI_COLUMN_MAJOR) return "needs row-major or CSR rows";
+    if (problem->loss.form == PHI_FORM_EXPONENTIAL) return "does not fit the exponential loss";
+    return phi_features_obstacle(problem);
+}
+
+/* It beats the Newton methods on wide rows of even columns. Without its duals, a warm start is of
+ * use only to those. */
+static bool suits(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    const int64_t rows = problem->data->rows;
+    return (rows < features->width || !phi_factor_is_modest(features)) &&
+           (!problem->warm_start || problem->warm_start->dual_count == rows) &&
+           !phi_few_columns_dominate(problem);
+}
+
+static bool is_forced(const phi_problem *problem)
+{
+    return problem->options.solver == PHI_SOLVER_COORDINATE_DESCENT;
+}
+
+static void plan(const phi_operator *features, phi_plan *plan)
+{
+    plan->obstacle = obstacle_of(features);
+    if (!plan->obstacle && !is_forced(features->problem) && !suits(features))
+        plan->obstacle = "does not suit this problem";
+    plan->seconds = phi_factorless_seconds(features);
+    plan->always_hands_on = plan->hands_on_duals = true;
 }
 
 static double mean_squared_length(const phi_problem *problem)
 {
     double sum = 0;
     for (int64_t j = 0; j < problem->data->columns; j++) {
-        const double scale = problem->host_scale ? problem->host_scale[j] : 1;
+        const double scale = phi_problem_scale(problem, j);
         const double mean = scale * problem->moments.means[j];
         const double deviation = scale * problem->moments.deviations[j];
         sum += mean * mean + deviation * deviation;
@@ -52,90 +102,96 @@ static double mean_squared_length(const phi_problem *problem)
     return sum;
 }
 
-phi_status phi_coordinate_descent_create(phi_search *search, phi_coordinate_descent *descent)
+static phi_status allocate(void *state, phi_task *task)
 {
-    phi_context *context = search->context;
-    const phi_fit_options *options = &search->problem->options;
-    *descent = (phi_coordinate_descent){.search = search};
-    descent->patience = options->solver == PHI_SOLVER_AUTO ? PATIENCE : FORCED_PATIENCE;
+    descent_state *descent = state;
     phi_dual_sweep *sweep = &descent->sweep;
-    if (options->intercept)
-        sweep->intercept_weight = INTERCEPT_SHARE * mean_squared_length(search->problem);
-    sweep->duals = search->duals.values;
-    PHI_TRY(PHI_NEW_HOST(context, search->width + 1, &sweep->coefficients));
-    PHI_TRY(PHI_NEW_HOST(context, search->rows, &sweep->records));
-    PHI_TRY(PHI_NEW_HOST(context, search->rows, &descent->schedules));
+    const int64_t rows = task->problem->data->rows;
+    PHI_TRY(phi_iterate_create(task->features, &descent->at));
+    sweep->duals = descent->at.duals.values;
+    PHI_TRY(PHI_NEW_HOST(task->context, task->features->width + 1, &sweep->coefficients));
+    PHI_TRY(PHI_NEW_HOST(task->context, rows, &sweep->records));
+    PHI_TRY(PHI_NEW_HOST(task->context, rows, &descent->schedules));
     /* A sweep has as many visits as there are rows, and at most one that is owed to each. */
-    return PHI_NEW_HOST(context, 2 * search->rows + 1, &sweep->order);
+    return PHI_NEW_HOST(task->context, 2 * rows + 1, &sweep->order);
 }
 
 /* What the shifts add to the intercept of the unshifted columns, given their coefficients. */
-static double shift_score(const phi_search *search, const double *coefficients)
+static double shift_score(const phi_primal *primal, const double *coefficients)
 {
-    const double *shift = search->problem->host_shift;
-    return shift ? phi_dot(shift, coefficients, search->width) : 0;
+    const double *shift = primal->problem.host_shift;
+    return shift ? phi_dot(shift, coefficients, primal->width) : 0;
 }
 
-static void read_point(const phi_coordinate_descent *descent)
+static void read_point(descent_state *descent)
 {
-    phi_search *search = descent->search;
-    const double *coefficients = descent->sweep.coefficients, *scale = search->problem->host_scale;
-    phi_copy_point(search, search->point, coefficients);
-    for (int64_t j = 0; scale && j < search->width; j++)
-        if (scale[j] > 0) search->point[j] /= scale[j];
-    search->point[search->width] += shift_score(search, coefficients);
+    const phi_primal *primal = &descent->at.primal;
+    const double *coefficients = descent->sweep.coefficients, *scale = primal->problem.host_scale;
+    double *point = descent->at.point;
+    phi_copy_vector(point, coefficients, primal->width + 1);
+    for (int64_t j = 0; scale && j < primal->width; j++)
+        if (scale[j] > 0) point[j] /= scale[j];
+    point[primal->width] += shift_score(primal, coefficients);
+    descent->at.fresh = false;
 }
 
-/* Set the coefficients to those that the duals imply, keeping the point's intercept. */
-static phi_status start_from_duals(phi_coordinate_descent *descent, double dual_scale)
+/* Scale the duals, and set the coefficients to those that they imply. */
+static phi_status start_from_duals(descent_state *descent, double dual_scale)
 {
-    phi_search *search = descent->search;
-    const phi_problem *problem = search->problem;
+    phi_primal *primal = &descent->at.primal;
+    const phi_array factors = primal->rows.spare;
     phi_dual_sweep *sweep = &descent->sweep;
     phi_dual_sums sums;
-    PHI_RUN(search->context, dual_sums, &search->function, search->rows, search->scores.values,
-            sweep->duals, dual_scale, dual_scale, search->factors.values, &sums);
-    PHI_TRY(phi_search_adjoint(search, search->factors, sweep->coefficients));
-    sweep->imbalance = sweep->coefficients[search->width] * sweep->rate;
-    for (int64_t j = 0; j < search->width; j++) {
-        const double scale = problem->host_scale ? problem->host_scale[j] : 1;
-        const double shift = problem->host_shift ? problem->host_shift[j] : 0;
+    PHI_RUN(primal->context, dual_sums, &primal->rows.function, factors.rows,
+            descent->at.scores.values, sweep->duals, dual_scale, dual_scale, factors.values, &sums);
+    PHI_TRY(phi_primal_adjoint(primal, factors, sweep->coefficients));
+    sweep->imbalance = sweep->coefficients[primal->width] * sweep->rate;
+    for (int64_t j = 0; j < primal->width; j++) {
+        const double scale = phi_problem_scale(&primal->problem, j);
+        const double shift = primal->problem.host_shift ? primal->problem.host_shift[j] : 0;
         sweep->coefficients[j] =
             scale * (sweep->rate * sweep->coefficients[j] + scale * shift * sweep->imbalance);
     }
     return PHI_OK;
 }
 
-static phi_status start(phi_coordinate_descent *descent, double dual_scale)
+static phi_status start(void *state, phi_task *task)
 {
-    phi_search *search = descent->search;
+    descent_state *descent = state;
+    phi_iterate *at = &descent->at;
     phi_dual_sweep *sweep = &descent->sweep;
-    descent->random = phi_random_of(search->problem->options.seed, ORDER_STREAM);
-    for (int64_t i = 0; i < search->rows; i++)
-        descent->schedules[i] = (phi_visit_schedule){1, phi_random_uniform(&descent->random), 0};
-    descent->total_preference = (double)search->rows;
-    descent->function = search->function;
-    if (phi_loss_may_kink(&search->function.loss))
-        descent->function.loss.kink += AIM_SHARE * fmin(search->problem->options.tolerance, 1);
-    sweep->rate = 1 / (2 * search->lambda);
+    const int64_t width = at->primal.width;
+    bool has_duals;
+    PHI_TRY(phi_iterate_start(at, task));
+    PHI_TRY(phi_iterate_load_duals(at, task, &has_duals));
+    descent->random = phi_random_of(task->problem->options.seed, ORDER_STREAM);
+    for (int64_t i = 0; i < at->duals.rows; i++)
+        descent->schedules[i] = (visit_schedule){1, phi_random_uniform(&descent->random), 0};
+    descent->total_preference = (double)at->duals.rows;
+    descent->from_zero = !has_duals;
+    descent->excess = 0;
+    descent->milestone = INFINITY;
+    if (task->problem->options.intercept)
+        sweep->intercept_weight = INTERCEPT_SHARE * mean_squared_length(task->problem);
+    sweep->rate = 1 / phi_penalty_curvature(&at->primal.penalty);
     sweep->imbalance = 0;
-    memset(sweep->coefficients, 0, (size_t)search->width * sizeof(double));
-    if (dual_scale > 0)
-        PHI_TRY(start_from_duals(descent, dual_scale));
+    memset(sweep->coefficients, 0, (size_t)width * sizeof(double));
+    if (has_duals)
+        PHI_TRY(
+            start_from_duals(descent, fmin(task->mu[0] / task->start->reports[task->first].mu, 1)));
     else
-        PHI_RUN(search->context, fill, search->duals, 0);
-    sweep->coefficients[search->width] =
-        search->point[search->width] - shift_score(search, sweep->coefficients);
+        PHI_RUN(task->context, fill, at->duals, 0);
+    sweep->coefficients[width] = at->point[width] - shift_score(&at->primal, sweep->coefficients);
     return PHI_OK;
 }
 
-static void plan_sweep(phi_coordinate_descent *descent)
+static void plan_sweep(descent_state *descent)
 {
     phi_dual_sweep *sweep = &descent->sweep;
-    const double unit = (double)descent->search->rows / descent->total_preference;
+    const double unit = (double)descent->at.duals.rows / descent->total_preference;
     int64_t count = 0;
-    for (int64_t i = 0; i < descent->search->rows; i++) {
-        phi_visit_schedule *schedule = &descent->schedules[i];
+    for (int64_t i = 0; i < descent->at.duals.rows; i++) {
+        visit_schedule *schedule = &descent->schedules[i];
         const double due = schedule->credit + unit * schedule->preference;
         const int64_t visits = (int64_t)due;
         schedule->visits = (double)visits;
@@ -153,9 +209,9 @@ typedef struct estimate {
 } estimate;
 
 /* Adapt the preferences, and estimate the sums over all rows from those visited. */
-static estimate review_sweep(phi_coordinate_descent *descent)
+static estimate review_sweep(descent_state *descent)
 {
-    const int64_t rows = descent->search->rows;
+    const int64_t rows = descent->at.duals.rows;
     phi_dual_row *records = descent->sweep.records;
     double gain = 0, total = 0;
     for (int64_t i = 0; i < rows; i++) gain += records[i].gain;
@@ -163,7 +219,7 @@ static estimate review_sweep(phi_coordinate_descent *descent)
     const double mean_preference = descent->total_preference / (double)rows;
     estimate sums = {0, 0};
     for (int64_t i = 0; i < rows; i++) {
-        phi_visit_schedule *schedule = &descent->schedules[i];
+        visit_schedule *schedule = &descent->schedules[i];
         const double stands_for = mean_preference / schedule->preference;
         sums.loss += stands_for * records[i].loss;
         sums.excess += stands_for * records[i].slack;
@@ -190,83 +246,92 @@ static void change_rate(phi_dual_sweep *sweep, int64_t width, double rate)
 
 /* From duals of 0, the rows met so far stand for all, as in Shalev-Shwartz and Zhang (2013).
  * Otherwise the first would see a model that is far too weak, and take duals far too large. */
-static phi_status sweep_in_stages(phi_coordinate_descent *descent, const phi_rows *rows)
+static phi_status sweep_in_stages(descent_state *descent, const phi_rows *rows)
 {
-    phi_search *search = descent->search;
+    const phi_primal *primal = &descent->at.primal;
     phi_dual_sweep *sweep = &descent->sweep, stage = *sweep;
     int64_t done = 0;
     for (int left = STAGES - 1; left >= 0; left--) {
         const double share = pow(STAGE_GROWTH, -left);
         const int64_t end = (int64_t)(share * (double)sweep->visits);
-        change_rate(&stage, search->width, sweep->rate / share);
+        change_rate(&stage, primal->width, sweep->rate / share);
         stage.order = sweep->order + done;
         stage.visits = end - done;
-        PHI_RUN(search->context, dual_sweep, rows, &descent->function, &stage);
+        PHI_RUN(primal->context, dual_sweep, rows, &descent->function, &stage);
         done = end;
     }
     sweep->imbalance = stage.imbalance;
     return PHI_OK;
 }
 
-static phi_status sweep_once(phi_coordinate_descent *descent, bool from_zero, estimate *sums)
+static phi_status sweep_once(descent_state *descent, estimate *sums)
 {
-    phi_search *search = descent->search;
+    const phi_primal *primal = &descent->at.primal;
     phi_dual_sweep *sweep = &descent->sweep;
-    phi_rows rows = phi_all_rows(&search->problem->data->whole.x);
-    rows.scale = search->problem->scale;
+    phi_rows rows = phi_all_rows(&primal->problem.data->whole.x);
+    rows.scale = primal->problem.scale;
+    descent->function = primal->rows.function;
+    if (phi_loss_may_kink(&descent->function.loss))
+        descent->function.loss.kink += SHIFT_SHARE * fmin(descent->at.tolerance, 1);
     plan_sweep(descent);
-    search->features->passes += (double)sweep->visits / (double)search->rows;
-    search->report->iterations++;
-    if (from_zero)
+    PHI_TRY(
+        phi_spend_passes(primal->features->problem, (double)sweep->visits / (double)rows.count));
+    if (descent->from_zero)
         PHI_TRY(sweep_in_stages(descent, &rows));
     else
-        PHI_RUN(search->context, dual_sweep, &rows, &descent->function, sweep);
+        PHI_RUN(primal->context, dual_sweep, &rows, &descent->function, sweep);
+    descent->from_zero = false;
     *sums = review_sweep(descent);
-    if (!search->problem->options.intercept) return PHI_OK;
-    sweep->coefficients[search->width] += sweep->intercept_weight * sweep->imbalance;
+    if (!primal->problem.options.intercept) return PHI_OK;
+    sweep->coefficients[primal->width] += sweep->intercept_weight * sweep->imbalance;
     /* Balancing the duals changes the scores by about as much as this update does. */
     sums->excess += fabs(sweep->imbalance) / sweep->rate;
     return PHI_OK;
 }
 
-/* The certificate rebalances the duals, which the sweeps must keep as they are. */
-static phi_status certify(phi_coordinate_descent *descent)
+static bool has_stalled(const descent_state *descent)
 {
-    phi_search *search = descent->search;
-    const phi_array duals = search->duals;
-    read_point(descent);
-    PHI_RUN(search->context, copy, search->scores, duals);
-    PHI_TRY(phi_certify_point(search, (phi_evidence){.duals = true}));
-    PHI_RUN(search->context, copy, duals, search->scores);
-    phi_copy_point(search, search->point, search->proof.point);
-    return phi_search_announce(search, search->proof.loss, search->proof.excess);
+    const bool patient = is_forced(&descent->at.primal.problem) &&
+                         descent->milestone >= NEAR_ROUNDING * descent->at.objective;
+    return !isfinite(descent->excess) ||
+           descent->idle_sweeps >= (patient ? FORCED_PATIENCE : PATIENCE);
 }
 
-phi_status phi_solve_by_coordinates(phi_coordinate_descent *descent, double dual_scale)
+static phi_status step(void *state, phi_task *task, phi_step *step)
 {
-    phi_search *search = descent->search;
-    search->report->solver = PHI_SOLVER_COORDINATE_DESCENT;
-    PHI_TRY(start(descent, dual_scale));
-    const bool cold = dual_scale == 0;
-    double milestone = INFINITY, share = CERTIFY_SHARE, earlier = 0;
-    for (int64_t idle = 0; idle < descent->patience && !phi_search_interrupted(search); idle++) {
-        estimate sums;
-        PHI_TRY(sweep_once(descent, cold && search->report->iterations == 0, &sums));
-        if (!isfinite(sums.excess)) break;
-        read_point(descent);
-        PHI_TRY(phi_search_estimate(search, sums.loss, sums.excess));
-        if (idle > PATIENCE && milestone < NEAR_ROUNDING * search->objective) break;
-        if (sums.excess < milestone) {
-            milestone = sums.excess / 10;
-            idle = 0;
-        }
-        /* The rows were met, on average, half a sweep ago. */
-        const double fall = sums.excess < earlier ? sqrt(sums.excess / earlier) : 1;
-        earlier = sums.excess;
-        if (fall * sums.excess > share * phi_search_allowance(search, search->objective)) continue;
-        PHI_TRY(certify(descent));
-        share = phi_search_finished(search) ? CERTIFY_SHARE : share / 2;
-        if (!phi_search_goes_on(search)) return PHI_OK;
+    descent_state *descent = state;
+    phi_iterate *at = &descent->at;
+    estimate sums;
+    if (!phi_iterate_may_step(at, task, step)) return PHI_OK;
+    PHI_TRY(sweep_once(descent, &sums));
+    read_point(descent);
+    at->loss = sums.loss;
+    at->objective = sums.loss + phi_iterate_penalty(at);
+    /* The rows were met, on average, half a sweep ago. */
+    const double fall = sums.excess < descent->excess ? sqrt(sums.excess / descent->excess) : 1;
+    descent->excess = sums.excess;
+    descent->idle_sweeps++;
+    if (sums.excess < descent->milestone) {
+        descent->milestone = sums.excess / 10;
+        descent->idle_sweeps = 0;
     }
-    return certify(descent);
+    if (has_stalled(descent)) step->outcome = PHI_STEP_SETTLED;
+    return phi_iterate_report(at, fall * sums.excess / OVERSTATEMENT, step);
 }
+
+static phi_status certify(void *state, phi_task *task, phi_proof *proof)
+{
+    phi_iterate *at = &((descent_state *)state)->at;
+    PHI_TRY(phi_iterate_refresh(at));
+    return phi_iterate_certify(at, task, at->duals, NULL, proof);
+}
+
+const phi_method phi_coordinate_descent_method = {PHI_SOLVER_COORDINATE_DESCENT,
+                                                  PHI_OPERATOR_ROWS,
+                                                  "coordinate descent",
+                                                  sizeof(descent_state),
+                                                  plan,
+                                                  allocate,
+                                                  start,
+                                                  step,
+                                                  certify};

@@ -8,6 +8,8 @@
 extern const phi_method phi_nystrom_cg;
 
 /* Any loss on rows or landmarks */
+extern const phi_method phi_newton_method, phi_coordinate_descent_method, phi_lbfgs_method,
+    phi_newton_cg_method;
 
 /* Any loss on a kernel matrix */
 extern const phi_method phi_decomposition_method;
@@ -21,6 +23,10 @@ const phi_method *const phi_methods[] = {
     &phi_nystrom_cg,
 
     /* Any loss on rows or landmarks */
+    &phi_newton_method,
+    &phi_coordinate_descent_method,
+    &phi_lbfgs_method,
+    &phi_newton_cg_method,
 
     /* Any loss on a kernel matrix */
     &phi_decomposition_method,

@@ -1,23 +1,25 @@
-/* The one proof of every linear fit: the duality gap, from fresh float64 scores. The parts
- * that need no operator, and so serve a kernel matrix too, are in slack.h. */
-#ifndef PHI_SOLVERS_LINEAR_CERTIFICATE_H
-#define PHI_SOLVERS_LINEAR_CERTIFICATE_H
+/* The duality gap. For feasible dual variables a, with sum s a = 0 if there is an intercept,
+ *
+ *     objective - least objective <= slack + mismatch,
+ *
+ * where the slack is the loss's share (slack.h, which serves a kernel matrix too) and the mismatch
+ * is the penalty's, at v = A' s a (penalty.h). No term is negative, so nothing cancels. */
+#ifndef PHI_SOLVERS_OBJECTIVE_DUALITY_GAP_H
+#define PHI_SOLVERS_OBJECTIVE_DUALITY_GAP_H
 
-#include "solvers/methods/newton/search.h"
+#include "solvers/objective/primal.h"
 
-/* What a method already has for search->point. */
+/* A point, and whatever the caller already has for it. None of it is changed. */
 typedef struct phi_evidence {
-    bool fresh_scores;      /* search->scores came from the rows, not from a running sum */
-    bool duals;             /* search->duals are feasible; else the loss's derivatives are taken */
-    const double *gradient; /* 2 lambda w - A' s duals, from the rows; or NULL */
+    const double *point;
+    double tolerance;       /* the gap that is hoped for; it sets the intercept's accuracy */
+    phi_array scores;       /* optional: from the rows, not from a running sum */
+    phi_array duals;        /* optional: feasible ones; else the loss's slopes are taken */
+    const double *gradient; /* optional: the penalty's less A' s duals, from the rows */
 } phi_evidence;
 
-/* Bound the excess objective of the point, with its best intercept, and keep in search->proof
- * whatever improves on it. The point and its scores stay as they are; search->duals do not. */
-phi_status phi_certify_point(phi_search *search, phi_evidence evidence);
-
-/* End a search that has certified at least once: see that the proof is of the lowest point met,
- * and fill in the report. */
-phi_status phi_conclude(phi_search *search);
+/* Prove the point, with its best intercept, as one output. The proof's arrays are the primal's
+ * scratch space. */
+phi_status phi_duality_gap(phi_primal *primal, const phi_evidence *evidence, phi_proof *proof);
 
 #endif

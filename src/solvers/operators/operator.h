@@ -1,6 +1,7 @@
 /* A matrix of features A, with a last column of ones, known only by what it does: the rows
  * themselves, or their Nystrom features. Coefficients and gradients have width + 1 rows, the
- * intercept last. Per-row values cover this rank's rows; sums cover all ranks. */
+ * intercept last. Per-row values cover this rank's rows; sums cover all ranks. Every operation
+ * counts its pass, or its part of one, with phi_spend_passes. */
 #ifndef PHI_SOLVERS_OPERATOR_H
 #define PHI_SOLVERS_OPERATOR_H
 
@@ -35,9 +36,16 @@ typedef struct phi_operator_class {
 extern const phi_operator_class phi_rows_class, phi_nystrom_class, phi_kernel_class;
 
 typedef struct phi_operator_ops {
-    /* out = A coefficients. */
+    /* Take the memory that the entries below need, some of it for each row. A method that uses them
+     * calls this from its `allocate`. */
+    phi_status (*equip)(phi_operator *);
+    /* Between a point and the coefficients of a model, both on the host. `model` is a task's start.
+     */
+    phi_status (*from_model)(phi_operator *, const phi_model *model, int64_t output, double *point);
+    phi_status (*to_model)(phi_operator *, const double *point, double *coefficients);
+    /* out = A coefficients, for any number of columns up to the problem's outputs. */
     phi_status (*scores)(phi_operator *, phi_array coefficients, phi_array out);
-    /* out = A' factors. */
+    /* out = A' factors, likewise. */
     phi_status (*adjoint)(phi_operator *, phi_array factors, phi_array out);
     /* The backend's `risk` with its gradient, in float64; `scores` is optional. */
     phi_status (*risk)(phi_operator *, const phi_row_function *, phi_array coefficients,
@@ -45,8 +53,9 @@ typedef struct phi_operator_ops {
     /* Set the H of the three below to diag(weights); NULL is the identity. The weights must then
      * stay as they are. Rows of weight 0 cost nothing; *kept counts the others, on all ranks. */
     phi_status (*weigh)(phi_operator *, const double *weights, int64_t *kept);
-    /* The lower triangle of out = A'HA. */
-    phi_status (*gram)(phi_operator *, phi_type arithmetic, phi_array out);
+    /* The lower triangle of out = A'HA. Float32 is used only if its errors can be small beside the
+     * `ridge` that the caller will add to the diagonal. */
+    phi_status (*gram)(phi_operator *, phi_type arithmetic, double ridge, phi_array out);
     /* out = A'HA v, for one vector. */
     phi_status (*normal)(phi_operator *, phi_array v, phi_array out);
     /* out = the diagonal of A'HA, or an estimate that serves a preconditioner. */
@@ -54,10 +63,12 @@ typedef struct phi_operator_ops {
     /* How far rounding may move the scores of a point that is on the host. *usual is a root mean
      * square, the same on every rank; `out` is optional, and gets each row's own. */
     phi_status (*rounding)(phi_operator *, const double *point, double *usual, phi_array out);
-    /* Optional, on all ranks or none. Let A be only the listed rows, or all again for NULL. Per-row
-     * values then have one for each listed row, H must be set anew, and `risk` is not called.
-     * *kept counts the listed rows of all ranks. */
-    phi_status (*narrow)(phi_operator *, const int64_t *list, int64_t count, int64_t *kept);
+    /* Let A be only the listed rows, a `share` of those of all ranks; or all again for NULL.
+     * Per-row values then have one for each listed row, H must be set anew, and `risk` is not
+     * called. */
+    phi_status (*narrow)(phi_operator *, const int64_t *list, int64_t count, double share);
+    /* Optional. Where rows are streamed, `narrow` needs them dense, and this room for copies. */
+    phi_status (*hold_copies)(phi_operator *, int64_t capacity);
     /* Optional. For every row, the mean square of its cells, each in units of its column's size. */
     phi_status (*leverages)(phi_operator *, phi_array out);
 } phi_operator_ops;
@@ -74,24 +85,18 @@ struct phi_operator {
     double pass_seconds, gram_seconds, f32_gram_seconds;
     double gram_workspace; /* the bytes that `gram` takes beyond the backend's scratch space */
     void *state;
-    double passes;    /* made so far; a part of the rows counts as that part of a pass */
+    bool streamed;    /* some rank reads its rows anew in every pass */
     bool own_columns; /* the features are the problem's columns, so an iterate has a raw form */
 };
 
-/* The problem's own rows, shifted and scaled. Allocates in the scratch arena. */
-phi_status phi_row_operator(phi_problem *problem, phi_operator *features);
-
-/* Give `narrow` to such an operator on dense rows that some rank streams. That rank then keeps a
- * copy of the listed rows, of which there may be `capacity`. */
-double phi_row_copies_bytes(const phi_operator *features, int64_t capacity);
-phi_status phi_row_operator_keep_copies(phi_operator *features, int64_t capacity);
-
-/* Minimise the problem's objective, for one output, over linear functions of the features: the
- * entry to the Newton family. The problem's rows must be held.
- * @param iterate  Host, width + 1: the start, and then the best point found.
- * @param duals    Host, one for each of the rank's rows; or NULL.
- * @param report   Comes with its mu; gets the rest. */
-phi_status phi_minimise(phi_operator *features, int64_t output, double *iterate, double *duals,
-                        phi_report *report);
+/* *total = the sum over ranks of `count`; or 0 if any rank's is above its capacity. */
+static inline phi_status phi_count_listed(const phi_operator *features, int64_t count,
+                                          int64_t capacity, int64_t *total)
+{
+    double sums[] = {(double)count, count > capacity};
+    PHI_TRY(phi_reduce_host(features->problem->context, sums, 2, PHI_REDUCE_SUM));
+    *total = sums[1] > 0 ? 0 : (int64_t)sums[0];
+    return PHI_OK;
+}
 
 #endif

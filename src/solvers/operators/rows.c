@@ -15,10 +15,10 @@ typedef struct selection {
 } selection;
 
 typedef struct row_state {
-    phi_data *data;          /* the problem's; or `listed`, while streamed rows are narrowed */
-    phi_data listed;         /* a resident copy of the chosen rows */
-    phi_array copies;        /* behind that */
-    bool streamed, narrowed; /* on any rank */
+    phi_data *data;   /* the problem's; or `listed`, while streamed rows are narrowed */
+    phi_data listed;  /* a resident copy of the chosen rows */
+    phi_array copies; /* behind that */
+    bool narrowed;
     selection chosen, weighed;
     const double *weights; /* H, for all the rank's rows */
     phi_array list;        /* behind weighed.list */
@@ -36,14 +36,13 @@ typedef struct row_pass {
     phi_rows rows;
 } row_pass;
 
-static row_pass begin_pass(phi_operator *features, const selection *selected)
+static phi_status begin_pass(phi_operator *features, const selection *selected, row_pass *pass)
 {
     const row_state *state = features->state;
-    row_pass pass = {.sweep = phi_problem_sweep(features->problem), .selected = selected};
-    pass.sweep.data = state->data;
-    pass.sweep.row_weights = NULL;
-    features->passes += selected->share;
-    return pass;
+    *pass = (row_pass){.sweep = phi_problem_sweep(features->problem), .selected = selected};
+    pass->sweep.data = state->data;
+    pass->sweep.row_weights = NULL;
+    return phi_spend_passes(features->problem, selected->share);
 }
 
 static bool next_block(row_pass *pass)
@@ -66,7 +65,8 @@ static phi_status scores(phi_operator *features, phi_array coefficients, phi_arr
 {
     phi_context *context = features->problem->context;
     const row_state *state = features->state;
-    row_pass pass = begin_pass(features, &state->chosen);
+    row_pass pass;
+    PHI_TRY(begin_pass(features, &state->chosen, &pass));
     while (next_block(&pass))
         PHI_RUN(context, scores, &pass.rows, coefficients, PHI_F64, block_part(&pass, out));
     return phi_sweep_end(&pass.sweep, phi_no_array());
@@ -77,7 +77,8 @@ static phi_status adjoint(phi_operator *features, phi_array factors, phi_array o
     phi_context *context = features->problem->context;
     const row_state *state = features->state;
     PHI_RUN(context, fill, out, 0);
-    row_pass pass = begin_pass(features, &state->chosen);
+    row_pass pass;
+    PHI_TRY(begin_pass(features, &state->chosen, &pass));
     while (next_block(&pass))
         PHI_RUN(context, adjoint, &pass.rows, block_part(&pass, factors), PHI_F64, out);
     return phi_sweep_end(&pass.sweep, out);
@@ -89,7 +90,8 @@ static phi_status risk_of_rows(phi_operator *features, const selection *rows,
 {
     phi_context *context = features->problem->context;
     bool started = false;
-    row_pass pass = begin_pass(features, rows);
+    row_pass pass;
+    PHI_TRY(begin_pass(features, rows, &pass));
     while (next_block(&pass)) {
         phi_row_function block = *function;
         block.targets = phi_sweep_offset(&pass.sweep, function->targets);
@@ -109,20 +111,13 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
     return risk_of_rows(features, &EVERY_ROW, function, coefficients, sums, scores);
 }
 
-/* List some rows, and count those of all ranks. Rows that are not resident are read anyway. */
-static phi_status choose(phi_operator *features, const int64_t *list, int64_t count,
-                         selection *rows, int64_t *kept)
+/* Rows that are not resident are read whether they are listed or not. */
+static selection selection_of(const phi_operator *features, const int64_t *list, int64_t count,
+                              double share)
 {
     const row_state *state = features->state;
-    const phi_data *data = state->data;
-    double total = (double)count;
-    PHI_TRY(phi_reduce_host(data->context, &total, 1, PHI_REDUCE_SUM));
-    *kept = (int64_t)total;
-    *rows = EVERY_ROW;
-    if (data->resident && count < data->rows) rows->list = list;
-    if (!state->streamed || state->narrowed) rows->share = total / (double)data->total_rows;
-    rows->count = count;
-    return PHI_OK;
+    return (selection){state->data->resident && count < state->data->rows ? list : NULL, count,
+                       features->streamed && !state->narrowed ? 1 : share};
 }
 
 /* One pass copies the listed rows as they are stored, and later passes read the copy. */
@@ -154,20 +149,18 @@ static phi_status copy_listed(phi_operator *features, const int64_t *list, int64
     return phi_sweep_end(&sweep, phi_no_array());
 }
 
-static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, int64_t *kept)
+static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, double share)
 {
     row_state *state = features->state;
     state->data = features->problem->data;
     state->narrowed = list != NULL;
-    if (!list) {
-        state->chosen = EVERY_ROW;
-        *kept = state->data->total_rows;
-        return PHI_OK;
-    }
+    state->chosen = EVERY_ROW;
+    if (!list) return PHI_OK;
     PHI_RUN(features->problem->context, fill, state->spread, 0);
-    if (state->streamed) features->passes++;
+    if (features->streamed) PHI_TRY(phi_spend_passes(features->problem, 1));
     if (!state->data->resident) PHI_TRY(copy_listed(features, list, count));
-    return choose(features, list, count, &state->chosen, kept);
+    state->chosen = selection_of(features, list, count, share);
+    return PHI_OK;
 }
 
 static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
@@ -183,15 +176,20 @@ static phi_status weigh(phi_operator *features, const double *weights, int64_t *
         state->weights = state->spread.values;
     }
     if (weights) PHI_RUN(context, select, state->weights, data->rows, state->list.values, &count);
-    return choose(features, state->list.values, count, &state->weighed, kept);
+    PHI_TRY(phi_count_listed(features, count, count, kept));
+    state->weighed =
+        selection_of(features, state->list.values, count, (double)*kept / (double)data->total_rows);
+    return PHI_OK;
 }
 
-static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array out)
+static phi_status gram(phi_operator *features, phi_type arithmetic, double ridge, phi_array out)
 {
+    (void)ridge; /* the columns' errors are relative, which the caller's jitter covers */
     phi_context *context = features->problem->context;
     const row_state *state = features->state;
     PHI_RUN(context, fill, out, 0);
-    row_pass pass = begin_pass(features, &state->weighed);
+    row_pass pass;
+    PHI_TRY(begin_pass(features, &state->weighed, &pass));
     while (next_block(&pass))
         PHI_RUN(context, gram, &pass.rows, phi_sweep_offset(&pass.sweep, state->weights),
                 phi_no_array(), arithmetic, out);
@@ -222,7 +220,8 @@ static phi_status weighed_moments(phi_operator *features)
         PHI_RUN(context, dots, trace, phi_vector(context, state->weights, rows), phi_no_array());
     else
         PHI_RUN(context, fill, trace, (double)rows);
-    row_pass pass = begin_pass(features, &state->weighed);
+    row_pass pass;
+    PHI_TRY(begin_pass(features, &state->weighed, &pass));
     while (next_block(&pass))
         PHI_RUN(context, moments, &pass.rows, phi_sweep_offset(&pass.sweep, state->weights),
                 phi_row_range(state->moments, 0, width));
@@ -257,7 +256,8 @@ static phi_status squared_lengths(phi_operator *features, phi_array out)
     const phi_array scale = phi_block(state->moments, 0, 0, features->width, 1);
     const phi_kernel_function dot = {.kind = PHI_KERNEL_LINEAR};
     PHI_TRY(phi_upload(problem->context, scale, state->host_moments));
-    row_pass pass = begin_pass(features, &EVERY_ROW);
+    row_pass pass;
+    PHI_TRY(begin_pass(features, &EVERY_ROW, &pass));
     while (next_block(&pass)) {
         if (problem->data->sparse) pass.rows.shift = NULL;
         pass.rows.scale = scale.values;
@@ -312,34 +312,50 @@ static phi_status leverages(phi_operator *features, phi_array out)
     return squared_lengths(features, out);
 }
 
-static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk,     weigh, gram,
-                                              normal, diagonal, rounding, NULL,  NULL};
-static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,  gram,
-                                              normal, diagonal, rounding, narrow, leverages};
-
-static const phi_operator_ops COPYING_OPS = {scores, adjoint,  risk,     weigh,  gram,
-                                             normal, diagonal, rounding, narrow, NULL};
-
-double phi_row_copies_bytes(const phi_operator *features, int64_t capacity)
-{
-    const phi_data *data = features->problem->data;
-    if (data->resident) return 0;
-    return (double)capacity * (double)(data->columns * phi_type_bytes(data->type)) +
-           sizeof(double) * (double)data->rows;
-}
-
-phi_status phi_row_operator_keep_copies(phi_operator *features, int64_t capacity)
+static phi_status hold_copies(phi_operator *features, int64_t capacity)
 {
     phi_context *context = features->problem->context;
     const phi_data *data = features->problem->data;
     row_state *state = features->state;
-    features->ops = &COPYING_OPS;
     if (data->resident) return PHI_OK;
     PHI_TRY(
         phi_arena_array(&context->scratch, data->type, data->columns, capacity, &state->copies));
     state->copies = phi_transposed(state->copies);
     return phi_new_array(context, data->rows, 1, &state->spread);
 }
+
+static phi_status equip(phi_operator *features)
+{
+    phi_context *context = features->problem->context;
+    phi_data *data = features->problem->data;
+    row_state *state;
+    PHI_TRY(PHI_NEW_HOST(context, 1, &state));
+    *state = (row_state){.data = data, .chosen = EVERY_ROW, .weighed = EVERY_ROW};
+    features->state = state;
+    PHI_TRY(phi_new_array(context, data->columns + PHI_EXTRA_SUMS, 1, &state->sums));
+    PHI_TRY(phi_new_array(context, data->columns + 1, PHI_MOMENTS, &state->moments));
+    PHI_TRY(PHI_NEW_HOST(context, (data->columns + 1) * PHI_MOMENTS, &state->host_moments));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, data->rows, 1, &state->list));
+    return phi_new_array(context, data->resident ? data->rows : 0, 1, &state->spread);
+}
+
+static phi_status from_model(phi_operator *features, const phi_model *model, int64_t output,
+                             double *point)
+{
+    phi_problem_from_raw(features->problem, model->coefficients + output * (model->terms + 1),
+                         point);
+    return PHI_OK;
+}
+
+static phi_status to_model(phi_operator *features, const double *point, double *coefficients)
+{
+    phi_problem_to_raw(features->problem, point, coefficients);
+    return PHI_OK;
+}
+
+static const phi_operator_ops OPS = {equip,    from_model, to_model,    scores,   adjoint,
+                                     risk,     weigh,      gram,        normal,   diagonal,
+                                     rounding, narrow,     hold_copies, leverages};
 
 static phi_price sweep_price(const phi_problem *problem, phi_operation operation,
                              phi_type arithmetic)
@@ -352,57 +368,36 @@ static phi_price sweep_price(const phi_problem *problem, phi_operation operation
     return phi_sweep_price(problem->data, work);
 }
 
-/* The slowest rank sets the pace. */
-static phi_status find_prices(phi_operator *features)
+static phi_status allocate(phi_operator *features)
 {
     const phi_problem *problem = features->problem;
-    row_state *state = features->state;
     const phi_price gram = sweep_price(problem, PHI_OP_GRAM, PHI_F64);
     const phi_price f32_gram = sweep_price(problem, PHI_OP_GRAM, PHI_F32);
-    double worst[] = {sweep_price(problem, PHI_OP_RISK, PHI_F64).seconds, gram.seconds,
-                      f32_gram.seconds, !problem->data->resident};
-    PHI_TRY(phi_reduce_host(problem->context, worst, 4, PHI_REDUCE_MAX));
+    features->ops = &OPS;
+    features->width = problem->data->columns;
+    features->own_columns = true;
+    features->pass_seconds = sweep_price(problem, PHI_OP_RISK, PHI_F64).seconds;
+    features->gram_seconds = gram.seconds;
+    features->f32_gram_seconds = f32_gram.seconds;
+    features->gram_workspace = fmax(gram.workspace, f32_gram.workspace);
+    return PHI_OK;
+}
+
+/* The slowest rank sets the pace. */
+static phi_status open_rows(phi_operator *features)
+{
+    double worst[] = {features->pass_seconds, features->gram_seconds, features->f32_gram_seconds,
+                      !features->problem->data->resident};
+    PHI_TRY(phi_reduce_host(features->problem->context, worst, 4, PHI_REDUCE_MAX));
     features->pass_seconds = worst[0];
     features->gram_seconds = worst[1];
     features->f32_gram_seconds = worst[2];
-    features->gram_workspace = fmax(gram.workspace, f32_gram.workspace);
-    state->streamed = worst[3] > 0;
-    features->ops = state->streamed ? &STREAMED_OPS : &RESIDENT_OPS;
-    return PHI_OK;
-}
-
-phi_status phi_row_operator(phi_problem *problem, phi_operator *features)
-{
-    phi_context *context = problem->context;
-    const phi_data *data = problem->data;
-    row_state *state;
-    PHI_TRY(PHI_NEW_HOST(context, 1, &state));
-    state->data = problem->data;
-    state->chosen = state->weighed = EVERY_ROW;
-    *features = (phi_operator){
-        .problem = problem, .width = data->columns, .state = state, .own_columns = true};
-    PHI_TRY(phi_new_array(context, data->columns + PHI_EXTRA_SUMS, 1, &state->sums));
-    PHI_TRY(phi_new_array(context, data->columns + 1, PHI_MOMENTS, &state->moments));
-    PHI_TRY(PHI_NEW_HOST(context, (data->columns + 1) * PHI_MOMENTS, &state->host_moments));
-    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, data->rows, 1, &state->list));
-    PHI_TRY(phi_new_array(context, data->resident ? data->rows : 0, 1, &state->spread));
-    return find_prices(features);
-}
-
-static phi_status allocate(phi_operator *features)
-{
-    features->width = features->problem->data->columns;
-    features->own_columns = true;
-    return PHI_OK;
-}
-
-static phi_status open_rows(phi_operator *features)
-{
+    features->streamed = worst[3] > 0;
     return phi_model_add_terms(features->model, features->width);
 }
 
 const phi_operator_class phi_rows_class = {.kind = PHI_OPERATOR_ROWS,
-                                           .name = "a linear model",
+                                           .name = "this loss with no kernel",
                                            .memory = "a linear fit",
                                            .advice = "try fewer rows or columns",
                                            .allocate = allocate,

@@ -1,97 +1,66 @@
-/* Holding the dual variables near some multipliers, with a strength tau, rounds the kink into a
- * band (Yan and Li 2019). Newton's method minimises that smooth function; its duals become the next
- * multipliers, and the band narrows. The gap has two parts: Newton's method closes the mismatch,
- * and the updates close the slack. */
 #include "solvers/methods/newton/lagrangian.h"
 
-#include "solvers/objective/duality_gap.h"
+/* A loss whose own quadratic zone is under this share of the residuals is quicker as a kink. */
+static const double SHARP_BEND = 0.3;
 
-static const double SHARP_BEND = 0.3; /* a band narrower than this share of the scale is a kink */
-
-/* Newton's method has done its part once the mismatch, or its last decrease, is a share of the
- * slack. An update then narrows the band, unless the slack fell quickly. */
+/* The multipliers are updated once the mismatch, or the last decrease, is a share of the slack.
+ * Larger shares save steps between updates, and may cost updates. Tau then falls, unless the slack
+ * fell by the third factor without that. */
 typedef struct pace {
     double mismatch_share, decrease_share, quick_fall;
 } pace;
 
-static const pace BRISK = {0.25, 0.05, 0.03};
-static const pace WITH_HALO = {0.25, 0.005, 0.03}; /* which shortens the steps */
-static const pace WITH_CG = {0.02, 1e-6, 0.3};     /* which a narrow band slows down */
+static const pace BY_FACTOR = {0.25, 0.05, 0.03};
+static const pace WITH_BARRIER = {0.25, 0.005, 0.03}; /* which shortens the steps */
+static const pace BY_CG = {0.02, 1e-6, 0.3};          /* which a small tau slows down */
 
-static const double SLACK_NOISE = 1e-17; /* of the objective */
+static const double SLACK_NOISE = 1e-17; /* of the objective: no update can lower it further */
+/* Tau falls by this factor. A smaller one saves updates, and costs Newton steps after each. */
 static const double NARROWING = 0.3;
 static const double SLOW_FALL = 0.8, STRONG_NARROWING = 0.1; /* if the slack hardly fell */
+/* Tau rises by this factor when Newton's method fails. A larger one tries less often. */
 static const double WIDENING = 30;
 
-/* Widths of the band, as shares of the scale: the first, and the narrowest for a warm start. */
+/* Widths of the zone, as shares of the residuals' scale: the first, which holds most rows; and the
+ * share of that at which a warm start begins. */
 static const double FIRST_WIDTH = 2, WARM_WIDTH = 1e-4;
-/* A pilot sample ends within twice this many times the error of its scores. */
+/* A pilot ends within twice this many times the error of its scores. A smaller sample is quicker,
+ * and leaves a wider zone to all rows. */
 static const double PILOT_WIDTH = 2, PILOT_ROWS_A_COLUMN = 100;
 static const double CENTRING_WIDTH = 1e6; /* so wide that every row is halfway between its bounds */
 
-static const double FIRST_REACH = 2, DRIFT_SHARE = 0.25;
-static const double SET_PASSES = 20; /* the work after which all rows must bear out a set */
+/* A working set reaches this many widths beyond the zone at first. A larger one lasts longer. */
+static const double FIRST_REACH = 2;
+/* It is checked on all rows, at the cost of a pass, once its scores have moved by this share of its
+ * radius or it has cost so many passes; and is chosen anew if tau has fallen by this factor, unless
+ * it has under this share of the rows. */
+static const double DRIFT_SHARE = 0.25, SET_PASSES = 20;
 static const double RESELECT_NARROWING = 0.1, RESELECT_SHARE = 0.03;
 
+/* A gap of fewer tolerances earns a second try, unless it is so small that rounding explains it. */
+static const double NEAR_MISS = 100, LEAST_MISS = 1e-8;
+
+/* The search is stuck after so many updates that do not halve the slack, or steps with none. */
 enum { MAX_IDLE_UPDATES = 20, SPARE_STEPS = 100, STEPS_A_COLUMN = 4 };
 
-bool phi_needs_lagrangian(const phi_search *search)
+bool phi_needs_lagrangian(const phi_iterate *at)
 {
-    const phi_loss_shape *loss = &search->function.loss;
+    const phi_loss_shape *loss = &at->primal.problem.loss;
     return phi_loss_may_kink(loss) &&
-           loss->smoothing * loss->high < SHARP_BEND * search->residual_scale;
+           loss->smoothing * loss->high < SHARP_BEND * at->residual_scale;
 }
 
-phi_status phi_lagrangian_create(phi_newton *newton, phi_working_set *set,
-                                 phi_lagrangian *lagrangian)
+static double tau_of_width(const phi_lagrangian *lagrangian, double width)
 {
-    phi_search *search = newton->search;
-    *lagrangian = (phi_lagrangian){.newton = newton, .set = set};
-    return phi_new_array(search->context, search->rows, 1, &lagrangian->multipliers);
-}
-
-/* The nearer the start, the narrower the band may be. Widen it until Newton's step is good. */
-static phi_status start_warm(phi_lagrangian *lagrangian, bool has_duals)
-{
-    phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    const double cold_tau = lagrangian->tau;
-    if (has_duals) PHI_RUN(search->context, copy, lagrangian->multipliers, search->duals);
-    lagrangian->tau *= WARM_WIDTH;
-    for (;;) {
-        if (!has_duals) PHI_TRY(phi_band_guess_multipliers(lagrangian, lagrangian->tau));
-        PHI_TRY(phi_band_set(lagrangian, 0));
-        if (WIDENING * lagrangian->tau > cold_tau || phi_search_interrupted(search) ||
-            newton->mismatch <= phi_search_allowance(search, search->objective))
-            return PHI_OK;
-        PHI_TRY(phi_newton_step(newton));
-        if (newton->length > 0.5) return PHI_OK;
-        lagrangian->tau *= WIDENING;
-    }
-}
-
-static phi_status start(phi_lagrangian *lagrangian, bool has_duals)
-{
-    phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    lagrangian->tau = FIRST_WIDTH * search->residual_scale / search->function.loss.high;
-    lagrangian->least_tau = 0;
-    lagrangian->stretch = 1;
-    lagrangian->reach = FIRST_REACH;
-    phi_band_forget_updates(lagrangian);
-    newton->function.multipliers = lagrangian->multipliers.values;
-    if (search->warm) return start_warm(lagrangian, has_duals);
-    PHI_RUN(search->context, fill, lagrangian->multipliers, 0);
-    PHI_TRY(phi_working_set_enter_pilot(lagrangian->set, newton, PILOT_ROWS_A_COLUMN));
-    return phi_band_set(lagrangian, 0);
+    const phi_newton *newton = lagrangian->newton;
+    return width * newton->at.residual_scale / newton->function.loss.high;
 }
 
 /* The part of the gap that Newton's method closes, with the cost of balancing the duals. */
 static double newton_excess(const phi_lagrangian *lagrangian)
 {
     const phi_newton *newton = lagrangian->newton;
-    const phi_search *search = newton->search;
-    return newton->mismatch + fabs(newton->gradient[search->width]) * search->residual_scale;
+    return newton->mismatch + fabs(newton->gradient[newton->size - 1]) * newton->at.residual_scale;
 }
 
 static double excess_of(const phi_lagrangian *lagrangian)
@@ -99,32 +68,21 @@ static double excess_of(const phi_lagrangian *lagrangian)
     return lagrangian->sums.slack + newton_excess(lagrangian);
 }
 
-/* Sum the true loss and the slack on the rows in use. Only sums on all rows are worth reporting. */
-static phi_status measure(phi_lagrangian *lagrangian)
-{
-    phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    PHI_TRY(phi_band_measure(lagrangian));
-    if (lagrangian->set->active) return PHI_OK;
-    return phi_search_announce(search, lagrangian->sums.loss, excess_of(lagrangian));
-}
-
 static double allowance_of(const phi_lagrangian *lagrangian)
 {
-    const phi_search *search = lagrangian->newton->search;
-    return fmin(phi_search_allowance(search, search->objective), lagrangian->refuted / 2);
+    return fmin(phi_iterate_allowance(&lagrangian->newton->at), lagrangian->refuted / 2);
 }
 
 static bool seems_solved(const phi_lagrangian *lagrangian)
 {
-    const double objective = lagrangian->newton->search->objective;
-    return fmin(excess_of(lagrangian), objective) <= allowance_of(lagrangian);
+    return fmin(excess_of(lagrangian), lagrangian->newton->at.objective) <=
+           allowance_of(lagrangian);
 }
 
 static pace pace_of(const phi_newton *newton)
 {
-    if (newton->method != PHI_SOLVER_NEWTON) return WITH_CG;
-    return newton->halo.strength > 0 ? WITH_HALO : BRISK;
+    if (newton->method != PHI_SOLVER_NEWTON) return BY_CG;
+    return newton->barrier.strength > 0 ? WITH_BARRIER : BY_FACTOR;
 }
 
 static bool update_is_due(const phi_lagrangian *lagrangian)
@@ -132,7 +90,7 @@ static bool update_is_due(const phi_lagrangian *lagrangian)
     const phi_newton *newton = lagrangian->newton;
     const double slack = lagrangian->slack, true_slack = lagrangian->sums.slack;
     if (isinf(newton->decrease)) return false;
-    if (true_slack <= SLACK_NOISE * newton->search->objective) return false;
+    if (true_slack <= SLACK_NOISE * newton->at.objective) return false;
     return newton_excess(lagrangian) <= pace_of(newton).mismatch_share * slack ||
            (newton->decrease <= pace_of(newton).decrease_share * slack && newton->length > 0.5 &&
             2 * true_slack > allowance_of(lagrangian));
@@ -148,135 +106,211 @@ static double next_tau(const phi_lagrangian *lagrangian)
     return fmax(factor * lagrangian->tau, lagrangian->least_tau);
 }
 
-/* One step of Newton's method, or one update and then a step. */
-static phi_status advance(phi_lagrangian *lagrangian)
-{
-    phi_newton *newton = lagrangian->newton;
-    if (phi_band_is_lost(lagrangian)) {
-        phi_band_forget_updates(lagrangian);
-        PHI_TRY(phi_band_update(lagrangian, lagrangian->tau));
-    } else if (update_is_due(lagrangian)) {
-        PHI_TRY(phi_band_update(lagrangian, next_tau(lagrangian)));
-    }
-    if (!lagrangian->set->active) lagrangian->tau_on_entry = lagrangian->tau;
-    if (!lagrangian->set->active && !phi_newton_stalled(newton))
-        PHI_TRY(phi_working_set_enter(lagrangian->set, newton, lagrangian->multipliers,
-                                      lagrangian->reach * phi_band_width(lagrangian)));
-    PHI_TRY(phi_newton_step(newton));
-    lagrangian->steps_since_update++;
-    return measure(lagrangian);
-}
-
 static bool is_stuck(const phi_lagrangian *lagrangian)
 {
-    const int64_t most_steps = SPARE_STEPS + STEPS_A_COLUMN * lagrangian->newton->search->width;
-    if (phi_band_is_lost(lagrangian)) return false;
+    const int64_t most_steps = SPARE_STEPS + STEPS_A_COLUMN * lagrangian->newton->primal->width;
+    if (phi_smoothing_is_too_narrow(lagrangian)) return false;
     return lagrangian->idle_updates >= MAX_IDLE_UPDATES ||
            lagrangian->steps_since_update > most_steps ||
            (phi_newton_stalled(lagrangian->newton) && !update_is_due(lagrangian));
 }
 
-/* Narrow the band on the pilot sample until it is about as wide as the error of the sample's
- * scores. All rows then start there. */
-static phi_status run_pilot(phi_lagrangian *lagrangian)
+static phi_status set_tau(phi_lagrangian *lagrangian, double tau)
+{
+    lagrangian->tau = tau;
+    PHI_TRY(phi_smoothing_set(lagrangian, 0));
+    return phi_smoothing_measure(lagrangian);
+}
+
+/* One step of Newton's method, after an update if one is due. */
+static phi_status advance(phi_lagrangian *lagrangian)
 {
     phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    const double error = sqrt((double)search->width / (double)lagrangian->set->kept);
-    const double tau = PILOT_WIDTH * error * search->residual_scale / search->function.loss.high;
-    while (!(update_is_due(lagrangian) && lagrangian->tau <= 2 * tau) &&
-           !seems_solved(lagrangian) && !is_stuck(lagrangian) && !phi_search_interrupted(search))
-        PHI_TRY(advance(lagrangian));
-    PHI_TRY(phi_working_set_drop(lagrangian->set, newton, lagrangian->multipliers));
-    PHI_TRY(phi_search_scores(search, search->point, search->scores));
-    phi_factor_forget(search, &newton->factor);
-    phi_band_forget_updates(lagrangian);
-    lagrangian->tau = tau;
-    lagrangian->stretch = 1; /* the sample may be separable when the rows are not */
-    PHI_TRY(phi_band_guess_multipliers(lagrangian, CENTRING_WIDTH * tau));
-    PHI_TRY(phi_band_set(lagrangian, 0));
-    return measure(lagrangian);
+    if (phi_smoothing_is_too_narrow(lagrangian)) {
+        phi_smoothing_forget_updates(lagrangian);
+        PHI_TRY(phi_smoothing_update(lagrangian, lagrangian->tau));
+    } else if (update_is_due(lagrangian)) {
+        PHI_TRY(phi_smoothing_update(lagrangian, next_tau(lagrangian)));
+    }
+    if (!newton->narrowed) lagrangian->tau_on_entry = lagrangian->tau;
+    if (!newton->narrowed && !phi_newton_stalled(newton))
+        PHI_TRY(phi_working_set_enter(lagrangian->set,
+                                      lagrangian->reach * phi_smoothing_width(lagrangian)));
+    PHI_TRY(phi_newton_step(newton));
+    lagrangian->steps_since_update++;
+    return phi_smoothing_measure(lagrangian);
 }
+
+/* ---- Starts */
+
+static phi_status set_warm_tau(phi_lagrangian *lagrangian, double tau)
+{
+    const bool widest = WIDENING * tau > tau_of_width(lagrangian, FIRST_WIDTH);
+    if (!lagrangian->has_duals) PHI_TRY(phi_smoothing_guess_multipliers(lagrangian, tau));
+    PHI_TRY(set_tau(lagrangian, tau));
+    const bool minimal =
+        lagrangian->newton->mismatch <= phi_iterate_allowance(&lagrangian->newton->at);
+    lagrangian->phase = widest || minimal ? PHI_UPDATING : PHI_WIDENING;
+    return PHI_OK;
+}
+
+/* The nearer the start, the smaller tau may be. Raise it until Newton's step is good. */
+static phi_status step_from_warm_start(phi_lagrangian *lagrangian)
+{
+    PHI_TRY(phi_newton_step(lagrangian->newton));
+    if (lagrangian->newton->length <= 0.5)
+        return set_warm_tau(lagrangian, WIDENING * lagrangian->tau);
+    lagrangian->phase = PHI_UPDATING;
+    return phi_smoothing_measure(lagrangian);
+}
+
+/* Narrow the zone on the pilot sample until it is about as wide as the error of the sample's
+ * scores. All rows then start there. */
+static phi_status step_on_pilot(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    const double error = sqrt((double)newton->primal->width / (double)lagrangian->set->kept);
+    const double tau = tau_of_width(lagrangian, PILOT_WIDTH * error);
+    if (!(update_is_due(lagrangian) && lagrangian->tau <= 2 * tau) && !seems_solved(lagrangian) &&
+        !is_stuck(lagrangian))
+        return advance(lagrangian);
+    PHI_TRY(phi_working_set_drop(lagrangian->set));
+    PHI_TRY(phi_iterate_refresh(&newton->at));
+    phi_factor_forget(&newton->factor);
+    phi_smoothing_forget_updates(lagrangian);
+    lagrangian->phase = PHI_UPDATING;
+    lagrangian->stretch = 1; /* the sample may be separable when the rows are not */
+    PHI_TRY(phi_smoothing_guess_multipliers(lagrangian, CENTRING_WIDTH * tau));
+    return set_tau(lagrangian, tau);
+}
+
+static phi_status start(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    const double tau = tau_of_width(lagrangian, FIRST_WIDTH);
+    lagrangian->least_tau = 0;
+    lagrangian->stretch = 1;
+    lagrangian->reach = FIRST_REACH;
+    phi_smoothing_forget_updates(lagrangian);
+    newton->function.multipliers = lagrangian->multipliers.values;
+    if (lagrangian->has_duals)
+        PHI_RUN(newton->context, copy, lagrangian->multipliers, newton->at.duals);
+    if (newton->at.warm) return set_warm_tau(lagrangian, WARM_WIDTH * tau);
+    PHI_RUN(newton->context, fill, lagrangian->multipliers, 0);
+    PHI_TRY(phi_working_set_enter_pilot(lagrangian->set, PILOT_ROWS_A_COLUMN));
+    lagrangian->phase = newton->narrowed ? PHI_ON_PILOT : PHI_UPDATING;
+    return set_tau(lagrangian, tau);
+}
+
+/* ---- Working sets */
 
 static phi_status working_set_is_spent(phi_lagrangian *lagrangian, bool *spent)
 {
     phi_working_set *set = lagrangian->set;
-    phi_search *search = lagrangian->newton->search;
-    const double narrowing = lagrangian->reach * phi_band_width(lagrangian) / set->radius;
+    const double narrowing = lagrangian->reach * phi_smoothing_width(lagrangian) / set->radius;
     double drift;
-    PHI_TRY(phi_working_set_drift(set, search, &drift));
-    *spent = phi_working_set_work(set, lagrangian->newton) > SET_PASSES ||
-             drift > DRIFT_SHARE * set->radius || seems_solved(lagrangian) ||
-             is_stuck(lagrangian) || phi_search_interrupted(search) ||
+    PHI_TRY(phi_working_set_drift(set, &drift));
+    *spent = phi_working_set_work(set) > SET_PASSES || drift > DRIFT_SHARE * set->radius ||
+             seems_solved(lagrangian) || is_stuck(lagrangian) ||
              (narrowing < RESELECT_NARROWING && set->share > RESELECT_SHARE);
     return PHI_OK;
 }
 
-/* If rows outside the set have crossed the band, the next set reaches further. If they undo its
- * move, they undo its narrowing of the band too. */
+/* If rows outside the set have crossed the zone, the next set reaches further. If they undo its
+ * move, they undo its fall of tau too. */
 static phi_status leave_working_set(phi_lagrangian *lagrangian)
 {
     const double expected = fmax(excess_of(lagrangian), allowance_of(lagrangian));
-    PHI_TRY(
-        phi_working_set_leave(lagrangian->set, lagrangian->newton, lagrangian->multipliers, NAN));
-    PHI_TRY(measure(lagrangian));
-    if (excess_of(lagrangian) > 2 * expected || lagrangian->newton->length != 1)
-        lagrangian->reach *= 2;
-    if (lagrangian->newton->length == 1 || lagrangian->tau >= lagrangian->tau_on_entry)
+    PHI_TRY(phi_working_set_leave(lagrangian->set, NAN));
+    PHI_TRY(phi_smoothing_measure(lagrangian));
+    const bool whole = lagrangian->newton->length == 1;
+    if (excess_of(lagrangian) > 2 * expected || !whole) lagrangian->reach *= 2;
+    if (whole || lagrangian->tau >= lagrangian->tau_on_entry) return PHI_OK;
+    return set_tau(lagrangian, lagrangian->tau_on_entry);
+}
+
+/* ---- After a certificate that did not end the fit */
+
+static phi_status give_up(phi_lagrangian *lagrangian, phi_step *step)
+{
+    phi_newton *newton = lagrangian->newton;
+    const double gap = lagrangian->least_proved / phi_iterate_scale(&newton->at);
+    if (lagrangian->retried || !(gap > LEAST_MISS && gap < NEAR_MISS * newton->at.tolerance)) {
+        step->outcome = PHI_STEP_SETTLED;
+        step->unmoved = true;
         return PHI_OK;
-    lagrangian->tau = lagrangian->tau_on_entry;
-    PHI_TRY(phi_band_set(lagrangian, 0));
-    return measure(lagrangian);
-}
-
-/* Rounding in the scores reaches the duals divided by tau, so a wider band may get further. */
-static phi_status get_unstuck(phi_lagrangian *lagrangian, bool *given_up)
-{
-    phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    const double proved = search->proof.excess;
-    PHI_TRY(phi_newton_predict_duals(newton));
-    PHI_TRY(phi_certify_point(search, (phi_evidence){.duals = true}));
-    *given_up = !phi_search_goes_on(search) || !(search->proof.excess < proved / 2);
-    if (*given_up) return PHI_OK;
-    lagrangian->least_tau = WIDENING * lagrangian->tau;
-    lagrangian->least_excess = INFINITY;
-    PHI_TRY(phi_band_update(lagrangian, lagrangian->least_tau));
-    return PHI_OK;
-}
-
-static phi_status try_certificate(phi_lagrangian *lagrangian)
-{
-    phi_newton *newton = lagrangian->newton;
-    phi_search *search = newton->search;
-    const phi_evidence evidence = {newton->fresh, true, newton->fresh ? newton->gradient : NULL};
-    PHI_TRY(phi_certify_point(search, evidence));
-    lagrangian->refuted = phi_search_finished(search) ? INFINITY : excess_of(lagrangian);
-    if (!phi_search_goes_on(search)) return PHI_OK;
-    PHI_TRY(phi_newton_refresh(newton));
-    /* Rounding may put a row that lies on its kink on the costly side. An update aims past it. */
-    const bool aimed = isfinite(lagrangian->slack_at_update);
-    if (aimed || search->hidden <= phi_search_allowance(search, search->objective)) return PHI_OK;
-    return phi_band_update(lagrangian, lagrangian->tau);
-}
-
-phi_status phi_solve_kinked(phi_lagrangian *lagrangian, bool has_duals)
-{
-    phi_search *search = lagrangian->newton->search;
-    PHI_TRY(start(lagrangian, has_duals));
-    PHI_TRY(measure(lagrangian));
-    if (lagrangian->set->active) PHI_TRY(run_pilot(lagrangian));
-    for (;;) {
-        bool done = false;
-        if (lagrangian->set->active) PHI_TRY(working_set_is_spent(lagrangian, &done));
-        if (done) PHI_TRY(leave_working_set(lagrangian));
-        if (!lagrangian->set->active) {
-            if (seems_solved(lagrangian) || phi_search_interrupted(search))
-                PHI_TRY(try_certificate(lagrangian));
-            done = phi_search_finished(search) && isfinite(search->proof.excess);
-            if (!done && is_stuck(lagrangian)) PHI_TRY(get_unstuck(lagrangian, &done));
-            if (done) return PHI_OK;
-        }
-        PHI_TRY(advance(lagrangian));
     }
+    lagrangian->retried = newton->at.warm = true;
+    lagrangian->has_duals = false;
+    phi_newton_reset(newton);
+    return start(lagrangian);
+}
+
+/* The duals were predicted. Rounding in the scores reaches the duals divided by tau, so if that
+ * helped, a larger tau may get further. */
+static phi_status get_unstuck(phi_lagrangian *lagrangian, bool helped, phi_step *step)
+{
+    if (!helped) return give_up(lagrangian, step);
+    lagrangian->least_tau = WIDENING * lagrangian->tau;
+    lagrangian->least_slack = INFINITY;
+    PHI_TRY(phi_smoothing_update(lagrangian, lagrangian->least_tau));
+    return advance(lagrangian);
+}
+
+static phi_status resume(phi_lagrangian *lagrangian)
+{
+    phi_newton *newton = lagrangian->newton;
+    const phi_bound *proved = &newton->at.proved;
+    const double allowance = phi_iterate_allowance(&newton->at);
+    lagrangian->refuted =
+        proved->excess <= lagrangian->allowance ? INFINITY : excess_of(lagrangian);
+    if (newton->outdated) PHI_TRY(phi_newton_refresh(newton));
+    /* Rounding may put a row that lies on its kink on the costly side. An update moves the kink. */
+    if (isfinite(lagrangian->slack_at_update) || proved->noise <= allowance) return PHI_OK;
+    return phi_smoothing_update(lagrangian, lagrangian->tau);
+}
+
+/* ---- Steps */
+
+static phi_status take_step(phi_lagrangian *lagrangian, phi_step *step)
+{
+    phi_newton *newton = lagrangian->newton;
+    if (lagrangian->certified) {
+        const bool helped = newton->at.proved.excess < lagrangian->least_proved / 2;
+        lagrangian->least_proved = fmin(lagrangian->least_proved, newton->at.proved.excess);
+        lagrangian->certified = false;
+        if (newton->predicted) return get_unstuck(lagrangian, helped, step);
+        PHI_TRY(resume(lagrangian));
+    }
+    if (lagrangian->phase == PHI_ON_PILOT) return step_on_pilot(lagrangian);
+    if (lagrangian->phase == PHI_WIDENING) return step_from_warm_start(lagrangian);
+    if (newton->narrowed || !is_stuck(lagrangian)) return advance(lagrangian);
+    step->wants_certificate = true;
+    return phi_newton_predict_duals(newton);
+}
+
+/* Only sums on all rows are worth reporting. */
+static phi_status end_step(phi_lagrangian *lagrangian, phi_step *step)
+{
+    phi_newton *newton = lagrangian->newton;
+    bool spent = false;
+    if (newton->narrowed && lagrangian->phase == PHI_UPDATING)
+        PHI_TRY(working_set_is_spent(lagrangian, &spent));
+    if (spent) PHI_TRY(leave_working_set(lagrangian));
+    lagrangian->allowance = phi_iterate_allowance(&newton->at);
+    return newton->narrowed ? PHI_OK : phi_iterate_report(&newton->at, excess_of(lagrangian), step);
+}
+
+phi_status phi_lagrangian_begin(phi_lagrangian *lagrangian, phi_step *step)
+{
+    lagrangian->certified = lagrangian->retried = false;
+    lagrangian->least_proved = INFINITY;
+    PHI_TRY(start(lagrangian));
+    return end_step(lagrangian, step);
+}
+
+phi_status phi_lagrangian_step(phi_lagrangian *lagrangian, phi_step *step)
+{
+    PHI_TRY(take_step(lagrangian, step));
+    return end_step(lagrangian, step);
 }

@@ -1,13 +1,15 @@
 /* Importance samples of the rows: a few of them, reweighted, stand for all in a sum. */
-#ifndef PHI_SOLVERS_LINEAR_SAMPLER_H
-#define PHI_SOLVERS_LINEAR_SAMPLER_H
+#ifndef PHI_SOLVERS_NEWTON_SAMPLER_H
+#define PHI_SOLVERS_NEWTON_SAMPLER_H
 
-#include "solvers/methods/newton/search.h"
+#include "solvers/objective/primal.h"
 
 #include <math.h>
 
 typedef struct phi_sampler {
-    phi_array draws;         /* uniform; no array with too few rows to sample, or no room */
+    phi_primal *primal;
+    bool usable;             /* there are rows enough to sample, and room */
+    phi_array draws;         /* uniform */
     phi_array all_leverages; /* how unusual each row is; no array where that is not measured */
     const double *leverages; /* those of the rows in use */
 } phi_sampler;
@@ -23,15 +25,15 @@ static inline bool phi_is_worth_sampling(double rows, double sample_size)
     return rows > 2 * sample_size;
 }
 
-/* Spoils search->factors. */
-phi_status phi_sampler_create(phi_search *search, phi_sampler *sampler);
+/* Take memory if there is room; and, in a step, fill it. */
+phi_status phi_sampler_create(phi_primal *primal, double reserved, phi_sampler *sampler);
+phi_status phi_sampler_prepare(phi_sampler *sampler);
 
 /* Of phi_sample on all of this rank's rows. */
-phi_price phi_sample_price(const phi_search *search);
+double phi_sample_seconds(const phi_problem *problem);
 
 /* Set all but about `size` of the weights of the rows in use to 0, and raise the others so that
- * each keeps its expected value. Spoils search->factors. */
-phi_status phi_sample(phi_search *search, const phi_sampler *sampler, double size,
-                      phi_array weights);
+ * each keeps its expected value. Spoils the primal's spare array. */
+phi_status phi_sample(const phi_sampler *sampler, double size, phi_array weights);
 
 #endif

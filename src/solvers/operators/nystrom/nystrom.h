@@ -34,7 +34,7 @@ typedef struct phi_nystrom {
     phi_points columns;
     double *pool_duals; /* host, where landmarks were dropped: a column for each output */
     double *row_duals;  /* host: room for those of one output, unless it is ridge */
-    struct phi_nystrom_rows *rows; /* what phi_nystrom_equip adds */
+    struct phi_nystrom_rows *rows; /* what the operator's `equip` adds */
 } phi_nystrom;
 
 /* raw = the raw form of some iterates. And in place: from sums of kernel values to sums of
@@ -134,10 +134,5 @@ double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type a
 
 /* Set the operator's table and prices. */
 phi_status phi_nystrom_price(phi_operator *features);
-
-/* Allocate what the table's operations need for each row. It may be counted. */
-phi_status phi_nystrom_equip(phi_operator *features);
-
-phi_status phi_nystrom_by_newton(phi_operator *features);
 
 #endif

@@ -9,14 +9,13 @@ enum { TILE_ROWS = 256 };
 
 typedef struct phi_nystrom_rows {
     const phi_nystrom *fit;
-    int64_t output;
-    double lambda;
     const double *weights; /* H, for all the rank's rows */
     const int64_t *chosen; /* the rows that it is narrowed to, which are resident; or NULL */
     int64_t chosen_count;
     double chosen_share, kept_share; /* of the rows of all ranks: those, and those with weight */
     phi_array spread_factors, spread_weights; /* values of the chosen rows, among zeros */
-    phi_array raw, tile, list, spare;
+    phi_array raws, raw;                      /* a column for each output, and the first of them */
+    phi_array tile, list, spare;
     phi_gram_room gram_room;
     phi_array norms; /* the mean square of each feature over the landmarks, and then 1 */
 } feature_state;
@@ -34,14 +33,15 @@ static feature_state *state_of(const phi_operator *features)
 static phi_status scores(phi_operator *features, phi_array coefficients, phi_array out)
 {
     const feature_state *state = state_of(features);
-    PHI_TRY(phi_nystrom_to_raw(state->fit, coefficients, state->raw));
-    features->passes += state->chosen_share;
+    const phi_array raws = phi_column_range(state->raws, 0, coefficients.columns);
+    PHI_TRY(phi_nystrom_to_raw(state->fit, coefficients, raws));
+    PHI_TRY(phi_spend_passes(features->problem, state->chosen_share));
     phi_sweep sweep = phi_problem_sweep(features->problem);
     while (phi_nystrom_next(state->fit, &sweep)) {
         phi_rows rows = sweep.rows;
         rows.list = state->chosen;
         if (state->chosen) rows.count = state->chosen_count;
-        PHI_TRY(phi_nystrom_scores(state->fit, &rows, state->raw,
+        PHI_TRY(phi_nystrom_scores(state->fit, &rows, raws,
                                    phi_row_range(out, sweep.position, rows.count)));
     }
     return phi_sweep_end(&sweep, phi_no_array());
@@ -60,7 +60,7 @@ static phi_status spread(const feature_state *state, phi_array room, const doubl
 }
 
 /* Rows whose factor is 0, as most are for the hinge, cost nothing. */
-static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
+static phi_status adjoint_of_column(phi_operator *features, phi_array factors, phi_array out)
 {
     const feature_state *state = state_of(features);
     const phi_nystrom *fit = state->fit;
@@ -69,7 +69,7 @@ static phi_status adjoint(phi_operator *features, phi_array factors, phi_array o
     PHI_RUN(context, dots, phi_row_range(out, fit->width, 1), factors, phi_no_array());
     const double *values = factors.values;
     PHI_TRY(spread(state, state->spread_factors, &values));
-    features->passes += state->chosen_share;
+    PHI_TRY(phi_spend_passes(features->problem, state->chosen_share));
     phi_sweep sweep = phi_problem_sweep(features->problem);
     while (phi_nystrom_next(state->fit, &sweep)) {
         const phi_array block = phi_vector(context, values + sweep.position, sweep.rows.count);
@@ -81,6 +81,13 @@ static phi_status adjoint(phi_operator *features, phi_array factors, phi_array o
                                    phi_row_range(out, 0, fit->width)));
     }
     return phi_nystrom_end_sweep(fit, &sweep, out);
+}
+
+static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
+{
+    for (int64_t k = 0; k < factors.columns; k++)
+        PHI_TRY(adjoint_of_column(features, phi_column(factors, k), phi_column(out, k)));
+    return PHI_OK;
 }
 
 static const double *from_row(const double *per_row, int64_t row)
@@ -96,7 +103,7 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
     const phi_nystrom *fit = state->fit;
     PHI_TRY(phi_nystrom_to_raw(fit, coefficients, state->raw));
     PHI_RUN(fit->context, fill, sums, 0);
-    features->passes++;
+    PHI_TRY(phi_spend_passes(features->problem, 1));
     phi_sweep sweep = phi_problem_sweep(features->problem);
     const bool kept = fit->setup->kept.values;
     if (!kept) sweep.max_rows = state->tile.rows;
@@ -116,22 +123,13 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
     return phi_nystrom_end_sweep(fit, &sweep, sums);
 }
 
-static phi_status count_rows(const phi_operator *features, int64_t count, int64_t *kept,
-                             double *share)
-{
-    double total = (double)count;
-    PHI_TRY(phi_reduce_host(features->problem->context, &total, 1, PHI_REDUCE_SUM));
-    *kept = (int64_t)total;
-    *share = total / (double)features->problem->data->total_rows;
-    return PHI_OK;
-}
-
-static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, int64_t *kept)
+static phi_status narrow(phi_operator *features, const int64_t *list, int64_t count, double share)
 {
     feature_state *state = state_of(features);
     state->chosen = list;
-    state->chosen_count = list ? count : features->problem->data->rows;
-    return count_rows(features, state->chosen_count, kept, &state->chosen_share);
+    state->chosen_count = count;
+    state->chosen_share = share;
+    return PHI_OK;
 }
 
 static phi_status weigh(phi_operator *features, const double *weights, int64_t *kept)
@@ -148,23 +146,20 @@ static phi_status weigh(phi_operator *features, const double *weights, int64_t *
         PHI_TRY(spread(state, state->spread_weights, &state->weights));
     }
     PHI_RUN(context, select, state->weights, rows, state->list.values, &count);
-    return count_rows(features, count, kept, &state->kept_share);
+    PHI_TRY(phi_count_listed(features, count, count, kept));
+    state->kept_share = (double)*kept / (double)features->problem->data->total_rows;
+    return PHI_OK;
 }
 
-static phi_type arithmetic_for(const feature_state *state, phi_type wanted)
-{
-    return phi_nystrom_f32_serves(state->fit, state->lambda) ? wanted : PHI_F64;
-}
-
-static phi_status gram(phi_operator *features, phi_type arithmetic, phi_array out)
+static phi_status gram(phi_operator *features, phi_type arithmetic, double ridge, phi_array out)
 {
     const feature_state *state = state_of(features);
     double share = 1;
-    features->passes += state->kept_share;
-    const phi_gram_request request = {.room = &state->gram_room,
-                                      .output = state->output,
-                                      .weights = state->weights,
-                                      .arithmetic = arithmetic_for(state, arithmetic)};
+    PHI_TRY(phi_spend_passes(features->problem, state->kept_share));
+    const phi_gram_request request = {
+        .room = &state->gram_room,
+        .weights = state->weights,
+        .arithmetic = phi_nystrom_f32_serves(state->fit, ridge / 2) ? arithmetic : PHI_F64};
     return phi_nystrom_gram(state->fit, request, out, &share);
 }
 
@@ -174,7 +169,7 @@ static phi_status normal(phi_operator *features, phi_array v, phi_array out)
     const phi_nystrom *fit = state->fit;
     PHI_TRY(phi_nystrom_to_raw(fit, v, state->raw));
     PHI_RUN(fit->context, fill, out, 0);
-    features->passes += state->kept_share;
+    PHI_TRY(phi_spend_passes(features->problem, state->kept_share));
     phi_sweep sweep = phi_problem_sweep(features->problem);
     while (phi_nystrom_next(state->fit, &sweep)) {
         const double *weights = state->weights + sweep.position;
@@ -217,7 +212,22 @@ static phi_status rounding(phi_operator *features, const double *point, double *
     return PHI_OK;
 }
 
-phi_status phi_nystrom_equip(phi_operator *features)
+static phi_status from_model(phi_operator *features, const phi_model *model, int64_t output,
+                             double *point)
+{
+    const feature_state *state = state_of(features);
+    PHI_TRY(phi_nystrom_start(state->fit, model, output, state->raw));
+    return phi_download(state->fit->context, point, state->raw);
+}
+
+static phi_status to_model(phi_operator *features, const double *point, double *coefficients)
+{
+    const feature_state *state = state_of(features);
+    PHI_TRY(phi_nystrom_to_raw(state->fit, phi_host_array(point, state->raw.rows, 1), state->raw));
+    return phi_download(state->fit->context, coefficients, state->raw);
+}
+
+static phi_status equip(phi_operator *features)
 {
     phi_nystrom *fit = features->state;
     PHI_TRY(PHI_NEW_HOST(fit->context, 1, &fit->rows));
@@ -226,7 +236,8 @@ phi_status phi_nystrom_equip(phi_operator *features)
     phi_context *context = fit->context;
     const phi_array lower = fit->setup->landmarks.lower;
     const int64_t rows = fit->problem->data->rows;
-    PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->raw));
+    PHI_TRY(phi_new_array(context, fit->width + 1, fit->problem->outputs, &state->raws));
+    state->raw = phi_column(state->raws, 0);
     PHI_TRY(phi_new_array(context, fit->width + 1, 1, &state->norms));
     const int64_t tiled =
         fit->setup->kept.values ? 0 : phi_nystrom_tile_rows(fit, tile_rows(fit->problem));
@@ -245,10 +256,8 @@ phi_status phi_nystrom_equip(phi_operator *features)
     return PHI_OK;
 }
 
-static const phi_operator_ops STREAMED_OPS = {scores, adjoint,  risk,     weigh, gram,
-                                              normal, diagonal, rounding, NULL,  NULL};
-static const phi_operator_ops RESIDENT_OPS = {scores, adjoint,  risk,     weigh,  gram,
-                                              normal, diagonal, rounding, narrow, NULL};
+static const phi_operator_ops OPS = {equip, from_model, to_model, scores,   adjoint, risk, weigh,
+                                     gram,  normal,     diagonal, rounding, narrow,  NULL, NULL};
 
 /* The slowest rank sets the pace. */
 phi_status phi_nystrom_price(phi_operator *features)
@@ -264,29 +273,7 @@ phi_status phi_nystrom_price(phi_operator *features)
     PHI_TRY(phi_reduce_host(fit->context, worst, 3, PHI_REDUCE_MAX));
     features->pass_seconds = worst[0];
     features->gram_seconds = features->f32_gram_seconds = worst[1];
-    features->ops = worst[2] > 0 ? &STREAMED_OPS : &RESIDENT_OPS;
-    return PHI_OK;
-}
-
-phi_status phi_nystrom_by_newton(phi_operator *features)
-{
-    const phi_nystrom *fit = features->state;
-    const phi_model *model = fit->model;
-    PHI_TRY(phi_problem_hold_rows(fit->problem));
-    PHI_TRY(phi_nystrom_equip(features));
-    feature_state *state = fit->rows;
-    for (int64_t output = 0; output < fit->problem->outputs; output++) {
-        const phi_array iterate = phi_column(fit->starts, output);
-        double *column = model->coefficients + output * (fit->width + 1);
-        double *duals = model->duals ? model->duals + output * model->dual_count : fit->row_duals;
-        state->output = output;
-        state->lambda = model->reports[output].mu * fit->problem->moments.total_weight;
-        PHI_TRY(phi_download(fit->context, column, iterate));
-        PHI_TRY(phi_minimise(features, output, column, duals, &model->reports[output]));
-        if (fit->pool_duals && fit->row_duals) PHI_TRY(phi_dropped_note_duals(fit, output, duals));
-        PHI_TRY(phi_upload(fit->context, iterate, column));
-        PHI_TRY(phi_nystrom_to_raw(fit, iterate, state->raw));
-        PHI_TRY(phi_download(fit->context, column, state->raw));
-    }
+    features->streamed = worst[2] > 0;
+    features->ops = &OPS;
     return PHI_OK;
 }

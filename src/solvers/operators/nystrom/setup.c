@@ -187,18 +187,3 @@ const phi_operator_class phi_nystrom_class = {.kind = PHI_OPERATOR_NYSTROM,
                                               .open = open_features,
                                               .note_duals = note_duals,
                                               .finish = finish};
-
-phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model);
-phi_status phi_solve_nystrom(phi_problem *problem, phi_model *model)
-{
-    if (is_ridge(problem) && problem->options.solver < PHI_SOLVER_NEWTON)
-        return phi_drive(problem, model);
-    phi_operator features = {.of = &phi_nystrom_class, .problem = problem, .model = model};
-    PHI_TRY(allocate(&features));
-    PHI_TRY(open_features(&features));
-    if (problem->options.keep_duals) PHI_TRY(phi_model_add_duals(model, problem->data->rows));
-    PHI_TRY(phi_nystrom_by_newton(&features));
-    PHI_TRY(finish(&features));
-    for (int64_t k = 0; k < model->outputs; k++) phi_problem_finished(problem, &model->reports[k]);
-    return PHI_OK;
-}

@@ -1,0 +1,205 @@
+/* Newton's method with each of its three ways to find a direction, as the driver sees them.
+ *
+ * Prices leave out the passes that every method makes: they set one factor against the further
+ * passes of a method that has none. */
+#include "solvers/methods/newton/lagrangian.h"
+
+/* A guess at those further passes. A dearer factor is made only once they have cost as much. */
+static const double FACTORLESS_PASSES = 40;
+/* Unasked, the matrices of a factor may take this much memory, or as much as the rows do. */
+static const double SMALL_BYTES = 32 << 20;
+
+typedef struct newton_state {
+    phi_newton newton;
+    phi_working_set set;
+    phi_lagrangian lagrangian;
+    bool kinked;
+    bool begun;      /* the first step of this output */
+    bool consistent; /* the last step was finished, and on all rows */
+} newton_state;
+
+const char *phi_features_obstacle(const phi_problem *problem)
+{
+    const phi_solver solver = problem->options.solver;
+    const bool forced = solver == PHI_SOLVER_NEWTON || solver == PHI_SOLVER_NEWTON_CG ||
+                        solver == PHI_SOLVER_LBFGS || solver == PHI_SOLVER_COORDINATE_DESCENT;
+    if (problem->options.loss == PHI_LOSS_SQUARE && !forced)
+        return "fits the square loss only if it is named";
+    return phi_primal_obstacle(problem);
+}
+
+double phi_factorless_seconds(const phi_operator *features)
+{
+    return FACTORLESS_PASSES * features->pass_seconds;
+}
+
+bool phi_factor_is_modest(const phi_operator *features)
+{
+    const phi_data *data = features->problem->data;
+    const double size = (double)(features->width + 1);
+    const double cells = features->own_columns ? data->stored_cells
+                                               : (double)data->total_rows * (double)features->width;
+    return 2 * size * size <= fmax(SMALL_BYTES / sizeof(double), cells);
+}
+
+/* One factor serves all the outputs of a square loss. */
+static bool shares_factor(const phi_problem *problem)
+{
+    return problem->outputs > 1 && phi_has_constant_curvature(&problem->loss);
+}
+
+static void plan_newton(const phi_operator *features, phi_plan *plan)
+{
+    const phi_problem *problem = features->problem;
+    const phi_factor factor = phi_factor_plan(features);
+    plan->obstacle = phi_features_obstacle(problem);
+    if (problem->options.solver != PHI_SOLVER_NEWTON && !phi_factor_is_modest(features))
+        plan->obstacle = "would take more memory than the rows";
+    plan->seconds = phi_factor_seconds(&factor);
+    if (shares_factor(problem)) plan->seconds /= (double)problem->outputs;
+    plan->workspace = factor.workspace;
+}
+
+/* L-BFGS slows down on unequal columns, so it goes first only where a factor can take over. */
+static bool suits_lbfgs(const phi_operator *features)
+{
+    return !phi_loss_may_kink(&features->problem->loss) && phi_factor_is_modest(features);
+}
+
+static void plan_lbfgs(const phi_operator *features, phi_plan *plan)
+{
+    const phi_problem *problem = features->problem;
+    plan->obstacle = phi_features_obstacle(problem);
+    if (problem->options.solver != PHI_SOLVER_LBFGS &&
+        (!suits_lbfgs(features) || shares_factor(problem)))
+        plan->obstacle = "does not suit this problem";
+    if (problem->loss.form == PHI_FORM_KINKED) plan->obstacle = "needs a smooth loss";
+    plan->seconds = phi_factorless_seconds(features);
+    plan->speculative = true;
+}
+
+/* Where L-BFGS goes first, CG only stands in for a factor that the memory limit has no room for. */
+static void plan_newton_cg(const phi_operator *features, phi_plan *plan)
+{
+    const phi_factor factor = phi_factor_plan(features);
+    plan->obstacle = phi_features_obstacle(features->problem);
+    plan->seconds = phi_factorless_seconds(features);
+    plan->speculative = !suits_lbfgs(features);
+    if (!plan->speculative) plan->seconds = fmax(plan->seconds, phi_factor_seconds(&factor));
+    plan->hands_on_duals =
+        phi_loss_may_kink(&features->problem->loss) && phi_factor_is_modest(features);
+}
+
+/* What only saves time comes last, and takes the room that is left. */
+static phi_status allocate(newton_state *self, phi_task *task, phi_solver method)
+{
+    phi_newton *newton = &self->newton;
+    phi_factor *factor = &newton->factor;
+    PHI_TRY(phi_newton_create(task->features, method, newton));
+    self->lagrangian = (phi_lagrangian){.newton = newton, .set = &self->set};
+    if (phi_loss_may_kink(&task->problem->loss))
+        PHI_TRY(phi_new_array(task->context, task->problem->data->rows, 1,
+                              &self->lagrangian.multipliers));
+    if (method == PHI_SOLVER_NEWTON)
+        PHI_TRY(phi_sampler_create(newton->primal, factor->workspace, &factor->sampler));
+    return phi_working_set_create(newton, &self->set);
+}
+
+static phi_status allocate_newton(void *state, phi_task *task)
+{
+    return allocate(state, task, PHI_SOLVER_NEWTON);
+}
+
+static phi_status allocate_lbfgs(void *state, phi_task *task)
+{
+    return allocate(state, task, PHI_SOLVER_LBFGS);
+}
+
+static phi_status allocate_newton_cg(void *state, phi_task *task)
+{
+    return allocate(state, task, PHI_SOLVER_NEWTON_CG);
+}
+
+static phi_status start(void *state, phi_task *task)
+{
+    newton_state *self = state;
+    phi_newton *newton = &self->newton;
+    PHI_TRY(phi_iterate_start(&newton->at, task));
+    phi_newton_reset(newton);
+    newton->steps = 0;
+    self->begun = self->consistent = self->lagrangian.has_duals = false;
+    self->kinked = newton->method != PHI_SOLVER_LBFGS && phi_needs_lagrangian(&newton->at);
+    if (!self->kinked) return PHI_OK;
+    return phi_iterate_load_duals(&newton->at, task, &self->lagrangian.has_duals);
+}
+
+static phi_status begin(newton_state *self, phi_step *step)
+{
+    self->begun = true;
+    if (self->newton.method == PHI_SOLVER_NEWTON) PHI_TRY(phi_factor_prepare(&self->newton.factor));
+    return self->kinked ? phi_lagrangian_begin(&self->lagrangian, step)
+                        : phi_smooth_begin(&self->set, step);
+}
+
+static phi_status step(void *state, phi_task *task, phi_step *step)
+{
+    newton_state *self = state;
+    phi_newton *newton = &self->newton;
+    const double passes = phi_passes_made(newton);
+    const int64_t steps = newton->steps;
+    if (!phi_iterate_may_step(&newton->at, task, step)) return PHI_OK;
+    self->consistent = false;
+    PHI_TRY(!self->begun   ? begin(self, step)
+            : self->kinked ? phi_lagrangian_step(&self->lagrangian, step)
+                           : phi_smooth_step(&self->set, step));
+    self->consistent = !newton->narrowed;
+    step->iterations = newton->steps - steps;
+    step->seconds = (phi_passes_made(newton) - passes) * task->features->pass_seconds;
+    if (step->outcome == PHI_STEP_SETTLED && newton->method == PHI_SOLVER_NEWTON)
+        step->outcome = PHI_STEP_ROUNDING;
+    return PHI_OK;
+}
+
+static phi_status certify(void *state, phi_task *task, phi_proof *proof)
+{
+    newton_state *self = state;
+    phi_newton *newton = &self->newton;
+    phi_iterate *at = &newton->at;
+    if (newton->narrowed) PHI_TRY(phi_working_set_drop(&self->set));
+    newton->outdated = !at->fresh;
+    self->lagrangian.certified = true;
+    PHI_TRY(phi_iterate_refresh(at));
+    if (phi_is_augmented(newton) && !self->consistent)
+        PHI_RUN(task->context, row_map, &newton->function, at->scores.rows, at->scores.values, NULL,
+                at->duals.values, NULL, NULL);
+    const bool has_duals =
+        phi_is_augmented(newton) || self->lagrangian.has_duals || newton->predicted;
+    const bool has_gradient = self->consistent && !newton->outdated && !newton->predicted;
+    return phi_iterate_certify(at, task, has_duals ? at->duals : phi_no_array(),
+                               has_gradient ? newton->gradient : NULL, proof);
+}
+
+enum { FEATURES = PHI_OPERATOR_ROWS | PHI_OPERATOR_NYSTROM };
+
+const phi_method phi_newton_method = {PHI_SOLVER_NEWTON,
+                                      FEATURES,
+                                      "a Newton factor",
+                                      sizeof(newton_state),
+                                      plan_newton,
+                                      allocate_newton,
+                                      start,
+                                      step,
+                                      certify};
+const phi_method phi_lbfgs_method = {
+    PHI_SOLVER_LBFGS, FEATURES,       "L-BFGS", sizeof(newton_state),
+    plan_lbfgs,       allocate_lbfgs, start,    step,
+    certify};
+const phi_method phi_newton_cg_method = {PHI_SOLVER_NEWTON_CG,
+                                         FEATURES,
+                                         "Newton's method with CG",
+                                         sizeof(newton_state),
+                                         plan_newton_cg,
+                                         allocate_newton_cg,
+                                         start,
+                                         step,
+                                         certify};
