@@ -134,9 +134,9 @@ TestOnDevices(known, nist_certified_coefficients)
     const struct {
         const char *name;
         double digits;
-    } sets[] = {{"Norris", 9},   {"Pontius", 9},    {"NoInt1", 9},    {"NoInt2", 9},
-                {"Longley", 9},  {"Filip", 7},      {"Wampler1", 9},  {"Wampler2", 9},
-                {"Wampler3", 9}, {"Wampler4", 7.5}, {"Wampler5", 5.5}};
+    } sets[] = {{"Norris", 9},   {"Pontius", 9},  {"NoInt1", 9},    {"NoInt2", 9},
+                {"Longley", 9},  {"Filip", 7},    {"Wampler1", 14}, {"Wampler2", 9},
+                {"Wampler3", 9}, {"Wampler4", 9}, {"Wampler5", 7.5}};
     (void)test_data_path("nist_strd");
     phi_context *context = test_context(device, 0);
     for (size_t i = 0; i < sizeof sets / sizeof *sets; i++) {

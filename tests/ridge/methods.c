@@ -318,7 +318,8 @@ Test(methods, a_system_that_does_not_fit_goes_to_cg_or_is_refused)
     assert_matches_reference(&problem, model, 0, 3, INFINITY);
     phi_model_free(model);
     options.penalty = 0;
-    ASSERT_REFUSED(phi_fit(data, &options, &model), PHI_ERROR_MEMORY, "needs 117600 bytes");
+    ASSERT_REFUSED(phi_fit(data, &options, &model), PHI_ERROR_MEMORY, "a linear fit needs");
+    cr_assert_eq(phi_last_error_option(0), PHI_OPTION_PENALTY);
     phi_data_free(data);
     phi_context_free(context);
 }

@@ -29,7 +29,7 @@ typedef struct driver {
     int64_t handed_first;
 
     /* One for each output */
-    double *mu, *allowance;
+    double *mu, *best_mu, *allowance;
     double *stage;      /* the gap that is aimed at now */
     phi_bound *refuted; /* the last estimate that a certificate did not bear out */
     bool *proved;
@@ -107,6 +107,12 @@ static phi_status certify(driver *self, phi_proof *proof)
     PHI_TRY(
         PHI_UNINTERRUPTED(self->problem, self->open->method->certify(self->state, task, proof)));
     PHI_TRY(phi_share_host(task->context, self->found, task->count * (int64_t)sizeof(phi_bound)));
+    /* A method may choose mu anew, and bounds at another mu say nothing. */
+    for (int64_t output = task->first; output < task->first + task->count; output++) {
+        if (self->best_mu[output] != self->mu[output])
+            self->best.bounds[output].objective = INFINITY;
+        self->best_mu[output] = self->mu[output];
+    }
     PHI_TRY(phi_keep_best(task, proof, &self->best));
     for (int64_t k = 0; k < task->count; k++) {
         self->refuted[task->first + k] = self->estimates[k];
@@ -179,6 +185,17 @@ static phi_status hand_on_duals(driver *self, const phi_proof *proof)
     return PHI_OK;
 }
 
+static phi_status report_failure(const driver *self)
+{
+    const char *failure = self->open->plan.failure;
+    if (self->problem->options.solver == self->open->method->solver &&
+        !self->open->plan.always_hands_on)
+        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_SOLVER, "%s; try auto",
+                                   failure);
+    return phi_fail_suggesting(PHI_ERROR_MEMORY, PHI_OPTION_MEMORY_LIMIT,
+                               "%s, and no solver that would serve fits in memory", failure);
+}
+
 /* Step the open method as far as it goes. *next is the method to take over, or NULL. */
 static phi_status iterate(driver *self, const phi_choice **next)
 {
@@ -205,7 +222,9 @@ static phi_status iterate(driver *self, const phi_choice **next)
         const bool enough = proved && (!choice->plan.polishes || step.outcome == PHI_STEP_SETTLED);
         if (must_stop(self) || enough || step.outcome == PHI_STEP_ROUNDING) return PHI_OK;
         if (!ended) continue;
-        if (choice + 1 == self->schedule.choices + self->schedule.count) return PHI_OK;
+        if (choice + 1 == self->schedule.choices + self->schedule.count)
+            return step.outcome == PHI_STEP_FAILED && choice->plan.failure ? report_failure(self)
+                                                                           : PHI_OK;
         *next = overran ? alternative : choice + 1;
         if (proved) memset(self->proved + task->first, 0, (size_t)task->count * sizeof(bool));
         return hand_on_duals(self, &proof);
@@ -321,6 +340,7 @@ static phi_status allocate(driver *self)
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->best.bounds));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->best.objective_at_zero));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->mu));
+    PHI_TRY(PHI_NEW_HOST(context, outputs, &self->best_mu));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->allowance));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->stage));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->refuted));

@@ -32,6 +32,10 @@ phi_status phi_plan_fit(const phi_problem *problem, double held_bytes, phi_sched
 /* The price of the first method of that schedule; NaN if there is none. */
 phi_status phi_price_fit(const phi_problem *problem, double held_bytes, double *seconds);
 
+/* While bytes are being counted: count the least that phi_solve needs for a problem that is fitted
+ * within a step of another. */
+phi_status phi_count_fit(const phi_problem *problem);
+
 /* The problem's operator, allocated and not yet open. */
 phi_status phi_new_operator(phi_problem *problem, phi_operator *features);
 

@@ -16,7 +16,6 @@ static phi_status run_family(phi_problem *problem, phi_model *model)
     if (options->landmarks > 0) return phi_drive(problem, model);
     if (options->kernel != PHI_KERNEL_NONE)
         return square ? phi_solve_kernel_ridge(problem, model) : phi_drive(problem, model);
-    if (square && options->solver < PHI_SOLVER_NEWTON) return phi_solve_ridge(problem, model);
     return phi_drive(problem, model);
 }
 

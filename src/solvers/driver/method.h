@@ -13,6 +13,8 @@
 typedef struct phi_plan {
     /* Why the method cannot serve, worded to follow "the solver <name>"; or NULL. */
     const char *obstacle;
+    /* Optional: what PHI_STEP_FAILED shows. It is the error if no method can take over. */
+    const char *failure;
     /* The backend's price for one block. INFINITY makes the method a last resort. */
     double seconds;
     /* The most bytes that one of its backend operations takes. Its own arrays are counted. */
@@ -24,6 +26,7 @@ typedef struct phi_plan {
     bool speculative;
     bool polishes;        /* it goes on past the tolerance, until it says that it has settled */
     bool always_hands_on; /* even if it was forced, another method takes over when it stalls */
+    bool only_takes_over; /* it goes on from another method's work, and is never the first */
     bool hands_on_duals;  /* that one is to start from its dual variables too */
 } phi_plan;
 

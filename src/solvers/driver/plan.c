@@ -6,6 +6,7 @@
 
 static const phi_operator_class *class_of(const phi_problem *problem)
 {
+    if (problem->accumulator) return &phi_moments_class;
     if (problem->options.landmarks > 0) return &phi_nystrom_class;
     return problem->kernel.kind == PHI_KERNEL_NONE ? &phi_rows_class : &phi_kernel_class;
 }
@@ -133,27 +134,37 @@ static phi_status refuse_solver(const offer_list *all, const char *obstacle)
     unsigned named = 0;
     for (const offer *next = all->offers; next < all->offers + all->count; next++) {
         const phi_solver solver = next->choice.method->solver;
-        if (next->choice.plan.obstacle || (named & 1U << solver)) continue;
+        if (next->choice.plan.obstacle || next->choice.plan.only_takes_over ||
+            (named & 1U << solver))
+            continue;
         named |= 1U << solver;
         phi_wrap_message("%s, %s", phi_last_error(), phi_solver_name(solver));
     }
     return phi_or_suggest(PHI_ERROR_UNSUPPORTED, PHI_OPTION_SOLVER);
 }
 
-/* Name the wanted method that needs the least memory, or else its obstacle. */
+/* The wanted method that could start with the least memory; or NULL, and one's obstacle. */
+static const offer *smallest_offer(const offer_list *all, const char **obstacle)
+{
+    const offer *least = NULL;
+    *obstacle = NULL;
+    for (const offer *next = all->offers; next < all->offers + all->count; next++) {
+        const phi_plan *plan = &next->choice.plan;
+        if (!is_wanted(all->problem, next->choice.method) || plan->only_takes_over) continue;
+        if (plan->obstacle)
+            *obstacle = plan->obstacle;
+        else if (!least || next->bytes < least->bytes)
+            least = next;
+    }
+    return least;
+}
+
 static phi_status refuse(const offer_list *all)
 {
     const phi_problem *problem = all->problem;
     const phi_operator_class *of = class_of(problem);
-    const offer *least = NULL;
-    const char *obstacle = NULL;
-    for (const offer *next = all->offers; next < all->offers + all->count; next++) {
-        if (!is_wanted(problem, next->choice.method)) continue;
-        if (next->choice.plan.obstacle)
-            obstacle = next->choice.plan.obstacle;
-        else if (!least || next->bytes < least->bytes)
-            least = next;
-    }
+    const char *obstacle;
+    const offer *least = smallest_offer(all, &obstacle);
     if (!least) return refuse_solver(all, obstacle);
     const bool forced = is_forced(problem, least->choice.method);
     const bool scores = phi_is_closed_form(problem->options.criterion);
@@ -165,6 +176,8 @@ static phi_status refuse(const offer_list *all)
                                     : of->advice);
     if (forced) status = phi_or_suggest(status, PHI_OPTION_SOLVER);
     if (scores) status = phi_or_suggest(status, PHI_OPTION_FOLDS);
+    /* Methods that need no factor need a penalty. */
+    if (problem->mu && problem->mu[0] == 0) status = phi_or_suggest(status, PHI_OPTION_PENALTY);
     status = phi_or_suggest(status, of->remedy);
     /* A rank that has room gets the error of one that has none. */
     return phi_agree(problem->context, status);
@@ -182,7 +195,8 @@ static phi_status find_schedule(offer_list *all, phi_schedule *schedule)
         if (!all->offers[i].choice.plan.obstacle && lacking[i] <= 0)
             insert(problem, all->offers[i].choice, schedule);
     const phi_choice *first = schedule->choices;
-    if (schedule->count > 0 && !is_wanted(problem, first->method)) schedule->count = 0;
+    if (schedule->count > 0 && (!is_wanted(problem, first->method) || first->plan.only_takes_over))
+        schedule->count = 0;
     while (schedule->count > 0 && !first->plan.always_hands_on &&
            !is_wanted(problem, schedule->choices[schedule->count - 1].method))
         schedule->count--;
@@ -213,4 +227,17 @@ phi_status phi_price_fit(const phi_problem *problem, double held_bytes, double *
     PHI_TRY(find_schedule(&all, &schedule));
     *seconds = schedule.count > 0 ? schedule.choices[0].seconds : NAN;
     return PHI_OK;
+}
+
+phi_status phi_count_fit(const phi_problem *problem)
+{
+    offer_list all = {.problem = problem};
+    const char *obstacle;
+    double bytes;
+    PHI_TRY(phi_count_bytes_of(problem, collect_offers, &all, &bytes));
+    const offer *least = smallest_offer(&all, &obstacle);
+    bytes = phi_model_bytes(problem) + (least ? least->bytes : all.operator_bytes);
+    phi_array counted;
+    return phi_new_array(problem->context, (int64_t)fmin(bytes / sizeof(double) + 1, 0x1p56), 1,
+                         &counted);
 }

@@ -78,6 +78,14 @@ static void silence_constants(const phi_problem *problem, const double *measured
     }
 }
 
+/* The mean to about a thousandth of the deviation. That centres a column as well, and has so few
+ * bits that subtracting it from whole numbers, or from float32 values, is exact. */
+static double short_mean(double mean, double deviation)
+{
+    const double unit = deviation > 0 ? ldexp(1, ilogb(deviation) - 10) : 0;
+    return unit > 0 ? mean - remainder(mean, unit) : mean;
+}
+
 static phi_status choose_scaling(phi_problem *problem)
 {
     const phi_fit_options *options = &problem->options;
@@ -93,10 +101,10 @@ static phi_status choose_scaling(phi_problem *problem)
     PHI_TRY(PHI_NEW_HOST(problem->context, columns, &scale));
     for (int64_t j = 0; j < columns; j++) {
         const double mean = problem->moments.means[j], deviation = problem->moments.deviations[j];
-        const bool centred = options->kernel == PHI_KERNEL_NONE
-                                 ? options->intercept && fabs(mean) > deviation
-                                 : options->standardize;
-        shift[j] = centred ? mean : 0;
+        if (options->kernel != PHI_KERNEL_NONE)
+            shift[j] = options->standardize ? mean : 0;
+        else if (options->intercept && fabs(mean) > deviation)
+            shift[j] = short_mean(mean, deviation);
         scale[j] = options->standardize && deviation > 0 ? 1 / deviation : 1;
         if (options->length_scales) scale[j] /= options->length_scales[j];
     }

@@ -49,6 +49,8 @@ typedef struct phi_problem {
     int64_t outputs;
     const double *mu;            /* host: one for each output; NULL where the solver is to choose */
     const phi_model *warm_start; /* of the same kind, columns and outputs; or NULL */
+    /* If set, the rows are gone: `data` only describes them, and this has their moments. */
+    const phi_accumulator *accumulator;
     phi_watch *watch;
     double *excesses;  /* optional: a solve puts each output's bound on P - min P here */
     bool indices_only; /* a kernel model is to name its support rows, and hold no copy of them */

@@ -19,9 +19,6 @@ static inline bool phi_duals_help_warm_start(const phi_problem *problem)
     return problem->options.loss != PHI_LOSS_SQUARE;
 }
 
-/* Whether leave-one-out is within the memory limit and a sensible time for a linear problem. */
-bool phi_ridge_can_diagonalise(const phi_problem *problem);
-
 /* Whether exact kernel ridge would be let start beside so many other bytes, by PHI_OP_EIGEN or by
  * PHI_OP_CHOLESKY in float64. */
 bool phi_kernel_ridge_has_room(const phi_problem *problem, phi_operation method,
@@ -29,9 +26,6 @@ bool phi_kernel_ridge_has_room(const phi_problem *problem, phi_operation method,
 
 /* Whether its leave-one-out fits, and is not priced far above choosing on held-out rows. */
 bool phi_kernel_ridge_should_score(const phi_problem *problem);
-
-/* The square loss, with no kernel. With no mu it chooses by leave-one-out or GCV. */
-phi_status phi_solve_ridge(phi_problem *problem, phi_model *model);
 
 /* The square loss, with a kernel, exactly. With no mu, or with options.select_gamma, it chooses by
  * leave-one-out, GCV or the likelihood. */

@@ -10,7 +10,7 @@ static phi_status attempt(phi_context *context, const phi_factor_request *reques
                           phi_array lower, bool *factored)
 {
     const phi_array diagonal = phi_diagonal(lower);
-    PHI_TRY(request->form(request->state, lower));
+    if (request->form) PHI_TRY(request->form(request->state, lower));
     if (jitter > 0)
         PHI_RUN(context, combine, diagonal, request->scale > 0 ? 1 : 1 + jitter, diagonal,
                 jitter * request->scale, phi_no_array());

@@ -11,7 +11,8 @@
 
 /* A matrix to factorise, and the jitters to try on it. */
 typedef struct phi_factor_request {
-    phi_status (*form)(void *state, phi_array lower); /* write A; called before every attempt */
+    /* Write A, before every attempt. With one attempt it may be NULL, if `lower` holds A. */
+    phi_status (*form)(void *state, phi_array lower);
     void *state;
     double first_jitter;
     double second_jitter; /* at least; it is never below the rounding of the factor's type */

@@ -1,6 +1,9 @@
 #include "solvers/driver/method.h"
 
 /* Ridge */
+extern const phi_method phi_ridge_cholesky, phi_ridge_cholesky_f32, phi_ridge_dual_cholesky,
+    phi_ridge_dual_eigen, phi_ridge_eigen, phi_ridge_shared_eigen, phi_ridge_svd, phi_ridge_qr,
+    phi_ridge_cg, phi_ridge_cg_attempt;
 
 /* Kernel ridge */
 
@@ -15,7 +18,17 @@ extern const phi_method phi_newton_method, phi_coordinate_descent_method, phi_lb
 extern const phi_method phi_decomposition_method;
 
 const phi_method *const phi_methods[] = {
-    /* Ridge */
+    /* Ridge. The last resorts go in this order, and no attempt follows qr or cg. */
+    &phi_ridge_cholesky,
+    &phi_ridge_dual_cholesky,
+    &phi_ridge_dual_eigen,
+    &phi_ridge_shared_eigen,
+    &phi_ridge_eigen,
+    &phi_ridge_svd,
+    &phi_ridge_qr,
+    &phi_ridge_cg,
+    &phi_ridge_cholesky_f32,
+    &phi_ridge_cg_attempt,
 
     /* Kernel ridge */
 

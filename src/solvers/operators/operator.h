@@ -12,7 +12,8 @@ typedef struct phi_operator phi_operator;
 typedef enum phi_operator_kind {
     PHI_OPERATOR_ROWS = 1,
     PHI_OPERATOR_NYSTROM = 2,
-    PHI_OPERATOR_KERNEL = 4
+    PHI_OPERATOR_KERNEL = 4,
+    PHI_OPERATOR_MOMENTS = 8 /* rows that only an accumulator knows; it has no `ops` */
 } phi_operator_kind;
 
 /* How the driver makes an operator of one kind. */
@@ -33,7 +34,8 @@ typedef struct phi_operator_class {
     phi_status (*finish)(phi_operator *);
 } phi_operator_class;
 
-extern const phi_operator_class phi_rows_class, phi_nystrom_class, phi_kernel_class;
+extern const phi_operator_class phi_rows_class, phi_nystrom_class, phi_kernel_class,
+    phi_moments_class;
 
 typedef struct phi_operator_ops {
     /* Take the memory that the entries below need, some of it for each row. A method that uses them

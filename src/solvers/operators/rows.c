@@ -1,4 +1,5 @@
 /* The problem's own rows as an operator. Every operation is one sweep. */
+#include "solvers/operators/covariance/covariance.h"
 #include "solvers/operators/operator.h"
 
 #include <float.h>
@@ -396,9 +397,20 @@ static phi_status open_rows(phi_operator *features)
     return phi_model_add_terms(features->model, features->width);
 }
 
+/* The square loss's duals are its residuals, so its methods need keep nothing for each row.
+ * Coordinate descent has duals of its own. */
+static phi_status finish_rows(phi_operator *features)
+{
+    phi_model *model = features->model;
+    const bool lacking = features->problem->options.keep_duals && model->loss == PHI_LOSS_SQUARE &&
+                         model->reports[0].solver != PHI_SOLVER_COORDINATE_DESCENT;
+    return lacking ? phi_residual_duals(features->problem, model) : PHI_OK;
+}
+
 const phi_operator_class phi_rows_class = {.kind = PHI_OPERATOR_ROWS,
                                            .name = "this loss with no kernel",
                                            .memory = "a linear fit",
                                            .advice = "try fewer rows or columns",
                                            .allocate = allocate,
-                                           .open = open_rows};
+                                           .open = open_rows,
+                                           .finish = finish_rows};

@@ -52,7 +52,7 @@ int64_t phi_count_irrelevant(const double *explained, int64_t count);
 /* The ascending order of doubles, for qsort. */
 int phi_compare_doubles(const void *left, const void *right);
 
-/* ---- ridge/spectrum.c */
+/* ---- covariance_eigenvalues.c */
 
 /* The covariance's eigenvalues, and what they take at most. The weakest are left out if the targets
  * do not depend on them, as when one column is the rounded sum of others. `values` has room for

@@ -111,12 +111,6 @@ static phi_status prefers_closed_form(const phi_problem *problem, bool *prefers)
     if (!*prefers) return PHI_OK;
 
     /* TEMPORARY: each line goes when its family is on the driver, and the prices below serve. */
-    if (options->kernel == PHI_KERNEL_NONE) {
-        *prefers = (options->solver == PHI_SOLVER_AUTO || options->solver == PHI_SOLVER_EIGEN) &&
-                   phi_ridge_can_diagonalise(problem);
-        return phi_share_host(problem->context, prefers, sizeof *prefers);
-    }
-
     if (options->kernel != PHI_KERNEL_NONE) {
         *prefers = (options->solver == PHI_SOLVER_AUTO || options->solver == PHI_SOLVER_EIGEN) &&
                    phi_kernel_ridge_should_score(problem);

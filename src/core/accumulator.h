@@ -1,7 +1,7 @@
 /* The moments of rows that come only once. They are kept on the host, so that accumulators of
  * different devices can be merged. */
-#ifndef PHI_SOLVERS_RIDGE_ACCUMULATOR_H
-#define PHI_SOLVERS_RIDGE_ACCUMULATOR_H
+#ifndef PHI_CORE_ACCUMULATOR_H
+#define PHI_CORE_ACCUMULATOR_H
 
 #include "core/data.h"
 
@@ -15,5 +15,8 @@ struct phi_accumulator {
     phi_data batch;      /* the last one's handle, for its allocations */
     phi_arena arena;
 };
+
+/* Add the accumulator's `batch`, given its covariance, or NULL if it has no weight. */
+void phi_accumulator_take_batch(phi_accumulator *accumulator, const double *covariance);
 
 #endif

@@ -4,13 +4,15 @@
  *
  * Many targets make the fitted values the whole cost. But 1 / (values + mu) is smooth in mu, so a
  * few terms give the fits at every penalty, to rounding. */
-#include "solvers/methods/ridge/path.h"
+#include "solvers/select/ridge_path.h"
+
+#include "solvers/linalg/svd.h"
 
 #include <float.h>
 #include <math.h>
 
 /* A term this small beside the first is rounding. */
-static const double negligible_term = 1e-15;
+static const double NEGLIGIBLE_TERM = 1e-15;
 /* Targets that are fitted together, and residuals that are then taken together. */
 enum { GROUP_TARGETS = 768, MIXED_CELLS = 1 << 19 };
 
@@ -40,7 +42,7 @@ typedef struct path_terms {
 
 static phi_status new_block(const phi_ridge_path *path, int64_t rows, path_block *block)
 {
-    phi_context *context = path->ridge->context;
+    phi_context *context = path->covariance->context;
     *block = (path_block){.path = path, .context = context};
     PHI_TRY(phi_new_array(context, rows, path->inverses.rows, &block->coordinates));
     PHI_TRY(phi_new_array(context, rows, phi_max(path->inverses.rows, 1), &block->spare));
@@ -58,7 +60,7 @@ static phi_status weigh_by_leverage(const path_block *block)
     PHI_RUN(context, map, PHI_MAP_PRODUCT, squares, coordinates, coordinates);
     PHI_RUN(context, gemm, factors, -1, squares, block->path->inverses, 0);
     PHI_RUN(context, map, PHI_MAP_PRODUCT, factors, factors, shares);
-    PHI_RUN(context, combine, spare, block->path->ridge->problem->options.intercept ? -1 : 0,
+    PHI_RUN(context, combine, spare, block->path->covariance->problem->options.intercept ? -1 : 0,
             block->shares, 1, phi_no_array());
     PHI_RUN(context, combine, factors, 1, factors, 1, phi_repeated(spare, factors));
     PHI_RUN(context, fill, spare, DBL_EPSILON * DBL_EPSILON);
@@ -67,7 +69,7 @@ static phi_status weigh_by_leverage(const path_block *block)
     PHI_RUN(context, map, PHI_MAP_QUOTIENT, factors, shares, factors);
     PHI_RUN(context, fill, spare, 1);
     PHI_RUN(context, map, PHI_MAP_QUOTIENT, spare, spare, block->shares);
-    PHI_RUN(context, gemm, block->path->strain, 1, phi_transposed(factors), spare, 1);
+    PHI_RUN(context, gemm, block->path->amplification, 1, phi_transposed(factors), spare, 1);
     return PHI_OK;
 }
 
@@ -77,7 +79,7 @@ static phi_status load_block(const phi_sweep *sweep, phi_array projector, path_b
     block->coordinates.rows = block->spare.rows = sweep->rows.count;
     block->shares.rows = block->factors.rows = sweep->rows.count;
     PHI_RUN(block->context, scores, &sweep->rows, projector, PHI_F64, block->coordinates);
-    PHI_TRY(phi_ridge_block_shares(block->path->ridge, sweep, block->shares));
+    PHI_TRY(phi_block_shares(block->path->covariance, sweep, block->shares));
     return weigh_by_leverage(block);
 }
 
@@ -85,7 +87,7 @@ static phi_status load_block(const phi_sweep *sweep, phi_array projector, path_b
 static phi_status centre_targets(const path_block *block, int64_t first, int64_t targets,
                                  phi_array out)
 {
-    const phi_array means = phi_column_range(block->path->ridge->target_means, first, targets);
+    const phi_array means = phi_column_range(block->path->covariance->target_means, first, targets);
     PHI_RUN(block->context, combine, out, 1,
             phi_repeated(phi_column_range(block->targets, first, targets), out), -1,
             phi_repeated(means, out));
@@ -109,7 +111,7 @@ static phi_status score_each_target(const path_block *block, const target_room *
     for (int64_t k = 0; k < block->targets.columns; k++) {
         const phi_array rss = phi_column(path->rss, k), loo = phi_column(path->loo, k);
         PHI_RUN(context, map, PHI_MAP_PRODUCT, coefficients, path->inverses,
-                phi_repeated(phi_column(path->spectrum.loadings, k), coefficients));
+                phi_repeated(phi_column(path->spectrum->loadings, k), coefficients));
         PHI_TRY(centre_targets(block, k, 1, residuals));
         PHI_RUN(context, gemm, residuals, -1, block->coordinates, coefficients, 1);
         PHI_RUN(context, map, PHI_MAP_PRODUCT, residuals, residuals, residuals);
@@ -123,14 +125,13 @@ static phi_status score_each_target(const path_block *block, const target_room *
 /* Each row of the inverses is scaled by its largest, that of the least penalty. */
 static phi_status find_terms(const phi_ridge_path *path, path_terms *terms)
 {
-    phi_context *context = path->ridge->context;
+    phi_context *context = path->covariance->context;
     int64_t least = 0, count = 1;
     for (int64_t m = 1; m < path->count; m++)
         if (path->mu[m] < path->mu[least]) least = m;
-    phi_singular_parts parts;
-    PHI_TRY(
-        phi_ridge_decompose(context, path->inverses, phi_column(path->inverses, least), &parts));
-    while (count < path->count && parts.host_values[count] > negligible_term * parts.host_values[0])
+    phi_svd parts;
+    PHI_TRY(phi_svd_of(context, path->inverses, phi_column(path->inverses, least), &parts));
+    while (count < path->count && parts.host_values[count] > NEGLIGIBLE_TERM * parts.host_values[0])
         count++;
     const phi_array right = phi_row_range(parts.right, 0, count);
     PHI_TRY(phi_new_array(context, path->inverses.rows, count, &terms->basis));
@@ -149,7 +150,7 @@ static phi_status new_terms(const path_block *block, path_terms *terms)
     PHI_TRY(find_terms(path, terms));
     const int64_t rows = block->shares.rows, row_bytes = 16 * (path->count + 1);
     const int64_t fitting = phi_max(phi_memory_left(backend) / 4 / row_bytes / rows, 1);
-    const int64_t group = phi_min(phi_min(GROUP_TARGETS, fitting), path->ridge->targets);
+    const int64_t group = phi_min(phi_min(GROUP_TARGETS, fitting), path->covariance->targets);
     const int64_t cached = phi_min(phi_max(MIXED_CELLS / rows / path->count, 1), group);
     const int64_t piece = backend->traits.memory == PHI_MEMORY_HOST ? cached : group;
     PHI_TRY(phi_new_array(block->context, rows * group, terms->mixture.rows, &terms->fits));
@@ -189,7 +190,7 @@ static phi_status fit_terms(const path_block *block, phi_array basis, int64_t fi
         PHI_RUN(block->context, map, PHI_MAP_PRODUCT, block->spare, block->coordinates,
                 phi_repeated(phi_transposed(phi_column(basis, term)), block->spare));
         PHI_RUN(block->context, gemm, by_target(block, fits, term), 1, block->spare,
-                phi_column_range(block->path->spectrum.loadings, first, targets), 0);
+                phi_column_range(block->path->spectrum->loadings, first, targets), 0);
     }
     return centre_targets(block, first, targets, by_target(block, fits, basis.columns));
 }
@@ -211,48 +212,57 @@ static phi_status score_by_terms(const path_block *block, const path_terms *term
     return PHI_OK;
 }
 
+/* Fill in the inverses, and the `projector` whose scores are u. */
+static phi_status prepare(const phi_ridge_path *path, double *inverses, phi_array projector)
+{
+    const phi_covariance *covariance = path->covariance;
+    phi_context *context = covariance->context;
+    const phi_spectrum *spectrum = path->spectrum;
+    const int64_t rank = spectrum->values.rows;
+    for (int64_t m = 0; m < path->count; m++)
+        for (int64_t j = 0; j < rank; j++)
+            inverses[m * rank + j] = 1 / (spectrum->host_values[j] + path->mu[m]);
+    PHI_TRY(phi_upload(context, path->inverses, inverses));
+    PHI_RUN(context, copy, phi_row_range(projector, 0, covariance->columns), spectrum->vectors);
+    PHI_RUN(context, gemm, phi_row_range(projector, covariance->columns, 1), -1,
+            phi_transposed(covariance->centre), spectrum->vectors, 0);
+    return PHI_OK;
+}
+
 static phi_status sum_errors(const phi_ridge_path *path, phi_array projector)
 {
-    phi_ridge *ridge = path->ridge;
-    phi_context *context = ridge->context;
+    const phi_problem *problem = path->covariance->problem;
+    const bool counting = problem->context->backend.counting;
     const int64_t rank = path->inverses.rows, count = path->count;
-    const bool by_terms = ridge->targets > count && rank >= count;
-    phi_sweep sweep = phi_problem_sweep(ridge->problem);
-    sweep.max_rows = phi_ridge_block_rows(ridge, 2 * (rank + count) + 1);
+    const bool by_terms = problem->outputs > count && rank >= count && !counting;
+    phi_sweep sweep = phi_covariance_sweep(problem, 2 * (rank + count) + 1);
     path_block block;
     path_terms terms = {0};
     target_room room = {0};
     PHI_TRY(new_block(path, sweep.max_rows, &block));
     PHI_TRY(by_terms ? new_terms(&block, &terms) : new_target_room(&block, &room));
+    if (counting) return PHI_OK;
+    PHI_TRY(phi_spend_passes(problem, 1));
     while (phi_sweep_next(&sweep)) {
         PHI_TRY(load_block(&sweep, projector, &block));
         PHI_TRY(by_terms ? score_by_terms(&block, &terms) : score_each_target(&block, &room));
     }
-    ridge->passes++;
-    PHI_TRY(phi_sweep_end(&sweep, path->loo));
-    PHI_TRY(phi_sum_ranks(context, path->strain));
-    return phi_sum_ranks(context, path->rss);
+    return phi_sweep_end(&sweep, path->sums);
 }
 
 phi_status phi_ridge_score_path(phi_ridge_path *path)
 {
-    const phi_ridge *ridge = path->ridge;
-    phi_context *context = ridge->context;
-    const phi_ridge_spectrum *spectrum = &path->spectrum;
-    const int64_t rank = spectrum->values.rows;
+    phi_context *context = path->covariance->context;
+    const int64_t rank = path->spectrum->values.rows, k = path->covariance->targets;
     double *inverses = NULL;
+    phi_array projector;
     PHI_TRY(PHI_NEW_HOST(context, rank * path->count, &inverses));
-    for (int64_t m = 0; m < path->count; m++)
-        for (int64_t j = 0; j < rank; j++)
-            inverses[m * rank + j] = 1 / (spectrum->host_values[j] + path->mu[m]);
-    PHI_TRY(phi_new_copy(context, phi_host_array(inverses, rank, path->count), &path->inverses));
-    phi_array projector; /* gives u as scores */
-    PHI_TRY(phi_new_array(context, ridge->columns + 1, rank, &projector));
-    PHI_RUN(context, copy, phi_row_range(projector, 0, ridge->columns), spectrum->vectors);
-    PHI_RUN(context, gemm, phi_row_range(projector, ridge->columns, 1), -1,
-            phi_transposed(ridge->centre), spectrum->vectors, 0);
-    PHI_TRY(phi_new_zeros(context, path->count, ridge->targets, &path->loo));
-    PHI_TRY(phi_new_zeros(context, path->count, ridge->targets, &path->rss));
-    PHI_TRY(phi_new_zeros(context, path->count, 1, &path->strain));
+    PHI_TRY(phi_new_array(context, rank, path->count, &path->inverses));
+    PHI_TRY(phi_new_array(context, path->covariance->columns + 1, rank, &projector));
+    PHI_TRY(phi_new_zeros(context, path->count, 2 * k + 1, &path->sums));
+    path->loo = phi_column_range(path->sums, 0, k);
+    path->rss = phi_column_range(path->sums, k, k);
+    path->amplification = phi_column(path->sums, 2 * k);
+    if (!context->backend.counting) PHI_TRY(prepare(path, inverses, projector));
     return sum_errors(path, projector);
 }

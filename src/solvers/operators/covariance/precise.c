@@ -3,10 +3,10 @@
  * On ill-conditioned columns both are small differences of large sums. Each factor is split into a
  * coarse part, on a grid so wide that products of coarse parts and all their sums are exact, and a
  * remainder, whose products are some 2^20 times smaller, and so is their rounding. */
-#include "solvers/methods/ridge/ridge.h"
+#include "solvers/operators/covariance/covariance.h"
 
 /* Adding and then subtracting this many times a bound rounds to about 2^-23 of that bound. */
-static const double splitter = 0x1p30;
+static const double SPLITTER = 0x1p30;
 
 typedef struct split {
     phi_array whole, coarse, rest;
@@ -39,8 +39,8 @@ static split first_rows(split parts, int64_t count)
 static phi_status divide(phi_context *context, split parts, phi_array bounds)
 {
     bounds = phi_repeated(bounds, parts.whole);
-    PHI_RUN(context, combine, parts.coarse, 1, parts.whole, splitter, bounds);
-    PHI_RUN(context, combine, parts.coarse, 1, parts.coarse, -splitter, bounds);
+    PHI_RUN(context, combine, parts.coarse, 1, parts.whole, SPLITTER, bounds);
+    PHI_RUN(context, combine, parts.coarse, 1, parts.coarse, -SPLITTER, bounds);
     PHI_RUN(context, combine, parts.rest, 1, parts.whole, -1, parts.coarse);
     return PHI_OK;
 }
@@ -87,7 +87,7 @@ static phi_status block_residuals(const workspace *work, const phi_sweep *sweep,
     return add_remainder(context, out, -1, rows, work->coefficients);
 }
 
-static phi_status add_block(phi_ridge *ridge, const workspace *work, const phi_sweep *sweep)
+static phi_status add_block(phi_covariance *self, const workspace *work, const phi_sweep *sweep)
 {
     phi_context *context = work->context;
     const int64_t count = sweep->rows.count;
@@ -95,10 +95,10 @@ static phi_status add_block(phi_ridge *ridge, const workspace *work, const phi_s
     const split columns = {phi_transposed(rows.whole), phi_transposed(rows.coarse),
                            phi_transposed(rows.rest)};
     const phi_array shares = phi_row_range(work->shares, 0, count), residuals = weighted.rest;
-    const phi_array products = phi_row_range(ridge->sums, 0, ridge->columns + 1);
-    const phi_array risks = phi_row_range(ridge->sums, ridge->columns + PHI_SUM_LOSS, 1);
+    const phi_array products = phi_row_range(self->sums, 0, self->columns + 1);
+    const phi_array risks = phi_row_range(self->sums, self->columns + PHI_SUM_LOSS, 1);
     PHI_TRY(block_residuals(work, sweep, rows, residuals));
-    PHI_TRY(phi_ridge_block_shares(ridge, sweep, shares));
+    PHI_TRY(phi_block_shares(self, sweep, shares));
     PHI_RUN(context, map, PHI_MAP_PRODUCT, weighted.whole, residuals,
             phi_repeated(shares, residuals));
     PHI_RUN(context, dots, work->sizes, weighted.whole, residuals);
@@ -111,26 +111,30 @@ static phi_status add_block(phi_ridge *ridge, const workspace *work, const phi_s
     return PHI_OK;
 }
 
-phi_status phi_ridge_precise_residuals(phi_ridge *ridge, phi_array iterate)
+static phi_status sum_blocks(phi_covariance *self, const workspace *work, phi_sweep *sweep,
+                             phi_array iterate)
 {
-    phi_context *context = ridge->context;
+    PHI_TRY(phi_spend_passes(self->problem, 1));
+    PHI_RUN(self->context, copy, work->coefficients.whole, iterate);
+    PHI_RUN(self->context, fill, self->sums, 0);
+    while (phi_sweep_next(sweep)) PHI_TRY(add_block(self, work, sweep));
+    return phi_sweep_end(sweep, self->sums);
+}
+
+phi_status phi_covariance_sum_precisely(phi_covariance *self, phi_array iterate)
+{
+    phi_context *context = self->context;
     const phi_arena_block *mark = context->scratch.newest;
-    const int64_t width = ridge->columns + 1, k = ridge->targets;
-    workspace work = {.context = context};
+    const int64_t width = self->columns + 1, k = self->targets;
+    workspace work = {.context = context, .sizes = self->scalars};
     PHI_TRY(new_split(context, width, k, &work.coefficients));
     PHI_TRY(phi_new_array(context, width, k, &work.products));
     PHI_TRY(phi_new_array(context, 1, width, &work.norms));
-    PHI_TRY(phi_new_array(context, 1, k, &work.sizes));
-    phi_sweep sweep = phi_problem_sweep(ridge->problem);
-    sweep.max_rows = phi_ridge_block_rows(ridge, 3 * (width + k) + 1);
+    phi_sweep sweep = phi_covariance_sweep(self->problem, 3 * (width + k) + 1);
     PHI_TRY(new_split(context, sweep.max_rows, width, &work.rows));
     PHI_TRY(new_split(context, sweep.max_rows, k, &work.residuals));
     PHI_TRY(phi_new_array(context, sweep.max_rows, 1, &work.shares));
-    PHI_RUN(context, copy, work.coefficients.whole, iterate);
-    PHI_RUN(context, fill, ridge->sums, 0);
-    while (phi_sweep_next(&sweep)) PHI_TRY(add_block(ridge, &work, &sweep));
-    PHI_TRY(phi_sweep_end(&sweep, ridge->sums));
+    if (!context->backend.counting) PHI_TRY(sum_blocks(self, &work, &sweep, iterate));
     phi_arena_rewind(&context->scratch, mark);
-    ridge->passes++;
     return PHI_OK;
 }

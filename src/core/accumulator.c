@@ -1,7 +1,5 @@
-/* Adding batches to an accumulator, and merging two. */
-#include "solvers/methods/ridge/accumulator.h"
-
-#include "solvers/methods/ridge/ridge.h"
+/* Making and merging accumulators. */
+#include "core/accumulator.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -84,56 +82,12 @@ static void pool(phi_accumulator *self, phi_moments other, const double *covaria
     own->weighted_rows += other.weighted_rows;
 }
 
-static phi_status measure_batch(phi_accumulator *self, phi_problem *problem, phi_model *model,
-                                double *covariance)
+void phi_accumulator_take_batch(phi_accumulator *self, const double *covariance)
 {
-    phi_context *context = self->context;
-    const int64_t d = self->columns;
-    phi_ridge ridge;
-    phi_array all;
-    PHI_TRY(phi_ridge_begin(problem, model, &phi_ridge_rows, NULL, &ridge));
-    PHI_TRY(phi_new_zeros(context, d + self->targets, d, &all));
-    PHI_TRY(phi_ridge_rows.covariance(&ridge, phi_row_range(all, 0, d),
-                                      phi_transposed(phi_row_range(all, d, self->targets))));
-    return phi_download(context, covariance, all);
-}
-
-static phi_status summarise_batch(phi_accumulator *self, double **covariance)
-{
-    phi_watch watch = phi_watch_of(self->context);
-    phi_problem problem;
-    phi_model *model = NULL;
-    PHI_TRY(
-        PHI_NEW_HOST(self->context, (self->columns + self->targets) * self->columns, covariance));
-    PHI_TRY(phi_problem_prepare(&self->batch, NULL, &watch, &problem));
-    problem.scale = problem.host_scale = NULL; /* what is constant in a batch may vary among them */
-    PHI_TRY(phi_problem_new_model(&problem, &model));
-    const phi_status status = measure_batch(self, &problem, model, *covariance);
-    phi_model_free(model);
-    return status;
-}
-
-static phi_status add_batch(phi_accumulator *self, const phi_matrix *x, const phi_matrix *y,
-                            const phi_matrix *weights)
-{
-    PHI_TRY(phi_data_replace_rows(&self->batch, x, y, weights));
-    if (self->batch.moments.total_weight > 0) {
-        double *covariance = NULL;
-        PHI_TRY(summarise_batch(self, &covariance));
-        PHI_TRY(phi_agree(self->context, PHI_OK));
-        pool(self, self->batch.moments, covariance);
-        if (self->batch.type == PHI_F32) self->type = PHI_F32;
-    }
     self->rows += self->batch.total_rows;
-    return PHI_OK;
-}
-
-phi_status phi_accumulator_add(phi_accumulator *accumulator, const phi_matrix *x,
-                               const phi_matrix *y, const phi_matrix *weights)
-{
-    PHI_REQUIRE(accumulator);
-    PHI_TRY(phi_enter_together(accumulator->context));
-    return phi_leave_together(accumulator->context, add_batch(accumulator, x, y, weights));
+    if (!covariance) return;
+    pool(self, self->batch.moments, covariance);
+    if (self->batch.type == PHI_F32) self->type = PHI_F32;
 }
 
 phi_status phi_accumulator_merge(phi_accumulator *accumulator, const phi_accumulator *other)

@@ -1,0 +1,167 @@
+/* Ridge by conjugate gradients on (C + mu I) w = c, preconditioned by its diagonal: a pass a step.
+ */
+#include "solvers/methods/ridge/ridge.h"
+
+#include <math.h>
+
+/* Guesses at its passes; lower ones try it more often in vain. The first is about what text takes.
+ * The second is the fewest in which it matches a factor, on dense columns that are uncorrelated. */
+static const double SPARSE_PASSES = 100, DENSE_PASSES = 17;
+/* Dense rows show their pace at once. */
+enum { DENSE_PACE_STEPS = 2 };
+/* Steps without progress before it stops. Rounding can make it need more than one an unknown. */
+enum { LEAST_PATIENCE = 200 };
+
+typedef struct conjugate_gradients {
+    phi_ridge ridge;
+    phi_array padded;   /* (d + 1) x k: a direction, with intercepts of 0 */
+    phi_array diagonal; /* d x k: of C + mu I */
+    const double *mu;
+    double *squares; /* host: of each residual */
+} conjugate_gradients;
+
+static void plan_last_resort(const phi_operator *features, phi_plan *plan)
+{
+    const phi_problem *problem = features->problem;
+    if (!phi_ridge_plan(problem, PHI_SOLVER_CG, plan)) return;
+    if (phi_least_mu(problem->mu, problem->outputs) == 0) plan->obstacle = PHI_NEEDS_PENALTY;
+    plan->seconds = INFINITY;
+    plan->polishes = false;
+}
+
+/* It goes before a factor that would cost more. On dense rows it must then be as accurate. */
+static void plan_attempt(const phi_operator *features, phi_plan *plan)
+{
+    const phi_problem *problem = features->problem;
+    const bool sparse = problem->data->sparse, wide = phi_ridge_is_wide(problem);
+    plan_last_resort(features, plan);
+    if (plan->obstacle) return;
+    if (sparse ? problem->options.solver != PHI_SOLVER_AUTO
+               : wide || !phi_ridge_may_attempt(problem)) {
+        plan->obstacle = PHI_ONLY_ATTEMPTED;
+        return;
+    }
+    const phi_price factor =
+        wide ? phi_ridge_dual_price(problem) : phi_ridge_cholesky_price(problem, PHI_F64);
+    const double rival =
+        sparse ? factor.seconds
+               : fmin(factor.seconds, phi_ridge_cholesky_price(problem, PHI_F32).seconds);
+    const double seconds =
+        (sparse ? SPARSE_PASSES : DENSE_PASSES) * phi_covariance_pass_seconds(problem, PHI_F64);
+    if (seconds < rival && (sparse || problem->data->resident)) plan->seconds = seconds;
+    plan->speculative = true;
+    plan->polishes = !sparse;
+    /* Where that factor and its Gram matrix do not fit, there is no accuracy to match. */
+    if (!sparse) plan->workspace = 2 * sizeof(double) * pow((double)features->width, 2);
+}
+
+static phi_status multiply(void *state, phi_array in, phi_array out)
+{
+    conjugate_gradients *self = state;
+    phi_ridge *ridge = &self->ridge;
+    PHI_RUN(ridge->covariance.context, combine, phi_row_range(self->padded, 0, in.rows), -1, in, 0,
+            phi_no_array());
+    return phi_covariance_product(&ridge->covariance, self->padded, ridge->gap.mu,
+                                  ridge->refinement.settings.arithmetic, out);
+}
+
+static phi_status precondition(void *state, phi_array in, phi_array out)
+{
+    const conjugate_gradients *self = state;
+    PHI_RUN(self->ridge.covariance.context, map, PHI_MAP_QUOTIENT, out, in, self->diagonal);
+    return PHI_OK;
+}
+
+static phi_status estimate(void *state, phi_bound *estimates)
+{
+    const conjugate_gradients *self = state;
+    const phi_cg *cg = &self->ridge.refinement.cg;
+    PHI_RUN(cg->context, dots, cg->scalars, cg->residual, cg->residual);
+    PHI_TRY(phi_download(cg->context, self->squares, cg->scalars));
+    for (int64_t k = 0; k < cg->residual.columns; k++) {
+        estimates[k].objective -= cg->decrease[k];
+        estimates[k].excess = self->squares[k] / self->mu[k];
+    }
+    return PHI_OK;
+}
+
+static phi_status allocate(void *state, phi_task *task)
+{
+    conjugate_gradients *self = state;
+    phi_refinement *refinement = &self->ridge.refinement;
+    const int64_t d = task->features->width;
+    PHI_TRY(phi_ridge_allocate(state, task));
+    refinement->cg.matrix = (phi_linear_map){multiply, self};
+    refinement->cg.preconditioner = (phi_linear_map){precondition, self};
+    refinement->estimate = estimate;
+    PHI_TRY(phi_new_zeros(task->context, d + 1, task->count, &self->padded));
+    PHI_TRY(phi_new_array(task->context, d, task->count, &self->diagonal));
+    return PHI_NEW_HOST(task->context, task->count, &self->squares);
+}
+
+static phi_status start_with(conjugate_gradients *self, phi_task *task,
+                             phi_refinement_settings settings)
+{
+    phi_ridge *ridge = &self->ridge;
+    const phi_array diagonal = self->diagonal;
+    const phi_array norms = phi_repeated(ridge->covariance.norms, diagonal);
+    PHI_TRY(phi_ridge_start(ridge, task));
+    if (!task->start) PHI_RUN(task->context, fill, ridge->refinement.cg.solution, 0);
+    PHI_RUN(task->context, map, PHI_MAP_PRODUCT, diagonal, norms, norms);
+    PHI_RUN(task->context, combine, diagonal, 1, diagonal, 1,
+            phi_repeated(ridge->gap.mu, diagonal));
+    if (!settings.polishes)
+        PHI_TRY(phi_covariance_product_type(task->problem, &settings.arithmetic));
+    phi_refinement_start(&ridge->refinement, task->count, settings);
+    self->mu = task->mu;
+    ridge->has_slopes = ridge->refines = true;
+    return PHI_OK;
+}
+
+static phi_status start_last_resort(void *state, phi_task *task)
+{
+    /* Nothing else fits, so it waits for as many steps as exact arithmetic could need. */
+    const int64_t rank = phi_min(task->features->width, task->problem->moments.weighted_rows);
+    const phi_refinement_settings settings = {.when_stalled = PHI_STEP_ROUNDING,
+                                              .patience = phi_max(rank, LEAST_PATIENCE)};
+    return start_with(state, task, settings);
+}
+
+static phi_status start_attempt(void *state, phi_task *task)
+{
+    const bool dense = !task->problem->data->sparse;
+    const phi_refinement_settings settings = {
+        .arithmetic = PHI_F64,
+        .polishes = dense,
+        .polished = PHI_FACTORISED_GAP,
+        .when_stalled = PHI_STEP_FAILED,
+        .step_seconds = phi_covariance_pass_seconds(task->problem, PHI_F64),
+        .pace_steps = dense ? DENSE_PACE_STEPS : 0};
+    return start_with(state, task, settings);
+}
+
+static phi_status step(void *state, phi_task *task, phi_step *step)
+{
+    phi_ridge *ridge = state;
+    return phi_refinement_step(&ridge->refinement, task, step);
+}
+
+const phi_method phi_ridge_cg = {.solver = PHI_SOLVER_CG,
+                                 .operators = PHI_OPERATOR_ROWS,
+                                 .memory = "ridge on so many columns",
+                                 .state_bytes = sizeof(conjugate_gradients),
+                                 .plan = plan_last_resort,
+                                 .allocate = allocate,
+                                 .start = start_last_resort,
+                                 .step = step,
+                                 .certify = phi_ridge_certify};
+
+const phi_method phi_ridge_cg_attempt = {.solver = PHI_SOLVER_CG,
+                                         .operators = PHI_OPERATOR_ROWS,
+                                         .memory = "ridge on so many columns",
+                                         .state_bytes = sizeof(conjugate_gradients),
+                                         .plan = plan_attempt,
+                                         .allocate = allocate,
+                                         .start = start_attempt,
+                                         .step = step,
+                                         .certify = phi_ridge_certify};
