@@ -380,7 +380,7 @@ static const cli_flag flags[] = {
      "hinge, squared-hinge, smoothed-hinge, logistic, exponential, square-margin, zero-one, "
      "sigmoid or ramp; by default all"},
     {"loss-param", "H", "the smoothed hinge's h; 1 by default"},
-    {"eta", "E", "H, H- and the best score where the label is +1 with this chance"},
+    {"eta", "E", "H, H- and the best score where the label is +1 with this probability"},
     {"score", "F", "the loss and the link at this score; with --eta, the conditional risk too"},
     {"theta", "T", "psi: the least excess risk that this excess error costs"},
     {"excess", "X", "the bounds on the excess error at this excess risk"},

@@ -16,7 +16,7 @@ const cli_flag cli_quiet_flags[] = {{"quiet", NULL, "no progress or remarks on s
 const cli_flag cli_device_flags[] = {
     {"device", "DEVICE", "auto (a GPU if one is usable, else the CPU), cpu, cuda or cuda:N"},
     {"threads", "N", "CPU threads; by default all"},
-    {"memory", "SIZE", "the budget, such as 512M or 4G; by default what is free"},
+    {"memory", "SIZE", "the memory budget, such as 512M or 4G; by default what is free"},
     {0}};
 
 void cli_remark(const cli_arguments *arguments, const char *format, ...)

@@ -132,7 +132,7 @@ static cli_status run(cli_arguments *arguments)
 }
 
 static const cli_flag flags[] = {
-    {"bandwidth", NULL, "measure how fast each reads its memory: the ceiling for a pass"},
+    {"bandwidth", NULL, "measure how fast each device reads its memory, which no pass can exceed"},
     {"check", NULL, "run every operation and a fit of each kind on one device, against the CPU"},
     {0}};
 

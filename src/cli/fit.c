@@ -346,10 +346,11 @@ const cli_command cli_fit_command = {
     .least_operands = 1,
     .most_operands = INT_MAX,
     .summary = "fit a model, and prove how near the optimum it is",
-    .description = "Minimise a weighted mean loss plus mu |w|^2, and prove a gap: a bound on how "
-                   "far the objective is above its least, as a share of it. DATA is LIBSVM text, "
-                   "a table or .npy, plain or gzip; - is standard input. Ctrl-C keeps the best "
-                   "model so far.",
+    .description =
+        "Minimise a weighted mean loss plus mu |w|^2, and prove a gap: a bound on how "
+        "far the objective is above its minimum, relative to the objective. DATA is LIBSVM text, "
+        "a table or .npy, plain or gzip; - is standard input. Ctrl-C keeps the best "
+        "model so far.",
     .groups = cli_fit_flag_groups,
     .examples =
         (const char *const[]){

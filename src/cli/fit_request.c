@@ -13,8 +13,9 @@ static const cli_flag objective_flags[] = {
      "squared-hinge, smoothed-hinge, logistic, exponential or square-margin"},
     {"loss-param", "X", "epsilon (0.1), Huber's delta (1) or the smoothed hinge's h (1)"},
     {"mu", "X|auto|X,Y,..", "the penalty mu |w|^2; auto chooses it, and a list chooses among them"},
-    {"alpha", "X|auto|X,Y,..", "the same in scikit-learn's convention; --alpha 1 is the default"},
-    {"C", "X|auto|X,Y,..", "the same in LIBSVM's convention"},
+    {"alpha", "X|auto|X,Y,..",
+     "the penalty in scikit-learn's convention; --alpha 1 is the default"},
+    {"C", "X|auto|X,Y,..", "the penalty in LIBSVM's convention"},
     {"no-intercept", NULL, "fix the intercept at 0"},
     {"standardize", NULL, "fit on columns of mean 0 and deviation 1; the model takes raw ones"},
     {"class-weight", "LABEL=W...", "multiply the weights of a class's rows"},
@@ -24,9 +25,9 @@ static const cli_flag kernel_flags[] = {
     {"kernel", "KERNEL", "rbf, laplacian, polynomial, linear, matern32, matern52 or precomputed"},
     {"gamma", "X|auto",
      "the kernel's inverse width; by default it follows the spread of the columns"},
-    {"degree", "N", "of the polynomial kernel; 3 by default"},
+    {"degree", "N", "the polynomial kernel's degree; 3 by default"},
     {"coef0", "X", "the polynomial kernel's constant; 1 by default"},
-    {"length-scales", "X,Y,..", "divide each column by its own"},
+    {"length-scales", "X,Y,..", "divide each column by its own length scale"},
     {"amplitude", "X",
      "kernel ridge's prior variance, as a Gaussian process, is X k(x, x); by default the most "
      "likely one for each target"},
@@ -49,7 +50,7 @@ static const cli_flag solving_flags[] = {
      "coordinate-descent or decomposition"},
     {"tol", "GAP", "the gap to reach; 1e-6 by default"},
     {"max-passes", "N", "stop after N passes over the rows, for each output"},
-    {"seed", "N", "for folds, landmarks and sampling; 0 by default"},
+    {"seed", "N", "the random seed for folds, landmarks and sampling; 0 by default"},
     {"warm-start", "MODEL", "start from this model"},
     {0}};
 
@@ -63,8 +64,8 @@ static const cli_flag result_flags[] = {
     {"test", "DATA", "score the model on these rows, which are read like the others"},
     {"test-target", "FILE", "the .npy targets of .npy test rows"},
     {"test-weights", "FILE", "the .npy weights of .npy test rows"},
-    {"keep-duals", NULL, "keep the dual variables that prove the gap in the model"},
-    {"duals", "FILE", "write them, a line for each row, or as .npy"},
+    {"keep-duals", NULL, "store the dual variables, which prove the gap, in the model"},
+    {"duals", "FILE", "write the dual variables, a line for each row, or as .npy"},
     {"plot", "FILE", "draw the candidates' scores, as .svg or .png"},
     {0}};
 

@@ -178,7 +178,7 @@ static const cli_flag file_flags[] = {
     {"format", "FORMAT", "csv, libsvm or npy; by default csv, unless --out ends in .svm or .npy"},
     {"target", "FILE", "the .npy file for the targets of .npy rows"},
     {"truth", "FILE", "also write the true coefficients, a line for each column, or as .npy"},
-    {"precision", "f32|f64", "of the columns; f64 by default"},
+    {"precision", "f32|f64", "the type of the columns; f64 by default"},
     {0}};
 
 const cli_command cli_generate_command = {

@@ -166,7 +166,7 @@ static const cli_flag flags[] = {
     {0}};
 
 static const cli_flag target_flags[] = {
-    {"target", "COLUMN...", "targets to pass over, where headings do not tell them apart"}, {0}};
+    {"target", "COLUMN...", "target columns to skip, in a file without headings to match"}, {0}};
 
 const cli_command cli_predict_command = {
     .name = "predict",

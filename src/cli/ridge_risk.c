@@ -136,15 +136,17 @@ static const cli_flag flags[] = {
     {"mu", "M", "the penalty to report on; by default the best"},
     {"no-intercept", NULL, "the risk of a fit without an intercept"},
     {"simulate", NULL, "check the curve by real fits on fresh noise"},
-    {"draws", "N", "of the noise, at each mu; 200 by default"},
-    {"rows", "N", "of the seeded design; 100 by default"},
-    {"columns", "D", "of the seeded design; 70 by default"},
+    {"draws", "N", "draws of the noise at each mu; 200 by default"},
+    {"rows", "N", "rows of the generated design; 100 by default"},
+    {"columns", "D", "columns of the generated design; 70 by default"},
     {"seed", "N", "0 by default"},
     {"plot", "FILE", "draw the curve, as .svg or .png"},
     {0}};
 
 static const cli_flag target_flags[] = {
-    {"target", "COLUMN", "left out; by default the last, if the table has a column to spare"}, {0}};
+    {"target", "COLUMN",
+     "a column to leave out; by default the last, if the table has one more than the truth"},
+    {0}};
 
 const cli_command cli_ridge_risk_command = {
     .name = "ridge-risk",

@@ -28,11 +28,11 @@ static const cli_flag race_flags[] = {
     {"loss-param", "H", "the smoothed hinge's h; 1 by default"},
     {"mu", "M", "one penalty for all; by default each loss has its own, by cross-validation"},
     {"batch", "N", "rows in a step of the first-order methods; by default all"},
-    {"passes", "N", "of the first-order methods; 200 by default, or 10 with --batch"},
+    {"passes", "N", "passes of the first-order methods; 200 by default, or 10 with --batch"},
     {"target-error", "E",
      "the share of wrong labels to reach; for a file, by default one standard error above the "
-     "worst optimum's"},
-    {"sweep", "SIZE", "of the rows that throughput is timed on; 256M by default"},
+     "largest error of any loss at its optimum"},
+    {"sweep", "SIZE", "bytes of rows that throughput is timed on; 256M by default"},
     {"no-sweep", NULL, "do not time throughput"},
     {"seed", "N", "0 by default"},
     {0}};
@@ -41,15 +41,15 @@ static const cli_flag generated_flags[] = {
     {"data", "cells|gaussian",
      "cells (the default), where linear scores can express every function; or normal columns"},
     {"rows", "N", "100,000 by default"},
-    {"columns", "D", "and so the number of cells; 32 by default"},
+    {"columns", "D", "the number of columns, which is also the number of cells; 32 by default"},
     {"noise", "X", "|2 eta - 1| is 0.9 U^X for a uniform U; 1 by default, and more is noisier"},
-    {"evaluation-rows", "N", "of gaussian data; 20,000 by default"},
+    {"evaluation-rows", "N", "fresh rows that gaussian data is evaluated on; 20,000 by default"},
     {"target-excess", "X", "the error to reach, above the Bayes error; 0.03 by default"},
     {0}};
 
 static const cli_flag file_flags[] = {
-    {"holdout", "SHARE", "of the rows, to measure the error on; 0.25 by default"},
-    {"test", "DATA", "measure it on these rows instead, which are read like the others"},
+    {"holdout", "SHARE", "the fraction of the rows to measure the error on; 0.25 by default"},
+    {"test", "DATA", "measure the error on these rows instead, which are read like the others"},
     {"test-target", "FILE", "the .npy targets of .npy test rows"},
     {"standardize", NULL, "scale each column to a deviation of 1"},
     {"word-labels", NULL,
@@ -268,7 +268,7 @@ const cli_command cli_tradeoff_command = {
     .operands = "[DATA]",
     .most_operands = 1,
     .summary = "race the hinge against the logistic loss",
-    .description = "Race losses to a target error, each by the textbook's first-order method and "
+    .description = "Race losses to a target error, each by a standard first-order method and "
                    "by the library's solver. On generated data the true excess error and its bound "
                    "are known; on a file of two classes the error is that of held-out rows.",
     .groups = (const cli_flag_group[]){{"The race", race_flags},
