@@ -172,10 +172,10 @@ phi_status phi_kernel_diagonal(const phi_evaluator *evaluator, const phi_points 
     *largest = 0;
     for (int64_t i = 0; i < points->rows.count; i++) {
         if (!isfinite(diagonal[i] * diagonal[i]))
-            return phi_fail(PHI_ERROR_RANGE,
-                            "the kernel of row %lld with itself is too large, at %g: rescale the "
-                            "data, or use --standardize",
-                            (long long)points->numbers[i], diagonal[i]);
+            return phi_fail_suggesting(PHI_ERROR_RANGE, PHI_OPTION_STANDARDIZE,
+                                       "the kernel of row %lld with itself is too large, at %g: "
+                                       "rescale or standardise the data",
+                                       (long long)points->numbers[i], diagonal[i]);
         *largest = fmax(*largest, diagonal[i]);
     }
     if (*largest == 0) *largest = 1; /* callers use it as a scale */

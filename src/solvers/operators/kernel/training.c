@@ -108,8 +108,9 @@ static phi_status open_training(phi_training *training)
 phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training *training)
 {
     phi_free_streaming_room(problem);
-    PHI_TRY(phi_admit(problem, phi_training_bytes(problem, vectors), "an exact kernel fit",
-                      "try --landmarks, or a larger --memory"));
+    const double bytes = phi_training_bytes(problem, vectors);
+    PHI_TRY(phi_or_suggest(phi_admit(problem, bytes, "an exact kernel fit", NULL),
+                           PHI_OPTION_LANDMARKS));
     PHI_TRY(
         phi_problem_count_host(problem, copied_bytes(problem->data) + host_vector_bytes(problem)));
     PHI_TRY(allocate_training(problem, training));
