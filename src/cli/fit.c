@@ -176,12 +176,11 @@ static cli_status fit(job *work)
     }
     /* The library's figures leave out the rows, which are not its own. */
     if (work->outcome == PHI_ERROR_MEMORY && rows_share_budget(work))
-        return cli_fail(
-            CLI_FAILED,
-            "%s%s; allow %lld more bytes in --memory for the rows themselves, and 12 MiB "
-            "and 4%% for the program",
-            work->message, work->suggestions,
-            (long long)cli_input_bytes(&work->input) + other_bytes(work));
+        return cli_fail(CLI_FAILED,
+                        "%s; allow %lld more bytes in --memory for the rows themselves, and 12 MiB "
+                        "and 4%% for the program%s",
+                        work->message, (long long)cli_input_bytes(&work->input) + other_bytes(work),
+                        work->suggestions);
     return cli_input_check(&work->input, work->model ? PHI_OK : work->outcome);
 }
 

@@ -109,8 +109,9 @@ phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training 
 {
     phi_free_streaming_room(problem);
     const double bytes = phi_training_bytes(problem, vectors);
-    PHI_TRY(phi_or_suggest(phi_admit(problem, bytes, "an exact kernel fit", NULL),
-                           PHI_OPTION_LANDMARKS));
+    PHI_TRY(phi_or_suggest(
+        phi_admit(problem, bytes, "an exact kernel fit", "a fit on landmarks needs less"),
+        PHI_OPTION_LANDMARKS));
     PHI_TRY(
         phi_problem_count_host(problem, copied_bytes(problem->data) + host_vector_bytes(problem)));
     PHI_TRY(allocate_training(problem, training));
