@@ -3,7 +3,6 @@
  *
  *     k(x, x) - z.z,   and an intercept adds   (1 - h.z)^2 / h.h. */
 #include "solvers/driver/solvers.h"
-#include "solvers/linalg/old_refinement.h"
 #include "solvers/operators/kernel/training.h"
 #include "solvers/operators/kernel/weighted.h"
 
@@ -109,6 +108,14 @@ static phi_status block_variances(const posterior *process, const phi_model *mod
     return PHI_OK;
 }
 
+/* The number of outputs from `first` on that have its mu. */
+static int64_t same_mu_run(const phi_model *model, int64_t first)
+{
+    int64_t end = first + 1;
+    while (end < model->outputs && model->reports[end].mu == model->reports[first].mu) end++;
+    return end - first;
+}
+
 phi_status phi_kernel_variances(phi_context *context, const phi_model *model, const phi_rows *rows,
                                 phi_array out)
 {
@@ -131,7 +138,7 @@ phi_status phi_kernel_variances(phi_context *context, const phi_model *model, co
         context->loaded.variance = process;
     }
     for (int64_t output = 0, run = 0; output < model->outputs; output += run) {
-        run = phi_same_mu_run(model, output);
+        run = same_mu_run(model, output);
         PHI_TRY(factorise(process, model, model->reports[output].mu));
         for (int64_t first = 0; first < rows->count; first += process->columns.columns) {
             const phi_rows some =

@@ -213,7 +213,9 @@ Test(both, a_cancelled_fit_has_a_true_gap)
     for (int variant = 0; variant < 8 * METHODS; variant++) {
         kernel_case problem = kernel_case_new(50, 3, 2, true, 4);
         const bool selects = variant & 1;
-        int calls = selects ? 1 + variant : 1 + variant / 2 % 2;
+        /* A factor's first certificate may end the fit. */
+        const bool iterates = variant % METHODS >= BY_CG;
+        int calls = 1 + (selects ? variant : iterates ? variant / 2 % 2 : 0);
         use_method(&problem, variant % METHODS, 20);
         problem.options.progress = count_down;
         problem.options.progress_state = &calls;

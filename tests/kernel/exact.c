@@ -199,10 +199,10 @@ TestOnDevices(exact, a_forced_factor_that_cannot_fit_is_refused)
     kernel_case problem = kernel_case_new(1000, 2, 1, false, 8);
     phi_model *model = NULL;
     problem.options.solver = PHI_SOLVER_DUAL_CHOLESKY;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--landmarks");
-    cr_assert_not_null(strstr(phi_last_error(), "needs"));
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "needs");
+    cr_assert(test_suggests(PHI_OPTION_LANDMARKS) && test_suggests(PHI_OPTION_SOLVER));
     problem.options.solver = PHI_SOLVER_QR;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED, "cg");
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED, "auto");
     phi_context_free(context);
 }
 

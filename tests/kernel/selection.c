@@ -205,7 +205,8 @@ Test(selection, what_fits_only_the_folds_is_refused_at_once)
         problem.options.folds = 2;
         problem.options.progress = refuse_progress;
         phi_model *model = NULL;
-        ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "--memory");
+        ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "needs");
+        cr_assert(test_suggests(PHI_OPTION_MEMORY_LIMIT));
         phi_context_free(context);
     }
 }

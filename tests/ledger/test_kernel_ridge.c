@@ -1,6 +1,6 @@
 /* What exact and Nystrom fits ask of a GPU. */
 #include "book.h"
-#include "solvers/driver/solvers.h"
+#include "solvers/select/search.h"
 
 #include <math.h>
 
@@ -86,7 +86,8 @@ static bool scores_exactly(phi_context *context, int64_t rows)
     phi_problem problem;
     ASSERT_OK(phi_enter(context));
     ASSERT_OK(phi_problem_prepare(data, &options, &watch, &problem));
-    const bool scores = phi_kernel_ridge_should_score(&problem);
+    bool scores = false;
+    ASSERT_OK(phi_prefers_closed_form(&problem, &scores));
     ASSERT_OK(phi_leave(context, PHI_OK));
     phi_data_free(data);
     phi_context_free(context);

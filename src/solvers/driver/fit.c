@@ -9,16 +9,6 @@
 
 #include <math.h>
 
-static phi_status run_family(phi_problem *problem, phi_model *model)
-{
-    const phi_fit_options *options = &problem->options;
-    const bool square = options->loss == PHI_LOSS_SQUARE;
-    if (options->landmarks > 0) return phi_drive(problem, model);
-    if (options->kernel != PHI_KERNEL_NONE)
-        return square ? phi_solve_kernel_ridge(problem, model) : phi_drive(problem, model);
-    return phi_drive(problem, model);
-}
-
 /* Whatever the ranks rounded differently, they leave with the same model. */
 static phi_status settle(phi_context *context, phi_model *model)
 {
@@ -39,7 +29,7 @@ phi_status phi_solve(const phi_problem *problem, phi_model **model)
     phi_problem own = *problem; /* the solver may point it at scratch memory */
     PHI_TRY(phi_problem_new_model(problem, model));
     phi_status status = phi_set_aside_model(problem, *model);
-    if (status == PHI_OK) status = run_family(&own, *model);
+    if (status == PHI_OK) status = phi_drive(&own, *model);
     if (status == PHI_OK) phi_count_matrix_rounding(&own, *model);
     if (status == PHI_OK) status = settle(context, *model);
     phi_arena_rewind(&context->scratch, mark);

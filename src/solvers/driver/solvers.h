@@ -19,18 +19,6 @@ static inline bool phi_duals_help_warm_start(const phi_problem *problem)
     return problem->options.loss != PHI_LOSS_SQUARE;
 }
 
-/* Whether exact kernel ridge would be let start beside so many other bytes, by PHI_OP_EIGEN or by
- * PHI_OP_CHOLESKY in float64. */
-bool phi_kernel_ridge_has_room(const phi_problem *problem, phi_operation method,
-                               double other_bytes);
-
-/* Whether its leave-one-out fits, and is not priced far above choosing on held-out rows. */
-bool phi_kernel_ridge_should_score(const phi_problem *problem);
-
-/* The square loss, with a kernel, exactly. With no mu, or with options.select_gamma, it chooses by
- * leave-one-out, GCV or the likelihood. */
-phi_status phi_solve_kernel_ridge(phi_problem *problem, phi_model *model);
-
 /* out (count x outputs) = the posterior variances at some rows, which carry the model's shift and
  * scale. The model is the context's loaded one, and is an exact kernel ridge. */
 phi_status phi_kernel_variances(phi_context *context, const phi_model *model, const phi_rows *rows,

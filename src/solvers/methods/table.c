@@ -6,6 +6,8 @@ extern const phi_method phi_ridge_cholesky, phi_ridge_cholesky_f32, phi_ridge_du
     phi_ridge_cg, phi_ridge_cg_attempt;
 
 /* Kernel ridge */
+extern const phi_method phi_kernel_cholesky, phi_kernel_cholesky_f32, phi_kernel_eigen,
+    phi_kernel_cg, phi_kernel_cg_last_resort;
 
 /* Ridge on landmarks */
 extern const phi_method phi_nystrom_cg;
@@ -31,6 +33,11 @@ const phi_method *const phi_methods[] = {
     &phi_ridge_cg_attempt,
 
     /* Kernel ridge */
+    &phi_kernel_cholesky,
+    &phi_kernel_cholesky_f32,
+    &phi_kernel_eigen,
+    &phi_kernel_cg,
+    &phi_kernel_cg_last_resort,
 
     /* Ridge on landmarks */
     &phi_nystrom_cg,

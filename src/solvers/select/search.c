@@ -98,8 +98,7 @@ static phi_status solve_in_closed_form(const phi_problem *problem, phi_model **m
 
 /* ---- The criterion */
 
-/* Whether leave-one-out can be planned, and is not priced far above choosing on held-out rows. */
-static phi_status prefers_closed_form(const phi_problem *problem, bool *prefers)
+phi_status phi_prefers_closed_form(const phi_problem *problem, bool *prefers)
 {
     /* Exact scores are worth so many seconds, or so many times the wait for held-out ones. */
     const double patient_seconds = 10, worth = 10;
@@ -109,13 +108,6 @@ static phi_status prefers_closed_form(const phi_problem *problem, bool *prefers)
                !(options->kernel == PHI_KERNEL_LINEAR && phi_products_hide_columns(problem));
     PHI_TRY(phi_share_host(problem->context, prefers, sizeof *prefers));
     if (!*prefers) return PHI_OK;
-
-    /* TEMPORARY: each line goes when its family is on the driver, and the prices below serve. */
-    if (options->kernel != PHI_KERNEL_NONE) {
-        *prefers = (options->solver == PHI_SOLVER_AUTO || options->solver == PHI_SOLVER_EIGEN) &&
-                   phi_kernel_ridge_should_score(problem);
-        return PHI_OK;
-    }
 
     const double held = (options->select_gamma ? 2 : 1) * phi_model_bytes(problem);
     phi_problem trial = *problem;
@@ -144,7 +136,7 @@ phi_status phi_select_and_solve(phi_problem *problem, phi_model **model)
     watch->criterion_is_free = options->criterion == PHI_CRITERION_AUTO;
     if (watch->criterion_is_free && !selects) return phi_solve(problem, model);
     bool closed_form = phi_is_closed_form(options->criterion);
-    if (watch->criterion_is_free) PHI_TRY(prefers_closed_form(problem, &closed_form));
+    if (watch->criterion_is_free) PHI_TRY(phi_prefers_closed_form(problem, &closed_form));
     if (closed_form) {
         if (watch->criterion_is_free) options->criterion = PHI_CRITERION_LOO;
         const phi_status status = solve_in_closed_form(problem, model);

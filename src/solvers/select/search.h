@@ -7,6 +7,9 @@
 /* Choose whatever the problem leaves open, score it if that is asked, and solve. */
 phi_status phi_select_and_solve(phi_problem *problem, phi_model **model);
 
+/* Whether leave-one-out can be planned, and is not priced far above choosing on held-out rows. */
+phi_status phi_prefers_closed_form(const phi_problem *problem, bool *prefers);
+
 /* How many cold fits a path of so many costs, as each starts from the last. */
 static inline double phi_path_fits(double count)
 {

@@ -10,6 +10,7 @@ typedef struct phi_kernel_setup {
     phi_array matrix;     /* the lower triangle of K, or no array */
     double seconds_spent; /* the price of the kernel values that were made and not stored */
     void *preconditioner; /* a method's own, or NULL */
+    double preconditioner_bytes;
     /* After phi_mirror_kernel: the matrix as a precomputed kernel, whose rows are the points. */
     bool mirrored;
     phi_evaluator evaluator;

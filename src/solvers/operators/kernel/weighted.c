@@ -3,19 +3,21 @@
 #include <float.h>
 #include <math.h>
 
+/* Wider panels take fewer operations, and touch more of the upper triangle. */
 enum { PANEL_COLUMNS = 128 };
 
-phi_status phi_weighted_kernel_new(const phi_evaluator *evaluator, const phi_points *points,
-                                   const double *weights, phi_arena *arena,
-                                   phi_weighted_kernel *matrix)
+phi_status phi_weighted_kernel_of(const phi_evaluator *evaluator, const phi_points *points,
+                                  const double *weights, phi_array roots,
+                                  phi_weighted_kernel *matrix)
 {
     phi_context *context = evaluator->context;
     const int64_t size = points->rows.count;
     int64_t ones = 0;
     while (ones < size && (!weights || weights[ones] == 1)) ones++;
-    *matrix = (phi_weighted_kernel){
-        .evaluator = evaluator, .points = points, .weights = ones == size ? NULL : weights};
-    PHI_TRY(phi_arena_array(arena, PHI_F64, size, 1, &matrix->roots));
+    *matrix = (phi_weighted_kernel){.evaluator = evaluator,
+                                    .points = points,
+                                    .weights = ones == size ? NULL : weights,
+                                    .roots = roots};
     if (!matrix->weights) {
         PHI_RUN(context, fill, matrix->roots, 1);
         return PHI_OK;
@@ -25,19 +27,21 @@ phi_status phi_weighted_kernel_new(const phi_evaluator *evaluator, const phi_poi
     return PHI_OK;
 }
 
-phi_status phi_weighted_keep(phi_weighted_kernel *matrix, phi_arena *arena)
+phi_status phi_weighted_kernel_new(const phi_evaluator *evaluator, const phi_points *points,
+                                   const double *weights, phi_arena *arena,
+                                   phi_weighted_kernel *matrix)
 {
-    const phi_points *points = matrix->points;
-    PHI_TRY(phi_arena_array(arena, PHI_F64, points->rows.count, points->rows.count, &matrix->kept));
-    return phi_kernel_tile(matrix->evaluator, &points->rows, points, true, matrix->kept);
+    phi_array roots;
+    PHI_TRY(phi_arena_array(arena, PHI_F64, points->rows.count, 1, &roots));
+    return phi_weighted_kernel_of(evaluator, points, weights, roots, matrix);
 }
 
 phi_status phi_unweighted_product(const phi_weighted_kernel *matrix, phi_array v,
                                   phi_type arithmetic, phi_array out)
 {
     phi_context *context = matrix->evaluator->context;
-    if (matrix->kept.values) {
-        PHI_RUN(context, symm, out, 1, matrix->kept, v, 0);
+    if (matrix->stored.values) {
+        PHI_RUN(context, symm, out, 1, matrix->stored, v, 0);
         return PHI_OK;
     }
     PHI_RUN(context, fill, out, 0);
@@ -58,10 +62,10 @@ static phi_status finish_panel(const phi_weighted_kernel *matrix, double constan
                                phi_array panel)
 {
     phi_context *context = matrix->evaluator->context;
-    if (matrix->kept.values) {
-        const phi_array kept = phi_block(matrix->kept, first, first, panel.rows, panel.columns);
-        PHI_RUN(context, fill_upper, phi_row_range(kept, 0, kept.columns), true);
-        PHI_RUN(context, copy, panel, kept);
+    if (matrix->stored.values) {
+        const phi_array stored = phi_block(matrix->stored, first, first, panel.rows, panel.columns);
+        PHI_RUN(context, fill_upper, phi_row_range(stored, 0, stored.columns), true);
+        PHI_RUN(context, copy, panel, stored);
     }
     if (constant == 0 && !matrix->weights) return PHI_OK;
     PHI_RUN(context, fill_upper, phi_row_range(panel, 0, panel.columns), false);
@@ -79,7 +83,7 @@ phi_status phi_weighted_triangle(const phi_weighted_kernel *matrix, double const
                                  phi_array out)
 {
     const int64_t size = out.rows;
-    if (!matrix->kept.values)
+    if (!matrix->stored.values)
         PHI_TRY(
             phi_kernel_tile(matrix->evaluator, &matrix->points->rows, matrix->points, true, out));
     for (int64_t first = 0; first < size; first += PANEL_COLUMNS) {
@@ -92,18 +96,28 @@ phi_status phi_weighted_triangle(const phi_weighted_kernel *matrix, double const
     return PHI_OK;
 }
 
+typedef struct shifted_kernel {
+    const phi_weighted_kernel *matrix;
+    double lambda;
+} shifted_kernel;
+
+static phi_status form_shifted(void *state, phi_array lower)
+{
+    const shifted_kernel *shifted = state;
+    return phi_weighted_triangle(shifted->matrix, 0, shifted->lambda, lower);
+}
+
 phi_status phi_weighted_factor(const phi_weighted_kernel *matrix, double lambda, double scale,
                                phi_array factor, double *jitter)
 {
-    const double least_jitter = DBL_EPSILON * scale * (double)factor.rows, growth = 100;
-    *jitter = 0;
-    while (*jitter <= scale) {
-        bool factored = false;
-        PHI_TRY(phi_weighted_triangle(matrix, 0, lambda + *jitter, factor));
-        PHI_RUN(matrix->evaluator->context, cholesky, factor, &factored);
-        if (factored) return PHI_OK;
-        *jitter = fmax(*jitter * growth, fmax(least_jitter, DBL_MIN));
-    }
+    const phi_factor_request request = {.form = form_shifted,
+                                        .state = &(shifted_kernel){matrix, lambda},
+                                        .second_jitter = DBL_EPSILON * (double)factor.rows,
+                                        .most_jitter = 1,
+                                        .scale = scale,
+                                        .alone = true};
+    PHI_TRY(phi_factorise(matrix->evaluator->context, &request, factor, jitter));
+    if (isfinite(*jitter)) return PHI_OK;
     return phi_fail(PHI_ERROR_RANGE, "the kernel matrix cannot be factorised in float64: rescale "
                                      "the data or the weights");
 }
