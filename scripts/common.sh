@@ -15,6 +15,7 @@ test_packages=(abigail-tools file git libcriterion-dev liblinear-tools libopenmp
     locales openmpi-bin)
 # Several packages provide gnuplot, and installing one removes the others.
 command -v gnuplot >/dev/null || test_packages+=(gnuplot-nox)
+python_packages=(jq libdlpack-dev python3-dev python3-venv)
 lint_packages=(clang clang-format clang-tidy git jq libomp-dev python3-venv shellcheck)
 
 die() {
@@ -42,6 +43,16 @@ install_packages() {
     "${as_root[@]}" apt-get -qq update
     quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get -qq install --no-install-recommends "${missing[@]}"
+}
+
+# Puts build/venv, with the packages of .ci/requirements.txt, first in the PATH.
+enter_python_environment() {
+    local venv=$root/build/venv wanted=$root/.ci/requirements.txt
+    PATH=$venv/bin:$PATH
+    ! cmp --silent "$wanted" "$venv/requirements.txt" || return 0
+    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+    quietly "$venv/bin/pip" install --no-compile --requirement "$wanted"
+    cp "$wanted" "$venv/requirements.txt"
 }
 
 # Runs a command, and shows its output only if it fails.

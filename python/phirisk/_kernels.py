@@ -1,0 +1,44 @@
+"""scikit-learn's kernel parameters, as the library's."""
+
+from typing import Any
+
+from . import _checks
+from ._arrays import Array, is_sparse
+from ._options import Options
+
+_CELLS_AT_ONCE = 1 << 18  # bounds the temporary arrays, and keeps them in the cache
+
+
+def variance_of_cells(X: Array) -> float:
+    """X.var(), without its copy of X."""
+    cells, stored = X.shape[0] * X.shape[1], X.data[:, None] if is_sparse(X) else X
+    step = max(_CELLS_AT_ONCE // stored.shape[1], 1)
+    blocks = [stored[first : first + step] for first in range(0, len(stored), step)]
+    mean = sum(block.sum().item() for block in blocks) / cells
+    squares = sum(((block - mean) ** 2).sum().item() for block in blocks)
+    zeros = cells - len(stored) * stored.shape[1]
+    return (squares + zeros * mean**2) / cells
+
+
+def configure_kernel(options: Options, estimator: Any, gamma: Any, X: Array) -> None:
+    """`gamma` is a number, "auto" for 1 / columns, or "scale" for that over the cells' variance."""
+    kernel = "polynomial" if estimator.kernel == "poly" else estimator.kernel
+    _checks.choice("kernel", kernel, ["linear", "rbf", "laplacian", "polynomial", "precomputed"])
+    options.name("kernel", kernel)
+    options.arguments["landmarks"] = "landmarks, of phirisk.Regressor and phirisk.Classifier"
+    if kernel == "precomputed" and X.shape[0] != X.shape[1]:
+        raise ValueError(f"a precomputed kernel X must be square, not {tuple(X.shape)}")
+    if kernel in ("linear", "precomputed"):
+        return
+    if isinstance(gamma, str):
+        scaled = _checks.choice("gamma", gamma, ["auto", "scale"])
+        variance = variance_of_cells(X) if scaled else 1
+        # With a NaN in X this is 1, and the library then names the cell.
+        gamma = 1 / (X.shape[1] * variance) if 0 < variance < float("inf") else 1
+    options.number("gamma", "gamma", gamma, positive=True)
+    if kernel == "polynomial":
+        degree = _checks.number("degree", estimator.degree, positive=True)
+        options.integer(
+            "degree", "degree", int(degree) if degree % 1 == 0 else degree, 1, 2**31 - 1
+        )
+        options.number("coef0", "coef0", estimator.coef0)

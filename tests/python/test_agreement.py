@@ -1,0 +1,138 @@
+"""Changing the import gives scikit-learn's model wherever the objective is the same."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+from conftest import Problem
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import kernel_ridge, linear_model, svm
+from sklearn.base import is_classifier
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict
+
+import phirisk
+
+TIGHT = {"tol": 1e-10, "max_iter": 10**6}
+THEIRS = [
+    linear_model.Ridge(3.0),
+    linear_model.Ridge(0, fit_intercept=False),
+    linear_model.RidgeCV([30, 0.1, 3]),
+    linear_model.RidgeCV([30, 3], cv=3),
+    linear_model.LogisticRegression(C=0.5, **TIGHT),
+    linear_model.LogisticRegression(class_weight="balanced", **TIGHT),
+    svm.LinearSVC(fit_intercept=False, class_weight={1: 3}, **TIGHT),
+    svm.LinearSVC(loss="hinge", fit_intercept=False, C=0.1, **TIGHT),
+    svm.LinearSVR(fit_intercept=False, epsilon=0.2, **TIGHT),
+    svm.SVC(**TIGHT),
+    svm.SVC(kernel="linear", class_weight={0: 2}, **TIGHT),
+    svm.SVC(kernel="poly", degree=2, gamma="auto", **TIGHT),
+    svm.SVR(C=3, **TIGHT),
+    kernel_ridge.KernelRidge(),
+    kernel_ridge.KernelRidge(0.1, kernel="rbf"),
+    kernel_ridge.KernelRidge(kernel="laplacian", gamma=0.05),
+    kernel_ridge.KernelRidge(kernel="polynomial", degree=2.0),
+]
+METHODS = ["predict", "decision_function", "predict_proba", "predict_log_proba"]
+ATTRIBUTES = [
+    "coef_",
+    "dual_coef_",
+    "support_",
+    "support_vectors_",
+    "n_support_",
+    "alpha_",
+    "best_score_",
+]
+
+
+def counterpart(theirs: Any) -> Any:
+    default = type(theirs)().get_params()
+    given = {k: v for k, v in theirs.get_params().items() if not np.array_equal(v, default[k])}
+    return getattr(phirisk, type(theirs).__name__)(**given)
+
+
+def assert_same(ours: Any, theirs: Any, X: Any) -> None:
+    pairs = {m: (getattr(ours, m)(X), getattr(theirs, m)(X)) for m in METHODS if hasattr(theirs, m)}
+    pairs |= {a: (getattr(ours, a), getattr(theirs, a)) for a in ATTRIBUTES if hasattr(theirs, a)}
+    for name, (mine, expected) in pairs.items():
+        assert np.shape(mine) == np.shape(expected), name
+        assert_allclose(mine, expected, rtol=1e-4, atol=1e-4, equal_nan=False, err_msg=name)
+    if hasattr(theirs, "intercept_"):
+        assert_allclose(ours.intercept_, theirs.intercept_, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("theirs", THEIRS, ids=lambda e: " ".join(repr(e).split()))
+def test_same_model(theirs: Any, weighted: bool, problem: Problem) -> None:
+    y = problem.labels if is_classifier(theirs) else problem.targets
+    weights = problem.weights if weighted else None
+    ours = counterpart(theirs).fit(problem.X, y, weights)
+    assert_same(ours, theirs.fit(problem.X, y, weights), problem.X[:20] + 0.3)
+    assert 0 <= ours.gap_ <= ours.tol
+
+
+@pytest.mark.parametrize("theirs", THEIRS, ids=lambda e: type(e).__name__)
+def test_every_parameter_is_accepted(theirs: Any) -> None:
+    assert set(theirs.get_params()) <= set(counterpart(theirs).get_params())
+
+
+@pytest.mark.parametrize(
+    ("theirs", "targets"),
+    [
+        (linear_model.RidgeCV([0.1, 3, 1000]), 1),
+        (linear_model.RidgeCV([0.1, 3, 1000]), 3),
+        (linear_model.RidgeCV([0.1, 3, 1000], alpha_per_target=True), 3),
+        (kernel_ridge.KernelRidge(kernel="rbf"), 1),
+        (kernel_ridge.KernelRidge(kernel="rbf"), 3),
+    ],
+    ids=repr,
+)
+def test_columns_of_targets(theirs: Any, targets: int, problem: Problem) -> None:
+    y = np.column_stack([problem.targets, problem.weights, problem.X[:, 0]])[:, :targets]
+    assert_same(counterpart(theirs).fit(problem.X, y), theirs.fit(problem.X, y), problem.X)
+
+
+def test_an_alpha_for_each_target(problem: Problem) -> None:
+    y, theirs = np.column_stack([problem.targets] * 2), linear_model.Ridge([1, 100])
+    assert_same(counterpart(theirs).fit(problem.X, y), theirs.fit(problem.X, y), problem.X)
+
+
+def test_sparse_and_precomputed_kernels(problem: Problem) -> None:
+    X = problem.X * (problem.X > 0)
+    theirs = svm.SVC(**TIGHT).fit(X, problem.labels)
+    ours = counterpart(theirs).fit(sparse.csr_array(X), problem.labels)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
+    assert_array_equal(ours.support_vectors_.toarray(), theirs.support_vectors_)
+    theirs = svm.SVC(kernel="precomputed", **TIGHT).fit(X @ X.T, problem.labels)
+    ours = counterpart(theirs).fit(X @ X.T, problem.labels)
+    assert_allclose(ours.decision_function(X @ X.T), theirs.decision_function(X @ X.T), atol=1e-3)
+
+
+def test_gaussian_process(problem: Problem) -> None:
+    X, y = problem.X, problem.targets
+    theirs = GaussianProcessRegressor(RBF(2.0), alpha=0.5, optimizer=None).fit(X, y)
+    ours = phirisk.Regressor(kernel="rbf", gamma=1 / 8, alpha=0.5, amplitude=1, intercept=False)
+    deviation = theirs.predict(X + 1, return_std=True)[1]
+    assert_allclose(ours.fit(X, y).predict_variance(X + 1), deviation**2, rtol=1e-6)
+
+
+def test_a_splitter_gives_the_folds(problem: Problem) -> None:
+    X, y, folds = problem.X, problem.targets, KFold(4)
+    ours = phirisk.Regressor(mu=0.5, cv=folds).fit(X, y)
+    held_out = cross_val_predict(linear_model.Ridge(0.5 * 80), X, y, cv=folds)
+    assert_allclose(ours.curve_["risk"], [np.mean((held_out - y) ** 2)], rtol=1e-4)
+    with pytest.raises(ValueError, match="cv must hold a row out once"):
+        phirisk.Regressor(cv=ShuffleSplit(random_state=0)).fit(X, y)
+
+
+def test_a_list_of_penalties_is_searched(problem: Problem) -> None:
+    ours = phirisk.Classifier(
+        "hinge", C=[1e-6, 1], criterion="risk", kernel="rbf", landmarks=20, standardize=True
+    )
+    ours.fit(problem.X, problem.words)
+    assert_allclose(ours.mu_, [1 / (2 * 80)] * 3)
+    assert ours.support_vectors_.shape == (20, 5)
+    assert ours.reports_[0]["stop"] == "converged"
+    assert not hasattr(ours, "predict_proba")

@@ -1,0 +1,67 @@
+"""Model files, pickles and the command."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import Problem
+from numpy.testing import assert_allclose, assert_array_equal
+
+import phirisk
+
+RELEASED = sorted((Path(__file__).parents[1] / "models").glob("*.safetensors"))
+
+
+def command(*arguments: object) -> str:
+    words = [sys.executable, "-m", "phirisk", *map(str, arguments)]
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_a_pickle_holds_the_model_file(problem: Problem, tmp_path: Path) -> None:
+    estimator = phirisk.SVC().fit(problem.X, problem.words)
+    estimator.save(tmp_path / "model")
+    content = pickle.dumps(estimator)
+    assert (tmp_path / "model").read_bytes() in content
+    assert b"phirisk._" not in content  # no private name, which a release might change
+    copy = pickle.loads(content)
+    assert_array_equal(copy.decision_function(problem.X), estimator.decision_function(problem.X))
+    assert (copy.gap_, copy.objective_) == (estimator.gap_, estimator.objective_)
+
+
+def test_models_pass_between_python_and_the_command(problem: Problem, tmp_path: Path) -> None:
+    frame, table = pd.DataFrame(problem.X, columns=list("abcde")), tmp_path / "rows.csv"
+    frame.assign(fruit=problem.words).to_csv(table, index=False)
+    ours = phirisk.LinearSVC().fit(frame, problem.words)
+    ours.save(tmp_path / "ours")
+    command("predict", tmp_path / "ours", table, "--out", tmp_path / "labels.csv")
+    assert (tmp_path / "labels.csv").read_text().split()[-80:] == list(ours.predict(frame))
+
+    command("fit", table, "--loss", "squared-hinge", "--C", 1, "--model", tmp_path / "theirs")
+    theirs = phirisk.load(tmp_path / "theirs")
+    assert list(theirs.feature_names_in_) == list("abcde")
+    assert_array_equal(theirs.predict(frame), ours.predict(frame))
+    assert_allclose(theirs.fit(frame, problem.words).objective_, ours.objective_, rtol=1e-5)
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
+def test_released_models_predict_as_the_command_does(path: Path, tmp_path: Path) -> None:
+    estimator = phirisk.load(path)
+    X = np.random.default_rng(0).uniform(size=(7, estimator.n_features_in_))
+    np.save(tmp_path / "x.npy", X)
+    command("predict", path, tmp_path / "x.npy", "--output", "scores", "--out", tmp_path / "f.npy")
+    rows = pd.DataFrame(X, columns=getattr(estimator, "feature_names_in_", None))
+    scores = getattr(estimator, "decision_function", estimator.predict)(rows)
+    assert_allclose(scores.ravel(), np.load(tmp_path / "f.npy").ravel())
+
+
+def test_bad_files(tmp_path: Path) -> None:
+    assert RELEASED
+    with pytest.raises(OSError, match="absent"):
+        phirisk.load(tmp_path / "absent")
+    (tmp_path / "cut").write_bytes(RELEASED[0].read_bytes()[:-1])
+    with pytest.raises(ValueError, match="cut"):
+        phirisk.load(tmp_path / "cut")
