@@ -49,6 +49,7 @@ install_packages() {
 enter_python_environment() {
     local venv=$root/build/venv wanted=$root/.ci/requirements.txt
     PATH=$venv/bin:$PATH
+    unset PYTHONDONTWRITEBYTECODE # only the modules that are used get compiled, once
     ! cmp --silent "$wanted" "$venv/requirements.txt" || return 0
     [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
     quietly "$venv/bin/pip" install --no-compile --requirement "$wanted"

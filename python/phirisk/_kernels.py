@@ -1,5 +1,6 @@
 """scikit-learn's kernel parameters, as the library's."""
 
+import math
 from typing import Any
 
 from . import _checks
@@ -15,6 +16,8 @@ def variance_of_cells(X: Array) -> float:
     step = max(_CELLS_AT_ONCE // stored.shape[1], 1)
     blocks = [stored[first : first + step] for first in range(0, len(stored), step)]
     mean = sum(block.sum().item() for block in blocks) / cells
+    if not math.isfinite(mean):
+        return mean
     squares = sum(((block - mean) ** 2).sum().item() for block in blocks)
     zeros = cells - len(stored) * stored.shape[1]
     return (squares + zeros * mean**2) / cells
@@ -34,7 +37,7 @@ def configure_kernel(options: Options, estimator: Any, gamma: Any, X: Array) -> 
         scaled = _checks.choice("gamma", gamma, ["auto", "scale"])
         variance = variance_of_cells(X) if scaled else 1
         # With a NaN in X this is 1, and the library then names the cell.
-        gamma = 1 / (X.shape[1] * variance) if 0 < variance < float("inf") else 1
+        gamma = 1 / (X.shape[1] * variance) if 0 < variance < math.inf else 1
     options.number("gamma", "gamma", gamma, positive=True)
     if kernel == "polynomial":
         degree = _checks.number("degree", estimator.degree, positive=True)

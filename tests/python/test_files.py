@@ -47,6 +47,26 @@ def test_models_pass_between_python_and_the_command(problem: Problem, tmp_path: 
     assert_allclose(theirs.fit(frame, problem.words).objective_, ours.objective_, rtol=1e-5)
 
 
+def test_a_frame_is_encoded_as_the_command_encoded_its_table(
+    problem: Problem, tmp_path: Path
+) -> None:
+    table, model = tmp_path / "rows.csv", tmp_path / "model"
+    frame = pd.DataFrame(
+        {"size": problem.X[:, 0], "fruit": problem.words, "code": np.arange(80) % 3}
+    )
+    frame = frame.assign(ripe=np.where(problem.labels, "Yes", "No"), price=problem.targets)
+    frame = frame.mask(np.eye(80, 5, dtype=bool) & (frame.columns != "price"))
+    frame.to_csv(table, index=False, float_format="%.17g")
+    command("fit", table, "--missing", "mean", "--categorical", "code", "--model", model)
+    command("predict", model, table, "--out", tmp_path / "f.npy")
+    estimator, frame = phirisk.load(model), pd.read_csv(table)
+    assert_allclose(
+        estimator.predict(frame[frame.columns[::-1]]), np.load(tmp_path / "f.npy").ravel()
+    )
+    with pytest.warns(UserWarning, match="'fruit' .* 'plum'"):
+        estimator.predict(frame.assign(fruit="plum"))
+
+
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
 def test_released_models_predict_as_the_command_does(path: Path, tmp_path: Path) -> None:
     estimator = phirisk.load(path)
