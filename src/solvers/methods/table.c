@@ -2,8 +2,8 @@
 
 /* Ridge */
 extern const phi_method phi_ridge_cholesky, phi_ridge_cholesky_f32, phi_ridge_dual_cholesky,
-    phi_ridge_dual_eigen, phi_ridge_eigen, phi_ridge_shared_eigen, phi_ridge_svd, phi_ridge_qr,
-    phi_ridge_cg, phi_ridge_cg_attempt;
+    phi_ridge_dual_eigen, phi_ridge_eigen, phi_ridge_shared_eigen, phi_ridge_qr, phi_ridge_cg,
+    phi_ridge_cg_attempt;
 
 /* Kernel ridge */
 extern const phi_method phi_kernel_cholesky, phi_kernel_cholesky_f32, phi_kernel_eigen,
@@ -26,7 +26,6 @@ const phi_method *const phi_methods[] = {
     &phi_ridge_dual_eigen,
     &phi_ridge_shared_eigen,
     &phi_ridge_eigen,
-    &phi_ridge_svd,
     &phi_ridge_qr,
     &phi_ridge_cg,
     &phi_ridge_cholesky_f32,

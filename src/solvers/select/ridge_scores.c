@@ -29,9 +29,9 @@ static double least_slack_at(const phi_spectrum *spectrum, double rows, double m
     return fmin(fmax(margin * rounding, least), most);
 }
 
-/* `sums` is the path's, on the host. */
+/* `sums` is the path's, on the host. Each output's points are `stride` after the last one's. */
 static void fill_points(const phi_ridge_path *path, int64_t m, const double *sums,
-                        phi_curve_point *points)
+                        phi_curve_point *points, int64_t stride)
 {
     const phi_problem *problem = path->covariance->problem;
     const phi_spectrum *spectrum = path->spectrum;
@@ -46,16 +46,17 @@ static void fill_points(const phi_ridge_path *path, int64_t m, const double *sum
     const double least_slack = least_slack_at(spectrum, rows, mu), slack = 1 - freedom / rows;
     const bool resolved = phi_spectrum_resolves(spectrum, mu);
     const bool loo_known = resolved && amplification * least_slack * least_slack < 1;
-    for (int64_t at = m; at < length; at += path->count) {
-        points[at].degrees_of_freedom = freedom;
-        points[at].loo = loo_known ? loo[at] : INFINITY;
-        points[at].gcv = resolved && slack > least_slack ? rss[at] / (slack * slack) : INFINITY;
+    for (int64_t at = m; at < length; at += path->count, points += stride) {
+        points[m].degrees_of_freedom = freedom;
+        points[m].loo = loo_known ? loo[at] : INFINITY;
+        points[m].gcv = resolved && slack > least_slack ? rss[at] / (slack * slack) : INFINITY;
     }
 }
 
 /* Note whether some score is unknown before every direction is nearly whole. The eigenvalues that
  * are not resolved cannot say where that is, so the columns' variances do. */
-static phi_status note_if_incomplete(const phi_ridge_path *path, const phi_curve_point *points)
+static phi_status note_if_incomplete(const phi_ridge_path *path, const phi_curve_point *points,
+                                     int64_t count)
 {
     const double margin = 10;
     const phi_problem *problem = path->covariance->problem;
@@ -63,7 +64,7 @@ static phi_status note_if_incomplete(const phi_ridge_path *path, const phi_curve
     PHI_TRY(phi_diagonal_eigenvalues(problem, &columns));
     const double least_variance = phi_scales_at(problem, &columns, 0).smallest;
     bool unknown = false, known = false;
-    for (const phi_curve_point *point = points; point < points + path->count; point++) {
+    for (const phi_curve_point *point = points; point < points + count; point++) {
         const double smallest = phi_spectrum_resolves(path->spectrum, point->mu)
                                     ? path->spectrum->smallest
                                     : least_variance;
@@ -77,10 +78,11 @@ static phi_status note_if_incomplete(const phi_ridge_path *path, const phi_curve
     return phi_share_host(problem->context, incomplete, sizeof *incomplete);
 }
 
-static phi_status score(void *state, const double *mu, int64_t count, phi_curve_point *points)
+static phi_status score_in_one_pass(phi_ridge_path *path, const double *mu, int64_t count,
+                                    phi_curve_point *points, int64_t stride)
 {
-    phi_ridge_path *path = state;
     phi_context *context = path->covariance->context;
+    const phi_arena_block *mark = context->scratch.newest;
     double *sums = NULL;
     path->mu = mu;
     path->count = count;
@@ -88,8 +90,27 @@ static phi_status score(void *state, const double *mu, int64_t count, phi_curve_
     PHI_TRY(phi_ridge_score_path(path));
     if (context->backend.counting) return PHI_OK;
     PHI_TRY(phi_download(context, sums, path->sums));
-    for (int64_t m = 0; m < count; m++) fill_points(path, m, sums, points);
-    return path->covariance->problem->mu ? PHI_OK : note_if_incomplete(path, points);
+    for (int64_t m = 0; m < count; m++) fill_points(path, m, sums, points, stride);
+    phi_arena_rewind(&context->scratch, mark);
+    return PHI_OK;
+}
+
+/* A pass takes as many candidates as fill half of the memory that its projector leaves. */
+static phi_status score(void *state, const double *mu, int64_t count, phi_curve_point *points)
+{
+    phi_ridge_path *path = state;
+    const phi_covariance *covariance = path->covariance;
+    const double rank = (double)path->spectrum->values.rows;
+    const double left = (double)phi_memory_left(&covariance->context->backend) / sizeof(double) -
+                        rank * (double)covariance->columns;
+    const double each = 4 * (rank + (double)covariance->targets + 1);
+    double passes = ceil((double)count / fmax(floor(left / 2 / each), 1));
+    PHI_TRY(phi_reduce_host(covariance->context, &passes, 1, PHI_REDUCE_MAX));
+    const int64_t most = (int64_t)ceil((double)count / passes);
+    for (int64_t first = 0; first < count; first += most)
+        PHI_TRY(score_in_one_pass(path, mu + first, phi_min(most, count - first), points + first,
+                                  count));
+    return covariance->problem->mu ? PHI_OK : note_if_incomplete(path, points, count);
 }
 
 /* From shrinking every direction to nothing, down to where even the weakest is left whole. */
@@ -122,8 +143,7 @@ phi_status phi_ridge_choose(phi_task *task, phi_covariance *covariance,
 {
     phi_context *context = task->context;
     phi_ridge_path path = {.covariance = covariance, .spectrum = spectrum};
-    if (context->backend.counting)
-        return score(&path, NULL, phi_ridge_most_candidates(task->problem), NULL);
+    if (context->backend.counting) return score_in_one_pass(&path, NULL, 1, NULL, 0);
     if (task->problem->moments.weighted_rows < 2)
         return phi_fail(PHI_ERROR_DATA, "leave-one-out needs at least 2 rows with weight");
     const phi_arena_block *mark = context->scratch.newest;

@@ -20,8 +20,6 @@ typedef struct eigen_system {
     phi_spectrum spectrum;
 } eigen_system;
 
-static const char UNRESOLVED[] = "the columns' scales differ too much for the solver eigen";
-
 /* Whether it pays to make sparse wide rows dense, for the sake of exact scores. */
 static bool may_densify(const phi_problem *problem)
 {
@@ -37,6 +35,13 @@ static bool scores(const phi_problem *problem)
     return problem->options.criterion != PHI_CRITERION_AUTO;
 }
 
+/* Wide rows come here when their products have failed, or would. */
+static bool skips_covariance(const phi_problem *problem)
+{
+    return phi_ridge_is_wide(problem) &&
+           (scores(problem) || problem->options.solver == PHI_SOLVER_AUTO);
+}
+
 static void plan_eigen(const phi_operator *features, phi_plan *plan)
 {
     const phi_problem *problem = features->problem;
@@ -46,16 +51,16 @@ static void plan_eigen(const phi_operator *features, phi_plan *plan)
         const bool optional =
             problem->watch->criterion_is_free || (wide && !phi_products_hide_columns(problem));
         if (optional && !may_densify(problem)) plan->obstacle = PHI_TOO_SPARSE;
-    } else if (problem->options.solver == PHI_SOLVER_AUTO &&
-               (wide || phi_ridge_has_one_mu(problem))) {
-        plan->obstacle = "is for several penalties";
+    } else if (problem->options.solver == PHI_SOLVER_AUTO && phi_ridge_has_one_mu(problem) &&
+               phi_root_size(problem) == features->width) {
+        plan->obstacle = "is slower than one triangular factor";
     }
     if (plan->obstacle) return;
     const phi_price price =
-        scores(problem) && wide ? (phi_price){.seconds = INFINITY} : phi_spectrum_price(problem);
+        skips_covariance(problem) ? (phi_price){.seconds = INFINITY} : phi_spectrum_price(problem);
     plan->seconds = price.seconds;
     plan->workspace = fmax(price.workspace, phi_root_workspace(problem));
-    plan->failure = UNRESOLVED;
+    plan->failure = "the columns' scales differ too much for the solver eigen";
 }
 
 /* The fits of a fold share one spectrum, as the watch's set-up. */
@@ -84,25 +89,6 @@ static void plan_shared(const phi_operator *features, phi_plan *plan)
     plan->workspace = price.workspace + 2 * sizeof(double) * pow((double)features->width, 2);
 }
 
-/* Of a root that is not square, or for several penalties, an SVD is quicker than triangular
- * factors.
- */
-static void plan_svd(const phi_operator *features, phi_plan *plan)
-{
-    const phi_problem *problem = features->problem;
-    if (!phi_ridge_plan(problem, PHI_SOLVER_QR, plan)) return;
-    const bool eigen_serves =
-        problem->options.solver == PHI_SOLVER_AUTO && !phi_ridge_is_wide(problem);
-    if (phi_root_size(problem) == features->width &&
-        (eigen_serves || phi_ridge_has_one_mu(problem))) {
-        plan->obstacle = "has a triangular factor";
-        return;
-    }
-    plan->seconds = INFINITY;
-    plan->workspace = phi_root_workspace(problem);
-    plan->failure = UNRESOLVED;
-}
-
 /* out = vectors (coordinates / (values + mu)). It spoils the coordinates. */
 static phi_status expand(const eigen_system *self, phi_array coordinates, phi_array out)
 {
@@ -125,7 +111,7 @@ static phi_status apply_inverse(void *state, phi_array in, phi_array out)
     return expand(self, coordinates, out);
 }
 
-static phi_status solve(eigen_system *self, bool precise, phi_task *task, phi_step *step)
+static phi_status solve(eigen_system *self, phi_task *task, phi_step *step)
 {
     phi_ridge *ridge = &self->ridge;
     const phi_spectrum *spectrum = &self->spectrum;
@@ -136,19 +122,21 @@ static phi_status solve(eigen_system *self, bool precise, phi_task *task, phi_st
     PHI_TRY(expand(self, spectrum->loadings, phi_ridge_first_solution(ridge)));
     ridge->gap.inverse = (phi_linear_map){apply_inverse, self};
     ridge->gap.exact = true;
-    ridge->gap.precise = precise;
     return phi_ridge_begin_refining(ridge, task, step);
 }
 
-/* The products of wide rows have failed already, or would. */
 static phi_status diagonalise(eigen_system *self, phi_task *task, double least_mu)
 {
     phi_covariance *covariance = &self->ridge.covariance;
-    if (scores(task->problem) && phi_ridge_is_wide(task->problem))
+    if (skips_covariance(task->problem))
         PHI_TRY(phi_spectrum_of_root(covariance, &self->spectrum));
     else
         PHI_TRY(phi_spectrum_for(covariance, least_mu, &self->spectrum));
-    return scores(task->problem) ? phi_ridge_choose(task, covariance, &self->spectrum) : PHI_OK;
+    if (scores(task->problem)) return phi_ridge_choose(task, covariance, &self->spectrum);
+    self->ridge.gap.precise = self->spectrum.of_root;
+    return task->context->backend.counting
+               ? phi_covariance_sum_precisely(covariance, phi_no_array())
+               : PHI_OK;
 }
 
 static phi_status allocate_eigen(void *state, phi_task *task)
@@ -166,7 +154,7 @@ static phi_status step_eigen(void *state, phi_task *task, phi_step *step)
     const phi_status status = diagonalise(state, task, least_mu);
     PHI_TRY(phi_upload(task->context, ridge->gap.mu, task->mu));
     PHI_TRY(status);
-    return solve(state, false, task, step);
+    return solve(state, task, step);
 }
 
 static phi_status keep_spectrum(eigen_system *self, phi_watch *watch)
@@ -192,24 +180,7 @@ static phi_status step_shared(void *state, phi_task *task, phi_step *step)
     if (self->ridge.refines) return phi_refinement_step(&self->ridge.refinement, task, step);
     if (!watch->setup) PHI_TRY(keep_spectrum(self, watch));
     self->spectrum = *(const phi_spectrum *)watch->setup;
-    return solve(self, false, task, step);
-}
-
-static phi_status allocate_svd(void *state, phi_task *task)
-{
-    eigen_system *self = state;
-    PHI_TRY(phi_ridge_allocate(state, task));
-    if (!task->context->backend.counting) return PHI_OK;
-    PHI_TRY(phi_spectrum_of_root(&self->ridge.covariance, &self->spectrum));
-    return phi_covariance_sum_precisely(&self->ridge.covariance, phi_no_array());
-}
-
-static phi_status step_svd(void *state, phi_task *task, phi_step *step)
-{
-    eigen_system *self = state;
-    if (self->ridge.refines) return phi_refinement_step(&self->ridge.refinement, task, step);
-    PHI_TRY(phi_spectrum_of_root(&self->ridge.covariance, &self->spectrum));
-    return solve(self, true, task, step);
+    return solve(self, task, step);
 }
 
 const phi_method phi_ridge_eigen = {.solver = PHI_SOLVER_EIGEN,
@@ -231,13 +202,3 @@ const phi_method phi_ridge_shared_eigen = {.solver = PHI_SOLVER_EIGEN,
                                            .start = phi_ridge_start,
                                            .step = step_shared,
                                            .certify = phi_ridge_certify};
-
-const phi_method phi_ridge_svd = {.solver = PHI_SOLVER_QR,
-                                  .operators = PHI_OPERATOR_ROWS | PHI_OPERATOR_MOMENTS,
-                                  .memory = "a square root of the covariance",
-                                  .state_bytes = sizeof(eigen_system),
-                                  .plan = plan_svd,
-                                  .allocate = allocate_svd,
-                                  .start = phi_ridge_start,
-                                  .step = step_svd,
-                                  .certify = phi_ridge_certify};
