@@ -52,7 +52,7 @@ static void plan_cholesky(const phi_operator *features, phi_plan *plan)
     if (phi_least_mu(problem->mu, problem->outputs) == 0)
         plan->obstacle = PHI_NEEDS_PENALTY;
     else if (problem->context->group.ranks > 1)
-        plan->obstacle = "needs all the rows on one rank";
+        plan->obstacle = "does not work over several ranks";
     else if (problem->options.solver == PHI_SOLVER_AUTO && !phi_ridge_is_wide(problem))
         plan->obstacle = "is for more columns than rows";
     else
