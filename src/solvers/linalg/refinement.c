@@ -38,93 +38,100 @@ phi_status phi_refinement_allocate(phi_context *context, int64_t size, int64_t c
     return phi_cg_create(context, size, columns, matrix, inverse, &refinement->cg);
 }
 
-void phi_refinement_start(phi_refinement *self, int64_t columns, phi_refinement_settings settings)
+void phi_refinement_start(phi_refinement *refinement, int64_t columns,
+                          phi_refinement_settings settings)
 {
     if (settings.when_stalled == PHI_STEP_GOING) settings.when_stalled = PHI_STEP_SETTLED;
     if (settings.patience == 0) settings.patience = USUAL_PATIENCE;
     if (settings.pace_steps == 0) settings.pace_steps = USUAL_PACE_STEPS;
-    self->settings = settings;
-    self->certified = false;
-    self->steps_left = 0;
-    self->round.steps = 0;
-    phi_cg_use_columns(&self->cg, columns);
-    for (int64_t k = 0; k < columns; k++) self->outputs[k].least = INFINITY;
+    refinement->settings = settings;
+    refinement->certified = false;
+    refinement->steps_left = 0;
+    refinement->round.steps = 0;
+    phi_cg_use_columns(&refinement->cg, columns);
+    for (int64_t k = 0; k < columns; k++) refinement->outputs[k].least = INFINITY;
 }
 
-static phi_status share_estimates(phi_refinement *self, const phi_task *task)
+static phi_status share_estimates(phi_refinement *refinement, const phi_task *task)
 {
-    return phi_share_host(task->context, self->estimates, task->count * (int64_t)sizeof(phi_bound));
+    return phi_share_host(task->context, refinement->estimates,
+                          task->count * (int64_t)sizeof(phi_bound));
 }
 
-phi_status phi_refinement_certify(phi_refinement *self, const phi_task *task,
+phi_status phi_refinement_certify(phi_refinement *refinement, const phi_task *task,
                                   const phi_bound *bounds, bool preconditioned)
 {
-    memcpy(self->estimates, bounds, (size_t)task->count * sizeof *bounds);
-    PHI_TRY(share_estimates(self, task));
+    memcpy(refinement->estimates, bounds, (size_t)task->count * sizeof *bounds);
+    PHI_TRY(share_estimates(refinement, task));
     for (int64_t k = 0; k < task->count; k++) {
-        refined_output *output = &self->outputs[k];
-        const double distance = phi_distance(&self->estimates[k]), allowance = task->allowance[k];
+        refined_output *output = &refinement->outputs[k];
+        const double distance = phi_distance(&refinement->estimates[k]),
+                     allowance = task->allowance[k];
         const bool arrived = distance <= allowance && allowance < output->least;
-        if (!self->certified) {
+        if (!refinement->certified) {
             output->paid = distance < PAYING_SHARE * output->least || arrived;
             output->fall = output->least / distance;
         }
         output->opening = distance;
         output->least = fmin(output->least, distance);
     }
-    self->certified = true;
-    self->preconditioned = preconditioned;
-    self->round = (struct phi_round){.least = INFINITY, .last_halved = INFINITY};
+    refinement->certified = true;
+    refinement->preconditioned = preconditioned;
+    refinement->round = (struct phi_round){.least = INFINITY, .last_halved = INFINITY};
     return PHI_OK;
 }
 
-static bool wants_more(const phi_refinement *self, const phi_task *task, int64_t k)
+static bool wants_more(const phi_refinement *refinement, const phi_task *task, int64_t k)
 {
-    const double polished = self->settings.polished * self->estimates[k].objective;
-    return !task->proved[k] || (self->settings.polishes && self->outputs[k].opening > polished);
+    const double polished = refinement->settings.polished * refinement->estimates[k].objective;
+    return !task->proved[k] ||
+           (refinement->settings.polishes && refinement->outputs[k].opening > polished);
 }
 
 /* Whether to open another round. It is in float64 if the last was in float32 and did not pay. */
-static phi_outcome judge_round(phi_refinement *self, const phi_task *task)
+static phi_outcome judge_round(phi_refinement *refinement, const phi_task *task)
 {
     bool wanted = false, paid = false;
     for (int64_t k = 0; k < task->count; k++) {
-        wanted |= wants_more(self, task, k);
-        paid |= wants_more(self, task, k) && self->outputs[k].paid;
+        wanted |= wants_more(refinement, task, k);
+        paid |= wants_more(refinement, task, k) && refinement->outputs[k].paid;
     }
     if (!wanted) return PHI_STEP_SETTLED;
     if (paid) return PHI_STEP_GOING;
-    if (self->settings.arithmetic != PHI_F32) return self->settings.when_stalled;
-    self->settings.arithmetic = PHI_F64;
-    for (int64_t k = 0; k < task->count; k++) self->outputs[k].least = self->outputs[k].opening;
+    if (refinement->settings.arithmetic != PHI_F32) return refinement->settings.when_stalled;
+    refinement->settings.arithmetic = PHI_F64;
+    for (int64_t k = 0; k < task->count; k++)
+        refinement->outputs[k].least = refinement->outputs[k].opening;
     return PHI_STEP_GOING;
 }
 
 /* The factor by which an output's distance has yet to fall in this round. */
-static double fall_left(const phi_refinement *self, const phi_task *task, int64_t k)
+static double fall_left(const phi_refinement *refinement, const phi_task *task, int64_t k)
 {
-    const phi_refinement_settings *settings = &self->settings;
-    const phi_bound *now = &self->estimates[k];
+    const phi_refinement_settings *settings = &refinement->settings;
+    const phi_bound *now = &refinement->estimates[k];
     const double reach = settings->arithmetic == PHI_F32 ? REACH_F32 : REACH_F64;
-    const double rounding = fmax(reach * fmin(self->outputs[k].opening, task->objective_at_zero[k]),
-                                 REACH_F64 * now->objective);
+    const double rounding =
+        fmax(reach * fmin(refinement->outputs[k].opening, task->objective_at_zero[k]),
+             REACH_F64 * now->objective);
     const double asked = settings->polishes
                              ? fmin(task->allowance[k], settings->polished * now->objective)
                              : task->allowance[k];
-    return wants_more(self, task, k) ? phi_distance(now) / fmax(AIM * asked, rounding) : 0;
+    return wants_more(refinement, task, k) ? phi_distance(now) / fmax(AIM * asked, rounding) : 0;
 }
 
-static phi_status exact_step(phi_refinement *self, const phi_task *task, phi_step *step)
+static phi_status exact_step(phi_refinement *refinement, const phi_task *task, phi_step *step)
 {
-    self->steps_left = 0;
+    refinement->steps_left = 0;
     for (int64_t k = 0; k < task->count; k++) {
-        const double left = fall_left(self, task, k);
-        if (left > 1 && self->outputs[k].paid)
-            self->steps_left = fmax(self->steps_left, log(left) / log(self->outputs[k].fall) - 1);
+        const double left = fall_left(refinement, task, k);
+        if (left > 1 && refinement->outputs[k].paid)
+            refinement->steps_left =
+                fmax(refinement->steps_left, log(left) / log(refinement->outputs[k].fall) - 1);
     }
     step->wants_certificate = true;
-    PHI_RUN(task->context, combine, self->cg.solution, 1, self->cg.solution, 1,
-            self->cg.preconditioned);
+    PHI_RUN(task->context, combine, refinement->cg.solution, 1, refinement->cg.solution, 1,
+            refinement->cg.preconditioned);
     return PHI_OK;
 }
 
@@ -142,48 +149,50 @@ static double steps_left(struct phi_round *round, int64_t pace_steps)
     return log(round->least) * (double)span / log(round->marks[0] / round->least);
 }
 
-static bool has_stalled(phi_refinement *self, double left)
+static bool has_stalled(phi_refinement *refinement, double left)
 {
-    struct phi_round *round = &self->round;
+    struct phi_round *round = &refinement->round;
     if (left <= round->last_halved / 2) {
         round->last_halved = left;
         round->halved_at = round->steps;
     }
-    const int64_t earned = phi_min(round->halved_at, MOST_SWEEPS * self->cg.solution.rows);
-    return round->steps - round->halved_at >= phi_max(self->settings.patience, earned);
+    const int64_t earned = phi_min(round->halved_at, MOST_SWEEPS * refinement->cg.solution.rows);
+    return round->steps - round->halved_at >= phi_max(refinement->settings.patience, earned);
 }
 
-static phi_status conjugate_step(phi_refinement *self, const phi_task *task, phi_step *step)
+static phi_status conjugate_step(phi_refinement *refinement, const phi_task *task, phi_step *step)
 {
-    PHI_TRY(phi_cg_step(&self->cg));
-    PHI_TRY(self->estimate(self->cg.matrix.state, self->estimates));
-    PHI_TRY(share_estimates(self, task));
-    memcpy(step->estimates, self->estimates, (size_t)task->count * sizeof(phi_bound));
+    PHI_TRY(phi_cg_step(&refinement->cg));
+    PHI_TRY(refinement->estimate(refinement->cg.matrix.state, refinement->estimates));
+    PHI_TRY(share_estimates(refinement, task));
+    memcpy(step->estimates, refinement->estimates, (size_t)task->count * sizeof(phi_bound));
     double left = 0;
     for (int64_t k = 0; k < task->count; k++)
-        if (self->cg.decrease[k] > 0) left = fmax(left, fall_left(self, task, k));
-    self->round.steps++;
-    self->round.least = fmin(self->round.least, left);
-    self->steps_left = steps_left(&self->round, self->settings.pace_steps);
-    step->wants_certificate = left <= 1 || has_stalled(self, left);
+        if (refinement->cg.decrease[k] > 0) left = fmax(left, fall_left(refinement, task, k));
+    refinement->round.steps++;
+    refinement->round.least = fmin(refinement->round.least, left);
+    refinement->steps_left = steps_left(&refinement->round, refinement->settings.pace_steps);
+    step->wants_certificate = left <= 1 || has_stalled(refinement, left);
     return PHI_OK;
 }
 
-phi_status phi_refinement_step(phi_refinement *self, const phi_task *task, phi_step *step)
+phi_status phi_refinement_step(phi_refinement *refinement, const phi_task *task, phi_step *step)
 {
-    if (self->certified) step->outcome = judge_round(self, task);
+    if (refinement->certified) step->outcome = judge_round(refinement, task);
     step->unmoved = step->outcome != PHI_STEP_GOING;
-    step->wants_certificate = !self->certified && self->round.steps == 0;
+    step->wants_certificate = !refinement->certified && refinement->round.steps == 0;
     if (step->unmoved || step->wants_certificate) {
         step->iterations = 0;
         return PHI_OK;
     }
-    if (self->certified && !self->preconditioned) PHI_TRY(phi_cg_start(&self->cg));
-    self->certified = false;
-    PHI_TRY((self->settings.exact_inverse ? exact_step : conjugate_step)(self, task, step));
-    step->seconds += self->settings.step_seconds;
-    if (self->settings.step_seconds > 0)
-        step->expected_seconds = self->steps_left * self->settings.step_seconds;
+    if (refinement->certified && !refinement->preconditioned)
+        PHI_TRY(phi_cg_start(&refinement->cg));
+    refinement->certified = false;
+    PHI_TRY(
+        (refinement->settings.exact_inverse ? exact_step : conjugate_step)(refinement, task, step));
+    step->seconds += refinement->settings.step_seconds;
+    if (refinement->settings.step_seconds > 0)
+        step->expected_seconds = refinement->steps_left * refinement->settings.step_seconds;
     return PHI_OK;
 }
 

@@ -123,6 +123,12 @@ phi_status phi_prefers_closed_form(const phi_problem *problem, bool *prefers)
     trial.options.criterion = PHI_CRITERION_AUTO;
     trial.mu = problem->mu ? problem->mu : mu;
     PHI_TRY(phi_price_fit(&trial, held, &fitting));
+    if (!problem->mu) { /* about half of the candidates are too weak for all but a float64 factor */
+        double factoring = 0;
+        trial.options.solver = PHI_SOLVER_DUAL_CHOLESKY;
+        PHI_TRY(phi_price_fit(&trial, held, &factoring));
+        fitting = (fitting + factoring) / 2;
+    }
     *prefers = !(scoring > worth * phi_cross_validation_fits(options) * fitting);
     return PHI_OK;
 }

@@ -5,38 +5,11 @@
 
 #include <math.h>
 
-phi_status phi_refuse_solver(const phi_problem *problem, const char *fit, const char *solvers)
-{
-    return phi_fail(PHI_ERROR_UNSUPPORTED, "the solver %s does not fit %s: use auto, %s",
-                    phi_solver_name(problem->options.solver), fit, solvers);
-}
-
-phi_status phi_pulse(const phi_problem *problem, int64_t output, const phi_report *report)
-{
-    phi_report pulse = *report;
-    pulse.objective = pulse.gap = NAN;
-    return phi_problem_progress(problem, output, &pulse, NULL);
-}
-
 /* Rows that are not in the device's memory are copied there. */
 static double copied_bytes(const phi_data *data)
 {
     const double cell_bytes = (double)phi_type_bytes(data->type) + (data->sparse ? 4 : 0);
     return data->resident ? 0 : data->stored_cells * cell_bytes;
-}
-
-/* Weights, targets, row numbers and the diagonal, and about what a solver adds to them. */
-static double host_vector_bytes(const phi_problem *problem)
-{
-    const double vectors = 10 + (double)problem->data->target_count;
-    return vectors * (double)problem->data->rows * sizeof(double);
-}
-
-double phi_training_bytes(const phi_problem *problem, int64_t vectors)
-{
-    return copied_bytes(problem->data) +
-           phi_problem_host_bytes(problem, host_vector_bytes(problem)) +
-           (double)vectors * phi_rows_answered_for(problem) * sizeof(double);
 }
 
 /* Download the weights and targets, and close up the rows of weight 0. */
@@ -101,21 +74,9 @@ static phi_status open_training(phi_training *training)
     phi_free_streaming_room(training->problem);
     PHI_TRY(keep_weighted_rows(training, numbers));
     PHI_TRY(find_points(training, numbers));
-    PHI_TRY(phi_training_set_gamma(training, training->problem->kernel.gamma));
+    PHI_TRY(phi_kernel_diagonal(&training->evaluator, &training->points, training->diagonal,
+                                &training->largest));
     return phi_check_training_kernel(training);
-}
-
-phi_status phi_training_new(phi_problem *problem, int64_t vectors, phi_training *training)
-{
-    phi_free_streaming_room(problem);
-    const double bytes = phi_training_bytes(problem, vectors);
-    PHI_TRY(phi_or_suggest(
-        phi_admit(problem, bytes, "an exact kernel fit", "a fit on landmarks needs less"),
-        PHI_OPTION_LANDMARKS));
-    PHI_TRY(
-        phi_problem_count_host(problem, copied_bytes(problem->data) + host_vector_bytes(problem)));
-    PHI_TRY(allocate_training(problem, training));
-    return open_training(training);
 }
 
 void phi_spread_to_rows(const phi_training *training, const double *of_points, double *of_rows)
@@ -123,33 +84,6 @@ void phi_spread_to_rows(const phi_training *training, const double *of_points, d
     memset(of_rows, 0, (size_t)training->problem->data->rows * sizeof *of_rows);
     for (int64_t i = 0; i < training->size; i++)
         of_rows[training->points.numbers[i]] = of_points[i];
-}
-
-phi_status phi_training_set_gamma(phi_training *training, double gamma)
-{
-    training->evaluator.kernel.gamma = gamma;
-    return phi_kernel_diagonal(&training->evaluator, &training->points, training->diagonal,
-                               &training->largest);
-}
-
-double phi_validation_fits(const phi_fit_options *options)
-{
-    const double usual_folds = 5, usual_grid = 16, warm_share = 0.5;
-    const double folds = options->folds > 0 ? (double)options->folds : usual_folds;
-    const double grid = options->grid ? (double)options->grid_count : usual_grid;
-    const double later = options->penalty_kind == PHI_PENALTY_AUTO ? grid - 1 : 0;
-    return (folds + 1) * (1 + warm_share * later);
-}
-
-phi_status phi_training_announce(const phi_training *training, phi_solver solver, double seconds)
-{
-    const double worth_mentioning = 1;
-    const phi_problem *problem = training->problem;
-    phi_watch *watch = problem->watch;
-    if (watch->selecting) seconds *= phi_validation_fits(&problem->options);
-    if (seconds < worth_mentioning || watch->announced) return PHI_OK;
-    watch->announced = true;
-    return phi_problem_announce(problem, solver, seconds);
 }
 
 /* What `open` allocates once it has seen the rows: their copy, their targets and weights in the
