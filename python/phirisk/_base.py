@@ -73,13 +73,13 @@ class Estimator(BaseEstimator):
             )
         X = self._rows(space_for(X, self.device), X, reset=reset)
         y, classes = self._targets(on_host(y))
-        if len(y) != X.shape[0]:
-            raise ValueError(f"X has {X.shape[0]} rows, but y has {len(y)}")
+        if y.shape[:1] != (X.shape[0],) or y.ndim > 2:
+            raise ValueError(f"y has the shape {y.shape}, and X has {X.shape[0]} rows")
         return Training(X, y, as_weights(sample_weight, len(y)), classes)
 
     def _options(self, training: Training) -> Options:
         options = Options()
-        options.number("tolerance", "tol", self.tol)
+        options.number("tolerance", "tol", self.tol, positive=True)
         self._configure(options, training)
         return options
 

@@ -42,8 +42,6 @@ def _with_same_objective(estimator: Any) -> Any:
         known = ", ".join(_COUNTERPARTS)
         raise ValueError(f"estimator must be a linear Regressor or Classifier, or one of {known}")
     given = {k: v for k, v in estimator.get_params().items() if k in _OF_THE_OBJECTIVE}
-    if str(given.get("penalty")) == "deprecated":
-        del given["penalty"]
     multinomial = name == "LogisticRegression" and not isinstance(estimator, Estimator)
     if multinomial and len(estimator.classes_) > 2:
         raise ValueError("estimator is multinomial, and phirisk fits one class against the rest")

@@ -43,10 +43,11 @@ def names_of(enumeration: str) -> tuple[str, ...]:
 
 
 def last_error(arguments: Mapping[str, str]) -> str:
-    """The library's message, with the Python arguments that set the fields that would help."""
+    """The library's message, with the Python arguments for the fields that it suggests or names."""
     message = _ARRAY_IN_MESSAGE.sub(lambda name: _ARRAY_NAMES[name[0]], text(lib.phi_last_error()))
     options = takewhile(bool, map(lib.phi_last_error_option, count()))
-    fields = (names_of("option")[option] for option in options)
+    fields = [names_of("option")[option] for option in options]
+    fields += [word for word in re.findall(r"\w+", message) if arguments.get(word, word) != word]
     advice = " or ".join(dict.fromkeys(arguments[name] for name in fields if name in arguments))
     return f"{message}; see {advice}" if advice else message
 

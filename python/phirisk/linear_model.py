@@ -102,7 +102,7 @@ class RidgeCV(_BaseRidge):
 class LogisticRegression(Iterative, LinearClassifier):
     """Minimises C Σ log(1 + exp(-y f)) + |w|² / 2, for each class against the rest."""
 
-    penalty: str | None = "l2"
+    penalty: str | None = "deprecated"  # scikit-learn's default, which leaves it to l1_ratio
     _: KW_ONLY
     C: float = 1.0
     l1_ratio: float | None = 0.0
@@ -114,7 +114,7 @@ class LogisticRegression(Iterative, LinearClassifier):
     solver: str = "lbfgs"
 
     def _configure(self, options: Options, training: Training) -> None:
-        _checks.choice("penalty", self.penalty, ["l2"])
+        _checks.choice("penalty", self.penalty, ["l2", "deprecated"])
         _checks.choice("l1_ratio", self.l1_ratio, [0, None])
         options.name("loss", "logistic")
         options.penalty("C", _checks.number("C", self.C, positive=True))

@@ -121,12 +121,12 @@ class SVC(BaseClassifier, _KernelSVM):
     """A kernel SVM. More than two classes are fitted one against the rest."""
 
     _: KW_ONLY
-    probability: bool = False
+    probability: bool | str = False
     decision_function_shape: str = "ovr"
     break_ties: bool = False
 
     def _configure(self, options: Options, training: Training) -> None:
-        _checks.choice("probability", self.probability, [False])
+        _checks.choice("probability", self.probability, [False, "deprecated"])
         shapes = ["ovr"] if len(training.classes) > 2 else ["ovr", "ovo"]
         _checks.choice("decision_function_shape", self.decision_function_shape, shapes)
         options.name("loss", "hinge")

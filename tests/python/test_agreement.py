@@ -74,8 +74,9 @@ def test_same_model(theirs: Any, weighted: bool, problem: Problem) -> None:
 
 
 @pytest.mark.parametrize("theirs", THEIRS, ids=lambda e: type(e).__name__)
-def test_every_parameter_is_accepted(theirs: Any) -> None:
-    assert set(theirs.get_params()) <= set(counterpart(theirs).get_params())
+def test_every_parameter_is_accepted(theirs: Any, problem: Problem) -> None:
+    ours = counterpart(theirs).set_params(**theirs.get_params())
+    assert ours.fit(problem.X, problem.labels).gap_ <= ours.tol
 
 
 @pytest.mark.parametrize(

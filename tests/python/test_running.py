@@ -24,6 +24,8 @@ from phirisk._context import Context
     ("estimator", "words"),
     [
         (phirisk.Ridge(-1), "alpha must be"),
+        (phirisk.Ridge([1, 2]), "2 penalties for 1 outputs; see alpha"),
+        (phirisk.Ridge(tol=0), "tol must be"),
         (phirisk.Ridge(positive=True), "positive=True is not supported"),
         (phirisk.Ridge(tol="small"), "tol must be"),
         (phirisk.Ridge(device="gpu"), "device must be"),
