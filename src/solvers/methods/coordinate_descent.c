@@ -19,8 +19,6 @@ static const double INTERCEPT_SHARE = 0.1;
 /* A visit multiplies its row's preference by about 1 + ADAPTATION (gain / mean gain - 1). Faster
  * adaptation and wider bounds follow the gains more closely, and their noise too. */
 static const double ADAPTATION = 0.15, LEAST_PREFERENCE = 0.05, MOST_PREFERENCE = 100;
-/* The kink moves by this share of the tolerance, so that rows that just miss it cost no loss. */
-static const double SHIFT_SHARE = 0.1;
 /* The rows' slacks, as they are met, overstate the gap about this many times. */
 static const double OVERSTATEMENT = 2;
 
@@ -45,13 +43,12 @@ typedef struct visit_schedule {
 typedef struct descent_state {
     phi_iterate at;
     phi_dual_sweep sweep;
-    phi_row_function function;
     visit_schedule *schedules;
     double total_preference;
     phi_random random;
-    bool from_zero;           /* every dual is 0 */
-    double excess, milestone; /* the last estimate, and the next that counts as progress */
-    int64_t idle_sweeps;      /* since the last that did */
+    bool from_zero;      /* every dual is 0 */
+    double milestone;    /* the estimate that would count as progress */
+    int64_t idle_sweeps; /* since the last that did */
 } descent_state;
 
 static const char *obstacle_of(const phi_operator *features)
@@ -169,7 +166,6 @@ static phi_status start(void *state, phi_task *task)
         descent->schedules[i] = (visit_schedule){1, phi_random_uniform(&descent->random), 0};
     descent->total_preference = (double)at->duals.rows;
     descent->from_zero = !has_duals;
-    descent->excess = 0;
     descent->milestone = INFINITY;
     if (task->problem->options.intercept)
         sweep->intercept_weight = INTERCEPT_SHARE * mean_squared_length(task->problem);
@@ -257,7 +253,7 @@ static phi_status sweep_in_stages(descent_state *descent, const phi_rows *rows)
         change_rate(&stage, primal->width, sweep->rate / share);
         stage.order = sweep->order + done;
         stage.visits = end - done;
-        PHI_RUN(primal->context, dual_sweep, rows, &descent->function, &stage);
+        PHI_RUN(primal->context, dual_sweep, rows, &primal->rows.function, &stage);
         done = end;
     }
     sweep->imbalance = stage.imbalance;
@@ -270,16 +266,13 @@ static phi_status sweep_once(descent_state *descent, estimate *sums)
     phi_dual_sweep *sweep = &descent->sweep;
     phi_rows rows = phi_all_rows(&primal->problem.data->whole.x);
     rows.scale = primal->problem.scale;
-    descent->function = primal->rows.function;
-    if (phi_loss_may_kink(&descent->function.loss))
-        descent->function.loss.kink += SHIFT_SHARE * fmin(descent->at.tolerance, 1);
     plan_sweep(descent);
     PHI_TRY(
         phi_spend_passes(primal->features->problem, (double)sweep->visits / (double)rows.count));
     if (descent->from_zero)
         PHI_TRY(sweep_in_stages(descent, &rows));
     else
-        PHI_RUN(primal->context, dual_sweep, &rows, &descent->function, sweep);
+        PHI_RUN(primal->context, dual_sweep, &rows, &primal->rows.function, sweep);
     descent->from_zero = false;
     *sums = review_sweep(descent);
     if (!primal->problem.options.intercept) return PHI_OK;
@@ -293,8 +286,7 @@ static bool has_stalled(const descent_state *descent)
 {
     const bool patient = is_forced(&descent->at.primal.problem) &&
                          descent->milestone >= NEAR_ROUNDING * descent->at.objective;
-    return !isfinite(descent->excess) ||
-           descent->idle_sweeps >= (patient ? FORCED_PATIENCE : PATIENCE);
+    return descent->idle_sweeps >= (patient ? FORCED_PATIENCE : PATIENCE);
 }
 
 static phi_status step(void *state, phi_task *task, phi_step *step)
@@ -307,16 +299,13 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     read_point(descent);
     at->loss = sums.loss;
     at->objective = sums.loss + phi_iterate_penalty(at);
-    /* The rows were met, on average, half a sweep ago. */
-    const double fall = sums.excess < descent->excess ? sqrt(sums.excess / descent->excess) : 1;
-    descent->excess = sums.excess;
     descent->idle_sweeps++;
     if (sums.excess < descent->milestone) {
         descent->milestone = sums.excess / 10;
         descent->idle_sweeps = 0;
     }
-    if (has_stalled(descent)) step->outcome = PHI_STEP_SETTLED;
-    return phi_iterate_report(at, fall * sums.excess / OVERSTATEMENT, step);
+    if (has_stalled(descent) || !isfinite(sums.excess)) step->outcome = PHI_STEP_SETTLED;
+    return phi_iterate_report(at, sums.excess / OVERSTATEMENT, step);
 }
 
 static phi_status certify(void *state, phi_task *task, phi_proof *proof)

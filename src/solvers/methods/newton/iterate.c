@@ -52,7 +52,7 @@ phi_status phi_iterate_start(phi_iterate *at, phi_task *task)
     at->fresh = true;
     at->warm = false;
     at->reported = primal->at_zero;
-    at->lowest_objective = at->proved.excess = INFINITY;
+    at->lowest_objective = at->proved = INFINITY;
     phi_iterate_note(at, primal->at_zero);
     return task->start ? try_warm_start(at, task) : PHI_OK;
 }
@@ -81,7 +81,7 @@ static void read_allowance(phi_iterate *at, const phi_task *task)
 bool phi_iterate_may_step(phi_iterate *at, const phi_task *task, phi_step *step)
 {
     read_allowance(at, task);
-    if (!(at->proved.excess <= DBL_EPSILON * phi_iterate_scale(at))) return true;
+    if (!(at->proved <= DBL_EPSILON * phi_iterate_scale(at))) return true;
     step->outcome = PHI_STEP_ROUNDING;
     step->unmoved = true;
     step->iterations = 0;
@@ -123,8 +123,7 @@ phi_status phi_iterate_certify(phi_iterate *at, const phi_task *task, phi_array 
         at->lowest_objective = INFINITY; /* the driver keeps it, if it is truly lower */
     }
     PHI_TRY(phi_duality_gap(&at->primal, &evidence, proof));
-    const phi_bound *found = proof->bounds;
-    at->proved = (phi_bound){.excess = found->excess * unit, .noise = found->noise * unit};
-    at->reported = found->objective * unit;
+    at->proved = proof->bounds[0].excess * unit;
+    at->reported = proof->bounds[0].objective * unit;
     return PHI_OK;
 }

@@ -19,7 +19,7 @@ typedef struct phi_iterate {
 
     double tolerance; /* the task's allowance, relative to the objective that it was set by */
     double reported;  /* that objective */
-    phi_bound proved; /* by the last certificate */
+    double proved;    /* the excess, by the last certificate */
 } phi_iterate;
 
 phi_status phi_iterate_create(phi_operator *features, phi_iterate *at);

@@ -37,9 +37,6 @@ static const double FIRST_REACH = 2;
 static const double DRIFT_SHARE = 0.25, SET_PASSES = 20;
 static const double RESELECT_NARROWING = 0.1, RESELECT_SHARE = 0.03;
 
-/* A gap of fewer tolerances earns a second try, unless it is so small that rounding explains it. */
-static const double NEAR_MISS = 100, LEAST_MISS = 1e-8;
-
 /* The search is stuck after so many updates that do not halve the slack, or steps with none. */
 enum { MAX_IDLE_UPDATES = 20, SPARE_STEPS = 100, STEPS_A_COLUMN = 4 };
 
@@ -132,7 +129,6 @@ static phi_status advance(phi_lagrangian *lagrangian)
     } else if (update_is_due(lagrangian)) {
         PHI_TRY(phi_smoothing_update(lagrangian, next_tau(lagrangian)));
     }
-    if (!newton->narrowed) lagrangian->tau_on_entry = lagrangian->tau;
     if (!newton->narrowed && !phi_newton_stalled(newton))
         PHI_TRY(phi_working_set_enter(lagrangian->set,
                                       lagrangian->reach * phi_smoothing_width(lagrangian)));
@@ -216,71 +212,45 @@ static phi_status working_set_is_spent(phi_lagrangian *lagrangian, bool *spent)
     return PHI_OK;
 }
 
-/* If rows outside the set have crossed the zone, the next set reaches further. If they undo its
- * move, they undo its fall of tau too. */
+/* If rows outside the set have crossed the zone, the next set reaches further. */
 static phi_status leave_working_set(phi_lagrangian *lagrangian)
 {
     const double expected = fmax(excess_of(lagrangian), allowance_of(lagrangian));
     PHI_TRY(phi_working_set_leave(lagrangian->set, NAN));
     PHI_TRY(phi_smoothing_measure(lagrangian));
-    const bool whole = lagrangian->newton->length == 1;
-    if (excess_of(lagrangian) > 2 * expected || !whole) lagrangian->reach *= 2;
-    if (whole || lagrangian->tau >= lagrangian->tau_on_entry) return PHI_OK;
-    return set_tau(lagrangian, lagrangian->tau_on_entry);
+    if (excess_of(lagrangian) > 2 * expected || lagrangian->newton->length != 1)
+        lagrangian->reach *= 2;
+    return PHI_OK;
 }
 
-/* ---- After a certificate that did not end the fit */
-
-static phi_status give_up(phi_lagrangian *lagrangian, phi_step *step)
-{
-    phi_newton *newton = lagrangian->newton;
-    const double gap = lagrangian->least_proved / phi_iterate_scale(&newton->at);
-    if (lagrangian->retried || !(gap > LEAST_MISS && gap < NEAR_MISS * newton->at.tolerance)) {
-        step->outcome = PHI_STEP_SETTLED;
-        step->unmoved = true;
-        return PHI_OK;
-    }
-    lagrangian->retried = newton->at.warm = true;
-    lagrangian->has_duals = false;
-    phi_newton_reset(newton);
-    return start(lagrangian);
-}
+/* ---- Steps */
 
 /* The duals were predicted. Rounding in the scores reaches the duals divided by tau, so if that
  * helped, a larger tau may get further. */
 static phi_status get_unstuck(phi_lagrangian *lagrangian, bool helped, phi_step *step)
 {
-    if (!helped) return give_up(lagrangian, step);
+    if (!helped) {
+        step->outcome = PHI_STEP_SETTLED;
+        step->unmoved = true;
+        return PHI_OK;
+    }
     lagrangian->least_tau = WIDENING * lagrangian->tau;
     lagrangian->least_slack = INFINITY;
     PHI_TRY(phi_smoothing_update(lagrangian, lagrangian->least_tau));
     return advance(lagrangian);
 }
 
-static phi_status resume(phi_lagrangian *lagrangian)
-{
-    phi_newton *newton = lagrangian->newton;
-    const phi_bound *proved = &newton->at.proved;
-    const double allowance = phi_iterate_allowance(&newton->at);
-    lagrangian->refuted =
-        proved->excess <= lagrangian->allowance ? INFINITY : excess_of(lagrangian);
-    if (newton->outdated) PHI_TRY(phi_newton_refresh(newton));
-    /* Rounding may put a row that lies on its kink on the costly side. An update moves the kink. */
-    if (isfinite(lagrangian->slack_at_update) || proved->noise <= allowance) return PHI_OK;
-    return phi_smoothing_update(lagrangian, lagrangian->tau);
-}
-
-/* ---- Steps */
-
 static phi_status take_step(phi_lagrangian *lagrangian, phi_step *step)
 {
     phi_newton *newton = lagrangian->newton;
     if (lagrangian->certified) {
-        const bool helped = newton->at.proved.excess < lagrangian->least_proved / 2;
-        lagrangian->least_proved = fmin(lagrangian->least_proved, newton->at.proved.excess);
+        const double proved = newton->at.proved;
+        const bool helped = proved < lagrangian->least_proved / 2;
+        lagrangian->least_proved = fmin(lagrangian->least_proved, proved);
         lagrangian->certified = false;
         if (newton->predicted) return get_unstuck(lagrangian, helped, step);
-        PHI_TRY(resume(lagrangian));
+        lagrangian->refuted = proved <= lagrangian->allowance ? INFINITY : excess_of(lagrangian);
+        if (newton->outdated) PHI_TRY(phi_newton_refresh(newton));
     }
     if (lagrangian->phase == PHI_ON_PILOT) return step_on_pilot(lagrangian);
     if (lagrangian->phase == PHI_WIDENING) return step_from_warm_start(lagrangian);
@@ -303,7 +273,7 @@ static phi_status end_step(phi_lagrangian *lagrangian, phi_step *step)
 
 phi_status phi_lagrangian_begin(phi_lagrangian *lagrangian, phi_step *step)
 {
-    lagrangian->certified = lagrangian->retried = false;
+    lagrangian->certified = false;
     lagrangian->least_proved = INFINITY;
     PHI_TRY(start(lagrangian));
     return end_step(lagrangian, step);

@@ -23,14 +23,12 @@ typedef struct phi_lagrangian {
     phi_lagrangian_phase phase;
     bool has_duals; /* the start came with them */
     bool certified; /* since the last step */
-    bool retried;
 
     double tau, least_tau;
-    double stretch;      /* of tau, where the duals are far smaller than their bounds allow */
-    double tau_on_entry; /* to the working set */
-    double reach;        /* a working set's radius, in widths of the zone */
-    phi_dual_sums sums;  /* of the true loss, on the rows in use */
-    double slack;        /* theirs, with the duals' bounds cut to their scale if tau is stretched */
+    double stretch;     /* of tau, where the duals are far smaller than their bounds allow */
+    double reach;       /* a working set's radius, in widths of the zone */
+    phi_dual_sums sums; /* of the true loss, on the rows in use */
+    double slack;       /* theirs, with the duals' bounds cut to their scale if tau is stretched */
     double slack_at_update, least_slack;
     double allowance;    /* at the end of the last step */
     double refuted;      /* the last estimate that a certificate did not bear out */
