@@ -1,24 +1,11 @@
 #include "io/bytes.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { SMALLEST_CAPACITY = 256 };
-/* From this size malloc always maps a block by itself, and one huge page more is little waste. */
-enum { HUGE_PAGE_CAPACITY = 32 << 20 };
-
-/* Page faults otherwise take as long as parsing does. The hint covers the whole mapping, since one
- * that is split in two could no longer be remapped. */
-static void prefer_huge_pages(char *block)
-{
-    const size_t into_page = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
-    madvise(block - into_page, into_page + malloc_usable_size(block), MADV_HUGEPAGE);
-}
 
 /* Large blocks are remapped rather than copied, and their spare pages are never touched. */
 phi_status phi_bytes_grow(phi_bytes *bytes, int64_t extra)
@@ -26,7 +13,6 @@ phi_status phi_bytes_grow(phi_bytes *bytes, int64_t extra)
     const int64_t capacity = bytes->size + bytes->size / 4 + extra + SMALLEST_CAPACITY;
     char *data = realloc(bytes->data, (size_t)capacity);
     if (!data) return phi_fail(PHI_ERROR_MEMORY, "cannot allocate %" PRId64 " bytes", capacity);
-    if (capacity >= HUGE_PAGE_CAPACITY) prefer_huge_pages(data);
     bytes->data = data;
     bytes->capacity = capacity;
     return PHI_OK;

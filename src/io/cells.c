@@ -172,7 +172,9 @@ static bool starts_with_numeric_date(phi_slice rest)
 
 bool phi_is_date(phi_slice cell)
 {
-    return starts_with_numeric_date(cell) || has_month_and_digit(cell);
+    enum { LONGEST_DATE = 64 };
+    return phi_slice_length(cell) <= LONGEST_DATE &&
+           (starts_with_numeric_date(cell) || has_month_and_digit(cell));
 }
 
 static bool take_unit_sign(phi_slice *rest)
@@ -201,14 +203,44 @@ phi_unit phi_unit_of(phi_slice cell)
 
 /* ---- Case ------------------------------------------------------------------------------------ */
 
-/* The C library's folding depends on the locale. Characters of over two bytes go byte by byte. */
+/* The next character of UTF-8 text. One of four bytes, or a malformed one, goes byte by byte. */
+static int take_character(const char **text)
+{
+    const unsigned char *bytes = (const unsigned char *)*text;
+    const int length = bytes[0] >> 5 == 0x6 ? 2 : bytes[0] >> 4 == 0xE ? 3 : 1;
+    int code = length == 1 ? bytes[0] : bytes[0] & (0x7F >> length), taken = 1;
+    for (; taken < length && bytes[taken] >> 6 == 0x2; taken++)
+        code = code << 6 | (bytes[taken] & 0x3F);
+    *text += taken;
+    return length == 1 && code >= 0x80 ? 0x10000 + code : code;
+}
+
+/* A small letter and the combining accent after it, as macOS writes them, become one of Latin-1. */
+static int compose(int letter, const char **text)
+{
+    /* For U+00E0 to U+00FF. The accents are U+0300 to U+0327, whose UTF-8 is CC and these. */
+    static const char letters[] = "aaaaaa?ceeeeiiii?nooooo??uuuuy?y";
+    static const char accents[] = "\x80\x81\x82\x83\x88\x8A?\xA7\x80\x81\x82\x88\x80\x81\x82\x88"
+                                  "?\x83\x80\x81\x82\x83\x88??\x80\x81\x82\x88\x81?\x88";
+    for (int i = 0; **text == '\xCC' && letters[i]; i++) {
+        if (letters[i] != letter || accents[i] != (*text)[1]) continue;
+        *text += 2;
+        return 0xE0 + i;
+    }
+    return letter;
+}
+
+/* The C library's folding depends on the locale. */
 static int take_folded(const char **text)
 {
-    const unsigned char *bytes = (const unsigned char *)(*text)++;
-    if (bytes[0] < 0x80) return ascii_lower((char)bytes[0]);
-    if ((bytes[0] & 0xE0) != 0xC0 || (bytes[1] & 0xC0) != 0x80) return 0x800 + bytes[0];
-    (*text)++;
-    const int code = (bytes[0] & 0x1F) << 6 | (bytes[1] & 0x3F);
+    int code = take_character(text);
+    if (code >= 0xFF01 && code <= 0xFF5E) code -= 0xFF01 - '!'; /* full-width ASCII */
+    if (code == ' ' || code == 0xA0) {
+        while (**text == ' ') (*text)++;
+        return ' ';
+    }
+    if (code == 0) return 0;
+    if (code < 0x80) return compose(ascii_lower((char)code), text);
     if (code >= 0x400 && code <= 0x40F) return code + 0x50;
     const bool capital = (code >= 0xC0 && code <= 0xDE && code != 0xD7) ||
                          (code >= 0x391 && code <= 0x3A9) || (code >= 0x410 && code <= 0x42F);

@@ -26,7 +26,8 @@ int phi_marks_allowed(phi_slice cell);
 
 static inline bool phi_is_number(phi_slice cell)
 {
-    return phi_marks_allowed(cell) != 0;
+    double value;
+    return phi_parse_grouped(cell, '.', &value) || phi_parse_grouped(cell, ',', &value);
 }
 
 /* "2024-01-31", "31.1.24", "2024-01", "12:30" or "5 Jan 2024", for example. */
@@ -36,7 +37,8 @@ bool phi_is_date(phi_slice cell);
 typedef enum phi_unit { PHI_UNIT_NONE = 0, PHI_UNIT_SIGN, PHI_UNIT_WORD } phi_unit;
 phi_unit phi_unit_of(phi_slice cell);
 
-/* Like strcmp, without regard to the case of Latin-1, Greek and Cyrillic letters. */
+/* Like strcmp, without regard to the case of Latin-1, Greek and Cyrillic letters, or to typography:
+ * combining accents, full-width letters, and the number and kind of spaces. */
 int phi_compare_folded(const char *a, const char *b);
 
 #endif

@@ -8,11 +8,6 @@
  * most of a row is zeros, and the row is long enough for that to matter. */
 enum { SPARSE_WIDENING = 4, LEAST_SPARSE_COLUMNS = 64 };
 
-static double value_at(const void *values, phi_type type, int64_t at)
-{
-    return type == PHI_F64 ? ((const double *)values)[at] : ((const float *)values)[at];
-}
-
 /* ---- The first pass -------------------------------------------------------------------------- */
 
 phi_status phi_encoder_start(phi_reader *reader, int64_t feature_count)
@@ -76,7 +71,8 @@ void phi_encoder_tally(phi_reader *reader)
     for (int64_t row = 0, at = 0; row < reader->batch_rows; row++) {
         for (int64_t j = 0; j < encoder->feature_count; j++) {
             phi_feature *feature = &encoder->features[j];
-            const double value = value_at(reader->store.values.data, reader->contents.type, at++);
+            const double value =
+                phi_stored_value(reader->store.values.data, reader->contents.type, at++);
             if (isnan(value)) continue;
             feature->tally.count++;
             add_to_sum(&feature->tally,
@@ -275,7 +271,7 @@ static phi_status encode_dense(phi_reader *reader)
     while (from > 0) {
         for (int64_t j = encoder->feature_count - 1; j >= 0; j--) {
             const phi_schema_column *column = &reader->labels.schema->columns[j];
-            double value = value_at(values, type, --from);
+            double value = phi_stored_value(values, type, --from);
             const int64_t hot = encode_value(column, encoder->features[j].words, &value);
             for (int64_t k = phi_encoded_width(column) - 1; k >= 0; k--)
                 phi_store_value(values, type, --to, k == hot ? value : 0);
@@ -298,7 +294,7 @@ static phi_status encode_sparse(phi_reader *reader)
     for (int64_t row = 0, from = 0; row < rows; starts[++row] = count) {
         for (int64_t j = 0, first = 0; j < encoder->feature_count; j++) {
             const phi_schema_column *column = &reader->labels.schema->columns[j];
-            double value = value_at(store->values.data, type, from++);
+            double value = phi_stored_value(store->values.data, type, from++);
             const int64_t hot = encode_value(column, encoder->features[j].words, &value);
             indices[count] = (int32_t)(first + hot);
             phi_store_value(store->values.data, type, count, value);

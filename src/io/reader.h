@@ -58,6 +58,11 @@ static inline void phi_store_value(void *values, phi_type type, int64_t at, doub
         ((float *)values)[at] = (float)value;
 }
 
+static inline double phi_stored_value(const void *values, phi_type type, int64_t at)
+{
+    return type == PHI_F64 ? ((const double *)values)[at] : ((const float *)values)[at];
+}
+
 typedef struct phi_format_reader {
     /* Replace the batch by the next rows, stopping once they pass `budget` bytes. Counts them in
      * batch_rows, and sets `ended` after the last. */

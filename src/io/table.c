@@ -189,8 +189,8 @@ static phi_status read_unusual_number(phi_reader *reader, phi_table *table, int6
     return table->read_only ? PHI_CANCELLED : PHI_OK;
 }
 
-static inline phi_status read_number(phi_reader *reader, phi_table *table, int64_t column,
-                                     phi_type type, double *value)
+static phi_status read_number(phi_reader *reader, phi_table *table, int64_t column, phi_type type,
+                              double *value)
 {
     if (!phi_parse_number(table->records.cells[column], table->decimal_mark, value))
         PHI_TRY(read_unusual_number(reader, table, column, value));
@@ -294,8 +294,8 @@ static phi_status read_word(phi_reader *reader, phi_table *table, int64_t column
     return (words->values ? count_unseen : add_category)(reader, table, column, value);
 }
 
-static inline phi_status read_value(phi_reader *reader, phi_table *table, int64_t column,
-                                    phi_type type, double *value)
+static phi_status read_value(phi_reader *reader, phi_table *table, int64_t column, phi_type type,
+                             double *value)
 {
     const phi_column_kind kind = table->columns[column].kind;
     if (kind == PHI_COLUMN_NUMBERS) return read_number(reader, table, column, type, value);
@@ -304,33 +304,39 @@ static inline phi_status read_value(phi_reader *reader, phi_table *table, int64_
 
 /* ---- Rows. A row is written past the end of the store, and joins it once it is whole. -------- */
 
-static phi_status read_other_cell(phi_reader *reader, phi_table *table, int64_t column)
+static phi_status read_cell(phi_reader *reader, phi_table *table, int64_t column)
 {
     const phi_table_column *own = &table->columns[column];
     if (own->role == PHI_ROLE_BLANK && !phi_slice_is_empty(table->records.cells[column]))
         return refuse_cell(table, column, "is in a column whose cell in the first row is empty");
     if (!phi_column_is_read(own)) return PHI_OK;
-    const bool weight = own->role == PHI_ROLE_WEIGHT;
-    double *values = phi_bytes_end(weight ? &reader->store.weights : &reader->store.targets);
-    PHI_TRY(read_value(reader, table, column, PHI_F64, &values[own->position]));
-    if (weight && *values < 0)
+    phi_row_store *store = &reader->store;
+    const bool feature = own->role == PHI_ROLE_FEATURE, weight = own->role == PHI_ROLE_WEIGHT;
+    const phi_type type = feature ? reader->contents.type : PHI_F64;
+    double value;
+    PHI_TRY(read_value(reader, table, column, type, &value));
+    if (weight && value < 0)
         return refuse_cell(table, column, "is negative, which a weight cannot be");
+    const phi_bytes *array = feature ? &store->values : weight ? &store->weights : &store->targets;
+    phi_store_value(phi_bytes_end(array), type, own->position, value);
     return PHI_OK;
 }
 
 static phi_status read_cells(phi_reader *reader, phi_table *table)
 {
     const phi_type type = reader->contents.type;
+    const char mark = table->decimal_mark;
+    const phi_slice *cells = table->records.cells;
+    const phi_table_column *own = table->columns;
     void *row = phi_bytes_end(&reader->store.values);
     const int64_t count = phi_min(table->records.count, table->width);
-    for (int64_t column = 0; column < count; column++) {
-        if (table->columns[column].role != PHI_ROLE_FEATURE) {
-            PHI_TRY(read_other_cell(reader, table, column));
-            continue;
-        }
-        double value;
-        PHI_TRY(read_value(reader, table, column, type, &value));
-        phi_store_value(row, type, table->columns[column].position, value);
+    for (int64_t column = 0; column < count; column++, own++) {
+        double value; /* Most cells are plain numbers, and take the short way. */
+        if (own->role == PHI_ROLE_FEATURE && own->kind == PHI_COLUMN_NUMBERS &&
+            phi_parse_number(cells[column], mark, &value) && phi_type_holds(type, value))
+            phi_store_value(row, type, own->position, value);
+        else
+            PHI_TRY(read_cell(reader, table, column));
     }
     return PHI_OK;
 }
@@ -376,6 +382,22 @@ static phi_status store_record(phi_reader *reader, phi_table *table, bool droppe
     return PHI_OK;
 }
 
+/* The current record's number in the summed column, or 0. A total counts dropped rows too. */
+static double term_of_sum(const phi_reader *reader, const phi_table *table, bool dropped)
+{
+    if (table->summed_column < 0) return 0;
+    double term;
+    if (dropped)
+        return phi_parse_grouped(table->records.cells[table->summed_column], table->decimal_mark,
+                                 &term)
+                   ? term
+                   : 0;
+    term = phi_stored_value(reader->store.values.data, reader->contents.type,
+                            (reader->batch_rows - 1) * reader->encoder.feature_count +
+                                table->columns[table->summed_column].position);
+    return isnan(term) ? 0 : term;
+}
+
 /* Stores nothing if it sets column_to_scan. */
 static phi_status read_record(phi_reader *reader, phi_table *table)
 {
@@ -393,7 +415,7 @@ static phi_status read_record(phi_reader *reader, phi_table *table)
     const bool dropped = is_dropped(reader, table);
     if (!dropped || reader->options.mark_dropped) PHI_TRY(store_record(reader, table, dropped));
     if (table->column_to_scan >= 0) return PHI_OK;
-    phi_table_watch_totals(table, reader->pass.records++);
+    phi_table_watch_totals(table, reader->pass.records++, term_of_sum(reader, table, dropped));
     reader->pass.dropped_rows += dropped;
     reader->ended = table->line_past_limit > 0;
     return PHI_OK;

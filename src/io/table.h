@@ -107,8 +107,8 @@ phi_status phi_table_find_mark(phi_reader *reader, phi_table *table, phi_line_pl
 /* Whether a column's own numbers, or an option, show that the table's decimal mark is its own. */
 bool phi_column_confirms_mark(const phi_reader *reader, const phi_table *table, int64_t column);
 
-/* Add the current record to the sum of the rows, and note if it looks like their total. */
-void phi_table_watch_totals(phi_table *table, int64_t rows_above);
+/* Add the current record's term to the sum of the rows, and note if it looks like their total. */
+void phi_table_watch_totals(phi_table *table, int64_t rows_above, double term);
 
 /* Note that a cell of the current record is missing, or is unreadable. Reading goes on, so that one
  * report covers every column. */

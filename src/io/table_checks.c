@@ -13,13 +13,9 @@ static bool says_total(phi_slice cell)
     return false;
 }
 
-void phi_table_watch_totals(phi_table *table, int64_t rows_above)
+void phi_table_watch_totals(phi_table *table, int64_t rows_above, double term)
 {
     const phi_records *records = &table->records;
-    double term;
-    if (table->summed_column < 0 ||
-        !phi_parse_grouped(records->cells[table->summed_column], table->decimal_mark, &term))
-        term = 0;
     const double above = rows_above > 0 ? table->sum : 0;
     table->sum = above + term;
     table->last_term = term;

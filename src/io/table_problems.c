@@ -184,12 +184,12 @@ static void report_case_pair(report *work, const phi_word *const pair[2], bool l
     if (pair[0]->line > 0)
         snprintf(first_line, sizeof first_line, " on line %" PRId64,
                  work->lines_above + pair[0]->line);
-    add_problem(
-        work, pair[1]->line, labels ? PHI_OPTION_TARGET_KIND : PHI_OPTION_CATEGORICAL,
-        PHI_OPTION_NONE,
-        "\"%s\" differs only in case from \"%s\"%s; correct one, or take the %s as they are",
-        excerpt_of_word(pair[1]).text, excerpt_of_word(pair[0]).text, first_line,
-        labels ? "labels" : "categories");
+    add_problem(work, pair[1]->line, labels ? PHI_OPTION_TARGET_KIND : PHI_OPTION_CATEGORICAL,
+                PHI_OPTION_NONE,
+                "\"%s\" differs only in case or typography from \"%s\"%s; correct one, or take the "
+                "%s as they are",
+                excerpt_of_word(pair[1]).text, excerpt_of_word(pair[0]).text, first_line,
+                labels ? "labels" : "categories");
 }
 
 static phi_status check_case(report *work, const phi_table_column *column)
@@ -198,6 +198,8 @@ static phi_status check_case(report *work, const phi_table_column *column)
     if (phi_words_are_booleans(words)) return PHI_OK;
     const phi_word *pair[2];
     PHI_TRY(phi_words_find_case_pair(words, pair));
+    if (!pair[0] && column->role == PHI_ROLE_FEATURE)
+        PHI_TRY(phi_words_find_stop_pair(words, pair));
     if (pair[0]) report_case_pair(work, pair, column->role == PHI_ROLE_TARGET);
     return PHI_OK;
 }

@@ -27,7 +27,7 @@ int64_t phi_stored_bytes(const phi_reader *reader)
            reader->batch_rows * reader->encoder.extra_row_bytes;
 }
 
-int64_t phi_stored_values(const phi_reader *reader)
+int64_t phi_sparse_values(const phi_reader *reader)
 {
     if (reader->encoder.rewrites) return reader->batch_rows * reader->encoder.feature_count;
     return reader->store.column_indices.size / (int64_t)sizeof(int32_t);
@@ -37,7 +37,7 @@ static bool batch_is_complete(const phi_reader *reader, int64_t budget)
 {
     return reader->ended ||
            (reader->batch_rows > 0 && (phi_stored_bytes(reader) > budget ||
-                                       phi_stored_values(reader) > PHI_MAX_BATCH_VALUES));
+                                       phi_sparse_values(reader) > PHI_MAX_BATCH_VALUES));
 }
 
 phi_status phi_read_serially(phi_reader *reader, int64_t budget, int64_t end)

@@ -52,7 +52,7 @@ static inline phi_status phi_text_read_row(phi_reader *reader, phi_text *text)
 }
 
 /* The values that the batch would have as CSR. */
-int64_t phi_stored_values(const phi_reader *reader);
+int64_t phi_sparse_values(const phi_reader *reader);
 /* Add rows to the batch until they end, pass `budget` bytes, or reach the offset `end`. */
 phi_status phi_read_serially(phi_reader *reader, int64_t budget, int64_t end);
 /* The same for the next block of text, on several threads. */

@@ -16,6 +16,7 @@ enum { LARGEST_CHUNK_BYTES = 512 << 10, SMALLEST_CHUNK_BYTES = 32 << 10 };
 enum { SERIAL_TAIL_BYTES = 16 << 10 };
 /* A block and its rows are extra memory, so a block's text is at most this share of the budget. */
 enum { BLOCKS_IN_BUDGET = 8 };
+enum { PAGE_BYTES = 4 << 10 }; /* the least in use */
 
 struct phi_chunk {
     phi_reader reader;
@@ -25,6 +26,12 @@ struct phi_chunk {
     phi_line_place end; /* of its last row; lines count from its start */
     bool parsed;
 };
+
+typedef struct block {
+    const phi_reader *reader;
+    int count;     /* of chunks */
+    double growth; /* its text, as a share of the batch's so far */
+} block;
 
 int phi_parsing_threads(const phi_reader_options *options)
 {
@@ -91,12 +98,25 @@ static phi_status parse_rows(phi_chunk *chunk)
     }
 }
 
-static void parse_chunk(void *original, int number)
+/* Page faults can take as long as parsing does, and appending is serial. So each thread touches its
+ * share of the memory that the block's rows are expected to fill. */
+static void touch_share(const phi_bytes *array, double growth, int number, int count)
 {
-    const phi_text *text = ((const phi_reader *)original)->format_state;
+    const int64_t bytes = (int64_t)(growth * (double)array->size);
+    const int64_t end = phi_shard_start(bytes, number + 1, count);
+    for (int64_t at = phi_shard_start(bytes, number, count); at < end; at += PAGE_BYTES)
+        array->data[array->size + at] = 0;
+}
+
+static void parse_chunk(void *job, int number)
+{
+    const block *work = job;
+    const phi_text *text = work->reader->format_state;
     phi_chunk *chunk = &text->chunks[number];
-    copy_reader(chunk, original);
+    copy_reader(chunk, work->reader);
     chunk->parsed = parse_rows(chunk) == PHI_OK;
+    touch_share(&work->reader->store.values, work->growth, number, work->count);
+    touch_share(&work->reader->store.column_indices, work->growth, number, work->count);
 }
 
 static phi_status append_store(phi_row_store *to, const phi_row_store *from)
@@ -175,13 +195,26 @@ static int cut_block(const phi_reader *reader, phi_text *text, int64_t bytes)
     return count;
 }
 
+static phi_status parse_block(phi_reader *reader, const phi_text *text, int count)
+{
+    const int64_t start = reader->input.offset;
+    block work = {reader, count,
+                  (double)(text->chunks[count - 1].stop - start) /
+                      (double)(start - text->batch_start)};
+    phi_bytes *values = &reader->store.values, *indices = &reader->store.column_indices;
+    PHI_TRY(phi_bytes_reserve(values, (int64_t)(work.growth * (double)values->size)));
+    PHI_TRY(phi_bytes_reserve(indices, (int64_t)(work.growth * (double)indices->size)));
+    phi_run_on_workers(count, parse_chunk, &work);
+    return PHI_OK;
+}
+
 static bool can_append(const phi_reader *reader, const phi_text *text, const phi_chunk *chunk,
                        int64_t budget)
 {
     return chunk->parsed && chunk->start == reader->input.offset && !reader->ended &&
            reader->pass.records + chunk->reader.pass.records < text->max_rows &&
            phi_stored_bytes(reader) + phi_stored_bytes(&chunk->reader) <= budget &&
-           phi_stored_values(reader) + phi_stored_values(&chunk->reader) <= PHI_MAX_BATCH_VALUES;
+           phi_sparse_values(reader) + phi_sparse_values(&chunk->reader) <= PHI_MAX_BATCH_VALUES;
 }
 
 phi_status phi_read_block(phi_reader *reader, phi_text *text, int64_t budget)
@@ -194,7 +227,7 @@ phi_status phi_read_block(phi_reader *reader, phi_text *text, int64_t budget)
     const int count = cut_block(reader, text, bytes);
     if (count < 2) return phi_read_serially(reader, budget, end);
 
-    phi_run_on_workers(count, parse_chunk, reader);
+    PHI_TRY(parse_block(reader, text, count));
     for (const phi_chunk *chunk = text->chunks; chunk < text->chunks + count; chunk++) {
         if (can_append(reader, text, chunk, budget)) PHI_TRY(append_chunk(reader, text, chunk));
         PHI_TRY(phi_read_serially(reader, budget, chunk->stop));

@@ -61,6 +61,23 @@ phi_status phi_words_find_case_pair(const phi_words *words, const phi_word *pair
     return PHI_OK;
 }
 
+phi_status phi_words_find_stop_pair(const phi_words *words, const phi_word *pair[2])
+{
+    pair[0] = pair[1] = NULL;
+    for (int64_t i = 0; i < phi_words_count(words) && !pair[0]; i++) {
+        const phi_slice word = phi_slice_of(phi_word_at(words, i)->text);
+        if (phi_slice_is_empty(word) || word.end[-1] != '.') continue;
+        phi_bytes shorter = {0};
+        PHI_TRY(phi_bytes_append(&shorter, word.begin, phi_slice_length(word) - 1));
+        const int64_t other = phi_words_find(words, shorter.data);
+        phi_bytes_free(&shorter);
+        if (other < 0) continue;
+        pair[other < i] = phi_word_at(words, i);
+        pair[other > i] = phi_word_at(words, other);
+    }
+    return PHI_OK;
+}
+
 static int compare_bytes(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

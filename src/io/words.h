@@ -42,8 +42,11 @@ phi_status phi_words_pack(const phi_words *words, phi_bytes *packed);
 /* Whether there are words, and each is true, false, yes or no. */
 bool phi_words_are_booleans(const phi_words *words);
 
-/* Find two words that differ only in case, the earlier first. Both are NULL if there are none. */
+/* Find two words that phi_compare_folded takes for one, the earlier first; else two NULLs. */
 phi_status phi_words_find_case_pair(const phi_words *words, const phi_word *pair[2]);
+
+/* The same for two that differ by a full stop at the end. */
+phi_status phi_words_find_stop_pair(const phi_words *words, const phi_word *pair[2]);
 
 /* Close the list. Each word's value is its place in byte order, in which `sorted` lists them. */
 phi_status phi_words_close(phi_words *words, phi_arena *arena, const char ***sorted);

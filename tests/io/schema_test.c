@@ -62,10 +62,19 @@ Test(schema, words_that_are_no_categories_are_refused)
 Test(schema, words_that_differ_only_in_case_are_ambiguous)
 {
     const char *labels = "x,y\n1,villa\n2,flat\n3,Villa\n", *kinds = "k,y\nёж,1\nflat,2\nЁж,3\n";
-    expect_refusals(CASES({labels, "line 4, column 2 (y): \"Villa\" differs only in case from "
-                                   "\"villa\" on line 2"},
-                          {labels, "[target_kind]"}, {kinds, "[categorical]"}),
-                    OPTIONS(LABELS));
+    expect_refusals(
+        CASES({labels, "line 4, column 2 (y): \"Villa\" differs only in case or typography from "
+                       "\"villa\" on line 2"},
+              {labels, "[target_kind]"}, {kinds, "[categorical]"}),
+        OPTIONS(LABELS));
+    expect_refusals(CASES({"k,y\nCaf\u00e9,1\ncafE\u0301,2\n", "typography"},
+                          {"k,y\nred.,1\nred,2\n", "\"red.\" on line 2"},
+                          {"k,y\n\uff52ed,1\nred,2\n", "typography"},
+                          {"k,y\na  b,1\na\u00a0b,2\n", "typography"}),
+                    NULL);
+    expect_rows(
+        CASES({"k,y\ncaf\u00e9,1\ncafe\u0300,2\ncafe,3\n", "0 0 1 > 1; 0 1 0 > 2; 1 0 0 > 3;"}),
+        NULL);
     expect_rows(CASES({labels, "1 > 2; 2 > 1; 3 > 0;"}), OPTIONS(.target_kind = PHI_TARGETS_WORDS));
     expect_rows(CASES({kinds, "0 0 1 > 1; 1 0 0 > 2; 0 1 0 > 3;"}), OPTIONS(CATEGORICAL("k")));
 }
