@@ -220,6 +220,39 @@ static bool names_columns(const phi_records *records, const phi_reader *reader)
     return found == reader->model_column_count;
 }
 
+/* Whether the record has a word that a model with no headings knows, which makes it a row. */
+static phi_status has_known_word(const phi_reader *reader, phi_table *table, bool *known)
+{
+    const phi_schema *schema = phi_model_has_headings(reader) ? NULL : reader->labels.schema;
+    *known = false;
+    for (int64_t i = 0; schema && !*known && i < table->records.count; i++) {
+        const phi_slice cell = table->records.cells[i];
+        table->word.size = 0;
+        PHI_TRY(phi_bytes_append(&table->word, cell.begin, phi_slice_length(cell)));
+        for (int64_t j = 0; !*known && j < schema->column_count; j++) {
+            const phi_words *words = reader->encoder.features[j].words;
+            *known =
+                words ? phi_words_find(words, table->word.data) >= 0
+                      : schema->columns[j].kind == PHI_COLUMN_BOOLEANS && phi_truth_of(cell) >= 0;
+        }
+    }
+    return PHI_OK;
+}
+
+/* Whether the current record, the table's first, is a header. */
+static phi_status choose_header(const phi_reader *reader, phi_table *table,
+                                const record_profile *top)
+{
+    const phi_header wanted = reader->options.header;
+    table->has_header = wanted == PHI_HEADER_AUTO ? names_columns(&table->records, reader)
+                                                  : wanted == PHI_HEADER_PRESENT;
+    if (wanted != PHI_HEADER_AUTO || table->has_header || !is_all_text(top)) return PHI_OK;
+    bool is_row;
+    PHI_TRY(has_known_word(reader, table, &is_row));
+    table->has_header = table->header_guessed = !is_row;
+    return PHI_OK;
+}
+
 /* How many cells, after any empty first one, count up from 0, as pandas's default headings do, or
  * from a year or a wavelength. */
 static int64_t counting_cells(const phi_records *records)
@@ -299,7 +332,7 @@ static phi_status refuse_counting_header(phi_table *table, int64_t count)
     return PHI_OK;
 }
 
-/* Decide whether the current record, the table's first, is a header, and name the columns. */
+/* Name the columns, with the table's first record current. */
 static phi_status read_top(phi_reader *reader, phi_table *table, const record_profile *top,
                            int64_t row_extent)
 {
@@ -307,9 +340,7 @@ static phi_status read_top(phi_reader *reader, phi_table *table, const record_pr
     phi_records *records = &table->records;
     const bool guessing = options->header == PHI_HEADER_AUTO;
     table->top_line = records->line;
-    const bool named = guessing && names_columns(records, reader);
-    table->header_guessed = guessing && !named && is_all_text(top);
-    table->has_header = named || table->header_guessed || options->header == PHI_HEADER_PRESENT;
+    PHI_TRY(choose_header(reader, table, top));
     /* R gives the rows' names no cell in the header. Only an option tells that from a lost heading.
      */
     const bool row_names = table->has_header && records->count + 1 == row_extent &&

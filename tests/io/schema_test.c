@@ -85,6 +85,10 @@ Test(schema, a_first_row_of_words_is_not_lost_as_a_header)
     expect_refusals(CASES({text, "line 1: \"red\" is also a value"}), OPTIONS(LABELS));
     expect_rows(CASES({text, "0 1 1 0 > 1; 1 0 1 0 > 0; 0 1 0 1 > 1;"}),
                 OPTIONS(LABELS, .header = PHI_HEADER_ABSENT));
+    phi_model *model = model_for("data", OPTIONS(LABELS, .header = PHI_HEADER_ABSENT));
+    expect_rows(CASES({"pink,big\n", "0 0 1 0;"}, {"colour,size\nred,big\n", "0 1 1 0;"}),
+                OPTIONS(PREDICTING(model)));
+    phi_model_free(model);
     expect_rows(CASES({"c,y\nred,p\nblue,e\n", "0 1 > 1; 1 0 > 0;"}), OPTIONS(LABELS));
 }
 
