@@ -156,7 +156,7 @@ static phi_status print_counts_and_intercepts(const phi_model *model, phi_bytes 
     return phi_bytes_print(text, "%s\n", outputs == 1 ? " 0" : "");
 }
 
-/* A vector's weight against each other class: minus for an earlier one, plus for a later one. */
+/* A support vector's coefficient against each other class: negated if that class is earlier. */
 static phi_status print_weights(const phi_model *model, int64_t output, double weight,
                                 phi_bytes *text)
 {
@@ -254,7 +254,7 @@ static phi_status print_libsvm(const phi_model *model, phi_bytes *text)
     return PHI_OK;
 }
 
-/* Numbers are printed under the C locale, which only this thread takes, and only for now. */
+/* Numbers are printed under the C locale, which is set for this thread alone and then restored. */
 static phi_status print_model(const phi_model *model, phi_export format, phi_bytes *text)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);

@@ -12,7 +12,7 @@
 
 enum { LAYERS = 256 };
 
-/* Where the tail starts, and the area of each layer, under exp(-x^2 / 2). */
+/* The ziggurat: where its tail starts, and the area of each layer, under exp(-x^2 / 2). */
 static const double tail_start = 3.6541528853610088, layer_area = 0.00492867323399;
 
 typedef struct ziggurat {
@@ -90,7 +90,7 @@ static double dot(const double *a, const double *b, int64_t count)
     return sum;
 }
 
-/* Outputs take the streams from the top down, and rows those from 0 up. */
+/* Rows number their random streams from 0 up, and outputs from the largest number down. */
 static phi_status draw_truth(generator *source, phi_arena *arena)
 {
     const int64_t columns = source->columns;

@@ -134,7 +134,7 @@ typedef struct phi_agreement {
 /* Merge the contents, names, words and tallies of all shards. `status` is how this one has fared so
  * far; unless it is PHI_OK, the reader may be NULL. If any has failed, all get its error. */
 phi_status phi_agree_on_contents(const phi_reader_options *options, phi_reader *reader,
-                                 phi_status status, phi_agreement *agreement);
+                                 phi_status status, phi_agreement *result);
 /* The status of the first shard that has failed, or PHI_OK. It allocates nothing. */
 phi_status phi_agree_on_status(const phi_reader_options *options, phi_status status);
 

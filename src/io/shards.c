@@ -31,7 +31,7 @@ static phi_status gather(const phi_reader_options *options, const void *mine, in
                          void *all)
 {
     const phi_status status = options->gather(options->gather_state, mine, bytes, all);
-    return status == PHI_OK ? PHI_OK : phi_fail(status, "the parts cannot reach each other");
+    return status == PHI_OK ? PHI_OK : phi_fail(status, "the ranks cannot reach each other");
 }
 
 phi_status phi_agree_on_status(const phi_reader_options *options, phi_status status)

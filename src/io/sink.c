@@ -31,7 +31,7 @@ static phi_status share(phi_sink *sink, int descriptor)
     return adopt(sink, fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
 }
 
-/* Up to and with the last slash. */
+/* The path up to its last slash, inclusive. */
 static int folder_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -94,13 +94,14 @@ phi_status phi_sink_open(phi_sink *sink, const char *path)
     int descriptor;
     PHI_TRY(phi_bytes_print(&sink->path, "%s", path));
     PHI_TRY(follow_links(sink, &descriptor));
-    /* Whoever opened it chose how it is written: a file opened to append must not be replaced. */
+    /* An open descriptor is written as it is, since a file opened to append must not be replaced.
+     */
     if (descriptor >= 0) return share(sink, descriptor);
     if (!exists) return open_temporary(sink);
     if (!S_ISREG(old.st_mode)) return adopt(sink, open(path, O_WRONLY | O_CLOEXEC));
     if (access(path, W_OK) != 0) return cannot_write(sink);
     PHI_TRY(open_temporary(sink));
-    fchmod(sink->descriptor, old.st_mode & ACCESSPERMS); /* FAT has none to keep */
+    fchmod(sink->descriptor, old.st_mode & ACCESSPERMS); /* may fail, as on FAT */
     return PHI_OK;
 }
 
@@ -134,8 +135,8 @@ phi_status phi_sink_rewind(phi_sink *sink)
     return lseek(sink->descriptor, 0, SEEK_SET) == 0 ? PHI_OK : cannot_write(sink);
 }
 
-/* So that the new name too outlasts a power cut. The file is in place by now, and not every folder
- * can be read or synced, so this cannot fail. */
+/* Sync the folder, so that the rename survives a power cut. The file is in place by now, and not
+ * every folder can be read or synced, so errors are ignored. */
 static void sync_folder(char *path)
 {
     path[folder_length(path)] = '\0';

@@ -173,8 +173,8 @@ static phi_status cut_at_records(phi_reader *reader, phi_text *text, int64_t sta
 static phi_status narrow_to_shard(phi_reader *reader, phi_text *text)
 {
     const phi_reader_options *options = &reader->options;
-    /* Only reading shows where a limited number of rows ends, or whether rows have their numbers.
-     * A single pass hands out rows before the shards could compare what they have seen. */
+    /* The whole file must be read to find where max_rows ends, and to check the row numbers of a
+     * kernel matrix. A single pass would hand out rows before the shards could agree. */
     reader->whole_first |= options->max_rows > 0 ||
                            (text->numbered_rows && text->checks_row_numbers) ||
                            (options->single_pass && options->gather);
