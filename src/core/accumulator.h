@@ -17,6 +17,6 @@ struct phi_accumulator {
 };
 
 /* Add the accumulator's `batch`, given its covariance, or NULL if it has no weight. */
-void phi_accumulator_take_batch(phi_accumulator *accumulator, const double *covariance);
+void phi_accumulator_take_batch(phi_accumulator *self, const double *covariance);
 
 #endif

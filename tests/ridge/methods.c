@@ -323,3 +323,22 @@ Test(methods, a_system_that_does_not_fit_goes_to_cg_or_is_refused)
     phi_data_free(data);
     phi_context_free(context);
 }
+
+/* Only a factorisation shows it, so the error comes from the step that fails. */
+Test(methods, columns_too_ill_conditioned_for_cholesky_need_room_for_qr)
+{
+    enum { ROWS = 150, COLUMNS = 70 };
+    const ridge_case problem = ridge_case_new(ROWS, COLUMNS, 1, false, 28);
+    for (int64_t i = 0; i < ROWS; i++) problem.x[i * COLUMNS] = problem.x[i * COLUMNS + 1];
+    const phi_matrix x = ridge_case_x(&problem);
+    phi_context *context = test_context(ON_CPU, 160 << 10);
+    phi_data *data = test_data(context, &x, problem.y, 1, NULL);
+    phi_model *model = NULL;
+    phi_fit_options options = ridge_case_options(&problem, 0);
+    ASSERT_REFUSED(phi_fit(data, &options, &model), PHI_ERROR_MEMORY, "too ill-conditioned");
+    options.solver = PHI_SOLVER_CHOLESKY;
+    ASSERT_REFUSED(phi_fit(data, &options, &model), PHI_ERROR_UNSUPPORTED, "too ill-conditioned");
+    cr_assert_null(model);
+    phi_data_free(data);
+    phi_context_free(context);
+}

@@ -88,7 +88,7 @@ static phi_status score_in_one_pass(phi_ridge_path *path, const double *mu, int6
     path->count = count;
     PHI_TRY(PHI_NEW_HOST(context, count * (2 * path->covariance->targets + 1), &sums));
     PHI_TRY(phi_ridge_score_path(path));
-    if (context->backend.counting) return PHI_OK;
+    if (!points) return PHI_OK; /* bytes are being counted */
     PHI_TRY(phi_download(context, sums, path->sums));
     for (int64_t m = 0; m < count; m++) fill_points(path, m, sums, points, stride);
     phi_arena_rewind(&context->scratch, mark);

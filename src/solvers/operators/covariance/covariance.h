@@ -30,23 +30,23 @@ typedef struct phi_covariance {
 /* ---- covariance.c */
 
 /* In the scratch arena. Counts. */
-phi_status phi_covariance_new(const phi_problem *problem, phi_covariance *covariance);
+phi_status phi_covariance_new(const phi_problem *problem, phi_covariance *self);
 
 /* The lower triangle of C, summed in `arithmetic`, and c. Counts. */
-phi_status phi_covariance_form(phi_covariance *, phi_type arithmetic, phi_array matrix,
+phi_status phi_covariance_form(phi_covariance *self, phi_type arithmetic, phi_array matrix,
                                phi_array cross);
 
 /* out = c - (C + mu I) w, from fresh residuals of `iterate`, which is w above b; mu is 1 x k. */
-phi_status phi_covariance_gradient(phi_covariance *, phi_array iterate, phi_array mu, bool precise,
-                                   phi_array out);
+phi_status phi_covariance_gradient(phi_covariance *self, phi_array iterate, phi_array mu,
+                                   bool precise, phi_array out);
 
 /* out = -(C + mu I) w, likewise. */
-phi_status phi_covariance_product(phi_covariance *, phi_array iterate, phi_array mu,
+phi_status phi_covariance_product(phi_covariance *self, phi_array iterate, phi_array mu,
                                   phi_type arithmetic, phi_array out);
 
 /* ---- rows.c: the passes behind those */
 
-phi_status phi_covariance_sum_gram(phi_covariance *, phi_type arithmetic, phi_array matrix,
+phi_status phi_covariance_sum_gram(phi_covariance *self, phi_type arithmetic, phi_array matrix,
                                    phi_array cross);
 phi_price phi_covariance_gram_price(const phi_problem *problem, phi_type arithmetic);
 
@@ -56,7 +56,7 @@ typedef struct phi_residual_pass {
     phi_type arithmetic; /* only many targets of dense rows take float32 */
 } phi_residual_pass;
 
-phi_status phi_covariance_sum_residuals(phi_covariance *, phi_residual_pass pass);
+phi_status phi_covariance_sum_residuals(phi_covariance *self, phi_residual_pass pass);
 double phi_covariance_pass_seconds(const phi_problem *problem, phi_type arithmetic);
 /* The arithmetic in which products are best made; the same on every rank. */
 phi_status phi_covariance_product_type(const phi_problem *problem, phi_type *arithmetic);
@@ -64,7 +64,7 @@ phi_status phi_covariance_product_type(const phi_problem *problem, phi_type *ari
 /* A sweep whose blocks leave room for `width` doubles of working space for each row. */
 phi_sweep phi_covariance_sweep(const phi_problem *problem, int64_t width);
 /* out (count x 1) = p for the sweep's current block. */
-phi_status phi_block_shares(const phi_covariance *, const phi_sweep *sweep, phi_array out);
+phi_status phi_block_shares(const phi_covariance *self, const phi_sweep *sweep, phi_array out);
 
 /* Fill a linear model's duals with those of the square loss, 2 (y - f). */
 phi_status phi_residual_duals(const phi_problem *problem, phi_model *model);
@@ -72,7 +72,7 @@ phi_status phi_residual_duals(const phi_problem *problem, phi_model *model);
 /* ---- precise.c */
 
 /* The sums, with some 20 more bits in those that cancel. Counts. */
-phi_status phi_covariance_sum_precisely(phi_covariance *, phi_array iterate);
+phi_status phi_covariance_sum_precisely(phi_covariance *self, phi_array iterate);
 
 /* ---- root.c */
 
@@ -86,7 +86,7 @@ typedef struct phi_root {
 /* Its m. */
 int64_t phi_root_size(const phi_problem *problem);
 /* In the scratch arena. Counts. */
-phi_status phi_covariance_root(phi_covariance *, phi_root *root);
+phi_status phi_covariance_root(phi_covariance *self, phi_root *root);
 /* The most workspace that the backend takes to make a root, and to decompose it. */
 double phi_root_workspace(const phi_problem *problem);
 

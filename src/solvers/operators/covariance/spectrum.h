@@ -18,12 +18,13 @@ typedef struct phi_spectrum {
 } phi_spectrum;
 
 /* Of C, in `arena`; its price is that of the backend's operations. */
-phi_status phi_spectrum_of_covariance(phi_covariance *, phi_arena *arena, phi_spectrum *spectrum);
+phi_status phi_spectrum_of_covariance(phi_covariance *covariance, phi_arena *arena,
+                                      phi_spectrum *spectrum);
 phi_price phi_spectrum_price(const phi_problem *problem);
 
 /* In the scratch arena: of a root; and of C if that is accurate at mu, or else of a root. */
-phi_status phi_spectrum_of_root(phi_covariance *, phi_spectrum *spectrum);
-phi_status phi_spectrum_for(phi_covariance *, double mu, phi_spectrum *spectrum);
+phi_status phi_spectrum_of_root(phi_covariance *covariance, phi_spectrum *spectrum);
+phi_status phi_spectrum_for(phi_covariance *covariance, double mu, phi_spectrum *spectrum);
 
 /* Whether every value, with mu added, keeps several digits. */
 bool phi_spectrum_resolves(const phi_spectrum *spectrum, double mu);
