@@ -91,6 +91,13 @@ struct phi_operator {
     bool own_columns; /* the features are the problem's columns, so an iterate has a raw form */
 };
 
+/* The solvers that work through the table above. */
+static inline bool phi_fits_any_loss(phi_solver solver)
+{
+    return solver == PHI_SOLVER_NEWTON || solver == PHI_SOLVER_NEWTON_CG ||
+           solver == PHI_SOLVER_LBFGS || solver == PHI_SOLVER_COORDINATE_DESCENT;
+}
+
 /* *total = the sum over ranks of `count`; or 0 if any rank's is above its capacity. */
 static inline phi_status phi_count_listed(const phi_operator *features, int64_t count,
                                           int64_t capacity, int64_t *total)

@@ -397,13 +397,15 @@ static phi_status open_rows(phi_operator *features)
     return phi_model_add_terms(features->model, features->width);
 }
 
-/* The square loss's duals are its residuals, so its methods need keep nothing for each row.
- * Coordinate descent has duals of its own. */
+/* Ridge's duals are its residuals, so its methods need keep nothing for each row. The methods that
+ * equip the operator give the duals that prove their gap. */
 static phi_status finish_rows(phi_operator *features)
 {
     phi_model *model = features->model;
-    const bool lacking = features->problem->options.keep_duals && model->loss == PHI_LOSS_SQUARE &&
-                         model->reports[0].solver != PHI_SOLVER_COORDINATE_DESCENT;
+    bool lacking = false;
+    for (int64_t output = 0; features->problem->options.keep_duals && output < model->outputs;
+         output++)
+        lacking |= !phi_fits_any_loss(model->reports[output].solver);
     return lacking ? phi_residual_duals(features->problem, model) : PHI_OK;
 }
 

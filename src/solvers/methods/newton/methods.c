@@ -20,10 +20,7 @@ typedef struct newton_state {
 
 const char *phi_features_obstacle(const phi_problem *problem)
 {
-    const phi_solver solver = problem->options.solver;
-    const bool forced = solver == PHI_SOLVER_NEWTON || solver == PHI_SOLVER_NEWTON_CG ||
-                        solver == PHI_SOLVER_LBFGS || solver == PHI_SOLVER_COORDINATE_DESCENT;
-    if (problem->options.loss == PHI_LOSS_SQUARE && !forced)
+    if (problem->options.loss == PHI_LOSS_SQUARE && !phi_fits_any_loss(problem->options.solver))
         return "fits the square loss only if it is named";
     return phi_primal_obstacle(problem);
 }
