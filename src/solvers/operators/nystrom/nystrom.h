@@ -32,6 +32,7 @@ typedef struct phi_nystrom {
     /* What gives the values between the rows of phi_nystrom_next and the landmarks */
     phi_evaluator values;
     phi_points columns;
+    bool expects_kept;  /* until it is open: prices take the values to be kept */
     double *pool_duals; /* host, where landmarks were dropped: a column for each output */
     double *row_duals;  /* host: room for those of one output, unless it is ridge */
     struct phi_nystrom_rows *rows; /* what the operator's `equip` adds */
@@ -65,6 +66,9 @@ phi_status phi_nystrom_start(const phi_nystrom *fit, const phi_model *start, int
 bool phi_nystrom_f32_serves(const phi_nystrom *fit, double lambda);
 
 /* ---- values.c */
+
+/* Set fit->expects_kept. The choice among the Newton methods depends on the price of a pass. */
+void phi_nystrom_foresee_values(phi_nystrom *fit);
 
 /* Set fit->values and fit->columns. The set-up keeps the kernel's values if that is priced below
  * making them in every pass, and leaves `reserved` bytes. */

@@ -42,6 +42,7 @@ static phi_status allocate(phi_operator *features)
     PHI_TRY(phi_new_zeros(context, fit->width + 1, problem->outputs, &fit->starts));
     if (context->backend.counting && !watch->setup) PHI_TRY(phi_count_landmarks(problem));
     if (!is_ridge(problem)) PHI_TRY(PHI_NEW_HOST(context, problem->data->rows, &fit->row_duals));
+    phi_nystrom_foresee_values(fit);
     return phi_nystrom_price(features);
 }
 

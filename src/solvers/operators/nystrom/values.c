@@ -33,8 +33,9 @@ static double read_seconds(const phi_nystrom *fit, phi_operation operation, int6
 double phi_nystrom_seconds(const phi_nystrom *fit, phi_operation operation, int64_t rows,
                            int64_t vectors, phi_type arithmetic)
 {
-    return fit->setup->kept.values ? read_seconds(fit, operation, rows, vectors)
-                                   : made_seconds(fit, operation, rows, vectors, arithmetic);
+    return fit->setup->kept.values || fit->expects_kept
+               ? read_seconds(fit, operation, rows, vectors)
+               : made_seconds(fit, operation, rows, vectors, arithmetic);
 }
 
 static bool keeping_pays(const phi_nystrom *fit)
@@ -48,8 +49,10 @@ static bool keeping_pays(const phi_nystrom *fit)
     const int64_t rows = problem->data->rows, vectors = by_cg ? problem->outputs : 1;
     const phi_operation pass = by_cg ? PHI_OP_KERNEL_NORMAL : PHI_OP_KERNEL_PRODUCT;
     const double fits = problem->watch->expected_fits > 1 ? sharing_fits : 1;
-    const double lambda = fit->model->reports->mu * problem->moments.total_weight;
-    const phi_type steering = by_cg && phi_nystrom_f32_serves(fit, lambda) ? PHI_F32 : PHI_F64;
+    const double total_weight = problem->moments.total_weight;
+    const phi_type steering =
+        by_cg && phi_nystrom_f32_serves(fit, fit->model->reports->mu * total_weight) ? PHI_F32
+                                                                                     : PHI_F64;
     const double steps = fits * (by_cg ? cg_steps : newton_passes * (double)problem->outputs);
     const double certificates = by_cg ? fits * cg_certificates : 0;
     const double wide = made_seconds(fit, pass, rows, vectors, PHI_F64);
@@ -74,6 +77,12 @@ static bool keeping_fits(const phi_nystrom *fit, double reserved)
         sizeof(double) * (double)data->rows * (double)(fit->width + data->target_count + 1) +
         phi_evaluator_bytes(fit->width, rows_at_once(fit));
     return 4 * bytes + reserved <= (double)(phi_memory_left(backend) - phi_scratch_limit(backend));
+}
+
+void phi_nystrom_foresee_values(phi_nystrom *fit)
+{
+    fit->expects_kept =
+        fit->problem->options.loss != PHI_LOSS_SQUARE && keeping_fits(fit, 0) && keeping_pays(fit);
 }
 
 static phi_status make_values(const phi_nystrom *fit, phi_array values, bool *finite)
@@ -112,6 +121,7 @@ static phi_status keep_values(const phi_nystrom *fit)
 phi_status phi_nystrom_open_values(phi_nystrom *fit, double reserved)
 {
     phi_context *context = fit->context;
+    fit->expects_kept = false;
     fit->values = fit->evaluator;
     fit->columns = *fit->points;
     if (!fit->setup->kept.values && !fit->problem->watch->cancelled && fit->width > 0 &&
