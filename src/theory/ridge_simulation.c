@@ -47,7 +47,8 @@ static phi_status fit_draws(const simulation *run, phi_data *data, int64_t place
     options.intercept = run->risk->options.intercept;
     options.penalty_kind = PHI_PENALTY_MU;
     options.penalty = run->mu[place];
-    options.tolerance = 1e-18; /* fitted values converge like its square root */
+    /* Fitted values converge like its square root, and must not depend on the method that fits. */
+    options.tolerance = 1e-24;
     phi_model *model = NULL;
     phi_status status = phi_fit(data, &options, &model);
     if (model)
