@@ -96,6 +96,12 @@ class ndarray:
     def __rsub__(self, other: float) -> "ndarray":
         return asarray(other - self.get())
 
+    def __sub__(self, other: float) -> Any:
+        return self.get() - other
+
+    def sum(self) -> Any:
+        return self.get().sum()
+
     def astype(self, dtype: Any, order: str) -> "ndarray":
         return asarray(self.get().astype(dtype, order=order))
 

@@ -78,10 +78,14 @@ def test_labels_and_probabilities(gpu: Library, problem: Problem) -> None:
         estimator.predict(gpu.send(X * np.nan))
 
 
-def test_words_and_kernels(gpu: Library, problem: Problem) -> None:
-    estimator = phirisk.SVC(gamma=0.1, device="cpu").fit(gpu.send(problem.X), problem.words)
-    assert estimator.device_ == "cpu"
-    assert_array_equal(estimator.predict(gpu.send(problem.X)), estimator.predict(problem.X))
+@pytest.mark.parametrize(("device", "used"), [("auto", "cuda:0"), ("cpu", "cpu")])
+def test_words_and_kernels(gpu: Library, device: str, used: str, problem: Problem) -> None:
+    X, words = problem.X[:24], problem.words[:24]
+    expected = phirisk.SVC(device="cpu").fit(X, words)
+    estimator = phirisk.SVC(device=device).fit(gpu.send(X), words)
+    assert estimator.device_ == used
+    assert_allclose(estimator.objective_, expected.objective_, rtol=2e-6)
+    assert_array_equal(estimator.predict(gpu.send(X)), expected.predict(X))
 
 
 def test_risk(gpu: Library, problem: Problem) -> None:
