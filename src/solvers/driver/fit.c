@@ -4,7 +4,6 @@
 #include "solvers/driver/solvers.h"
 
 #include "core/retry.h"
-#include "solvers/operators/kernel/precomputed.h"
 #include "solvers/select/search.h"
 
 #include <math.h>
@@ -30,7 +29,6 @@ phi_status phi_solve(const phi_problem *problem, phi_model **model)
     PHI_TRY(phi_problem_new_model(problem, model));
     phi_status status = phi_set_aside_model(problem, *model);
     if (status == PHI_OK) status = phi_drive(&own, *model);
-    if (status == PHI_OK) phi_count_matrix_rounding(&own, *model);
     if (status == PHI_OK) status = settle(context, *model);
     phi_arena_rewind(&context->scratch, mark);
     return phi_model_keep_if(status, model);

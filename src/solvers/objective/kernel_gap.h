@@ -11,8 +11,8 @@
 typedef struct phi_kernel_gap {
     phi_operator *features;
     phi_array coefficients, scores; /* in the backend's memory; free between certificates */
-    double *point, *products, *scaled_scores, *duals; /* on the host */
-    /* What the last certificate found of the dual variables' own point */
+    double *point, *duals;          /* on the host */
+    /* What the last certificate found */
     phi_gap_terms terms;
     double dual_objective;
 } phi_kernel_gap;

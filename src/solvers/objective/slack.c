@@ -11,21 +11,23 @@ static const double INTERCEPT_SLOPE = 1e-3;
 /* The relative error of a summed objective, even from exact scores. */
 static const double SUM_NOISE = 8 * DBL_EPSILON;
 
-phi_status phi_best_intercept(const phi_scored_rows *rows, double penalty, double accuracy,
-                              double *intercept)
+phi_status phi_search_intercept(const phi_scored_rows *rows, phi_intercept_goal wanted,
+                                double *intercept)
 {
     phi_context *context = rows->context;
-    const phi_line line = {&rows->function, rows->scores, rows->spare.values, 0, 0};
+    phi_line line = {&rows->function, rows->scores, rows->spare.values, wanted.total, 0};
     phi_probe here;
     PHI_RUN(context, fill, rows->spare, 1);
     PHI_TRY(phi_line_probe(context, &line, 0, &here));
     if (here.slope == 0 || !isfinite(here.value)) return PHI_OK;
     const double sign = here.slope < 0 ? 1 : -1, descent = fabs(here.slope);
     if (sign < 0) PHI_RUN(context, fill, rows->spare, sign);
+    line.slope *= sign;
 
     /* With no curvature to go by, start from the shortest step that could matter. */
-    const double negligible = accuracy * (here.value + penalty);
-    const double first_step = here.curvature > 0 ? descent / here.curvature : negligible / descent;
+    const double negligible = wanted.relative * here.value + wanted.absolute;
+    const double first_step =
+        here.curvature > 0 ? descent / here.curvature : fmax(negligible / descent, DBL_MIN);
     const phi_line_goal goal = {-descent, first_step, INTERCEPT_SLOPE, negligible};
     double step, loss;
     PHI_TRY(phi_line_search(context, &line, goal, &step, &loss));
@@ -33,6 +35,13 @@ phi_status phi_best_intercept(const phi_scored_rows *rows, double penalty, doubl
     *intercept += sign * step;
     PHI_RUN(context, combine, rows->scores, 1, rows->scores, *intercept - before, phi_no_array());
     return PHI_OK;
+}
+
+phi_status phi_best_intercept(const phi_scored_rows *rows, double penalty, double accuracy,
+                              double *intercept)
+{
+    return phi_search_intercept(rows, (phi_intercept_goal){0, accuracy, accuracy * penalty},
+                                intercept);
 }
 
 phi_status phi_sum_slack(const phi_scored_rows *rows, phi_dual_sums *sums)

@@ -30,6 +30,14 @@ typedef struct phi_gap_terms {
 phi_status phi_best_intercept(const phi_scored_rows *rows, double penalty, double accuracy,
                               double *intercept);
 
+/* The same for some of the rows, whose sum s a must stay at `total`: minimise their loss + total b,
+ * to within relative loss + absolute. */
+typedef struct phi_intercept_goal {
+    double total, relative, absolute;
+} phi_intercept_goal;
+phi_status phi_search_intercept(const phi_scored_rows *rows, phi_intercept_goal wanted,
+                                double *intercept);
+
 /* The loss, the slack, and the weighted sums of the duals of each sign. */
 phi_status phi_sum_slack(const phi_scored_rows *rows, phi_dual_sums *sums);
 

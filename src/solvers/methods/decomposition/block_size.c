@@ -55,14 +55,11 @@ static int64_t choose_size(phi_decomposition *self)
     return phi_min(size, ideal);
 }
 
-/* Room is made for twice the size, since new memory is slow to touch. */
 phi_status phi_size_block(phi_decomposition *self, int64_t *size)
 {
     *size = choose_size(self);
     if (*size <= self->block.capacity) return PHI_OK;
-    const int64_t ample = phi_min(2 * *size, self->training->size);
-    const int64_t capacity = fits(self, ample) ? ample : *size;
     self->ascent.seconds += self->block.seconds;
     phi_arena_rewind(&self->training->problem->context->scratch, self->before_block);
-    return phi_block_new(self->training, &self->host, capacity, &self->block);
+    return phi_block_new(self->training, &self->host, *size, &self->block);
 }

@@ -11,8 +11,6 @@ enum { MOST_IDLE_STEPS = 3, MOST_IDLE_ROUNDS = 2, MOST_ROUNDING_ROUNDS = 8 };
 static const double SMALLER_GAP = 0.95;
 /* Blocks that hold only some of the free variables get so many sweeps over them to show a gain. */
 enum { MOST_IDLE_SWEEPS = 32 };
-/* A round costs at most so many certificates. Fewer bring shrunk rows back sooner. */
-static const double ROUND_CERTIFICATES = 8;
 
 /* From typical fits: a sparse dual takes about one pass, and a dense one eight. */
 static void plan(const phi_operator *features, phi_plan *plan)
@@ -83,7 +81,7 @@ static phi_status start_output(phi_decomposition *self, phi_task *task)
     *ascent =
         (phi_ascent){.history = {.least_gap = 1, .gap_at_gain = 1},
                      .random = phi_random_of(task->problem->options.seed, (uint64_t)task->first),
-                     .tightening = 1,
+
                      .f32_updates = true};
     self->block.seconds = 0;
     PHI_TRY(start_from_constant(self, task));
@@ -151,7 +149,7 @@ static phi_status shrink(phi_decomposition *self)
     PHI_TRY(phi_subproblem_gather(active, self->list, count, active));
     self->ascent.round.shrunk_size += before.size - active->survey.size;
     self->ascent.round.shrunk_support += before.support_count - active->survey.support_count;
-    return phi_subset_pick(self->training, active->positions, count, &self->iterate.active_points);
+    return PHI_OK;
 }
 
 /* Hand the certified point to the backend, with every row active. */
@@ -160,35 +158,23 @@ static phi_status open_round(phi_decomposition *self)
     phi_ascent *ascent = &self->ascent;
     phi_iterate *iterate = &self->iterate;
     phi_subproblem *active = &iterate->active;
-    PHI_TRY(phi_consider_storing(self->training, ascent->f32_updates ? PHI_F32 : PHI_F64));
     PHI_TRY(phi_subproblem_copy(active->context, &iterate->all, active));
     PHI_RUN(active->context, copy, iterate->duals, phi_for_rows(active, active->duals));
     PHI_TRY(phi_subproblem_survey(active, self->products));
     active->total = active->survey.total;
-    ascent->round = (phi_round){.started = phi_ascent_seconds(self), .least_slack = ascent->slack};
+    ascent->round = (phi_round){.least_slack = ascent->slack};
     ascent->phase = PHI_ASCENT_IN_ROUND;
-    PHI_TRY(
-        phi_subset_pick(self->training, active->positions, active->count, &iterate->active_points));
     return shrink(self);
 }
 
-static double certificate_seconds(const phi_decomposition *self)
-{
-    const double host_passes = 16; /* over the scores, about */
-    const phi_subproblem *all = &self->iterate.all;
-    const double support =
-        self->ascent.round.shrunk_support + self->iterate.active.survey.support_count;
-    return phi_product_seconds(self->training, all->count, (int64_t)support, PHI_F64) +
-           host_passes * phi_subproblem_seconds(all, PHI_OP_DUAL_SURVEY, all->count, 0);
-}
-
-/* A round ends when its active rows are solved or idle; when a certificate would add little to its
- * work; or when renewing its scores would cost nearly as much as one. */
+/* A round ends when its active rows are solved as far as rounding can show, or are idle; or when
+ * renewing their scores would cost nearly as much as a certificate. */
 static phi_status continue_round(phi_decomposition *self, bool *ended)
 {
     phi_ascent *ascent = &self->ascent;
     phi_round *round = &ascent->round;
     double gain = 0;
+    PHI_TRY(phi_consider_storing(self->training, ascent->f32_updates ? PHI_F32 : PHI_F64));
     PHI_TRY(phi_step_block(self, &gain));
     const bool gained = gain > PHI_OBJECTIVE_NOISE * phi_running_objective(ascent) ||
                         ascent->slack < SMALLER_GAP * round->least_slack;
@@ -197,11 +183,10 @@ static phi_status continue_round(phi_decomposition *self, bool *ended)
     round->least_slack = fmin(round->least_slack, ascent->slack);
     PHI_TRY(shrink(self));
     const bool drifted = phi_scores_have_drifted(self);
-    const double certificate = certificate_seconds(self);
-    *ended = ascent->slack <= phi_slack_goal(ascent) || round->idle_steps == MOST_IDLE_STEPS ||
-             (drifted && self->iterate.active.count > self->training->size / 2) ||
-             phi_ascent_seconds(self) - round->started > ROUND_CERTIFICATES * certificate;
-    if (*ended) ascent->seconds += certificate;
+    *ended = ascent->slack <= fmax(phi_slack_goal(ascent), ascent->hidden) ||
+             round->idle_steps == MOST_IDLE_STEPS ||
+             (drifted && self->iterate.active.count > self->training->size / 2);
+    if (*ended) ascent->seconds += phi_support_seconds(self, self->training->size);
     return drifted && !*ended ? phi_renew_scores(self) : PHI_OK;
 }
 

@@ -37,7 +37,6 @@ typedef struct phi_ascent_history {
 } phi_ascent_history;
 
 typedef struct phi_round {
-    double started; /* a reading of phi_ascent_seconds */
     double least_slack;
     int idle_steps;
     double shrunk_size, shrunk_support; /* the inactive rows' part of a survey */
@@ -46,10 +45,10 @@ typedef struct phi_round {
 
 /* One output's arrays, */
 typedef struct phi_iterate {
-    phi_subproblem all;    /* on the host, for certificates */
-    phi_subproblem active; /* the rows whose scores follow every step */
-    phi_subset active_points;
-    phi_array duals; /* of all rows, in the backend's memory */
+    phi_subproblem all;       /* on the host, for certificates */
+    phi_subproblem active;    /* the rows whose scores follow every step */
+    phi_subset active_points; /* picked for each product */
+    phi_array duals;          /* of all rows, in the backend's memory */
 } phi_iterate;
 
 /* and its scalars, which `start` sets. */
@@ -63,7 +62,6 @@ typedef struct phi_ascent {
     double dual_objective, slack; /* of the active rows' running scores */
     double hidden;                /* from the slack, by rounding, at the last certificate */
     double tolerance;             /* the driver's allowance, over the objective */
-    double tightening;            /* under 1 while blocks are solved more finely than usual */
     bool f32_updates;             /* of the running scores */
     double seconds;               /* the price of the work outside the present block */
 } phi_ascent;
@@ -128,6 +126,14 @@ static inline double phi_slack_goal(const phi_ascent *ascent)
 {
     return ascent->tolerance *
            fmax(ascent->dual_objective, DBL_EPSILON * ascent->objective_at_zero);
+}
+
+/* The price of fresh scores for so many rows. */
+static inline double phi_support_seconds(const phi_decomposition *self, int64_t rows)
+{
+    const double support =
+        self->ascent.round.shrunk_support + self->iterate.active.survey.support_count;
+    return phi_product_seconds(self->training, rows, (int64_t)support, PHI_F64);
 }
 
 static inline double phi_ascent_seconds(const phi_decomposition *self)

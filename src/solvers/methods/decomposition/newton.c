@@ -7,6 +7,7 @@
 #include "solvers/methods/decomposition/block.h"
 #include "solvers/objective/line_search.h"
 
+/* More steps solve a hard block better, where another block might have gained more. */
 enum { MOST_STEPS = 100, MOST_IDLE_STEPS = 4 };
 
 typedef struct newton {
@@ -102,7 +103,6 @@ static phi_status open_newton(phi_block_problem *block, const phi_block_goal *go
 static phi_status linearise(newton *state, double *mismatch)
 {
     phi_subproblem *iterate = &state->iterate;
-    PHI_TRY(phi_subproblem_survey(iterate, NULL));
     PHI_TRY(phi_subproblem_centre(iterate, &state->function, 0));
     PHI_RUN(iterate->context, row_map, &state->function, state->count, iterate->scores, NULL,
             iterate->duals, state->wanted, state->curvatures);
@@ -116,6 +116,7 @@ static phi_status linearise(newton *state, double *mismatch)
 /* Once the smooth problem is solved about as finely as the multipliers are known, renew them. */
 static phi_status renew_multipliers(newton *state, double *mismatch)
 {
+    /* Larger, and smaller, values renew sooner and narrow faster, and make each problem harder. */
     const double inexactness = 5, narrowing = 0.2;
     const phi_subproblem *iterate = &state->iterate;
     double moved = 0;
@@ -129,29 +130,13 @@ static phi_status renew_multipliers(newton *state, double *mismatch)
     return linearise(state, mismatch);
 }
 
-/* List the rows whose curvature matters. All the others together change the step by little. A row
- * acts through its kernel values, and through the intercept by its share of all the curvature. */
-static int64_t list_curved(const newton *state, double intercept_variance)
-{
-    const double slight = 0.1 / (double)state->count;
-    const phi_block_problem *block = state->block;
-    int64_t count = 0;
-    for (int64_t i = 0; i < state->count; i++) {
-        const double diagonal = block->training->diagonal[block->copy.positions[i]];
-        const double curvature = state->curvatures[i];
-        const bool matters = has_quadratic_dual(&block->copy.loss) ||
-                             curvature * (diagonal + intercept_variance) > slight;
-        if (curvature > 0 && matters) block->chosen[count++] = i;
-    }
-    return count;
-}
-
-/* If none matters through the kernel, centring the intercept is enough. */
+/* List the rows with D > 0, where 1 / D is finite. */
 static int64_t choose_curved(const newton *state)
 {
-    const int64_t count = list_curved(state, 0);
-    if (count == 0 || !state->iterate.has_intercept) return count;
-    return list_curved(state, 1 / sum_of(state->curvatures, state->count));
+    int64_t count = 0;
+    for (int64_t i = 0; i < state->count; i++)
+        if (state->curvatures[i] >= DBL_MIN) state->block->chosen[count++] = i;
+    return count;
 }
 
 /* Solve for z as `sides`, with a second column for a unit step in b. */
@@ -262,7 +247,7 @@ static double longest_step(const newton *state)
 /* *fall is the rate at which the objective fell at first, times the length of the step. */
 static phi_status take_step(newton *state, double *fall)
 {
-    const double slope_accuracy = 1e-2;
+    const double slope_accuracy = 1e-2; /* less costs probes, and saves factorisations */
     phi_subproblem *iterate = &state->iterate;
     const int64_t count = state->count;
     const double *change = state->score_step, shift = state->intercept_step;

@@ -46,8 +46,10 @@ static phi_status list_moved(phi_block_problem *block, phi_array *changes)
 
 static phi_status multiply(phi_decomposition *self, phi_array changes, phi_type arithmetic)
 {
-    const phi_iterate *iterate = &self->iterate;
+    phi_iterate *iterate = &self->iterate;
     const phi_array products = phi_for_rows(&iterate->active, self->products);
+    PHI_TRY(phi_subset_pick(self->training, iterate->active.positions, iterate->active.count,
+                            &iterate->active_points));
     PHI_RUN(iterate->active.context, fill, products, 0);
     self->ascent.seconds +=
         phi_product_seconds(self->training, products.rows, changes.rows, arithmetic);
@@ -117,8 +119,7 @@ phi_status phi_find_score_changes(phi_decomposition *self, double *curvature)
 bool phi_scores_have_drifted(const phi_decomposition *self)
 {
     const double noise = LEAST_RATIO * noise_of(self, self->ascent.round.squared_drift);
-    return noise >
-           fmax(self->ascent.tightening * self->ascent.slack, phi_slack_goal(&self->ascent));
+    return noise > fmax(self->ascent.slack, phi_slack_goal(&self->ascent));
 }
 
 phi_status phi_renew_scores(phi_decomposition *self)
@@ -127,13 +128,13 @@ phi_status phi_renew_scores(phi_decomposition *self)
     phi_context *context = iterate->active.context;
     const phi_array scores = phi_for_rows(&iterate->active, iterate->active.scores);
     const phi_array c = phi_row_range(self->gap.coefficients, 0, iterate->all.count);
-    const double support = self->ascent.round.shrunk_support + iterate->active.survey.support_count;
     PHI_TRY(phi_upload(context, c, iterate->all.costs));
     PHI_RUN(context, map, PHI_MAP_PRODUCT, c, c, iterate->duals);
     PHI_RUN(context, fill, scores, iterate->active.intercept);
+    PHI_TRY(phi_subset_pick(self->training, iterate->active.positions, iterate->active.count,
+                            &iterate->active_points));
     PHI_TRY(phi_support_product(self->training, &iterate->active_points, c, scores));
-    self->ascent.seconds +=
-        phi_product_seconds(self->training, scores.rows, (int64_t)support, PHI_F64);
+    self->ascent.seconds += phi_support_seconds(self, scores.rows);
     self->ascent.round.squared_drift = 0;
     return phi_measure_active(self);
 }

@@ -2,7 +2,7 @@
 #include "solvers/methods/decomposition/decomposition.h"
 
 /* The share of its slack that a block leaves. Less takes fewer blocks, and dearer ones. */
-static const double USUAL_REDUCTION = 0.1;
+static const double SLACK_REDUCTION = 0.1;
 
 /* A free row's score lands a little to the side of its kink where the loss is 0: at a large C, the
  * rounding on the other side would outweigh the tolerance. That costs a quarter of it. */
@@ -26,11 +26,10 @@ static phi_status solve_block(phi_decomposition *self)
 {
     phi_block_problem *block = &self->block;
     const double slack = block->rows.survey.slack;
-    const phi_block_goal goal = {.slack = fmax(USUAL_REDUCTION * self->ascent.tightening * slack,
-                                               fmin(phi_slack_goal(&self->ascent), slack) / 2),
-                                 .noise = PHI_OBJECTIVE_NOISE *
-                                          (fmax(self->ascent.dual_objective, 0) + slack),
-                                 .aim = aim_of(self)};
+    const phi_block_goal goal = {
+        .slack = fmax(SLACK_REDUCTION * slack, fmin(phi_slack_goal(&self->ascent), slack) / 2),
+        .noise = PHI_OBJECTIVE_NOISE * (fmax(self->ascent.dual_objective, 0) + slack),
+        .aim = aim_of(self)};
     bool reached = false;
     if (has_quadratic_dual(&goal.aim)) PHI_TRY(phi_improve_by_pairs(block, &goal, &reached));
     return reached ? PHI_OK : phi_improve_by_newton(block, &goal);
@@ -40,7 +39,7 @@ static phi_status solve_block(phi_decomposition *self)
  * an exponential overflows; any share of it still gains. */
 static phi_status find_safe_share(phi_decomposition *self, double *share)
 {
-    const double worst_margin = -20;
+    const double worst_margin = -20; /* lower allows longer steps, and larger losses */
     const phi_subproblem *active = &self->iterate.active;
     *share = 1;
     if (active->loss.form != PHI_FORM_EXPONENTIAL) return PHI_OK;
@@ -107,9 +106,5 @@ phi_status phi_step_block(phi_decomposition *self, double *gain)
                              phi_random_bits(&self->ascent.random)));
     PHI_TRY(solve_block(self));
     PHI_TRY(apply_block(self, gain));
-    PHI_TRY(phi_measure_active(self));
-    /* Solving a block finely pays only if the rows outside it then have little to add. */
-    const bool alone = self->ascent.slack <= 2 * block->rows.survey.slack;
-    self->ascent.tightening = alone ? USUAL_REDUCTION * self->ascent.tightening : 1;
-    return PHI_OK;
+    return phi_measure_active(self);
 }

@@ -1,7 +1,5 @@
 #include "solvers/methods/decomposition/subproblem.h"
 
-#include "solvers/objective/line_search.h"
-
 phi_status phi_subproblem_new(const phi_problem *problem, phi_context *holder, int64_t capacity,
                               phi_subproblem *part)
 {
@@ -74,36 +72,16 @@ phi_status phi_subproblem_survey(phi_subproblem *part, double *slopes)
 phi_status phi_subproblem_centre(phi_subproblem *part, const phi_row_function *function,
                                  double negligible)
 {
-    const double slope_accuracy = 1e-6, rounding = 64 * DBL_EPSILON;
     if (!part->has_intercept) return PHI_OK;
-    phi_context *context = part->context;
-    const phi_array scores = phi_for_rows(part, part->scores);
-    const double largest_score = part->survey.largest_score;
-    phi_line line = {function, scores, part->spare, part->total, 0};
-    phi_probe here;
-    PHI_RUN(context, fill, phi_for_rows(part, part->spare), 1);
-    PHI_TRY(phi_line_probe(context, &line, 0, &here));
-    const double sign = here.slope < 0 ? 1 : -1, descent = fabs(here.slope);
-    if (!(descent > rounding * part->survey.size) || !isfinite(here.value)) return PHI_OK;
-    if (sign < 0) PHI_RUN(context, fill, phi_for_rows(part, part->spare), sign);
-    line.slope *= sign;
-
-    /* With no curvature to go by, start from the shortest step that could matter. */
-    const double shortest = fmax(negligible / descent, DBL_EPSILON * largest_score);
-    const double newton = descent / here.curvature, reach = 1 + 2 * largest_score;
-    const phi_line_goal goal = {-descent, newton < reach ? newton : fmax(shortest, DBL_MIN),
-                                slope_accuracy, negligible};
-    double step, loss;
-    PHI_TRY(phi_line_search(context, &line, goal, &step, &loss));
-    const double before = part->intercept;
-    part->intercept += sign * step;
-    PHI_RUN(context, combine, scores, 1, scores, part->intercept - before, phi_no_array());
-    return PHI_OK;
+    phi_scored_rows rows = phi_subproblem_rows(part);
+    rows.function = *function;
+    return phi_search_intercept(&rows, (phi_intercept_goal){part->total, 0, negligible},
+                                &part->intercept);
 }
 
 phi_status phi_subproblem_settle(phi_subproblem *part, double share, double least, double *slopes)
 {
-    const double large_fall = 4;
+    const double large_fall = 4; /* of the slack, after which a finer search is worth its probes */
     const phi_row_function function = phi_subproblem_function(part);
     PHI_TRY(phi_subproblem_survey(part, slopes));
     for (bool again = part->has_intercept; again;) {

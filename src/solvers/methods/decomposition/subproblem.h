@@ -36,7 +36,7 @@ phi_status phi_subproblem_gather(const phi_subproblem *whole, const int64_t *pla
 phi_status phi_subproblem_survey(phi_subproblem *part, double *slopes);
 
 /* Move the intercept, if there is one, and the scores to where `function` is least, give or take
- * what is `negligible`. It must just have been surveyed. */
+ * what is `negligible`. */
 phi_status phi_subproblem_centre(phi_subproblem *part, const phi_row_function *function,
                                  double negligible);
 

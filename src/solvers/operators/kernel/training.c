@@ -95,7 +95,7 @@ static phi_status count_points(phi_training *training)
     phi_context *context = problem->context;
     const phi_rows no_rows = {0};
     phi_array unused;
-    PHI_TRY(phi_new_array(context, (int64_t)(copied_bytes(data) / sizeof(double)), 1, &unused));
+    PHI_TRY(phi_count_ahead(&context->scratch, copied_bytes(data)));
     if (!data->resident)
         PHI_TRY(phi_new_array(context, data->rows, data->target_count + 2, &unused));
     if (problem->kernel.kind == PHI_KERNEL_PRECOMPUTED)
@@ -175,7 +175,7 @@ static phi_status finish(phi_operator *features)
     else
         drop_unused_terms(training, model);
     phi_count_matrix_rounding(problem, model);
-    problem->diagonal_lack = NULL;
+
     if (!phi_model_has_support(model) || problem->indices_only) return PHI_OK;
     return phi_data_copy_rows(problem->data, model->support_indices, model->terms, &model->arena,
                               &model->support);

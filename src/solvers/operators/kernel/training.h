@@ -29,8 +29,7 @@ typedef struct phi_training {
     phi_array support_list, support_values;
 } phi_training;
 
-/* From a value for each point to one for each of the data's rows, as duals are kept; on the host.
- */
+/* From a host value for each point to one for each of the data's rows, as duals are kept. */
 void phi_spread_to_rows(const phi_training *training, const double *of_points, double *of_rows);
 
 #endif

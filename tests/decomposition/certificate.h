@@ -1,6 +1,6 @@
 /* Problems for kernel machines, and their duality gaps by plain serial code. */
-#ifndef PHI_TESTS_MACHINE_CERTIFICATE_H
-#define PHI_TESTS_MACHINE_CERTIFICATE_H
+#ifndef PHI_TESTS_DECOMPOSITION_CERTIFICATE_H
+#define PHI_TESTS_DECOMPOSITION_CERTIFICATE_H
 
 #include "kernel/reference.h"
 

@@ -228,11 +228,12 @@ TestOnDevices(control, refusals)
     watcher seen = {0};
     attach(&problem, &seen);
     phi_model *model = NULL;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "landmarks");
-    cr_assert_not_null(strstr(phi_last_error(), "bytes"));
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_MEMORY, "bytes");
+    cr_assert(test_suggests(PHI_OPTION_LANDMARKS));
     problem.rows = 10;
     problem.options.solver = PHI_SOLVER_CG;
-    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED, "try auto");
+    ASSERT_REFUSED(kernel_case_try(context, &problem, &model), PHI_ERROR_UNSUPPORTED,
+                   "decomposition");
     cr_assert_eq(seen.calls, 0);
     problem.options.solver = PHI_SOLVER_DECOMPOSITION;
     assert_solved(context, &problem);
@@ -251,7 +252,7 @@ Test(control, no_memory_limit_fails_a_fit_that_has_begun)
         attach(&problem, &seen);
         phi_model *model = NULL;
         const phi_status status = kernel_case_try(context, &problem, &model);
-        cr_assert(status == PHI_OK || (seen.calls == 0 && strstr(phi_last_error(), "landmarks")),
+        cr_assert(status == PHI_OK || (seen.calls == 0 && test_suggests(PHI_OPTION_LANDMARKS)),
                   "%ld: %s", limit, phi_last_error());
         ++*(status == PHI_OK ? &fitted : &refused);
         phi_model_free(model);
