@@ -339,6 +339,10 @@ typedef phi_status (*phi_read_callback)(void *state, int64_t first_row, phi_matr
 PHI_API phi_status phi_data_create_streamed(phi_context *context, phi_read_callback read,
                                             void *state, const phi_data_options *options,
                                             phi_data **data);
+
+/** The classes that a margin loss sees in the labels, ascending. They last until the handle is
+ *  updated or freed. */
+PHI_API phi_status phi_data_classes(phi_data *data, const double **classes, int64_t *count);
 PHI_API void phi_data_free(phi_data *data);
 
 /* ---- Losses and kernels ---------------------------------------------------------------------- */
@@ -565,9 +569,10 @@ PHI_API phi_status phi_fit_path(phi_data *data, const phi_fit_options *options,
 /** Prove how near the optimum a linear model is, whoever fitted it. The gap is at most a tenth
  *  above its true (P - min P) / P, down to the rounding of P. That costs about as much as a fit.
  *  @param options    The objective, as for phi_fit, with a fixed penalty; NULL for the model's own,
- *                    with no class weights. `max_passes` may leave the gap looser.
+ *                    with no class weights.
  *  @param certified  A new model with the same coefficients, whose reports hold their objectives
- *                    and gaps. The status is PHI_OK however large those are. */
+ *                    and gaps. The status is PHI_OK however large those are. After
+ *                    PHI_NOT_CONVERGED or PHI_CANCELLED they are true, but may be looser. */
 PHI_API phi_status phi_certify(phi_data *data, const phi_fit_options *options,
                                const phi_model *model, phi_model **certified);
 

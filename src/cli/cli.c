@@ -12,9 +12,9 @@
 
 /* In the order of the help. */
 static const cli_command *const commands[] = {
-    &cli_fit_command,      &cli_predict_command,  &cli_risk_command,      &cli_show_command,
-    &cli_export_command,   &cli_generate_command, &cli_calibrate_command, &cli_ridge_risk_command,
-    &cli_tradeoff_command, &cli_devices_command};
+    &cli_fit_command,        &cli_predict_command,  &cli_risk_command,     &cli_certify_command,
+    &cli_show_command,       &cli_export_command,   &cli_generate_command, &cli_calibrate_command,
+    &cli_ridge_risk_command, &cli_tradeoff_command, &cli_devices_command};
 
 static const cli_command *find_command(const char *name)
 {

@@ -7,6 +7,7 @@
 extern const cli_command cli_fit_command;
 extern const cli_command cli_predict_command;
 extern const cli_command cli_risk_command;
+extern const cli_command cli_certify_command;
 extern const cli_command cli_show_command;
 extern const cli_command cli_export_command;
 extern const cli_command cli_generate_command;

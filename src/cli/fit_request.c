@@ -54,7 +54,7 @@ static const cli_flag solving_flags[] = {
     {"warm-start", "MODEL", "start from this model"},
     {0}};
 
-static const cli_flag label_flags[] = {
+const cli_flag cli_label_flags[] = {
     {"word-labels", NULL,
      "take labels as they are, even numbers or words that differ only in case"},
     {0}};
@@ -75,7 +75,7 @@ const cli_flag_group cli_fit_flag_groups[] = {{"The objective", objective_flags}
                                               {"Solving", solving_flags},
                                               {NULL, cli_device_flags},
                                               {"Reading data", cli_target_flags},
-                                              {NULL, label_flags},
+                                              {NULL, cli_label_flags},
                                               {NULL, cli_reading_flags},
                                               {"Results", result_flags},
                                               {NULL, cli_json_flags},
@@ -90,16 +90,18 @@ static bool says(const cli_arguments *arguments, const char *flag, const char *w
 
 static void read_loss(cli_arguments *arguments, phi_fit_options *options)
 {
-    options->loss = cli_loss(arguments, PHI_LOSS_SQUARE);
+    const phi_loss before = options->loss;
+    options->loss = cli_loss(arguments, before);
+    if (options->loss != before) options->loss_parameter = PHI_DEFAULT;
     const char *name = phi_loss_name(options->loss);
     if (!cli_loss_has(options->loss, PHI_LOSS_IS_CONVEX))
         cli_refuse(arguments,
                    "--loss %s is not convex: 'phirisk risk' evaluates it, but it "
                    "cannot be fitted",
                    name);
-    options->loss_parameter = cli_loss_parameter(arguments, options->loss, PHI_DEFAULT);
-    options->intercept = !cli_has(arguments, "no-intercept");
-    options->standardize = cli_has(arguments, "standardize");
+    options->loss_parameter = cli_loss_parameter(arguments, options->loss, options->loss_parameter);
+    if (cli_has(arguments, "no-intercept")) options->intercept = 0;
+    if (cli_has(arguments, "standardize")) options->standardize = 1;
     cli_only_if(arguments, "class-weight", cli_loss_has(options->loss, PHI_LOSS_IS_MARGIN),
                 cli_format("with the %s loss, which has no classes", name));
 }
@@ -133,12 +135,15 @@ static void read_penalty(cli_arguments *arguments, phi_fit_options *options)
     cli_exclude(arguments, "mu", "alpha");
     cli_exclude(arguments, "mu", "C");
     cli_exclude(arguments, "alpha", "C");
-    if (cli_has(arguments, "C") && !cli_has(arguments, "loss"))
-        cli_refuse(arguments, "--C needs --loss, such as hinge or logistic: without it the fit "
-                              "would be ridge regression");
     read_penalty_as(arguments, "mu", PHI_PENALTY_MU, options);
     read_penalty_as(arguments, "alpha", PHI_PENALTY_ALPHA, options);
     read_penalty_as(arguments, "C", PHI_PENALTY_C, options);
+}
+
+void cli_read_objective(cli_arguments *arguments, phi_fit_options *options)
+{
+    read_loss(arguments, options);
+    read_penalty(arguments, options);
 }
 
 static void check_kernel_flags(cli_arguments *arguments, phi_kernel kernel)
@@ -278,6 +283,9 @@ cli_fit_request cli_read_fit_request(cli_arguments *arguments)
     read_loss(arguments, &request.options);
     read_kernel(arguments, &request.options);
     read_penalty(arguments, &request.options);
+    if (cli_has(arguments, "C") && !cli_has(arguments, "loss"))
+        cli_refuse(arguments, "--C needs --loss, such as hinge or logistic: without it the fit "
+                              "would be ridge regression");
     read_solving(arguments, &request.options);
     read_selection(arguments, &request.options);
     request.device = cli_context_options(arguments);

@@ -14,8 +14,12 @@ typedef struct cli_fit_request {
 } cli_fit_request;
 
 extern const cli_flag_group cli_fit_flag_groups[];
+extern const cli_flag cli_label_flags[]; /* --word-labels */
 
 cli_fit_request cli_read_fit_request(cli_arguments *arguments);
+/* Change the options by the flags of a linear objective: the loss, the penalty, --no-intercept and
+ * --standardize. */
+void cli_read_objective(cli_arguments *arguments, phi_fit_options *options);
 /* Add --class-weight and check --length-scales, now that the labels and columns are known. */
 void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
                           phi_fit_options *options);

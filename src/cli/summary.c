@@ -121,7 +121,16 @@ void cli_print_model(const cli_summary *summary)
               info->class_count > 2 ? ", one against the rest" : "",
               info->standardize ? ", standardised" : "", info->intercept ? "" : ", no intercept");
     if (info->kernel != PHI_KERNEL_NONE) print_kernel(info);
-    if (summary->whole.stop != PHI_STOP_NOT_FITTED) print_penalty(summary);
+    if (!isnan(summary->reports[0].mu)) print_penalty(summary);
+}
+
+void cli_print_gap(const cli_summary *summary, const char *verdict)
+{
+    const phi_report *whole = &summary->whole;
+    const bool several = summary->info.outputs > 1;
+    cli_field("objective", "%.9g (risk %.9g)%s", whole->objective, whole->risk,
+              several ? ", summed over the outputs" : "");
+    cli_field("gap", "%.2g%s, %s", whole->gap, several ? " at most" : "", verdict);
 }
 
 void cli_print_objective(const cli_summary *summary)
@@ -132,10 +141,7 @@ void cli_print_objective(const cli_summary *summary)
                                           [PHI_STOP_CANCELLED] = "not converged: interrupted",
                                           [PHI_STOP_NOT_FITTED] = "not fitted"};
     const phi_report *whole = &summary->whole;
-    const bool several = summary->info.outputs > 1;
-    cli_field("objective", "%.9g (risk %.9g)%s", whole->objective, whole->risk,
-              several ? ", summed over the outputs" : "");
-    cli_field("gap", "%.2g%s, %s", whole->gap, several ? " at most" : "", endings[whole->stop]);
+    cli_print_gap(summary, endings[whole->stop]);
     if (summary->info.gap_of == PHI_GAP_OF_LANDMARKS)
         cli_field("", "of the problem restricted to the landmarks, not of the exact one");
     if (summary->info.gap_of == PHI_GAP_OF_MOMENTS)
@@ -150,7 +156,7 @@ void cli_print_objective(const cli_summary *summary)
 void cli_print_outputs(const cli_summary *summary)
 {
     const phi_model_info *info = &summary->info;
-    if (info->outputs == 1 || summary->whole.stop == PHI_STOP_NOT_FITTED) return;
+    if (info->outputs == 1 || isnan(summary->reports[0].mu)) return;
     const bool scored = isnan(summary->whole.mu) && !isnan(summary->whole.score);
     cli_table table = {.alignment = scored ? "lrrrrr" : "lrrrr"};
     const char *headings[] = {

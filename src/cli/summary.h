@@ -25,8 +25,10 @@ const char *cli_loss_text(phi_loss loss, double parameter);
 /* "newton: 26 iterations, 80 passes" */
 const char *cli_solver_text(const cli_summary *summary);
 
+/* Two lines: the objective, and the gap followed by the verdict. */
+void cli_print_gap(const cli_summary *summary, const char *verdict);
 void cli_print_model(const cli_summary *summary);     /* the loss, kernel and penalty */
-void cli_print_objective(const cli_summary *summary); /* and the gap */
+void cli_print_objective(const cli_summary *summary); /* the gap, and how the fit ended */
 void cli_print_outputs(const cli_summary *summary);   /* a table, if there are several */
 void cli_json_set_summary(json_t *object, const cli_summary *summary);
 

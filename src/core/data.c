@@ -242,3 +242,19 @@ void phi_data_free(phi_data *data)
     phi_data_release(data);
     free(data);
 }
+
+static phi_status list_classes(phi_data *data, const double **classes, int64_t *count)
+{
+    PHI_REQUIRE(classes);
+    PHI_REQUIRE(count);
+    PHI_TRY(phi_data_find_classes(data));
+    *classes = data->labels.classes;
+    *count = data->labels.class_count;
+    return PHI_OK;
+}
+
+phi_status phi_data_classes(phi_data *data, const double **classes, int64_t *count)
+{
+    PHI_TRY(phi_enter_data(data));
+    return phi_leave_together(data->context, list_classes(data, classes, count));
+}

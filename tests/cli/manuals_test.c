@@ -89,6 +89,7 @@ Test(manuals, name_every_json_key_and_the_promised_ones_are_there)
          "status device solver rows columns ranks mu objective risk gap gap_of iterations passes "
          "seconds.read seconds.fit test.error"},
         {"risk model classes.svm", "risk error"},
+        {"certify model classes.svm", "status objective risk gap"},
         {"show model", "loss labels intercept coef"},
         {"fit values.csv --target 4,5 --kernel polynomial --mu auto --test values.csv --model "
          "model",

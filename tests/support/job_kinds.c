@@ -44,6 +44,7 @@ const job_kind job_kinds[] = {
     {"hinge-path", .loss = PHI_LOSS_HINGE, .task = JOB_PATH},
     {"hinge-descent", .loss = PHI_LOSS_HINGE, .solver = PHI_SOLVER_COORDINATE_DESCENT,
      .layout = PHI_CSR},
+    {"hinge-certify", .loss = PHI_LOSS_HINGE, .task = JOB_CERTIFY, .flags = JOB_WEIGHTED},
     {"squared-hinge", .loss = PHI_LOSS_SQUARED_HINGE, .flags = JOB_FLOAT32 | JOB_NO_INTERCEPT},
     {"smoothed-hinge", .loss = PHI_LOSS_SMOOTHED_HINGE, .solver = PHI_SOLVER_NEWTON_CG,
      .layout = PHI_CSR, .flags = JOB_WIDE},

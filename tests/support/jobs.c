@@ -163,12 +163,24 @@ static phi_status use_model(job_state *state, const phi_model *model)
     return has_variance ? predict(state, model, PHI_OUTPUT_VARIANCE) : PHI_OK;
 }
 
+static phi_status certify(job_state *state)
+{
+    phi_fit_options other = state->work->options;
+    other.penalty *= 4;
+    other.tolerance = 1e-10;
+    phi_model **models = state->models;
+    STEP(state, phi_fit(state->data, &other, &models[0]), models[0]);
+    STEP(state, phi_certify(state->data, &state->work->options, models[0], &models[1]), models[1]);
+    return PHI_OK;
+}
+
 static phi_status fit(job_state *state)
 {
     static const double path[PATH_LENGTH] = {4, 1};
     const job *work = state->work;
     phi_model **models = state->models;
     if (work->kind->task == JOB_ACCUMULATE) return accumulate(state);
+    if (work->kind->task == JOB_CERTIFY) return certify(state);
     STEP(state,
          work->kind->task == JOB_PATH
              ? phi_fit_path(state->data, &work->options, path, PATH_LENGTH, models)
@@ -243,6 +255,8 @@ const char *job_difference(const job *work, const job_result *a, const job_resul
         const char *difference = report_difference(&a->reports[output], &b->reports[output]);
         if (difference) return difference;
     }
+    for (int64_t k = 0; work->kind->task == JOB_CERTIFY && k < a->outputs; k++)
+        if (!(fabs(log(a->reports[k].gap / b->reports[k].gap)) <= log(1.1))) return "the gap";
     if (a->outputs > 0)
         return risk_is_as_reported(work, a) && risk_is_as_reported(work, b) ? NULL : "the risk";
     for (int64_t i = 0; i < a->figure_count; i++)

@@ -11,6 +11,7 @@
 typedef enum job_task {
     JOB_FIT,
     JOB_PATH,
+    JOB_CERTIFY, /* of a fit at another penalty */
     JOB_ACCUMULATE,
     JOB_RISK,
     JOB_ANALYSE, /* calibration and the risk of ridge; from here on, the tasks of theory.h */

@@ -1,6 +1,6 @@
-/* The gap of coefficients that anybody found. A dual point that is read off them proves little,
- * and at a kink nothing. So the problem is solved from them, until its dual bound D is as near to
- * the optimum as a tenth of their distance from it:
+/* phi_certify: the gap of any linear coefficients w. A dual point computed from w gives a loose
+ * bound, and at a kink none. So the problem is solved, starting from w, until the gap of that fit
+ * is under a tenth of the distance from w to it. With D the fit's dual bound,
  *
  *     P(w) - P(fit) <= P(w) - min P <= P(w) - D. */
 #include "core/retry.h"
@@ -12,6 +12,9 @@
 
 /* What the bound may add to the true distance, as a share of it. */
 static const double SLACK = 0.1;
+/* The share of the distance that is added for the rounding of the scores of w, where they are much
+ * larger than the fit's. It comes out of SLACK. */
+static const double FAR_ROUNDING = 1e-3;
 /* Each solve aims this much lower than the last, until it shows the distance. A smaller factor
  * makes fewer solves, and may solve more finely than is needed. */
 static const double FIRST_TOLERANCE = 1e-3, TOLERANCE_FALL = 1e-3;
@@ -20,7 +23,6 @@ typedef struct audit {
     phi_problem problem;
     phi_model *certified; /* the caller's coefficients */
     phi_model *solution;
-    double *excesses; /* of the solution */
 } audit;
 
 static phi_fit_options options_of(const phi_model *model, double *mu)
@@ -37,27 +39,43 @@ static phi_fit_options options_of(const phi_model *model, double *mu)
     return options;
 }
 
-static phi_status check_model(const phi_problem *problem, const phi_model *model)
+static phi_status check_objective(const phi_fit_options *options, const phi_model *model)
 {
-    const phi_fit_options *options = &problem->options;
-    const phi_labels *labels = &problem->data->labels;
-    if (!problem->mu || options->folds > 0 || options->fold_of_row ||
+    const bool margin = (phi_loss_properties(options->loss) & PHI_LOSS_IS_MARGIN) != 0;
+    if (model->kernel.kind != PHI_KERNEL_NONE || options->kernel != PHI_KERNEL_NONE)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "only a linear model can be certified");
+    if (options->penalty_kind == PHI_PENALTY_AUTO || options->folds > 0 || options->fold_of_row ||
         options->criterion != PHI_CRITERION_AUTO)
         return phi_fail(PHI_ERROR_ARGUMENT,
                         "a certificate needs a fixed penalty, and no criterion or folds");
-    if (problem->loss.margin != phi_model_classifies(model))
+    if (margin != phi_model_classifies(model))
         return phi_fail(PHI_ERROR_UNSUPPORTED, "the %s loss cannot certify a %s",
-                        phi_loss_name(options->loss),
-                        problem->loss.margin ? "regression model" : "classifier");
-    for (int64_t c = 0; problem->loss.margin && c < labels->class_count; c++)
-        if (labels->classes[c] != model->labels.classes[c])
-            return phi_fail(PHI_ERROR_DATA,
-                            "the data has the label %.17g where the model has %.17g",
-                            labels->classes[c], model->labels.classes[c]);
+                        phi_loss_name(options->loss), margin ? "regression model" : "classifier");
     for (int64_t k = 0; !options->intercept && k < model->outputs; k++)
         if (model->coefficients[k * (model->terms + 1) + model->terms] != 0)
             return phi_fail(PHI_ERROR_ARGUMENT,
                             "the model has an intercept, and the objective has none");
+    return PHI_OK;
+}
+
+static phi_status check_data(phi_data *data, const phi_model *model)
+{
+    if (data->columns != model->columns)
+        return phi_fail(PHI_ERROR_ARGUMENT, "the data has %lld columns, and the model has %lld",
+                        (long long)data->columns, (long long)model->columns);
+    const bool classifies = phi_model_classifies(model);
+    if (classifies) PHI_TRY(phi_data_find_classes(data));
+    const int64_t ours = classifies ? data->labels.class_count : data->target_count;
+    const int64_t theirs = classifies ? model->labels.class_count : model->outputs;
+    if (ours != theirs)
+        return phi_fail(PHI_ERROR_DATA,
+                        "the number of %s is %lld in the data, and %lld in the model",
+                        classifies ? "classes" : "targets", (long long)ours, (long long)theirs);
+    for (int64_t c = 0; classifies && c < ours; c++)
+        if (data->labels.classes[c] != model->labels.classes[c])
+            return phi_fail(PHI_ERROR_DATA,
+                            "the data has the label %.17g where the model has %.17g",
+                            data->labels.classes[c], model->labels.classes[c]);
     return PHI_OK;
 }
 
@@ -68,15 +86,14 @@ static phi_status prepare(phi_data *data, const phi_fit_options *given, const ph
     PHI_TRY(PHI_NEW_HOST(data->context, model->outputs, &mu));
     phi_fit_options options = options_of(model, mu);
     if (given) PHI_TRY(phi_read_fit_options(given, &options));
-    if (model->kernel.kind != PHI_KERNEL_NONE || options.kernel != PHI_KERNEL_NONE)
-        return phi_fail(PHI_ERROR_UNSUPPORTED, "only a linear model can be certified");
+    PHI_TRY(check_objective(&options, model));
     if (!given && isnan(mu[0]))
         return phi_fail_suggesting(
             PHI_ERROR_ARGUMENT, PHI_OPTION_PENALTY,
             "the model was not fitted here, so it has no penalty of its own");
+    PHI_TRY(check_data(data, model));
     options.warm_start = model;
-    PHI_TRY(phi_problem_prepare(data, &options, watch, problem));
-    return check_model(problem, model);
+    return phi_problem_prepare(data, &options, watch, problem);
 }
 
 /* Give `certified` the model's coefficients, and their risks and objectives. */
@@ -102,59 +119,104 @@ static phi_status evaluate(const phi_problem *problem, const phi_model *model, p
         report->objective = risks[k] + (report->mu > 0 ? report->mu * squares : 0);
         report->passes = 1;
     }
+    /* Ranks must not round their way to different decisions. */
+    return phi_share_host(problem->context, certified->reports,
+                          model->outputs * (int64_t)sizeof(phi_report));
+}
+
+/* Bound an output by the solution. Gives the tolerance to solve to next; infinity if it is tight.
+ */
+static double bound_output(const audit *self, int64_t output)
+{
+    const phi_problem *problem = &self->problem;
+    const phi_bound *solved = &problem->bounds[output];
+    phi_report *report = &self->certified->reports[output];
+    if (!isfinite(report->objective)) {
+        report->gap = 1; /* no loss is negative */
+        return INFINITY;
+    }
+    const double least = DBL_EPSILON * problem->objective_at_zero[output];
+    const double distance = report->objective - solved->objective;
+    const double unproved = fmin(fabs(solved->excess), solved->objective);
+    const double ulps = 4 + sqrt((double)problem->data->total_rows); /* of a sum over the rows */
+    const double rounding = ulps * DBL_EPSILON * fmax(report->objective, least) + solved->noise +
+                            FAR_ROUNDING * fabs(distance);
+    report->gap = phi_relative_gap(fabs(distance + unproved) + rounding, report->objective,
+                                   problem->objective_at_zero[output]);
+    if (unproved <= fmax(SLACK * distance - rounding, rounding)) return INFINITY;
+    const double last = problem->options.tolerance;
+    const double needed = SLACK / 2 * distance / fmax(solved->objective, least);
+    return distance > 0 ? fmax(fmin(needed, last / 2), TOLERANCE_FALL * TOLERANCE_FALL * last)
+                        : TOLERANCE_FALL * last;
+}
+
+/* Solve to the problem's tolerance, within the passes that are left. */
+static phi_status solve_further(audit *self, int64_t max_passes)
+{
+    phi_problem *problem = &self->problem;
+    double spent = 0;
+    for (int64_t k = 0; k < problem->outputs; k++)
+        spent = fmax(spent, self->certified->reports[k].passes);
+    if (max_passes > 0) problem->options.max_passes = phi_max(max_passes - (int64_t)spent, 1);
+    phi_model *next = NULL;
+    PHI_TRY(phi_solve(problem, &next));
+    phi_model_free(self->solution);
+    problem->warm_start = self->solution = next;
+    for (int64_t k = 0; k < problem->outputs; k++) {
+        phi_report *report = &self->certified->reports[k];
+        report->passes += next->reports[k].passes;
+        report->iterations += next->reports[k].iterations;
+        report->solver = next->reports[k].solver;
+    }
     return PHI_OK;
 }
 
-/* Bound each output by the solution. *tolerance is the one to solve to next; 0 if all are tight. */
-static void bound_outputs(const audit *self, double *tolerance)
+/* A bound is left loose where the solver stopped short. If rounding stopped it, a gap within the
+ * caller's tolerance is all that can be said. */
+static phi_status conclude(const audit *self, double tolerance)
 {
-    const double last = self->problem.options.tolerance;
-    *tolerance = INFINITY;
-    for (int64_t k = 0; k < self->problem.outputs; k++) {
-        const phi_report *solved = &self->solution->reports[k];
+    const phi_problem *problem = &self->problem;
+    phi_status status = PHI_OK;
+    for (int64_t k = 0; k < problem->outputs; k++) {
         phi_report *report = &self->certified->reports[k];
-        const double distance = report->objective - solved->objective;
-        const double rounding = 4 * DBL_EPSILON * report->objective;
-        const double excess = fabs(distance + self->excesses[k]) + rounding;
-        /* No loss is negative, so the objective itself is a bound. */
-        report->gap = report->objective == 0 ? 0 : fmin(excess / report->objective, 1);
-        report->passes += solved->passes;
-        report->iterations += solved->iterations;
-        report->solver = solved->solver;
-        if (self->excesses[k] <= fmax(SLACK * distance - rounding, rounding)) continue;
-        const double needed = SLACK / 2 * distance / solved->objective;
-        *tolerance =
-            fmin(*tolerance, distance > 0 ? fmin(needed, last / 2) : TOLERANCE_FALL * last);
+        const phi_stop stop = self->solution->reports[k].stop;
+        const bool met = report->gap <= tolerance, tight = isinf(bound_output(self, k));
+        report->stop = met ? PHI_STOP_CONVERGED : PHI_STOP_NOT_FITTED;
+        if (tight || (met && stop != PHI_STOP_MAX_PASSES)) continue;
+        status = phi_fail_suggesting(
+            PHI_NOT_CONVERGED,
+            stop == PHI_STOP_MAX_PASSES ? PHI_OPTION_MAX_PASSES : PHI_OPTION_PENALTY,
+            "the gap of %.2g is a bound, but may be far above the true distance: %s", report->gap,
+            stop == PHI_STOP_MAX_PASSES ? "the passes allowed are spent"
+                                        : "rounding hides the optimum");
     }
-    *tolerance = isinf(*tolerance) ? 0 : fmax(*tolerance, TOLERANCE_FALL * TOLERANCE_FALL * last);
+    return problem->watch->cancelled ? phi_fail(PHI_CANCELLED, "the certificate was cancelled")
+                                     : status;
 }
 
 static phi_status tighten(audit *self)
 {
     phi_problem *problem = &self->problem;
-    const double asked = problem->options.tolerance;
-    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &self->excesses));
-    problem->excesses = self->excesses;
+    const phi_fit_options asked = problem->options;
+    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &problem->bounds));
+    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &problem->objective_at_zero));
     problem->options.keep_duals = phi_duals_help_warm_start(problem);
-    phi_status outcome = PHI_OK;
-    for (double tolerance = FIRST_TOLERANCE; tolerance > 0 && outcome == PHI_OK;) {
-        phi_model *next = NULL;
+    for (int64_t k = 0; k < problem->outputs; k++)
+        if (!isfinite(self->certified->reports[k].objective)) problem->warm_start = NULL;
+    bool can_go_on = true;
+    for (double tolerance = FIRST_TOLERANCE; isfinite(tolerance) && can_go_on;) {
         problem->options.tolerance = tolerance;
-        PHI_TRY(phi_solve(problem, &next));
-        phi_model_free(self->solution);
-        problem->warm_start = self->solution = next;
-        bound_outputs(self, &tolerance);
-        outcome =
-            tolerance > 0 || problem->watch->cancelled ? phi_fit_outcome(problem, next) : PHI_OK;
+        PHI_TRY(solve_further(self, asked.max_passes));
+        tolerance = INFINITY;
+        can_go_on = false;
+        for (int64_t k = 0; k < problem->outputs; k++) {
+            const double next = bound_output(self, k);
+            tolerance = fmin(tolerance, next);
+            can_go_on |= isfinite(next) && self->solution->reports[k].stop == PHI_STOP_CONVERGED;
+        }
+        can_go_on &= !problem->watch->cancelled && tolerance > 0;
     }
-    /* Where rounding stops the solver near its own floor, the bound is as tight as it can be. */
-    bool tight = outcome != PHI_CANCELLED;
-    for (int64_t k = 0; k < problem->outputs; k++) {
-        phi_report *report = &self->certified->reports[k];
-        report->stop = report->gap <= asked ? PHI_STOP_CONVERGED : PHI_STOP_NOT_FITTED;
-        tight &= report->gap <= asked || self->solution->reports[k].stop == PHI_STOP_CONVERGED;
-    }
-    return tight ? PHI_OK : outcome;
+    return conclude(self, asked.tolerance);
 }
 
 static phi_status certify(phi_data *data, const phi_fit_options *options, const phi_model *model,

@@ -405,7 +405,9 @@ phi_status phi_drive(phi_problem *problem, phi_model *model)
     if (features->of->finish) PHI_TRY(features->of->finish(features));
     for (int64_t output = 0; output < model->outputs; output++) {
         phi_problem_finished(problem, &model->reports[output]);
-        if (problem->excesses) problem->excesses[output] = self.best.bounds[output].excess;
+        if (!problem->bounds) continue;
+        problem->bounds[output] = self.best.bounds[output];
+        problem->objective_at_zero[output] = self.best.objective_at_zero[output];
     }
     return PHI_OK;
 }

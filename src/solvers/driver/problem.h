@@ -52,7 +52,9 @@ typedef struct phi_problem {
     /* If set, the rows are gone: `data` only describes them, and this has their moments. */
     const phi_accumulator *accumulator;
     phi_watch *watch;
-    double *excesses;  /* optional: a solve puts each output's bound on P - min P here */
+    /* Optional: a solve puts here what it proved of each output, and P at w = 0. */
+    phi_bound *bounds;
+    double *objective_at_zero;
     bool indices_only; /* a kernel model is to name its support rows, and hold no copy of them */
 
     /* The s_i of this rank's rows, in the backend's memory, where class weights or folds change
