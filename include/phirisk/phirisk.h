@@ -2,7 +2,7 @@
  *
  * With rows x_i, weights s_i >= 0, S = sum s_i and scores f_i = x_i.w + b, every fit minimises
  *
- *     P(w, b) = (1/S) sum s_i loss(y_i, f_i) + mu |w|^2
+ *     P(w, b) = (1/S) sum s_i loss(y_i, f_i) + mu |w|^2 + l1 |w|_1
  *
  * and returns a gap: a bound on (P - min P) / P. With a kernel, f_i = sum_j c_j k(x_i, x_j)
  * + b and |w|^2 is c'Kc. The intercept b is never penalised.
@@ -96,7 +96,11 @@ typedef enum phi_option {
     PHI_OPTION_KEPT = 27,
     PHI_OPTION_TARGET_KIND = 28,
     PHI_OPTION_CATEGORICAL = 29,
-    PHI_OPTION_MISSING = 30
+    PHI_OPTION_MISSING = 30,
+    /* Of phi_fit_options */
+    PHI_OPTION_L1 = 31,
+    PHI_OPTION_PROBABILITIES = 32,
+    PHI_OPTION_CLASS_WEIGHTS = 33
 } phi_option;
 
 /** The options to change after that error, best first from index 0; PHI_OPTION_NONE past the last.
@@ -363,15 +367,20 @@ typedef enum phi_loss {
     /* Margin losses that are not convex: evaluated, never fitted */
     PHI_LOSS_ZERO_ONE = 10, /**< 1 where u <= 0 */
     PHI_LOSS_SIGMOID = 11,  /**< 1 - tanh(u) */
-    PHI_LOSS_RAMP = 12      /**< 1 - u, clipped to [0, 1] */
+    PHI_LOSS_RAMP = 12,     /**< 1 - u, clipped to [0, 1] */
+    /** log sum_k exp(f_k) - f_y, of a score for each class, even of two. The outputs are fitted
+     *  together: each one's report holds the whole objective and gap. The intercepts sum to 0. */
+    PHI_LOSS_SOFTMAX = 13,
+    PHI_LOSS_QUANTILE = 14 /**< max(q r, (q - 1) r) of the residual; q is 0.5 */
 } phi_loss;
 
 typedef enum phi_loss_property {
-    PHI_LOSS_IS_MARGIN = 1,
+    PHI_LOSS_IS_MARGIN = 1, /**< it classifies */
     PHI_LOSS_IS_CONVEX = 2,
     PHI_LOSS_IS_SMOOTH = 4, /**< its derivative is continuous */
     PHI_LOSS_HAS_PARAMETER = 8,
-    PHI_LOSS_HAS_PROBABILITIES = 16
+    PHI_LOSS_HAS_PROBABILITIES = 16,
+    PHI_LOSS_IS_JOINT = 32 /**< one loss of all a row's scores, and not a sum over the outputs */
 } phi_loss_property;
 
 typedef enum phi_kernel {
@@ -400,7 +409,7 @@ typedef struct phi_risk_options {
     size_t size;
     phi_loss loss;
     int32_t force_f64;     /**< non-zero: float64 arithmetic on float32 rows */
-    double loss_parameter; /**< epsilon, delta or h */
+    double loss_parameter; /**< epsilon, delta, h or q */
     int64_t first_row;
     int64_t row_count;       /**< of the range or the list; PHI_ALL_ROWS runs to the last row */
     const int64_t *row_list; /**< row numbers from 0, repeats allowed; NULL for the range */
@@ -440,14 +449,19 @@ typedef enum phi_penalty_kind {
     PHI_PENALTY_AUTO = 3 /**< chosen by `criterion` */
 } phi_penalty_kind;
 
-/** What an automatic mu or gamma minimises. */
+/** What an automatic mu, l1 or gamma minimises. */
 typedef enum phi_criterion {
     PHI_CRITERION_AUTO = 0,       /**< leave-one-out for exact ridge; else error, or risk */
     PHI_CRITERION_LOO = 1,        /**< exact leave-one-out mean squared error: square loss */
     PHI_CRITERION_GCV = 2,        /**< generalised cross-validation: square loss */
     PHI_CRITERION_LIKELIHOOD = 3, /**< minus the log marginal likelihood: exact kernel ridge */
     PHI_CRITERION_RISK = 4,       /**< held-out mean loss */
-    PHI_CRITERION_ERROR = 5       /**< held-out share of wrong labels */
+    PHI_CRITERION_ERROR = 5,      /**< held-out share of wrong labels */
+    /* Held out too, as phi_evaluation defines them */
+    PHI_CRITERION_AUC = 6, /**< the score is 1 - AUC */
+    PHI_CRITERION_LOG_LOSS = 7,
+    PHI_CRITERION_BALANCED_ERROR = 8,
+    PHI_CRITERION_R2 = 9 /**< the score is 1 - R^2 */
 } phi_criterion;
 
 typedef enum phi_solver {
@@ -461,7 +475,8 @@ typedef enum phi_solver {
     PHI_SOLVER_NEWTON_CG = 7,     /**< the same, by conjugate gradients */
     PHI_SOLVER_LBFGS = 8,         /**< smooth losses */
     PHI_SOLVER_COORDINATE_DESCENT = 9, /**< in the dual, on the CPU */
-    PHI_SOLVER_DECOMPOSITION = 10      /**< exact kernel fits, a block of dual variables a step */
+    PHI_SOLVER_DECOMPOSITION = 10,     /**< exact kernel fits, a block of dual variables a step */
+    PHI_SOLVER_PROXIMAL_NEWTON = 11    /**< with l1, on a working set of columns */
 } phi_solver;
 
 typedef enum phi_landmark_rule {
@@ -494,10 +509,10 @@ typedef struct phi_fit_options {
     size_t size;
     phi_loss loss;
     phi_solver solver;
-    double loss_parameter; /**< epsilon, delta or h */
+    double loss_parameter; /**< epsilon, delta, h or q */
     double tolerance;      /**< the gap to reach; 1e-6 */
-    /** For each output of each fit; 0 for no limit. Once phi_report.passes reaches it, the step in
-     *  hand and the proof of the gap are finished, and they count too: up to about ten more. */
+    /** For each output of each fit; 0 for no limit. No step goes on once phi_report.passes
+     *  reaches it. The proof of the gap follows, and its passes count too. */
     int64_t max_passes;
     uint64_t seed;
     int32_t intercept;   /**< 1 by default */
@@ -505,7 +520,7 @@ typedef struct phi_fit_options {
     int32_t keep_duals;  /**< non-zero: the model keeps the dual variables that prove its gap */
 
     phi_penalty_kind penalty_kind;
-    double penalty;          /**< 1. Only linear ridge accepts mu = 0 */
+    double penalty;          /**< 1. Only linear ridge, and fits with l1, accept mu = 0 */
     const double *penalties; /**< one for each output, in place of `penalty`; or NULL */
     int64_t penalty_count;
 
@@ -537,6 +552,20 @@ typedef struct phi_fit_options {
     /** Exact kernel ridge as a Gaussian process: its prior variance is amplitude k(x, x). By
      *  default each target gets its most likely one. Coefficients at a given mu do not change. */
     double amplitude;
+
+    /** The weight of |w|_1 in P; 0. Linear models only. For the lasso set `penalty` to 0 too. */
+    double l1;
+    int32_t select_l1;     /**< non-zero: choose l1 by `criterion`, one value for all outputs */
+    int32_t path_walks_l1; /**< non-zero: phi_fit_path's penalties are values of l1 */
+    const double *l1_grid; /**< the candidates; NULL for a path down from where w = 0 */
+    int64_t l1_grid_count;
+    const double *gamma_grid; /**< the candidates for select_gamma; NULL for the library's */
+    int64_t gamma_grid_count;
+
+    /** Non-zero: fit a link from a classifier's held-out scores to probabilities, and keep it. */
+    int32_t probabilities;
+    /** Non-zero: give every class the same total weight, leaving their sum as it is. */
+    int32_t balance_classes;
 } phi_fit_options;
 
 static inline phi_fit_options phi_fit_options_default(void)
@@ -642,7 +671,12 @@ typedef struct phi_model_info {
      *  were in one fold. A model file does not keep them. */
     int64_t unscored_class_count;
     const int64_t *unscored_classes;
-    const phi_schema *schema; /**< of the table that it was fitted on; or NULL */
+    const phi_schema *schema;        /**< of the table that it was fitted on; or NULL */
+    const double *column_deviations; /**< of the raw columns that a linear model was fitted on */
+    /** With `probabilities`, these are the sigmoid of link_slope f + link_offsets[0] or, of several
+     *  outputs, the softmax of link_slope f_k + link_offsets[k]. */
+    double link_slope;
+    const double *link_offsets;
 } phi_model_info;
 
 static inline phi_model_info phi_model_info_default(void)
@@ -667,6 +701,8 @@ typedef struct phi_report {
     double degrees_of_freedom; /**< with leave-one-out or GCV */
     double log_likelihood;     /**< exact kernel ridge, factorised, as a Gaussian process */
     double amplitude; /**< of that process; the noise variance is amplitude S mu / weight */
+    double l1;
+    int64_t nonzero; /**< coefficients that are not 0, without the intercept */
 } phi_report;
 
 static inline phi_report phi_report_default(void)
@@ -684,6 +720,9 @@ typedef struct phi_curve_point {
     double standard_error; /**< of the score, over the folds */
     double risk, error;    /**< held out */
     double loo, gcv, degrees_of_freedom, log_likelihood;
+    double l1;
+    double nonzero;                           /**< the mean over the folds */
+    double auc, log_loss, balanced_error, r2; /**< held out */
 } phi_curve_point;
 
 static inline phi_curve_point phi_curve_point_default(void)
@@ -735,6 +774,13 @@ typedef struct phi_evaluation {
     double risk;  /**< the loss, summed over the outputs */
     double error; /**< a classifier's share of wrong labels */
     double rmse;  /**< a regression's root mean squared residual, over all targets */
+    /** The area under the ROC curve, ties counting half. Of several classes, the mean over those
+     *  present, each against the rest. */
+    double auc;
+    double log_loss;       /**< minus the log of the label's probability, if the model gives one */
+    double balanced_error; /**< the mean over the classes present of each one's error */
+    double r2;             /**< a regression's R^2, the mean over the targets */
+    int64_t predicted_classes; /**< how many classes it gave to rows that carry weight */
 } phi_evaluation;
 
 static inline phi_evaluation phi_evaluation_default(void)
@@ -748,6 +794,10 @@ static inline phi_evaluation phi_evaluation_default(void)
  *  @param options  NULL for the model's loss; else their loss and its parameter are used. */
 PHI_API phi_status phi_model_risk(const phi_model *model, phi_data *data,
                                   const phi_risk_options *options, phi_evaluation *evaluation);
+
+/** The same figures, each for the constant prediction that is best by it on these rows. */
+PHI_API phi_status phi_model_baseline(const phi_model *model, phi_data *data,
+                                      const phi_risk_options *options, phi_evaluation *evaluation);
 
 #ifdef __cplusplus
 }

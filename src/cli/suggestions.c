@@ -35,6 +35,9 @@ static const char *const flags_of_option[][MAX_FLAGS_OF_OPTION] = {
     [PHI_OPTION_TARGET_KIND] = {"word-labels"},
     [PHI_OPTION_CATEGORICAL] = {"categorical"},
     [PHI_OPTION_MISSING] = {"missing"},
+    [PHI_OPTION_L1] = {"l1"},
+    [PHI_OPTION_PROBABILITIES] = {"probabilities"},
+    [PHI_OPTION_CLASS_WEIGHTS] = {"class-weight"},
 };
 
 static const cli_command *running;

@@ -43,10 +43,11 @@ phi_status phi_schema_copy(phi_arena *arena, const phi_schema *from, const phi_s
 /* The position of a label among the classes, or -1. */
 int64_t phi_class_index(const phi_labels *labels, double label);
 
-/* Two classes make one output, for the larger; more make one each. */
-static inline int64_t phi_class_outputs(const phi_labels *labels)
+/* Each class makes an output, but against the rest two make one, for the larger. */
+static inline int64_t phi_class_outputs(const phi_labels *labels, phi_loss loss)
 {
-    return labels->class_count == 2 ? 1 : labels->class_count;
+    const bool joint = phi_loss_properties(loss) & PHI_LOSS_IS_JOINT;
+    return labels->class_count == 2 && !joint ? 1 : labels->class_count;
 }
 
 static inline double phi_positive_class(const phi_labels *labels, int64_t output)

@@ -9,7 +9,8 @@ typedef enum parameter_role {
     NO_PARAMETER,
     SETS_EPSILON,
     SETS_RANGE,
-    SETS_SMOOTHING
+    SETS_SMOOTHING,
+    SETS_QUANTILE
 } parameter_role;
 
 typedef struct loss_entry {
@@ -41,6 +42,8 @@ static const loss_entry losses[] = {
     [PHI_LOSS_ZERO_ONE] = {"zero-one", PHI_FORM_ZERO_ONE, true, 0, 0, 0, NO_PARAMETER, 0},
     [PHI_LOSS_SIGMOID] = {"sigmoid", PHI_FORM_SIGMOID, true, 0, 0, 0, NO_PARAMETER, 0},
     [PHI_LOSS_RAMP] = {"ramp", PHI_FORM_RAMP, true, 0, 0, 0, NO_PARAMETER, 0},
+    [PHI_LOSS_SOFTMAX] = {"softmax", PHI_FORM_SOFTMAX, true, 0, 1, 0, NO_PARAMETER, 0},
+    [PHI_LOSS_QUANTILE] = {"quantile", PHI_FORM_KINKED, false, -1, 0, 0, SETS_QUANTILE, 0.5},
 };
 
 const char *phi_loss_name(phi_loss loss)
@@ -60,6 +63,7 @@ unsigned phi_loss_properties(phi_loss loss)
     if (smooth) properties |= PHI_LOSS_IS_SMOOTH;
     if (entry->role != NO_PARAMETER) properties |= PHI_LOSS_HAS_PARAMETER;
     if (entry->margin && convex && smooth) properties |= PHI_LOSS_HAS_PROBABILITIES;
+    if (entry->form == PHI_FORM_SOFTMAX) properties |= PHI_LOSS_IS_JOINT;
     return properties;
 }
 
@@ -71,6 +75,9 @@ phi_status phi_loss_resolve(phi_loss loss, double *parameter)
         *parameter = entry->default_parameter;
         return PHI_OK;
     }
+    if (entry->role == SETS_QUANTILE && !(*parameter > 0 && *parameter < 1))
+        return phi_fail(PHI_ERROR_ARGUMENT, "the quantile must be above 0 and below 1, not %g",
+                        *parameter);
     const bool may_be_zero = entry->role == SETS_EPSILON;
     if (may_be_zero ? isfinite(*parameter) && *parameter >= 0
                     : isnormal(*parameter) && *parameter > 0)
@@ -85,10 +92,11 @@ phi_loss_shape phi_loss_shape_of(phi_loss loss, double parameter)
     const loss_entry *entry = &losses[loss];
     const double range = entry->role == SETS_RANGE ? parameter : 1;
     const double smoothing = entry->role == SETS_SMOOTHING ? parameter : entry->smoothing;
+    const double offset = entry->role == SETS_QUANTILE ? parameter : 0;
     return (phi_loss_shape){.form = entry->form,
                             .margin = entry->margin,
-                            .low = range * entry->low,
-                            .high = range * entry->high,
+                            .low = range * entry->low + offset,
+                            .high = range * entry->high + offset,
                             .epsilon = entry->role == SETS_EPSILON ? parameter : 0,
                             .smoothing = smoothing,
                             .inverse_width = smoothing > 0 ? 1 / smoothing : 0,

@@ -18,7 +18,8 @@ typedef enum phi_loss_form {
     PHI_FORM_EXPONENTIAL,
     PHI_FORM_ZERO_ONE,
     PHI_FORM_SIGMOID,
-    PHI_FORM_RAMP
+    PHI_FORM_RAMP,
+    PHI_FORM_SOFTMAX /* of all a row's scores, so loss_math.h does not evaluate it */
 } phi_loss_form;
 
 typedef struct phi_loss_shape {

@@ -21,7 +21,8 @@ static phi_status add_reports(phi_model *model)
                                               .score = NAN,
                                               .degrees_of_freedom = NAN,
                                               .log_likelihood = NAN,
-                                              .amplitude = NAN};
+                                              .amplitude = NAN,
+                                              .l1 = NAN};
     return PHI_OK;
 }
 
@@ -90,8 +91,23 @@ double phi_likeliest_amplitude(const phi_model *model, int64_t output)
 
 phi_curve_point phi_blank_curve_point(void)
 {
-    return (phi_curve_point){
-        sizeof(phi_curve_point), NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    return (phi_curve_point){sizeof(phi_curve_point),
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN,
+                             NAN};
 }
 
 phi_status phi_model_add_curve(phi_model *model, phi_criterion criterion, int64_t length)
@@ -119,7 +135,7 @@ static phi_status label_linear(phi_model *model, const phi_data_options *given)
     PHI_TRY(phi_labels_from_options(&model->arena, &options, model->columns,
                                     classifies ? 1 : model->outputs, &model->labels));
     if (!classifies) return PHI_OK;
-    if (options.class_count < 2 || phi_class_outputs(&model->labels) != model->outputs)
+    if (options.class_count < 2 || phi_class_outputs(&model->labels, model->loss) != model->outputs)
         return phi_fail(PHI_ERROR_ARGUMENT,
                         "%lld rows of coefficients do not suit %lld classes: two classes take one "
                         "row, and more take one each",
@@ -192,6 +208,9 @@ phi_status phi_model_describe(const phi_model *model, phi_model_info *info)
                                  .schema = labels->schema,
                                  .column_shifts = model->shift,
                                  .column_scales = model->scale,
+                                 .column_deviations = model->deviations,
+                                 .link_slope = model->link_offsets ? model->link_slope : NAN,
+                                 .link_offsets = model->link_offsets,
                                  .support = phi_model_has_support(model) ? &model->support : NULL,
                                  .support_indices = model->support_indices,
                                  .dual_count = model->dual_count,
@@ -213,7 +232,11 @@ phi_status phi_model_report(const phi_model *model, int64_t output, phi_report *
 {
     PHI_REQUIRE(model);
     PHI_TRY(check_index(output, model->outputs, "output"));
-    return phi_write_struct(report, &model->reports[output], "report");
+    phi_report ours = model->reports[output];
+    const double *w = model->coefficients + output * (model->terms + 1);
+    ours.nonzero = 0;
+    for (int64_t j = 0; j < model->terms; j++) ours.nonzero += w[j] != 0;
+    return phi_write_struct(report, &ours, "report");
 }
 
 phi_status phi_model_curve(const phi_model *model, int64_t output, int64_t index,

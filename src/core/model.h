@@ -20,6 +20,7 @@ struct phi_model {
 
     /* The penalty and the kernel see (x - shift) * scale. Each is NULL or has one for a column. */
     double *shift, *scale;
+    double *deviations; /* of a linear model's raw columns; or NULL */
 
     /* For each output, `terms` coefficients and then the intercept. A linear model's apply to the
      * raw columns; a kernel model's to its support rows. */
@@ -29,6 +30,8 @@ struct phi_model {
     phi_matrix support;       /* raw, packed, row-major or CSR; unused if linear or precomputed */
     int64_t *support_indices; /* kernel models: ascending training rows */
     double *support_weights;  /* exact kernel ridge, for variances: each support row's weight */
+
+    double link_slope, *link_offsets; /* as in phi_model_info; the offsets may be NULL */
 
     int64_t dual_count;
     double *duals; /* dual_count for each output */

@@ -53,7 +53,10 @@ const char *phi_option_name(phi_option option)
                                         [PHI_OPTION_KEPT] = "kept",
                                         [PHI_OPTION_TARGET_KIND] = "target_kind",
                                         [PHI_OPTION_CATEGORICAL] = "categorical",
-                                        [PHI_OPTION_MISSING] = "missing"};
+                                        [PHI_OPTION_MISSING] = "missing",
+                                        [PHI_OPTION_L1] = "l1",
+                                        [PHI_OPTION_PROBABILITIES] = "probabilities",
+                                        [PHI_OPTION_CLASS_WEIGHTS] = "class_weights"};
     return NAME_IN(names, option);
 }
 
@@ -72,15 +75,16 @@ const char *phi_kernel_name(phi_kernel kernel)
 
 const char *phi_criterion_name(phi_criterion criterion)
 {
-    static const char *const names[] = {"auto", "loo", "gcv", "likelihood", "risk", "error"};
+    static const char *const names[] = {"auto",  "loo", "gcv",      "likelihood",     "risk",
+                                        "error", "auc", "log-loss", "balanced-error", "r2"};
     return NAME_IN(names, criterion);
 }
 
 const char *phi_solver_name(phi_solver solver)
 {
     static const char *const names[] = {
-        "auto",   "cholesky",  "qr",    "dual-cholesky",      "eigen",        "cg",
-        "newton", "newton-cg", "lbfgs", "coordinate-descent", "decomposition"};
+        "auto",   "cholesky",  "qr",    "dual-cholesky",      "eigen",         "cg",
+        "newton", "newton-cg", "lbfgs", "coordinate-descent", "decomposition", "proximal-newton"};
     return NAME_IN(names, solver);
 }
 

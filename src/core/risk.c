@@ -58,7 +58,7 @@ static phi_status choose_outputs(risk_call *call)
                 PHI_ERROR_DATA,
                 "every label is %.17g, which could be either class: declare the classes",
                 data->labels.classes[0]);
-        outputs = phi_class_outputs(&data->labels);
+        outputs = phi_class_outputs(&data->labels, call->options.loss);
     }
     if (*output == PHI_EACH_OUTPUT && outputs == 1) *output = 0;
     if (*output == PHI_EACH_OUTPUT && call->coefficients.columns != outputs)

@@ -184,7 +184,7 @@ static bool classes_are_valid(const phi_model *model)
         if (labels->classes[i] <= labels->classes[i - 1]) return false;
     if (labels->class_count > PHI_MAX_CLASSES) return false;
     if (!phi_model_classifies(model)) return labels->class_count == 0 || model->outputs == 1;
-    return labels->class_count >= 2 && phi_class_outputs(labels) == model->outputs;
+    return labels->class_count >= 2 && phi_class_outputs(labels, model->loss) == model->outputs;
 }
 
 static bool reports_are_valid(const phi_model *model)

@@ -75,6 +75,9 @@ typedef struct phi_step {
 typedef struct phi_method {
     phi_solver solver;  /* its name in reports, and the option that forces it */
     unsigned operators; /* the phi_operator_kind bits of those that it works on */
+    bool takes_l1;      /* it is offered problems with an L1 penalty too, */
+    bool takes_joint;   /* and those with a joint loss. Its block is then all the outputs, which it
+                           gives the same bound */
     const char *memory; /* what its memory is for, as in "a Newton factor needs 3 GiB" */
     size_t state_bytes; /* the driver passes that much, zeroed before `allocate` */
 

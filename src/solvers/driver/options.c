@@ -44,8 +44,17 @@ static phi_status check_lists(const phi_fit_options *options)
     PHI_TRY(check_list(options->class_labels, options->class_weight_count, "class_labels"));
     PHI_TRY(check_list(options->class_weights, options->class_weight_count, "class_weights"));
     PHI_TRY(check_list(options->length_scales, options->length_scale_count, "length_scales"));
-    if (options->grid_count > LONGEST_GRID)
-        return phi_fail(PHI_ERROR_ARGUMENT, "a grid holds at most %d penalties", LONGEST_GRID);
+    PHI_TRY(check_list(options->l1_grid, options->l1_grid_count, "l1_grid"));
+    PHI_TRY(check_list(options->gamma_grid, options->gamma_grid_count, "gamma_grid"));
+    if (options->grid_count > LONGEST_GRID || options->l1_grid_count > LONGEST_GRID ||
+        options->gamma_grid_count > LONGEST_GRID)
+        return phi_fail(PHI_ERROR_ARGUMENT, "a grid holds at most %d values", LONGEST_GRID);
+    for (int64_t i = 0; i < options->gamma_grid_count; i++)
+        if (!(options->gamma_grid[i] > 0 && isfinite(options->gamma_grid[i])))
+            return refuse("gamma must be finite and above 0");
+    for (int64_t i = 0; i < options->l1_grid_count; i++)
+        if (!(options->l1_grid[i] > 0 && isfinite(options->l1_grid[i])))
+            return refuse("the candidates for l1 must be finite and above 0");
     for (int64_t i = 0; i < options->class_weight_count; i++)
         if (!(options->class_weights[i] >= 0) || isinf(options->class_weights[i]))
             return phi_fail(PHI_ERROR_ARGUMENT,
@@ -90,6 +99,41 @@ static phi_status check_amplitude(const phi_fit_options *options)
     return PHI_OK;
 }
 
+static phi_status check_l1(const phi_fit_options *options)
+{
+    if (!(options->l1 >= 0 && isfinite(options->l1)))
+        return phi_fail(PHI_ERROR_ARGUMENT, "l1 must be finite and not negative, not %g",
+                        options->l1);
+    if (options->l1_grid && !options->select_l1) return refuse("l1_grid needs select_l1");
+    if (phi_asks_for_l1(options) && options->kernel != PHI_KERNEL_NONE)
+        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_L1,
+                                   "an L1 penalty needs a linear model: a kernel has no "
+                                   "coefficient for each column");
+    return PHI_OK;
+}
+
+static phi_status check_classifier(const phi_fit_options *options, bool classifies)
+{
+    if ((options->class_weight_count > 0 || options->balance_classes) && !classifies)
+        return refuse("class weights need a margin loss");
+    if (options->class_weight_count > 0 && options->balance_classes)
+        return refuse("give class_weights or balance_classes, not both");
+    if (options->probabilities && !classifies) return refuse("probabilities need a margin loss");
+    if (options->loss == PHI_LOSS_SOFTMAX && options->penalties)
+        return refuse("the softmax loss has one penalty for all its outputs");
+    if (options->loss == PHI_LOSS_SOFTMAX && options->kernel != PHI_KERNEL_NONE &&
+        options->landmarks == 0)
+        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_LANDMARKS,
+                                   "with a kernel, the softmax loss needs landmarks");
+    return PHI_OK;
+}
+
+static bool scores_classifiers(phi_criterion criterion)
+{
+    return criterion == PHI_CRITERION_ERROR || criterion == PHI_CRITERION_AUC ||
+           criterion == PHI_CRITERION_LOG_LOSS || criterion == PHI_CRITERION_BALANCED_ERROR;
+}
+
 static phi_status check_selection(const phi_fit_options *options, bool classifies)
 {
     const bool automatic = options->penalty_kind == PHI_PENALTY_AUTO;
@@ -101,9 +145,17 @@ static phi_status check_selection(const phi_fit_options *options, bool classifie
         return refuse("cross-validation needs at least 2 folds");
     if (options->folds > 0 && options->fold_of_row)
         return refuse("give folds or fold_of_row, not both");
-    if (criterion == PHI_CRITERION_ERROR && !classifies)
-        return refuse("the criterion error needs a margin loss");
+    if (options->gamma_grid && !options->select_gamma)
+        return refuse("gamma_grid needs select_gamma");
+    if (scores_classifiers(criterion) && !classifies)
+        return phi_fail(PHI_ERROR_ARGUMENT, "the criterion %s needs a margin loss",
+                        phi_criterion_name(criterion));
+    if (criterion == PHI_CRITERION_R2 && classifies)
+        return refuse("the criterion r2 needs a residual loss");
     if (!phi_is_closed_form(criterion)) return PHI_OK;
+    if (phi_asks_for_l1(options))
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the criterion %s does not hold with an L1 penalty",
+                        phi_criterion_name(criterion));
     if (options->loss != PHI_LOSS_SQUARE || options->landmarks > 0 || folded)
         return phi_fail(PHI_ERROR_UNSUPPORTED,
                         "the criterion %s needs the square loss, with no landmarks or folds",
@@ -127,12 +179,12 @@ phi_status phi_read_fit_options(const phi_fit_options *given, phi_fit_options *o
     if (!(options->tolerance > 0 && isfinite(options->tolerance)))
         return refuse("the tolerance must be finite and above 0");
     if (options->max_passes < 0) return refuse("max_passes is negative");
-    if (options->class_weight_count > 0 && !classifies)
-        return refuse("class weights need a margin loss");
     PHI_TRY(check_enumerators(options));
     PHI_TRY(check_lists(options));
     PHI_TRY(check_kernel(options));
     PHI_TRY(check_amplitude(options));
+    PHI_TRY(check_l1(options));
+    PHI_TRY(check_classifier(options, classifies));
     return check_selection(options, classifies);
 }
 
@@ -163,7 +215,12 @@ uint64_t phi_hash_fit_options(const phi_fit_options *options)
                               options->select_gamma != 0,
                               options->criterion,
                               options->grid_kind,
-                              (double)options->folds};
+                              (double)options->folds,
+                              options->l1,
+                              options->select_l1 != 0,
+                              options->path_walks_l1 != 0,
+                              options->probabilities != 0,
+                              options->balance_classes != 0};
     uint64_t hash = phi_hash(PHI_HASH_START, numbers, sizeof numbers);
     hash = phi_hash(hash, &options->seed, sizeof options->seed);
     hash = hash_list(hash, options->penalties, options->penalty_count);
@@ -171,6 +228,8 @@ uint64_t phi_hash_fit_options(const phi_fit_options *options)
     hash = hash_list(hash, options->class_weights, options->class_weight_count);
     hash = hash_list(hash, options->length_scales, options->length_scale_count);
     hash = hash_list(hash, options->grid, options->grid_count);
+    hash = hash_list(hash, options->l1_grid, options->l1_grid_count);
+    hash = hash_list(hash, options->gamma_grid, options->gamma_grid_count);
     const phi_model *start = options->warm_start;
     return start ? hash_list(hash, start->coefficients, (start->terms + 1) * start->outputs) : hash;
 }

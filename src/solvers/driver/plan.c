@@ -43,6 +43,13 @@ static bool is_forced(const phi_problem *problem, const phi_method *method)
     return method->solver == problem->options.solver;
 }
 
+static bool is_offered(const phi_method *method, const phi_operator *features)
+{
+    return (method->operators & features->of->kind) &&
+           (method->takes_l1 || !(features->problem->l1 > 0)) &&
+           (method->takes_joint || !phi_is_joint(features->problem));
+}
+
 /* Run as a count, so it takes no memory. */
 static phi_status collect_offers(void *state)
 {
@@ -56,7 +63,7 @@ static phi_status collect_offers(void *state)
     PHI_TRY(phi_new_operator(&problem, &features));
     all->operator_bytes = (double)(backend->memory_peak - before) + features.workspace;
     for (const phi_method *const *method = phi_methods; *method; method++) {
-        if (!((*method)->operators & features.of->kind)) continue;
+        if (!is_offered(*method, &features)) continue;
         offer *next = &all->offers[all->count++];
         phi_plan *plan = &next->choice.plan;
         *next = (offer){.choice = {.method = *method, .plan.block = 1}};

@@ -230,7 +230,7 @@ static phi_status prepare_classes(phi_problem *problem)
     const bool reweighted = problem->options.class_weight_count > 0;
     PHI_TRY(phi_data_find_classes(data));
     if (data->labels.class_count < 2) return refuse_one_class(&data->labels, 0);
-    problem->outputs = phi_class_outputs(&data->labels);
+    problem->outputs = phi_class_outputs(&data->labels, problem->options.loss);
     if (!reweighted && !data->weighted && !data->classes_declared) return choose_scaling(problem);
     const phi_arena_block *mark = problem->context->scratch.newest;
     double *targets = NULL, *weights = NULL;
@@ -246,12 +246,13 @@ phi_status phi_problem_mu(const phi_problem *problem, phi_penalty_kind kind, dou
 {
     const char *name = kind == PHI_PENALTY_C ? "C" : kind == PHI_PENALTY_MU ? "mu" : "alpha";
     const double total = problem->moments.total_weight;
-    const bool linear_ridge =
-        problem->options.loss == PHI_LOSS_SQUARE && problem->kernel.kind == PHI_KERNEL_NONE;
+    const bool may_be_zero =
+        phi_asks_for_l1(&problem->options) ||
+        (problem->options.loss == PHI_LOSS_SQUARE && problem->kernel.kind == PHI_KERNEL_NONE);
     if (!(penalty >= 0 && isfinite(penalty)))
         return phi_fail(PHI_ERROR_ARGUMENT, "%s must be finite and not negative, not %g", name,
                         penalty);
-    if (penalty == 0 && (kind == PHI_PENALTY_C || !linear_ridge))
+    if (penalty == 0 && (kind == PHI_PENALTY_C || !may_be_zero))
         return phi_fail(PHI_ERROR_ARGUMENT, "%s must be above 0%s", name,
                         kind == PHI_PENALTY_C ? ""
                                               : ": only linear ridge can do without a penalty");
@@ -314,6 +315,7 @@ phi_status phi_problem_prepare(phi_data *data, const phi_fit_options *options, p
     problem->kernel =
         (phi_kernel_function){chosen->kernel, chosen->degree, chosen->gamma, chosen->coef0};
     problem->warm_start = chosen->warm_start;
+    problem->l1 = chosen->select_l1 ? 0 : chosen->l1;
     PHI_TRY(problem->loss.margin ? prepare_classes(problem) : choose_scaling(problem));
     PHI_TRY(resolve_gamma(problem));
     PHI_TRY(check_warm_start(problem));
@@ -345,8 +347,13 @@ static phi_status describe(const phi_problem *problem, phi_model *model)
     model->standardize = options->standardize != 0;
     model->rows = data->total_rows;
     model->total_weight = problem->moments.total_weight;
-    for (int64_t output = 0; problem->mu && output < model->outputs; output++)
-        model->reports[output].mu = problem->mu[output];
+    for (int64_t output = 0; output < model->outputs; output++) {
+        if (problem->mu) model->reports[output].mu = problem->mu[output];
+        model->reports[output].l1 = problem->l1;
+    }
+    if (options->kernel == PHI_KERNEL_NONE)
+        PHI_TRY(PHI_ARENA_COPY(&model->arena, problem->moments.deviations, data->columns,
+                               &model->deviations));
     phi_labels labels = data->labels;
     if (!problem->loss.margin) phi_forget_classes(&labels);
     PHI_TRY(

@@ -48,6 +48,7 @@ typedef struct phi_problem {
     phi_kernel_function kernel;
     int64_t outputs;
     const double *mu;            /* host: one for each output; NULL where the solver is to choose */
+    double l1;                   /* 0 for none, and where the search is yet to choose it */
     const phi_model *warm_start; /* of the same kind, columns and outputs; or NULL */
     /* If set, the rows are gone: `data` only describes them, and this has their moments. */
     const phi_accumulator *accumulator;
@@ -73,6 +74,18 @@ typedef struct phi_problem {
      * lack of being semidefinite. Else NULL. */
     double *diagonal_lack;
 } phi_problem;
+
+/* Whether the loss couples the outputs, so that they make one block with one bound. */
+static inline bool phi_is_joint(const phi_problem *problem)
+{
+    return problem->loss.form == PHI_FORM_SOFTMAX;
+}
+
+/* Whether the options ask for an L1 penalty, fixed or not. */
+static inline bool phi_asks_for_l1(const phi_fit_options *options)
+{
+    return options->l1 > 0 || options->select_l1 || options->path_walks_l1;
+}
 
 /* Whether one factorisation gives that score for every mu. */
 static inline bool phi_is_closed_form(phi_criterion criterion)

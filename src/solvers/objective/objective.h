@@ -1,6 +1,6 @@
 /* What a certificate proves of
  *
- *     P(w, b) = sum s loss(y, scores) / S + mu |w|^2. */
+ *     P(w, b) = sum s loss(y, scores) / S + mu |w|^2 + l1 |w|_1. */
 #ifndef PHI_SOLVERS_OBJECTIVE_OBJECTIVE_H
 #define PHI_SOLVERS_OBJECTIVE_OBJECTIVE_H
 
