@@ -315,12 +315,12 @@ static phi_status certify(void *state, phi_task *task, phi_proof *proof)
     return phi_iterate_certify(at, task, at->duals, NULL, proof);
 }
 
-const phi_method phi_coordinate_descent_method = {PHI_SOLVER_COORDINATE_DESCENT,
-                                                  PHI_OPERATOR_ROWS,
-                                                  "coordinate descent",
-                                                  sizeof(descent_state),
-                                                  plan,
-                                                  allocate,
-                                                  start,
-                                                  step,
-                                                  certify};
+const phi_method phi_coordinate_descent_method = {.solver = PHI_SOLVER_COORDINATE_DESCENT,
+                                                  .operators = PHI_OPERATOR_ROWS,
+                                                  .memory = "coordinate descent",
+                                                  .state_bytes = sizeof(descent_state),
+                                                  .plan = plan,
+                                                  .allocate = allocate,
+                                                  .start = start,
+                                                  .step = step,
+                                                  .certify = certify};

@@ -178,25 +178,30 @@ static phi_status certify(void *state, phi_task *task, phi_proof *proof)
 
 enum { FEATURES = PHI_OPERATOR_ROWS | PHI_OPERATOR_NYSTROM };
 
-const phi_method phi_newton_method = {PHI_SOLVER_NEWTON,
-                                      FEATURES,
-                                      "a Newton factor",
-                                      sizeof(newton_state),
-                                      plan_newton,
-                                      allocate_newton,
-                                      start,
-                                      step,
-                                      certify};
-const phi_method phi_lbfgs_method = {
-    PHI_SOLVER_LBFGS, FEATURES,       "L-BFGS", sizeof(newton_state),
-    plan_lbfgs,       allocate_lbfgs, start,    step,
-    certify};
-const phi_method phi_newton_cg_method = {PHI_SOLVER_NEWTON_CG,
-                                         FEATURES,
-                                         "Newton's method with CG",
-                                         sizeof(newton_state),
-                                         plan_newton_cg,
-                                         allocate_newton_cg,
-                                         start,
-                                         step,
-                                         certify};
+const phi_method phi_newton_method = {.solver = PHI_SOLVER_NEWTON,
+                                      .operators = FEATURES,
+                                      .memory = "a Newton factor",
+                                      .state_bytes = sizeof(newton_state),
+                                      .plan = plan_newton,
+                                      .allocate = allocate_newton,
+                                      .start = start,
+                                      .step = step,
+                                      .certify = certify};
+const phi_method phi_lbfgs_method = {.solver = PHI_SOLVER_LBFGS,
+                                     .operators = FEATURES,
+                                     .memory = "L-BFGS",
+                                     .state_bytes = sizeof(newton_state),
+                                     .plan = plan_lbfgs,
+                                     .allocate = allocate_lbfgs,
+                                     .start = start,
+                                     .step = step,
+                                     .certify = certify};
+const phi_method phi_newton_cg_method = {.solver = PHI_SOLVER_NEWTON_CG,
+                                         .operators = FEATURES,
+                                         .memory = "Newton's method with CG",
+                                         .state_bytes = sizeof(newton_state),
+                                         .plan = plan_newton_cg,
+                                         .allocate = allocate_newton_cg,
+                                         .start = start,
+                                         .step = step,
+                                         .certify = certify};
