@@ -361,7 +361,7 @@ static const char *all_margin_losses(void)
 {
     const char *list = NULL;
     for (phi_loss loss = 0; phi_loss_name(loss); loss++)
-        if (cli_loss_has(loss, PHI_LOSS_IS_MARGIN))
+        if (cli_loss_has(loss, PHI_LOSS_IS_MARGIN) && !cli_loss_has(loss, PHI_LOSS_IS_JOINT))
             list = list ? cli_format("%s,%s", list, phi_loss_name(loss)) : phi_loss_name(loss);
     return list;
 }

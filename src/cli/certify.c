@@ -24,11 +24,6 @@ typedef struct job {
     const char *message; /* why the outcome is not PHI_OK */
 } job;
 
-static bool gives_penalty(const cli_arguments *arguments)
-{
-    return cli_has(arguments, "mu") || cli_has(arguments, "alpha") || cli_has(arguments, "C");
-}
-
 /* What is no model file may be a table of coefficients. */
 static cli_status load(job *work)
 {
@@ -51,17 +46,21 @@ static void default_to_model(job *work)
     options->loss_parameter = own.info.loss_parameter;
     options->intercept = own.info.intercept;
     options->standardize = own.info.standardize;
-    if (gives_penalty(work->arguments)) return;
+    options->l1 = own.whole.l1 > 0 ? own.whole.l1 : 0;
+    if (cli_gives_l2(work->arguments)) return;
+    if (isnan(own.reports[0].mu)) {
+        if (!cli_has(work->arguments, "l1"))
+            cli_refuse(work->arguments,
+                       "the model has no penalty of its own: give --mu, --alpha, --C or --l1");
+        return;
+    }
     double *mu = cli_allocate(own.info.outputs, sizeof *mu);
     for (int64_t k = 0; k < own.info.outputs; k++) mu[k] = own.reports[k].mu;
-    if (isnan(mu[0]))
-        cli_refuse(work->arguments,
-                   "the model has no penalty of its own: give --mu, --alpha or --C");
     options->penalty_kind = PHI_PENALTY_MU;
     options->penalties = mu;
     options->penalty_count = own.info.outputs;
     if (!cli_has(work->arguments, "loss") && !cli_has(work->arguments, "loss-param") &&
-        !cli_has(work->arguments, "standardize"))
+        !cli_has(work->arguments, "standardize") && !cli_has(work->arguments, "l1"))
         work->own_objective = own.whole.objective;
 }
 
@@ -71,10 +70,11 @@ static cli_status read_objective(job *work)
     phi_fit_options *options = &work->options;
     if (work->model)
         default_to_model(work);
-    else if (!cli_has(arguments, "loss") || !gives_penalty(arguments))
-        cli_refuse(arguments, "a table of coefficients needs --loss, and --mu, --alpha or --C");
+    else if (!cli_has(arguments, "loss") || !(cli_gives_l2(arguments) || cli_has(arguments, "l1")))
+        cli_refuse(arguments,
+                   "a table of coefficients needs --loss, and --mu, --alpha, --C or --l1");
     cli_read_objective(arguments, options);
-    if (options->penalty_kind == PHI_PENALTY_AUTO)
+    if (options->penalty_kind == PHI_PENALTY_AUTO || options->select_l1)
         cli_refuse(arguments, "a certificate needs one penalty, not auto or a list");
     options->tolerance = cli_number(arguments, "tol", CLI_POSITIVE, options->tolerance);
     options->max_passes = cli_integer(arguments, "max-passes", 1, INT64_MAX, 0);
@@ -111,8 +111,11 @@ static cli_status make_model(job *work)
     if (cli_loss_has(options->loss, PHI_LOSS_IS_MARGIN))
         CLI_TRY(cli_input_check(&work->input, phi_data_classes(work->input.data, &labels.classes,
                                                                &labels.class_count)));
-    return cli_agree(cli_check(phi_model_create_linear(options->loss, options->loss_parameter,
-                                                       &coefficients, &labels, &work->model)));
+    const phi_status made = phi_model_create_linear(options->loss, options->loss_parameter,
+                                                    &coefficients, &labels, &work->model);
+    if (made == PHI_OK) return cli_agree(CLI_DONE);
+    return cli_agree(
+        cli_fail(CLI_FAILED, "%s: %s", work->arguments->operands[0], cli_library_error()));
 }
 
 /* A model's reader has numbered the labels as the model does, and knows them by its names. */
@@ -242,10 +245,11 @@ static cli_status run(cli_arguments *arguments)
 
 static const cli_flag objective_flags[] = {
     {"loss", "LOSS", "any that fit takes; by default the model's own"},
-    {"loss-param", "X", "epsilon, Huber's delta or the smoothed hinge's h"},
+    {"loss-param", "X", "epsilon, Huber's delta, the quantile q or the smoothed hinge's h"},
     {"mu", "X", "the penalty mu |w|^2; by default the model's own"},
     {"alpha", "X", "the penalty in scikit-learn's convention"},
     {"C", "X", "the penalty in LIBSVM's convention"},
+    {"l1", "X", "the penalty X |w|_1; by default the model's own"},
     {"no-intercept", NULL, "fix the intercept at 0"},
     {"standardize", NULL, "penalise the coefficients of standardised columns"},
     {"class-weight", "LABEL=W...", "as for fit; a model does not keep them"},

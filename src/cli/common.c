@@ -109,7 +109,12 @@ double cli_loss_parameter(cli_arguments *arguments, phi_loss loss, double fallba
     cli_only_if(arguments, "loss-param", cli_loss_has(loss, PHI_LOSS_HAS_PARAMETER),
                 cli_format("with the %s loss", phi_loss_name(loss)));
     const cli_range range = loss == PHI_LOSS_EPS_INSENSITIVE ? CLI_NOT_NEGATIVE : CLI_POSITIVE;
-    return cli_number(arguments, "loss-param", range, fallback);
+    const double parameter = cli_number(arguments, "loss-param", range, fallback);
+    if (loss == PHI_LOSS_QUANTILE && parameter >= 1)
+        cli_refuse(arguments,
+                   "--loss-param takes a quantile above 0 and below 1, such as 0.9, not %g",
+                   parameter);
+    return parameter;
 }
 
 phi_type cli_precision(cli_arguments *arguments)

@@ -226,6 +226,10 @@ static void set_held_out(json_t *object, const phi_curve_point *point)
 {
     cli_json_set_if_known(object, "risk", point->risk);
     cli_json_set_if_known(object, "error", point->error);
+    cli_json_set_if_known(object, "balanced_error", point->balanced_error);
+    cli_json_set_if_known(object, "auc", point->auc);
+    cli_json_set_if_known(object, "log_loss", point->log_loss);
+    cli_json_set_if_known(object, "r2", point->r2);
     cli_json_set_if_known(object, "standard_error", point->standard_error);
 }
 

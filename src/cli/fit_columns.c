@@ -37,7 +37,8 @@ static void add_class_weight(cli_arguments *arguments, const phi_reader_info *da
     options->class_weights = weights;
     const char *equals = strrchr(pair, '='), *name = label_of(pair);
     if (!equals || !cli_read_number(equals + 1, &weights[count]) || weights[count] < 0)
-        cli_refuse(arguments, "--class-weight takes LABEL=W with W at least 0, not '%s'", pair);
+        cli_refuse(arguments,
+                   "--class-weight takes balanced, or LABEL=W with W at least 0, not '%s'", pair);
     if (!find_label(data, name, &labels[count]))
         cli_refuse(arguments, "--class-weight: no row has the label '%s'", name);
     for (int64_t i = 0; i < count; i++)
@@ -51,6 +52,13 @@ static void read_class_weights(cli_arguments *arguments, const phi_reader_info *
     int count;
     const char **values = cli_values(arguments, "class-weight", &count);
     for (int i = 0; i < count; i++) {
+        if (strcmp(values[i], "balanced") == 0) {
+            if (count > 1)
+                cli_refuse(arguments,
+                           "--class-weight takes balanced or weights by label, not both");
+            options->balance_classes = 1;
+            continue;
+        }
         double label;
         int pair_count = 1;
         const bool whole = find_label(data, label_of(values[i]), &label);

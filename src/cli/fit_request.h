@@ -17,9 +17,18 @@ extern const cli_flag_group cli_fit_flag_groups[];
 extern const cli_flag cli_label_flags[]; /* --word-labels */
 
 cli_fit_request cli_read_fit_request(cli_arguments *arguments);
-/* Change the options by the flags of a linear objective: the loss, the penalty, --no-intercept and
+/* Change the options by the flags of a linear objective: the loss, the penalties, --no-intercept
+ * and
  * --standardize. */
 void cli_read_objective(cli_arguments *arguments, phi_fit_options *options);
+/* Whether --mu, --alpha or --C is given. */
+bool cli_gives_l2(const cli_arguments *arguments);
+
+static inline bool cli_has_l1(const phi_fit_options *options)
+{
+    return options->l1 > 0 || options->select_l1;
+}
+
 /* Add --class-weight and check --length-scales, now that the labels and columns are known. */
 void cli_complete_options(cli_arguments *arguments, const phi_reader_info *data,
                           phi_fit_options *options);

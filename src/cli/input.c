@@ -52,7 +52,9 @@ static int32_t read_delimiter(cli_arguments *arguments)
 static phi_missing read_missing(cli_arguments *arguments)
 {
     static const char *const names[] = {"refuse", "drop", "mean", NULL};
-    return (phi_missing)(PHI_MISSING_REFUSE + cli_choice(arguments, "missing", names, -1));
+    static const phi_missing values[] = {PHI_MISSING_REFUSE, PHI_MISSING_DROP, PHI_MISSING_MEAN};
+    const int place = cli_choice(arguments, "missing", names, -1);
+    return place < 0 ? PHI_MISSING_AUTO : values[place];
 }
 
 static void read_text_flags(cli_arguments *arguments, phi_reader_options *options)

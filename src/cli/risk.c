@@ -81,7 +81,7 @@ static cli_status run(cli_arguments *arguments)
 static const cli_flag flags[] = {
     {"loss", "LOSS",
      "by default the model's own. Any that fit takes, or zero-one, sigmoid or ramp"},
-    {"loss-param", "X", "epsilon, Huber's delta or the smoothed hinge's h"},
+    {"loss-param", "X", "epsilon, Huber's delta, the quantile q or the smoothed hinge's h"},
     {0}};
 
 const cli_command cli_risk_command = {

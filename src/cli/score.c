@@ -57,10 +57,19 @@ cli_status cli_score_file(phi_context *context, const char *path, const phi_read
     return status;
 }
 
+void cli_json_set_figures(json_t *object, const phi_evaluation *figures)
+{
+    cli_json_set_number(object, "risk", figures->risk);
+    cli_json_set_if_known(object, "error", figures->error);
+    cli_json_set_if_known(object, "balanced_error", figures->balanced_error);
+    cli_json_set_if_known(object, "auc", figures->auc);
+    cli_json_set_if_known(object, "log_loss", figures->log_loss);
+    cli_json_set_if_known(object, "rmse", figures->rmse);
+    cli_json_set_if_known(object, "r2", figures->r2);
+}
+
 void cli_json_set_score(json_t *object, const cli_score *score)
 {
     cli_json_set_integer(object, "rows", score->rows);
-    cli_json_set_number(object, "risk", score->figures.risk);
-    cli_json_set_if_known(object, "error", score->figures.error);
-    cli_json_set_if_known(object, "rmse", score->figures.rmse);
+    cli_json_set_figures(object, &score->figures);
 }

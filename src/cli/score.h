@@ -20,6 +20,7 @@ void cli_drop_absent_folds(const char *path, phi_reader_options *reading);
  * @param loss     NULL for the model's own. */
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,
                           const phi_risk_options *loss, cli_arguments *arguments, cli_score *score);
+void cli_json_set_figures(json_t *object, const phi_evaluation *figures);
 void cli_json_set_score(json_t *object, const cli_score *score);
 
 #endif

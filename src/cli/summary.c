@@ -10,6 +10,12 @@
 
 enum { MOST_OUTPUTS_LISTED = 30 };
 
+/* Whether there are several outputs, each with an objective of its own. Softmax has one for all. */
+static bool has_separate_outputs(const phi_model_info *info)
+{
+    return info->outputs > 1 && !cli_loss_has(info->loss, PHI_LOSS_IS_JOINT);
+}
+
 static void add_report(phi_report *whole, const phi_report *report, bool shared_work)
 {
     whole->objective += report->objective;
@@ -38,6 +44,9 @@ cli_summary cli_summarise(const phi_model *model)
         phi_model_report(model, k, &summary.reports[k]);
     }
     summary.whole = summary.reports[0];
+    for (int64_t k = 1; k < summary.info.outputs; k++)
+        summary.whole.nonzero += summary.reports[k].nonzero;
+    if (!has_separate_outputs(&summary.info)) return summary;
     for (int64_t k = 1; k < summary.info.outputs; k++)
         add_report(&summary.whole, &summary.reports[k], summary.info.loss == PHI_LOSS_SQUARE);
     summary.whole.score /= (double)summary.info.outputs;
@@ -76,6 +85,7 @@ const char *cli_loss_text(phi_loss loss, double parameter)
     const char *name = "h";
     if (loss == PHI_LOSS_EPS_INSENSITIVE) name = "epsilon";
     if (loss == PHI_LOSS_HUBER) name = "delta";
+    if (loss == PHI_LOSS_QUANTILE) name = "q";
     return cli_format("%s loss (%s %g)", phi_loss_name(loss), name, parameter);
 }
 
@@ -99,18 +109,25 @@ static void print_kernel(const phi_model_info *info)
               cli_counted(info->terms, landmarks ? "landmark" : "support row"));
 }
 
-static void print_penalty(const cli_summary *summary)
+static const char *l2_text(const cli_summary *summary)
 {
     const double mu = summary->whole.mu, alpha = mu * summary->info.total_weight;
-    if (isnan(mu)) {
-        cli_field("penalty", "a mu for each output");
-    } else if (!(alpha > 0)) {
-        cli_field("penalty", "mu %g", mu);
-    } else if (summary->info.loss == PHI_LOSS_SQUARE) {
-        cli_field("penalty", "mu %g (alpha %g)", mu, alpha);
-    } else {
-        cli_field("penalty", "mu %g (C %g)", mu, 1 / (2 * alpha));
+    if (isnan(mu)) return "a mu for each output";
+    if (!(alpha > 0)) return cli_format("mu %g", mu);
+    if (summary->info.loss == PHI_LOSS_SQUARE) return cli_format("mu %g (alpha %g)", mu, alpha);
+    return cli_format("mu %g (C %g)", mu, 1 / (2 * alpha));
+}
+
+static void print_penalty(const cli_summary *summary)
+{
+    const phi_report *whole = &summary->whole;
+    if (!(whole->l1 > 0)) {
+        cli_field("penalty", "%s", l2_text(summary));
+        return;
     }
+    cli_field("penalty", "l1 %g, %s", whole->l1, l2_text(summary));
+    cli_field("nonzero", "%s of %s", cli_grouped(whole->nonzero),
+              cli_counted(summary->info.outputs * summary->info.terms, "coefficient"));
 }
 
 void cli_print_model(const cli_summary *summary)
@@ -118,16 +135,19 @@ void cli_print_model(const cli_summary *summary)
     const phi_model_info *info = &summary->info;
     cli_field("model", "%s%s%s%s%s", cli_loss_text(info->loss, info->loss_parameter),
               info->kernel == PHI_KERNEL_NONE ? ", linear" : "",
-              info->class_count > 2 ? ", one against the rest" : "",
+              info->class_count > 0 && has_separate_outputs(info) ? ", one against the rest" : "",
               info->standardize ? ", standardised" : "", info->intercept ? "" : ", no intercept");
     if (info->kernel != PHI_KERNEL_NONE) print_kernel(info);
     if (!isnan(summary->reports[0].mu)) print_penalty(summary);
+    if (info->link_offsets)
+        cli_field("link", "probabilities fitted to held-out scores, with slope %g",
+                  info->link_slope);
 }
 
 void cli_print_gap(const cli_summary *summary, const char *verdict)
 {
     const phi_report *whole = &summary->whole;
-    const bool several = summary->info.outputs > 1;
+    const bool several = has_separate_outputs(&summary->info);
     cli_field("objective", "%.9g (risk %.9g)%s", whole->objective, whole->risk,
               several ? ", summed over the outputs" : "");
     cli_field("gap", "%.2g%s, %s", whole->gap, several ? " at most" : "", verdict);
@@ -156,7 +176,7 @@ void cli_print_objective(const cli_summary *summary)
 void cli_print_outputs(const cli_summary *summary)
 {
     const phi_model_info *info = &summary->info;
-    if (info->outputs == 1 || isnan(summary->reports[0].mu)) return;
+    if (!has_separate_outputs(info) || isnan(summary->reports[0].mu)) return;
     const bool scored = isnan(summary->whole.mu) && !isnan(summary->whole.score);
     cli_table table = {.alignment = scored ? "lrrrrr" : "lrrrr"};
     const char *headings[] = {
@@ -184,6 +204,8 @@ static void set_report(json_t *object, const phi_model_info *info, const phi_rep
     cli_json_set_number(object, "mu", report->mu);
     cli_json_set_number(object, "alpha", report->mu * info->total_weight);
     cli_json_set_number(object, "C", 1 / (2 * report->mu * info->total_weight));
+    cli_json_set_number(object, "l1", report->l1);
+    cli_json_set_integer(object, "nonzero", report->nonzero);
     cli_json_set_number(object, "objective", report->objective);
     cli_json_set_number(object, "risk", report->risk);
     cli_json_set_number(object, "gap", report->gap);
@@ -238,6 +260,11 @@ void cli_json_set_summary(json_t *object, const cli_summary *summary)
     cli_json_set(object, "labels", json_labels(info));
     cli_json_set_boolean(object, "standardize", info->standardize);
     if (info->kernel != PHI_KERNEL_NONE) set_kernel(object, info);
+    if (info->link_offsets) {
+        json_t *link = cli_json_add_object(object, "link");
+        cli_json_set_number(link, "slope", info->link_slope);
+        cli_json_set(link, "offsets", cli_json_numbers(info->link_offsets, info->outputs));
+    }
     set_report(object, info, &summary->whole);
     cli_json_set_text(object, "gap_of", phi_gap_of_name(info->gap_of));
     cli_json_set_choice(object, summary, PHI_EACH_OUTPUT);

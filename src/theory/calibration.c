@@ -52,6 +52,11 @@ phi_status phi_calibration_create(phi_loss loss, double loss_parameter,
         return phi_fail(PHI_ERROR_ARGUMENT, "the %s loss is not a margin loss%s",
                         phi_loss_name(loss),
                         loss == PHI_LOSS_SQUARE ? "; its margin form is square-margin" : "");
+    if (phi_loss_properties(loss) & PHI_LOSS_IS_JOINT)
+        return phi_fail(PHI_ERROR_ARGUMENT,
+                        "the %s loss is not a function of one margin; with two classes it is the "
+                        "logistic loss",
+                        phi_loss_name(loss));
     PHI_TRY(allocate(calibration));
     (*calibration)->loss = loss;
     (*calibration)->shape = phi_loss_shape_of(loss, loss_parameter);

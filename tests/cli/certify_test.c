@@ -16,7 +16,7 @@ Test(certify, a_model_gives_its_own_objective_and_flags_replace_it)
     expect_exit(NOT_CONVERGED, "above --tol 0.001",
                 "phirisk certify model classes.svm --loss logistic --tol 1e-3");
     expect_exit(USAGE, "one penalty", "phirisk certify model classes.svm --C auto");
-    expect_exit(FAILED, "only a linear model",
+    expect_exit(USAGE, "only a linear model",
                 "phirisk fit classes.svm --kernel rbf --model k && phirisk certify k classes.svm");
 }
 
