@@ -137,8 +137,8 @@ static phi_status label_linear(phi_model *model, const phi_data_options *given)
     if (!classifies) return PHI_OK;
     if (options.class_count < 2 || phi_class_outputs(&model->labels, model->loss) != model->outputs)
         return phi_fail(PHI_ERROR_ARGUMENT,
-                        "%lld rows of coefficients do not suit %lld classes: two classes take one "
-                        "row, and more take one each",
+                        "%lld rows of coefficients do not suit %lld classes: each class takes a "
+                        "row, but two share one unless the loss is softmax",
                         (long long)model->outputs, (long long)options.class_count);
     /* Sorting would separate the classes from their rows of coefficients, so require the order. */
     for (int64_t i = 0; model->outputs > 1 && i < options.class_count; i++)

@@ -83,4 +83,15 @@ static inline bool phi_model_classifies(const phi_model *model)
     return (phi_loss_properties(model->loss) & PHI_LOSS_IS_MARGIN) != 0;
 }
 
+static inline bool phi_model_has_probabilities(const phi_model *model)
+{
+    return model->link_offsets || (phi_loss_properties(model->loss) & PHI_LOSS_HAS_PROBABILITIES);
+}
+
+/* The label that a classifier's output scores against the rest. */
+static inline double phi_output_class(const phi_model *model, int64_t output)
+{
+    return model->labels.classes[model->outputs == 1 ? 1 : output];
+}
+
 #endif

@@ -51,8 +51,7 @@ phi_status phi_load_model(phi_context *context, const phi_model *model)
     if (model->kernel.kind == PHI_KERNEL_PRECOMPUTED)
         PHI_TRY(spread_over_columns(&loaded->arena, model, &coefficients));
     PHI_TRY(place(context, coefficients, &loaded->coefficients));
-    PHI_TRY(
-        place_vector(context, model->labels.classes, model->labels.class_count, &loaded->classes));
+    PHI_TRY(phi_upload_link(context, model, &loaded->arena, &loaded->classes));
     if (phi_model_has_support(model) && model->terms > 0) {
         PHI_TRY(phi_place_rows(context, &model->support, &loaded->arena, &loaded->support));
         PHI_TRY(place_vector(context, model->shift, model->columns, &loaded->support.shift));
@@ -86,22 +85,22 @@ phi_status phi_model_scores(phi_context *context, const phi_model *model, phi_ro
     return PHI_OK;
 }
 
-int64_t phi_rows_to_score(const phi_context *context, const phi_model *model)
+int64_t phi_block_rows(const phi_context *context, int64_t width)
 {
     const int64_t scores = phi_min(MOST_SCORES_AT_ONCE, phi_scratch_limit(&context->backend) / 32);
-    return phi_max(scores / model->outputs, 1);
+    return phi_max(scores / width, 1);
 }
 
 static phi_status check_output_kind(const phi_model *model, phi_output output)
 {
     if ((unsigned)output > PHI_OUTPUT_VARIANCE)
         return phi_fail(PHI_ERROR_ARGUMENT, "there is no kind of output %d", (int)output);
-    if (output == PHI_OUTPUT_PROBABILITIES &&
-        !(phi_loss_properties(model->loss) & PHI_LOSS_HAS_PROBABILITIES))
-        return phi_fail(
-            PHI_ERROR_UNSUPPORTED,
-            "the %s loss gives no probabilities: fit a smooth margin loss, such as logistic",
-            phi_loss_name(model->loss));
+    if (output == PHI_OUTPUT_PROBABILITIES && !phi_model_has_probabilities(model))
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "the %s loss gives no probabilities: %s",
+                        phi_loss_name(model->loss),
+                        phi_model_classifies(model)
+                            ? "ask for them when fitting, or fit a smooth loss such as logistic"
+                            : "it does not classify");
     if (output == PHI_OUTPUT_VARIANCE && !model->support_weights)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "only exact kernel ridge gives a variance: the "
                                                "square loss, with a kernel and no landmarks");
@@ -128,12 +127,12 @@ static phi_status deliver(phi_context *context, const phi_model *model, phi_outp
                           phi_array values, phi_array out)
 {
     if (output == PHI_OUTPUT_LABELS || output == PHI_OUTPUT_PROBABILITIES) {
-        const phi_loss_shape loss = phi_loss_shape_of(model->loss, model->loss_parameter);
         phi_array linked = out;
         if (out.memory != values.memory)
             PHI_TRY(phi_reuse(&context->backend, &context->buffers.results, PHI_F64, out.rows,
                               out.columns, &linked));
-        PHI_RUN(context, link, &loss, output, context->loaded.classes, values, linked);
+        const phi_link link = phi_link_of(model, context->loaded.classes);
+        PHI_TRY(phi_apply_link(context, &link, output, values, values, linked));
         if (out.memory == values.memory) return PHI_OK;
         values = linked;
     }
