@@ -49,21 +49,10 @@ static phi_status prepare(phi_primal *primal, const phi_evidence *evidence, doub
     return round_intercept(primal);
 }
 
-/* *out = s duals, in rows->spare if there are weights. */
-static phi_status weigh_duals(const phi_scored_rows *rows, phi_array *out)
-{
-    const double *weights = rows->function.weights;
-    *out = weights ? rows->spare : rows->duals;
-    if (weights)
-        PHI_RUN(rows->context, map, PHI_MAP_PRODUCT, *out, rows->duals,
-                phi_vector(rows->context, weights, out->rows));
-    return PHI_OK;
-}
-
 static phi_status measure_mismatch(phi_primal *primal, double *mismatch)
 {
     phi_array factors;
-    PHI_TRY(weigh_duals(&primal->rows, &factors));
+    PHI_TRY(phi_primal_weigh_duals(primal, &factors));
     PHI_TRY(phi_primal_adjoint(primal, factors, primal->host_sums));
     phi_penalty_add_gradient(&primal->penalty, -1, primal->host_point, primal->host_sums);
     *mismatch = phi_penalty_mismatch(&primal->penalty, primal->host_sums);
@@ -76,20 +65,17 @@ static bool is_slight(const phi_primal *primal, const phi_gap_terms *terms, doub
     return excess <= SLIGHT_SHARE * primal->problem.options.tolerance * scale;
 }
 
-/* *squares = the sum of (s dual cell)^2 over all cells. */
-static phi_status sum_squared_terms(phi_primal *primal, double *squares)
+/* primal->host_sums = for each column, the sum of (s dual cell)^2 over its cells. */
+static phi_status sum_squared_terms(phi_primal *primal)
 {
     phi_operator *features = primal->features;
     phi_array factors;
     int64_t kept;
-    PHI_TRY(weigh_duals(&primal->rows, &factors));
+    PHI_TRY(phi_primal_weigh_duals(primal, &factors));
     PHI_RUN(primal->context, map, PHI_MAP_PRODUCT, primal->rows.spare, factors, factors);
     PHI_TRY(features->ops->weigh(features, primal->rows.spare.values, &kept));
     PHI_TRY(features->ops->diagonal(features, primal->coefficients));
-    PHI_TRY(phi_download(primal->context, primal->host_sums, primal->coefficients));
-    *squares = 0;
-    for (int64_t j = 0; j < primal->width; j++) *squares += primal->host_sums[j];
-    return PHI_OK;
+    return phi_download(primal->context, primal->host_sums, primal->coefficients);
 }
 
 /* The sums A' s a cancel, and may do so by rounding alone. Each is off by about a unit of each of
@@ -108,9 +94,73 @@ static phi_status count_mismatch_errors(phi_primal *primal, double mass, phi_gap
         squares += mean * mean + deviation * deviation;
         if (problem->data->sparse) shifts += pow(SUM_ROUNDING * factor * shift, 2);
     }
-    if (!is_slight(primal, terms, unit * squares)) PHI_TRY(sum_squared_terms(primal, &squares));
+    if (!is_slight(primal, terms, unit * squares)) {
+        PHI_TRY(sum_squared_terms(primal));
+        squares = 0;
+        for (int64_t j = 0; j < primal->width; j++) squares += primal->host_sums[j];
+    }
     const double error = unit * (squares + shifts);
     terms->mismatch += error + 2 * sqrt(error * terms->mismatch);
+    return PHI_OK;
+}
+
+/* primal->host_sums = the correlations, each moved away from 0 by its error. The errors are those
+ * of count_mismatch_errors: from the sums of squares in host_sums if `measured`, and else bounded.
+ * Returns what they may hide of the mismatch, through v.w. */
+static double widen_correlations(phi_primal *primal, double mass, bool measured)
+{
+    const phi_problem *problem = &primal->problem;
+    const double *shift = problem->data->sparse ? problem->host_shift : NULL;
+    const double *v = primal->correlations, *w = primal->host_point;
+    double *widened = primal->host_sums, hidden = 0;
+    for (int64_t j = 0; j < primal->width; j++) {
+        double size = measured ? sqrt(widened[j]) : mass * phi_column_size(problem, j);
+        if (shift) size += SUM_ROUNDING * mass * phi_problem_scale(problem, j) * fabs(shift[j]);
+        widened[j] = v[j] + copysign(DBL_EPSILON * size, v[j]);
+        hidden += 2 * DBL_EPSILON * size * fabs(w[j]);
+    }
+    return hidden;
+}
+
+/* Scale the duals until the conjugate of the penalty is 0, if that proves more. */
+static phi_status scale_duals(phi_primal *primal, double share, phi_gap_terms *terms)
+{
+    const double mismatch =
+        phi_penalty_mismatch_at(&primal->penalty, primal->host_point, primal->host_sums, share);
+    phi_scored_rows scaled = primal->rows;
+    phi_dual_sums sums;
+    scaled.duals = scaled.spare;
+    PHI_RUN(primal->context, combine, scaled.duals, share, primal->rows.duals, 0, phi_no_array());
+    PHI_TRY(phi_sum_slack(&scaled, &sums));
+    if (terms->slack + terms->mismatch <= sums.slack + mismatch) return PHI_OK;
+    terms->slack = sums.slack;
+    terms->mismatch = mismatch;
+    PHI_RUN(primal->context, copy, primal->rows.duals, scaled.duals);
+    return PHI_OK;
+}
+
+static phi_status measure_l1_mismatch(phi_primal *primal, double mass, phi_gap_terms *terms)
+{
+    const phi_penalty *penalty = &primal->penalty;
+    const double objective = terms->loss + terms->penalty;
+    phi_array factors;
+    PHI_TRY(phi_primal_weigh_duals(primal, &factors));
+    PHI_TRY(phi_primal_adjoint(primal, factors, primal->correlations));
+    const double exact_share = phi_penalty_feasible_share(penalty, primal->correlations);
+    double hidden = widen_correlations(primal, mass, false);
+    double share = phi_penalty_feasible_share(penalty, primal->host_sums);
+    const double cost = hidden + (exact_share - share) * objective;
+    if (!is_slight(primal, terms, cost) && cost > SLIGHT_SHARE * (1 - exact_share) * objective) {
+        PHI_TRY(sum_squared_terms(primal));
+        hidden = widen_correlations(primal, mass, true);
+        share = phi_penalty_feasible_share(penalty, primal->host_sums);
+    }
+    terms->mismatch =
+        penalty->l2 > 0 || share == 1
+            ? phi_penalty_mismatch_at(penalty, primal->host_point, primal->host_sums, 1)
+            : INFINITY;
+    if (share < 1) PHI_TRY(scale_duals(primal, share, terms));
+    terms->mismatch += hidden;
     return PHI_OK;
 }
 
@@ -148,12 +198,17 @@ static phi_status find_terms(phi_primal *primal, const phi_evidence *evidence, p
     if (intercept) PHI_TRY(phi_balance_duals(&primal->rows, &sums));
     terms->loss = sums.loss;
     terms->slack = sums.slack;
+    const double mass = sums.positive + sums.negative;
+    if (primal->penalty.l1 > 0) {
+        PHI_TRY(measure_l1_mismatch(primal, mass, terms));
+        return count_score_errors(primal, mass, terms);
+    }
     if (evidence->gradient && !intercept)
         terms->mismatch = phi_penalty_mismatch(&primal->penalty, evidence->gradient);
     else
         PHI_TRY(measure_mismatch(primal, &terms->mismatch));
-    PHI_TRY(count_score_errors(primal, sums.positive + sums.negative, terms));
-    return count_mismatch_errors(primal, sums.positive + sums.negative, terms);
+    PHI_TRY(count_score_errors(primal, mass, terms));
+    return count_mismatch_errors(primal, mass, terms);
 }
 
 phi_status phi_duality_gap(phi_primal *primal, const phi_evidence *evidence, phi_proof *proof)

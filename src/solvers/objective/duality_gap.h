@@ -3,7 +3,8 @@
  *     objective - least objective <= slack + mismatch,
  *
  * where the slack is the loss's share (slack.h, which serves a kernel matrix too) and the mismatch
- * is the penalty's, at v = A' s a (penalty.h). No term is negative, so nothing cancels. */
+ * is the penalty's, at v = A' s a (penalty.h). No term is negative, so nothing cancels. With l1,
+ * the duals are also scaled until max |v_j| <= l1, and the better of the two bounds is taken. */
 #ifndef PHI_SOLVERS_OBJECTIVE_DUALITY_GAP_H
 #define PHI_SOLVERS_OBJECTIVE_DUALITY_GAP_H
 

@@ -10,12 +10,14 @@ static const double CONSTANT_ACCURACY = 1e-2;
 /* Targets whose mean is this many deviations from 0 are centred, at the cost of a copy, so that
  * scores keep their digits. */
 static const double FAR_TARGETS = 1e3;
+/* Rows tie on a kink within this share of the mean loss. Less leaves their duals to rounding. */
+static const double TIE_WIDTH = 1e-7;
 
 const char *phi_primal_obstacle(const phi_problem *problem)
 {
     if (!problem->mu) return "cannot choose the penalty";
     for (int64_t output = 0; output < problem->outputs; output++)
-        if (!(problem->mu[output] > 0)) return "needs a penalty above 0";
+        if (!(problem->mu[output] > 0 || problem->l1 > 0)) return "needs a penalty above 0";
     return NULL;
 }
 
@@ -42,6 +44,7 @@ phi_status phi_primal_create(phi_operator *features, phi_primal *primal)
     PHI_TRY(features->ops->equip(features));
     PHI_TRY(PHI_NEW_HOST(context, width + 1, &primal->host_point));
     PHI_TRY(PHI_NEW_HOST(context, width + PHI_EXTRA_SUMS, &primal->host_sums));
+    if (primal->problem.l1 > 0) PHI_TRY(PHI_NEW_HOST(context, width + 1, &primal->correlations));
     PHI_TRY(phi_new_array(context, width + 1, 1, &primal->coefficients));
     PHI_TRY(phi_new_array(context, width + PHI_EXTRA_SUMS, 1, &primal->sums));
     PHI_TRY(phi_new_array(context, rows, 1, &primal->rows.scores));
@@ -92,9 +95,12 @@ phi_status phi_primal_select(phi_primal *primal, int64_t output, double mu, doub
 {
     phi_row_function *function = &primal->rows.function;
     *function = phi_problem_function(&primal->problem, output);
-    primal->penalty = (phi_penalty){primal->width, primal->problem.moments.total_weight * mu};
-    if (!isnormal(primal->penalty.l2) || !isnormal(4 * primal->penalty.l2))
+    const double total = primal->problem.moments.total_weight, l1 = primal->problem.l1;
+    primal->penalty = (phi_penalty){primal->width, total * mu, total * l1};
+    if (mu != 0 && (!isnormal(primal->penalty.l2) || !isnormal(4 * primal->penalty.l2)))
         return phi_fail(PHI_ERROR_RANGE, "mu = %g times the total weight is out of range", mu);
+    if (l1 != 0 && !isnormal(primal->penalty.l1))
+        return phi_fail(PHI_ERROR_RANGE, "l1 = %g times the total weight is out of range", l1);
     primal->origin = origin_of(primal, output);
     if (primal->origin != 0) {
         PHI_RUN(primal->context, combine, primal->moved_targets, 1,
@@ -103,6 +109,26 @@ phi_status phi_primal_select(phi_primal *primal, int64_t output, double mu, doub
         function->targets = primal->moved_targets.values;
     }
     return find_best_constant(primal, point, scores);
+}
+
+phi_status phi_primal_constant_duals(phi_primal *primal, phi_array scores)
+{
+    /* Each search leaves a thousandth of the duals' imbalance. */
+    enum { SEARCHES = 4 };
+    phi_scored_rows rows = primal->rows;
+    phi_loss_shape *loss = &rows.function.loss;
+    const double mean_loss = primal->at_zero / primal->problem.moments.total_weight;
+    if (loss->form == PHI_FORM_KINKED && mean_loss > 0)
+        *loss = phi_loss_augmented(*loss, TIE_WIDTH * mean_loss);
+    PHI_RUN(primal->context, copy, rows.scores, scores);
+    double moved = primal->problem.options.intercept;
+    for (int search = 0; search < SEARCHES && moved != 0; search++) {
+        moved = 0;
+        PHI_TRY(phi_best_intercept(&rows, 0, DBL_EPSILON * DBL_EPSILON, &moved));
+    }
+    PHI_RUN(primal->context, row_map, &rows.function, scores.rows, rows.scores.values, NULL,
+            rows.duals.values, NULL, NULL);
+    return PHI_OK;
 }
 
 phi_status phi_primal_from_model(phi_primal *primal, const phi_model *model, int64_t output,
@@ -131,6 +157,17 @@ phi_status phi_primal_adjoint(phi_primal *primal, phi_array factors, double *out
 {
     PHI_TRY(primal->features->ops->adjoint(primal->features, factors, primal->coefficients));
     return phi_download(primal->context, out, primal->coefficients);
+}
+
+phi_status phi_primal_weigh_duals(const phi_primal *primal, phi_array *out)
+{
+    const phi_scored_rows *rows = &primal->rows;
+    const double *weights = rows->function.weights;
+    *out = weights ? rows->spare : rows->duals;
+    if (weights)
+        PHI_RUN(rows->context, map, PHI_MAP_PRODUCT, *out, rows->duals,
+                phi_vector(rows->context, weights, out->rows));
+    return PHI_OK;
 }
 
 static phi_status dot_on_rank(phi_primal *primal, phi_array a, phi_array b, double *dot)

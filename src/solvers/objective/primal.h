@@ -27,6 +27,8 @@ typedef struct phi_primal {
     /* Scratch space: a point, and the sums of `risk`, in the backend's memory and on the host */
     phi_array coefficients, sums;
     double *host_point, *host_sums;
+    /* With l1: A' s a on the host, for the duals of the last certificate before it scaled them */
+    double *correlations;
 } phi_primal;
 
 /* Why the problem has no such objective that a duality gap can bound, as in a phi_plan; or NULL. */
@@ -39,6 +41,10 @@ phi_status phi_primal_create(phi_operator *features, phi_primal *primal);
 phi_status phi_primal_select(phi_primal *primal, int64_t output, double mu, double *point,
                              phi_array scores);
 
+/* Given the scores of the best constant, set primal->rows.duals to its dual variables. Rows that
+ * tie on a kink share equally in balancing the others. */
+phi_status phi_primal_constant_duals(phi_primal *primal, phi_array scores);
+
 /* Between a point and an output's coefficients in a model. */
 phi_status phi_primal_from_model(phi_primal *primal, const phi_model *model, int64_t output,
                                  double *point);
@@ -47,6 +53,18 @@ phi_status phi_primal_to_model(phi_primal *primal, const double *point, double *
 /* out = A point; and out = A' factors, on the host. */
 phi_status phi_primal_scores(phi_primal *primal, const double *point, phi_array out);
 phi_status phi_primal_adjoint(phi_primal *primal, phi_array factors, double *out);
+
+/* The root mean square of a shifted and scaled column of the problem's own. */
+static inline double phi_column_size(const phi_problem *problem, int64_t j)
+{
+    const double mean =
+        problem->moments.means[j] - (problem->host_shift ? problem->host_shift[j] : 0);
+    const double deviation = problem->moments.deviations[j];
+    return phi_problem_scale(problem, j) * sqrt(mean * mean + deviation * deviation);
+}
+
+/* *out = s a for the duals a in primal->rows; it may be in primal->rows.spare. */
+phi_status phi_primal_weigh_duals(const phi_primal *primal, phi_array *out);
 
 /* a.b over all ranks; without b, the sum of a. */
 phi_status phi_primal_dot(phi_primal *primal, phi_array a, phi_array b, double *dot);
