@@ -4,7 +4,8 @@
  * must make them, in the same order and with the same options:
  *
  *     phi_data_create, _create_streamed and _update; phi_risk; phi_fit and phi_fit_path;
- *     phi_model_risk; phi_accumulator_create, _add and _solve; phi_context_free
+ *     phi_certify, phi_model_risk, phi_model_baseline;
+ *     phi_accumulator_create, _add and _solve; phi_context_free
  *
  * Every rank gets the same status and the same model, bit for bit; an error names the rank it came
  * from. Row numbers, folds and dual variables are each rank's own. phi_predict is local. */

@@ -674,7 +674,8 @@ typedef struct phi_model_info {
     const phi_schema *schema;        /**< of the table that it was fitted on; or NULL */
     const double *column_deviations; /**< of the raw columns that a linear model was fitted on */
     /** With `probabilities`, these are the sigmoid of link_slope f + link_offsets[0] or, of several
-     *  outputs, the softmax of link_slope f_k + link_offsets[k]. */
+     *  outputs, the softmax of link_slope f_k + link_offsets[k]. Labels follow them; scores do not.
+     */
     double link_slope;
     const double *link_offsets;
 } phi_model_info;
@@ -757,7 +758,7 @@ PHI_API void phi_model_free(phi_model *model);
 typedef enum phi_output {
     PHI_OUTPUT_LABELS = 0,        /**< a classifier's labels, rows x 1; else as PHI_OUTPUT_SCORES */
     PHI_OUTPUT_SCORES = 1,        /**< rows x outputs, like the kinds below */
-    PHI_OUTPUT_PROBABILITIES = 2, /**< of the larger of two labels; of more, scaled to sum to 1 */
+    PHI_OUTPUT_PROBABILITIES = 2, /**< of each output's class; those of several sum to 1 */
     PHI_OUTPUT_VARIANCE = 3 /**< exact kernel ridge: a Gaussian process's posterior variance */
 } phi_output;
 
@@ -775,11 +776,11 @@ typedef struct phi_evaluation {
     double error; /**< a classifier's share of wrong labels */
     double rmse;  /**< a regression's root mean squared residual, over all targets */
     /** The area under the ROC curve, ties counting half. Of several classes, the mean over those
-     *  present, each against the rest. */
+     *  present, each against the rest: by probabilities if the model gives them, else by scores. */
     double auc;
-    double log_loss;       /**< minus the log of the label's probability, if the model gives one */
-    double balanced_error; /**< the mean over the classes present of each one's error */
-    double r2;             /**< a regression's R^2, the mean over the targets */
+    double log_loss;           /**< minus the log of the label's probability, at least 2^-52 */
+    double balanced_error;     /**< the mean over the classes present of each one's error */
+    double r2;                 /**< a regression's R^2, the mean over the targets */
     int64_t predicted_classes; /**< how many classes it gave to rows that carry weight */
 } phi_evaluation;
 

@@ -79,6 +79,7 @@ typedef struct phi_sweep {
     int64_t max_rows;
     const double *shift, *scale;
     const double *row_weights; /* for all the rank's rows, in place of the data's own; or NULL */
+    phi_array row_targets;     /* likewise; or no array */
 
     /* The current block */
     phi_rows rows;

@@ -177,7 +177,9 @@ bool phi_sweep_next(phi_sweep *sweep)
                              .shift = sweep->shift,
                              .scale = sweep->scale,
                              .cells = loaded->cells};
-    sweep->targets = loaded->targets;
+    sweep->targets = sweep->row_targets.values
+                         ? phi_row_range(sweep->row_targets, sweep->origin, loaded->x.rows)
+                         : loaded->targets;
     sweep->weights =
         sweep->row_weights ? phi_sweep_offset(sweep, sweep->row_weights) : loaded->weights.values;
     return true;

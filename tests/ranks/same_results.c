@@ -115,6 +115,7 @@ static traffic traffic_of(const job_kind *kind, int64_t rows, phi_device device)
     traffic seen = {.context = work->context};
     work->options.progress = on_progress;
     work->options.progress_state = &seen;
+    work->only_fits = true; /* an AUC exchanges a score for each row */
     const job_result result = world_run(work);
     REQUIRE(result.failure == PHI_OK, "%s: %s", kind->name, result.message);
     note_traffic(&seen);

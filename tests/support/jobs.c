@@ -148,13 +148,25 @@ static phi_status predict(job_state *state, const phi_model *model, phi_output o
     return PHI_OK;
 }
 
+/* Counts of errors are left out, since rounding can change a label. */
+static void add_evaluation(job_state *state, const phi_evaluation *evaluation)
+{
+    const double figures[] = {evaluation->risk, evaluation->auc, evaluation->log_loss,
+                              evaluation->r2};
+    for (int i = 0; i < 4; i++)
+        if (!isnan(figures[i])) job_add_figures(state, &figures[i], 1);
+}
+
 static phi_status use_model(job_state *state, const phi_model *model)
 {
     state->result.outputs = model->outputs;
     memcpy(state->result.reports, model->reports, (size_t)model->outputs * sizeof(phi_report));
+    if (state->work->only_fits) return PHI_OK;
     phi_evaluation evaluation = PHI_EVALUATION_INIT;
     STEP(state, phi_model_risk(model, state->data, NULL, &evaluation), NULL);
-    job_add_figures(state, &evaluation.risk, 1);
+    add_evaluation(state, &evaluation);
+    STEP(state, phi_model_baseline(model, state->data, NULL, &evaluation), NULL);
+    add_evaluation(state, &evaluation);
     if (state->context->group.ranks > 1) return PHI_OK; /* predictions are a rank's own */
     PHI_TRY(predict(state, model, PHI_OUTPUT_LABELS));
     if (phi_loss_properties(model->loss) & PHI_LOSS_HAS_PROBABILITIES)

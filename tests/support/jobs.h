@@ -80,6 +80,7 @@ typedef struct job {
     phi_context *context; /* if not NULL, it is used in place of a new one */
     int64_t sweep_bytes;  /* of a race; 0, since that part repeats its calls by the clock */
     bool retries;         /* the first call that fails is made again */
+    bool only_fits;       /* the model is not used afterwards */
 } job;
 job *job_prepare(const job_kind *kind, job_shard shard);
 

@@ -47,9 +47,10 @@ static phi_status check_options(const phi_fit_options *given)
 {
     phi_fit_options options;
     PHI_TRY(phi_read_fit_options(given, &options));
-    if (options.loss != PHI_LOSS_SQUARE || options.kernel != PHI_KERNEL_NONE)
+    if (options.loss != PHI_LOSS_SQUARE || options.kernel != PHI_KERNEL_NONE ||
+        phi_asks_for_l1(&options))
         return phi_fail(PHI_ERROR_UNSUPPORTED,
-                        "an accumulator fits only the square loss, with no kernel");
+                        "an accumulator fits only the square loss, with no kernel and no l1");
     if (options.penalty_kind == PHI_PENALTY_AUTO || options.folds > 0 || options.fold_of_row ||
         options.criterion != PHI_CRITERION_AUTO || options.keep_duals)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "an accumulator keeps no rows, so it can neither "

@@ -60,17 +60,6 @@ phi_status phi_require_arrays(phi_context *context, double bytes, const char *ta
     return phi_require_memory(context, phi_with_scratch(context, bytes), task, advice);
 }
 
-phi_status phi_admit(const phi_problem *problem, double bytes, const char *task, const char *advice)
-{
-    return problem->watch->admitted ? PHI_OK
-                                    : phi_require_arrays(problem->context, bytes, task, advice);
-}
-
-phi_status phi_problem_count_host(const phi_problem *problem, double bytes)
-{
-    return phi_arena_prepay(&problem->context->scratch, (int64_t)bytes);
-}
-
 /* Any row may become a support row. Sparse ones are taken to be as long as the mean. */
 static double term_bytes(const phi_problem *problem)
 {

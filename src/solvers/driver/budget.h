@@ -23,20 +23,6 @@ double phi_with_scratch(const phi_context *context, double bytes);
 /* phi_require_memory for that. */
 phi_status phi_require_arrays(phi_context *context, double bytes, const char *task,
                               const char *advice);
-/* The same, in the first solve of a call alone: its check has answered for the later ones. */
-phi_status phi_admit(const phi_problem *problem, double bytes, const char *task,
-                     const char *advice);
-
-/* The rows that carry weight. A fold's fit answers for the one on all rows. */
-static inline double phi_rows_answered_for(const phi_problem *problem)
-{
-    return (double)(problem->watch->selecting ? problem->data->moments : problem->moments)
-        .weighted_rows;
-}
-
-/* Where the device is the host, count that many bytes of host vectors before they are allocated,
- * until the scratch arena is rewound. */
-phi_status phi_problem_count_host(const phi_problem *problem, double bytes);
 
 /* The most that the problem's model takes of the limit. */
 double phi_model_bytes(const phi_problem *problem);

@@ -33,6 +33,9 @@ static phi_fit_options options_of(const phi_model *model, double *mu)
     options.intercept = model->intercept;
     options.standardize = model->standardize;
     options.penalty_kind = PHI_PENALTY_MU;
+    options.penalty = model->reports[0].mu;
+    options.l1 = fmax(model->reports[0].l1, 0); /* NaN if it was not fitted */
+    if (phi_loss_properties(model->loss) & PHI_LOSS_IS_JOINT) return options;
     options.penalties = mu;
     options.penalty_count = model->outputs;
     for (int64_t k = 0; k < model->outputs; k++) mu[k] = model->reports[k].mu;
@@ -45,7 +48,7 @@ static phi_status check_objective(const phi_fit_options *options, const phi_mode
     if (model->kernel.kind != PHI_KERNEL_NONE || options->kernel != PHI_KERNEL_NONE)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "only a linear model can be certified");
     if (options->penalty_kind == PHI_PENALTY_AUTO || options->folds > 0 || options->fold_of_row ||
-        options->criterion != PHI_CRITERION_AUTO)
+        options->criterion != PHI_CRITERION_AUTO || options->select_l1 || options->path_walks_l1)
         return phi_fail(PHI_ERROR_ARGUMENT,
                         "a certificate needs a fixed penalty, and no criterion or folds");
     if (margin != phi_model_classifies(model))
@@ -87,13 +90,25 @@ static phi_status prepare(phi_data *data, const phi_fit_options *given, const ph
     phi_fit_options options = options_of(model, mu);
     if (given) PHI_TRY(phi_read_fit_options(given, &options));
     PHI_TRY(check_objective(&options, model));
-    if (!given && isnan(mu[0]))
+    if (!given && isnan(options.penalty))
         return phi_fail_suggesting(
             PHI_ERROR_ARGUMENT, PHI_OPTION_PENALTY,
             "the model was not fitted here, so it has no penalty of its own");
     PHI_TRY(check_data(data, model));
     options.warm_start = model;
     return phi_problem_prepare(data, &options, watch, problem);
+}
+
+static double penalty_of(const phi_model *model, int64_t first, int64_t count)
+{
+    double sum = 0;
+    for (int64_t k = first; k < first + count; k++)
+        for (int64_t j = 0; j < model->terms; j++) {
+            const double w = fabs(model->coefficients[k * (model->terms + 1) + j]) /
+                             (model->scale ? model->scale[j] : 1);
+            sum += w * (model->reports[k].mu * w + model->reports[k].l1);
+        }
+    return sum;
 }
 
 /* Give `certified` the model's coefficients, and their risks and objectives. */
@@ -108,15 +123,12 @@ static phi_status evaluate(const phi_problem *problem, const phi_model *model, p
     PHI_TRY(PHI_NEW_HOST(problem->context, model->outputs, &risks));
     PHI_TRY(phi_evaluate(certified, problem->data, &problem->loss, problem->weights, risks,
                          &evaluation));
+    const bool joint = phi_is_joint(problem);
+    const double whole_penalty = penalty_of(certified, 0, model->outputs);
     for (int64_t k = 0; k < model->outputs; k++) {
-        double squares = 0;
-        for (int64_t j = 0; j < model->terms; j++) {
-            const double scale = certified->scale ? certified->scale[j] : 1;
-            squares += pow(model->coefficients[k * width + j] / scale, 2);
-        }
         phi_report *report = &certified->reports[k];
-        report->risk = risks[k];
-        report->objective = risks[k] + (report->mu > 0 ? report->mu * squares : 0);
+        report->risk = joint ? evaluation.risk : risks[k];
+        report->objective = report->risk + (joint ? whole_penalty : penalty_of(certified, k, 1));
         report->passes = 1;
     }
     /* Ranks must not round their way to different decisions. */

@@ -42,6 +42,12 @@ phi_status phi_new_operator(phi_problem *problem, phi_operator *features);
 /* A method's state, allocated for its widest block. */
 phi_status phi_new_state(const phi_choice *choice, phi_task *task, void **state);
 
+/* ---- square_margin.c */
+
+/* Restate a problem with the loss square-margin as ridge, where that may be. Its model must have
+ * been made already. Allocates in the scratch arena. */
+phi_status phi_square_margin_as_ridge(phi_problem *problem);
+
 /* ---- best.c */
 
 /* The best that is proved of each output. The model holds its point. */

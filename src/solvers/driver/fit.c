@@ -1,4 +1,4 @@
-/* phi_fit and phi_fit_path: from a problem to the family that solves it, and back to a status. */
+/* phi_fit and phi_fit_path: from the caller's options to a model and a status. */
 #include "solvers/driver/budget.h"
 #include "solvers/driver/driver.h"
 #include "solvers/driver/solvers.h"
@@ -28,7 +28,10 @@ phi_status phi_solve(const phi_problem *problem, phi_model **model)
     phi_problem own = *problem; /* the solver may point it at scratch memory */
     PHI_TRY(phi_problem_new_model(problem, model));
     phi_status status = phi_set_aside_model(problem, *model);
+    if (status == PHI_OK) status = phi_square_margin_as_ridge(&own);
     if (status == PHI_OK) status = phi_drive(&own, *model);
+    for (int64_t k = 0; problem->loss.margin && k < problem->outputs; k++)
+        (*model)->reports[k].log_likelihood = (*model)->reports[k].degrees_of_freedom = NAN;
     if (status == PHI_OK) status = settle(context, *model);
     phi_arena_rewind(&context->scratch, mark);
     return phi_model_keep_if(status, model);
@@ -76,6 +79,8 @@ static phi_status fit(phi_data *data, const phi_fit_options *options, phi_watch 
 {
     phi_problem problem;
     PHI_TRY(phi_problem_prepare(data, options, watch, &problem));
+    if (problem.options.path_walks_l1)
+        return phi_fail(PHI_ERROR_ARGUMENT, "path_walks_l1 is for phi_fit_path");
     PHI_TRY(phi_select_and_solve(&problem, model));
     return phi_fit_outcome(&problem, *model);
 }
@@ -106,16 +111,17 @@ static phi_status walk_path(phi_problem *problem, const double *path, int64_t co
 {
     double *mu = NULL;
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &mu));
-    problem->mu = mu;
+    const bool walks_l1 = problem->options.path_walks_l1;
+    if (!walks_l1) problem->mu = mu;
     const bool wants_duals = problem->options.keep_duals;
     problem->options.keep_duals |= phi_duals_help_warm_start(problem);
     phi_status outcome = PHI_OK;
     problem->watch->expected_fits = phi_path_fits((double)count);
     for (int64_t i = 0; i < count && outcome != PHI_CANCELLED; i++) {
         for (int64_t output = 0; output < problem->outputs; output++) mu[output] = path[i];
+        if (walks_l1) problem->l1 = problem->options.l1 = path[i];
         PHI_TRY(phi_select_and_solve(problem, &models[i]));
         phi_model_detach(models[i]);
-        problem->watch->admitted = true;
         if (i > 0 && !wants_duals) phi_model_drop_duals(models[i - 1]);
         problem->warm_start = models[i];
         const phi_status status = phi_fit_outcome(problem, models[i]);
@@ -136,13 +142,21 @@ static phi_status fit_path(phi_data *data, const phi_fit_options *options, phi_w
                              "penalties"));
     phi_problem problem;
     PHI_TRY(phi_problem_prepare(data, options, watch, &problem));
-    if (!problem.mu || problem.options.penalties || problem.options.select_gamma)
+    const phi_fit_options *chosen = &problem.options;
+    if (!problem.mu || chosen->select_gamma || chosen->select_l1 ||
+        (chosen->penalties && !chosen->path_walks_l1))
         return phi_fail(PHI_ERROR_ARGUMENT,
-                        "a path takes its penalties from its own list, and a fixed gamma");
+                        "a path takes its penalties from its own list, and chooses nothing");
     double *path = NULL;
     PHI_TRY(PHI_NEW_HOST(data->context, count, &path));
-    for (int64_t i = 0; i < count; i++)
-        PHI_TRY(phi_problem_mu(&problem, problem.options.penalty_kind, penalties[i], &path[i]));
+    for (int64_t i = 0; i < count; i++) {
+        path[i] = penalties[i];
+        if (!chosen->path_walks_l1)
+            PHI_TRY(phi_problem_mu(&problem, chosen->penalty_kind, penalties[i], &path[i]));
+        else if (!(path[i] > 0 && isfinite(path[i])))
+            return phi_fail(PHI_ERROR_ARGUMENT, "l1 must be finite and above 0 on a path, not %g",
+                            path[i]);
+    }
     return walk_path(&problem, path, count, models);
 }
 

@@ -215,12 +215,6 @@ phi_status phi_plan_fit(const phi_problem *problem, double held_bytes, phi_sched
     offer_list all = {.problem = problem, .held_bytes = held_bytes};
     PHI_TRY(find_schedule(&all, schedule));
     if (schedule->count > 0) return PHI_OK;
-    /* TEMPORARY, until every family is on the driver */
-    int applying = 0;
-    for (int i = 0; i < all.count; i++)
-        applying +=
-            !all.offers[i].choice.plan.obstacle && is_wanted(problem, all.offers[i].choice.method);
-    if (held_bytes > 0 && applying == 0) return PHI_OK;
     /* What earlier fits have set up only saves time. */
     phi_watch_forget(problem->watch);
     PHI_TRY(find_schedule(&all, schedule));

@@ -168,6 +168,34 @@ phi_status phi_problem_drop_kernel(phi_problem *problem)
     return choose_scaling(problem);
 }
 
+/* Each class's total weight over all ranks, in the scratch arena; and how many have any. */
+static phi_status weigh_classes(const phi_problem *problem, const double *targets,
+                                const double *weights, double **totals, int64_t *present)
+{
+    const phi_labels *labels = &problem->data->labels;
+    PHI_TRY(PHI_NEW_HOST(problem->context, labels->class_count, totals));
+    for (int64_t i = 0; i < problem->data->rows; i++)
+        (*totals)[phi_class_index(labels, targets[i])] += weights[i];
+    PHI_TRY(phi_reduce_host(problem->context, *totals, labels->class_count, PHI_REDUCE_SUM));
+    *present = 0;
+    for (int64_t c = 0; c < labels->class_count; c++) *present += (*totals)[c] > 0;
+    return PHI_OK;
+}
+
+static phi_status balance_classes(const phi_problem *problem, const double *targets,
+                                  double *weights)
+{
+    double *totals = NULL;
+    int64_t present = 0;
+    PHI_TRY(weigh_classes(problem, targets, weights, &totals, &present));
+    const double each = problem->data->moments.total_weight / (double)present;
+    for (int64_t i = 0; i < problem->data->rows; i++)
+        if (weights[i] > 0)
+            weights[i] =
+                weights[i] / totals[phi_class_index(&problem->data->labels, targets[i])] * each;
+    return PHI_OK;
+}
+
 phi_status phi_problem_download(const phi_problem *problem, double **targets, double **weights)
 {
     const phi_fit_options *options = &problem->options;
@@ -192,7 +220,7 @@ phi_status phi_problem_download(const phi_problem *problem, double **targets, do
                             (long long)i);
         if (!isnan(factors[c])) (*weights)[i] *= factors[c];
     }
-    return PHI_OK;
+    return options->balance_classes ? balance_classes(problem, *targets, *weights) : PHI_OK;
 }
 
 static phi_status refuse_one_class(const phi_labels *labels, int64_t only)
@@ -209,25 +237,19 @@ static phi_status refuse_one_class(const phi_labels *labels, int64_t only)
 phi_status phi_problem_check_classes(const phi_problem *problem, const double *targets,
                                      const double *weights)
 {
-    const phi_labels *labels = &problem->data->labels;
     double *totals = NULL;
-    PHI_TRY(PHI_NEW_HOST(problem->context, labels->class_count, &totals));
-    for (int64_t i = 0; i < problem->data->rows; i++)
-        totals[phi_class_index(labels, targets[i])] += weights[i];
-    PHI_TRY(phi_reduce_host(problem->context, totals, labels->class_count, PHI_REDUCE_SUM));
-    int64_t present = 0, last = 0;
-    for (int64_t c = 0; c < labels->class_count; c++) {
-        present += totals[c] > 0;
-        if (totals[c] > 0) last = c;
-    }
+    int64_t present = 0, first = 0;
+    PHI_TRY(weigh_classes(problem, targets, weights, &totals, &present));
     if (present == 0) return phi_fail(PHI_ERROR_DATA, "every row has weight 0");
-    return present == 1 ? refuse_one_class(labels, last) : PHI_OK;
+    while (!(totals[first] > 0)) first++;
+    return present == 1 ? refuse_one_class(&problem->data->labels, first) : PHI_OK;
 }
 
 static phi_status prepare_classes(phi_problem *problem)
 {
     phi_data *data = problem->data;
-    const bool reweighted = problem->options.class_weight_count > 0;
+    const bool reweighted =
+        problem->options.class_weight_count > 0 || problem->options.balance_classes;
     PHI_TRY(phi_data_find_classes(data));
     if (data->labels.class_count < 2) return refuse_one_class(&data->labels, 0);
     problem->outputs = phi_class_outputs(&data->labels, problem->options.loss);
@@ -253,9 +275,9 @@ phi_status phi_problem_mu(const phi_problem *problem, phi_penalty_kind kind, dou
         return phi_fail(PHI_ERROR_ARGUMENT, "%s must be finite and not negative, not %g", name,
                         penalty);
     if (penalty == 0 && (kind == PHI_PENALTY_C || !may_be_zero))
-        return phi_fail(PHI_ERROR_ARGUMENT, "%s must be above 0%s", name,
-                        kind == PHI_PENALTY_C ? ""
-                                              : ": only linear ridge can do without a penalty");
+        return phi_fail(
+            PHI_ERROR_ARGUMENT, "%s must be above 0%s", name,
+            kind == PHI_PENALTY_C ? "" : ": only linear ridge and fits with l1 can do without it");
     *mu = kind == PHI_PENALTY_MU  ? penalty
           : kind == PHI_PENALTY_C ? 0.5 / total / penalty
                                   : penalty / total;

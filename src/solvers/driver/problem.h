@@ -13,7 +13,6 @@ typedef struct phi_watch {
     bool selecting;
     bool announced;         /* that the work is long */
     bool criterion_is_free; /* the caller left it to the library */
-    bool admitted;          /* a solve is done, whose check of memory answered for the later ones */
     bool cancelled;         /* once set, solvers certify what they have and return PHI_OK */
     bool loo_incomplete;    /* leave-one-out could not score a penalty that may be the best */
     bool matrix_checked;    /* a precomputed one, on all its rows */
@@ -30,11 +29,17 @@ typedef struct phi_watch {
      * in `kept`. */
     void *setup;
     phi_arena kept;
+    /* Likewise the working set of an L1 fit, whatever l1 is. It changes, so it has its own arena.
+     */
+    struct phi_working_columns *columns;
+    phi_arena kept_columns;
 } phi_watch;
 
 static inline phi_watch phi_watch_of(phi_context *context)
 {
-    return (phi_watch){.started = phi_seconds(), .kept.backend = &context->backend};
+    return (phi_watch){.started = phi_seconds(),
+                       .kept.backend = &context->backend,
+                       .kept_columns.backend = &context->backend};
 }
 
 /* Drop what solvers have set up, when the weights or the kernel change. */
@@ -74,6 +79,12 @@ typedef struct phi_problem {
      * lack of being semidefinite. Else NULL. */
     double *diagonal_lack;
 } phi_problem;
+
+/* The columns of `targets`, and of a sweep's. */
+static inline int64_t phi_target_count(const phi_problem *problem)
+{
+    return problem->loss.margin ? 1 : problem->outputs;
+}
 
 /* Whether the loss couples the outputs, so that they make one block with one bound. */
 static inline bool phi_is_joint(const phi_problem *problem)
@@ -124,7 +135,7 @@ phi_status phi_problem_mu(const phi_problem *problem, phi_penalty_kind kind, dou
 /* A model that describes the problem and has its mu in each report, but no coefficients. */
 phi_status phi_problem_new_model(const phi_problem *problem, phi_model **model);
 
-/* A sweep with the problem's shift, scale and weights. */
+/* A sweep with the problem's shift, scale, weights and targets. */
 phi_sweep phi_problem_sweep(const phi_problem *problem);
 
 /* Bring the targets and weights of all this rank's rows into the backend's memory, for solvers that

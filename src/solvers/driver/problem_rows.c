@@ -7,6 +7,7 @@ phi_sweep phi_problem_sweep(const phi_problem *problem)
     sweep.shift = problem->shift;
     sweep.scale = problem->scale;
     sweep.row_weights = problem->weights;
+    sweep.row_targets = problem->targets;
     return sweep;
 }
 

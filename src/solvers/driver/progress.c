@@ -7,6 +7,8 @@ void phi_watch_forget(phi_watch *watch)
 {
     phi_arena_rewind(&watch->kept, NULL);
     watch->setup = NULL;
+    phi_arena_rewind(&watch->kept_columns, NULL);
+    watch->columns = NULL;
 }
 
 static phi_status tell(const phi_problem *problem, phi_progress progress)

@@ -1,13 +1,11 @@
-/* The families of solvers. Each takes a model from phi_problem_new_model and fills in its
- * coefficients, its reports and, if asked, its duals. It returns PHI_OK whenever it leaves a model
- * with a true gap: the reports say whether that met the tolerance. Each refuses a forced solver
- * that is not its own. Scratch memory is the caller's to rewind. */
+/* Solving one problem, for the search and for methods that solve another within a step. */
 #ifndef PHI_SOLVERS_SOLVERS_H
 #define PHI_SOLVERS_SOLVERS_H
 
 #include "solvers/driver/problem.h"
 
-/* Hand a problem to its family, and give the model with its true gap. The problem is unchanged. */
+/* PHI_OK gives a model with a true gap, and its reports say whether that met the tolerance. The
+ * problem is unchanged. */
 phi_status phi_solve(const phi_problem *problem, phi_model **model);
 
 /* The status that a model's reports add up to, with its message. */
@@ -16,7 +14,8 @@ phi_status phi_fit_outcome(const phi_problem *problem, const phi_model *model);
 /* Ridge has no use for a start's duals, and would spend a pass on making them. */
 static inline bool phi_duals_help_warm_start(const phi_problem *problem)
 {
-    return problem->options.loss != PHI_LOSS_SQUARE;
+    return problem->options.loss != PHI_LOSS_SQUARE &&
+           problem->options.loss != PHI_LOSS_SQUARE_MARGIN;
 }
 
 /* out (count x outputs) = the posterior variances at some rows, which carry the model's shift and

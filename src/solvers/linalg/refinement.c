@@ -206,7 +206,7 @@ bool phi_within_f32(const phi_problem *problem, double largest)
     const double widest_target = 1e12, widest = 1e8;
     const phi_moments *moments = &problem->moments;
     const phi_data *data = problem->data;
-    for (int64_t j = data->columns; !problem->loss.margin && j < data->columns + data->target_count;
+    for (int64_t j = data->columns; !problem->loss.margin && j < data->columns + problem->outputs;
          j++) {
         const double size = hypot(moments->means[j], moments->deviations[j]);
         if (size != 0 && !moderate(size, widest_target)) return false;

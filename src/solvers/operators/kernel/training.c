@@ -17,7 +17,7 @@ static phi_status keep_weighted_rows(phi_training *training, int64_t *numbers)
 {
     phi_problem *problem = training->problem;
     phi_context *context = problem->context;
-    const int64_t rows = problem->data->rows, columns = problem->data->target_count;
+    const int64_t rows = problem->data->rows, columns = phi_target_count(problem);
     PHI_TRY(phi_problem_hold_rows(problem));
     PHI_TRY(phi_download(context, training->targets, problem->targets));
     if (problem->weights)
@@ -63,7 +63,7 @@ static phi_status allocate_training(phi_problem *problem, phi_training *training
     *training = (phi_training){.problem = problem, .size = problem->moments.weighted_rows};
     PHI_TRY(phi_evaluator_new(problem, &training->evaluator));
     PHI_TRY(PHI_NEW_HOST(context, rows, &training->weights));
-    PHI_TRY(PHI_NEW_HOST(context, rows * problem->data->target_count, &training->targets));
+    PHI_TRY(PHI_NEW_HOST(context, rows * phi_target_count(problem), &training->targets));
     PHI_TRY(PHI_NEW_HOST(context, rows, &training->points.numbers));
     return PHI_NEW_HOST(context, rows, &training->diagonal);
 }
@@ -97,7 +97,7 @@ static phi_status count_points(phi_training *training)
     phi_array unused;
     PHI_TRY(phi_count_ahead(&context->scratch, copied_bytes(data)));
     if (!data->resident)
-        PHI_TRY(phi_new_array(context, data->rows, data->target_count + 2, &unused));
+        PHI_TRY(phi_new_array(context, data->rows, phi_target_count(problem) + 2, &unused));
     if (problem->kernel.kind == PHI_KERNEL_PRECOMPUTED)
         PHI_TRY(PHI_NEW_HOST(context, data->rows, &training->problem->diagonal_lack));
     return phi_points_new(&context->scratch, &no_rows, training->size, &training->points);
@@ -170,7 +170,7 @@ static phi_status finish(phi_operator *features)
     const phi_training *training = features->state;
     phi_problem *problem = features->problem;
     phi_model *model = features->model;
-    if (problem->options.loss == PHI_LOSS_SQUARE)
+    if (model->loss == PHI_LOSS_SQUARE)
         PHI_TRY(describe_process(training, model));
     else
         drop_unused_terms(training, model);

@@ -73,9 +73,9 @@ static bool keeping_fits(const phi_nystrom *fit, double reserved)
 {
     const phi_backend *backend = &fit->context->backend;
     const phi_data *data = fit->problem->data;
-    const double bytes =
-        sizeof(double) * (double)data->rows * (double)(fit->width + data->target_count + 1) +
-        phi_evaluator_bytes(fit->width, rows_at_once(fit));
+    const double bytes = sizeof(double) * (double)data->rows *
+                             (double)(fit->width + phi_target_count(fit->problem) + 1) +
+                         phi_evaluator_bytes(fit->width, rows_at_once(fit));
     return 4 * bytes + reserved <= (double)(phi_memory_left(backend) - phi_scratch_limit(backend));
 }
 
