@@ -59,15 +59,41 @@ static phi_status print_labels(const phi_model *model, phi_bytes *text)
     return phi_bytes_print(text, "\n");
 }
 
+/* Neither format has a link, or two scores for two classes. This gives a model with neither that
+ * predicts the same labels, and for two classes the same probabilities. It borrows from `model`. */
+static phi_status without_link(phi_arena *arena, const phi_model *model, phi_model *plain)
+{
+    const int64_t width = model->terms + 1;
+    *plain = *model;
+    if (!model->link_offsets && model->loss != PHI_LOSS_SOFTMAX) return PHI_OK;
+    double *w = NULL;
+    PHI_TRY(PHI_ARENA_COPY(arena, model->coefficients, width * model->outputs, &w));
+    for (int64_t output = 0; model->link_offsets && output < model->outputs; output++) {
+        for (int64_t j = 0; j < width; j++) w[output * width + j] *= model->link_slope;
+        w[output * width + model->terms] += model->link_offsets[output];
+    }
+    for (int64_t j = 0; model->outputs == 2 && j < width; j++) w[j] = w[width + j] - w[j];
+    plain->coefficients = w;
+    plain->link_offsets = NULL;
+    plain->loss = model->outputs > 2 ? PHI_LOSS_SOFTMAX : PHI_LOSS_LOGISTIC;
+    plain->outputs = phi_class_outputs(&model->labels, plain->loss);
+    return PHI_OK;
+}
+
 /* ---- LIBLINEAR ------------------------------------------------------------------------------- */
 
-/* The solver only tells liblinear-predict what the scores mean, so the nearest will do. */
+/* The solver only tells liblinear-predict what the scores mean, so the nearest will do. LIBLINEAR
+ * would scale a softmax's sigmoids to sum to 1, so it gets a solver that gives no probabilities. */
 static const char *liblinear_solver(const phi_model *model)
 {
+    const bool sparse = model->reports->l1 > 0;
     switch (model->loss) {
-    case PHI_LOSS_LOGISTIC: return "L2R_LR";
+    case PHI_LOSS_LOGISTIC: return sparse ? "L1R_LR" : "L2R_LR";
+    case PHI_LOSS_SOFTMAX: return "MCSVM_CS";
+    case PHI_LOSS_SQUARED_HINGE: return sparse ? "L1R_L2LOSS_SVC" : "L2R_L2LOSS_SVC";
     case PHI_LOSS_HINGE: return "L2R_L1LOSS_SVC_DUAL";
     case PHI_LOSS_ABSOLUTE:
+    case PHI_LOSS_QUANTILE:
     case PHI_LOSS_EPS_INSENSITIVE: return "L2R_L1LOSS_SVR_DUAL";
     default: return phi_model_classifies(model) ? "L2R_L2LOSS_SVC" : "L2R_L2LOSS_SVR";
     }
@@ -273,8 +299,12 @@ phi_status phi_model_export(const phi_model *model, phi_export format, const cha
     if (!phi_export_name(format)) return phi_fail(PHI_ERROR_ARGUMENT, "there is no such format");
     PHI_TRY(check_outputs(model, format));
     phi_bytes text = {0};
-    phi_status status = print_model(model, format, &text);
+    phi_arena arena = {0};
+    phi_model plain;
+    phi_status status = without_link(&arena, model, &plain);
+    if (status == PHI_OK) status = print_model(&plain, format, &text);
     if (status == PHI_OK) status = phi_write_file(path, &text);
     phi_bytes_free(&text);
+    phi_arena_rewind(&arena, NULL);
     return status;
 }

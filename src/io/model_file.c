@@ -51,6 +51,29 @@ static const field curve_fields[] = {
     {"curve.log_likelihood", PHI_F64, offsetof(phi_curve_point, log_likelihood)},
     {0}};
 
+/* Those that a file may lack. */
+static const field newer_report_fields[] = {{"report.l1", PHI_F64, offsetof(phi_report, l1)}, {0}};
+
+static const field newer_curve_fields[] = {
+    {"curve.l1", PHI_F64, offsetof(phi_curve_point, l1)},
+    {"curve.nonzero", PHI_F64, offsetof(phi_curve_point, nonzero)},
+    {"curve.auc", PHI_F64, offsetof(phi_curve_point, auc)},
+    {"curve.log_loss", PHI_F64, offsetof(phi_curve_point, log_loss)},
+    {"curve.balanced_error", PHI_F64, offsetof(phi_curve_point, balanced_error)},
+    {"curve.r2", PHI_F64, offsetof(phi_curve_point, r2)},
+    {0}};
+
+static bool has_field(const field *fields, const char *name)
+{
+    while (fields->name && strcmp(fields->name, name) != 0) fields++;
+    return fields->name;
+}
+
+bool phi_tensor_is_optional(const char *name)
+{
+    return has_field(newer_report_fields, name) || has_field(newer_curve_fields, name);
+}
+
 /* Wider elements go first, so that every array in the file is aligned. */
 static void add(phi_tensor_list *list, phi_tensor tensor)
 {
@@ -110,14 +133,17 @@ static void add_records(phi_tensor_list *list, const phi_model *model)
     const int64_t outputs = model->outputs, length = model->curve_length;
     const int64_t point_bytes = sizeof(phi_curve_point);
     add_fields(list, model_fields, (phi_tensor){.shape = {1, 1}, .values = (void *)model});
-    add_fields(list, report_fields,
-               vector_of(NULL, PHI_F64, model->reports, outputs, sizeof(phi_report)));
-    if (length > 0)
-        add_fields(list, curve_fields,
-                   (phi_tensor){.dimensions = 2,
-                                .shape = {outputs, length},
-                                .steps = {length * point_bytes, point_bytes},
-                                .values = model->curve});
+    const phi_tensor reports =
+        vector_of(NULL, PHI_F64, model->reports, outputs, sizeof(phi_report));
+    add_fields(list, report_fields, reports);
+    add_fields(list, newer_report_fields, reports);
+    if (length == 0) return;
+    const phi_tensor curve = {.dimensions = 2,
+                              .shape = {outputs, length},
+                              .steps = {length * point_bytes, point_bytes},
+                              .values = model->curve};
+    add_fields(list, curve_fields, curve);
+    add_fields(list, newer_curve_fields, curve);
 }
 
 void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_list *list)
@@ -132,6 +158,13 @@ void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_
         add_vector(list, "classes", PHI_F64, labels->classes, labels->class_count);
     if (model->shift) add_vector(list, "column_shifts", PHI_F64, model->shift, model->columns);
     if (model->scale) add_vector(list, "column_scales", PHI_F64, model->scale, model->columns);
+    if (model->deviations)
+        add_vector(list, "column_deviations", PHI_F64, model->deviations, model->columns);
+    if (model->link_offsets) {
+        add(list, (phi_tensor){"link_slope", PHI_F64, .shape = {1, 1},
+                               .values = (void *)&model->link_slope});
+        add_vector(list, "link_offsets", PHI_F64, model->link_offsets, outputs);
+    }
     if (phi_model_has_support(model)) add_support(list, model, sparse_values);
     if (model->kernel.kind != PHI_KERNEL_NONE)
         add_vector(list, "support_indices", PHI_I64, model->support_indices, terms);
@@ -152,9 +185,16 @@ int phi_format_version_of(const phi_model *model)
     const phi_schema *schema = model->labels.schema;
     for (int64_t j = 0; schema && j < schema->column_count; j++)
         if (schema->columns[j].kind == PHI_COLUMN_CATEGORIES) return 2;
-    if (!model->support_weights || !phi_model_has_support(model)) return 1;
-    for (int64_t i = 0; i < model->outputs; i++)
-        if (model->reports[i].amplitude != 1) return 2;
+    if (model->link_offsets || model->loss >= PHI_LOSS_SOFTMAX ||
+        model->criterion >= PHI_CRITERION_AUC)
+        return 2;
+    const bool gives_variances = model->support_weights && phi_model_has_support(model);
+    for (int64_t i = 0; i < model->outputs; i++) {
+        const phi_report *report = &model->reports[i];
+        if (report->l1 > 0 || report->solver >= PHI_SOLVER_PROXIMAL_NEWTON ||
+            (gives_variances && report->amplitude != 1))
+            return 2;
+    }
     return 1;
 }
 
@@ -192,10 +232,18 @@ static bool reports_are_valid(const phi_model *model)
     for (int64_t i = 0; i < model->outputs; i++) {
         const phi_report *report = &model->reports[i];
         if (!phi_solver_name(report->solver) || !phi_stop_name(report->stop) || report->mu < 0 ||
-            report->iterations < 0 || report->amplitude < 0 || isinf(report->amplitude))
+            report->iterations < 0 || report->amplitude < 0 || isinf(report->amplitude) ||
+            report->l1 < 0 || isinf(report->l1))
             return false;
     }
     return true;
+}
+
+static bool link_is_valid(const phi_model *model)
+{
+    return !model->link_offsets ||
+           (phi_model_classifies(model) && all_finite(PHI_F64, &model->link_slope, 1, -INFINITY) &&
+            all_finite(PHI_F64, model->link_offsets, model->outputs, -INFINITY));
 }
 
 static bool support_indices_are_valid(const phi_model *model)
@@ -257,6 +305,8 @@ phi_status phi_check_model(const phi_model *model, int64_t sparse_values)
                "coefficients"));
     PHI_TRY(expect(all_finite(PHI_F64, model->shift, columns, -INFINITY), "column shifts"));
     PHI_TRY(expect(all_finite(PHI_F64, model->scale, columns, 0), "column scales"));
+    PHI_TRY(expect(all_finite(PHI_F64, model->deviations, columns, 0), "column deviations"));
+    PHI_TRY(expect(link_is_valid(model), "link"));
     PHI_TRY(expect(all_finite(PHI_F64, model->duals, model->dual_count * outputs, -INFINITY),
                    "dual variables"));
     return check_kernel(model, sparse_values);

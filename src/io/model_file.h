@@ -9,7 +9,7 @@
 #define PHI_AMPLITUDE_TENSOR "report.amplitude"
 
 /* The newest. A key or an array that older readers may ignore does not change the version. */
-enum { PHI_MODEL_FORMAT_VERSION = 2, PHI_MOST_TENSORS = 48 };
+enum { PHI_MODEL_FORMAT_VERSION = 2, PHI_MOST_TENSORS = 64 };
 
 typedef struct phi_tensor_list {
     phi_tensor tensors[PHI_MOST_TENSORS];
@@ -19,8 +19,11 @@ typedef struct phi_tensor_list {
 /* List the arrays that the model has memory for. `sparse_values` counts those of CSR support. */
 void phi_list_tensors(const phi_model *model, int64_t sparse_values, phi_tensor_list *list);
 
-/* The oldest version whose readers predict rightly with the model. Those of version 1 take every
- * amplitude to be 1, and know no categories. */
+/* Whether a listed array may be absent from a file, because format 1 did not have it at first. */
+bool phi_tensor_is_optional(const char *name);
+
+/* The oldest version whose readers understand the model. Those of version 1 take every amplitude
+ * to be 1, and know no categories, link or l1, nor the newer losses, criteria and solvers. */
 int phi_format_version_of(const phi_model *model);
 
 /* Append names to a JSON list. `key` names them in a message. */

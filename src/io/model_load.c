@@ -184,6 +184,8 @@ static phi_status allocate_arrays(const phi_safetensors *file, phi_model *model,
     }
     PHI_TRY(allocate_if_present(file, "column_shifts", model, &model->shift));
     PHI_TRY(allocate_if_present(file, "column_scales", model, &model->scale));
+    PHI_TRY(allocate_if_present(file, "column_deviations", model, &model->deviations));
+    PHI_TRY(allocate_if_present(file, "link_offsets", model, &model->link_offsets));
     PHI_TRY(allocate_if_present(file, "support_weights", model, &model->support_weights));
     if (model->kernel.kind != PHI_KERNEL_NONE)
         PHI_TRY(allocate_if_present(file, "support_indices", model, &model->support_indices));
@@ -243,9 +245,13 @@ static phi_status fill_model(const phi_safetensors *file, phi_model *model)
     phi_list_tensors(model, sparse_values, &list);
     const bool lacks_amplitudes = model->support_weights && !has(file, PHI_AMPLITUDE_TENSOR) &&
                                   phi_slice_equals(text_of(file, "format_version"), "1");
-    for (int i = 0; i < list.count; i++)
-        if (!lacks_amplitudes || strcmp(list.tensors[i].name, PHI_AMPLITUDE_TENSOR) != 0)
-            PHI_TRY(phi_safetensors_read(file, &list.tensors[i]));
+    for (int64_t i = 0; i < model->outputs; i++) model->reports[i].l1 = 0;
+    for (int i = 0; i < list.count; i++) {
+        const char *name = list.tensors[i].name;
+        const bool optional = phi_tensor_is_optional(name) ||
+                              (lacks_amplitudes && strcmp(name, PHI_AMPLITUDE_TENSOR) == 0);
+        if (!optional || has(file, name)) PHI_TRY(phi_safetensors_read(file, &list.tensors[i]));
+    }
     if (lacks_amplitudes) derive_amplitudes(model);
     PHI_TRY(read_all_names(file, model));
     return phi_check_model(model, sparse_values);

@@ -28,16 +28,15 @@ static phi_status place_vector(phi_context *context, const double *values, int64
     return PHI_OK;
 }
 
-/* On precomputed kernel values a model is linear, with zeros for the rows it dropped. */
-static phi_status spread_over_columns(phi_arena *arena, const phi_model *model, phi_array *spread)
+phi_status phi_spread_over_columns(phi_arena *arena, const phi_model *model, int64_t columns,
+                                   phi_array *spread)
 {
     double *values = NULL;
-    PHI_TRY(PHI_ARENA_NEW(arena, (model->columns + 1) * model->outputs, &values));
-    *spread = phi_host_array(values, model->columns + 1, model->outputs);
+    PHI_TRY(PHI_ARENA_NEW(arena, (columns + 1) * model->outputs, &values));
+    *spread = phi_host_array(values, columns + 1, model->outputs);
     for (int64_t output = 0; output < model->outputs; output++)
         for (int64_t term = 0; term <= model->terms; term++)
-            phi_set_element(*spread,
-                            term < model->terms ? model->support_indices[term] : model->columns,
+            phi_set_element(*spread, term < model->terms ? model->support_indices[term] : columns,
                             output, phi_element(phi_model_array(model), term, output));
     return PHI_OK;
 }
@@ -49,7 +48,7 @@ phi_status phi_load_model(phi_context *context, const phi_model *model)
     phi_unload_model(context);
     phi_array coefficients = phi_model_array(model);
     if (model->kernel.kind == PHI_KERNEL_PRECOMPUTED)
-        PHI_TRY(spread_over_columns(&loaded->arena, model, &coefficients));
+        PHI_TRY(phi_spread_over_columns(&loaded->arena, model, model->columns, &coefficients));
     PHI_TRY(place(context, coefficients, &loaded->coefficients));
     PHI_TRY(phi_upload_link(context, model, &loaded->arena, &loaded->classes));
     if (phi_model_has_support(model) && model->terms > 0) {

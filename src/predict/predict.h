@@ -8,6 +8,11 @@
 /* Make the model the context's loaded one, unless it is already. */
 phi_status phi_load_model(phi_context *context, const phi_model *model);
 
+/* On kernel values against `columns` training rows, a kernel model is linear. This gives its host
+ * coefficients, (columns + 1) x outputs, with zeros for the rows that it dropped. */
+phi_status phi_spread_over_columns(phi_arena *arena, const phi_model *model, int64_t columns,
+                                   phi_array *spread);
+
 /* out (count x outputs, column-major) = the scores of raw rows under the loaded model. */
 phi_status phi_model_scores(phi_context *context, const phi_model *model, phi_rows rows,
                             phi_array out);

@@ -41,6 +41,12 @@ static phi_model *linear_model(phi_loss loss, int64_t classes)
     return made_model(loss, classes, PHI_KERNEL_NONE, PHI_ROW_MAJOR, PHI_F64);
 }
 
+static phi_model *with_l1(phi_model *model)
+{
+    model->reports->l1 = 0.1;
+    return model;
+}
+
 Test(export, linear_models_predict_alike)
 {
     for (phi_export format = 0; phi_export_name(format); format++) {
@@ -49,7 +55,38 @@ Test(export, linear_models_predict_alike)
         check_predictions(linear_model(PHI_LOSS_EXPONENTIAL, 3), format);
         check_predictions(linear_model(PHI_LOSS_SQUARE, 0), format);
         check_predictions(linear_model(PHI_LOSS_ABSOLUTE, 0), format);
+        check_predictions(linear_model(PHI_LOSS_QUANTILE, 0), format);
+        check_predictions(with_l1(linear_model(PHI_LOSS_SQUARED_HINGE, 2)), format);
+        for (int64_t classes = 2; classes <= 4; classes += 2) {
+            check_predictions(linear_model(PHI_LOSS_SOFTMAX, classes), format);
+            check_predictions(with_link(linear_model(PHI_LOSS_SOFTMAX, classes)), format);
+            check_predictions(with_link(linear_model(PHI_LOSS_HINGE, classes)), format);
+        }
     }
+}
+
+/* Its lines are the label, and the probabilities of the larger label and of the smaller. */
+static void check_probabilities(phi_model *model)
+{
+    const phi_matrix x =
+        phi_dense_f64(test_normals(ROWS * model->columns, 7), ROWS, model->columns);
+    const double *want = test_predict(NULL, model, &x, PHI_OUTPUT_PROBABILITIES);
+    write_rows(model, x.values);
+    ASSERT_OK(phi_model_export(model, PHI_EXPORT_LIBLINEAR, "model"));
+    cr_assert_eq(run_program(NAMES("liblinear-predict", "-b", "1", "rows", "model", "out", NULL)),
+                 0);
+    char *line = read_file("out").data;
+    for (int64_t i = 0; i < ROWS; i++) {
+        line = strchr(strchr(line, '\n'), ' ');
+        ASSERT_NEAR(strtod(line, &line), want[(i + 1) * model->outputs - 1], 1e-6);
+    }
+    phi_model_free(model);
+}
+
+Test(export, two_classes_keep_their_probabilities)
+{
+    check_probabilities(with_l1(linear_model(PHI_LOSS_LOGISTIC, 2)));
+    check_probabilities(with_link(linear_model(PHI_LOSS_HINGE, 2)));
 }
 
 Test(export, kernel_models_predict_alike)
@@ -62,6 +99,9 @@ Test(export, kernel_models_predict_alike)
         check_predictions(made_model(PHI_LOSS_HINGE, 2, kernels[i], PHI_ROW_MAJOR, PHI_F32),
                           format);
         check_predictions(made_model(PHI_LOSS_HINGE, 4, kernels[i], PHI_CSR, PHI_F32), format);
+        check_predictions(made_model(PHI_LOSS_SOFTMAX, 2, kernels[i], PHI_CSR, PHI_F64), format);
+        check_predictions(with_link(made_model(PHI_LOSS_HINGE, 3, kernels[i], PHI_CSR, PHI_F64)),
+                          format);
     }
     phi_model *from_0 = made_model(PHI_LOSS_SQUARE, 0, PHI_KERNEL_RBF, PHI_ROW_MAJOR, PHI_F64);
     from_0->labels.index_base = 0;

@@ -73,7 +73,10 @@ static void check_model(const char *path)
     if (phi_model_classifies(model))
         check_output(path, model, batch.x, PHI_OUTPUT_LABELS, 1, &column);
     if (column < batch.x->columns)
-        check_output(path, model, batch.x, PHI_OUTPUT_VARIANCE, model->outputs, &column);
+        check_output(path, model, batch.x,
+                     phi_model_classifies(model) ? PHI_OUTPUT_PROBABILITIES : PHI_OUTPUT_VARIANCE,
+                     model->outputs, &column);
+    cr_assert(strstr(path, "_l1") ? model->reports->l1 > 0 : model->reports->l1 == 0, "%s", path);
     cr_assert_eq(column, batch.x->columns, "%s", path);
     phi_reader_free(reader);
     phi_model_free(model);

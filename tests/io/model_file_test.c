@@ -45,6 +45,9 @@ static void check_round_trip(phi_layout layout, phi_type type)
     ASSERT_SAME(model, loaded, labels.classes, 3);
     ASSERT_SAME(model, loaded, shift, MODEL_COLUMNS);
     ASSERT_SAME(model, loaded, scale, MODEL_COLUMNS);
+    ASSERT_SAME(model, loaded, deviations, MODEL_COLUMNS);
+    ASSERT_SAME(model, loaded, link_offsets, 3);
+    cr_assert_eq(loaded->link_slope, model->link_slope);
     ASSERT_SAME(model, loaded, support_indices, MODEL_TERMS);
     ASSERT_SAME(model, loaded, support_weights, MODEL_TERMS);
     ASSERT_SAME(model, loaded, duals, model->rows * 3);
@@ -140,12 +143,14 @@ Test(model_file, a_right_checksum_does_not_excuse_wrong_contents)
         {"\"rows\":\"8", "\"rows\":\"7", "support indices"},
         {"\"shape\":[3,5]", "\"shape\":[3,9]", "coefficients is malformed"},
         {"\"shape\":[3,5]", "\"shape\":[5,3]", "\"coefficients\""},
+        {"link_slope", "link_slopo", "lacks the array link_slope"},
         {"report.gap", "report.gop", "lacks the array report.gap"},
         {"\"classes\"", "\"clisses\"", "class_names"}};
     for (size_t i = 0; i < sizeof edits / sizeof *edits; i++)
         check_forgery(edits[i][0], edits[i][1], strlen(edits[i][0]), edits[i][2]);
     check_forgery(test_normals(1, 2), &(double){NAN}, sizeof(double), "invalid coefficients");
     check_forgery(&(double){50}, &(double){-50}, sizeof(double), "invalid classes");
+    check_forgery(&(double){-0.9}, &(double){NAN}, sizeof(double), "invalid link");
     check_forgery(&(double){0.25}, &(double){-1}, sizeof(double), "loss parameter");
     check_forgery(test_normals(1, 1), &(double){INFINITY}, sizeof(double), "support rows");
 }
@@ -155,6 +160,33 @@ static bool has_version(phi_bytes file, const char *version)
     const char *key = "\"format_version\":\"";
     const char *found = memmem(file.data, file.size, key, strlen(key));
     return found && found[strlen(key)] == *version;
+}
+
+Test(model_file, only_what_format_1_cannot_say_makes_version_2)
+{
+    enum { PLAIN, SOFTMAX, QUANTILE, LINK, L1, SOLVER, CRITERION, KINDS };
+    for (int kind = PLAIN; kind < KINDS; kind++) {
+        const phi_loss loss = kind == SOFTMAX    ? PHI_LOSS_SOFTMAX
+                              : kind == QUANTILE ? PHI_LOSS_QUANTILE
+                                                 : PHI_LOSS_HINGE;
+        phi_model *model =
+            made_model(loss, kind == QUANTILE ? 0 : 2, PHI_KERNEL_NONE, PHI_ROW_MAJOR, PHI_F64);
+        model->deviations = (double[]){1, 2, 3};
+        model->reports->l1 = kind == L1 ? 0.5 : 0;
+        if (kind == LINK) with_link(model);
+        if (kind == SOLVER) model->reports->solver = PHI_SOLVER_PROXIMAL_NEWTON;
+        ASSERT_OK(phi_model_add_curve(
+            model, kind == CRITERION ? PHI_CRITERION_AUC : PHI_CRITERION_ERROR, 1));
+        model->curve->auc = 0.75;
+        const phi_bytes file = model_bytes(model);
+        cr_assert(has_version(file, kind == PLAIN ? "1" : "2"), "kind %d", kind);
+        phi_model *loaded;
+        ASSERT_OK(phi_model_load_bytes(file.data, file.size, &loaded));
+        assert_same_settings(model, loaded);
+        assert_same_bytes(model_bytes(loaded), file);
+        phi_model_free(loaded);
+        phi_model_free(model);
+    }
 }
 
 /* A fit at an amplitude of 1, less that array, is what the first release wrote. */

@@ -19,7 +19,7 @@ phi_model *made_model(phi_loss loss, int64_t classes, phi_kernel kernel, phi_lay
                       phi_type type)
 {
     static const double labels[] = {-4, 10, 50, 70};
-    const int64_t rows = 8, outputs = classes > 2 ? classes : 1;
+    const int64_t rows = 8, outputs = classes > 2 || loss == PHI_LOSS_SOFTMAX ? classes : 1;
     phi_model *model;
     ASSERT_OK(
         phi_model_new(kernel == PHI_KERNEL_PRECOMPUTED ? rows : MODEL_COLUMNS, outputs, &model));
@@ -37,6 +37,14 @@ phi_model *made_model(phi_loss loss, int64_t classes, phi_kernel kernel, phi_lay
     return model;
 }
 
+phi_model *with_link(phi_model *model)
+{
+    static double offsets[] = {0.7, -0.9, 0.1, 0.4};
+    model->link_slope = 0.6;
+    model->link_offsets = offsets;
+    return model;
+}
+
 phi_model *full_model(phi_layout layout, phi_type type)
 {
     static const char *const names[] = {"\"quoted\"\\\n", "猫", ""};
@@ -49,14 +57,17 @@ phi_model *full_model(phi_layout layout, phi_type type)
     model->labels.index_base = 0;
     model->shift = test_normals(MODEL_COLUMNS, 3);
     model->scale = model->support_weights = positive;
+    model->deviations = positive + 1;
+    with_link(model);
     model->dual_count = model->rows;
     model->duals = test_normals(model->rows * model->outputs, 4);
     ASSERT_OK(phi_model_add_curve(model, PHI_CRITERION_ERROR, 2));
     for (int i = 0; i < 3; i++)
-        model->reports[i] = (phi_report){sizeof(phi_report), 0.1 + i,           2, 3, 4, 5, 6,
-                                         PHI_SOLVER_CG,      PHI_STOP_ROUNDING, 7, 8, 9, 10};
+        model->reports[i] =
+            (phi_report){sizeof(phi_report), 0.1 + i, 2, 3, 4,  5,  6, PHI_SOLVER_CG,
+                         PHI_STOP_ROUNDING,  7,       8, 9, 10, 11, 0};
     for (int i = 0; i < 6; i++)
-        model->curve[i] =
-            (phi_curve_point){sizeof(phi_curve_point), 0.1 + i, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+        model->curve[i] = (phi_curve_point){
+            sizeof(phi_curve_point), 0.1 + i, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
     return model;
 }

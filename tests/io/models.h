@@ -11,6 +11,9 @@ enum { MODEL_COLUMNS = 3, MODEL_TERMS = 5 };
 phi_model *made_model(phi_loss loss, int64_t classes, phi_kernel kernel, phi_layout layout,
                       phi_type type);
 
+/* Give a classifier the link of `probabilities`, and return it. */
+phi_model *with_link(phi_model *model);
+
 /* A kernel model that has every optional part. */
 phi_model *full_model(phi_layout layout, phi_type type);
 
