@@ -18,6 +18,12 @@ typedef struct phi_scored_rows {
     phi_array spare; /* scratch space */
 } phi_scored_rows;
 
+/* The largest size of a dual variable. The quantile loss has a longer side and a shorter one. */
+static inline double phi_largest_dual(const phi_loss_shape *loss)
+{
+    return loss->high > -loss->low ? loss->high : -loss->low;
+}
+
 /* The terms of one certificate: objective = loss + penalty, and excess = slack + mismatch. */
 typedef struct phi_gap_terms {
     double loss, penalty;

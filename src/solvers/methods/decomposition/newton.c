@@ -69,8 +69,8 @@ static double first_width(const phi_subproblem *rows)
     if (!has_quadratic_dual(&rows->loss)) return 0;
     double largest = 0;
     for (int64_t i = 0; i < rows->count; i++) largest = real_max(largest, fabs(rows->duals[i]));
-    const double width = rows->survey.violation / (largest > 0 ? largest : rows->loss.high);
-    return fmax(width / part, DBL_EPSILON * DBL_EPSILON);
+    if (largest == 0) largest = phi_largest_dual(&rows->loss);
+    return fmax(rows->survey.violation / largest / part, DBL_EPSILON * DBL_EPSILON);
 }
 
 static phi_status open_newton(phi_block_problem *block, const phi_block_goal *goal, newton *state)

@@ -47,8 +47,10 @@ phi_status phi_iterate_start(phi_iterate *at, phi_task *task)
     phi_primal *primal = &at->primal;
     PHI_TRY(phi_primal_select(primal, task->first, task->mu[0], at->point, at->scores));
     task->objective_at_zero[0] = primal->at_zero / task->problem->moments.total_weight;
-    const double scale = task->objective_at_zero[0] / task->problem->loss.high;
-    at->residual_scale = !task->problem->loss.margin && scale > 0 ? scale : 1;
+    /* At the best constant the duals balance, so their mean size is this harmonic mean. */
+    const phi_loss_shape *loss = &task->problem->loss;
+    const double scale = task->objective_at_zero[0] * (1 / loss->high - 1 / loss->low) / 2;
+    at->residual_scale = !loss->margin && scale > 0 && isfinite(scale) ? scale : 1;
     at->fresh = true;
     at->warm = false;
     at->reported = primal->at_zero;

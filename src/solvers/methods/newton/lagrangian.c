@@ -50,7 +50,7 @@ bool phi_needs_lagrangian(const phi_iterate *at)
 static double tau_of_width(const phi_lagrangian *lagrangian, double width)
 {
     const phi_newton *newton = lagrangian->newton;
-    return width * newton->at.residual_scale / newton->function.loss.high;
+    return width * newton->at.residual_scale / phi_largest_dual(&newton->function.loss);
 }
 
 /* The part of the gap that Newton's method closes, with the cost of balancing the duals. */

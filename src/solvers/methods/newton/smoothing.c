@@ -20,7 +20,7 @@ static phi_loss_shape shifted(phi_loss_shape loss, double distance)
 double phi_smoothing_width(const phi_lagrangian *lagrangian)
 {
     const phi_loss_shape *loss = &lagrangian->newton->function.loss;
-    return loss->high * (loss->smoothing + lagrangian->tau);
+    return phi_largest_dual(loss) * (loss->smoothing + lagrangian->tau);
 }
 
 phi_status phi_smoothing_set(phi_lagrangian *lagrangian, double shift)
@@ -36,6 +36,9 @@ phi_status phi_smoothing_guess_multipliers(phi_lagrangian *lagrangian, double ta
     const phi_newton *newton = lagrangian->newton;
     phi_row_function centred = newton->primal->rows.function;
     centred.loss = phi_loss_augmented(shifted(centred.loss, tau * centred.loss.high / 2), tau);
+    centred.multipliers = lagrangian->multipliers.values;
+    PHI_RUN(newton->context, fill, lagrangian->multipliers,
+            centred.loss.margin ? 0 : (centred.loss.low + centred.loss.high) / 2);
     PHI_RUN(newton->context, row_map, &centred, newton->scores.rows, newton->scores.values, NULL,
             lagrangian->multipliers.values, NULL, NULL);
     return PHI_OK;
@@ -72,10 +75,10 @@ static phi_status sum_with_cut_bounds(phi_lagrangian *lagrangian, phi_scored_row
     phi_loss_shape *loss = &rows.function.loss;
     double squares;
     PHI_TRY(phi_primal_dot(lagrangian->newton->primal, rows.duals, rows.duals, &squares));
-    const double share = HEADROOM * fmax(sqrt(squares), lone_dual(lagrangian)) / loss->high;
-    if (!(share > 0 && share < 1)) return PHI_OK;
-    loss->low *= share;
-    loss->high *= share;
+    const double bound = HEADROOM * fmax(sqrt(squares), lone_dual(lagrangian));
+    if (!(bound > 0 && bound < phi_largest_dual(loss))) return PHI_OK;
+    loss->low = fmax(loss->low, -bound);
+    loss->high = fmin(loss->high, bound);
     return phi_sum_slack(&rows, sums);
 }
 
@@ -101,7 +104,8 @@ bool phi_smoothing_is_too_narrow(const phi_lagrangian *lagrangian)
 {
     const phi_newton *newton = lagrangian->newton;
     const double used = lone_dual(lagrangian) * lagrangian->stretch;
-    return !newton->narrowed && used > 0 && used < TINY_SHARE * newton->function.loss.high;
+    return !newton->narrowed && used > 0 &&
+           used < TINY_SHARE * phi_largest_dual(&newton->function.loss);
 }
 
 /* Where the rows can be fitted almost exactly, the duals are tiny, and so is the part of the zone
@@ -119,7 +123,7 @@ static phi_status stretch_tau(phi_lagrangian *lagrangian)
         phi_smoothing_is_too_narrow(lagrangian) ? lone_dual(lagrangian) : sqrt(fourth / second);
     if (!isnormal(usual)) return PHI_OK;
     const double stretch =
-        fmax(USED_SHARE * newton->function.loss.high / usual, lagrangian->stretch);
+        fmax(USED_SHARE * phi_largest_dual(&newton->function.loss) / usual, lagrangian->stretch);
     lagrangian->least_tau *= lagrangian->stretch / stretch;
     lagrangian->stretch = stretch;
     return PHI_OK;
