@@ -10,6 +10,11 @@ phi_status phi_kernel_setup_of(const phi_problem *problem, phi_kernel_setup **se
     return PHI_OK;
 }
 
+void phi_watch_reweighed(const phi_problem *problem)
+{
+    if (!phi_kernel_of_all_rows(problem).values) phi_watch_forget(problem->watch);
+}
+
 phi_status phi_store_kernel(const phi_training *training)
 {
     const phi_problem *problem = training->problem;

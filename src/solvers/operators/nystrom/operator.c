@@ -59,35 +59,37 @@ static phi_status spread(const feature_state *state, phi_array room, const doubl
     return PHI_OK;
 }
 
-/* Rows whose factor is 0, as most are for the hinge, cost nothing. */
-static phi_status adjoint_of_column(phi_operator *features, phi_array factors, phi_array out)
+/* out += K' factors, for a range of rows. With one column, the rows whose factor is 0 cost nothing,
+ * as most do for the hinge. */
+static phi_status add_adjoint(const feature_state *state, const phi_rows *range, phi_array factors,
+                              phi_array out)
+{
+    const phi_nystrom *fit = state->fit;
+    if (factors.columns > 1)
+        return phi_kernel_adjoint(&fit->values, range, &fit->columns, factors, PHI_F64, out);
+    phi_rows rows;
+    PHI_TRY(phi_select_rows(fit->context, range, factors.values, state->list, &rows));
+    const phi_array taken = phi_row_range(state->spare, 0, rows.count);
+    PHI_RUN(fit->context, take, taken, factors, rows.list);
+    return phi_kernel_adjoint(&fit->values, &rows, &fit->columns, taken, PHI_F64, out);
+}
+
+/* Narrowed rows have one column of factors. */
+static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
 {
     const feature_state *state = state_of(features);
     const phi_nystrom *fit = state->fit;
-    phi_context *context = fit->context;
-    PHI_RUN(context, fill, out, 0);
-    PHI_RUN(context, dots, phi_row_range(out, fit->width, 1), factors, phi_no_array());
     const double *values = factors.values;
+    PHI_RUN(fit->context, fill, out, 0);
+    PHI_RUN(fit->context, dots, phi_row_range(out, fit->width, 1), factors, phi_no_array());
     PHI_TRY(spread(state, state->spread_factors, &values));
+    if (state->chosen) factors = state->spread_factors;
     PHI_TRY(phi_spend_passes(features->problem, state->chosen_share));
     phi_sweep sweep = phi_problem_sweep(features->problem);
-    while (phi_nystrom_next(state->fit, &sweep)) {
-        const phi_array block = phi_vector(context, values + sweep.position, sweep.rows.count);
-        phi_rows rows;
-        PHI_TRY(phi_select_rows(context, &sweep.rows, block.values, state->list, &rows));
-        const phi_array taken = phi_row_range(state->spare, 0, rows.count);
-        PHI_RUN(context, take, taken, block, rows.list);
-        PHI_TRY(phi_kernel_adjoint(&fit->values, &rows, &fit->columns, taken, PHI_F64,
-                                   phi_row_range(out, 0, fit->width)));
-    }
+    while (phi_nystrom_next(fit, &sweep))
+        PHI_TRY(add_adjoint(state, &sweep.rows, phi_sweep_part(&sweep, factors),
+                            phi_row_range(out, 0, fit->width)));
     return phi_nystrom_end_sweep(fit, &sweep, out);
-}
-
-static phi_status adjoint(phi_operator *features, phi_array factors, phi_array out)
-{
-    for (int64_t k = 0; k < factors.columns; k++)
-        PHI_TRY(adjoint_of_column(features, phi_column(factors, k), phi_column(out, k)));
-    return PHI_OK;
 }
 
 static const double *from_row(const double *per_row, int64_t row)
@@ -101,7 +103,8 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
 {
     const feature_state *state = state_of(features);
     const phi_nystrom *fit = state->fit;
-    PHI_TRY(phi_nystrom_to_raw(fit, coefficients, state->raw));
+    const phi_array raws = phi_column_range(state->raws, 0, coefficients.columns);
+    PHI_TRY(phi_nystrom_to_raw(fit, coefficients, raws));
     PHI_RUN(fit->context, fill, sums, 0);
     PHI_TRY(phi_spend_passes(features->problem, 1));
     phi_sweep sweep = phi_problem_sweep(features->problem);
@@ -117,7 +120,7 @@ static phi_status risk(phi_operator *features, const phi_row_function *function,
         block.weights = from_row(function->weights, sweep.position);
         block.multipliers = from_row(function->multipliers, sweep.position);
         if (!kept) PHI_TRY(phi_kernel_tile(&fit->evaluator, &sweep.rows, fit->points, false, tile));
-        PHI_RUN(fit->context, risk, &rows, &block, state->raw, PHI_F64, true, true, sums,
+        PHI_RUN(fit->context, risk, &rows, &block, raws, PHI_F64, true, true, sums,
                 phi_sweep_part(&sweep, row_scores));
     }
     return phi_nystrom_end_sweep(fit, &sweep, sums);
@@ -256,8 +259,18 @@ static phi_status equip(phi_operator *features)
     return PHI_OK;
 }
 
-static const phi_operator_ops OPS = {equip, from_model, to_model, scores,   adjoint, risk, weigh,
-                                     gram,  normal,     diagonal, rounding, narrow,  NULL, NULL};
+static const phi_operator_ops OPS = {.equip = equip,
+                                     .from_model = from_model,
+                                     .to_model = to_model,
+                                     .scores = scores,
+                                     .adjoint = adjoint,
+                                     .risk = risk,
+                                     .weigh = weigh,
+                                     .gram = gram,
+                                     .normal = normal,
+                                     .diagonal = diagonal,
+                                     .rounding = rounding,
+                                     .narrow = narrow};
 
 /* The slowest rank sets the pace. */
 phi_status phi_nystrom_price(phi_operator *features)
