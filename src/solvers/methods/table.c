@@ -16,6 +16,9 @@ extern const phi_method phi_nystrom_cg;
 extern const phi_method phi_newton_method, phi_coordinate_descent_method, phi_lbfgs_method,
     phi_newton_cg_method;
 
+/* Any loss with l1 */
+extern const phi_method phi_proximal_newton_method;
+
 /* Any loss on a kernel matrix */
 extern const phi_method phi_decomposition_method;
 
@@ -46,6 +49,9 @@ const phi_method *const phi_methods[] = {
     &phi_coordinate_descent_method,
     &phi_lbfgs_method,
     &phi_newton_cg_method,
+
+    /* Any loss with l1 */
+    &phi_proximal_newton_method,
 
     /* Any loss on a kernel matrix */
     &phi_decomposition_method,

@@ -1,0 +1,132 @@
+#include "solvers/methods/proximal/newton.h"
+
+#include "solvers/objective/line_search.h"
+
+#include <float.h>
+
+/* A whole step is taken if it gives this share of the decrease that its slope promises. */
+static const double SUFFICIENT_DECREASE = 0.1;
+/* The share of its slope that a shorter step may keep. Less costs probes. */
+static const double LINE_ACCURACY = 1e-3;
+/* The relative error of a summed objective. */
+static const double SUM_NOISE = 16 * DBL_EPSILON;
+/* The damping falls by this factor after a whole step, and rises as much as a step was cut. The
+ * least is about the rounding of a Gram matrix. */
+static const double DAMPING_FALL = 0.1, LEAST_DAMPING = 1e-13;
+
+void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set)
+{
+    phi_subproblem *sub = &set->sub;
+    const phi_loss_shape *loss = &newton->function.loss;
+    const bool intercept = set->columns.features->problem->options.intercept;
+    newton->set = set;
+    set->curvatures = newton->curvatures;
+    set->inverse_totals = newton->inverse_totals;
+    set->spare = newton->spare;
+    set->row_spare = newton->row_spare;
+    sub->penalty.l1 = newton->penalty.l1;
+    sub->penalty.l2 = newton->penalty.l2;
+    sub->bounded_duals = loss->form == PHI_FORM_QUADRATIC && isfinite(loss->high);
+    for (int64_t j = 0; j < sub->size; j++) {
+        sub->point[j] = newton->point[set->places[j]];
+        if (j < sub->penalty.width)
+            sub->thresholds[j] =
+                set->sizes[j] > 0 || sub->point[j] != 0 ? sub->penalty.l1 : INFINITY;
+        else
+            sub->thresholds[j] = intercept ? 0 : INFINITY;
+    }
+}
+
+phi_status phi_proximal_evaluate(phi_proximal *newton, double *excess)
+{
+    phi_working_columns *set = newton->set;
+    phi_subproblem *sub = &set->sub;
+    PHI_RUN(newton->context, row_map, &newton->function, newton->scores.rows, newton->scores.values,
+            NULL, newton->kinked ? newton->duals.values : NULL, newton->spare.values,
+            newton->curvatures.values);
+    set->dense.formed &= phi_is_quadratic(&newton->function.loss);
+    PHI_TRY(phi_set_adjoint(set, newton->spare, sub->gradient));
+    for (int64_t j = 0; j < sub->size; j++) sub->gradient[j] = -sub->gradient[j];
+    phi_penalty_add_gradient(&sub->penalty, 1, sub->point, sub->gradient);
+    phi_copy_vector(sub->trial, sub->point, sub->size);
+    phi_copy_vector(sub->slope, sub->gradient, sub->size);
+    sub->loss = fabs(newton->loss);
+    *excess = phi_subproblem_excess(sub);
+    if (isfinite(phi_dot(sub->gradient, sub->gradient, sub->size))) return PHI_OK;
+    return phi_fail(PHI_ERROR_RANGE, "a gradient overflows; rescale or standardise the data");
+}
+
+/* Between w and z the L1 norm is at most linear, so the objective along the step is at most a
+ * smooth function that agrees with it at both ends. *start_slope is that function's. */
+static phi_line line_of(const phi_proximal *newton, double *start_slope)
+{
+    const phi_subproblem *sub = &newton->set->sub;
+    phi_line line = {&newton->function, newton->scores, newton->direction.values, 0, 0};
+    *start_slope = 0;
+    for (int64_t j = 0; j < sub->size; j++) {
+        const double move = sub->trial[j] - sub->point[j];
+        *start_slope += sub->gradient[j] * move;
+        if (j >= sub->penalty.width) continue;
+        const double growth = sub->penalty.l1 * (fabs(sub->trial[j]) - fabs(sub->point[j]));
+        *start_slope += growth;
+        line.slope += growth + 2 * sub->penalty.l2 * sub->point[j] * move;
+        line.curvature += 2 * sub->penalty.l2 * move * move;
+    }
+    return line;
+}
+
+/* newton->direction holds the scores of the trial point. */
+static phi_status move(phi_proximal *newton, double length)
+{
+    const phi_working_columns *set = newton->set;
+    const phi_subproblem *sub = &set->sub;
+    newton->fresh = length == 1;
+    if (newton->fresh)
+        PHI_RUN(newton->context, copy, newton->scores, newton->direction);
+    else
+        PHI_RUN(newton->context, combine, newton->scores, 1, newton->scores, length,
+                newton->direction);
+    for (int64_t j = 0; j < sub->size; j++) {
+        const double w = sub->point[j], z = sub->trial[j];
+        newton->point[set->places[j]] = sub->point[j] = newton->fresh ? z : w + length * (z - w);
+    }
+    return PHI_OK;
+}
+
+phi_status phi_proximal_step(phi_proximal *newton, double goal)
+{
+    phi_context *context = newton->context;
+    phi_subproblem *sub = &newton->set->sub;
+    double start_slope, loss, length = 1;
+    sub->goal = goal;
+    newton->damping.share = fmax(newton->damping.share, LEAST_DAMPING);
+    PHI_TRY(phi_solve_subproblem(newton->set, newton->damping, &newton->seconds));
+    const phi_line line = line_of(newton, &start_slope);
+    const double noise = SUM_NOISE * (sub->loss + phi_penalty_value(&sub->penalty, sub->point));
+    newton->length = newton->decrease = 0;
+    if (!(start_slope < noise)) return PHI_OK;
+
+    PHI_TRY(phi_set_scores(newton->set, sub->trial, newton->direction));
+    PHI_TRY(phi_summed_loss(context, &newton->function, newton->direction, &loss));
+    const double rise = loss - newton->loss + line.slope + line.curvature / 2;
+    if (!(rise <= SUFFICIENT_DECREASE * start_slope + noise) && !(-start_slope <= noise)) {
+        PHI_RUN(context, combine, newton->direction, 1, newton->direction, -1, newton->scores);
+        PHI_TRY(phi_line_search(context, &line, (phi_line_goal){start_slope, 0.5, LINE_ACCURACY, 0},
+                                &length, &loss));
+        if (length >= 1) {
+            length = 1 - DBL_EPSILON;
+            phi_probe probe;
+            PHI_TRY(phi_line_probe(context, &line, length, &probe));
+            loss = probe.value;
+        }
+    }
+    newton->damping.share = length == 1
+                                ? DAMPING_FALL * newton->damping.share
+                                : fmin(newton->damping.share / fmax(length, DBL_EPSILON), 1);
+    if (length == 0) return PHI_OK;
+    newton->length = length;
+    newton->decrease = newton->loss - loss - length * (line.slope + length * line.curvature / 2);
+    if (newton->decrease <= noise) newton->decrease = 0;
+    newton->loss = loss;
+    return move(newton, length);
+}
