@@ -5,7 +5,7 @@ from typing import Any
 
 from .workspace import Array
 
-FACTS = "objective", "gap", "passes", "iterations"  # that phirisk reports of a fit
+FACTS = "objective", "gap", "passes", "iterations", "score", "l1"  # that phirisk reports of a fit
 
 
 @dataclass

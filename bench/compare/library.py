@@ -58,6 +58,13 @@ FitOptions = structure(
     (c_void_p, "grid"),
     (c_int64, "grid_count folds"),
     (c_void_p, "fold_of_row warm_start progress progress_state"),
+    (c_double, "amplitude l1"),
+    (c_int32, "select_l1 path_walks_l1"),
+    (c_void_p, "l1_grid"),
+    (c_int64, "l1_grid_count"),
+    (c_void_p, "gamma_grid"),
+    (c_int64, "gamma_grid_count"),
+    (c_int32, "probabilities balance_classes"),
 )
 RiskOptions = structure(
     (c_int32, "loss force_f64"),
@@ -85,7 +92,8 @@ Report = structure(
     (c_double, "mu objective risk gap passes"),
     (c_int64, "iterations"),
     (c_int32, "solver stop"),
-    (c_double, "score degrees_of_freedom log_likelihood"),
+    (c_double, "score degrees_of_freedom log_likelihood amplitude l1"),
+    (c_int64, "nonzero"),
 )
 
 
@@ -136,7 +144,7 @@ def open_context(memory_limit: int = 0) -> c_void_p:
 
 def fit_options(loss: str = "square", kernel: str = "", **choices: Any) -> Any:
     defaults = {"loss_parameter": DEFAULT, "tolerance": 1e-6, "intercept": 1, "penalty": 1}
-    defaults |= {"degree": 3, "gamma": DEFAULT, "coef0": 1, "grid_kind": 1}
+    defaults |= {"degree": 3, "gamma": DEFAULT, "coef0": 1, "amplitude": DEFAULT, "grid_kind": 1}
     defaults |= {"kernel": number_of("kernel", kernel) if kernel else 0}
     return FitOptions(loss=number_of("loss", loss), **defaults | choices)
 
