@@ -49,7 +49,7 @@ typedef struct phi_operator_ops {
     phi_status (*scores)(phi_operator *, phi_array coefficients, phi_array out);
     /* out = A' factors, likewise. */
     phi_status (*adjoint)(phi_operator *, phi_array factors, phi_array out);
-    /* The backend's `risk` with its gradient, in float64; `scores` is optional. */
+    /* The backend's `risk` with its gradient, likewise; `scores` is optional. */
     phi_status (*risk)(phi_operator *, const phi_row_function *, phi_array coefficients,
                        phi_array sums, phi_array scores);
     /* Set the H of the three below to diag(weights); NULL is the identity. The weights must then
@@ -89,13 +89,15 @@ struct phi_operator {
     void *state;
     bool streamed;    /* some rank reads its rows anew in every pass */
     bool own_columns; /* the features are the problem's columns, so an iterate has a raw form */
+    bool rough;       /* while a method sets this, `risk` may work in float32 */
 };
 
 /* The solvers that work through the table above. */
 static inline bool phi_fits_any_loss(phi_solver solver)
 {
     return solver == PHI_SOLVER_NEWTON || solver == PHI_SOLVER_NEWTON_CG ||
-           solver == PHI_SOLVER_LBFGS || solver == PHI_SOLVER_COORDINATE_DESCENT;
+           solver == PHI_SOLVER_LBFGS || solver == PHI_SOLVER_COORDINATE_DESCENT ||
+           solver == PHI_SOLVER_PROXIMAL_NEWTON;
 }
 
 /* *total = the sum over ranks of `count`; or 0 if any rank's is above its capacity. */

@@ -90,6 +90,7 @@ static phi_status risk_of_rows(phi_operator *features, const selection *rows,
                                phi_array sums, phi_array scores)
 {
     phi_context *context = features->problem->context;
+    const phi_type arithmetic = features->rough ? features->problem->data->type : PHI_F64;
     bool started = false;
     row_pass pass;
     PHI_TRY(begin_pass(features, rows, &pass));
@@ -98,7 +99,7 @@ static phi_status risk_of_rows(phi_operator *features, const selection *rows,
         block.targets = phi_sweep_offset(&pass.sweep, function->targets);
         block.weights = phi_sweep_offset(&pass.sweep, function->weights);
         block.multipliers = phi_sweep_offset(&pass.sweep, function->multipliers);
-        PHI_RUN(context, risk, &pass.rows, &block, coefficients, PHI_F64, true, started, sums,
+        PHI_RUN(context, risk, &pass.rows, &block, coefficients, arithmetic, true, started, sums,
                 block_part(&pass, scores));
         started = true;
     }
