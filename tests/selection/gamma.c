@@ -99,3 +99,59 @@ Test(gamma, the_choice_follows_the_units_and_takes_few_trials)
     }
     phi_context_free(context);
 }
+
+/* Wide rows are scored from the stored K, and standardised folds each need their own. */
+Test(gamma, a_list_scores_each_pair_as_separate_fits_do)
+{
+    static const phi_loss losses[] = {PHI_LOSS_HINGE, PHI_LOSS_SQUARE, PHI_LOSS_LOGISTIC};
+    const double gammas[] = {0.02, 0.002, 0.02};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 5; variant++) {
+        const phi_loss loss = losses[variant % 3];
+        table data = for_loss(normal_table(90, variant == 2 ? 3 : 200, 5), loss);
+        for (int64_t i = 0; variant == 0 && i < data.rows; i += 7) data.y[i] = 2;
+        data.streamed = variant == 4;
+        phi_fit_options fixed = choosing(loss, PHI_KERNEL_RBF);
+        fixed.standardize = variant == 3;
+        fixed.tolerance = 1e-11;
+        phi_fit_options options = among_powers(fixed, -4, -2, 2);
+        options.select_gamma = 1;
+        options.gamma_grid = gammas;
+        options.gamma_grid_count = 3;
+        options.fold_of_row = three_folds(data.rows);
+        phi_model *model = fit_table(context, &data, &options, NULL);
+        cr_assert_eq(info_of(model).curve_length, 4);
+        for (int64_t i = 0; i < 4; i++) {
+            const phi_curve_point point = point_at(model, i);
+            ASSERT_NEAR(point.gamma, gammas[i < 2], 0);
+            assert_matches_separate_fits(context, &data, fixed, point, 1e-4);
+            cr_assert_leq(test_report(model, 0).score, point.score);
+        }
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+Test(gamma, a_closed_form_takes_a_list_of_any_length)
+{
+    enum { COUNT = 45 };
+    double gammas[COUNT];
+    for (int i = 0; i < COUNT; i++) gammas[i] = pow(0.8, i);
+    phi_context *context = test_context(ON_CPU, 0);
+    const table data = normal_table(30, 2, 6);
+    phi_fit_options fixed = choosing(PHI_LOSS_SQUARE, PHI_KERNEL_RBF), options = fixed;
+    options.select_gamma = 1;
+    options.gamma_grid = gammas;
+    options.gamma_grid_count = COUNT;
+    phi_model *model = fit_table(context, &data, &options, NULL);
+    cr_assert_eq(info_of(model).criterion, PHI_CRITERION_LOO);
+    cr_assert_eq(info_of(model).curve_length, COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        fixed.gamma = gammas[COUNT - 1 - i];
+        const double alone = any_choice(context, &data, &fixed).score;
+        ASSERT_NEAR(point_at(model, i).score, alone, 1e-9);
+        cr_assert_leq(test_report(model, 0).score, alone + 1e-9);
+    }
+    phi_model_free(model);
+    phi_context_free(context);
+}

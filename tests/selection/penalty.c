@@ -15,16 +15,6 @@ static void assert_matches_wide_grid(phi_context *context, table data, phi_fit_o
                    phi_loss_name(options.loss), variant);
 }
 
-static void assert_refused(phi_context *context, const table *data, const phi_fit_options *options,
-                           phi_status status, const char *words)
-{
-    const phi_matrix x = phi_dense_f64(data->x, data->rows, data->columns);
-    phi_data *handle = test_data(context, &x, data->y, 1, NULL);
-    phi_model *model = NULL;
-    ASSERT_REFUSED(phi_fit(handle, options, &model), status, words);
-    phi_data_free(handle);
-}
-
 static table timestamps(void)
 {
     const table data = normal_table(200, 2, 0);

@@ -32,6 +32,19 @@ phi_curve_point point_at(const phi_model *model, int64_t index);
 phi_curve_point choice(phi_context *context, const table *data, const phi_fit_options *options);
 phi_curve_point any_choice(phi_context *context, const table *data, const phi_fit_options *options);
 
+/* Its classes are 0, 1 and so on, and class c is moved by `distance` along column c. */
+table clouds(int64_t rows, int64_t classes, double distance, uint64_t seed);
+
+/* Row i is in fold i % 3. */
+int32_t *three_folds(int64_t rows);
+/* A point's figures must be the means of separate fits, with these options, on those three folds.
+ */
+void assert_matches_separate_fits(phi_context *context, const table *data, phi_fit_options options,
+                                  phi_curve_point point, double bound);
+
+void assert_refused(phi_context *context, const table *data, const phi_fit_options *options,
+                    phi_status status, const char *words);
+
 /* Within a standard error, or 3% where there are no folds to give one. */
 void assert_as_good(phi_curve_point chosen, phi_curve_point best, const char *name, int variant);
 

@@ -56,7 +56,7 @@ phi_status phi_covariance_eigenvalues(const phi_problem *problem, double *values
     PHI_TRY(PHI_NEW_HOST(square.context, rank * square.outputs, &loadings));
     PHI_TRY(phi_download(square.context, loadings, spectrum.loadings));
     /* The labels of more than two classes are no measure of anything. */
-    int64_t first = problem->loss.margin && problem->outputs > 1 ? 0 : rank;
+    int64_t first = problem->loss.margin && problem->data->labels.class_count > 2 ? 0 : rank;
     for (int64_t k = 0; k < square.outputs; k++)
         first = phi_min(first, count_irrelevant(&spectrum, loadings + k * rank,
                                                 covariance.host_norms[covariance.columns + k],

@@ -143,7 +143,7 @@ static phi_status refuse_class(const phi_labels *labels, int64_t c, double fold)
  * depend only on where the fit stopped. They stay in every fit instead.
  * *all_in_first tells whether fold 0 has rows of every other class. */
 static phi_status spare_small_classes(const phi_problem *problem, phi_folds *folds,
-                                      bool *all_in_first)
+                                      bool needs_held_out, bool *all_in_first)
 {
     *all_in_first = true;
     if (!problem->loss.margin) return PHI_OK;
@@ -161,15 +161,18 @@ static phi_status spare_small_classes(const phi_problem *problem, phi_folds *fol
         }
     }
     if (folds->unscored_class_count == 0) return PHI_OK;
+    if (scored >= 2) return release_classes(problem, spans, folds);
     const int64_t first = folds->unscored_classes[0];
-    return scored < 2 ? refuse_class(labels, first, spans[first].last)
-                      : release_classes(problem, spans, folds);
+    folds->in_sample = true;
+    return needs_held_out ? refuse_class(labels, first, spans[first].last) : PHI_OK;
 }
 
 phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
 {
     const phi_fit_options *options = &problem->options;
     PHI_TRY(phi_problem_download(problem, &folds->targets, &folds->weights));
+    if (options->probabilities)
+        PHI_TRY(phi_data_download(problem->data, &folds->targets, &folds->own_weights));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->data->rows, &folds->of_row));
     /* A rank with no rows has no folds to give, but must follow the others. */
     double given = options->fold_of_row != NULL;
@@ -178,31 +181,38 @@ phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
         return phi_fail(PHI_ERROR_ARGUMENT, "fold_of_row is NULL here, but not on every rank");
     bool all_in_first = false;
     PHI_TRY(given > 0 ? take_folds(problem, folds) : deal_folds(problem, folds));
-    PHI_TRY(spare_small_classes(problem, folds, &all_in_first));
-    /* Landmarks are for many rows, of which one fold is plenty. */
-    if (given == 0 && options->folds == 0 && options->landmarks > 0 && all_in_first)
-        folds->count = 1;
+    const bool link_only =
+        given == 0 && !phi_asks_for_scores(options) && problem->watch->criterion_is_free;
+    PHI_TRY(spare_small_classes(problem, folds, !link_only, &all_in_first));
+    /* Landmarks are for many rows, of which one fold is plenty to choose by. */
+    const bool one_is_plenty =
+        given == 0 && options->folds == 0 && options->landmarks > 0 && all_in_first && !link_only;
+    if (one_is_plenty || folds->in_sample) folds->count = 1;
     return PHI_OK;
 }
 
-phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t fold,
-                        phi_problem *training, const double **held_out)
+phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t index,
+                        phi_fold *fold)
 {
     phi_context *context = problem->context;
     const int64_t rows = problem->data->rows;
-    double *weights = NULL, held_weight = 0;
+    double *weights = NULL;
+    *fold = (phi_fold){.training = *problem};
     PHI_TRY(PHI_NEW_HOST(context, rows, &weights));
     for (int64_t i = 0; i < rows; i++) {
-        weights[i] = folds->of_row[i] == fold ? folds->weights[i] : 0;
-        held_weight += weights[i];
+        weights[i] = folds->in_sample || folds->of_row[i] == index ? folds->weights[i] : 0;
+        fold->weight += weights[i];
+        fold->rows += weights[i] > 0;
     }
-    PHI_TRY(phi_reduce_host(context, &held_weight, 1, PHI_REDUCE_SUM));
-    if (!(held_weight > 0)) return phi_fail(PHI_ERROR_DATA, "it holds no row with weight");
+    PHI_TRY(PHI_NEW_HOST(context, fold->rows, &fold->numbers));
+    for (int64_t i = 0, count = 0; i < rows; i++)
+        if (weights[i] > 0) fold->numbers[count++] = i;
+    PHI_TRY(phi_reduce_host(context, &fold->weight, 1, PHI_REDUCE_SUM));
+    if (!(fold->weight > 0)) return phi_fail(PHI_ERROR_DATA, "it holds no row with weight");
     phi_array copy;
     PHI_TRY(phi_new_copy(context, phi_host_array(weights, rows, 1), &copy));
-    *held_out = copy.values;
-    for (int64_t i = 0; i < rows; i++)
-        weights[i] = folds->of_row[i] == fold ? 0 : folds->weights[i];
-    *training = *problem;
-    return phi_problem_reweigh(training, weights);
+    fold->weights = copy.values;
+    if (folds->in_sample) return PHI_OK;
+    for (int64_t i = 0; i < rows; i++) weights[i] = folds->weights[i] - weights[i];
+    return phi_problem_reweigh(&fold->training, weights);
 }

@@ -7,8 +7,11 @@
 /* All on the host, for this rank's rows. */
 typedef struct phi_folds {
     int64_t count; /* that are held out in turn, from fold 0 */
+    /* Too few classes can be held out for a link, so one fold holds all rows, and is fitted too. */
+    bool in_sample;
     int32_t *of_row;
     double *targets, *weights;
+    double *own_weights; /* with `probabilities`: the weights before class weights */
     int64_t unscored_class_count, *unscored_classes; /* as in phi_model_info */
 } phi_folds;
 
@@ -16,8 +19,27 @@ typedef struct phi_folds {
  * in one fold is never held out, and a fold that had only such rows is dropped. */
 phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds);
 
-/* The problem without one fold, and the weights, in the backend, that pick out that fold. */
-phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t fold,
-                        phi_problem *training, const double **held_out);
+/* One fold's rows with weight, on this rank. */
+typedef struct phi_fold {
+    phi_problem training;   /* the problem without them */
+    int64_t rows, *numbers; /* on the host, ascending */
+    const double *weights;  /* in the backend's memory, for all rows: 0 outside the fold */
+    double weight;          /* on all ranks */
+} phi_fold;
+
+phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t index,
+                        phi_fold *fold);
+
+/* Whether the options leave mu, l1 or gamma to be chosen. */
+static inline bool phi_chooses(const phi_fit_options *options)
+{
+    return options->penalty_kind == PHI_PENALTY_AUTO || options->select_l1 || options->select_gamma;
+}
+
+/* Whether they ask for scores, and not just for the link that held-out rows also give. */
+static inline bool phi_asks_for_scores(const phi_fit_options *options)
+{
+    return phi_chooses(options) || options->folds > 0 || options->fold_of_row;
+}
 
 #endif

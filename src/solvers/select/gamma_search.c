@@ -4,11 +4,12 @@
 #include "solvers/select/grid.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* Step k is the gamma typical * 2^(k / 2). A rung is a factor of 4. */
 enum { RUNG = 4, MOST_RUNGS = 60, MOST_LOWER_RUNGS = 10, LEAST_RUNGS = 2 };
-/* Trials that the scan leaves for refining its best. */
-enum { REFINING_TRIALS = 8 };
+/* Trials in all, in a typical search, and that the scan leaves for refining its best. */
+enum { MOST_TRIALS = 40, USUAL_TRIALS = 8, REFINING_TRIALS = 8 };
 enum { PROBE_ROWS = 32, BLOCK_ROWS = 1 << 16 };
 
 /* Shares of the error by which a score is clearly worse, and worth another step. */
@@ -30,7 +31,7 @@ typedef struct gamma_search {
     int rungs;                /* past these, the kernel tells nothing more */
     bool changes[MOST_RUNGS]; /* from each rung to the next */
     int tried;
-    trial trials[PHI_MOST_GAMMAS], best;
+    trial trials[MOST_TRIALS], best;
 } gamma_search;
 
 static double gamma_at(const gamma_search *search, int step)
@@ -174,8 +175,7 @@ static phi_status score_step(gamma_search *search, int step, double *score)
         *score = known->score;
         return PHI_OK;
     }
-    if (search->tried == PHI_MOST_GAMMAS ||
-        (search->tried > 0 && search->problem->watch->cancelled))
+    if (search->tried == MOST_TRIALS || (search->tried > 0 && search->problem->watch->cancelled))
         return PHI_OK;
     trial *next = &search->trials[search->tried++];
     *next = (trial){step, gamma_at(search, step), NAN};
@@ -218,7 +218,7 @@ static phi_status scan(gamma_search *search)
         PHI_TRY(score_step(search, -RUNG * rung, &score));
     for (int rung = 1; rung <= LEAST_RUNGS || rung < search->rungs; rung++) {
         if (rung > LEAST_RUNGS && !search->changes[rung]) continue;
-        if (search->tried == PHI_MOST_GAMMAS - REFINING_TRIALS) break;
+        if (search->tried == MOST_TRIALS - REFINING_TRIALS) break;
         PHI_TRY(score_step(search, RUNG * rung, &score));
         if (rung >= LEAST_RUNGS && gains(search, search->best.score, score, clear_loss)) rung++;
     }
@@ -243,13 +243,39 @@ static phi_status refine(gamma_search *search)
     return PHI_OK;
 }
 
-phi_status phi_search_gamma(const phi_problem *problem, phi_gamma_scorer *scorer, void *state,
-                            double *best)
+/* ---- The caller's list */
+
+static phi_status walk_list(const phi_problem *problem, phi_gamma_scorer *scorer, void *state)
+{
+    const int64_t count = problem->options.gamma_grid_count;
+    double *gammas = NULL, score = 0;
+    PHI_TRY(
+        PHI_ARENA_COPY(&problem->context->scratch, problem->options.gamma_grid, count, &gammas));
+    qsort(gammas, (size_t)count, sizeof *gammas, phi_compare_doubles);
+    for (int64_t i = 0; i < count; i++)
+        if (i == 0 || (gammas[i] > gammas[i - 1] && !problem->watch->cancelled))
+            PHI_TRY(scorer(state, gammas[i], &score));
+    return PHI_OK;
+}
+
+phi_status phi_search_gamma(const phi_problem *problem, phi_gamma_scorer *scorer, void *state)
 {
     gamma_search search = {.problem = problem, .scorer = scorer, .state = state};
+    if (!problem->options.select_gamma)
+        return scorer(state, problem->kernel.gamma, &search.best.score);
+    if (problem->options.gamma_grid) return walk_list(problem, scorer, state);
     PHI_TRY(survey(&search));
     PHI_TRY(scan(&search));
-    PHI_TRY(refine(&search));
-    *best = search.best.gamma;
-    return PHI_OK;
+    return refine(&search);
+}
+
+int64_t phi_most_gammas(const phi_fit_options *options)
+{
+    if (!options->select_gamma) return 1;
+    return options->gamma_grid ? options->gamma_grid_count : MOST_TRIALS;
+}
+
+int64_t phi_usual_gammas(const phi_fit_options *options)
+{
+    return phi_min(phi_most_gammas(options), options->gamma_grid ? INT64_MAX : USUAL_TRIALS);
 }

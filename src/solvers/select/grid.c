@@ -1,5 +1,7 @@
 #include "solvers/select/grid.h"
 
+#include "solvers/objective/l1_max.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -11,6 +13,11 @@ static const double decades_a_step = 0.5, margin = 10, weakest_c = 100;
 static const double constant_margin = 1000;
 enum { LONGEST_GRID = 128 };
 static const double further_decades = 15; /* that it may be extended by */
+/* A path of l1 has so many values; fewer if it is walked for each mu; and may be extended by so
+ * many. More come nearer the best, and each costs a fit. */
+enum { L1_PATH = 100, SHORT_L1_PATH = 20, FURTHER_L1 = 16 };
+/* Columns whose deviations differ by more than this lengthen the path. Rare words differ less. */
+static const double tolerable_spread = 100;
 
 static int descending(const void *left, const void *right)
 {
@@ -56,12 +63,6 @@ static phi_status least_bulk_deviation(const phi_problem *problem, double *devia
     return PHI_OK;
 }
 
-/* A loss that grows linearly bends by its slope over the size of the residuals. */
-static double curvature_at(const phi_loss_shape *loss, double residual)
-{
-    return fmin(loss->high / residual, 1 / loss->smoothing);
-}
-
 phi_status phi_find_penalty_scales(const phi_problem *problem, phi_penalty_scales *scales)
 {
     const double outlying = 30; /* a deviation so many times that of the bulk comes from outliers */
@@ -80,8 +81,10 @@ phi_status phi_find_penalty_scales(const phi_problem *problem, phi_penalty_scale
     if (sizes[1] == 0) return PHI_OK;
     PHI_TRY(least_bulk_deviation(problem, &bulk));
     const double least = fmin(outlying * bulk < sizes[0] ? bulk : sizes[0], sizes[1]);
-    scales->most_curvature = curvature_at(&problem->loss, least);
-    scales->least_curvature = curvature_at(&problem->loss, sizes[1]);
+    /* A loss that grows linearly bends by its slope over the size of the residuals. */
+    const phi_loss_shape *loss = &problem->loss;
+    scales->most_curvature = fmin(fmax(loss->high, -loss->low) / least, 1 / loss->smoothing);
+    scales->least_curvature = fmin(fmin(loss->high, -loss->low) / sizes[1], 1 / loss->smoothing);
     return PHI_OK;
 }
 
@@ -107,10 +110,62 @@ phi_status phi_own_grid(const phi_problem *problem, const phi_penalty_scales *sc
     grid->room = grid->count + (int64_t)fmin(fmax(resolved, 0), further_decades / step);
     PHI_TRY(phi_share_host(problem->context, &grid->count, sizeof grid->count));
     PHI_TRY(phi_share_host(problem->context, &grid->room, sizeof grid->room));
-    PHI_TRY(PHI_NEW_HOST(problem->context, grid->room, &grid->mu));
-    grid->mu[0] = constant_margin * high;
-    for (int64_t i = 1; i < grid->room; i++) grid->mu[i] = high * pow(10, -step * (double)(i - 1));
-    return phi_share_host(problem->context, grid->mu, grid->room * (int64_t)sizeof *grid->mu);
+    PHI_TRY(PHI_NEW_HOST(problem->context, grid->room, &grid->values));
+    grid->values[0] = constant_margin * high;
+    for (int64_t i = 1; i < grid->room; i++)
+        grid->values[i] = high * pow(10, -step * (double)(i - 1));
+    return phi_share_host(problem->context, grid->values,
+                          grid->room * (int64_t)sizeof *grid->values);
+}
+
+int64_t phi_l1_count(const phi_fit_options *options)
+{
+    if (!options->select_l1) return 1;
+    if (options->l1_grid) return options->l1_grid_count;
+    return options->penalty_kind == PHI_PENALTY_AUTO ? SHORT_L1_PATH : L1_PATH;
+}
+
+/* The end of the path, as a share of its start. Rows that the columns can fit exactly gain nothing
+ * from the dearest decade. A column enters where l1 is about its deviation times its correlation
+ * with the residuals, so small columns need the path to go on. */
+static double l1_range(const phi_problem *problem)
+{
+    const double usual = problem->moments.weighted_rows > problem->data->columns ? 1e-3 : 1e-2;
+    double least = INFINITY, most = 0;
+    for (int64_t j = 0; j < problem->data->columns; j++) {
+        const double deviation = problem->moments.deviations[j] * phi_problem_scale(problem, j);
+        if (deviation > 0) least = fmin(least, deviation);
+        most = fmax(most, deviation);
+    }
+    return usual * fmax(fmin(tolerable_spread * least / most, 1), DBL_EPSILON);
+}
+
+phi_status phi_l1_grid(const phi_problem *problem, phi_grid *grid)
+{
+    const phi_fit_options *options = &problem->options;
+    const bool own = options->select_l1 && !options->l1_grid;
+    grid->count = grid->room = phi_l1_count(options);
+    if (!own) {
+        PHI_TRY(PHI_ARENA_COPY(&problem->context->scratch,
+                               options->select_l1 ? options->l1_grid : &problem->l1, grid->count,
+                               &grid->values));
+        qsort(grid->values, (size_t)grid->count, sizeof *grid->values, descending);
+        return PHI_OK;
+    }
+    double high = 0;
+    PHI_TRY(phi_l1_max(problem, &high));
+    PHI_TRY(phi_share_host(problem->context, &high, sizeof high));
+    if (problem->mu) grid->room += FURTHER_L1;
+    if (!(high > 0)) { /* no column helps, so any l1 gives the constant model */
+        high = 1;
+        grid->count = grid->room = 1;
+    }
+    PHI_TRY(PHI_NEW_HOST(problem->context, grid->room, &grid->values));
+    phi_log_grid(high, high * l1_range(problem), grid->count, grid->values);
+    for (int64_t i = grid->count; i < grid->room; i++)
+        grid->values[i] = grid->values[i - 1] * pow(10, -decades_a_step / 2);
+    return phi_share_host(problem->context, grid->values,
+                          grid->room * (int64_t)sizeof *grid->values);
 }
 
 double phi_unproved_score(const phi_problem *problem, const phi_curve_point *point)

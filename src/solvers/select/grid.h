@@ -1,4 +1,4 @@
-/* Candidates for mu and gamma. */
+/* Candidates for mu, l1 and gamma. */
 #ifndef PHI_SOLVERS_GRID_H
 #define PHI_SOLVERS_GRID_H
 
@@ -22,12 +22,16 @@ phi_status phi_find_penalty_scales(const phi_problem *problem, phi_penalty_scale
 /* Candidates, strongest first, in the scratch arena. The first `count` go from a mu that leaves w
  * near 0 to one that leaves every direction nearly whole. The others, up to `room`, carry on. */
 typedef struct phi_grid {
-    double *mu;
+    double *values;
     int64_t count, room;
 } phi_grid;
 
 phi_status phi_own_grid(const phi_problem *problem, const phi_penalty_scales *scales, double gamma,
                         phi_grid *grid);
+
+/* Likewise for l1: the caller's, a path down from where w = 0, or the one that is fixed. */
+phi_status phi_l1_grid(const phi_problem *problem, phi_grid *grid);
+int64_t phi_l1_count(const phi_fit_options *options);
 
 /* How a candidate ranks if rounding kept its fit from the tolerance: it must win by a standard
  * error, or the user would be better served by one that converges. */
@@ -37,12 +41,14 @@ double phi_unproved_score(const phi_problem *problem, const phi_curve_point *poi
 
 /* Gives the least score that a gamma allows; NaN or infinity if it is useless. */
 typedef phi_status phi_gamma_scorer(void *state, double gamma, double *score);
-enum { PHI_USUAL_GAMMAS = 8, PHI_MOST_GAMMAS = 40 };
 
-/* Score the widths at which the kernel matrix changes, then refine the best by ever smaller
- * factors. It scores no gamma twice, at most PHI_MOST_GAMMAS in all, and no more after a
- * cancellation. */
-phi_status phi_search_gamma(const phi_problem *problem, phi_gamma_scorer *scorer, void *state,
-                            double *best);
+/* Score the problem's gamma, or the caller's list in ascending order; or else the widths at which
+ * the kernel matrix changes, and then refine the best by ever smaller factors. It scores no gamma
+ * twice, and no more after a cancellation. */
+phi_status phi_search_gamma(const phi_problem *problem, phi_gamma_scorer *scorer, void *state);
+
+/* How many it scores at most, and as a rule. */
+int64_t phi_most_gammas(const phi_fit_options *options);
+int64_t phi_usual_gammas(const phi_fit_options *options);
 
 #endif

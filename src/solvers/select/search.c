@@ -5,6 +5,7 @@
 #include "solvers/driver/budget.h"
 #include "solvers/driver/driver.h"
 #include "solvers/driver/solvers.h"
+#include "solvers/select/folds.h"
 #include "solvers/select/grid.h"
 
 #include <math.h>
@@ -16,8 +17,8 @@ typedef struct gamma_trials {
     phi_problem problem;
     phi_model *best;
     double best_score;
-    int64_t count;
-    phi_curve_point *points; /* PHI_MOST_GAMMAS for each output, by ascending gamma */
+    int64_t count, room;
+    phi_curve_point *points; /* `room` for each output, by ascending gamma */
 } gamma_trials;
 
 static phi_curve_point chosen_point(const phi_model *model, int64_t output)
@@ -51,7 +52,7 @@ static phi_status try_gamma(void *state, double gamma, double *score)
         const phi_curve_point point = chosen_point(model, output);
         const bool unproved = model->reports[output].stop == PHI_STOP_ROUNDING;
         *score += unproved ? phi_unproved_score(problem, &point) : point.score;
-        insert_point(trials->points + output * PHI_MOST_GAMMAS, trials->count, point);
+        insert_point(trials->points + output * trials->room, trials->count, point);
     }
     const bool better =
         trials->count++ == 0 || (!problem->watch->cancelled && *score < trials->best_score);
@@ -65,17 +66,16 @@ static phi_status try_gamma(void *state, double gamma, double *score)
 static phi_status search_gammas(const phi_problem *problem, gamma_trials *trials)
 {
     phi_schedule schedule;
-    double gamma = 0;
+    trials->room = phi_most_gammas(&problem->options);
     trials->problem.options.select_gamma = 0;
     PHI_TRY(phi_plan_fit(&trials->problem, 2 * phi_model_bytes(problem), &schedule));
-    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs * PHI_MOST_GAMMAS, &trials->points));
+    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs * trials->room, &trials->points));
     problem->watch->selecting = true;
-    problem->watch->expected_fits = PHI_USUAL_GAMMAS;
-    PHI_TRY(phi_search_gamma(problem, try_gamma, trials, &gamma));
+    problem->watch->expected_fits = (double)phi_usual_gammas(&problem->options);
+    PHI_TRY(phi_search_gamma(problem, try_gamma, trials));
     PHI_TRY(phi_model_add_curve(trials->best, problem->options.criterion, trials->count));
     for (int64_t output = 0; output < problem->outputs; output++)
-        memcpy(trials->best->curve + output * trials->count,
-               trials->points + output * PHI_MOST_GAMMAS,
+        memcpy(trials->best->curve + output * trials->count, trials->points + output * trials->room,
                (size_t)trials->count * sizeof(phi_curve_point));
     return PHI_OK;
 }
@@ -104,7 +104,7 @@ phi_status phi_prefers_closed_form(const phi_problem *problem, bool *prefers)
     const double patient_seconds = 10, worth = 10;
     const phi_fit_options *options = &problem->options;
     *prefers = options->loss == PHI_LOSS_SQUARE && options->landmarks == 0 && options->folds == 0 &&
-               !options->fold_of_row &&
+               !options->fold_of_row && !phi_asks_for_l1(options) &&
                !(options->kernel == PHI_KERNEL_LINEAR && phi_products_hide_columns(problem));
     PHI_TRY(phi_share_host(problem->context, prefers, sizeof *prefers));
     if (!*prefers) return PHI_OK;
@@ -137,10 +137,15 @@ phi_status phi_select_and_solve(phi_problem *problem, phi_model **model)
 {
     phi_fit_options *options = &problem->options;
     phi_watch *watch = problem->watch;
-    const bool selects =
-        !problem->mu || options->select_gamma || options->folds > 0 || options->fold_of_row;
+    const bool selects = phi_asks_for_scores(options) || options->probabilities;
     watch->criterion_is_free = options->criterion == PHI_CRITERION_AUTO;
     if (watch->criterion_is_free && !selects) return phi_solve(problem, model);
+    if (options->criterion == PHI_CRITERION_LOG_LOSS && !options->probabilities &&
+        !(phi_loss_properties(options->loss) & PHI_LOSS_HAS_PROBABILITIES))
+        return phi_fail_suggesting(PHI_ERROR_UNSUPPORTED, PHI_OPTION_PROBABILITIES,
+                                   "the criterion log-loss needs probabilities, and the %s loss "
+                                   "gives none until a link is fitted to its scores",
+                                   phi_loss_name(options->loss));
     bool closed_form = phi_is_closed_form(options->criterion);
     if (watch->criterion_is_free) PHI_TRY(phi_prefers_closed_form(problem, &closed_form));
     if (closed_form) {

@@ -1,4 +1,4 @@
-/* The one search for mu and gamma. */
+/* The one search for mu, l1 and gamma. */
 #ifndef PHI_SOLVERS_SELECT_SEARCH_H
 #define PHI_SOLVERS_SELECT_SEARCH_H
 
