@@ -31,7 +31,8 @@ typedef struct job {
     double read_seconds, fit_seconds;
     int64_t bytes_exchanged; /* with the other ranks, until the fit ended */
     bool saved;
-    cli_score test;
+    cli_score train, test;
+    cli_path path;
 } job;
 
 static cli_status check_files(job *work)
@@ -192,11 +193,55 @@ static cli_status save_model(job *work)
     return status == CLI_DONE ? CLI_DONE : CLI_FAILED;
 }
 
-static cli_status test_model(job *work)
+static bool any_rank_interrupted(void)
 {
     int64_t interruptions;
-    CLI_TRY(cli_sum_over_ranks(cli_interrupted(), &interruptions));
-    if (!work->request.test_path || interruptions > 0) return CLI_DONE;
+    return cli_sum_over_ranks(cli_interrupted(), &interruptions) != CLI_DONE || interruptions > 0;
+}
+
+/* These scores were not asked for, so they are left out where memory is short, and where they would
+ * take more passes over streamed rows than a ridge fit does. A test replaces them. */
+static cli_status score_training_rows(job *work, const phi_model_info *info)
+{
+    int64_t streamed;
+    CLI_TRY(cli_sum_over_ranks(work->input.info.streamed, &streamed));
+    if (work->request.test_path || (streamed && info->class_count == 0)) return CLI_DONE;
+    const phi_status status = cli_score_rows(work->model, &work->input, NULL, &work->train);
+    return status == PHI_ERROR_MEMORY ? CLI_DONE : cli_input_check(&work->input, status);
+}
+
+/* The best constant, weighted as the held-out scores are. */
+static cli_status score_constant(job *work, cli_summary *summary)
+{
+    const phi_fit_options *options = &work->request.options;
+    phi_evaluation *baseline = cli_allocate(1, sizeof *baseline);
+    *baseline = PHI_EVALUATION_INIT;
+    summary->class_weighted = options->balance_classes || options->class_weight_count > 0;
+    if (summary->class_weighted) {
+        CLI_TRY(cli_weighted_baseline(work->model, &work->input, options, baseline));
+    } else {
+        const phi_status status = phi_model_baseline(work->model, work->input.data, NULL, baseline);
+        if (status == PHI_ERROR_MEMORY) return CLI_DONE;
+        CLI_TRY(cli_input_check(&work->input, status));
+    }
+    summary->baseline = baseline;
+    return CLI_DONE;
+}
+
+static cli_status use_training_rows(job *work, cli_summary *summary)
+{
+    if (any_rank_interrupted()) return CLI_DONE;
+    CLI_TRY(score_training_rows(work, &summary->info));
+    if (summary->info.curve_length == 0) return CLI_DONE;
+    CLI_TRY(score_constant(work, summary));
+    if (!work->request.plot_path) return CLI_DONE;
+    return cli_fit_path(work->arguments, work->input.data, &work->request.options, summary,
+                        &work->path);
+}
+
+static cli_status test_model(job *work)
+{
+    if (!work->request.test_path || any_rank_interrupted()) return CLI_DONE;
     phi_reader_options reading = work->request.test_reading;
     reading.model = work->model;
     if (cli_has(work->arguments, "memory")) { /* subtract the model, but leave room for a batch */
@@ -227,19 +272,11 @@ static void print_json(const job *work, const cli_summary *summary)
     cli_json_set_number(seconds, "read", work->read_seconds);
     cli_json_set_number(seconds, "fit", work->fit_seconds);
     if (work->saved) cli_json_set_text(document, "model", work->request.model_path);
+    if (work->train.rows > 0)
+        cli_json_set_score(cli_json_add_object(document, "train"), &work->train);
     if (work->test.rows > 0) cli_json_set_score(cli_json_add_object(document, "test"), &work->test);
     cli_json_set_summary(document, summary);
     cli_json_print(document);
-}
-
-static void print_test(const cli_score *test)
-{
-    const phi_evaluation *figures = &test->figures;
-    const char *headline = isnan(figures->error)
-                               ? cli_format("rmse %.6g", figures->rmse)
-                               : cli_format("error %s", cli_percent_text(figures->error));
-    cli_field("test", "%s (risk %.6g) on %s", headline, figures->risk,
-              cli_counted(test->rows, "row"));
 }
 
 /* The tables come first, so that the summary is what stays on the screen. */
@@ -249,6 +286,9 @@ static void print_text(const job *work, const cli_summary *summary)
     cli_print_outputs(summary);
     cli_field("data", "%s", cli_shape_text(&summary->info));
     cli_print_model(summary);
+    if (summary->info.loss == PHI_LOSS_LOGISTIC && summary->info.class_count > 2)
+        cli_field("",
+                  "--loss softmax fits the classes together, as multinomial logistic regression");
     cli_print_choice(summary);
     cli_print_device(&work->device);
     cli_field("solver", "%s", cli_solver_text(summary));
@@ -256,7 +296,8 @@ static void print_text(const job *work, const cli_summary *summary)
               cli_duration_text(work->fit_seconds),
               work->input.info.streamed ? ", streaming the rows in every pass" : "");
     cli_print_objective(summary);
-    if (work->test.rows > 0) print_test(&work->test);
+    if (work->train.rows > 0) cli_print_score("train", &work->train);
+    if (work->test.rows > 0) cli_print_score("test", &work->test);
     if (work->saved) cli_field("saved", "%s", work->request.model_path);
 }
 
@@ -300,19 +341,23 @@ static cli_status deliver(job *work)
 {
     const cli_fit_request *request = &work->request;
     cli_status status = cli_agree(save_model(work));
+    cli_summary summary = cli_summarise(work->model);
+    status = first_of(status, use_training_rows(work, &summary));
+    cli_input_close(&work->input); /* makes room for the test rows */
     status = first_of(status, test_model(work));
     if (!cli_is_root()) return status;
-    const cli_summary summary = cli_summarise(work->model);
     (cli_has(work->arguments, "json") ? print_json : print_text)(work, &summary);
     cli_remark_on_classes(work->arguments, &summary.info);
     cli_remark_on_units(work->arguments, &summary.info);
     remark_on_tube(work, &summary);
+    cli_remark_on_one_class(work->arguments, &work->train, "the training data");
+    cli_remark_on_one_class(work->arguments, &work->test, "the test data");
     if (work->outcome != PHI_CANCELLED)
-        cli_remark_on_choice(work->arguments, &summary, request->options.grid_count > 0);
+        cli_remark_on_choice(work->arguments, &summary, &request->options);
     if (request->duals_path && !cli_interrupted())
         status = first_of(status, cli_write_duals(&summary, request->duals_path));
     if (request->plot_path && !cli_interrupted())
-        status = first_of(status, cli_plot_curve(&summary, request->plot_path));
+        status = first_of(status, cli_plot_curve(&summary, &work->path, request->plot_path));
     /* After a successful fit, an error is a failure and not bad usage. */
     return cli_is_failure(status) ? CLI_FAILED : first_of(status, exit_status(work));
 }
@@ -324,7 +369,6 @@ static cli_status run_job(job *work)
     CLI_TRY(open_device(work));
     CLI_TRY(read_data(work));
     CLI_TRY(fit(work));
-    cli_input_close(&work->input); /* makes room for the test rows */
     return deliver(work);
 }
 
@@ -346,7 +390,8 @@ const cli_command cli_fit_command = {
     .most_operands = INT_MAX,
     .summary = "fit a model, and prove how near the optimum it is",
     .description =
-        "Minimise a weighted mean loss plus mu |w|^2, and prove a gap: a bound on how "
+        "Minimise a weighted mean loss plus mu |w|^2 and optionally l1 |w|_1, and prove a gap: a "
+        "bound on how "
         "far the objective is above its minimum, relative to the objective. DATA is LIBSVM text, "
         "a table or .npy, plain or gzip; - is standard input. Ctrl-C keeps the best "
         "model so far.",
@@ -357,6 +402,8 @@ const cli_command cli_fit_command = {
             "phirisk fit houses.csv --target price --mu auto --plot curve.png",
             "phirisk fit train.svm --loss hinge --C 1 --test test.svm --model svm.phi",
             "phirisk fit train.svm --loss logistic --C 0.1,1,10 --cv 5",
+            "phirisk fit digits.csv --loss softmax --C auto --model digits.phi",
+            "phirisk fit churn.csv --loss logistic --standardize --l1 auto --criterion auc",
             "phirisk fit x.npy --target y.npy --kernel rbf --landmarks 2000 --memory 4G", NULL},
     .distributed = true,
     .run = run,

@@ -102,11 +102,49 @@ static const char *limit(double value)
     return isnan(value) ? "*" : cli_format("%.17g", value);
 }
 
+typedef struct span {
+    double low, high; /* logarithms, on such an axis */
+} span;
+
+static void widen(span *seen, const cli_axis *axis, double value)
+{
+    if (!on_axis(axis, value)) return;
+    if (axis->log) value = log(value);
+    *seen = (span){fmin(seen->low, value), fmax(seen->high, value)};
+}
+
+/* gnuplot sets its range by the points alone, which would hide a mark beyond them or on the border.
+ */
+static const cli_axis *fitted_to_marks(const cli_panel *panel, bool horizontal)
+{
+    const double margin = 0.04;
+    const cli_axis *axis = horizontal ? &panel->x : &panel->y;
+    span seen = {INFINITY, -INFINITY};
+    for (size_t i = 0; i < panel->mark_count; i++)
+        if (panel->marks[i].vertical == horizontal) widen(&seen, axis, panel->marks[i].at);
+    if (seen.low > seen.high) return axis;
+    for (size_t i = 0; i < panel->series_count; i++) {
+        const cli_series *series = panel->series[i];
+        for (const cli_point *at = series->points; at < series->points + series->count; at++) {
+            if (!on_panel(panel, at)) continue;
+            widen(&seen, axis, horizontal ? at->x : at->y - at->spread);
+            widen(&seen, axis, horizontal ? at->x : at->y + at->spread);
+        }
+    }
+    const double room = margin * fmax(seen.high - seen.low, 1e-3 * fmax(fabs(seen.high), 1e-9));
+    cli_axis *fitted = memcpy(cli_allocate(1, sizeof *axis), axis, sizeof *axis);
+    if (isnan(axis->low)) fitted->low = axis->log ? exp(seen.low - room) : seen.low - room;
+    if (isnan(axis->high)) fitted->high = axis->log ? exp(seen.high + room) : seen.high + room;
+    return fitted;
+}
+
 static void write_axis(FILE *script, char name, const cli_axis *axis)
 {
+    /* Within two powers of ten, tics fall between them too. */
+    const bool powers = axis->log && !(axis->high < 100 * axis->low);
     fprintf(script, "set %clabel %s\n", name, literal(axis->label));
     fprintf(script, "%s logscale %c\n", axis->log ? "set" : "unset", name);
-    fprintf(script, "set format %c '%s'\n", name, axis->log ? "10^{%T}" : "%g");
+    fprintf(script, "set format %c '%s'\n", name, powers ? "10^{%T}" : "%g");
     fprintf(script, "set %crange [%s:%s]\n", name, limit(axis->low), limit(axis->high));
 }
 
@@ -131,11 +169,15 @@ static const char *write_series(FILE *script, const cli_panel *panel, size_t ind
                                          [CLI_DASHES] = "lines lw 2 dt (8,5)",
                                          [CLI_DOTS] = "lines lw 2 dt (2,4)",
                                          [CLI_POINTS] = "points pt 7 ps 0.8",
-                                         [CLI_LINES_AND_POINTS] = "linespoints lw 2 pt 7 ps 0.7"};
+                                         [CLI_LINES_AND_POINTS] = "linespoints lw 2 pt 7 ps 0.7",
+                                         [CLI_FAINT_LINES] = "lines lw 1",
+                                         [CLI_RINGS] = "points pt 6 ps 2 lw 1.5"};
     const cli_series *series = panel->series[index];
     if (!any_point(panel, series, on_panel)) return "";
     write_data(script, panel, index);
     const char *colour = colours[series->colour % CLI_COUNT(colours)];
+    if (series->style == CLI_FAINT_LINES) colour = "#bbbbbb";
+    if (series->style == CLI_RINGS) colour = "#000000";
     const char *curve = cli_format("$series%zu using 1:2 with %s lc '%s' title %s, ", index,
                                    styles[series->style], colour, literal(series->name));
     if (!any_point(panel, series, has_bar)) return curve;
@@ -174,11 +216,14 @@ static void write_panel(FILE *script, const cli_panel *panel)
         [CLI_LEGEND_NONE] = "off"};
     fprintf(script, "unset arrow\nset title %s\n", literal(panel->title));
     fprintf(script, "set key height 0 %s Left reverse samplen 2.5\n", legends[panel->legend]);
-    write_axis(script, 'x', &panel->x);
-    write_axis(script, 'y', &panel->y);
+    write_axis(script, 'x', fitted_to_marks(panel, true));
+    write_axis(script, 'y', fitted_to_marks(panel, false));
     const char *parts = "";
-    for (size_t i = 0; i < panel->series_count; i++)
-        parts = cli_format("%s%s", parts, write_series(script, panel, i));
+    for (size_t i = 0; i < panel->series_count; i++) {
+        const char *part = write_series(script, panel, i);
+        const bool behind = panel->series[i]->style == CLI_FAINT_LINES;
+        parts = cli_format("%s%s", behind ? part : parts, behind ? parts : part);
+    }
     if (!*parts) {
         fputs("plot [1:10] [1:10] NaN title 'nothing to draw' with dots\n", script);
         return;

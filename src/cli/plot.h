@@ -10,7 +10,9 @@ typedef enum cli_style {
     CLI_DASHES,
     CLI_DOTS,
     CLI_POINTS,
-    CLI_LINES_AND_POINTS
+    CLI_LINES_AND_POINTS,
+    CLI_FAINT_LINES, /* thin and grey, behind the others */
+    CLI_RINGS        /* black, around points of other series */
 } cli_style;
 
 typedef enum cli_legend {
@@ -35,7 +37,7 @@ typedef struct cli_series {
     size_t count;
 } cli_series;
 
-/* A grey line across a panel. */
+/* A grey line across a panel. The axis is widened to show it. */
 typedef struct cli_mark {
     const char *name; /* or NULL */
     double at;

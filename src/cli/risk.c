@@ -34,12 +34,17 @@ static void print_json(const phi_risk_options *loss, const cli_score *score,
 
 static void print_text(const phi_risk_options *loss, const cli_score *score)
 {
-    const phi_evaluation *figures = &score->figures;
+    const phi_evaluation *figures = &score->figures, *constant = &score->baseline;
     cli_field("data", "%s", cli_counted(score->rows, "row"));
-    cli_field("risk", "%.9g, the mean %s", figures->risk,
-              cli_loss_text(loss->loss, loss->loss_parameter));
-    if (!isnan(figures->error)) cli_field("error", "%s", cli_percent_text(figures->error));
-    if (!isnan(figures->rmse)) cli_field("rmse", "%.9g", figures->rmse);
+    cli_field("risk", "%.9g, the mean %s; the best constant has %.6g", figures->risk,
+              cli_loss_text(loss->loss, loss->loss_parameter), constant->risk);
+    if (!isnan(figures->error))
+        cli_field("error", "%s; the best constant has %s", cli_percent_text(figures->error),
+                  cli_percent_text(constant->error));
+    if (!isnan(figures->rmse))
+        cli_field("rmse", "%.9g; the best constant has %.6g", figures->rmse, constant->rmse);
+    const char *others = cli_figures_text(figures, PHI_CRITERION_ERROR);
+    if (*others) cli_field("", "%s", others);
 }
 
 static cli_status score_model(cli_arguments *arguments, phi_model **model, phi_context **context)
@@ -65,6 +70,7 @@ static cli_status score_model(cli_arguments *arguments, phi_model **model, phi_c
     } else {
         print_text(&loss, &score);
     }
+    cli_remark_on_one_class(arguments, &score, cli_input_name(path));
     return CLI_DONE;
 }
 
@@ -90,8 +96,9 @@ const cli_command cli_risk_command = {
     .least_operands = 2,
     .most_operands = INT_MAX,
     .summary = "score a model on data",
-    .description = "Print a model's weighted mean loss on data, with no penalty, and its share of "
-                   "wrong labels or its root mean squared error.",
+    .description = "Print a model's weighted mean loss on data, with no penalty. A classifier also "
+                   "gets its error, balanced error, AUC and log loss, and a regression its root "
+                   "mean squared error and R^2. The best constant's scores stand beside them.",
     .groups = (const cli_flag_group[]){{"Flags", flags},
                                        {NULL, cli_device_flags},
                                        {NULL, cli_json_flags},

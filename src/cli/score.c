@@ -1,9 +1,12 @@
 #include "score.h"
 
+#include "candidates.h"
 #include "common.h"
 #include "ranks.h"
+#include "table.h"
 #include "text.h"
 
+#include <math.h>
 #include <sys/stat.h>
 
 /* Whether the reader's first suggestion for this file is the option that names the column. A pipe
@@ -37,29 +40,84 @@ void cli_drop_absent_folds(const char *path, phi_reader_options *reading)
         reading->kept_count = 0;
 }
 
+phi_status cli_score_rows(const phi_model *model, const cli_input *input,
+                          const phi_risk_options *loss, cli_score *score)
+{
+    *score = (cli_score){.figures = PHI_EVALUATION_INIT, .baseline = PHI_EVALUATION_INIT};
+    phi_status status = phi_model_risk(model, input->data, loss, &score->figures);
+    if (status == PHI_OK) status = phi_model_baseline(model, input->data, loss, &score->baseline);
+    if (status == PHI_OK) score->rows = input->rows;
+    return status;
+}
+
 cli_status cli_score_file(phi_context *context, const char *path, const phi_reader_options *reading,
                           const phi_risk_options *loss, cli_arguments *arguments, cli_score *score)
 {
-    *score = (cli_score){.figures = PHI_EVALUATION_INIT};
     cli_input input = {0};
     cli_status status = cli_input_open(&input, path, reading);
     /* The test rows of a fit may keep their type: its --precision was for the training rows. */
     if (status == CLI_DONE && loss) status = cli_check_precision(&input, arguments);
     if (status == CLI_DONE) status = cli_input_bind(&input, context);
     if (status == CLI_DONE)
-        status = cli_input_check(&input,
-                                 phi_model_risk(reading->model, input.data, loss, &score->figures));
-    if (status == CLI_DONE) {
-        cli_input_remarks(&input, arguments);
-        score->rows = input.rows;
-    }
+        status = cli_input_check(&input, cli_score_rows(reading->model, &input, loss, score));
+    if (status == CLI_DONE) cli_input_remarks(&input, arguments);
     cli_input_close(&input);
     return status;
 }
 
+const char *cli_figures_text(const phi_evaluation *figures, phi_criterion except)
+{
+    const struct {
+        phi_criterion criterion;
+        const char *name;
+        double score;
+    } each[] = {{PHI_CRITERION_ERROR, "error", figures->error},
+                {PHI_CRITERION_BALANCED_ERROR, "balanced error", figures->balanced_error},
+                {PHI_CRITERION_AUC, "AUC", 1 - figures->auc},
+                {PHI_CRITERION_LOG_LOSS, "log loss", figures->log_loss},
+                {PHI_CRITERION_R2, "R^2", 1 - figures->r2}};
+    const char *text = "";
+    for (int i = 0; i < CLI_COUNT(each); i++)
+        if (each[i].criterion != except && !isnan(each[i].score))
+            text = cli_format("%s%s%s %s", text, *text ? ", " : "", each[i].name,
+                              cli_score_text(each[i].criterion, each[i].score));
+    return text;
+}
+
+static const char *headline_of(const phi_evaluation *figures)
+{
+    const char *first = isnan(figures->error)
+                            ? cli_format("rmse %.6g", figures->rmse)
+                            : cli_format("error %s", cli_percent_text(figures->error));
+    return cli_format("%s (risk %.6g)", first, figures->risk);
+}
+
+void cli_print_score(const char *name, const cli_score *score)
+{
+    const phi_evaluation *constant = &score->baseline;
+    cli_field(name, "%s on %s; the best constant has %s", headline_of(&score->figures),
+              cli_counted(score->rows, "row"),
+              isnan(constant->error) ? cli_figure_text(constant->rmse)
+                                     : cli_percent_text(constant->error));
+    const char *others = cli_figures_text(&score->figures, PHI_CRITERION_ERROR);
+    if (*others) cli_field("", "%s", others);
+}
+
+void cli_remark_on_one_class(const cli_arguments *arguments, const cli_score *score,
+                             const char *what)
+{
+    if (score->rows == 0 || score->figures.predicted_classes != 1 || !(score->baseline.error > 0))
+        return;
+    cli_remark(arguments,
+               "the model predicts one class only, for every row of %s, as a constant does. Try a "
+               "fit with "
+               "--class-weight balanced or a weaker penalty, and judge it by AUC or balanced error",
+               what);
+}
+
 void cli_json_set_figures(json_t *object, const phi_evaluation *figures)
 {
-    cli_json_set_number(object, "risk", figures->risk);
+    cli_json_set_if_known(object, "risk", figures->risk);
     cli_json_set_if_known(object, "error", figures->error);
     cli_json_set_if_known(object, "balanced_error", figures->balanced_error);
     cli_json_set_if_known(object, "auc", figures->auc);
@@ -72,4 +130,5 @@ void cli_json_set_score(json_t *object, const cli_score *score)
 {
     cli_json_set_integer(object, "rows", score->rows);
     cli_json_set_figures(object, &score->figures);
+    cli_json_set_figures(cli_json_add_object(object, "baseline"), &score->baseline);
 }

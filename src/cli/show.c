@@ -8,7 +8,6 @@
 
 #include <math.h>
 #include <phirisk/io.h>
-#include <stdlib.h>
 
 enum { MOST_COLUMNS_LISTED = 40, MOST_OUTPUTS_LISTED = 6, MOST_LABELS_LISTED = 30 };
 
@@ -17,11 +16,6 @@ typedef struct contents {
     double *coefficients; /* outputs x terms */
     double *intercepts;
 } contents;
-
-typedef struct ranked_column {
-    int64_t column;
-    double size;
-} ranked_column;
 
 static void print_json(const contents *model)
 {
@@ -32,6 +26,9 @@ static void print_json(const contents *model)
         cli_json_set(document, "target_names", cli_json_texts(info->target_names, info->outputs));
     if (info->column_names)
         cli_json_set(document, "column_names", cli_json_texts(info->column_names, info->columns));
+    if (info->column_deviations)
+        cli_json_set(document, "column_deviations",
+                     cli_json_numbers(info->column_deviations, info->columns));
     if (info->schema)
         cli_json_set_text(document, "missing", phi_missing_name(info->schema->missing));
     cli_json_set(document, "intercept", cli_json_numbers(model->intercepts, info->outputs));
@@ -48,30 +45,38 @@ static void print_json(const contents *model)
     cli_json_print(document);
 }
 
-static int larger_first(const void *first, const void *second)
+/* The columns with a coefficient that is not 0, by the largest of their terms in any output. */
+static const cli_ranked *rank_columns(const contents *model, int64_t *count)
 {
-    const ranked_column *a = first, *b = second;
-    if (a->size != b->size) return a->size < b->size ? 1 : -1;
-    return a->column > b->column ? 1 : -1;
-}
-
-/* In the file's order if all are listed, and otherwise by their largest coefficient. */
-static const ranked_column *rank_columns(const contents *model, int64_t columns, int64_t outputs)
-{
-    ranked_column *ranked = cli_allocate(columns, sizeof *ranked);
+    const phi_model_info *info = &model->summary.info;
+    const int64_t columns = info->kernel == PHI_KERNEL_NONE ? info->columns : 0;
+    cli_ranked *ranked = cli_allocate(columns, sizeof *ranked);
+    *count = 0;
     for (int64_t j = 0; j < columns; j++) {
-        ranked[j].column = j;
-        for (int64_t k = 0; k < outputs; k++)
-            ranked[j].size = fmax(ranked[j].size, fabs(model->coefficients[k * columns + j]));
+        double largest = 0;
+        for (int64_t k = 0; k < info->outputs; k++)
+            largest = fmax(largest, fabs(model->coefficients[k * columns + j]));
+        if (largest > 0) ranked[(*count)++] = (cli_ranked){j, largest * cli_column_spread(info, j)};
     }
-    if (columns > MOST_COLUMNS_LISTED) qsort(ranked, columns, sizeof *ranked, larger_first);
+    cli_sort_largest_first(ranked, *count);
     return ranked;
 }
 
-static const char *column_name(const phi_model_info *info, int64_t column)
+static void print_omissions(const contents *model, int64_t used_columns)
 {
-    if (info->column_names) return info->column_names[column];
-    return cli_format("column %lld", (long long)column + info->index_base);
+    const phi_model_info *info = &model->summary.info;
+    if (used_columns > MOST_COLUMNS_LISTED)
+        cli_line("the %d largest of %s; --json lists all", MOST_COLUMNS_LISTED,
+                 cli_counted(used_columns, "column"));
+    if (info->outputs > MOST_OUTPUTS_LISTED)
+        cli_line("the first %d of %s; --json lists all", MOST_OUTPUTS_LISTED,
+                 cli_counted(info->outputs, "output"));
+    if (info->kernel != PHI_KERNEL_NONE) return;
+    int64_t zeros = 0;
+    for (int64_t j = 0; j < info->outputs * info->columns; j++)
+        zeros += model->coefficients[j] == 0;
+    cli_line("%s of %s %s zero", cli_grouped(zeros),
+             cli_counted(info->outputs * info->columns, "coefficient"), zeros == 1 ? "is" : "are");
 }
 
 static void print_coefficients(const contents *model)
@@ -79,28 +84,31 @@ static void print_coefficients(const contents *model)
     const phi_model_info *info = &model->summary.info;
     const int64_t outputs =
         info->outputs < MOST_OUTPUTS_LISTED ? info->outputs : MOST_OUTPUTS_LISTED;
-    const int64_t columns = info->kernel == PHI_KERNEL_NONE ? info->columns : 0;
-    char *alignment = memset(cli_allocate(outputs + 2, 1), 'r', outputs + 1);
+    const bool sized = info->column_deviations != NULL;
+    char *alignment = memset(cli_allocate(outputs + 3, 1), 'r', outputs + 1 + sized);
     alignment[0] = 'l';
     cli_table table = {.alignment = alignment};
     cli_table_text(&table, "");
     for (int64_t k = 0; k < outputs; k++)
         cli_table_text(&table, info->outputs == 1 ? "coefficient" : cli_output_name(info, k));
+    if (sized) cli_table_text(&table, info->outputs == 1 ? "x deviation" : "largest x deviation");
     cli_table_text(&table, "intercept");
     for (int64_t k = 0; k < outputs; k++) cli_table_number(&table, model->intercepts[k]);
-    const ranked_column *ranked = rank_columns(model, columns, outputs);
-    for (int64_t j = 0; j < columns && j < MOST_COLUMNS_LISTED; j++) {
-        cli_table_text(&table, column_name(info, ranked[j].column));
+    if (sized) cli_table_text(&table, "");
+    int64_t count;
+    const cli_ranked *ranked = rank_columns(model, &count);
+    for (int64_t j = 0; j < count && j < MOST_COLUMNS_LISTED; j++) {
+        const double *coefficients = model->coefficients + ranked[j].place;
+        cli_table_text(&table, cli_column_name(info, ranked[j].place));
         for (int64_t k = 0; k < outputs; k++)
-            cli_table_number(&table, model->coefficients[k * columns + ranked[j].column]);
+            cli_table_number(&table, coefficients[k * info->columns]);
+        if (sized)
+            cli_table_cell(&table, "%#.3g",
+                           info->outputs == 1 ? copysign(ranked[j].size, *coefficients)
+                                              : ranked[j].size);
     }
     cli_table_print(&table);
-    if (columns > MOST_COLUMNS_LISTED)
-        cli_line("the %d largest of %s; --json lists all", MOST_COLUMNS_LISTED,
-                 cli_counted(columns, "column"));
-    if (outputs < info->outputs)
-        cli_line("the first %d of %s; --json lists all", MOST_OUTPUTS_LISTED,
-                 cli_counted(info->outputs, "output"));
+    print_omissions(model, count);
 }
 
 static void print_labels(const phi_model_info *info)
@@ -150,7 +158,7 @@ static cli_status show(const cli_arguments *arguments, const phi_model *loaded)
     CLI_TRY(cli_check(phi_model_coefficients(loaded, &coefficients, &intercepts)));
     const char *duals = cli_value(arguments, "duals"), *plot = cli_value(arguments, "plot");
     if (duals) CLI_TRY(cli_write_duals(&model.summary, duals));
-    if (plot) CLI_TRY(cli_plot_curve(&model.summary, plot));
+    if (plot) CLI_TRY(cli_plot_curve(&model.summary, NULL, plot));
     (cli_has(arguments, "json") ? print_json : print_text)(&model);
     return CLI_DONE;
 }
@@ -180,7 +188,8 @@ const cli_command cli_show_command = {
     .most_operands = 1,
     .summary = "describe a model",
     .description = "Describe a model: its loss, labels and penalty, how its fit ended, and its "
-                   "coefficients, in the units of the raw columns.",
+                   "coefficients, in the units of the raw columns. The terms that move the score "
+                   "most come first.",
     .groups = (const cli_flag_group[]){{"Flags", flags}, {NULL, cli_json_flags}, {0}},
     .examples =
         (const char *const[]){"phirisk show ridge.phi", "phirisk show svm.phi --json", NULL},

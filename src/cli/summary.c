@@ -7,6 +7,7 @@
 #include "text.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { MOST_OUTPUTS_LISTED = 30 };
 
@@ -66,6 +67,40 @@ const char *cli_output_name(const phi_model_info *info, int64_t output)
     return cli_format("target %lld", (long long)output + 1);
 }
 
+const char *cli_column_name(const phi_model_info *info, int64_t column)
+{
+    if (info->column_names) return info->column_names[column];
+    return cli_format("column %lld", (long long)column + info->index_base);
+}
+
+double cli_column_spread(const phi_model_info *info, int64_t column)
+{
+    return info->column_deviations ? info->column_deviations[column] : 1;
+}
+
+static int larger_first(const void *first, const void *second)
+{
+    const cli_ranked *a = first, *b = second;
+    if (a->size != b->size) return a->size < b->size ? 1 : -1;
+    return a->place > b->place ? 1 : -1;
+}
+
+void cli_sort_largest_first(cli_ranked *items, int64_t count)
+{
+    qsort(items, count, sizeof *items, larger_first);
+}
+
+const char *cli_penalty_name(const phi_model_info *info)
+{
+    return info->loss == PHI_LOSS_SQUARE ? "alpha" : "C";
+}
+
+double cli_penalty_of(const phi_model_info *info, double mu)
+{
+    const double alpha = mu * info->total_weight;
+    return info->loss == PHI_LOSS_SQUARE ? alpha : 1 / (2 * alpha);
+}
+
 const char *cli_shape_text(const phi_model_info *info)
 {
     const char *outputs = cli_counted(info->outputs, "target");
@@ -111,11 +146,11 @@ static void print_kernel(const phi_model_info *info)
 
 static const char *l2_text(const cli_summary *summary)
 {
-    const double mu = summary->whole.mu, alpha = mu * summary->info.total_weight;
+    const phi_model_info *info = &summary->info;
+    const double mu = summary->whole.mu;
     if (isnan(mu)) return "a mu for each output";
-    if (!(alpha > 0)) return cli_format("mu %g", mu);
-    if (summary->info.loss == PHI_LOSS_SQUARE) return cli_format("mu %g (alpha %g)", mu, alpha);
-    return cli_format("mu %g (C %g)", mu, 1 / (2 * alpha));
+    if (!(mu * info->total_weight > 0)) return cli_format("mu %g", mu);
+    return cli_format("mu %g (%s %g)", mu, cli_penalty_name(info), cli_penalty_of(info, mu));
 }
 
 static void print_penalty(const cli_summary *summary)

@@ -8,8 +8,10 @@
 typedef struct cli_summary {
     const phi_model *model;
     phi_model_info info;
-    phi_report *reports; /* of each output */
-    phi_report whole;    /* sums and the worst gap; mu is NaN where the outputs differ */
+    phi_report *reports;            /* of each output */
+    phi_report whole;               /* sums and the worst gap; mu is NaN where the outputs differ */
+    const phi_evaluation *baseline; /* the best constant's figures on the training rows; or NULL */
+    bool class_weighted; /* whether those, and the held-out scores, count class weights */
 } cli_summary;
 
 cli_summary cli_summarise(const phi_model *model);
@@ -17,6 +19,22 @@ cli_summary cli_summarise(const phi_model *model);
 const char *cli_class_name(const phi_model_info *info, int64_t place);
 /* The class that an output scores, or its target. */
 const char *cli_output_name(const phi_model_info *info, int64_t output);
+/* The heading, or "column 7". */
+const char *cli_column_name(const phi_model_info *info, int64_t column);
+/* What makes coefficients comparable: the column's deviation, or 1 if the model lacks it. */
+double cli_column_spread(const phi_model_info *info, int64_t column);
+
+typedef struct cli_ranked {
+    int64_t place;
+    double size;
+} cli_ranked;
+
+/* Equal sizes keep the order of their places. */
+void cli_sort_largest_first(cli_ranked *items, int64_t count);
+
+/* The usual form of mu for the model's loss: "alpha" for ridge, and otherwise "C". */
+const char *cli_penalty_name(const phi_model_info *info);
+double cli_penalty_of(const phi_model_info *info, double mu);
 
 /* "32,561 rows, 123 columns, 2 classes" */
 const char *cli_shape_text(const phi_model_info *info);

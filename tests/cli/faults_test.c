@@ -129,7 +129,7 @@ Test(faults, the_whole_process_stays_within_the_budget)
 /* The rows take 0.7 of the budget, and the fit's vectors more than the rest. */
 Test(faults, rows_that_crowd_a_fit_are_streamed)
 {
-    run("phirisk generate classes --rows 8000 --columns 20 --out x.npy --target y.npy");
+    run("phirisk generate classes --rows 20000 --columns 8 --out x.npy --target y.npy");
     const char *fit = "--target y.npy --loss logistic --memory 1900K";
     run("phirisk fit x.npy %s", fit);
     expect_exit(FAILED, "needs", "cat x.npy | phirisk fit - --format npy %s", fit);

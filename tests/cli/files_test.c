@@ -123,11 +123,12 @@ Test(files, rows_beyond_the_budget_are_streamed_to_the_same_fit)
     }
     expect_exit(FAILED, "see --memory", "cat a.csv | phirisk fit - --memory 200K");
     expect_exit(FAILED, "--landmarks", "phirisk fit a.csv --kernel rbf --memory 200K");
-    ASSERT_HAS(expect_exit(FAILED, "584640 bytes is ample",
-                           "phirisk fit a.csv --loss absolute --memory 100K")
-                   .err,
-               "216000 more bytes");
-    run("phirisk fit a.csv --loss absolute --memory %d", 584640 + 216000);
+    const char *refusal =
+        expect_exit(FAILED, "216000 more bytes", "phirisk fit a.csv --loss absolute --memory 100K")
+            .err;
+    ASSERT_HAS(refusal, "needs ");
+    const long needed = strtol(strstr(refusal, "needs ") + strlen("needs "), NULL, 10);
+    run("phirisk fit a.csv --loss absolute --memory %ld", needed + 216000);
 }
 
 Test(files, a_size_that_a_file_only_claims_is_refused_under_a_cap)
