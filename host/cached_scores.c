@@ -1,276 +1,250 @@
-/* Operations on cached scores, and on lists of rows. */
-#include "core/scalar_math.h"
+/* The losses on cached scores. */
 #include "host/host.h"
 
 enum {
     /* About the cost of a loss, for choosing the number of parts. */
-    CYCLES_PER_ROW = 12,
+    CYCLES_PER_SCORE = 12,
     /* Sums are taken in blocks. Rounding grows with their length, and overhead with their
      * number. */
-    SUMMED_ROWS = 2048
+    SUMMED_ROWS = 2048,
+    /* Parts take whole columns if each gets this many: fewer forks, but less even shares. */
+    MIN_COLUMNS_A_PART = 4
 };
 
-typedef union part_sums {
-    phi_probe probes[PHI_MAX_PROBES];
+/* An output's sums, whichever operation made them. */
+typedef union cached_sums {
+    phi_probe probe;
     phi_dual_sums duals;
-} part_sums;
+    double fields[PHI_BLOCK_SUMS];
+} cached_sums;
+_Static_assert(sizeof(cached_sums) == PHI_BLOCK_SUMS * sizeof(double), "`fields` covers all");
 
-typedef struct cached_job {
+/* An output is a column, or all of the softmax's. */
+typedef struct cached_job cached_job;
+typedef cached_sums cached_task(const cached_job *job, int64_t output, phi_range rows);
+
+struct cached_job {
+    cached_task *task;
+    phi_softmax_rows block; /* the arrays, for any loss */
+    const double *steps, *shrinks;
+    const phi_softmax_dual *softmax_dual;
+    void *results; /* `result_bytes` for each output */
+    int64_t result_bytes;
+
     const phi_simd *simd;
-    phi_cached_rows rows;
     phi_team team;
-    const double *steps;
-    int step_count;
-    double shrink_positive, shrink_negative;
-    part_sums *sums; /* one for each part */
-} cached_job;
+    int64_t output;         /* whose rows are being shared */
+    cached_sums *part_sums; /* of those shares */
+};
 
-static cached_job job_for(const phi_backend *backend, phi_cached_rows rows)
+static bool is_softmax(const cached_job *job)
 {
-    return (cached_job){.simd = phi_host_simd(backend, PHI_F64),
-                        .rows = rows,
-                        .team.parts = phi_parts_for(backend, CYCLES_PER_ROW * (double)rows.end)};
+    return job->block.function->loss.form == PHI_FORM_SOFTMAX;
 }
 
-static phi_cached_rows rows_between(const cached_job *job, int64_t first, int64_t end)
+static phi_softmax_rows softmax_rows(const cached_job *job, phi_range range)
 {
-    phi_cached_rows rows = job->rows;
-    rows.first = first;
-    rows.end = end;
+    phi_softmax_rows rows = job->block;
+    rows.first = range.first;
+    rows.end = range.end;
     return rows;
 }
 
-static void map_share(void *argument, int part)
+static phi_cached_rows column_rows(const cached_job *job, int64_t j, phi_range range,
+                                   phi_row_function *function)
+{
+    const phi_softmax_rows *block = &job->block;
+    *function = phi_column_function(*block->function, j);
+    return (phi_cached_rows){function,
+                             phi_column(block->scores, j).values,
+                             phi_column(block->direction, j).values,
+                             phi_column(block->given, j).values,
+                             phi_column(block->duals, j).values,
+                             phi_column(block->weighted_duals, j),
+                             phi_column(block->curvatures, j),
+                             range.first,
+                             range.end};
+}
+
+static cached_sums map_rows(const cached_job *job, int64_t output, phi_range range)
+{
+    cached_sums sums = {.fields = {0}};
+    phi_row_function function;
+    const phi_cached_rows rows = column_rows(job, output, range, &function);
+    job->simd->row_map(&rows, job->results ? sums.fields : NULL);
+    return sums;
+}
+
+static cached_sums probe_rows(const cached_job *job, int64_t output, phi_range range)
+{
+    const double step = job->block.direction.values ? job->steps[output] : 0;
+    cached_sums sums = {.fields = {0}};
+    if (is_softmax(job)) {
+        const phi_softmax_rows rows = softmax_rows(job, range);
+        sums.probe = job->simd->softmax_probe(&rows, step);
+    } else {
+        phi_row_function function;
+        const phi_cached_rows rows = column_rows(job, output, range, &function);
+        sums.probe = job->simd->probe(&rows, step);
+    }
+    return sums;
+}
+
+static cached_sums sum_duals_of_rows(const cached_job *job, int64_t output, phi_range range)
+{
+    if (is_softmax(job)) {
+        const phi_softmax_rows rows = softmax_rows(job, range);
+        return (cached_sums){.duals = job->simd->softmax_dual_sums(&rows, job->softmax_dual)};
+    }
+    static const double ones[] = {1, 1};
+    const double *shrinks = job->shrinks ? job->shrinks + 2 * output : ones;
+    phi_row_function function;
+    const phi_cached_rows rows = column_rows(job, output, range, &function);
+    return (cached_sums){.duals = job->simd->dual_sums(&rows, shrinks[0], shrinks[1])};
+}
+
+static void add_sums(cached_sums *sums, cached_sums terms)
+{
+    for (size_t n = 0; n < sizeof terms.fields / sizeof(double); n++)
+        sums->fields[n] += terms.fields[n];
+}
+
+static cached_sums run_range(const cached_job *job, int64_t output, phi_range range)
+{
+    cached_sums sums = {.fields = {0}};
+    for (int64_t first = range.first; first < range.end; first += SUMMED_ROWS)
+        add_sums(&sums, job->task(job, output,
+                                  (phi_range){first, phi_min(first + SUMMED_ROWS, range.end)}));
+    return sums;
+}
+
+static void keep_result(const cached_job *job, int64_t output, cached_sums sums)
+{
+    if (job->results)
+        memcpy((char *)job->results + output * job->result_bytes, &sums, job->result_bytes);
+}
+
+static void run_share_of_columns(void *argument, int part)
 {
     const cached_job *job = argument;
-    const phi_range share = phi_share_of(&job->team, part, job->rows.end);
-    const phi_cached_rows rows = rows_between(job, share.first, share.end);
-    job->simd->row_map(&rows);
+    const phi_range columns = phi_share_of(&job->team, part, job->block.scores.columns);
+    for (int64_t j = columns.first; j < columns.end; j++)
+        keep_result(job, j, run_range(job, j, (phi_range){0, job->block.scores.rows}));
 }
 
-phi_status phi_host_row_map(phi_backend *backend, const phi_row_function *function, int64_t count,
-                            const double *scores, const double *direction, double *duals,
-                            double *weighted_duals, double *curvatures)
-{
-    cached_job job = job_for(backend, (phi_cached_rows){function, scores, direction, duals,
-                                                        weighted_duals, curvatures, 0, count});
-    phi_run_parts(&job.team, map_share, &job);
-    return PHI_OK;
-}
-
-static void add_probe(phi_probe *sum, phi_probe term)
-{
-    sum->value += term.value;
-    sum->slope += term.slope;
-    sum->curvature += term.curvature;
-}
-
-static void probe_share(void *argument, int part)
+static void run_share_of_rows(void *argument, int part)
 {
     const cached_job *job = argument;
-    const phi_range share = phi_share_of(&job->team, part, job->rows.end);
-    part_sums sums = {0};
-    for (int64_t first = share.first; first < share.end; first += SUMMED_ROWS) {
-        const phi_cached_rows rows =
-            rows_between(job, first, phi_min(first + SUMMED_ROWS, share.end));
-        for (int k = 0; k < job->step_count; k++)
-            add_probe(&sums.probes[k], job->simd->probe(&rows, job->steps[k]));
-    }
-    job->sums[part] = sums;
+    job->part_sums[part] =
+        run_range(job, job->output, phi_share_of(&job->team, part, job->block.scores.rows));
 }
 
-phi_status phi_host_line_probe(phi_backend *backend, const phi_row_function *function,
-                               int64_t count, const double *scores, const double *direction,
-                               const double *steps, int step_count, phi_probe *probes)
+static phi_status run(const phi_backend *backend, cached_job job)
 {
-    part_sums sums[PHI_MAX_PARTS];
-    cached_job job = job_for(
-        backend, (phi_cached_rows){
-                     .function = function, .scores = scores, .direction = direction, .end = count});
-    job.steps = steps;
-    job.step_count = step_count;
-    job.sums = sums;
-    phi_run_parts(&job.team, probe_share, &job);
-    for (int k = 0; k < step_count; k++) {
-        probes[k] = (phi_probe){0};
-        for (int part = 0; part < job.team.parts; part++)
-            add_probe(&probes[k], sums[part].probes[k]);
+    const phi_array scores = job.block.scores;
+    const int64_t outputs = is_softmax(&job) ? 1 : scores.columns;
+    const double cycles = CYCLES_PER_SCORE * (double)scores.rows * (double)scores.columns;
+    job.simd = phi_host_simd(backend, PHI_F64);
+    job.team.parts = phi_parts_for(backend, cycles);
+    if (outputs >= (int64_t)MIN_COLUMNS_A_PART * job.team.parts) {
+        phi_run_parts(&job.team, run_share_of_columns, &job);
+        return PHI_OK;
+    }
+    cached_sums part_sums[PHI_MAX_PARTS];
+    job.part_sums = part_sums;
+    job.team.parts = phi_parts_for(backend, cycles / (double)phi_max(outputs, 1));
+    for (job.output = 0; job.output < outputs; job.output++) {
+        phi_run_parts(&job.team, run_share_of_rows, &job);
+        for (int part = 1; part < job.team.parts; part++) add_sums(part_sums, part_sums[part]);
+        keep_result(&job, job.output, part_sums[0]);
     }
     return PHI_OK;
 }
 
-static void add_dual_sums(phi_dual_sums *sum, phi_dual_sums term)
-{
-    sum->loss += term.loss;
-    sum->slack += term.slack;
-    sum->positive += term.positive;
-    sum->negative += term.negative;
-}
-
-static void sum_duals_of_share(void *argument, int part)
+static void map_softmax_share(void *argument, int part)
 {
     const cached_job *job = argument;
-    const phi_range share = phi_share_of(&job->team, part, job->rows.end);
-    phi_dual_sums sums = {0};
-    for (int64_t first = share.first; first < share.end; first += SUMMED_ROWS) {
-        const phi_cached_rows rows =
-            rows_between(job, first, phi_min(first + SUMMED_ROWS, share.end));
-        add_dual_sums(&sums,
-                      job->simd->dual_sums(&rows, job->shrink_positive, job->shrink_negative));
-    }
-    job->sums[part].duals = sums;
+    const phi_softmax_rows rows =
+        softmax_rows(job, phi_share_of(&job->team, part, job->block.scores.rows));
+    double *sums = job->results ? phi_scratch_of(&job->team, part, 0) : NULL;
+    if (sums) memset(sums, 0, job->team.part_bytes);
+    job->simd->softmax_map(&rows, sums);
 }
 
-phi_status phi_host_dual_sums(phi_backend *backend, const phi_row_function *function, int64_t count,
-                              const double *scores, double *duals, double shrink_positive,
-                              double shrink_negative, double *weighted_duals, phi_dual_sums *sums)
+/* Unlike its other operations, this has sums for each column. */
+static phi_status map_softmax(phi_backend *backend, cached_job job, phi_array sums)
 {
-    part_sums parts[PHI_MAX_PARTS];
-    cached_job job = job_for(
-        backend, (phi_cached_rows){function, scores, NULL, duals, weighted_duals, NULL, 0, count});
-    job.shrink_positive = shrink_positive;
-    job.shrink_negative = shrink_negative;
-    job.sums = parts;
-    phi_run_parts(&job.team, sum_duals_of_share, &job);
-    *sums = (phi_dual_sums){0};
-    for (int part = 0; part < job.team.parts; part++) add_dual_sums(sums, parts[part].duals);
+    const phi_array scores = job.block.scores;
+    if (scores.columns == 0) return PHI_OK;
+    job.simd = phi_host_simd(backend, PHI_F64);
+    job.team.parts =
+        phi_parts_for(backend, CYCLES_PER_SCORE * (double)scores.rows * (double)scores.columns);
+    if (sums.values) phi_reserve(&job.team, job.result_bytes * scores.columns);
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
+    phi_run_parts(&job.team, map_softmax_share, &job);
+    if (!sums.values) return PHI_OK;
+    memset(sums.values, 0, job.result_bytes * scores.columns);
+    phi_add_parts(backend, &job.team, 0, sums);
     return PHI_OK;
 }
 
-phi_status phi_host_select(phi_backend *backend, const double *values, int64_t count, int64_t *list,
-                           int64_t *selected)
+phi_status phi_host_block_map(phi_backend *backend, const phi_row_function *function,
+                              phi_array scores, phi_array direction, phi_array duals,
+                              phi_array weighted_duals, phi_array curvatures, phi_array sums)
 {
-    (void)backend;
-    /* The branch-free loop writes every position, selected or not. Trimming the trailing zeros
-     * keeps those writes within the list. */
-    while (count > 0 && values[count - 1] == 0) count--;
-    int64_t found = 0;
-    for (int64_t i = 0; i < count; i++) {
-        list[found] = i;
-        found += values[i] != 0;
-    }
-    *selected = found;
-    return PHI_OK;
+    const cached_job job = {.task = map_rows,
+                            .block = {.function = function,
+                                      .scores = scores,
+                                      .direction = direction,
+                                      .duals = duals,
+                                      .weighted_duals = weighted_duals,
+                                      .curvatures = curvatures},
+                            .results = sums.values,
+                            .result_bytes = sizeof(cached_sums)};
+    return is_softmax(&job) ? map_softmax(backend, job, sums) : run(backend, job);
 }
 
-/* Row out_list[i] of out = row from_list[i] of from, where no list stands for 0, 1, 2... */
-typedef struct move_job {
-    phi_array out, from;
-    const int64_t *out_list, *from_list;
-    int64_t count;
-    phi_team team;
-} move_job;
-
-static void move_share(void *argument, int part)
+phi_status phi_host_block_probe(phi_backend *backend, const phi_row_function *function,
+                                phi_array scores, phi_array direction, const double *steps,
+                                phi_probe *probes)
 {
-    const move_job job = *(const move_job *)argument;
-    const phi_range share = phi_share_of(&job.team, part, job.count);
-    const bool words =
-        job.out.type == job.from.type && phi_type_bytes(job.out.type) == sizeof(int64_t);
-    for (int64_t j = 0; j < job.out.columns; j++) {
-        const phi_array out = phi_column(job.out, j), from = phi_column(job.from, j);
-        for (int64_t i = share.first; i < share.end; i++) {
-            const int64_t target = job.out_list ? job.out_list[i] : i;
-            const int64_t source = job.from_list ? job.from_list[i] : i;
-            if (words)
-                memcpy(phi_doubles(out, target, 0), phi_doubles(from, source, 0), sizeof(int64_t));
-            else if (out.type == PHI_I32)
-                ((int32_t *)out.values)[target * out.row_step] =
-                    ((const int32_t *)from.values)[source * from.row_step];
-            else
-                phi_set_element(out, target, 0, phi_element(from, source, 0));
-        }
-    }
+    return run(
+        backend,
+        (cached_job){.task = probe_rows,
+                     .block = {.function = function, .scores = scores, .direction = direction},
+                     .steps = steps,
+                     .results = probes,
+                     .result_bytes = sizeof *probes});
 }
 
-static phi_status move_rows(const phi_backend *backend, move_job job)
+static cached_job dual_sums_job(const phi_row_function *function, phi_array scores, phi_array duals,
+                                phi_array weighted_duals, phi_dual_sums *sums)
 {
-    job.team.parts = phi_parts_for(backend, 4 * (double)job.count * (double)job.out.columns);
-    phi_run_parts(&job.team, move_share, &job);
-    return PHI_OK;
+    return (cached_job){.task = sum_duals_of_rows,
+                        .block = {.function = function,
+                                  .scores = scores,
+                                  .duals = duals,
+                                  .weighted_duals = weighted_duals},
+                        .results = sums,
+                        .result_bytes = sizeof *sums};
 }
 
-phi_status phi_host_take(phi_backend *backend, phi_array out, phi_array from, const int64_t *list)
+phi_status phi_host_block_dual_sums(phi_backend *backend, const phi_row_function *function,
+                                    phi_array scores, phi_array given, const double *shrinks,
+                                    phi_array duals, phi_array weighted_duals, phi_dual_sums *sums)
 {
-    return move_rows(backend,
-                     (move_job){.out = out, .from = from, .from_list = list, .count = out.rows});
+    cached_job job = dual_sums_job(function, scores, duals, weighted_duals, sums);
+    job.block.given = given;
+    job.shrinks = shrinks;
+    return run(backend, job);
 }
 
-phi_status phi_host_scatter(phi_backend *backend, phi_array out, phi_array from,
-                            const int64_t *list)
+phi_status phi_host_softmax_dual_sums(phi_backend *backend, const phi_row_function *function,
+                                      phi_array scores, const phi_softmax_dual *dual,
+                                      phi_array duals, phi_array weighted_duals,
+                                      phi_dual_sums *sums)
 {
-    return move_rows(backend,
-                     (move_job){.out = out, .from = from, .out_list = list, .count = from.rows});
-}
-
-typedef struct link_job {
-    const phi_loss_shape *loss;
-    phi_output kind;
-    const double *classes;
-    phi_array scores, out;
-    phi_team team;
-} link_job;
-
-/* The column of a row's first largest score; or of a NaN, if it has one. */
-static int64_t best_of(phi_array scores, int64_t row)
-{
-    int64_t best = 0;
-    for (int64_t k = 1; k < scores.columns; k++) {
-        const double score = phi_element(scores, row, k);
-        if (score > phi_element(scores, row, best) || isnan(score)) best = k;
-    }
-    return best;
-}
-
-static double label_of(const link_job *job, int64_t row)
-{
-    const int64_t best = best_of(job->scores, row);
-    const double largest = phi_element(job->scores, row, best);
-    if (isnan(largest)) return NAN;
-    return job->classes[job->scores.columns == 1 ? largest > 0 : best];
-}
-
-static void write_probabilities(const link_job *job, int64_t row)
-{
-    const phi_array scores = job->scores;
-    const int64_t outputs = scores.columns;
-    const double largest = phi_element(scores, row, best_of(scores, row));
-    if (outputs == 1) {
-        phi_set_element(job->out, row, 0, isnan(largest) ? NAN : loss_share(job->loss, largest, 0));
-        return;
-    }
-    double total = isnan(largest) ? NAN : 0, ties = 0;
-    for (int64_t k = 0; k < outputs; k++) {
-        total += loss_share(job->loss, phi_element(scores, row, k), largest);
-        ties += phi_element(scores, row, k) == largest;
-    }
-    for (int64_t k = 0; k < outputs; k++) {
-        const double score = phi_element(scores, row, k);
-        phi_set_element(job->out, row, k,
-                        total == 0 ? (score == largest) / ties
-                                   : loss_share(job->loss, score, largest) / total);
-    }
-}
-
-static void link_share(void *argument, int part)
-{
-    const link_job *job = argument;
-    const phi_range rows = phi_share_of(&job->team, part, job->scores.rows);
-    for (int64_t row = rows.first; row < rows.end; row++) {
-        if (job->kind == PHI_OUTPUT_LABELS)
-            phi_set_element(job->out, row, 0, label_of(job, row));
-        else
-            write_probabilities(job, row);
-    }
-}
-
-phi_status phi_host_link(phi_backend *backend, const phi_loss_shape *loss, phi_output kind,
-                         const double *classes, phi_array scores, phi_array out)
-{
-    if (kind != PHI_OUTPUT_LABELS && kind != PHI_OUTPUT_PROBABILITIES)
-        return phi_host_copy(backend, out, scores);
-    const double cycles = CYCLES_PER_ROW * (double)scores.rows * (double)scores.columns;
-    link_job job = {loss, kind, classes, scores, out, {.parts = phi_parts_for(backend, cycles)}};
-    phi_run_parts(&job.team, link_share, &job);
-    return PHI_OK;
+    cached_job job = dual_sums_job(function, scores, duals, weighted_duals, sums);
+    job.softmax_dual = dual;
+    return run(backend, job);
 }

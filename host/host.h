@@ -158,6 +158,18 @@ static inline phi_array phi_row_major(phi_type type, void *values, int64_t rows,
     return (phi_array){values, rows, columns, stride, 1, type, PHI_MEMORY_HOST};
 }
 
+/* Column k of a function of several. */
+static inline phi_row_function phi_column_function(phi_row_function function, int64_t k)
+{
+    if (function.targets) function.targets += k * function.target_step;
+    if (function.weights) function.weights += k * function.weight_step;
+    if (function.multipliers) function.multipliers += k * function.multiplier_step;
+    if (function.positives) function.positive = function.positives[k];
+    if (function.offsets) function.offsets += k;
+    function.positives = NULL;
+    return function;
+}
+
 /* The mean number of stored cells in a row. */
 static inline double phi_cells_per_row(const phi_matrix *x)
 {

@@ -1,4 +1,5 @@
 /* The CPU backend's table, and the operations on the device itself. */
+#include "core/one_column.h"
 #include "host/host.h"
 
 #include <stdlib.h>
@@ -63,9 +64,13 @@ const phi_backend_ops phi_host_operations = {
     .adjoint = phi_host_adjoint,
     .gram = phi_host_gram,
     .gather = phi_host_gather,
-    .row_map = phi_host_row_map,
-    .line_probe = phi_host_line_probe,
-    .dual_sums = phi_host_dual_sums,
+    .row_map = phi_column_map,
+    .line_probe = phi_column_probe,
+    .dual_sums = phi_column_dual_sums,
+    .block_map = phi_host_block_map,
+    .block_probe = phi_host_block_probe,
+    .block_dual_sums = phi_host_block_dual_sums,
+    .softmax_dual_sums = phi_host_softmax_dual_sums,
     .select = phi_host_select,
     .take = phi_host_take,
     .scatter = phi_host_scatter,
@@ -88,6 +93,8 @@ const phi_backend_ops phi_host_operations = {
     .symm = phi_host_symm,
     .cholesky = phi_host_cholesky,
     .solve_triangular = phi_host_solve_triangular,
+    .cholesky_each = phi_host_cholesky_each,
+    .solve_each = phi_host_solve_each,
     .qr = phi_host_qr,
     .eigen = phi_host_eigen,
     .svd = phi_host_svd,

@@ -23,14 +23,15 @@ PHI_HOST_OPERATION(risk); /* passes.c */
 PHI_HOST_OPERATION(risk_means);
 PHI_HOST_OPERATION(scores);
 PHI_HOST_OPERATION(adjoint);
-PHI_HOST_OPERATION(gram);    /* gram.c */
-PHI_HOST_OPERATION(row_map); /* cached_scores.c */
-PHI_HOST_OPERATION(line_probe);
-PHI_HOST_OPERATION(dual_sums);
-PHI_HOST_OPERATION(select);
+PHI_HOST_OPERATION(gram);      /* gram.c */
+PHI_HOST_OPERATION(block_map); /* cached_scores.c */
+PHI_HOST_OPERATION(block_probe);
+PHI_HOST_OPERATION(block_dual_sums);
+PHI_HOST_OPERATION(softmax_dual_sums);
+PHI_HOST_OPERATION(select); /* row_lists.c */
 PHI_HOST_OPERATION(take);
 PHI_HOST_OPERATION(scatter);
-PHI_HOST_OPERATION(link);
+PHI_HOST_OPERATION(link);        /* link.c */
 PHI_HOST_OPERATION(kernel_tile); /* kernel_matrix.c */
 PHI_HOST_OPERATION(kernel_diagonal);
 PHI_HOST_OPERATION(kernel_product);
@@ -46,6 +47,8 @@ PHI_HOST_OPERATION(cholesky); /* lapack.c */
 PHI_HOST_OPERATION(qr);
 PHI_HOST_OPERATION(eigen);
 PHI_HOST_OPERATION(svd);
+PHI_HOST_OPERATION(cholesky_each); /* batched.c */
+PHI_HOST_OPERATION(solve_each);
 PHI_HOST_OPERATION(dual_sweep); /* coordinate_descent.c */
 
 #endif

@@ -125,8 +125,11 @@ phi_status phi_host_pair_steps(phi_backend *backend, const phi_dual_problem *pro
     state.rows.loss = goal->aim;
     const phi_row_function function = phi_dual_function(problem);
     double *ones = workspace + 3 * count;
-    const phi_cached_rows cached = {&function, problem->scores, ones, problem->duals, NULL, NULL, 0,
-                                    count};
+    const phi_cached_rows cached = {.function = &function,
+                                    .scores = problem->scores,
+                                    .direction = ones,
+                                    .given = problem->duals,
+                                    .end = count};
     *result = (phi_pair_result){.stuck = count == 0};
     for (int64_t i = 0; i < count; i++) {
         open_pair_row(&state, i);

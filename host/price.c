@@ -179,6 +179,9 @@ static op_cost algebra_cost(const phi_backend *backend, const phi_work *work)
         return (op_cost){.flops = m * m * k, .bytes = bytes / 2 + 2 * m * k * cell};
     case PHI_OP_CHOLESKY:
         return (op_cost){phi_cholesky_flops(m), bytes, m / (m + half_rate_order), 0};
+    case PHI_OP_CHOLESKY_EACH:
+        return (op_cost){k * phi_cholesky_flops(m), k * bytes, m / (m + half_rate_order), 0};
+    case PHI_OP_SOLVE_EACH: return (op_cost){.flops = 2 * m * m * k, .bytes = k * bytes};
     case PHI_OP_QR:
         return (op_cost){phi_qr_flops(m, n), bytes, lapack_efficiency,
                          phi_lapack_workspace(backend, work)};
@@ -214,7 +217,7 @@ static op_cost cost_of(const phi_backend *backend, const phi_work *work)
     case PHI_OP_LINE_PROBE:
     case PHI_OP_DUAL_SUMS:
         return (op_cost){.flops = rows * loss_flops(work) * (double)phi_max(work->vectors, 1),
-                         .bytes = row_values};
+                         .bytes = row_values * (double)phi_max(work->vectors, 1)};
     case PHI_OP_SELECT: return (op_cost){.bytes = row_values / 2};
     case PHI_OP_KERNEL_TILE: return kernel_cost(backend, work, 0);
     case PHI_OP_KERNEL_PRODUCT: return kernel_cost(backend, work, 1);

@@ -75,9 +75,18 @@ typedef struct phi_syrk_job {
 typedef struct phi_cached_rows {
     const phi_row_function *function;
     const double *scores, *direction;
-    double *duals, *weighted_duals, *curvatures;
+    const double *given; /* the duals that dual_sums shrinks; NULL for the rows' own */
+    double *duals;
+    phi_array weighted_duals, curvatures; /* one column of either type */
     int64_t first, end;
 } phi_cached_rows;
+
+/* Likewise for the softmax. */
+typedef struct phi_softmax_rows {
+    const phi_row_function *function;
+    phi_array scores, direction, given, duals, weighted_duals, curvatures;
+    int64_t first, end;
+} phi_softmax_rows;
 
 typedef struct phi_simd {
     int64_t panel;
@@ -130,10 +139,16 @@ typedef struct phi_simd {
                            double *zeros);
     /* out is packed, d x PHI_MOMENTS; for CSR rows, its transpose. */
     void (*moments)(const phi_rows *, const double *weights, double *out);
-    void (*row_map)(const phi_cached_rows *);
+    /* The two maps add to PHI_BLOCK_SUMS sums for each column, if `sums` is not NULL. */
+    void (*row_map)(const phi_cached_rows *, double *sums);
     phi_probe (*probe)(const phi_cached_rows *, double step);
     phi_dual_sums (*dual_sums)(const phi_cached_rows *, double shrink_positive,
                                double shrink_negative);
+    void (*softmax_map)(const phi_softmax_rows *, double *sums);
+    phi_probe (*softmax_probe)(const phi_softmax_rows *, double step);
+    phi_dual_sums (*softmax_dual_sums)(const phi_softmax_rows *, const phi_softmax_dual *);
+    /* b = inverse(L L') b, for a column-major L of either type. */
+    void (*solve_factored)(phi_array lower, double *b);
     /* Without b, the sum of a. */
     double (*dot)(const double *a, const double *b, int64_t count);
     /* Reads `count` cache lines. */

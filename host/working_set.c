@@ -8,8 +8,8 @@ phi_status phi_host_dual_survey(phi_backend *backend, const phi_dual_problem *pr
     const phi_dual_problem rows = *problem;
     const phi_row_function function = phi_dual_function(&rows);
     phi_dual_sums sums;
-    PHI_TRY(phi_host_dual_sums(backend, &function, rows.count, rows.scores, rows.duals, 1, 1, NULL,
-                               &sums));
+    PHI_TRY(backend->ops->dual_sums(backend, &function, rows.count, rows.scores, rows.duals, 1, 1,
+                                    NULL, &sums));
     phi_dual_survey found = {.slack = sums.slack};
     for (int64_t i = 0; i < rows.count; i++) {
         const double slope = survey_row(&rows, i, &found);

@@ -54,6 +54,7 @@ phi_status fit_one_wave(phi_backend *backend, Kernel kernel, int64_t threads, in
 
 /* What the functions of Math cost, with the exponentials and logarithms inside them. */
 constexpr int kernel_function_flops = 40, smooth_loss_flops = 100, piecewise_loss_flops = 20;
+constexpr int softmax_flops = 50; /* for each reading of a score */
 
 __host__ GPU_INLINE int loss_flops(const phi_loss_shape &loss)
 {
@@ -309,6 +310,7 @@ struct Math {
 
 #include "core/kernel_math.h"
 #include "core/loss_math.h"
+#include "core/softmax_math.h"
 };
 
 /* What a loss takes as y: a residual loss's target, or a margin loss's label. */

@@ -1,5 +1,6 @@
 /* The CUDA backend's table. */
 #include "kernels/operations.h"
+#include "core/one_column.h"
 
 const phi_backend_ops gpu_operations = {
     .enter = gpu_enter,
@@ -26,9 +27,13 @@ const phi_backend_ops gpu_operations = {
     .gram = gpu_gram,
     .gather = gpu_gather,
 
-    .row_map = gpu_row_map,
-    .line_probe = gpu_line_probe,
-    .dual_sums = gpu_dual_sums,
+    .row_map = phi_column_map,
+    .line_probe = phi_column_probe,
+    .dual_sums = phi_column_dual_sums,
+    .block_map = gpu_block_map,
+    .block_probe = gpu_block_probe,
+    .block_dual_sums = gpu_block_dual_sums,
+    .softmax_dual_sums = gpu_softmax_dual_sums,
     .select = gpu_select,
     .take = gpu_take,
     .scatter = gpu_scatter,
@@ -54,6 +59,8 @@ const phi_backend_ops gpu_operations = {
     .symm = gpu_symm,
     .cholesky = gpu_cholesky,
     .solve_triangular = gpu_solve_triangular,
+    .cholesky_each = gpu_cholesky_each,
+    .solve_each = gpu_solve_each,
     .qr = gpu_qr,
     .eigen = gpu_eigen,
     .svd = gpu_svd,

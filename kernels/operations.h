@@ -117,17 +117,25 @@ phi_status gpu_gram(phi_backend *backend, const phi_rows *rows, const double *we
 phi_status gpu_try_sparse_gram(phi_backend *backend, const phi_rows *rows, const double *weights,
                                phi_array extra, phi_type arithmetic, phi_array out, bool *done);
 
+/* ---- batched.cu */
+
+phi_status gpu_cholesky_each(phi_backend *backend, phi_array a, bool *factored);
+phi_status gpu_solve_each(phi_backend *backend, phi_array factors, const int64_t *which,
+                          phi_array b);
+
 /* ---- cached_scores.cu */
 
-phi_status gpu_row_map(phi_backend *backend, const phi_row_function *function, int64_t count,
-                       const double *scores, const double *direction, double *duals,
-                       double *weighted_duals, double *curvatures);
-phi_status gpu_line_probe(phi_backend *backend, const phi_row_function *function, int64_t count,
-                          const double *scores, const double *direction, const double *steps,
-                          int step_count, phi_probe *probes);
-phi_status gpu_dual_sums(phi_backend *backend, const phi_row_function *function, int64_t count,
-                         const double *scores, double *duals, double shrink_positive,
-                         double shrink_negative, double *weighted_duals, phi_dual_sums *sums);
+phi_status gpu_block_map(phi_backend *backend, const phi_row_function *function, phi_array scores,
+                         phi_array direction, phi_array duals, phi_array weighted_duals,
+                         phi_array curvatures, phi_array sums);
+phi_status gpu_block_probe(phi_backend *backend, const phi_row_function *function, phi_array scores,
+                           phi_array direction, const double *steps, phi_probe *probes);
+phi_status gpu_block_dual_sums(phi_backend *backend, const phi_row_function *function,
+                               phi_array scores, phi_array given, const double *shrinks,
+                               phi_array duals, phi_array weighted_duals, phi_dual_sums *sums);
+phi_status gpu_softmax_dual_sums(phi_backend *backend, const phi_row_function *function,
+                                 phi_array scores, const phi_softmax_dual *dual, phi_array duals,
+                                 phi_array weighted_duals, phi_dual_sums *sums);
 phi_status gpu_link(phi_backend *backend, const phi_loss_shape *loss, phi_output kind,
                     const double *classes, phi_array scores, phi_array out);
 

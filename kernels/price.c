@@ -64,21 +64,20 @@ static phi_status run_pass(phi_backend *dry, const phi_work *work)
 
 static phi_status run_on_scores(phi_backend *dry, const phi_work *work)
 {
-    const phi_row_function function = {.loss.form = work->loss, .targets = gpu_dummy_pointer()};
-    const int64_t n = work->x.rows;
     double *values = gpu_dummy_pointer();
-    const double steps[PHI_MAX_PROBES] = {0};
-    phi_probe probes[PHI_MAX_PROBES];
-    phi_dual_sums sums;
+    const phi_row_function function = {.loss.form = work->loss, .targets = values};
+    const phi_array block = doubles(work->x.rows, phi_max(work->vectors, 1)), none = phi_no_array();
+    const phi_softmax_dual dual = {.shrink = 1};
     int64_t selected = 0;
     switch (work->operation) {
-    case PHI_OP_ROW_MAP: return gpu_row_map(dry, &function, n, values, NULL, values, NULL, values);
-    case PHI_OP_LINE_PROBE:
-        return gpu_line_probe(dry, &function, n, values, values, steps,
-                              (int)gpu_clamp(work->vectors, 1, PHI_MAX_PROBES), probes);
+    case PHI_OP_ROW_MAP:
+        return gpu_block_map(dry, &function, block, none, block, none, block, none);
+    case PHI_OP_LINE_PROBE: return gpu_block_probe(dry, &function, block, block, NULL, NULL);
     case PHI_OP_DUAL_SUMS:
-        return gpu_dual_sums(dry, &function, n, values, values, 1, 1, NULL, &sums);
-    default: return gpu_select(dry, values, n, gpu_dummy_pointer(), &selected);
+        return work->loss == PHI_FORM_SOFTMAX
+                   ? gpu_softmax_dual_sums(dry, &function, block, &dual, none, block, NULL)
+                   : gpu_block_dual_sums(dry, &function, block, block, NULL, block, none, NULL);
+    default: return gpu_select(dry, values, block.rows, gpu_dummy_pointer(), &selected);
     }
 }
 
@@ -135,6 +134,8 @@ static phi_status run_algebra(phi_backend *dry, const phi_work *work)
     case PHI_OP_SYMM: return gpu_symm(dry, out, 1, a, b, 0);
     case PHI_OP_CHOLESKY: return gpu_cholesky(dry, a, &factored);
     case PHI_OP_SOLVE_TRIANGULAR: return gpu_solve_triangular(dry, a, false, b);
+    case PHI_OP_CHOLESKY_EACH: return gpu_cholesky_each(dry, array_of(type, m, m * k), NULL);
+    case PHI_OP_SOLVE_EACH: return gpu_solve_each(dry, a, gpu_dummy_pointer(), doubles(m, k));
     case PHI_OP_QR: return gpu_qr(dry, a);
     case PHI_OP_EIGEN: return gpu_eigen(dry, a, doubles(m, 1));
     case PHI_OP_SVD: return gpu_svd(dry, a, a, doubles(n, 1), doubles(n, n));

@@ -162,7 +162,7 @@ phi_status gpu_copy(phi_backend *backend, phi_array to, phi_array from)
 phi_status gpu_read(phi_backend *backend, void *to, const void *from, int64_t bytes)
 {
     const int64_t words = bytes / phi_type_bytes(PHI_I32);
-    if (gpu_is_dry(backend)) memset(to, 0, (size_t)bytes);
+    if (gpu_is_dry(backend) && to) memset(to, 0, (size_t)bytes);
     return gpu_copy(backend, phi_array_of(PHI_MEMORY_HOST, PHI_I32, to, words, 1),
                     gpu_array(PHI_I32, from, words, 1));
 }

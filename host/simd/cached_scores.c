@@ -19,6 +19,12 @@ SPECIALISED void store_optional(double *values, const row_vector *rows, real val
     if (values) store_some(values + rows->at, value, rows->count);
 }
 
+SPECIALISED void store_column(const phi_array *column, const row_vector *rows, real value)
+{
+    if (column->values)
+        store_cells(column->values, rows->at, column->type == PHI_F32, value, rows->count);
+}
+
 SPECIALISED row_vector load_rows(const phi_cached_rows *cached, const phi_row_function *function,
                                  int64_t at, int64_t count)
 {
@@ -30,6 +36,7 @@ SPECIALISED row_vector load_rows(const phi_cached_rows *cached, const phi_row_fu
                                     : first_lanes(real_of(1), count);
     rows.multiplier = load_optional(function->multipliers, &rows);
     rows.score = load_some(cached->scores + at, count);
+    if (function->offsets) rows.score += real_of(*function->offsets);
     rows.direction = load_optional(cached->direction, &rows);
     return rows;
 }
@@ -54,7 +61,7 @@ SPECIALISED real weighted(const row_vector *rows, real value)
             step(__VA_ARGS__, load_rows(&(cached), &(function), at_, (cached).end - at_));         \
     } while (0)
 
-SPECIALISED void map_vector(const phi_cached_rows *cached, const phi_loss_shape *loss,
+SPECIALISED void map_vector(real *sums, const phi_cached_rows *cached, const phi_loss_shape *loss,
                             row_vector rows)
 {
     const row_terms terms = loss_terms(loss, rows.target, rows.score, rows.multiplier);
@@ -62,15 +69,26 @@ SPECIALISED void map_vector(const phi_cached_rows *cached, const phi_loss_shape 
     if (cached->direction)
         dual = feasible_dual(loss, rows.target, dual - terms.curvature * rows.direction);
     store_optional(cached->duals, &rows, unless_skipped(&rows, dual));
-    store_optional(cached->weighted_duals, &rows, weighted(&rows, dual));
-    store_optional(cached->curvatures, &rows, weighted(&rows, terms.curvature));
+    store_column(&cached->weighted_duals, &rows, weighted(&rows, dual));
+    store_column(&cached->curvatures, &rows, weighted(&rows, terms.curvature));
+    if (!sums) return;
+    sums[PHI_BLOCK_LOSS] += weighted(&rows, terms.value);
+    sums[PHI_BLOCK_POSITIVE] += weighted(&rows, real_max(dual, real_of(0)));
+    sums[PHI_BLOCK_NEGATIVE] += weighted(&rows, real_max(-dual, real_of(0)));
+    sums[PHI_BLOCK_CURVATURE] += weighted(&rows, terms.curvature);
 }
 
-void cached_row_map(const phi_cached_rows *rows)
+void cached_row_map(const phi_cached_rows *rows, double *sums)
 {
     const phi_cached_rows cached = *rows;
     const phi_row_function function = *rows->function;
-    FOR_EACH_VECTOR(cached, function, map_vector, &cached, &function.loss);
+    if (!sums) {
+        FOR_EACH_VECTOR(cached, function, map_vector, NULL, &cached, &function.loss);
+        return;
+    }
+    real lanes[PHI_BLOCK_SUMS] = {0};
+    FOR_EACH_VECTOR(cached, function, map_vector, lanes, &cached, &function.loss);
+    for (int n = 0; n < PHI_BLOCK_SUMS; n++) sums[n] += sum_lanes(lanes[n]);
 }
 
 typedef struct probe_lanes {
@@ -105,16 +123,18 @@ typedef struct dual_lanes {
 SPECIALISED void sum_duals(dual_lanes *sums, const phi_cached_rows *cached,
                            const phi_loss_shape *loss, row_vector rows)
 {
-    const real zero = real_of(0), given = load_optional(cached->duals, &rows);
+    const row_terms terms = loss_terms(loss, rows.target, rows.score, rows.multiplier);
+    const real zero = real_of(0), value = terms.value;
+    const real given =
+        cached->given ? load_optional(cached->given, &rows) : unless_skipped(&rows, terms.dual);
     const real dual = given * real_if(given > zero, sums->shrink_positive, sums->shrink_negative);
-    const real value = loss_terms(loss, rows.target, rows.score, rows.multiplier).value;
     const real slack = value - dual_bound(loss, rows.target, rows.score, dual);
     sums->loss += weighted(&rows, value);
     sums->slack += weighted(&rows, real_max(slack, zero));
     sums->positive += weighted(&rows, real_max(dual, zero));
     sums->negative += weighted(&rows, real_max(-dual, zero));
     store_optional(cached->duals, &rows, dual);
-    store_optional(cached->weighted_duals, &rows, weighted(&rows, dual));
+    store_column(&cached->weighted_duals, &rows, weighted(&rows, dual));
 }
 
 phi_dual_sums cached_dual_sums(const phi_cached_rows *rows, double shrink_positive,

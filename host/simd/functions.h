@@ -18,6 +18,9 @@
 #define cached_dual_sums SIMD_NAME(cached_dual_sums)
 #define cached_probe SIMD_NAME(cached_probe)
 #define cached_row_map SIMD_NAME(cached_row_map)
+#define cached_softmax_map SIMD_NAME(cached_softmax_map)
+#define cached_softmax_probe SIMD_NAME(cached_softmax_probe)
+#define cached_softmax_sums SIMD_NAME(cached_softmax_sums)
 #define distances_from_products SIMD_NAME(distances_from_products)
 #define dot_product SIMD_NAME(dot_product)
 #define gemm_workspace_bytes SIMD_NAME(gemm_workspace_bytes)
@@ -39,6 +42,7 @@
 #define run_pipeline_step SIMD_NAME(run_pipeline_step)
 #define short_row_adjoint SIMD_NAME(short_row_adjoint)
 #define short_row_scores SIMD_NAME(short_row_scores)
+#define substitute_both_ways SIMD_NAME(substitute_both_ways)
 #define sparse_adjoint SIMD_NAME(sparse_adjoint)
 #define sparse_scores SIMD_NAME(sparse_scores)
 #define touch_lines SIMD_NAME(touch_lines)
@@ -156,10 +160,14 @@ void short_row_adjoint(const phi_rows *rows, const double *factors, double *grad
 void measure_sparse_rows(const phi_measure_job *job, const phi_rows *row_block,
                          const double *b_norms, double *zeros);
 void row_moments(const phi_rows *rows, const double *weights, double *out);
-void cached_row_map(const phi_cached_rows *rows);
+void cached_row_map(const phi_cached_rows *rows, double *sums);
 phi_probe cached_probe(const phi_cached_rows *rows, double step);
 phi_dual_sums cached_dual_sums(const phi_cached_rows *rows, double shrink_positive,
                                double shrink_negative);
+void cached_softmax_map(const phi_softmax_rows *rows, double *sums);
+void substitute_both_ways(phi_array lower, double *b);
+phi_probe cached_softmax_probe(const phi_softmax_rows *given, double step);
+phi_dual_sums cached_softmax_sums(const phi_softmax_rows *rows, const phi_softmax_dual *dual);
 double dot_product(const double *a, const double *b, int64_t count);
 uint64_t touch_lines(const void *block, int64_t count);
 #else

@@ -84,6 +84,10 @@ const phi_simd SIMD_NAME(simd) = {
     .row_map = cached_row_map,
     .probe = cached_probe,
     .dual_sums = cached_dual_sums,
+    .softmax_map = cached_softmax_map,
+    .softmax_probe = cached_softmax_probe,
+    .softmax_dual_sums = cached_softmax_sums,
+    .solve_factored = substitute_both_ways,
     .dot = dot_product,
     .touch = touch_lines,
 #else

@@ -141,6 +141,21 @@ SPECIALISED void store_some(scalar *to, real value, int64_t count)
     memcpy(to, lanes, count * sizeof(scalar));
 }
 
+/* store_some, from `at` of an array of reals or of floats. */
+SPECIALISED void store_cells(void *cells, int64_t at, bool is_f32, real value, int64_t count)
+{
+    if (!is_f32 || !IS_F64) {
+        store_some((scalar *)cells + at, value, count);
+        return;
+    }
+    typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
+    const floats narrow = __builtin_convertvector(value, floats);
+    if (count >= LANES)
+        memcpy((float *)cells + at, &narrow, sizeof narrow);
+    else
+        for (int64_t lane = 0; lane < count; lane++) ((float *)cells)[at + lane] = narrow[lane];
+}
+
 SPECIALISED real select_lanes(real_bits mask, real a, real b)
 {
     return (real)((mask & (real_bits)a) | (~mask & (real_bits)b));

@@ -55,7 +55,7 @@ SPECIALISED real log_of_parts(real_bits exponent, real f)
     return n * real_of(log_2_high) + (f - (s * (f - square * series) - n * real_of(log_2_low)));
 }
 
-/* For -1 < x <= 1, or NaN. */
+/* For -1 < x < 2^FRACTION_BITS, or NaN. */
 SPECIALISED real real_log1p(real x)
 {
     const real one = real_of(1);

@@ -21,7 +21,7 @@ extern "C" {
 #endif
 
 /* The module and the library must agree on all of this file. Raise it with every change. */
-#define PHI_BACKEND_VERSION 2
+#define PHI_BACKEND_VERSION 3
 
 typedef struct phi_backend phi_backend;
 
@@ -37,16 +37,20 @@ typedef struct phi_rows {
 } phi_rows;
 
 /* A loss bound to rows. For a margin loss a row's label is +1 where its target equals `positive`,
- * compared in float64, and else -1. */
+ * compared in float64, and else -1. The softmax has a column for each of `positives`, which ascend,
+ * and takes none of the steps. A class whose score is -inf has probability 0, as has a label that
+ * is none of the classes. */
 typedef struct phi_row_function {
     phi_loss_shape loss;
     const double *targets; /* NULL for zeros */
     double positive;
     const double *weights;     /* NULL for ones */
     const double *multipliers; /* NULL for zeros; see loss.h */
-    /* Only `risk` takes several candidates. For candidate k: */
-    int64_t target_step;     /* its targets start at targets + k * target_step */
-    const double *positives; /* if not NULL, its `positive` is positives[k] */
+    /* `risk` and the operations on blocks take several columns. For column k: */
+    int64_t target_step;                  /* its targets start at targets + k * target_step */
+    const double *positives;              /* if not NULL, its `positive` is positives[k] */
+    int64_t weight_step, multiplier_step; /* like target_step */
+    const double *offsets; /* if not NULL, offsets[k] is added to its cached scores */
 } phi_row_function;
 
 /* In the sums of `risk`, the rows that follow the d of the gradient in w. */
@@ -87,6 +91,23 @@ typedef struct phi_dual_sums {
     double positive; /* sum s max(dual, 0) */
     double negative; /* sum s max(-dual, 0) */
 } phi_dual_sums;
+
+/* The rows of the sums of `block_map`, each weighted. */
+enum {
+    PHI_BLOCK_LOSS,     /* the softmax's is in the first column, and the others' is 0 */
+    PHI_BLOCK_POSITIVE, /* max(dual, 0) */
+    PHI_BLOCK_NEGATIVE, /* max(-dual, 0) */
+    PHI_BLOCK_CURVATURE,
+    PHI_BLOCK_SUMS
+};
+
+/* The softmax's dual variables shrink (Y - Q), where Y holds the labels as 0 and 1, R the
+ * probabilities, and Q = (1 - mix) R + shift. */
+typedef struct phi_softmax_dual {
+    double mix;          /* in [0, 1] */
+    const double *shift; /* on the host: one for each class, >= 0, summing to mix; NULL for zeros */
+    double shrink;       /* in [0, 1] */
+} phi_softmax_dual;
 
 /* What coordinate descent in the dual keeps for each row. */
 typedef struct phi_dual_row {
@@ -164,7 +185,9 @@ typedef struct phi_backend_ops {
      * or float64), that of `sums` ((d + PHI_EXTRA_SUMS) x k, column-major) gets the weighted sums
      * of the gradient (zeros if not wanted), the loss and the weight; they are added to it if
      * `accumulate`. `scores` is optional. A listed row out of range makes the loss and the weight
-     * NaN. `arithmetic` is float64 or the rows' type. */
+     * NaN. `arithmetic` is float64 or the rows' type; with several columns, float32 suits rows of
+     * either type, and is used where it is quicker. The softmax's loss is in the first column, and
+     * the others' is 0. */
     phi_status (*risk)(phi_backend *, const phi_rows *, const phi_row_function *,
                        phi_array coefficients, phi_type arithmetic, bool gradient, bool accumulate,
                        phi_array sums, phi_array scores);
@@ -205,6 +228,32 @@ typedef struct phi_backend_ops {
     phi_status (*dual_sums)(phi_backend *, const phi_row_function *, int64_t count,
                             const double *scores, double *duals, double shrink_positive,
                             double shrink_negative, double *weighted_duals, phi_dual_sums *sums);
+
+    /* Those three on a block of k columns at once. Its arrays are count x k, with a row step of 1.
+     * An output may be the very same array as an input. */
+
+    /* `row_map`; weighted_duals and curvatures may be float32. The softmax takes no direction. Its
+     * duals are Y - R, and its curvatures s R (1 - R): the diagonal of each row's Hessian. `sums`
+     * (PHI_BLOCK_SUMS x k, packed) is optional too. */
+    phi_status (*block_map)(phi_backend *, const phi_row_function *, phi_array scores,
+                            phi_array direction, phi_array duals, phi_array weighted_duals,
+                            phi_array curvatures, phi_array sums);
+    /* `line_probe` with one step and one probe for each column; for the softmax, one in all.
+     * Without a direction the steps are not read. */
+    phi_status (*block_probe)(phi_backend *, const phi_row_function *, phi_array scores,
+                              phi_array direction, const double *steps, phi_probe *probes);
+    /* `dual_sums` for each column, but not for the softmax. It shrinks the `given` duals, or
+     * without them the rows' own, into the optional `duals`. `shrinks`, on the host, has the
+     * positive and the negative factor of each column in turn; NULL for ones. */
+    phi_status (*block_dual_sums)(phi_backend *, const phi_row_function *, phi_array scores,
+                                  phi_array given, const double *shrinks, phi_array duals,
+                                  phi_array weighted_duals, phi_dual_sums *sums);
+    /* The softmax's one set of sums. Its slack is sum s KL(Y - duals, R), a row at a time. Both
+     * arrays are optional outputs, and are 0 where s is. */
+    phi_status (*softmax_dual_sums)(phi_backend *, const phi_row_function *, phi_array scores,
+                                    const phi_softmax_dual *, phi_array duals,
+                                    phi_array weighted_duals, phi_dual_sums *sums);
+
     /* list = the ascending positions of the values that are not 0; their number to the host. */
     phi_status (*select)(phi_backend *, const double *values, int64_t count, int64_t *list,
                          int64_t *selected);
@@ -215,7 +264,7 @@ typedef struct phi_backend_ops {
     /* From scores (count x outputs), `out` of either type and order. Labels: classes[score > 0] for
      * one output, else the class of the first largest score. Probabilities: loss_probability,
      * scaled to sum to 1 over several outputs (if all are exactly 0, the largest scores share the
-     * 1). A row with a NaN among its scores gives NaN. */
+     * 1); or the softmax's. A row with a NaN among its scores gives NaN. */
     phi_status (*link)(phi_backend *, const phi_loss_shape *, phi_output kind,
                        const double *classes, phi_array scores, phi_array out);
 
@@ -286,6 +335,11 @@ typedef struct phi_backend_ops {
     phi_status (*cholesky)(phi_backend *, phi_array a, bool *factored);
     /* b = inverse(L) b, or inverse(L') b. */
     phi_status (*solve_triangular)(phi_backend *, phi_array lower, bool transposed, phi_array b);
+    /* `cholesky` for m matrices side by side in a (n x nm), with a `factored` for each. */
+    phi_status (*cholesky_each)(phi_backend *, phi_array a, bool *factored);
+    /* Column j of b = inverse(L L') times it, for number which[j] of such factors. `which` is on
+     * the host. b is column-major, and it and the arithmetic are float64. */
+    phi_status (*solve_each)(phi_backend *, phi_array factors, const int64_t *which, phi_array b);
     /* Float64, column-major, rows >= columns: the upper triangle of a = R of its QR factorisation.
      * The rest is spoilt. */
     phi_status (*qr)(phi_backend *, phi_array a);

@@ -19,7 +19,7 @@ typedef enum phi_loss_form {
     PHI_FORM_ZERO_ONE,
     PHI_FORM_SIGMOID,
     PHI_FORM_RAMP,
-    PHI_FORM_SOFTMAX /* of all a row's scores, so loss_math.h does not evaluate it */
+    PHI_FORM_SOFTMAX /* of all a row's scores, so it is in softmax_math.h */
 } phi_loss_form;
 
 typedef struct phi_loss_shape {

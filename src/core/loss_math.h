@@ -142,6 +142,8 @@ PHI_MATH real loss_probability(const phi_loss_shape *loss, real f)
  * factor exp(-rate min(largest, 0)) keeps them from all underflowing. */
 PHI_MATH real loss_share(const phi_loss_shape *loss, real f, real largest)
 {
+    if (loss->form == PHI_FORM_SOFTMAX)
+        return real_if(f == largest, real_of(1), real_exp(f - largest));
     if (loss->form != PHI_FORM_LOGISTIC && loss->form != PHI_FORM_EXPONENTIAL)
         return loss_probability(loss, f);
     const real rate = real_of(loss->form == PHI_FORM_LOGISTIC ? 1 : 2);

@@ -21,9 +21,9 @@ typedef enum phi_operation {
     PHI_OP_GATHER,
     PHI_OP_DUAL_SWEEP, /* one visit to each row */
 
-    /* On x.rows cached scores */
+    /* On x.rows cached scores, with `vectors` columns of a block or steps of a line */
     PHI_OP_ROW_MAP,
-    PHI_OP_LINE_PROBE, /* `vectors` steps */
+    PHI_OP_LINE_PROBE,
     PHI_OP_DUAL_SUMS,
     PHI_OP_SELECT,
 
@@ -48,7 +48,9 @@ typedef enum phi_operation {
     PHI_OP_SOLVE_TRIANGULAR, /* with a, for `vectors` columns */
     PHI_OP_QR,
     PHI_OP_EIGEN,
-    PHI_OP_SVD
+    PHI_OP_SVD,
+    PHI_OP_CHOLESKY_EACH, /* `vectors` matrices like a */
+    PHI_OP_SOLVE_EACH     /* `vectors` columns, each with a factor like a */
 } phi_operation;
 
 typedef struct phi_shape {

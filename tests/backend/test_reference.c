@@ -78,7 +78,7 @@ Test(reference, cached_scores)
 {
     const double scores[] = {0.75, 3}, direction[] = {-1, 1}, labels[] = {1, 0};
     const phi_loss_shape hinge = phi_loss_shape_of(PHI_LOSS_HINGE, 0);
-    phi_row_function function = {hinge, labels, 1, weights, NULL, 0, NULL};
+    phi_row_function function = {hinge, labels, 1, .weights = weights};
     expect_table(reference_dual_sums(&function, 2, scores, (double[]){0.5, -1}), 4, 1,
                  (double[]){28.5, 0.25, 1, 7});
 

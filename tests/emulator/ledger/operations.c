@@ -1,4 +1,5 @@
 /* The ledger's table. Its "device memory" is the host's, so the CPU backend can work in it. */
+#include "core/one_column.h"
 #include "ledger.h"
 
 #include <math.h>
@@ -225,26 +226,32 @@ static phi_status gather(phi_backend *backend, const phi_rows *rows, phi_array o
 
 /* ---- On cached scores */
 
-static phi_status row_map(phi_backend *backend, const phi_row_function *function, int64_t count,
-                          const double *row_scores, const double *direction, double *duals,
-                          double *weighted_duals, double *curvatures)
+static phi_status block_map(phi_backend *backend, const phi_row_function *function, phi_array block,
+                            phi_array direction, phi_array duals, phi_array weighted_duals,
+                            phi_array curvatures, phi_array sums)
 {
-    ACCOUNT(row_map, function, count, row_scores, direction, duals, weighted_duals, curvatures);
+    ACCOUNT(block_map, function, block, direction, duals, weighted_duals, curvatures, sums);
 }
 
-static phi_status line_probe(phi_backend *backend, const phi_row_function *function, int64_t count,
-                             const double *row_scores, const double *direction, const double *steps,
-                             int step_count, phi_probe *probes)
+static phi_status block_probe(phi_backend *backend, const phi_row_function *function,
+                              phi_array block, phi_array direction, const double *steps,
+                              phi_probe *probes)
 {
-    ACCOUNT(line_probe, function, count, row_scores, direction, steps, step_count, probes);
+    ACCOUNT(block_probe, function, block, direction, steps, probes);
 }
 
-static phi_status dual_sums(phi_backend *backend, const phi_row_function *function, int64_t count,
-                            const double *row_scores, double *duals, double shrink_positive,
-                            double shrink_negative, double *weighted_duals, phi_dual_sums *sums)
+static phi_status block_dual_sums(phi_backend *backend, const phi_row_function *function,
+                                  phi_array block, phi_array given, const double *shrinks,
+                                  phi_array duals, phi_array weighted_duals, phi_dual_sums *sums)
 {
-    ACCOUNT(dual_sums, function, count, row_scores, duals, shrink_positive, shrink_negative,
-            weighted_duals, sums);
+    ACCOUNT(block_dual_sums, function, block, given, shrinks, duals, weighted_duals, sums);
+}
+
+static phi_status softmax_dual_sums(phi_backend *backend, const phi_row_function *function,
+                                    phi_array block, const phi_softmax_dual *dual, phi_array duals,
+                                    phi_array weighted_duals, phi_dual_sums *sums)
+{
+    ACCOUNT(softmax_dual_sums, function, block, dual, duals, weighted_duals, sums);
 }
 
 static phi_status select_rows(phi_backend *backend, const double *values, int64_t count,
@@ -386,6 +393,17 @@ static phi_status solve_triangular(phi_backend *backend, phi_array lower, bool t
     ACCOUNT(solve_triangular, lower, transposed, b);
 }
 
+static phi_status cholesky_each(phi_backend *backend, phi_array a, bool *factored)
+{
+    ACCOUNT(cholesky_each, a, factored);
+}
+
+static phi_status solve_each(phi_backend *backend, phi_array factors, const int64_t *which,
+                             phi_array b)
+{
+    ACCOUNT(solve_each, factors, which, b);
+}
+
 static phi_status qr(phi_backend *backend, phi_array a)
 {
     ACCOUNT(qr, a);
@@ -427,9 +445,13 @@ const phi_backend_ops ledger_operations = {
     .gram = gram,
     .gather = gather,
 
-    .row_map = row_map,
-    .line_probe = line_probe,
-    .dual_sums = dual_sums,
+    .row_map = phi_column_map,
+    .line_probe = phi_column_probe,
+    .dual_sums = phi_column_dual_sums,
+    .block_map = block_map,
+    .block_probe = block_probe,
+    .block_dual_sums = block_dual_sums,
+    .softmax_dual_sums = softmax_dual_sums,
     .select = select_rows,
     .take = take,
     .scatter = scatter,
@@ -455,6 +477,8 @@ const phi_backend_ops ledger_operations = {
     .symm = symm,
     .cholesky = cholesky,
     .solve_triangular = solve_triangular,
+    .cholesky_each = cholesky_each,
+    .solve_each = solve_each,
     .qr = qr,
     .eigen = eigen,
     .svd = svd,
