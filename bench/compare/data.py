@@ -184,6 +184,15 @@ SOURCES = {
         lambda path: read_table(path, 1, 0),
         "smooth",
     ),
+    "california_housing": Source(
+        "california_housing/cal_housing.data.gz",
+        20640,
+        8,
+        1,
+        "StatLib, as scikit-learn's fetch_california_housing downloads it",
+        lambda path: read_table(path, 0, -1),
+        "regression",
+    ),
 }
 
 

@@ -21,6 +21,7 @@ from . import (
     scaling,
     selection,
     sharing,
+    sparse,
     streaming,
     svm,
 )
@@ -44,6 +45,7 @@ GROUPS = {
     "ridge": Group(ridge.cases, ridge.report),
     "hinge": Group(partial(linear.cases, "hinge"), partial(linear.report, "hinge")),
     "logistic": Group(partial(linear.cases, "logistic"), partial(linear.report, "logistic")),
+    "sparse": Group(sparse.cases, sparse.report),
     "selection": Group(selection.cases, selection.report),
     "kernel-ridge": Group(kernel_ridge.cases, kernel_ridge.report),
     "nystrom": Group(nystrom.cases, nystrom.report),

@@ -12,6 +12,7 @@ static const double SUM_NOISE = 1e-9;
 static wide parameter_of(const phi_fit_options *options)
 {
     if (options->loss_parameter != PHI_DEFAULT) return options->loss_parameter;
+    if (options->loss == PHI_LOSS_QUANTILE) return 0.5;
     return options->loss == PHI_LOSS_EPS_INSENSITIVE ? 0.1 : 1;
 }
 
@@ -25,6 +26,7 @@ static wide loss_at(phi_loss loss, wide parameter, wide u)
     case PHI_LOSS_EPS_INSENSITIVE: return fmaxl(fabsl(u) - parameter, 0);
     case PHI_LOSS_HUBER:
         return fabsl(u) < parameter ? u * u / 2 : parameter * (fabsl(u) - parameter / 2);
+    case PHI_LOSS_QUANTILE: return fmaxl(parameter * u, (parameter - 1) * u);
     case PHI_LOSS_HINGE: return shortfall;
     case PHI_LOSS_SQUARED_HINGE: return shortfall * shortfall;
     case PHI_LOSS_SMOOTHED_HINGE:
@@ -49,6 +51,7 @@ static wide conjugate(phi_loss loss, wide parameter, wide v)
     case PHI_LOSS_ABSOLUTE: return within(v, -1, 1, 0);
     case PHI_LOSS_EPS_INSENSITIVE: return within(v, -1, 1, parameter * fabsl(v));
     case PHI_LOSS_HUBER: return within(v, -parameter, parameter, v * v / 2);
+    case PHI_LOSS_QUANTILE: return within(v, (double)(parameter - 1), parameter, 0);
     case PHI_LOSS_HINGE: return within(v, -1, 0, v);
     case PHI_LOSS_SQUARED_HINGE: return within(v, -INFINITY, 0, v + v * v / 4);
     case PHI_LOSS_SMOOTHED_HINGE: return within(v, -1, 0, v + parameter * v * v / 2);
@@ -144,13 +147,22 @@ verdict judge(const linear_problem *problem, double positive, double mu, const d
               const double *duals)
 {
     const row_means rows = average_rows(problem, positive, coefficients, duals);
-    wide primal = rows.loss, dual = rows.dual_term;
+    const wide l1 = problem->options.l1;
+    wide primal = rows.loss, dual = rows.dual_term, largest = 0;
     for (int64_t j = 0; j < problem->columns; j++) {
         const column_means column = average_column(problem, j, rows.total_weight, duals);
         const wide unit =
             problem->options.standardize && column.deviation > 0 ? column.deviation : 1;
-        primal += mu * powl(coefficients[j] * unit, 2);
-        dual -= powl(column.product / unit, 2) / (4 * mu);
+        const wide product = fabsl(column.product / unit);
+        primal += mu * powl(coefficients[j] * unit, 2) + l1 * fabsl(coefficients[j] * unit);
+        if (product > l1) dual -= powl(product - l1, 2) / (4 * mu);
+        largest = fmaxl(largest, product);
+    }
+    /* Duals that are scaled until no product passes l1 cost the penalty nothing. */
+    if (l1 > 0 && largest > l1) {
+        double *scaled = test_allocate(problem->rows, sizeof *scaled);
+        for (int64_t i = 0; i < problem->rows; i++) scaled[i] = (double)(duals[i] * l1 / largest);
+        dual = fmaxl(dual, average_rows(problem, positive, coefficients, scaled).dual_term);
     }
     const bool balanced = fabsl(rows.dual) <= 1e-12 * rows.dual_size;
     if (problem->options.intercept ? !balanced : coefficients[problem->columns] != 0)

@@ -9,6 +9,9 @@ static const double INTERCEPT_SHARE = 1e-2;
 static const double SUM_ROUNDING = 0.1;
 /* Rounding that cannot hide more than this share of the tolerance is bounded without a pass. */
 static const double SLIGHT_SHARE = 1e-3;
+/* With l1 the worst of the sums sets the gap, in the first order, so it gets so many usual errors.
+ */
+static const double RARE_ERROR = 3;
 
 /* The caller gets the intercept of the raw columns, whose rounding grows with the shifts and the
  * origin. */
@@ -114,8 +117,10 @@ static double widen_correlations(phi_primal *primal, double mass, bool measured)
     const double *v = primal->correlations, *w = primal->host_point;
     double *widened = primal->host_sums, hidden = 0;
     for (int64_t j = 0; j < primal->width; j++) {
-        double size = measured ? sqrt(widened[j]) : mass * phi_column_size(problem, j);
-        if (shift) size += SUM_ROUNDING * mass * phi_problem_scale(problem, j) * fabs(shift[j]);
+        double size = measured ? RARE_ERROR * sqrt(widened[j]) : mass * phi_column_size(problem, j);
+        if (shift)
+            size +=
+                RARE_ERROR * SUM_ROUNDING * mass * phi_problem_scale(problem, j) * fabs(shift[j]);
         widened[j] = v[j] + copysign(DBL_EPSILON * size, v[j]);
         hidden += 2 * DBL_EPSILON * size * fabs(w[j]);
     }

@@ -5,14 +5,17 @@
 #include <float.h>
 
 /* A whole step is taken if it gives this share of the decrease that its slope promises. */
-static const double SUFFICIENT_DECREASE = 0.1;
+static const double SUFFICIENT_DECREASE = 0.25;
 /* The share of its slope that a shorter step may keep. Less costs probes. */
 static const double LINE_ACCURACY = 1e-3;
 /* The relative error of a summed objective. */
 static const double SUM_NOISE = 16 * DBL_EPSILON;
-/* The damping falls by this factor after a whole step, and rises as much as a step was cut. The
- * least is about the rounding of a Gram matrix. */
-static const double DAMPING_FALL = 0.1, LEAST_DAMPING = 1e-13;
+/* The damping falls by the first factor after a whole step, and rises as much as a step was cut, up
+ * to the second. A faster rise cuts fewer steps, and zigzags between the rows at a kink. The least
+ * is about the rounding of a Gram matrix. */
+static const double DAMPING_FALL = 0.1, DAMPING_RISE = 4, LEAST_DAMPING = 1e-13;
+/* A step counts as Newton's own if the damping makes up under this share of its curvature. */
+static const double SLIGHT_DAMPING = 0.1;
 
 void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set)
 {
@@ -20,13 +23,14 @@ void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set)
     const phi_loss_shape *loss = &newton->function.loss;
     const bool intercept = set->columns.features->problem->options.intercept;
     newton->set = set;
+    newton->descended = false;
     set->curvatures = newton->curvatures;
     set->inverse_totals = newton->inverse_totals;
     set->spare = newton->spare;
     set->row_spare = newton->row_spare;
     sub->penalty.l1 = newton->penalty.l1;
     sub->penalty.l2 = newton->penalty.l2;
-    sub->bounded_duals = loss->form == PHI_FORM_QUADRATIC && isfinite(loss->high);
+    sub->bounded_duals = phi_may_need_smoothing(loss) && isfinite(loss->high);
     for (int64_t j = 0; j < sub->size; j++) {
         sub->point[j] = newton->point[set->places[j]];
         if (j < sub->penalty.width)
@@ -37,13 +41,12 @@ void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set)
     }
 }
 
-phi_status phi_proximal_evaluate(phi_proximal *newton, double *excess)
+phi_status phi_proximal_evaluate(phi_proximal *newton)
 {
     phi_working_columns *set = newton->set;
     phi_subproblem *sub = &set->sub;
     PHI_RUN(newton->context, row_map, &newton->function, newton->scores.rows, newton->scores.values,
-            NULL, newton->kinked ? newton->duals.values : NULL, newton->spare.values,
-            newton->curvatures.values);
+            NULL, newton->duals.values, newton->spare.values, newton->curvatures.values);
     set->dense.formed &= phi_is_quadratic(&newton->function.loss);
     PHI_TRY(phi_set_adjoint(set, newton->spare, sub->gradient));
     for (int64_t j = 0; j < sub->size; j++) sub->gradient[j] = -sub->gradient[j];
@@ -51,7 +54,7 @@ phi_status phi_proximal_evaluate(phi_proximal *newton, double *excess)
     phi_copy_vector(sub->trial, sub->point, sub->size);
     phi_copy_vector(sub->slope, sub->gradient, sub->size);
     sub->loss = fabs(newton->loss);
-    *excess = phi_subproblem_excess(sub);
+    newton->excess = phi_subproblem_excess(sub);
     if (isfinite(phi_dot(sub->gradient, sub->gradient, sub->size))) return PHI_OK;
     return phi_fail(PHI_ERROR_RANGE, "a gradient overflows; rescale or standardise the data");
 }
@@ -75,12 +78,12 @@ static phi_line line_of(const phi_proximal *newton, double *start_slope)
     return line;
 }
 
-/* newton->direction holds the scores of the trial point. */
+/* newton->direction holds the scores of a whole step's end, or else their change. */
 static phi_status move(phi_proximal *newton, double length)
 {
     const phi_working_columns *set = newton->set;
     const phi_subproblem *sub = &set->sub;
-    newton->fresh = length == 1;
+    newton->fresh = newton->whole;
     if (newton->fresh)
         PHI_RUN(newton->context, copy, newton->scores, newton->direction);
     else
@@ -93,40 +96,56 @@ static phi_status move(phi_proximal *newton, double length)
     return PHI_OK;
 }
 
+static bool is_damped(const phi_subproblem *sub, double start_slope)
+{
+    double curvature = 0;
+    for (int64_t j = 0; j < sub->size; j++) {
+        const double ridge = j < sub->penalty.width ? phi_penalty_curvature(&sub->penalty) : 0;
+        curvature += (sub->damping[j] - ridge) * pow(sub->trial[j] - sub->point[j], 2);
+    }
+    return curvature > SLIGHT_DAMPING * -start_slope;
+}
+
+/* The best length up to 1, and the loss there. newton->direction becomes the change of the scores.
+ */
+static phi_status shorten(phi_proximal *newton, const phi_line *line, double start_slope,
+                          double *length, double *loss)
+{
+    PHI_RUN(newton->context, combine, newton->direction, 1, newton->direction, -1, newton->scores);
+    phi_probe end;
+    PHI_TRY(phi_line_probe(newton->context, line, 1, &end));
+    if (end.slope <= 0 && isfinite(end.value)) return PHI_OK;
+    const phi_line_goal goal = {start_slope, 0.5, LINE_ACCURACY, 0};
+    PHI_TRY(phi_line_search(newton->context, line, goal, length, loss));
+    if (*length > 1) *length = 0; /* against the slope at 1, so rounding decides */
+    return PHI_OK;
+}
+
 phi_status phi_proximal_step(phi_proximal *newton, double goal)
 {
-    phi_context *context = newton->context;
     phi_subproblem *sub = &newton->set->sub;
-    double start_slope, loss, length = 1;
+    double start_slope, loss, length = 1, *damping = &newton->damping.share;
     sub->goal = goal;
-    newton->damping.share = fmax(newton->damping.share, LEAST_DAMPING);
+    *damping = fmin(fmax(*damping, LEAST_DAMPING), 1);
     PHI_TRY(phi_solve_subproblem(newton->set, newton->damping, &newton->seconds));
     const phi_line line = line_of(newton, &start_slope);
     const double noise = SUM_NOISE * (sub->loss + phi_penalty_value(&sub->penalty, sub->point));
-    newton->length = newton->decrease = 0;
+    newton->whole = newton->undamped = false;
+    newton->decrease = 0;
     if (!(start_slope < noise)) return PHI_OK;
 
     PHI_TRY(phi_set_scores(newton->set, sub->trial, newton->direction));
-    PHI_TRY(phi_summed_loss(context, &newton->function, newton->direction, &loss));
+    PHI_TRY(phi_summed_loss(newton->context, &newton->function, newton->direction, &loss));
     const double rise = loss - newton->loss + line.slope + line.curvature / 2;
-    if (!(rise <= SUFFICIENT_DECREASE * start_slope + noise) && !(-start_slope <= noise)) {
-        PHI_RUN(context, combine, newton->direction, 1, newton->direction, -1, newton->scores);
-        PHI_TRY(phi_line_search(context, &line, (phi_line_goal){start_slope, 0.5, LINE_ACCURACY, 0},
-                                &length, &loss));
-        if (length >= 1) {
-            length = 1 - DBL_EPSILON;
-            phi_probe probe;
-            PHI_TRY(phi_line_probe(context, &line, length, &probe));
-            loss = probe.value;
-        }
-    }
-    newton->damping.share = length == 1
-                                ? DAMPING_FALL * newton->damping.share
-                                : fmin(newton->damping.share / fmax(length, DBL_EPSILON), 1);
+    newton->whole = rise <= SUFFICIENT_DECREASE * start_slope + noise || -start_slope <= noise;
+    newton->undamped = newton->whole && !is_damped(sub, start_slope);
+    if (!newton->whole) PHI_TRY(shorten(newton, &line, start_slope, &length, &loss));
+    *damping *= newton->whole ? DAMPING_FALL : fmin(1 / length, DAMPING_RISE);
     if (length == 0) return PHI_OK;
-    newton->length = length;
-    newton->decrease = newton->loss - loss - length * (line.slope + length * line.curvature / 2);
-    if (newton->decrease <= noise) newton->decrease = 0;
+    const double decrease =
+        newton->loss - loss - length * (line.slope + length * line.curvature / 2);
+    newton->decrease = decrease > noise ? decrease : 0;
+    newton->descended |= decrease > noise;
     newton->loss = loss;
     return move(newton, length);
 }

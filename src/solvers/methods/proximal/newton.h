@@ -11,13 +11,26 @@
 #include "solvers/methods/proximal/hessian.h"
 #include "solvers/objective/slack.h"
 
+typedef struct phi_smoothing {
+    bool on;
+    phi_scored_rows rows; /* with the true loss */
+    phi_array multipliers;
+    double scale;              /* of the residuals of the best constant */
+    double width, least_width; /* of the zone that a usual dual uses, as shares of that */
+    double usual_dual;
+    /* The true slack. Where the duals are far below their bounds it dwarfs the function that
+     * Newton's method sees, so it is also summed with the bounds cut to their size. */
+    double slack, cut_slack;
+    double slack_at_update;
+} phi_smoothing;
+
 typedef struct phi_proximal {
     phi_context *context;
     phi_working_columns *set;
     phi_penalty penalty;
     phi_row_function function; /* smoothed, for a kinked loss */
     double *point;             /* all the coefficients, which follow the set's */
-    phi_array scores, duals;   /* the point's; the duals only for a kinked loss */
+    phi_array scores, duals;   /* the point's */
     phi_array curvatures, inverse_totals, spare, row_spare; /* lent to the set */
     phi_array direction;
     bool fresh;  /* the scores came from the rows, not from a running sum */
@@ -25,14 +38,14 @@ typedef struct phi_proximal {
     phi_damping damping;
     double seconds; /* the price of the work so far */
 
-    /* Of the last step */
-    double length, decrease;
+    double excess; /* about the gap that Newton's method has yet to close on the set */
 
-    /* A kinked loss. The scored rows have the true one. */
-    bool kinked;
-    phi_scored_rows rows;
-    phi_array multipliers;
-    double tau, least_tau, slack_at_update;
+    /* Of the last step */
+    bool whole, undamped; /* it was not cut; and was hardly damped either */
+    double decrease;      /* 0 if rounding hides it */
+
+    bool descended; /* some step has, since phi_proximal_enter */
+    phi_smoothing smoothing;
 } phi_proximal;
 
 /* Whether the Hessian is the same at every point. */
@@ -41,12 +54,17 @@ static inline bool phi_is_quadratic(const phi_loss_shape *loss)
     return loss->form == PHI_FORM_QUADRATIC && isinf(loss->low) && isinf(loss->high);
 }
 
+static inline bool phi_may_need_smoothing(const phi_loss_shape *loss)
+{
+    return loss->form == PHI_FORM_KINKED ||
+           (loss->form == PHI_FORM_QUADRATIC && !phi_is_quadratic(loss));
+}
+
 /* Give the set the point, the penalty and the arrays. */
 void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set);
 
-/* Find the duals, the curvatures and the gradient at the point; *excess estimates the gap that
- * Newton's method has yet to close on the set. */
-phi_status phi_proximal_evaluate(phi_proximal *newton, double *excess);
+/* Find the duals, the curvatures, the gradient and the excess at the point. */
+phi_status phi_proximal_evaluate(phi_proximal *newton);
 
 /* One step from there, whose subproblem is solved to that excess. */
 phi_status phi_proximal_step(phi_proximal *newton, double goal);
@@ -59,10 +77,20 @@ typedef struct phi_proximal_goal {
     double least, enough, seconds;
 } phi_proximal_goal;
 
-/* Smooth a kinked loss around the duals, so much that the slack is about `slack`. */
-phi_status phi_proximal_begin_smoothing(phi_proximal *newton, double slack);
-
 /* Minimise over the set's variables. The scores are then fresh. */
 phi_status phi_proximal_solve(phi_proximal *newton, phi_proximal_goal goal, int64_t *steps);
+
+/* ---- smoothing.c. An update makes the duals the multipliers; the point must then be evaluated. */
+
+phi_status phi_measure_smoothing(phi_proximal *newton);
+
+/* Whether the duals have become so small that tau is to rise, or that a smooth hinge needs one. */
+bool phi_zone_is_unused(const phi_proximal *newton);
+
+/* The first update; and those that keep the width, narrow it and widen it. */
+phi_status phi_begin_smoothing(phi_proximal *newton, double width);
+phi_status phi_restore_width(phi_proximal *newton);
+phi_status phi_narrow_smoothing(phi_proximal *newton);
+phi_status phi_widen_smoothing(phi_proximal *newton);
 
 #endif

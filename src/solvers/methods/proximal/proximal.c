@@ -14,11 +14,12 @@ static const double ALLOWANCE_SHARE = 0.3;
 /* A set that has just changed is solved to this share of its first excess, or further while that
  * costs less than the passes that choose another. Less makes fewer passes, and more steps. */
 static const double NEW_SET_FALL = 0.1, SET_PASSES = 4;
-/* A warm start of a kinked loss is smoothed by this share of its objective. Less leaves Newton's
- * method too narrow a zone, and more takes more updates. */
-static const double WARM_SLACK = 0.03;
-/* It gives up after so many certificates in a row that neither lower the objective nor the gap. */
-enum { MOST_IDLE_PROOFS = 3 };
+/* The first width of a kinked loss's zone, from a warm start. Less leaves Newton's method too
+ * little room, and more takes more updates. */
+static const double WARM_WIDTH = 0.03;
+/* It gives up after so many certificates in a row that do not lower the gap by this factor; sooner
+ * if the steps no longer descend either. */
+enum { MOST_IDLE_PROOFS = 60, WITHOUT_DESCENT = 20 };
 static const double GAP_PROGRESS = 0.7;
 
 typedef struct proximal_state {
@@ -26,9 +27,8 @@ typedef struct proximal_state {
     phi_proximal newton;
     phi_working_columns *set; /* that holds the point's support; or NULL */
     bool surveyed;            /* a certificate has left the point's correlations */
-    bool begun;               /* a step has been taken */
-    bool has_duals;           /* at.duals are the point's, and better than the loss's slopes */
-    phi_bound best;           /* the least objective and the least excess that were proved */
+    bool kinked;              /* from the start, at which at.duals are already set */
+    double milestone;         /* the excess that the last progress reached */
     int idle_proofs;
 } proximal_state;
 
@@ -54,8 +54,8 @@ static phi_status allocate(void *state, phi_task *task)
                              .direction = scratch->scores,
                              .spare = scratch->spare};
     PHI_TRY(phi_new_array(context, rows, 1, &newton->curvatures));
-    if (phi_loss_may_kink(&task->problem->loss))
-        PHI_TRY(phi_new_array(context, rows, 1, &newton->multipliers));
+    if (phi_may_need_smoothing(&task->problem->loss))
+        PHI_TRY(phi_new_array(context, rows, 1, &newton->smoothing.multipliers));
     return phi_count_working_set(task->features, 1);
 }
 
@@ -89,12 +89,21 @@ static phi_status try_warm_start(proximal_state *self, const phi_task *task)
 static phi_status find_first_duals(proximal_state *self, const phi_task *task)
 {
     phi_iterate *at = &self->at;
-    PHI_TRY(phi_iterate_load_duals(at, task, &self->has_duals));
-    if (self->has_duals) return PHI_OK;
-    self->has_duals = true;
+    bool loaded;
+    PHI_TRY(phi_iterate_load_duals(at, task, &loaded));
+    if (loaded) return PHI_OK;
     PHI_TRY(phi_primal_constant_duals(&at->primal, at->scores));
     PHI_RUN(task->context, copy, at->duals, at->primal.rows.duals);
     return PHI_OK;
+}
+
+/* The mean loss of a constant, over the mean size of its duals if they are at their bounds. */
+static double residual_scale(const phi_iterate *at)
+{
+    const phi_loss_shape *loss = &at->primal.problem.loss;
+    return loss->margin || isinf(loss->high)
+               ? 1
+               : at->residual_scale * (loss->high - loss->low) / (-2 * loss->low);
 }
 
 static phi_status start(void *state, phi_task *task)
@@ -104,20 +113,22 @@ static phi_status start(void *state, phi_task *task)
     phi_proximal *newton = &self->newton;
     phi_task cold = *task;
     cold.start = NULL;
-    *self = (proximal_state){*at, *newton, .best = {.objective = INFINITY, .excess = INFINITY}};
+    *self = (proximal_state){*at, *newton, .milestone = INFINITY};
     PHI_TRY(phi_iterate_start(at, &cold));
     if (task->start) PHI_TRY(try_warm_start(self, task));
     newton->penalty = at->primal.penalty;
     newton->function = at->primal.rows.function;
-    newton->rows =
-        (phi_scored_rows){task->context, newton->function, at->scores, .duals = at->duals};
-    newton->kinked = phi_needs_lagrangian(at);
+    newton->smoothing =
+        (phi_smoothing){.rows = {task->context, newton->function, at->scores, .duals = at->duals},
+                        .multipliers = newton->smoothing.multipliers,
+                        .scale = residual_scale(at)};
+    self->kinked = phi_needs_lagrangian(at);
     newton->fresh = true;
     newton->loss = at->loss;
     const phi_moments *moments = &task->problem->moments;
     newton->damping = (phi_damping){0, newton->function.loss.inverse_width * moments->total_weight /
                                            (double)moments->weighted_rows};
-    return newton->kinked ? find_first_duals(self, task) : PHI_OK;
+    return self->kinked ? find_first_duals(self, task) : PHI_OK;
 }
 
 static phi_status step(void *state, phi_task *task, phi_step *step)
@@ -140,27 +151,25 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
         goal.seconds = SET_PASSES * task->features->pass_seconds;
     }
     phi_proximal_enter(newton, self->set);
-    if (newton->kinked && !self->begun)
-        PHI_TRY(phi_proximal_begin_smoothing(newton, (at->warm ? WARM_SLACK : 1) * at->objective));
-    self->begun = true;
+    if (self->kinked && !newton->smoothing.on)
+        PHI_TRY(phi_begin_smoothing(newton, at->warm ? WARM_WIDTH : 1));
     at->fresh = false;
     PHI_TRY(phi_proximal_solve(newton, goal, &step->iterations));
     at->fresh = true;
     double loss = newton->loss;
-    if (newton->kinked)
-        PHI_TRY(phi_summed_loss(task->context, &newton->rows.function, at->scores, &loss));
+    if (newton->smoothing.on)
+        PHI_TRY(phi_summed_loss(task->context, &at->primal.rows.function, at->scores, &loss));
     phi_iterate_note(at, loss);
     return PHI_OK;
 }
 
 static void note_progress(proximal_state *self, const phi_bound *found)
 {
-    phi_bound *best = &self->best;
-    const bool lower = found->objective < best->objective - found->noise;
-    self->idle_proofs =
-        lower || found->excess < GAP_PROGRESS * best->excess ? 0 : self->idle_proofs + 1;
-    best->objective = fmin(best->objective, found->objective);
-    best->excess = fmin(best->excess, found->excess);
+    self->idle_proofs += self->newton.descended ? 1 : WITHOUT_DESCENT;
+    if (found->excess < GAP_PROGRESS * self->milestone) {
+        self->milestone = found->excess;
+        self->idle_proofs = 0;
+    }
     self->surveyed = true;
 }
 
@@ -170,8 +179,8 @@ static phi_status certify(void *state, phi_task *task, phi_proof *proof)
     phi_iterate *at = &self->at;
     PHI_TRY(phi_iterate_refresh(at));
     at->lowest_objective = INFINITY; /* the driver has had every point that a step ended at */
-    PHI_TRY(
-        phi_iterate_certify(at, task, self->has_duals ? at->duals : phi_no_array(), NULL, proof));
+    const bool has_duals = self->kinked || self->newton.smoothing.on;
+    PHI_TRY(phi_iterate_certify(at, task, has_duals ? at->duals : phi_no_array(), NULL, proof));
     note_progress(self, proof->bounds);
     return phi_share_host(task->context, at->primal.correlations,
                           at->primal.width * (int64_t)sizeof(double));

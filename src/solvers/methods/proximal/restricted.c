@@ -1,6 +1,5 @@
 /* Minimising over a working set. For a kinked loss, Newton's method minimises the smoothed
- * objective until what it has left is small beside the slack. Then the duals become the multipliers
- * and tau falls, as in methods/newton/lagrangian.h. */
+ * objective until what it has left is small beside the slack, and an update then lowers that. */
 #include "solvers/methods/proximal/newton.h"
 
 #include "solvers/objective/line_search.h"
@@ -10,117 +9,68 @@ static const double FORCING = 0.05;
 /* It stops after so many steps, or so many in a row that neither lower the objective nor halve the
  * excess, and a certificate says where it stands. */
 enum { MOST_STEPS = 200, MOST_IDLE_STEPS = 2 };
-
 /* The multipliers are updated once Newton's excess, or its last decrease, is this share of the
  * slack. Larger shares save steps between updates, and may cost updates. */
 static const double EXCESS_SHARE = 0.3, DECREASE_SHARE = 0.01;
-/* Tau then falls by the first factor, unless the slack fell by the second without that. */
-static const double NARROWING = 0.3, QUICK_FALL = 0.1;
-/* Rounding in the scores reaches the duals divided by tau, so tau rises by this factor if that is
- * all that is left. */
-static const double WIDENING = 30;
-/* The damping at the start: few rows have curvature, so the Hessian is often singular. */
-static const double FIRST_DAMPING = 1e-4;
 
-static phi_status smooth(phi_proximal *newton, double tau)
+static phi_status measure(phi_proximal *newton)
 {
-    const phi_moments *moments = &newton->set->columns.features->problem->moments;
-    newton->tau = tau;
-    newton->function.loss = phi_loss_augmented(newton->rows.function.loss, tau);
-    newton->damping.least_curvature = newton->function.loss.inverse_width * moments->total_weight /
-                                      (double)moments->weighted_rows;
-    return phi_summed_loss(newton->context, &newton->function, newton->scores, &newton->loss);
+    PHI_TRY(phi_proximal_evaluate(newton));
+    return phi_may_need_smoothing(&newton->function.loss) ? phi_measure_smoothing(newton) : PHI_OK;
 }
 
-static phi_status update_multipliers(phi_proximal *newton, double tau)
+static double gap_of(const phi_proximal *newton)
 {
-    PHI_RUN(newton->context, copy, newton->multipliers, newton->duals);
-    return smooth(newton, tau);
+    return newton->excess + newton->smoothing.slack;
 }
 
-/* Smoothing lowers a row's loss by up to tau a^2 / 2. */
-phi_status phi_proximal_begin_smoothing(phi_proximal *newton, double slack)
+/* Update the multipliers, if that is due. */
+static phi_status tend_smoothing(phi_proximal *newton, double least, bool idle, bool *updated)
 {
-    const phi_row_function square = {.loss = phi_loss_shape_of(PHI_LOSS_SQUARE, 0),
-                                     .weights = newton->function.weights};
-    const phi_moments *moments = &newton->set->columns.features->problem->moments;
-    double squares;
-    PHI_TRY(phi_summed_loss(newton->context, &square, newton->duals, &squares));
-    if (!isnormal(squares)) squares = moments->total_weight;
-    newton->function.multipliers = newton->multipliers.values;
-    newton->damping.share = FIRST_DAMPING;
-    newton->least_tau = 0;
-    newton->slack_at_update = INFINITY;
-    return update_multipliers(newton, slack / squares);
+    const double slack = newton->smoothing.cut_slack;
+    const bool minimal = idle || newton->excess <= EXCESS_SHARE * slack ||
+                         (newton->undamped && newton->decrease <= DECREASE_SHARE * slack);
+    const bool narrows = minimal && newton->smoothing.slack > least / 2;
+    *updated =
+        narrows || (phi_may_need_smoothing(&newton->function.loss) && phi_zone_is_unused(newton));
+    if (!*updated) return PHI_OK;
+    PHI_TRY(narrows ? phi_narrow_smoothing(newton) : phi_restore_width(newton));
+    return measure(newton);
 }
 
-static phi_status narrow(phi_proximal *newton, double slack)
+/* The model of a quadratic loss is exact, so one step can do it all. */
+static double accuracy_of(const phi_proximal *newton, double enough)
 {
-    const bool quick =
-        slack < QUICK_FALL * newton->slack_at_update && isfinite(newton->slack_at_update);
-    newton->slack_at_update = slack;
-    return update_multipliers(newton,
-                              fmax((quick ? 1 : NARROWING) * newton->tau, newton->least_tau));
-}
-
-/* The gap on the set, in its two parts. */
-typedef struct standing {
-    double excess, slack;
-} standing;
-
-static phi_status measure(phi_proximal *newton, standing *now)
-{
-    phi_dual_sums sums = {0};
-    PHI_TRY(phi_proximal_evaluate(newton, &now->excess));
-    if (newton->kinked) PHI_TRY(phi_sum_slack(&newton->rows, &sums));
-    now->slack = sums.slack;
-    return PHI_OK;
-}
-
-static bool update_is_due(const phi_proximal *newton, standing now, double least)
-{
-    return now.slack > least / 2 &&
-           (now.excess <= EXCESS_SHARE * now.slack ||
-            (newton->length == 1 && newton->decrease <= DECREASE_SHARE * now.slack));
+    if (!phi_is_quadratic(&newton->function.loss)) return FORCING * newton->excess;
+    return newton->set->dense.formed ? 0 : fmin(FORCING * newton->excess, enough / 2);
 }
 
 static phi_status take_steps(phi_proximal *newton, phi_proximal_goal goal, int64_t *steps)
 {
     const bool quadratic = phi_is_quadratic(&newton->function.loss);
-    standing now;
-    PHI_TRY(measure(newton, &now));
-    const double enough = goal.enough * (now.excess + now.slack);
-    /* A certificate has refused this point, whatever the estimate is. */
-    const double least = fmin(goal.least, FORCING * (now.excess + now.slack));
-    newton->length = newton->seconds = 0;
-    for (int idle = 0, turns = 0; turns < MOST_STEPS; turns++) {
-        const standing last = now;
-        if (update_is_due(newton, now, least) || (idle > 0 && now.slack > now.excess)) {
-            PHI_TRY(narrow(newton, now.slack));
-            newton->length = idle = 0;
-            PHI_TRY(measure(newton, &now));
-            if (now.excess + now.slack <= least) break;
-            continue;
+    PHI_TRY(measure(newton));
+    const double enough = goal.enough * gap_of(newton);
+    /* A certificate may have refused this point, whatever the estimate is. */
+    const double least = fmin(goal.least, FORCING * gap_of(newton));
+    newton->undamped = false;
+    newton->seconds = 0;
+    for (int idle = 0; *steps < MOST_STEPS && idle < MOST_IDLE_STEPS; ++*steps) {
+        bool updated;
+        PHI_TRY(tend_smoothing(newton, least, idle > 0, &updated));
+        const double last = newton->excess;
+        PHI_TRY(phi_proximal_step(newton, fmax(accuracy_of(newton, enough), least / 2)));
+        if (quadratic && newton->undamped && phi_subproblem_excess(&newton->set->sub) <= least) {
+            ++*steps;
+            return PHI_OK;
         }
-        const double forced = FORCING * now.excess;
-        const double accuracy = !quadratic                  ? forced
-                                : newton->set->dense.formed ? 0
-                                                            : fmin(forced, enough / 2);
-        PHI_TRY(phi_proximal_step(newton, fmax(accuracy, least / 2)));
-        ++*steps;
-        /* The model of a quadratic loss is exact, so it knows its own excess. */
-        if (quadratic && newton->length == 1 && phi_subproblem_excess(&newton->set->sub) <= least)
-            break;
-        PHI_TRY(measure(newton, &now));
-        const double gap = now.excess + now.slack;
-        if (gap <= least || (gap <= enough && newton->seconds >= goal.seconds)) break;
-        idle = newton->decrease > 0 || now.excess < last.excess / 2 ? 0 : idle + 1;
-        if (idle < MOST_IDLE_STEPS) continue;
-        if (!newton->kinked || now.slack > now.excess) break;
-        newton->least_tau = WIDENING * newton->tau;
-        return update_multipliers(newton, newton->least_tau);
+        PHI_TRY(measure(newton));
+        if (gap_of(newton) <= (newton->seconds >= goal.seconds ? fmax(least, enough) : least)) {
+            ++*steps;
+            return PHI_OK;
+        }
+        idle = updated || newton->decrease > 0 || newton->excess < last / 2 ? 0 : idle + 1;
     }
-    return PHI_OK;
+    return newton->smoothing.on && *steps < MOST_STEPS ? phi_widen_smoothing(newton) : PHI_OK;
 }
 
 phi_status phi_proximal_solve(phi_proximal *newton, phi_proximal_goal goal, int64_t *steps)
