@@ -126,8 +126,15 @@ static bool commas_are_marks(const table_sample *by_commas, const table_sample *
            by_blanks->filled - by_blanks->numeric < by_commas->filled - by_commas->numeric;
 }
 
-/* The delimiter that yields the most numbers wins. Blanks occur in any text, so they come last.
- * They beat only commas that turn out to be decimal marks, and tabs that are one blank among
+/* A malformed record cuts a sample short, so a title alone must not pass. */
+static bool splits_evenly(const table_sample *sample)
+{
+    return sample->count > 2 && sample->split == sample->count && !sample->ragged;
+}
+
+/* The delimiter that yields the most numbers wins, unless it misses records that an earlier one
+ * splits evenly, as the commas of "3,7,9" miss the header. Blanks occur in any text, so they come
+ * last. They beat only commas that turn out to be decimal marks, and tabs that are one blank among
  * others. */
 static phi_status choose_delimiter(phi_records *records, table_sample *best)
 {
@@ -136,7 +143,8 @@ static phi_status choose_delimiter(phi_records *records, table_sample *best)
     for (const char *candidate = "\t;,|"; *candidate; candidate++) {
         PHI_TRY(take_sample(records, *candidate, &sample));
         const bool splits = sample.extent > 1 || sample.split == sample.count;
-        if (splits && sample.numeric > best->numeric) *best = sample;
+        const bool within_cells = splits_evenly(best) && sample.split < sample.count;
+        if (splits && !within_cells && sample.numeric > best->numeric) *best = sample;
     }
     PHI_TRY(take_sample(records, ' ', &sample));
     const bool tabs_are_blanks = best->delimiter == '\t' && best->numeric == 0 && !sample.ragged &&

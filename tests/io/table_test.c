@@ -39,6 +39,12 @@ Test(table, tables_as_people_save_them_give_the_clean_rows)
         expect_rows(CASES({texts[i], CLEAN}), NULL);
 }
 
+Test(table, lists_in_cells_do_not_make_commas_the_delimiter)
+{
+    expect_rows(CASES({"tags\ta\ty\n1,2,3,4,5\t1.5\t3\n6,7,8,9,1\t4\t6\n", "1.5 > 3; 4 > 6;"}),
+                OPTIONS(.ignored = NAMES("tags"), .ignored_count = 1));
+}
+
 Test(table, a_title_is_counted_and_headings_are_kept)
 {
     phi_reader *reader = open_reader(write_text("data", "Title\n\n a ,\"b\"\"\",y\n1,2,3\n"), NULL);
