@@ -246,6 +246,7 @@ static phi_status fill_model(const phi_safetensors *file, phi_model *model)
     const bool lacks_amplitudes = model->support_weights && !has(file, PHI_AMPLITUDE_TENSOR) &&
                                   phi_slice_equals(text_of(file, "format_version"), "1");
     for (int64_t i = 0; i < model->outputs; i++) model->reports[i].l1 = 0;
+    for (int64_t i = 0; i < model->outputs * model->curve_length; i++) model->curve[i].l1 = 0;
     for (int i = 0; i < list.count; i++) {
         const char *name = list.tensors[i].name;
         const bool optional = phi_tensor_is_optional(name) ||

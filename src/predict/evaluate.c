@@ -24,48 +24,61 @@ typedef struct evaluator {
     unsigned wanted;
     phi_host_block host;
     phi_array column, ones; /* a block's worth */
+    phi_probe *probes;      /* one for each output */
     int64_t sum_count;      /* all that follow are one run of numbers, for one reduction */
     double *sums, (*of_output)[OUTPUT_SUMS], (*of_class)[CLASS_SUMS];
     double *predicted; /* for each of the model's classes, the weight that was given it */
 } evaluator;
 
-static phi_row_function function_of(phi_loss_shape loss, const phi_scored_block *block,
-                                    const double *targets)
+static phi_loss_shape square_loss(void)
 {
-    return (phi_row_function){.loss = loss, .targets = targets, .weights = block->weights};
+    return phi_loss_shape_of(PHI_LOSS_SQUARE, 0);
 }
 
-static phi_status add_loss(const evaluator *self, phi_row_function function, phi_array scores,
-                           double *sum)
+/* Add to sums[which] of each output its loss. A joint loss goes to the first. */
+static phi_status add_losses(const evaluator *self, const phi_scored_block *block,
+                             phi_loss_shape loss, int which)
 {
+    const int64_t outputs = self->model->outputs;
+    phi_row_function function = {
+        .loss = loss, .targets = block->targets.values, .weights = block->weights};
+    if (loss.margin)
+        function.positives = self->scorer->link.classes + (outputs == 1);
+    else
+        function.target_step = block->targets.column_step;
+    PHI_RUN(self->context, block_probe, &function, block->scores, phi_no_array(), NULL,
+            self->probes);
+    for (int64_t k = 0; k < (loss.form == PHI_FORM_SOFTMAX ? 1 : outputs); k++)
+        self->of_output[k][which] += self->probes[k].value;
+    return PHI_OK;
+}
+
+/* The block's sum of s (target - value - t)^2, and its derivatives at t = 0. */
+static phi_status probe_squares(const evaluator *self, const phi_scored_block *block,
+                                const double *targets, phi_array values, phi_probe *probe)
+{
+    const phi_row_function square = {
+        .loss = square_loss(), .targets = targets, .weights = block->weights};
     const double no_step = 0;
-    phi_probe probe;
-    PHI_RUN(self->context, line_probe, &function, scores.rows, scores.values, NULL, &no_step, 1,
-            &probe);
-    *sum += probe.value;
+    PHI_RUN(self->context, line_probe, &square, block->count, values.values, self->ones.values,
+            &no_step, 1, probe);
     return PHI_OK;
 }
 
 /* ---- Regression ------------------------------------------------------------------------------ */
 
-static phi_status add_residuals(const evaluator *self, const phi_scored_block *block,
-                                int64_t output)
+static phi_status add_residuals(const evaluator *self, const phi_scored_block *block)
 {
-    const phi_array scores = phi_column(block->scores, output);
-    const double *targets = phi_column(block->targets, output).values, no_step = 0;
-    const phi_row_function square =
-        function_of(phi_loss_shape_of(PHI_LOSS_SQUARE, 0), block, targets);
-    double *sums = self->of_output[output];
-    PHI_TRY(add_loss(self, function_of(self->loss, block, targets), scores, &sums[SUM_LOSS]));
-    PHI_TRY(add_loss(self, square, scores, &sums[SUM_SQUARES]));
-    if (!(self->wanted & PHI_WANT_R2)) return PHI_OK;
-    phi_probe at_mean;
-    PHI_RUN(self->context, fill, self->column,
-            self->data->moments.means[self->data->columns + output]);
-    PHI_RUN(self->context, line_probe, &square, block->count, self->column.values,
-            self->ones.values, &no_step, 1, &at_mean);
-    sums[SUM_CENTRED] -= at_mean.slope / 2;
-    sums[SUM_CENTRED_SQUARES] += at_mean.value;
+    const double *means = self->data->moments.means + self->data->columns;
+    PHI_TRY(add_losses(self, block, square_loss(), SUM_SQUARES));
+    for (int64_t k = 0; self->wanted & PHI_WANT_R2 && k < self->model->outputs; k++) {
+        phi_probe centred;
+        PHI_RUN(self->context, fill, self->column, means[k]);
+        PHI_TRY(probe_squares(self, block, phi_column(block->targets, k).values, self->column,
+                              &centred));
+        self->of_output[k][SUM_CENTRED] -= centred.slope / 2;
+        self->of_output[k][SUM_CENTRED_SQUARES] += centred.value;
+    }
     return PHI_OK;
 }
 
@@ -105,9 +118,10 @@ static phi_status add_misses(const evaluator *self, const phi_scored_block *bloc
     if (self->wanted & PHI_WANT_BALANCED_ERROR)
         PHI_TRY(phi_download(context, self->host.values, labels));
     PHI_RUN(context, map, PHI_MAP_EQUAL, labels, labels, block->targets);
-    return add_loss(self,
-                    function_of(phi_loss_shape_of(PHI_LOSS_SQUARE, 0), block, self->ones.values),
-                    labels, &self->sums[SUM_MISSES]);
+    phi_probe misses;
+    PHI_TRY(probe_squares(self, block, self->ones.values, labels, &misses));
+    self->sums[SUM_MISSES] += misses.value;
+    return PHI_OK;
 }
 
 /* After add_misses, which leaves the predicted labels on the host. */
@@ -140,40 +154,13 @@ static phi_status add_log_loss(const evaluator *self, const phi_scored_block *bl
     return PHI_OK;
 }
 
-static phi_status add_softmax_loss(const evaluator *self, const phi_scored_block *block)
-{
-    const phi_host_block *host = &self->host;
-    const int64_t count = block->count;
-    PHI_TRY(phi_download(self->context, host->values, block->scores));
-    for (int64_t i = 0; i < count; i++) {
-        const double *f = host->values + i;
-        const int64_t own = phi_class_index(&self->model->labels, host->labels[i]);
-        double top = f[0], total = 0;
-        for (int64_t k = 0; k < self->model->outputs; k++) top = fmax(top, f[k * count]);
-        for (int64_t k = 0; k < self->model->outputs; k++) total += exp(f[k * count] - top);
-        if (host->weights[i] > 0)
-            self->of_output[0][SUM_LOSS] +=
-                own < 0 ? INFINITY : host->weights[i] * (log(total) + (top - f[own * count]));
-    }
-    return PHI_OK;
-}
-
 static phi_status add_labels(const evaluator *self, const phi_scored_block *block)
 {
-    const bool joint = self->loss.form == PHI_FORM_SOFTMAX;
-    if (joint || self->wanted & (PHI_WANT_BALANCED_ERROR | PHI_WANT_LOG_LOSS))
+    if (self->wanted & (PHI_WANT_BALANCED_ERROR | PHI_WANT_LOG_LOSS))
         PHI_TRY(phi_fetch_labels(self->scorer, block, &self->host));
     PHI_TRY(add_misses(self, block));
     if (self->wanted & PHI_WANT_BALANCED_ERROR) add_classes(self, block->count);
-    if (self->wanted & PHI_WANT_LOG_LOSS) PHI_TRY(add_log_loss(self, block));
-    if (joint) return add_softmax_loss(self, block);
-    phi_row_function function = function_of(self->loss, block, block->targets.values);
-    for (int64_t output = 0; output < self->model->outputs; output++) {
-        function.positive = phi_output_class(self->model, output);
-        PHI_TRY(add_loss(self, function, phi_column(block->scores, output),
-                         &self->of_output[output][SUM_LOSS]));
-    }
-    return PHI_OK;
+    return self->wanted & PHI_WANT_LOG_LOSS ? add_log_loss(self, block) : PHI_OK;
 }
 
 static phi_status finish_classification(const evaluator *self, phi_evaluation *evaluation)
@@ -184,8 +171,9 @@ static phi_status finish_classification(const evaluator *self, phi_evaluation *e
     double errors = 0, present = 0;
     for (int64_t k = 0; k < self->data->labels.class_count; k++) {
         const double *sums = self->of_class[k];
-        present += sums[SUM_CLASS_WEIGHT] > 0;
-        if (sums[SUM_CLASS_WEIGHT] > 0) errors += sums[SUM_CLASS_MISSES] / sums[SUM_CLASS_WEIGHT];
+        if (sums[SUM_CLASS_WEIGHT] == 0) continue;
+        present++;
+        errors += sums[SUM_CLASS_MISSES] / sums[SUM_CLASS_WEIGHT];
     }
     if (present > 0) evaluation->balanced_error = errors / present;
     for (int64_t k = 0; k < self->model->labels.class_count; k++)
@@ -199,12 +187,11 @@ static phi_status finish_classification(const evaluator *self, phi_evaluation *e
 static phi_status add_block(void *state, const phi_scored_block *block)
 {
     const evaluator *self = state;
-    PHI_TRY(add_loss(self, function_of(phi_loss_shape_of(PHI_LOSS_SQUARE, 0), block, NULL),
-                     phi_row_range(self->ones, 0, block->count), &self->sums[SUM_WEIGHT]));
-    if (self->loss.margin) return add_labels(self, block);
-    for (int64_t output = 0; output < self->model->outputs; output++)
-        PHI_TRY(add_residuals(self, block, output));
-    return PHI_OK;
+    phi_probe weight;
+    PHI_TRY(probe_squares(self, block, NULL, self->ones, &weight));
+    self->sums[SUM_WEIGHT] += weight.value;
+    PHI_TRY(add_losses(self, block, self->loss, SUM_LOSS));
+    return self->loss.margin ? add_labels(self, block) : add_residuals(self, block);
 }
 
 static phi_status allocate(evaluator *self)
@@ -217,8 +204,8 @@ static phi_status allocate(evaluator *self)
     self->of_output = (void *)(self->sums + ROW_SUMS);
     self->of_class = (void *)(self->of_output + outputs);
     self->predicted = (void *)(self->of_class + classes);
-    if (self->loss.margin && (self->wanted & ~PHI_WANT_R2 || self->model->link_offsets ||
-                              self->loss.form == PHI_FORM_SOFTMAX))
+    PHI_TRY(PHI_NEW_HOST(context, outputs, &self->probes));
+    if (self->loss.margin && (self->wanted & ~PHI_WANT_R2 || self->model->link_offsets))
         PHI_TRY(phi_host_block_open(self->scorer, &self->host));
     PHI_TRY(phi_new_array(context, self->scorer->block_rows, 1, &self->column));
     PHI_TRY(phi_new_array(context, self->scorer->block_rows, 1, &self->ones));

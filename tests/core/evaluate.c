@@ -42,7 +42,7 @@ TestOnDevices(evaluate, two_classes_score_as_in_scikit_learn)
     phi_context *context = test_context(device, 0);
     phi_data *data = test_data(context, &x, y, 1, few_weights);
     const double w[] = {-0.5, 0, 0.5, 0, 1, 0};
-    for (int joint = 0; joint < 1; joint++) {
+    for (int joint = 0; joint < 2; joint++) {
         const figures got =
             figures_of(linear_model(joint ? PHI_LOSS_SOFTMAX : PHI_LOSS_LOGISTIC, PHI_DEFAULT,
                                     joint ? w : w + 4, 1 + joint, 1, 2),
@@ -73,9 +73,21 @@ TestOnDevices(evaluate, three_classes_score_as_in_scikit_learn)
     const phi_matrix x = phi_dense_f64(few_x, FEW, 1);
     phi_context *context = test_context(device, 0);
     phi_data *data = test_data(context, &x, y, 1, few_weights);
-    figures got = figures_of(linear_model(PHI_LOSS_HINGE, PHI_DEFAULT, w, 3, 1, 3), data);
+    figures got = figures_of(linear_model(PHI_LOSS_SOFTMAX, PHI_DEFAULT, w, 3, 1, 3), data);
+    ASSERT_NEAR(got.model.auc, 0.8180910405698182, 1e-14);
+    ASSERT_NEAR(got.model.log_loss, 0.7446164257156658, 1e-14);
+    ASSERT_NEAR(got.model.risk, got.model.log_loss, 1e-14);
+    ASSERT_NEAR(got.model.balanced_error, 0.2617845117845118, 1e-14);
+    ASSERT_NEAR(got.baseline.risk, 1.038671543715475, 1e-14);
+    got = figures_of(linear_model(PHI_LOSS_HINGE, PHI_DEFAULT, w, 3, 1, 3), data);
     ASSERT_NEAR(got.model.auc, 0.7386971011758788, 1e-14);
     cr_assert_eq(got.model.predicted_classes, 3);
+    phi_data_free(data);
+
+    const double with_a_new_class[FEW] = {0, 0, 1, 0, 1, 2, 0, 1, 3, 2};
+    data = test_data(context, &x, with_a_new_class, 1, few_weights);
+    got = figures_of(linear_model(PHI_LOSS_SOFTMAX, PHI_DEFAULT, w, 3, 1, 3), data);
+    cr_assert(got.model.risk == INFINITY && got.model.log_loss < 5);
     phi_data_free(data);
     phi_context_free(context);
 }

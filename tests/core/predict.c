@@ -1,4 +1,5 @@
 /* phi_predict, with a context and without. */
+#include "core/model.h"
 #include "core/samples.h"
 #include "support/allocations.h"
 
@@ -43,6 +44,14 @@ Test(predict, one_row_through_a_linear_model_allocates_nothing)
             ASSERT_NEAR(got, wanted[output], 1e-11);
         }
     }
+    phi_model_free(model);
+    model = linear_model(PHI_LOSS_HINGE, w, WIDE);
+    model->link_slope = 0.01;
+    model->link_offsets = (double[]){0.5};
+    allocations_watch(0, NULL);
+    const phi_status status = phi_predict(NULL, model, &row.x, PHI_OUTPUT_PROBABILITIES, &out);
+    cr_assert(allocations_stop().asked == 0 && status == PHI_OK);
+    ASSERT_NEAR(got, 1 / (1 + exp(-0.01 * score - 0.5)), 1e-11);
     phi_model_free(model);
 }
 
@@ -93,6 +102,57 @@ TestOnDevices(predict, each_loss_has_its_own_link_or_says_that_it_has_none)
     ASSERT_REFUSED(phi_predict(context, hinge, &x, PHI_OUTPUT_VARIANCE, &out),
                    PHI_ERROR_UNSUPPORTED, "exact kernel ridge");
     phi_model_free(hinge);
+    phi_context_free(context);
+}
+
+static phi_model *class_model(phi_loss loss, const double *coefficients, int64_t outputs)
+{
+    const phi_matrix w = phi_dense_f64(coefficients, outputs, 2);
+    phi_data_options labels = PHI_DATA_OPTIONS_INIT;
+    labels.classes = (const double[]){3, 5, 8};
+    labels.class_count = outputs == 1 ? 2 : outputs;
+    phi_model *model = NULL;
+    ASSERT_OK(phi_model_create_linear(loss, PHI_DEFAULT, &w, &labels, &model));
+    return model;
+}
+
+static void check_classes(phi_context *context, phi_model *model, const double *labels,
+                          const double *probabilities)
+{
+    const phi_matrix x = phi_dense_f64((const double[]){1, 5000}, 2, 1);
+    assert_all_near(test_predict(context, model, &x, PHI_OUTPUT_LABELS), labels, 2, 0);
+    assert_all_near(test_predict(context, model, &x, PHI_OUTPUT_PROBABILITIES), probabilities,
+                    2 * model->outputs, 1e-15);
+    phi_model_free(model);
+}
+
+TestOnDevices(predict, a_softmax_has_a_probability_for_each_class)
+{
+    phi_context *context = test_context(device, 0);
+    const double w[] = {0, log(3), log(2), 0, 0, 0};
+    check_classes(context, class_model(PHI_LOSS_SOFTMAX, w, 2), (const double[]){3, 5},
+                  (const double[]){0.6, 0.4, 0, 1});
+    check_classes(context, class_model(PHI_LOSS_SOFTMAX, w, 3), (const double[]){3, 5},
+                  (const double[]){0.5, 1.0 / 3, 1.0 / 6, 0, 1, 0});
+    phi_context_free(context);
+}
+
+TestOnDevices(predict, labels_and_probabilities_follow_a_link_and_scores_do_not)
+{
+    phi_context *context = test_context(device, 0);
+    const double w[] = {log(2), 0, 0, 0, 0, 0}, one = 1;
+    const phi_matrix x = phi_dense_f64(&one, 1, 1);
+    for (int64_t outputs = 1; outputs <= 3; outputs += 2) {
+        phi_model *model = class_model(PHI_LOSS_HINGE, w, outputs);
+        model->link_slope = 2;
+        model->link_offsets = (double[]){-log(16), 0, -log(4)};
+        cr_assert_eq(test_predict(context, model, &x, PHI_OUTPUT_SCORES)[0], log(2));
+        if (outputs == 1)
+            check_classes(context, model, (const double[]){3, 5}, (const double[]){0.2, 1});
+        else
+            check_classes(context, model, (const double[]){5, 3},
+                          (const double[]){1.0 / 6, 2.0 / 3, 1.0 / 6, 1, 0, 0});
+    }
     phi_context_free(context);
 }
 
