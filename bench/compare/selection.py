@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from . import accuracy, library
+from . import accuracy, held_out, library
 from .data import Data, generated
 from .fit import Fit
 from .search import Case
@@ -86,12 +86,14 @@ def cases() -> list[Case]:
             np.logspace(0, 6, 20),
             True,
         ),
+        *held_out.cases(),
     ]
 
 
 def report(results: list[Result]) -> Section:
-    section, (one, many) = Section(), results
+    section, (one, many, *searches) = Section(), results
     section.at_least("One target: lead over `RidgeCV`", one.lead(), 15)
     section.at_least("Many targets: lead over the faster of himalaya and `RidgeCV`", many.lead(), 2)
+    held_out.report(searches, section)
     section.times(results)
     return section

@@ -54,6 +54,21 @@ Test(budget, the_first_fold_answers_for_every_later_fit)
     raise_until_fitted(normal_rows(1000, 5), options);
 }
 
+Test(budget, links_and_longer_paths_are_answered_for_too)
+{
+    test_stream rows = normal_rows(1500, 3);
+    double *labels = test_allocate(rows.rows, sizeof *labels);
+    for (int64_t i = 0; i < rows.rows; i++) labels[i] = (rows.x[3 * i] > 0) + (rows.y[i] > 1);
+    rows.y = labels;
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = PHI_LOSS_SQUARE_MARGIN;
+    options.folds = 2;
+    options.probabilities = 1;
+    raise_until_fitted(rows, options);
+    options.penalty_kind = PHI_PENALTY_AUTO;
+    raise_until_fitted(rows, options);
+}
+
 Test(budget, a_context_repeats_a_fit_that_only_just_fits)
 {
     enum { ROWS = 300, COLUMNS = 40, CELLS = ROWS * COLUMNS };

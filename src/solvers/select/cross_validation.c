@@ -1,5 +1,6 @@
 /* Choosing mu, l1 and gamma, or scoring fixed ones, on held-out rows. All outputs share gamma and
  * l1. A classifier's outputs share mu too, and a regression's targets each get their own. */
+#include "solvers/driver/budget.h"
 #include "solvers/driver/solvers.h"
 #include "solvers/select/grid.h"
 #include "solvers/select/held_out.h"
@@ -136,6 +137,10 @@ static phi_status score_gamma(void *state, double gamma, double *score)
     if (mu.count == 0) PHI_TRY(phi_own_grid(problem, &self->scales, gamma, &mu));
     const int64_t room = mu.room * self->l1.room, step = problem->mu ? 1 : self->l1.count;
     path *scored = &self->paths[self->path_count++];
+    const double each = sizeof(phi_candidate) +
+                        (double)problem->outputs * (sizeof(phi_tally) + sizeof(phi_curve_point));
+    self->validation.bytes_to_come =
+        phi_problem_host_bytes(problem, each * (double)(room * phi_most_gammas(&problem->options)));
     scored->width = self->l1.count;
     PHI_TRY(PHI_NEW_HOST(problem->context, room, &scored->candidates));
     PHI_TRY(extend(self, scored, &mu, gamma, mu.count * self->l1.count));

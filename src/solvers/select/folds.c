@@ -1,6 +1,7 @@
 #include "solvers/select/folds.h"
 
 #include "core/random.h"
+#include "solvers/driver/budget.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -167,9 +168,38 @@ static phi_status spare_small_classes(const phi_problem *problem, phi_folds *fol
     return needs_held_out ? refuse_class(labels, first, spans[first].last) : PHI_OK;
 }
 
+/* A row has its target and weight, its fold and its weight in a fold on the host, and its weights
+ * in and out of that fold in the backend. A link takes two copies more of the first two. */
+static phi_status require_vectors(const phi_problem *problem)
+{
+    const phi_fit_options *options = &problem->options;
+    const double vector = sizeof(double) * (double)problem->data->rows;
+    const double on_host = (options->probabilities ? 7.5 : 3.5) * vector;
+    const bool ridge = options->loss == PHI_LOSS_SQUARE && options->kernel == PHI_KERNEL_NONE &&
+                       !phi_asks_for_l1(options) && (options->folds > 0 || options->fold_of_row);
+    return phi_require_arrays(problem->context,
+                              phi_problem_host_bytes(problem, on_host) + 2 * vector,
+                              "dealing the rows into folds",
+                              ridge ? "try leave-one-out, which keeps nothing for each row"
+                                    : "try choosing on fewer rows");
+}
+
+static phi_status find_most_rows(const phi_problem *problem, phi_folds *folds)
+{
+    int64_t *sizes = NULL;
+    PHI_TRY(PHI_NEW_HOST(problem->context, folds->count, &sizes));
+    for (int64_t i = 0; i < problem->data->rows; i++) {
+        const int32_t fold = folds->in_sample ? 0 : folds->of_row[i];
+        if (fold >= 0 && fold < folds->count)
+            folds->most_rows = phi_max(folds->most_rows, ++sizes[fold]);
+    }
+    return PHI_OK;
+}
+
 phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
 {
     const phi_fit_options *options = &problem->options;
+    PHI_TRY(require_vectors(problem));
     PHI_TRY(phi_problem_download(problem, &folds->targets, &folds->weights));
     if (options->probabilities)
         PHI_TRY(phi_data_download(problem->data, &folds->targets, &folds->own_weights));
@@ -188,7 +218,7 @@ phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
     const bool one_is_plenty =
         given == 0 && options->folds == 0 && options->landmarks > 0 && all_in_first && !link_only;
     if (one_is_plenty || folds->in_sample) folds->count = 1;
-    return PHI_OK;
+    return options->probabilities ? find_most_rows(problem, folds) : PHI_OK;
 }
 
 phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t index,
@@ -197,16 +227,13 @@ phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int6
     phi_context *context = problem->context;
     const int64_t rows = problem->data->rows;
     double *weights = NULL;
-    *fold = (phi_fold){.training = *problem};
+    *fold = (phi_fold){.index = index, .training = *problem};
     PHI_TRY(PHI_NEW_HOST(context, rows, &weights));
     for (int64_t i = 0; i < rows; i++) {
-        weights[i] = folds->in_sample || folds->of_row[i] == index ? folds->weights[i] : 0;
+        weights[i] = phi_is_held_out(folds, index, i) ? folds->weights[i] : 0;
         fold->weight += weights[i];
         fold->rows += weights[i] > 0;
     }
-    PHI_TRY(PHI_NEW_HOST(context, fold->rows, &fold->numbers));
-    for (int64_t i = 0, count = 0; i < rows; i++)
-        if (weights[i] > 0) fold->numbers[count++] = i;
     PHI_TRY(phi_reduce_host(context, &fold->weight, 1, PHI_REDUCE_SUM));
     if (!(fold->weight > 0)) return phi_fail(PHI_ERROR_DATA, "it holds no row with weight");
     phi_array copy;

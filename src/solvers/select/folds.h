@@ -10,6 +10,7 @@ typedef struct phi_folds {
     /* Too few classes can be held out for a link, so one fold holds all rows, and is fitted too. */
     bool in_sample;
     int32_t *of_row;
+    int64_t most_rows; /* with `probabilities`: in one fold */
     double *targets, *weights;
     double *own_weights; /* with `probabilities`: the weights before class weights */
     int64_t unscored_class_count, *unscored_classes; /* as in phi_model_info */
@@ -19,12 +20,16 @@ typedef struct phi_folds {
  * in one fold is never held out, and a fold that had only such rows is dropped. */
 phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds);
 
-/* One fold's rows with weight, on this rank. */
+static inline bool phi_is_held_out(const phi_folds *folds, int64_t index, int64_t row)
+{
+    return folds->weights[row] > 0 && (folds->in_sample || folds->of_row[row] == index);
+}
+
 typedef struct phi_fold {
-    phi_problem training;   /* the problem without them */
-    int64_t rows, *numbers; /* on the host, ascending */
-    const double *weights;  /* in the backend's memory, for all rows: 0 outside the fold */
-    double weight;          /* on all ranks */
+    int64_t index, rows;   /* that it holds out on this rank */
+    double weight;         /* of those on all ranks */
+    const double *weights; /* in the backend's memory, for all rows: 0 outside the fold */
+    phi_problem training;  /* the problem without it */
 } phi_fold;
 
 phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t index,

@@ -189,15 +189,21 @@ static void set_penalties(const phi_validation *validation, const phi_candidate 
         validation->mu[k] = candidate->tallies[k].mu * all / problem->moments.total_weight;
 }
 
-/* Before the first fold, refuse what the fit on all rows would have no room for. A fit holds its
- * own model, and the one that it starts from. */
+/* Before the first fold, refuse what any later work would have no room for. A fit holds its own
+ * model, and the one that it starts from. */
 static phi_status check_memory(const round_of_folds *round, const phi_problem *training)
 {
-    phi_problem whole = *round->validation->whole;
+    const phi_validation *validation = round->validation;
+    const double held = phi_model_bytes(training) + validation->bytes_to_come;
+    /* A fold's scores, and about as much again while they are evaluated. */
+    const double scores =
+        2 * sizeof(double) * (double)(validation->folds.most_rows * (training->outputs + 2));
+    phi_problem whole = *validation->whole;
     phi_schedule schedule;
-    set_penalties(round->validation, round->candidates, &whole);
-    PHI_TRY(phi_plan_fit(&whole, phi_model_bytes(training) + phi_model_bytes(&whole), &schedule));
-    return phi_plan_fit(training, 2 * phi_model_bytes(training), &schedule);
+    set_penalties(validation, round->candidates, &whole);
+    PHI_TRY(phi_plan_fit(&whole, held + phi_model_bytes(&whole), &schedule));
+    PHI_TRY(phi_require_arrays(whole.context, held + scores, "scoring a fold", "try more folds"));
+    return phi_plan_fit(training, held + phi_model_bytes(training), &schedule);
 }
 
 /* ---- A fold's scores */
@@ -222,23 +228,23 @@ static phi_status read_scores(const phi_fold *fold, const phi_model *model, phi_
 {
     phi_context *context = fold->training.context;
     const phi_matrix x = phi_array_matrix(phi_transposed(matrix));
+    const phi_rows all = phi_all_rows(&x);
     phi_array spread, coefficients, list;
+    phi_rows rows;
     PHI_TRY(phi_spread_over_columns(&context->scratch, model, matrix.rows, &spread));
     PHI_TRY(phi_new_copy(context, spread, &coefficients));
-    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, fold->rows, 1, &list));
-    PHI_TRY(phi_upload_numbers(context, list, fold->numbers, fold->rows));
-    const phi_rows rows = {.x = x, .count = fold->rows, .list = list.values};
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, matrix.rows, 1, &list));
+    PHI_TRY(phi_select_rows(context, &all, fold->weights, list, &rows));
     PHI_RUN(context, scores, &rows, coefficients, PHI_F64, scores);
     return PHI_OK;
 }
 
-/* A copy in the backend's memory of the fold's part of a host vector. */
-static phi_status take_fold(const phi_fold *fold, const double *values, phi_array *part)
+/* The fold's part of a host vector. */
+static void pick_fold(const phi_folds *folds, const phi_fold *fold, const double *values,
+                      double *part)
 {
-    double *taken = NULL;
-    PHI_TRY(PHI_NEW_HOST(fold->training.context, fold->rows, &taken));
-    for (int64_t i = 0; i < fold->rows; i++) taken[i] = values[fold->numbers[i]];
-    return phi_new_copy(fold->training.context, phi_host_array(taken, fold->rows, 1), part);
+    for (int64_t i = 0; i < fold->training.data->rows; i++)
+        if (phi_is_held_out(folds, fold->index, i)) *part++ = values[i];
 }
 
 /* `kept` is optional, and gets the scores row by row. */
@@ -254,17 +260,21 @@ static phi_status evaluate(const round_of_folds *round, const phi_fold *fold, do
     if (!kept && !matrix.values)
         return phi_evaluate_figures(model, problem->data, &problem->loss, fold->weights, wanted,
                                     round->risks, round->r2s, evaluation);
-    phi_array scores, targets, weights;
+    phi_array scores, labels; /* the targets, and their weights */
+    double *picked = NULL;
     PHI_TRY(phi_new_array(problem->context, fold->rows, model->outputs, &scores));
     PHI_TRY(matrix.values ? read_scores(fold, model, matrix, scores)
                           : phi_held_out_scores(model, problem->data, fold->weights, scores));
     if (kept)
         PHI_RUN(problem->context, copy,
                 phi_transposed(phi_host_array(kept, model->outputs, fold->rows)), scores);
-    PHI_TRY(take_fold(fold, folds->targets, &targets));
-    PHI_TRY(take_fold(fold, folds->weights, &weights));
-    return phi_evaluate_scores(model, problem->data, &problem->loss, scores, targets,
-                               weights.values, wanted, round->risks, round->r2s, evaluation);
+    PHI_TRY(PHI_NEW_HOST(problem->context, 2 * fold->rows, &picked));
+    pick_fold(folds, fold, folds->targets, picked);
+    pick_fold(folds, fold, folds->weights, picked + fold->rows);
+    PHI_TRY(phi_new_copy(problem->context, phi_host_array(picked, fold->rows, 2), &labels));
+    return phi_evaluate_scores(model, problem->data, &problem->loss, scores, phi_column(labels, 0),
+                               phi_column(labels, 1).values, wanted, round->risks, round->r2s,
+                               evaluation);
 }
 
 static double *kept_scores(const round_of_folds *round, int64_t candidate, int64_t row)
@@ -315,10 +325,8 @@ static phi_status score_fold(const round_of_folds *round, int64_t index)
     if (!round->scores) return walk_fold(round, &fold, 0);
     const int64_t first = round->starts[index];
     round->starts[index + 1] = first + fold.rows;
-    for (int64_t i = 0; i < fold.rows; i++) {
-        round->targets[first + i] = folds->targets[fold.numbers[i]];
-        round->weights[first + i] = folds->own_weights[fold.numbers[i]];
-    }
+    pick_fold(folds, &fold, folds->targets, round->targets + first);
+    pick_fold(folds, &fold, folds->own_weights, round->weights + first);
     return walk_fold(round, &fold, first);
 }
 

@@ -33,9 +33,10 @@ typedef struct phi_candidate {
 typedef struct phi_validation {
     const phi_problem *whole, *problem; /* the second is as the folds fit it */
     phi_folds folds;
-    double *mu;        /* room for one for each output */
-    double kept_gamma; /* of the set-up that the watch keeps */
-    phi_model *latest; /* the last fold's model; the caller frees it */
+    double *mu;           /* room for one for each output */
+    double kept_gamma;    /* of the set-up that the watch keeps */
+    double bytes_to_come; /* the most that later candidates and the curve take of the limit */
+    phi_model *latest;    /* the last fold's model; the caller frees it */
 } phi_validation;
 
 /* Fit the candidates, which share one gamma, in their order on each fold, and fill their tallies.
