@@ -46,7 +46,7 @@ GROUPS = {
     "hinge": Group(partial(linear.cases, "hinge"), partial(linear.report, "hinge")),
     "logistic": Group(partial(linear.cases, "logistic"), partial(linear.report, "logistic")),
     "sparse": Group(sparse.cases, sparse.report),
-    "selection": Group(selection.cases, selection.report),
+    "selection": Group(selection.cases, selection.report, slice(2)),
     "kernel-ridge": Group(kernel_ridge.cases, kernel_ridge.report),
     "nystrom": Group(nystrom.cases, nystrom.report),
     "svm": Group(svm.cases, svm.report),
