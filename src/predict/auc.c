@@ -149,7 +149,8 @@ static phi_status count_pairs(void *state, const phi_scored_block *block)
 static phi_status plan_parts(const phi_scorer *scorer, int64_t *rows, int64_t *part_rows)
 {
     phi_context *context = scorer->data->context;
-    const phi_backend *host = context->host.ops ? &context->host : &context->backend;
+    const bool on_cpu = context->backend.traits.memory == PHI_MEMORY_HOST;
+    const phi_backend *host = on_cpu ? &context->backend : &context->host;
     /* Half of what is free, since sorting takes as much again. */
     const int64_t room = phi_memory_left(host) / 2 / (int64_t)sizeof(listed_row);
     double most[] = {(double)(scorer->kept >= 0 ? scorer->kept : scorer->data->rows),
