@@ -29,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--skip", metavar="TEXT", action="append", default=[], help="leave out such problems"
     )
+    parser.add_argument("--seed", type=int, default=options.seed, help="that draws the sweep")
     mode = parser.add_mutually_exclusive_group()
     for flag, meaning in (
         ("--search", "only search for the peers' best settings; the machine may be busy"),
@@ -125,7 +126,7 @@ def chosen_work(arguments: argparse.Namespace) -> list[tuple[str, Case]]:
 
 def main() -> None:
     arguments = parse_arguments()
-    options.quick = arguments.quick
+    options.quick, options.seed = arguments.quick, arguments.seed
     name_missing_data()
     work = [] if arguments.write else chosen_work(arguments)
     if arguments.against:

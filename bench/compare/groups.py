@@ -24,6 +24,7 @@ from . import (
     sparse,
     streaming,
     svm,
+    sweep,
 )
 from .search import Case
 from .section import Section, table_of_times
@@ -50,6 +51,7 @@ GROUPS = {
     "kernel-ridge": Group(kernel_ridge.cases, kernel_ridge.report),
     "nystrom": Group(nystrom.cases, nystrom.report),
     "svm": Group(svm.cases, svm.report),
+    "sweep": Group(sweep.cases, sweep.report, NONE),
     "scaling": Group(scaling.cases, scaling.report, NONE),
     "streaming": Group(streaming.cases, streaming.report, slice(1)),
     "reading": Group(reading.cases, reading.report, NONE),

@@ -62,3 +62,20 @@ def plot_bandwidth(cases_by_isa: dict[str, list[Record]], path: Path) -> None:
     panels[0].set(ylabel="share of the read bandwidth", ylim=(0, None))
     figure.legend(*panels[0].get_legend_handles_labels(), **LEGEND)
     save(figure, path)
+
+
+def plot_leads(points: list[tuple[float, float, bool]], path: Path) -> None:
+    """A point is phirisk's time, the fastest peer's, and whether that peer finished."""
+    figure = Figure((6, 5), layout="constrained")
+    axes = figure.subplots()
+    for finished, colour, marker, label in (
+        (True, OURS, "o", "a peer finishes"),
+        (False, THEIRS, "^", "the peers are stopped"),
+    ):
+        chosen = [point for point in points if point[2] == finished]
+        ours, theirs = [point[0] for point in chosen], [point[1] for point in chosen]
+        axes.scatter(ours, theirs, 14, colour, marker=marker, label=label)
+    axes.set(xscale="log", yscale="log", xlabel="phirisk, s", ylabel="fastest peer, s")
+    axes.axline((0.01, 0.01), (1, 1), color=GUIDE, zorder=0, label="equal times")
+    figure.legend(**LEGEND)
+    save(figure, path)

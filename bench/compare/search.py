@@ -30,6 +30,7 @@ class Case:
     accuracy: float = 1e-6
     cap: float = field(default_factory=lambda: size(30.0, 1.0))
     repeated: bool = True
+    recorded: bool = True  # whether settings.json keeps its peers' best settings
 
     def passes(self, record: Record) -> bool:
         return "seconds" in record and (not self.check or record["error"] <= self.accuracy)
@@ -126,6 +127,6 @@ def best_settings(group: str, case: Case, anew: bool = False) -> settings.Tolera
         return known
     found = search(group, case)
     tolerances = contenders(case, found)
-    if not any("failed" in each for each in found.values()):
+    if case.recorded and not any("failed" in each for each in found.values()):
         settings.record(problem, libraries, tolerances)
     return tolerances
