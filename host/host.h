@@ -35,6 +35,8 @@ typedef struct phi_team {
     int parts;
     int64_t part_bytes, part_step;
     char *scratch;
+    int64_t shared_bytes; /* of scratch space that all parts may use */
+    char *shared;
     bool flush_subnormals; /* while a part runs; for float32, where they are common and slow */
 } phi_team;
 
@@ -80,18 +82,6 @@ phi_status phi_multiply(phi_backend *backend, phi_product product);
  * out's longer side; if it is NULL, OpenBLAS does the work. */
 void phi_serial_product(const phi_simd *simd, phi_product product, void *workspace);
 int64_t phi_product_workspace(const phi_simd *simd, int64_t side, int64_t depth);
-
-/* ---- Scores and their adjoint for many columns (panels.c) */
-
-/* With fewer rows or columns, packing costs more than GEMM saves. */
-enum { PHI_MIN_PANEL_SIDE = 8 };
-
-bool phi_suits_panels(const phi_backend *backend, const phi_rows *rows, phi_array per_column,
-                      phi_array per_row);
-phi_status phi_scores_by_panels(phi_backend *backend, const phi_rows *rows, phi_array coefficients,
-                                phi_type arithmetic, phi_array out);
-phi_status phi_adjoint_by_panels(phi_backend *backend, const phi_rows *rows, phi_array factors,
-                                 phi_type arithmetic, phi_array out);
 
 /* ---- OpenBLAS's own state (openblas.c) */
 

@@ -7,7 +7,7 @@
  * The vector loops apply no scale, and subtract only the shift of dense rows, rounded to their
  * type. The scale and the remainder of the shift are folded into the coefficients before a pass,
  * and into the gradient after it. */
-#include "host/host.h"
+#include "host/panels.h"
 
 #include <math.h>
 
@@ -193,15 +193,12 @@ static void fill_batch(const phi_row_batch *batch, double *values, double value)
 
 static phi_candidate candidate_of(const pass *job, const pass_part *own, int64_t k, int64_t first)
 {
-    phi_candidate candidate = {.function = *job->function,
+    phi_candidate candidate = {.function = phi_column_function(*job->function, k),
                                .coefficients = phi_column(own->slopes, k).values,
                                .intercept = phi_element(own->intercepts, 0, k),
                                .gradient = job->gradient ? phi_doubles(own->sums, 0, k) : NULL,
                                .sums = phi_doubles(own->sums, job->sum_rows - PHI_EXTRA_SUMS, k),
                                .scores = phi_block(job->per_row, first, k, 1, 1).values};
-    phi_row_function *function = &candidate.function;
-    if (function->targets) function->targets += k * function->target_step;
-    if (function->positives) function->positive = function->positives[k];
     return candidate;
 }
 
@@ -243,6 +240,17 @@ phi_status phi_host_risk(phi_backend *backend, const phi_rows *rows,
     if (rows->count == 0 || sums.columns == 0) return PHI_OK;
     if (lists_a_missing_row(rows))
         return phi_host_fill(backend, phi_row_range(sums, rows->x.columns + PHI_SUM_LOSS, 2), NAN);
+    const int64_t width = rows->x.columns;
+    const phi_block_pass block = {.rows = rows,
+                                  .arithmetic = arithmetic,
+                                  .columns = sums.columns,
+                                  .coefficients = coefficients,
+                                  .scores = scores,
+                                  .function = function,
+                                  .gradient =
+                                      gradient ? phi_row_range(sums, 0, width + 1) : phi_no_array(),
+                                  .totals = phi_row_range(sums, width + PHI_SUM_LOSS, 2)};
+    if (phi_suits_block_pass(backend, &block)) return phi_run_block_pass(backend, &block);
     pass job = pass_over(backend, rows, arithmetic, sums.columns);
     job.coefficients = coefficients;
     job.per_row = scores;
@@ -262,7 +270,8 @@ phi_status phi_host_risk_means(phi_backend *backend, phi_array sums, phi_array r
     const int64_t width = sums.rows - PHI_EXTRA_SUMS;
     for (int64_t k = 0; k < sums.columns; k++) {
         const double *column = phi_doubles(sums, 0, k), weight = column[width + PHI_SUM_WEIGHT];
-        if (risk.values) phi_set_element(risk, 0, k, column[width + PHI_SUM_LOSS] / weight);
+        if (risk.values && k < risk.columns)
+            phi_set_element(risk, 0, k, column[width + PHI_SUM_LOSS] / weight);
         for (int64_t j = 0; gradient.values && j <= width; j++)
             phi_set_element(gradient, j, k, column[j] / weight);
     }
@@ -310,8 +319,9 @@ phi_status phi_host_scores(phi_backend *backend, const phi_rows *rows, phi_array
                            phi_type arithmetic, phi_array out)
 {
     if (rows->count == 0) return PHI_OK;
-    if (phi_suits_panels(backend, rows, coefficients, out))
-        return phi_scores_by_panels(backend, rows, coefficients, arithmetic, out);
+    const phi_block_pass block = {rows, arithmetic, out.columns, .coefficients = coefficients,
+                                  .scores = out};
+    if (phi_suits_block_pass(backend, &block)) return phi_run_block_pass(backend, &block);
     pass whole = pass_over(backend, rows, PHI_F64, out.columns);
     whole.coefficients = coefficients;
     whole.per_row = out;
@@ -330,8 +340,9 @@ phi_status phi_host_adjoint(phi_backend *backend, const phi_rows *rows, phi_arra
                             phi_type arithmetic, phi_array out)
 {
     if (rows->count == 0) return PHI_OK;
-    if (phi_suits_panels(backend, rows, out, factors))
-        return phi_adjoint_by_panels(backend, rows, factors, arithmetic, out);
+    const phi_block_pass block = {rows, arithmetic, out.columns, .factors = factors,
+                                  .gradient = out};
+    if (phi_suits_block_pass(backend, &block)) return phi_run_block_pass(backend, &block);
     pass whole = pass_over(backend, rows, PHI_F64, out.columns);
     whole.per_row = factors;
     const int64_t group = columns_at_once(backend, &whole);

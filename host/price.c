@@ -4,6 +4,7 @@
  */
 #include "host/gram.h"
 #include "host/kernel_tiles.h"
+#include "host/panels.h"
 
 #include <math.h>
 
@@ -34,16 +35,28 @@ static double loss_flops(const phi_work *work)
     return piecewise ? piecewise_flops : transcendental_flops;
 }
 
-/* One read of dense rows serves all the vectors. CSR rows index each vector in turn. */
+/* One read of dense rows serves all the vectors. CSR rows index a few vectors in turn, and more by
+ * groups, which saves about half. */
 static op_cost pass_cost(const phi_work *work, double flops_a_cell, double flops_a_row)
 {
     const double cells = phi_shape_cells(work->x), rows = (double)work->x.rows;
     const double vectors = (double)phi_max(work->vectors, 1);
+    const double indexed = work->vectors >= PHI_MIN_PANEL_COLUMNS ? fmax(vectors / 2, 3) : vectors;
     const double bytes = work->x.layout == PHI_CSR
-                             ? vectors * indexed_bytes * (cells + rows + (double)work->x.columns)
+                             ? indexed * indexed_bytes * (cells + rows + (double)work->x.columns)
                              : phi_shape_bytes(work->x) + vectors * rows * sizeof(double);
     return (op_cost){.flops = vectors * (flops_a_cell * cells + flops_a_row * rows),
                      .bytes = bytes};
+}
+
+/* The softmax cannot take its vectors a few at a time. */
+static op_cost risk_cost(const phi_backend *backend, const phi_work *work)
+{
+    op_cost cost = pass_cost(work, 4, loss_flops(work));
+    if (work->loss == PHI_FORM_SOFTMAX)
+        cost.workspace = fmax(
+            phi_block_pass_bytes(work->x, work->vectors) - (double)phi_scratch_limit(backend), 0);
+    return cost;
 }
 
 static op_cost dense_gram_row(double order)
@@ -203,7 +216,7 @@ static op_cost cost_of(const phi_backend *backend, const phi_work *work)
     case PHI_OP_INDEX_ROWS: return (op_cost){0};
     case PHI_OP_FIND_FAULT: return (op_cost){.bytes = phi_shape_bytes(work->x)};
     case PHI_OP_MOMENTS: return pass_cost(work, 5, 0);
-    case PHI_OP_RISK:
+    case PHI_OP_RISK: return risk_cost(backend, work);
     case PHI_OP_DUAL_SWEEP: return pass_cost(work, 4, loss_flops(work));
     case PHI_OP_SCORES:
     case PHI_OP_ADJOINT:
@@ -235,7 +248,7 @@ static bool runs_in_float32(const phi_work *work)
     if (work->arithmetic != PHI_F32) return false;
     switch (work->operation) {
     case PHI_OP_SCORES:
-    case PHI_OP_ADJOINT: return work->x.layout != PHI_CSR && work->vectors >= PHI_MIN_PANEL_SIDE;
+    case PHI_OP_ADJOINT: return work->x.layout != PHI_CSR && work->vectors >= PHI_MIN_PANEL_COLUMNS;
     case PHI_OP_GRAM: return !phi_gram_stays_sparse(PHI_F32, gram_entries(work), gram_order(work));
     case PHI_OP_KERNEL_TILE:
     case PHI_OP_KERNEL_PRODUCT:

@@ -25,26 +25,44 @@ typedef struct move_job {
     phi_team team;
 } move_job;
 
+/* Sizes are constants after inlining, so that each copy is one instruction. */
+static inline void move_cell(const move_job *job, size_t bytes, int64_t i, int64_t j)
+{
+    const int64_t target = job->out_list ? job->out_list[i] : i;
+    const int64_t source = job->from_list ? job->from_list[i] : i;
+    const phi_array out = job->out, from = job->from;
+    if (bytes == 0)
+        phi_set_element(out, target, j, phi_element(from, source, j));
+    else
+        memcpy((char *)out.values + (target * out.row_step + j * out.column_step) * bytes,
+               (const char *)from.values + (source * from.row_step + j * from.column_step) * bytes,
+               bytes);
+}
+
+/* `bytes` is a cell's, or 0 to convert. The inner loop follows the source's smaller step. */
+static inline void move_cells(move_job job, size_t bytes, phi_range rows, phi_range columns)
+{
+    if (job.from.columns > 1 && job.from.column_step < job.from.row_step) {
+        for (int64_t i = rows.first; i < rows.end; i++)
+            for (int64_t j = columns.first; j < columns.end; j++) move_cell(&job, bytes, i, j);
+        return;
+    }
+    for (int64_t j = columns.first; j < columns.end; j++)
+        for (int64_t i = rows.first; i < rows.end; i++) move_cell(&job, bytes, i, j);
+}
+
 static void move_share(void *argument, int part)
 {
-    const move_job job = *(const move_job *)argument;
-    const phi_range share = phi_share_of(&job.team, part, job.count);
-    const bool words =
-        job.out.type == job.from.type && phi_type_bytes(job.out.type) == sizeof(int64_t);
-    for (int64_t j = 0; j < job.out.columns; j++) {
-        const phi_array out = phi_column(job.out, j), from = phi_column(job.from, j);
-        for (int64_t i = share.first; i < share.end; i++) {
-            const int64_t target = job.out_list ? job.out_list[i] : i;
-            const int64_t source = job.from_list ? job.from_list[i] : i;
-            if (words)
-                memcpy(phi_doubles(out, target, 0), phi_doubles(from, source, 0), sizeof(int64_t));
-            else if (out.type == PHI_I32)
-                ((int32_t *)out.values)[target * out.row_step] =
-                    ((const int32_t *)from.values)[source * from.row_step];
-            else
-                phi_set_element(out, target, 0, phi_element(from, source, 0));
-        }
-    }
+    const move_job *job = argument;
+    phi_range rows = {0, job->count}, columns = {0, job->out.columns};
+    phi_range *longer = columns.end > rows.end ? &columns : &rows;
+    *longer = phi_share_of(&job->team, part, longer->end);
+    if (job->out.type != job->from.type)
+        move_cells(*job, 0, rows, columns);
+    else if (phi_type_bytes(job->out.type) == sizeof(double))
+        move_cells(*job, sizeof(double), rows, columns);
+    else
+        move_cells(*job, sizeof(float), rows, columns);
 }
 
 static phi_status move_rows(const phi_backend *backend, move_job job)

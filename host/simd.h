@@ -15,7 +15,10 @@ enum {
     /* The most rows in a batch. It sizes arrays on the stack. */
     PHI_BATCH_ROWS = 1024,
     /* The fusing factor: rows that share each load of the other operand. */
-    PHI_TILE_ROWS = 4
+    PHI_TILE_ROWS = 4,
+    /* The most vectors in a phi_sparse_group. More read the rows less often, but miss the cache
+       more. */
+    PHI_SPARSE_GROUP = 16
 };
 
 /* The rows for one call of the vector loops. The shift and scale in `rows` are ignored.
@@ -71,6 +74,20 @@ typedef struct phi_syrk_job {
     int64_t ahead_bytes;
 } phi_syrk_job;
 
+/* Packed rows, row-major, padded with finite values to whole cache lines and to an even count. */
+typedef struct phi_panel {
+    phi_array cells;
+    const char *ahead; /* prefetched meanwhile; or NULL */
+    int64_t ahead_bytes;
+} phi_panel;
+
+/* The coefficients or sums of a few vectors, for CSR rows. */
+typedef struct phi_sparse_group {
+    double *values;    /* (d + 1) x width, row-major */
+    int64_t width;     /* the vectors, padded to whole cache lines */
+    phi_array per_row; /* their scores, or their factors */
+} phi_sparse_group;
+
 /* The arguments of the operations on cached scores, for rows [first, end). */
 typedef struct phi_cached_rows {
     const phi_row_function *function;
@@ -108,6 +125,14 @@ typedef struct phi_simd {
     bool (*distances)(const phi_measure_job *, const void *a_norms, const void *b_norms,
                       double far);
 
+    /* out = panel slopes + intercepts, for slopes that pack_slopes has packed. */
+    void (*pack_slopes)(phi_array slopes, void *packed);
+    void (*panel_scores)(const phi_panel *, const void *slopes, const double *intercepts,
+                         phi_array out);
+    /* out += unit panel' (factor factors). `room` has a column more than `factors`. */
+    void (*panel_adjoint)(const phi_panel *, phi_array factors, double factor, double unit,
+                          void *room, phi_array out);
+
     /* ---- Dense algebra, on arrays that are not empty */
 
     /* False in the portable build, which leaves GEMM and TRSM to OpenBLAS. */
@@ -132,9 +157,10 @@ typedef struct phi_simd {
     /* out += X coefficients; and gradient += X' factors, which returns the sum of the factors. */
     void (*scores)(const phi_row_batch *, const double *coefficients, double *out);
     double (*adjoint)(const phi_row_batch *, const double *factors, double *gradient);
-    /*     measure` with CSR rows for a, whose shift is ignored. b_norms are b's squared or L1
-     * norms. `zeros` is a workspace of one dense row, all 0 before and after.
-     */
+    /* per_row = [X 1] values; or, if `adjoint`, values += [X 1]' per_row. */
+    void (*sparse_group)(const phi_rows *, const phi_sparse_group *, bool adjoint);
+    /* `measure` with CSR rows for a, whose shift is ignored. b_norms are b's squared or L1 norms.
+     * `zeros` is a workspace of one dense row, all 0 before and after. */
     void (*measure_sparse)(const phi_measure_job *, const phi_rows *a, const double *b_norms,
                            double *zeros);
     /* out is packed, d x PHI_MOMENTS; for CSR rows, its transpose. */

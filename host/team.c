@@ -39,12 +39,12 @@ void phi_release_scratch(phi_backend *backend)
 phi_status phi_acquire_scratch(phi_backend *backend, phi_team *team)
 {
     if (team->part_bytes == 0) return PHI_OK;
-    const int64_t fitting = phi_max(phi_scratch_budget(backend) / team->part_bytes, 1);
-    team->parts = (int)phi_min(team->parts, fitting);
-    const bool spaced = team->parts > 1 &&
-                        team->parts * (team->part_bytes + GAP_BYTES) <= phi_scratch_budget(backend);
+    const int64_t shared = phi_round_up(team->shared_bytes, PHI_CACHE_LINE);
+    const int64_t budget = phi_scratch_budget(backend) - shared;
+    team->parts = (int)phi_min(team->parts, phi_max(budget / team->part_bytes, 1));
+    const bool spaced = team->parts > 1 && team->parts * (team->part_bytes + GAP_BYTES) <= budget;
     team->part_step = team->part_bytes + (spaced ? GAP_BYTES : 0);
-    const int64_t bytes = STATE_BYTES + team->parts * team->part_step;
+    const int64_t bytes = STATE_BYTES + shared + team->parts * team->part_step;
     if (bytes > ((const phi_host_state *)backend->state)->block_bytes) {
         phi_release_scratch(backend);
         const phi_host_state *constant = backend->state;
@@ -54,7 +54,8 @@ phi_status phi_acquire_scratch(phi_backend *backend, phi_team *team)
         backend->state = block;
         backend->scratch_used = bytes;
     }
-    team->scratch = (char *)backend->state + STATE_BYTES;
+    team->shared = (char *)backend->state + STATE_BYTES;
+    team->scratch = team->shared + shared;
     return PHI_OK;
 }
 

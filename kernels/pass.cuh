@@ -46,9 +46,9 @@ GPU_INLINE RowInputs inputs_of(const gpu_pass &pass, int64_t position, int64_t r
     if (row < 0) return {row == out_of_range ? double(NAN) : 0, 0, 0};
     if (pass.kind == GPU_PASS_ADJOINT)
         return {column_as<double>(pass.factors, candidate)[position], 0, 0};
-    return {value_or(function.weights, row, 1),
+    return {value_or(function.weights, candidate * function.weight_step + row, 1),
             value_or(function.targets, candidate * function.target_step + row, 0),
-            value_or(function.multipliers, row, 0)};
+            value_or(function.multipliers, candidate * function.multiplier_step + row, 0)};
 }
 
 /* A row's terms of the PHI_EXTRA_SUMS, in their order. `factor` also multiplies its cells. */
@@ -177,8 +177,9 @@ struct PassWork {
         const phi_row_function &function = pass.function;
         const auto values = [](const void *array, int64_t count) { return array ? count : 0; };
         const int64_t per_row =
-            values(pass.rows.list, 1) + values(function.weights, 1) +
-            values(function.multipliers, 1) +
+            values(pass.rows.list, 1) +
+            values(function.weights, function.weight_step ? pass.candidates : 1) +
+            values(function.multipliers, function.multiplier_step ? pass.candidates : 1) +
             values(function.targets, function.target_step ? pass.candidates : 1) +
             values(pass.scores.values, pass.candidates) +
             values(pass.factors.values, pass.candidates);

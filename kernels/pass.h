@@ -54,6 +54,9 @@ phi_status gpu_pass_in_registers(phi_backend *backend, gpu_pass *pass);
 phi_status gpu_pass_in_tiles(phi_backend *backend, gpu_pass *pass);
 phi_status gpu_pass_sparse(phi_backend *backend, gpu_pass *pass);
 
+/* A whole `risk` pass by matrix products; its slices and offsets are not used. */
+phi_status gpu_risk_by_blocks(phi_backend *backend, gpu_pass *pass);
+
 phi_status gpu_pass_offsets(phi_backend *backend, const gpu_pass *pass, phi_array offsets);
 /* The sums, from the slices. */
 phi_status gpu_finish_pass(phi_backend *backend, const gpu_pass *pass);

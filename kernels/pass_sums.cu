@@ -88,7 +88,8 @@ struct Means {
         const int64_t d = sums.rows - PHI_EXTRA_SUMS;
         const double mean = get(sums, i, candidate) / get(sums, d + PHI_SUM_WEIGHT, candidate);
         if (i <= d && gradient.values) set(gradient, i, candidate, mean);
-        if (i == d + PHI_SUM_LOSS && risk.values) set(risk, 0, candidate, mean);
+        if (i == d + PHI_SUM_LOSS && risk.values && candidate < risk.columns)
+            set(risk, 0, candidate, mean);
     }
 
     GPU_COST

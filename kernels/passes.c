@@ -128,6 +128,9 @@ static gpu_pass some_candidates(gpu_pass pass, int64_t first, int64_t count)
     pass.factors = phi_column_range(pass.factors, first, count);
     pass.sums = phi_column_range(pass.sums, first, count);
     if (pass.function.targets) pass.function.targets += first * pass.function.target_step;
+    if (pass.function.weights) pass.function.weights += first * pass.function.weight_step;
+    if (pass.function.multipliers)
+        pass.function.multipliers += first * pass.function.multiplier_step;
     if (pass.function.positives) pass.function.positives += first;
     return pass;
 }
@@ -180,7 +183,11 @@ phi_status gpu_risk(phi_backend *backend, const phi_rows *rows, const phi_row_fu
                      .sums = sums,
                      .gradient = gradient,
                      .accumulate = accumulate};
-    return run(backend, &pass);
+    const bool dense = rows->x.layout != PHI_CSR;
+    if (function->loss.form != PHI_FORM_SOFTMAX && !(dense && pass.candidates > MAX_FUSED_COLUMNS))
+        return run(backend, &pass);
+    if (dense) pass.arithmetic = arithmetic;
+    return gpu_risk_by_blocks(backend, &pass);
 }
 
 phi_status gpu_scores(phi_backend *backend, const phi_rows *rows, phi_array coefficients,

@@ -50,9 +50,8 @@ struct Gather {
     }
 };
 
-/*     lanes` threads divide each row, so that one square root of its weight serves many cells. CSR
- * rows are written as zero rows here, and scatter_stored_cells follows.
- */
+/* `lanes` threads divide each row, so that one square root of its weight serves many cells. CSR
+ * rows are written as zero rows here, and scatter_stored_cells follows. */
 struct GatherCells {
     Gather gather;
     int64_t lanes;
@@ -61,6 +60,8 @@ struct GatherCells {
     {
         const phi_matrix &x = gather.rows.x;
         const int64_t row = row_number(gather.rows, i);
+        /* `risk` takes a list that nobody has checked. */
+        const bool missing = uint64_t(row) >= uint64_t(x.rows);
         const double root = gather.root_of(row);
 #pragma unroll 4
         for (int64_t j = lane; j < gather.out.columns; j += lanes) {
@@ -68,8 +69,8 @@ struct GatherCells {
             if (j > x.columns)
                 value = get(gather.extra, i, j - x.columns - 1);
             else if (j < x.columns)
-                value = x.layout == PHI_CSR ? gather.standardised(0.0, j)
-                                            : gather.cell_at(dense_place(x, row, j), j);
+                value = x.layout == PHI_CSR || missing ? gather.standardised(0.0, j)
+                                                       : gather.cell_at(dense_place(x, row, j), j);
             gather.put(i, j, root, value);
         }
     }

@@ -33,8 +33,11 @@
 #define open_batch SIMD_NAME(open_batch)
 #define pack_micro_panels SIMD_NAME(pack_micro_panels)
 #define pack_rows SIMD_NAME(pack_rows)
+#define pack_slope_groups SIMD_NAME(pack_slope_groups)
 #define packed_gemm SIMD_NAME(packed_gemm)
 #define packed_trsm SIMD_NAME(packed_trsm)
+#define packed_panel_adjoint SIMD_NAME(packed_panel_adjoint)
+#define packed_panel_scores SIMD_NAME(packed_panel_scores)
 #define pipeline_prefetch_bytes SIMD_NAME(pipeline_prefetch_bytes)
 #define prefetch_batch_values SIMD_NAME(prefetch_batch_values)
 #define row_moments SIMD_NAME(row_moments)
@@ -44,6 +47,7 @@
 #define short_row_scores SIMD_NAME(short_row_scores)
 #define substitute_both_ways SIMD_NAME(substitute_both_ways)
 #define sparse_adjoint SIMD_NAME(sparse_adjoint)
+#define sparse_group_product SIMD_NAME(sparse_group_product)
 #define sparse_scores SIMD_NAME(sparse_scores)
 #define touch_lines SIMD_NAME(touch_lines)
 #define trapezoid_symv SIMD_NAME(trapezoid_symv)
@@ -138,6 +142,11 @@ void packed_trsm(phi_array triangle, bool upper, phi_array b, void *workspace);
 void trapezoid_symv(phi_array trapezoid, double factor, const void *vector, void *sums);
 double batch_risk(const phi_row_batch *batch, const phi_candidate *candidate);
 void pack_rows(const phi_rows *rows, const double *factors, phi_array out);
+void pack_slope_groups(phi_array slopes, void *packed);
+void packed_panel_scores(const phi_panel *panel, const void *slopes, const double *intercepts,
+                         phi_array out);
+void packed_panel_adjoint(const phi_panel *panel, phi_array factors, double factor, double unit,
+                          void *room, phi_array out);
 void measure_tiles(const phi_measure_job *job);
 void kernel_values(const phi_kernel_function *kernel, void *measures, int64_t count);
 void add_to_sums(double *sums, double unit, const void *values, int64_t count);
@@ -149,6 +158,7 @@ bool distances_from_products(const phi_measure_job *job, const void *a_norms, co
 #if IS_F64
 void batch_scores(const phi_row_batch *batch, const double *coefficients, double *out);
 double batch_adjoint(const phi_row_batch *batch, const double *factors, double *gradient);
+void sparse_group_product(const phi_rows *rows, const phi_sparse_group *group, bool adjoint);
 void sparse_scores(const phi_rows *rows, const double *coefficients, double *scores);
 void sparse_adjoint(const phi_rows *rows, const double *factors, double *gradient);
 

@@ -70,6 +70,9 @@ const phi_simd SIMD_NAME(simd) = {
     .all_valid = are_valid,
     .norms = row_norms,
     .distances = distances_from_products,
+    .pack_slopes = pack_slope_groups,
+    .panel_scores = packed_panel_scores,
+    .panel_adjoint = packed_panel_adjoint,
     .use_micro_kernels = PHI_VECTOR_BYTES >= 32,
     .gemm = packed_gemm,
     .gemm_workspace = gemm_workspace_bytes,
@@ -79,6 +82,7 @@ const phi_simd SIMD_NAME(simd) = {
 #if IS_F64
     .scores = batch_scores,
     .adjoint = batch_adjoint,
+    .sparse_group = sparse_group_product,
     .measure_sparse = measure_sparse_rows,
     .moments = row_moments,
     .row_map = cached_row_map,

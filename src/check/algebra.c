@@ -84,6 +84,41 @@ static void check_cholesky(phi_trial *trial)
     }
 }
 
+/* Two matrices side by side. */
+static phi_array draw_two_definite(phi_trial *trial, phi_type type)
+{
+    const phi_array both = phi_trial_array(trial, type, ORDER, (int64_t)2 * ORDER);
+    for (int64_t n = 0; n < 2; n++)
+        TRIAL_RUN(trial, copy, phi_column_range(both, n * ORDER, ORDER),
+                  draw_definite(trial, type));
+    return both;
+}
+
+static void check_cholesky_each(phi_trial *trial)
+{
+    FOR_BOTH_TYPES(trial, type)
+    {
+        const phi_array both = draw_two_definite(trial, type);
+        bool factored[] = {true, false};
+        TRIAL_RUN(trial, fill, phi_block(both, 1, 1, 1, 1), -1);
+        TRIAL_RUN(trial, cholesky_each, both, factored);
+        phi_trial_show_numbers(trial, (double[]){factored[0], factored[1]}, 2, 0);
+        phi_trial_show_lower(trial, phi_column_range(both, ORDER, ORDER), phi_trial_bound(type));
+    }
+}
+
+static void check_solve_each(phi_trial *trial)
+{
+    const int64_t which[] = {1, 0, 1};
+    FOR_BOTH_TYPES(trial, type)
+    {
+        const phi_array factors = draw_two_definite(trial, type);
+        const phi_array b = phi_trial_array(trial, PHI_F64, ORDER, 3);
+        TRIAL_RUN(trial, solve_each, factors, which, b);
+        phi_trial_show(trial, b, phi_trial_bound(PHI_F64));
+    }
+}
+
 static void check_solve_triangular(phi_trial *trial)
 {
     FOR_BOTH_TYPES(trial, type)
@@ -143,6 +178,8 @@ const phi_check phi_algebra_checks[] = {PHI_CHECK_OF(gemm),
                                         PHI_CHECK_OF(symm),
                                         PHI_CHECK_OF(cholesky),
                                         PHI_CHECK_OF(solve_triangular),
+                                        PHI_CHECK_OF(cholesky_each),
+                                        PHI_CHECK_OF(solve_each),
                                         PHI_CHECK_OF(qr),
                                         PHI_CHECK_OF(eigen),
                                         PHI_CHECK_OF(svd),

@@ -70,11 +70,15 @@ static phi_array draw_coefficients(phi_trial *trial, const phi_rows *rows, int64
     return phi_trial_between(trial, rows->x.columns + 1, vectors, -most, most);
 }
 
+enum { CLASSES = 9 };
+
 static void show_risk(phi_trial *trial, const phi_rows *rows, phi_loss loss, int64_t candidates)
 {
+    static const double classes[CLASSES] = {-1, 1, 2, 3, 4, 5, 6, 7, 8};
+    const phi_array names = phi_trial_place(trial, PHI_F64, phi_host_array(classes, CLASSES, 1));
     const phi_row_function function = {.loss = phi_loss_shape_of(loss, 1),
                                        .targets = phi_trial_labels(trial, rows->x.rows),
-                                       .positive = 1,
+                                       .positives = names.values,
                                        .weights = phi_trial_weights(trial, rows->x.rows)};
     const phi_array coefficients = draw_coefficients(trial, rows, candidates);
     const phi_array sums =
@@ -94,6 +98,7 @@ static void check_risk(phi_trial *trial)
     for (int i = 0; i < FORMS; i++) {
         const phi_rows rows = phi_trial_rows(trial, &forms[i]);
         show_risk(trial, &rows, losses[i], phi_min(vector_counts[i], 3));
+        show_risk(trial, &rows, i % 3 == 1 ? PHI_LOSS_LOGISTIC : PHI_LOSS_SOFTMAX, CLASSES);
     }
 }
 

@@ -1,6 +1,8 @@
 /* phi_risk, in one pass over the chosen rows:
  *
- *     risk = sum s_i loss(y_i, x_i.w + b) / S,    gradient = sum s_i loss'_i (x_i, 1) / S */
+ *     risk = sum s_i loss(y_i, x_i.w + b) / S,    gradient = sum s_i loss'_i (x_i, 1) / S
+ *
+ * for each row of coefficients; or, for the softmax, once for them all. */
 #include "core/data.h"
 #include "core/views.h"
 
@@ -15,12 +17,18 @@ typedef struct risk_call {
     bool begun; /* the sums hold something */
 } risk_call;
 
+static bool is_joint(const risk_call *call)
+{
+    return call->function.loss.form == PHI_FORM_SOFTMAX;
+}
+
 static phi_status check_outputs(risk_call *call, const phi_buffer *risk, const phi_buffer *gradient)
 {
     phi_backend *backend = &call->data->context->backend;
     const int64_t width = call->coefficients.rows, candidates = call->coefficients.columns;
+    const int64_t risk_count = is_joint(call) ? 1 : candidates;
     phi_array risks = phi_no_array(), gradients = phi_no_array();
-    if (risk) PHI_TRY(phi_check_buffer(backend, risk, "risk", candidates, 1, &risks));
+    if (risk) PHI_TRY(phi_check_buffer(backend, risk, "risk", risk_count, 1, &risks));
     if (gradient)
         PHI_TRY(phi_check_buffer(backend, gradient, "gradient", candidates, width, &gradients));
     call->risk = phi_transposed(risks);
@@ -60,6 +68,15 @@ static phi_status choose_outputs(risk_call *call)
                 data->labels.classes[0]);
         outputs = phi_class_outputs(&data->labels, call->options.loss);
     }
+    if (is_joint(call) && *output != PHI_EACH_OUTPUT)
+        return phi_fail(PHI_ERROR_ARGUMENT,
+                        "the softmax is one loss of all the classes, so output cannot be %lld",
+                        (long long)*output);
+    if (is_joint(call) && call->coefficients.columns != outputs)
+        return phi_fail(PHI_ERROR_ARGUMENT,
+                        "the softmax needs a row of coefficients for each of the %lld classes, "
+                        "but there are %lld",
+                        (long long)outputs, (long long)call->coefficients.columns);
     if (*output == PHI_EACH_OUTPUT && outputs == 1) *output = 0;
     if (*output == PHI_EACH_OUTPUT && call->coefficients.columns != outputs)
         return phi_fail(
@@ -214,7 +231,7 @@ static phi_status deliver(const risk_call *call)
         if (!wanted[i].values || wanted[i].memory == call->sums.memory) continue;
         PHI_TRY(phi_reuse(&context->backend, &context->buffers.results, PHI_F64, call->sums.rows,
                           call->sums.columns, &buffer));
-        means[i] = phi_row_range(buffer, i, wanted[i].rows);
+        means[i] = phi_block(buffer, i, 0, wanted[i].rows, wanted[i].columns);
     }
     PHI_RUN(context, risk_means, call->sums, means[0], means[1]);
     for (int i = 0; i < 2; i++)

@@ -70,15 +70,17 @@ operand *draw_list(int64_t count, int64_t limit, bool repeats)
 
 phi_loss_shape draw_loss(unsigned properties)
 {
-    phi_loss allowed[PHI_LOSS_RAMP + 1];
+    phi_loss allowed[PHI_LOSS_QUANTILE + 1];
     int count = 0;
-    for (phi_loss loss = 0; loss <= PHI_LOSS_RAMP; loss++)
-        if ((phi_loss_properties(loss) & properties) == properties) allowed[count++] = loss;
+    for (phi_loss loss = 0; loss <= PHI_LOSS_QUANTILE; loss++)
+        if ((phi_loss_properties(loss) & (properties | PHI_LOSS_IS_JOINT)) == properties)
+            allowed[count++] = loss;
     /* In turn, but out of step with the layouts and types, which have a period of 12. */
     const phi_loss loss =
-        allowed[(current.number + (count % 2 ? 0 : current.number / count)) % count];
+        allowed[(current.number + (count % 2 && count % 3 ? 0 : current.number / count)) % count];
     const bool has_parameter = phi_loss_properties(loss) & PHI_LOSS_HAS_PARAMETER;
     double parameter = has_parameter ? 0.6 + draw_uniform() / 2 : PHI_DEFAULT;
+    if (loss == PHI_LOSS_QUANTILE) parameter -= 0.1;
     SUCCEEDS(phi_loss_resolve(loss, &parameter));
     describe(" %s", phi_loss_name(loss));
     phi_loss_shape shape = phi_loss_shape_of(loss, parameter);
@@ -122,9 +124,44 @@ test_function draw_function(phi_loss_shape loss, int64_t count, int64_t candidat
     describe("%s%s%s", targets ? "" : " no-targets", step ? " target_step" : "",
              positives ? " positives" : "");
     return (test_function){
-        {loss, values_of(targets), positive, values_of(weights), NULL, step, values_of(positives)},
+        {loss, values_of(targets), positive, values_of(weights), NULL, step,
+         .positives = values_of(positives)},
         {loss, host_values_of(targets), positive, host_values_of(weights), NULL, step,
-         host_values_of(positives)},
+         .positives = host_values_of(positives)},
+    };
+}
+
+void draw_own_weights(test_function *function, int64_t count, int64_t candidates)
+{
+    const double *shared = function->on_host.weights;
+    if (candidates < 2 || one_in(2)) return;
+    describe(" weight_step");
+    const operand *weights = new_operand(INPUT, PHI_F64, count, candidates, BY_COLUMNS);
+    for (int64_t k = 0; k < candidates; k++)
+        for (int64_t i = 0; i < count; i++)
+            set_cell(weights->before, i, k,
+                     one_in(5) ? 0 : weight_of(shared, i) * (1.25 + draw_uniform()));
+    function->on_host.weights = host_values_of(weights);
+    function->on_backend.weights = values_of(weights);
+    function->on_host.weight_step = weights->before.column_step;
+    function->on_backend.weight_step = weights->array.column_step;
+}
+
+test_function draw_softmax(int64_t count, int64_t classes)
+{
+    describe(" softmax");
+    const operand *weights = draw_weights(count), *targets = new_vector(INPUT, count);
+    const operand *names = new_vector(INPUT, classes);
+    for (int64_t k = 0; k < classes; k++) set_cell(names->before, k, 0, labels[0] + (double)k);
+    for (int64_t i = 0; i < count; i++)
+        set_cell(targets->before, i, 0,
+                 weight_of(host_values_of(weights), i) > 0 ? labels[0] + (double)draw_below(classes)
+                                                           : -1);
+    const phi_loss_shape loss = phi_loss_shape_of(PHI_LOSS_SOFTMAX, 0);
+    return (test_function){
+        {loss, values_of(targets), .weights = values_of(weights), .positives = values_of(names)},
+        {loss, host_values_of(targets), .weights = host_values_of(weights),
+         .positives = host_values_of(names)},
     };
 }
 

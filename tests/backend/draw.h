@@ -58,11 +58,17 @@ typedef struct test_function {
     phi_row_function on_backend, on_host;
 } test_function;
 
-/* One of the losses that have these phi_loss_property bits. */
+/* One of the losses of one score that have these phi_loss_property bits. */
 phi_loss_shape draw_loss(unsigned properties);
 
 /* A loss bound to `count` rows. Rows of weight 0 have targets that would make it infinite. */
 test_function draw_function(phi_loss_shape loss, int64_t count, int64_t candidates);
+
+/* Now and then, give each candidate its own weights. */
+void draw_own_weights(test_function *function, int64_t count, int64_t candidates);
+
+/* Rows of weight 0 are of none of the classes. */
+test_function draw_softmax(int64_t count, int64_t classes);
 
 /* Now and then, put a loss of the family under the augmented Lagrangian. */
 void draw_augmentation(test_function *function, int64_t count);

@@ -33,6 +33,19 @@ double weight_of(const double *weights, int64_t row);
 /* The target, or the label as +1 or -1. */
 double target_of(const phi_row_function *function, int64_t row);
 
+/* One column of a function of several. */
+phi_row_function for_candidate(phi_row_function function, int64_t candidate);
+/* `weighted`, with each column's own weights. */
+table weighted_by_column(const phi_rows *rows, const phi_row_function *function, table t);
+
+typedef struct softmax_at_row {
+    int64_t label, top; /* the columns of the label, and of the largest score */
+    bounded loss;
+    table chances, duals, curvatures; /* each is one row */
+} softmax_at_row;
+
+softmax_at_row reference_softmax(table scores, int64_t row, const double *classes, double label);
+
 enum { MAPPED_DUAL, MAPPED_WEIGHTED_DUAL, MAPPED_CURVATURE, MAPPED_COLUMNS };
 table reference_row_map(const phi_row_function *function, int64_t count, const double *scores,
                         const double *direction);

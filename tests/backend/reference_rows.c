@@ -107,11 +107,24 @@ table reference_gram(const phi_rows *rows, const double *weights, table extra)
     return product(transposed(a), weighted(rows, weights, a));
 }
 
-static phi_row_function for_candidate(phi_row_function function, int64_t candidate)
+phi_row_function for_candidate(phi_row_function function, int64_t candidate)
 {
     if (function.targets) function.targets += candidate * function.target_step;
+    if (function.weights) function.weights += candidate * function.weight_step;
+    if (function.multipliers) function.multipliers += candidate * function.multiplier_step;
     if (function.positives) function.positive = function.positives[candidate];
     return function;
+}
+
+table weighted_by_column(const phi_rows *rows, const phi_row_function *function, table t)
+{
+    const table out = zeros(t.rows, t.columns);
+    for (int64_t k = 0; k < t.columns; k++) {
+        const table given = {at(t, 0, k), t.rows, 1, t.row_step, t.column_step};
+        const table column = weighted(rows, for_candidate(*function, k).weights, given);
+        for (int64_t i = 0; i < t.rows; i++) *at(out, i, k) = *at(column, i, 0);
+    }
+    return out;
 }
 
 table reference_risk(const phi_rows *rows, const phi_row_function *function, table coefficients,
@@ -120,21 +133,27 @@ table reference_risk(const phi_rows *rows, const phi_row_function *function, tab
     const table a = design(rows), scores = product(a, coefficients);
     const table values = zeros(scores.rows, scores.columns);
     const table slopes = zeros(scores.rows, scores.columns);
-    for (int64_t k = 0; k < scores.columns; k++) {
-        const phi_row_function own = for_candidate(*function, k);
-        for (int64_t i = 0; i < scores.rows; i++) {
-            const loss_at_row loss = reference_loss(&own, row_number(rows, i), *at(scores, i, k));
+    const bool joint = function->loss.form == PHI_FORM_SOFTMAX;
+    for (int64_t i = 0; i < scores.rows; i++) {
+        const int64_t row = row_number(rows, i);
+        const softmax_at_row all =
+            joint ? reference_softmax(scores, i, function->positives, function->targets[row])
+                  : (softmax_at_row){0};
+        for (int64_t k = 0; k < scores.columns; k++) {
+            const phi_row_function own = for_candidate(*function, k);
+            const loss_at_row loss =
+                joint ? (loss_at_row){k == 0 ? all.loss : exactly(0), .dual = *at(all.duals, 0, k)}
+                      : reference_loss(&own, row, *at(scores, i, k));
             *at(values, i, k) = loss.value;
             if (gradient) *at(slopes, i, k) = negated(loss.dual);
         }
     }
 
     /* Each of these has a row for each candidate. */
-    const double *weights = function->weights;
     const table ones = constant(scores.rows, 1, exactly(1));
     const table all_ones = constant(scores.rows, scores.columns, exactly(1));
-    const table gradients = product(transposed(weighted(rows, weights, slopes)), a);
-    const table losses = product(transposed(weighted(rows, weights, values)), ones);
-    const table totals = product(transposed(weighted(rows, weights, all_ones)), ones);
+    const table gradients = product(transposed(weighted_by_column(rows, function, slopes)), a);
+    const table losses = product(transposed(weighted_by_column(rows, function, values)), ones);
+    const table totals = product(transposed(weighted_by_column(rows, function, all_ones)), ones);
     return transposed(side_by_side(side_by_side(gradients, losses), totals));
 }

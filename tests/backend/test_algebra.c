@@ -176,6 +176,59 @@ CONFORMANCE(algebra, solve_triangular, 24)
                  table_of(b->before), order);
 }
 
+static operand *draw_side_by_side(role use, phi_type type, int64_t order, int64_t count)
+{
+    operand *a = new_operand(use, type, order, order * count, BY_COLUMNS);
+    for (int64_t j = 0; j < order * count; j++)
+        set_cell(a->before, j % order, j, (double)order + 1);
+    return a;
+}
+
+static table lower_of(phi_array all, int64_t which, bool mirror)
+{
+    return from_lower(phi_column_range(all, which * all.rows, all.rows), mirror);
+}
+
+CONFORMANCE(algebra, cholesky_each, 12)
+{
+    enum { COUNT = 5 };
+    const phi_type type = choose_type();
+    const int64_t order = 1 + draw_order() / 2, spoilt = draw_below(2 * COUNT);
+    const operand *a = draw_side_by_side(UPDATED, type, order, COUNT);
+    if (spoilt < COUNT)
+        set_cell(a->before, order - 1, spoilt * order + draw_below(order), one_in(2) ? NAN : -1e6);
+    bool factored[COUNT];
+
+    RUN(cholesky_each, a->array, factored);
+
+    for (int64_t n = 0; n < COUNT; n++) {
+        REQUIRE(factored[n] == (n != spoilt), "matrix %ld is misjudged", n);
+        if (n == spoilt) continue;
+        const table lower = lower_of(a->after, n, false);
+        expect_close("L L'", product(lower, transposed(lower)), lower_of(a->before, n, true),
+                     order);
+    }
+}
+
+CONFORMANCE(algebra, solve_each, 16)
+{
+    enum { COUNT = 3 };
+    const int64_t order = draw_order(), columns = draw_size(9);
+    const operand *factors = draw_side_by_side(INPUT, draw_type(), order, COUNT);
+    const operand *b = new_operand(UPDATED, PHI_F64, order, columns, BY_COLUMNS);
+    int64_t *which = scratch(columns, sizeof *which);
+    for (int64_t j = 0; j < columns; j++) which[j] = draw_below(COUNT);
+
+    RUN(solve_each, factors->array, which, b->array);
+
+    for (int64_t j = 0; j < columns; j++) {
+        const table lower = lower_of(factors->before, which[j], false);
+        expect_close("L L' x",
+                     product(lower, product(transposed(lower), table_of(phi_column(b->after, j)))),
+                     table_of(phi_column(b->before, j)), order);
+    }
+}
+
 static operand *draw_tall(void)
 {
     const int64_t columns = draw_order(), rows = columns + (one_in(4) ? 0 : draw_order());

@@ -49,12 +49,14 @@ static void enlarge_weightless_rows(test_rows *rows, const double *weights)
     rows->on_backend.index = NULL; /* it may hold the old cells */
 }
 
-static void expect_risk(extent size, int64_t candidates)
+static void expect_risk(extent size, int64_t candidates, bool softmax)
 {
     test_rows rows = draw_standardised_rows(size);
-    test_function function = draw_function(draw_loss(0), rows.on_host.x.rows, candidates);
+    test_function function = softmax ? draw_softmax(rows.on_host.x.rows, candidates)
+                                     : draw_function(draw_loss(0), rows.on_host.x.rows, candidates);
     if (one_in(3)) enlarge_weightless_rows(&rows, function.on_host.weights);
     if (candidates == 1) draw_augmentation(&function, rows.on_host.x.rows);
+    if (!softmax) draw_own_weights(&function, rows.on_host.x.rows, candidates);
     const bool gradient = !one_in(5), accumulate = one_in(3);
     const operand *coefficients = draw_coefficients(draw_type(), size.columns, candidates);
     const operand *sums = new_operand(accumulate ? UPDATED : OUTPUT, PHI_F64,
@@ -77,17 +79,25 @@ CONFORMANCE(passes, risk, 156)
 {
     choose_arithmetic(one_in(3) ? PHI_F64 : matrix_type(0));
     const int64_t candidates = draw_candidates(9);
-    expect_risk(draw_extent(current.work / phi_max(candidates, 1)), candidates);
+    expect_risk(draw_extent(current.work / phi_max(candidates, 1)), candidates, false);
+}
+
+CONFORMANCE(passes, risk_of_many_columns, 60)
+{
+    choose_arithmetic(draw_type());
+    const int64_t candidates = 2 + draw_size(phi_min(65, current.work / 30));
+    describe(" k=%ld", candidates);
+    expect_risk(draw_extent(current.work / (1 + candidates / 2)), candidates, !one_in(3));
 }
 
 /* The CPU takes whole blocks of short CSR rows at once. */
 CONFORMANCE(passes, risk_of_many_short_rows, 24)
 {
     choose_arithmetic(PHI_F64);
-    expect_risk((extent){140, 1 + draw_below(70)}, 1);
+    expect_risk((extent){140, 1 + draw_below(70)}, 1, false);
 }
 
-CONFORMANCE(passes, risk_of_a_row_out_of_range_is_nan, 12)
+CONFORMANCE(passes, risk_of_a_row_out_of_range_is_nan, 24)
 {
     const extent size = {1 + draw_size(100), 1 + draw_size(40)};
     test_rows rows = draw_rows(size, 0, false);
@@ -96,10 +106,12 @@ CONFORMANCE(passes, risk_of_a_row_out_of_range_is_nan, 12)
     set_cell(list->before, draw_below(size.rows), 0, (double)DRAW_FROM(outside));
     rows.on_backend.list = values_of(list);
     rows.on_backend.first = 0;
-    const test_function function = draw_function(draw_loss(0), limit, 1);
-    const operand *coefficients = draw_coefficients(PHI_F64, size.columns, 1);
-    const operand *sums = new_vector(OUTPUT, size.columns + PHI_EXTRA_SUMS);
-    for (int64_t j = 0; j < sums->before.rows; j++) set_cell(sums->before, j, 0, 0);
+    const int64_t k = one_in(2) ? 1 : 3;
+    const test_function function =
+        k > 1 ? draw_softmax(limit, k) : draw_function(draw_loss(0), limit, 1);
+    const operand *coefficients = draw_coefficients(PHI_F64, size.columns, k);
+    const operand *sums = new_operand(OUTPUT, PHI_F64, size.columns + PHI_EXTRA_SUMS, k, PACKED);
+    memset(sums->before.values, 0, sums->before.rows * k * sizeof(double));
 
     RUN(risk, &rows.on_backend, &function.on_backend, coefficients->array, matrix_type(0), true,
         false, sums->array, phi_no_array());

@@ -208,6 +208,8 @@ static void expect_far_shares(void)
         expect_shares(PHI_LOSS_LOGISTIC, (double[]){f, f - 2, f - 100}, shares);
         expect_shares(PHI_LOSS_EXPONENTIAL, (double[]){f, f - 1, f - 100}, shares);
     }
+    expect_shares(PHI_LOSS_SOFTMAX, (double[]){5000, 4998, -INFINITY}, shares);
+    expect_shares(PHI_LOSS_SOFTMAX, (double[]){-5000, -5002, -1e300}, shares);
     expect_shares(PHI_LOSS_LOGISTIC, (double[]){800, -800, 900}, (double[]){0.5, 0, 0.5});
     /* A clipped link gives the same just before the last chance reaches 0, and after. */
     expect_shares(PHI_LOSS_SQUARED_HINGE, (double[]){-5, -0.999, -9}, (double[]){0, 1, 0});

@@ -100,6 +100,36 @@ Test(costs, risk_on_the_device_is_three_launches)
     for_each_batch(count_risk);
 }
 
+Test(costs, the_softmax_on_the_device_is_only_queued)
+{
+    enum { CLASSES = 12, MOST_CALLS = 13 };
+    phi_context *context = test_context(ON_EMULATOR, 0);
+    phi_arena arena = {.backend = &context->backend};
+    phi_risk_options options = PHI_RISK_OPTIONS_INIT;
+    options.loss = PHI_LOSS_SOFTMAX;
+    for (int i = 0; i < BATCHES; i += 5) {
+        sample rows;
+        const phi_matrix x = rows_on_device(&arena, &batches[i], &rows);
+        const int64_t width = x.columns + 1;
+        const phi_matrix coefficients =
+            to_device(&arena, phi_dense_f64(test_normals(CLASSES * width, 2), CLASSES, width));
+        const phi_buffer risk = device_buffer(&arena, PHI_F32, 1, 1);
+        const phi_buffer gradient = device_buffer(&arena, PHI_F32, CLASSES, width);
+        for (int row = 0; row < BATCH_ROWS; row++) rows.y[row] = row % CLASSES;
+        phi_data *data = test_data(context, &x, rows.y, 1, NULL);
+        for (int call = 0; call < 2; call++) {
+            CARD(phi_emulator_reset)();
+            ASSERT_OK(phi_risk(data, &options, &coefficients, &risk, &gradient));
+        }
+        const phi_emulator_counters used = card_counters();
+        cr_assert_leq(used.launches + used.library_calls, MOST_CALLS, "%s", batches[i].name);
+        cr_assert_eq(used.synchronisations + used.allocations, 0, "%s", batches[i].name);
+        phi_data_free(data);
+    }
+    phi_arena_rewind(&arena, NULL);
+    phi_context_free(context);
+}
+
 Test(costs, prediction_on_the_device_is_two_launches)
 {
     for_each_batch(count_prediction);

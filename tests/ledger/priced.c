@@ -85,8 +85,10 @@ static void run_pass(phi_context *context, const operands *o)
 {
     const phi_work *work = &o->work;
     const int64_t d = work->x.columns, k = work->vectors;
-    const phi_row_function function = {.loss = {.form = work->loss, .high = 1, .inverse_width = 1},
-                                       .targets = o->per_row.values};
+    const phi_row_function function = {
+        .loss = {.form = work->loss, .high = 1, .inverse_width = 1},
+        .targets = o->per_row.values,
+        .positives = work->loss == PHI_FORM_SOFTMAX ? o->per_column.values : NULL};
     phi_fault fault;
     switch (work->operation) {
     case PHI_OP_FIND_FAULT: RUN(find_fault, &o->rows.x, false, &fault); break;
@@ -112,20 +114,23 @@ static void run_pass(phi_context *context, const operands *o)
 static void run_on_scores(phi_context *context, const operands *o)
 {
     const phi_row_function function = {
-        .loss = {.form = o->work.loss, .high = 1, .inverse_width = 1}};
-    const int64_t n = o->work.x.rows;
-    double *scores = o->per_row.values, *more = o->more_per_row.values;
-    const double steps[PHI_MAX_PROBES] = {0};
-    phi_probe probes[PHI_MAX_PROBES];
-    phi_dual_sums sums;
+        .loss = {.form = o->work.loss, .high = 1, .inverse_width = 1},
+        .positives = o->per_column.values};
+    const phi_array scores = o->per_row, more = o->more_per_row, none = phi_no_array();
+    const phi_softmax_dual dual = {.shrink = 1};
+    const double *steps = test_allocate(scores.columns, sizeof *steps);
+    void *sums = test_allocate(scores.columns, sizeof(phi_dual_sums));
     int64_t selected;
     switch (o->work.operation) {
-    case PHI_OP_ROW_MAP: RUN(row_map, &function, n, scores, NULL, more, NULL, NULL); break;
-    case PHI_OP_LINE_PROBE:
-        RUN(line_probe, &function, n, scores, more, steps, (int)o->work.vectors, probes);
+    case PHI_OP_ROW_MAP: RUN(block_map, &function, scores, none, more, none, none, none); break;
+    case PHI_OP_LINE_PROBE: RUN(block_probe, &function, scores, more, steps, sums); break;
+    case PHI_OP_DUAL_SUMS:
+        if (o->work.loss == PHI_FORM_SOFTMAX)
+            RUN(softmax_dual_sums, &function, scores, &dual, none, more, sums);
+        else
+            RUN(block_dual_sums, &function, scores, more, NULL, more, none, sums);
         break;
-    case PHI_OP_DUAL_SUMS: RUN(dual_sums, &function, n, scores, more, 1, 1, NULL, &sums); break;
-    default: RUN(select, scores, n, o->list.values, &selected);
+    default: RUN(select, scores.values, scores.rows, o->list.values, &selected);
     }
 }
 
@@ -168,6 +173,12 @@ static void run_algebra(phi_context *context, const operands *o)
     case PHI_OP_SYMM: RUN(symm, o->out, 1, o->a, o->b, 0); break;
     case PHI_OP_CHOLESKY: RUN(cholesky, o->a, &factored); break;
     case PHI_OP_SOLVE_TRIANGULAR: RUN(solve_triangular, o->a, false, o->b); break;
+    case PHI_OP_CHOLESKY_EACH:
+        RUN(cholesky_each, o->tile, test_allocate(o->work.vectors, sizeof(bool)));
+        break;
+    case PHI_OP_SOLVE_EACH:
+        RUN(solve_each, o->a, test_allocate(o->work.vectors, sizeof(int64_t)), o->per_row);
+        break;
     case PHI_OP_QR: RUN(qr, o->a); break;
     case PHI_OP_EIGEN: RUN(eigen, o->a, values); break;
     case PHI_OP_SVD: RUN(svd, o->a, o->tile, values, o->b); break;

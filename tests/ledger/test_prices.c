@@ -26,6 +26,8 @@ Test(prices, of_operations_on_cached_scores)
         const double piecewise = assert_priced(context, work).f64_flops;
         work.loss = PHI_FORM_LOGISTIC;
         cr_assert(assert_priced(context, work).f64_flops > piecewise || operation == PHI_OP_SELECT);
+        work.loss = PHI_FORM_SOFTMAX;
+        assert_priced(context, work);
     }
     phi_context_free(context);
 }
@@ -41,6 +43,10 @@ Test(prices, of_dense_algebra)
         assert_priced(context, phi_algebra(PHI_OP_SYMM, type, 70, 70, 11));
         assert_priced(context, phi_algebra(PHI_OP_CHOLESKY, type, 70, 70, 0));
         assert_priced(context, phi_algebra(PHI_OP_SOLVE_TRIANGULAR, type, 70, 70, 11));
+        assert_priced(context, phi_algebra(PHI_OP_SOLVE_EACH, type, 70, 70, 3));
+        phi_work each = phi_algebra(PHI_OP_CHOLESKY_EACH, type, 40, 40, 3);
+        each.others = each.vectors * each.x.rows; /* the width of the array that holds them */
+        cr_assert_eq(assert_priced(context, each).launches, 1);
     }
     assert_priced(context, phi_algebra(PHI_OP_QR, PHI_F64, 90, 20, 0));
     assert_priced(context, phi_algebra(PHI_OP_EIGEN, PHI_F64, 50, 50, 0));
@@ -107,6 +113,34 @@ Test(prices, of_products_with_many_vectors)
         cr_assert(narrow.f32_flops >= 2 * 900 * 50 * 40 && narrow.f64_flops <= wide / 4);
     }
     phi_context_free(context);
+}
+
+Test(prices, of_the_risk_of_many_classes)
+{
+    phi_context *context = test_context(ON_EMULATOR, 2 * MEBIBYTE);
+    for (phi_type type = PHI_F64; type <= PHI_F32; type++) {
+        phi_work work = phi_algebra(PHI_OP_RISK, type, 900, 50, 12);
+        work.loss = type == PHI_F32 ? PHI_FORM_SOFTMAX : PHI_FORM_LOGISTIC;
+        assert_priced(context, work);
+    }
+    phi_context_free(context);
+}
+
+/* On 100,000 x 512 float32 rows with 1,000 classes. */
+Test(prices, the_softmax_costs_at_most_twice_its_products_in_a_few_launches)
+{
+    phi_context *h100 = ledger_context("h100", 0);
+    phi_work work = phi_algebra(PHI_OP_RISK, PHI_F32, 100000, 512, 1000);
+    work.x.layout = PHI_ROW_MAJOR;
+    work.loss = PHI_FORM_SOFTMAX;
+    for (work.arithmetic = PHI_F64; work.arithmetic <= PHI_F32; work.arithmetic++) {
+        const phi_price price = phi_price_of(h100, work);
+        const double products = 4.0 * 100000 * 512 * 1000 / 67e12;
+        cr_assert(price.seconds <= 2 * products && price.launches <= 40 && price.waits == 0 &&
+                      price.workspace == 0,
+                  "%g times, in %g launches", price.seconds / products, price.launches);
+    }
+    phi_context_free(h100);
 }
 
 Test(prices, what_cannot_run_costs_infinitely_much)
