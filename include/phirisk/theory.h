@@ -271,14 +271,17 @@ typedef int (*phi_race_callback)(const char *stage, const char *loss, void *stat
 
 typedef struct phi_race_options {
     size_t size;
-    const phi_loss *losses; /**< distinct convex margin losses; NULL for hinge and logistic */
+    /** Distinct convex margin losses. NULL for hinge and logistic or, with more than two classes,
+     *  hinge and softmax. */
+    const phi_loss *losses;
     int64_t loss_count;
     double loss_parameter; /**< the smoothed hinge's h */
     double mu;             /**< by default each loss has its own, by cross-validated risk */
     int64_t batch;         /**< rows in a first-order step; 0 for all */
     int64_t passes;        /**< of a first-order run; 0 for 200, or 10 with a batch */
-    /** The error to reach. By default it is set by target_excess or, on the caller's rows, one
-     *  standard error above the largest held-out error among the losses' optima. */
+    /** The score to reach, by `criterion`. By default it is set by target_excess or, on the
+     * caller's rows, one standard error above the worst optimum among those that beat a constant.
+     */
     double target_error;
     int64_t sweep_bytes; /**< of the rows that throughput is timed on; 256 MiB, or 0 to skip it */
     uint64_t seed;
@@ -296,7 +299,11 @@ typedef struct phi_race_options {
     /* For the caller's rows */
     double holdout; /**< the share of them to hold out, unless others are given; 0.25 */
     int32_t standardize;
-    int32_t reserved;
+    /** The score of a model: PHI_CRITERION_ERROR; _AUC, as 1 - AUC, for two classes; or
+     *  _BALANCED_ERROR, for which the classes are balanced in training too. By default the error,
+     *  unless one class has over 85% of the weight and no target_error is given: then AUC or, with
+     *  more classes, balanced error. */
+    phi_criterion criterion;
 } phi_race_options;
 
 static inline phi_race_options phi_race_options_default(void)
@@ -317,7 +324,7 @@ static inline phi_race_options phi_race_options_default(void)
 /** Race on generated rows, whose eta is known. `*race` is NULL unless the status is PHI_OK. */
 PHI_API phi_status phi_race_generated(phi_context *context, const phi_race_options *options,
                                       phi_race **race);
-/** Race on rows of two classes. The Bayes risks are unknown, so every excess and bound is NaN.
+/** Race on the caller's rows. The Bayes risks are unknown, so every excess and bound is NaN.
  *  @param held_out  Rows to measure the error on; NULL to hold out a seeded share of `data`. */
 PHI_API phi_status phi_race_on(phi_data *data, phi_data *held_out, const phi_race_options *options,
                                phi_race **race);
@@ -334,10 +341,21 @@ typedef struct phi_race_info {
     double bayes_error;    /**< on the evaluation rows */
     double target_error, target_excess;
     /** The run that was first to reach the target, and to have it guaranteed. PHI_NO_WINNER if none
-     *  did, or if another loss (with one loss, its other method) took less than 15% longer. */
+     *  did, or if another loss (with one loss, its other method) took less than 15% longer, or
+     * longer by no more than the timer's noise. */
     int64_t winner, guarantee_winner;
-    const char *verdict; /**< one sentence on which won and why; it lives as long as the race */
+    const char *verdict; /**< speed_verdict, then accuracy_verdict; all live as long as the race */
     int64_t sweep_bytes; /**< as asked, or half the free memory if that is less */
+    int64_t classes;
+    phi_criterion criterion; /**< of target_error and of every score; never PHI_CRITERION_AUTO */
+    int32_t reserved;
+    double constant_score, constant_error; /**< of the best constant prediction */
+    /** The solver's run of the loss whose optimum has the least score. PHI_NO_WINNER if there is
+     * one loss, or if the next is within the standard error of their difference on the same rows.
+     */
+    int64_t accuracy_winner;
+    double accuracy_difference, accuracy_standard_error;
+    const char *speed_verdict, *accuracy_verdict;
 } phi_race_info;
 
 static inline phi_race_info phi_race_info_default(void)
@@ -355,7 +373,7 @@ typedef struct phi_race_run {
     double mu, step;    /**< the step is NaN for a solver */
     int64_t points;     /**< in its trace */
     double rows_per_second;
-    /** The point from which the error, or the bound on it, stays at or under the target. Infinite
+    /** The point from which the score, or the bound on it, stays at or under the target. Infinite
      *  if there is none. */
     double seconds_to_target, passes_to_target;
     double seconds_to_guarantee, passes_to_guarantee;
@@ -363,6 +381,10 @@ typedef struct phi_race_run {
      *  estimation error is what the sample and the penalty add to it, at the optimum. */
     double approximation, estimation;
     double error_at_optimum, bound_at_optimum;
+    double score_at_optimum, standard_error;
+    double allowed_excess;      /**< the excess surrogate risk that guarantees the target; or NaN */
+    int32_t beats_constant;     /**< at the optimum, by more than the paired standard error */
+    int32_t predicts_one_class; /**< at the optimum, for all the held-out rows */
 } phi_race_run;
 
 static inline phi_race_run phi_race_run_default(void)
@@ -380,6 +402,8 @@ typedef struct phi_race_point {
     double risk, error;     /**< on the evaluation rows */
     double excess_surrogate, bound, excess_error;
     double optimisation; /**< excess_surrogate less approximation and estimation; may be negative */
+    double score;
+    double seconds_noise; /**< how much longer the middle one of the repeats took to get here */
 } phi_race_point;
 
 static inline phi_race_point phi_race_point_default(void)
@@ -389,7 +413,8 @@ static inline phi_race_point phi_race_point_default(void)
 }
 #define PHI_RACE_POINT_INIT phi_race_point_default()
 
-/** The speed of phi_risk with its gradient, on successive batches of dense rows. */
+/** The speed of phi_risk with its gradient, on successive batches of dense rows. It is timed only
+ *  in a race between losses of one score. */
 typedef struct phi_race_timing {
     size_t size;
     phi_loss loss;

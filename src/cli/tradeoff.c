@@ -24,14 +24,15 @@ typedef struct job {
 
 static const cli_flag race_flags[] = {
     {"loss", "LOSS,...",
-     "hinge,logistic by default; also squared-hinge, smoothed-hinge, exponential, square-margin"},
+     "by default hinge,logistic, or hinge,softmax for three or more classes; also squared-hinge, "
+     "smoothed-hinge, exponential, square-margin"},
     {"loss-param", "H", "the smoothed hinge's h; 1 by default"},
     {"mu", "M", "one penalty for all; by default each loss has its own, by cross-validation"},
     {"batch", "N", "rows in a step of the first-order methods; by default all"},
     {"passes", "N", "passes of the first-order methods; 200 by default, or 10 with --batch"},
     {"target-error", "E",
-     "the share of wrong labels to reach; for a file, by default one standard error above the "
-     "largest error of any loss at its optimum"},
+     "the error to reach, or with --criterion the balanced error or 1 - AUC; for a file, by "
+     "default one standard error above the worst optimum that beats a constant"},
     {"sweep", "SIZE", "bytes of rows that throughput is timed on; 256M by default"},
     {"no-sweep", NULL, "do not time throughput"},
     {"seed", "N", "0 by default"},
@@ -51,6 +52,9 @@ static const cli_flag file_flags[] = {
     {"holdout", "SHARE", "the fraction of the rows to measure the error on; 0.25 by default"},
     {"test", "DATA", "measure the error on these rows instead, which are read like the others"},
     {"test-target", "FILE", "the .npy targets of .npy test rows"},
+    {"criterion", "NAME",
+     "error, balanced-error or auc. By default error, but where one class has over 85% of the rows "
+     "auc, or balanced-error for three or more classes"},
     {"standardize", NULL, "scale each column to a deviation of 1"},
     {"word-labels", NULL,
      "take labels as they are, even numbers or words that differ only in case"},
@@ -66,8 +70,8 @@ static void refuse_unused_flags(cli_arguments *arguments, const phi_race_options
     const bool has_file = arguments->operand_count > 0;
     for (const cli_flag *flag = generated_flags; flag->name; flag++)
         cli_only_if(arguments, flag->name, !has_file, "with a data file");
-    cli_only_with_data(arguments, (const char *[]){"holdout", "test", "standardize", "word-labels",
-                                                   "target", "weights", NULL});
+    cli_only_with_data(arguments, (const char *[]){"holdout", "test", "criterion", "standardize",
+                                                   "word-labels", "target", "weights", NULL});
     cli_only_if(arguments, "evaluation-rows", options->data == PHI_RACE_GAUSSIAN,
                 "on cells, which are evaluated exactly");
     cli_only_if(arguments, "test-target", cli_has(arguments, "test"), "without --test");
@@ -81,12 +85,20 @@ static void refuse_unused_flags(cli_arguments *arguments, const phi_race_options
         cli_refuse(arguments, "standard input can be read only once");
 }
 
+static phi_criterion read_criterion(cli_arguments *arguments)
+{
+    static const char *const names[] = {"auto", "error", "balanced-error", "auc", NULL};
+    static const phi_criterion criteria[] = {PHI_CRITERION_AUTO, PHI_CRITERION_ERROR,
+                                             PHI_CRITERION_BALANCED_ERROR, PHI_CRITERION_AUC};
+    return criteria[cli_choice(arguments, "criterion", names, 0)];
+}
+
 static phi_race_options read_options(cli_arguments *arguments)
 {
     CLI_LIST_NAMES(kinds, phi_race_data_name);
     phi_race_options options = PHI_RACE_OPTIONS_INIT;
     const cli_losses losses = cli_margin_losses(arguments, "hinge,logistic");
-    options.losses = losses.each;
+    options.losses = cli_has(arguments, "loss") ? losses.each : NULL;
     options.loss_count = losses.count;
     options.loss_parameter = losses.parameter;
     options.mu = cli_number(arguments, "mu", CLI_POSITIVE, options.mu);
@@ -107,6 +119,7 @@ static phi_race_options read_options(cli_arguments *arguments)
         cli_number(arguments, "target-excess", CLI_ZERO_TO_ONE, options.target_excess);
     options.holdout = cli_number(arguments, "holdout", CLI_ZERO_TO_ONE, options.holdout);
     options.standardize = cli_has(arguments, "standardize");
+    options.criterion = read_criterion(arguments);
     refuse_unused_flags(arguments, &options);
     return options;
 }
@@ -137,7 +150,7 @@ static cli_status open_test(job *work, phi_reader_options reading)
         reading.weights = NULL;
     }
     phi_data_options labels = PHI_DATA_OPTIONS_INIT;
-    if (info->class_count == 2) {
+    if (info->class_count >= 2) {
         labels.classes = info->classes;
         labels.class_count = info->class_count;
         labels.class_names = info->class_names;
@@ -146,11 +159,13 @@ static cli_status open_test(job *work, phi_reader_options reading)
     labels.target_names = info->target_names;
     labels.index_base = info->index_base;
     labels.schema = info->schema;
+    const int64_t outputs = info->class_count > 2 ? info->class_count : 1,
+                  width = info->columns + 1;
     const phi_matrix zeros =
-        phi_dense_f64(cli_allocate(info->columns + 1, sizeof(double)), 1, info->columns + 1);
+        phi_dense_f64(cli_allocate(outputs * width, sizeof(double)), outputs, width);
     phi_model *shape = NULL;
     CLI_TRY(
-        cli_check(phi_model_create_linear(info->class_count == 2 ? PHI_LOSS_HINGE : PHI_LOSS_SQUARE,
+        cli_check(phi_model_create_linear(info->class_count >= 2 ? PHI_LOSS_HINGE : PHI_LOSS_SQUARE,
                                           PHI_DEFAULT, &zeros, &labels, &shape)));
     reading.model = shape;
     const cli_status status = cli_input_open(&work->test, path, &reading);
@@ -170,9 +185,7 @@ static cli_status open_files(job *work, const phi_reader_options *reading)
     CLI_TRY(work->arguments->status);
     cli_input_remarks(&work->input, work->arguments);
     CLI_TRY(cli_input_bind(&work->input, work->context));
-    /* With more than two word labels the race itself will refuse. */
-    const bool tested = cli_has(work->arguments, "test") && work->input.info.class_count <= 2;
-    return tested ? open_test(work, *reading) : CLI_DONE;
+    return cli_has(work->arguments, "test") ? open_test(work, *reading) : CLI_DONE;
 }
 
 static cli_status run_race(job *work)
@@ -228,6 +241,9 @@ static cli_status report(const job *work)
         cli_print_race_json(&race);
     else if (!cli_is_dash(csv_path))
         cli_print_race(&race);
+    if (race.info.timings == 0 && cli_has(work->arguments, "sweep"))
+        cli_remark(work->arguments, "throughput was not timed: that needs two classes, losses of "
+                                    "one score, and a --sweep of 256 bytes or more");
     if (csv_path) CLI_TRY(cli_write_traces(&race, csv_path));
     return plot_path ? cli_draw_race(&race, plot_path) : CLI_DONE;
 }
@@ -268,9 +284,10 @@ const cli_command cli_tradeoff_command = {
     .operands = "[DATA]",
     .most_operands = 1,
     .summary = "race the hinge against the logistic loss",
-    .description = "Race losses to a target error, each by a standard first-order method and "
-                   "by the library's solver. On generated data the true excess error and its bound "
-                   "are known; on a file of two classes the error is that of held-out rows.",
+    .description =
+        "Find which loss reaches a target sooner, and which ends more accurate. Each is minimised "
+        "by a standard first-order method and by the library's solver. On a file the score is that "
+        "of held-out rows; on generated data the true excess error and its bound are known.",
     .groups = (const cli_flag_group[]){{"The race", race_flags},
                                        {NULL, cli_device_flags},
                                        {"Results", result_flags},

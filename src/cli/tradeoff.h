@@ -22,6 +22,13 @@ static inline int64_t cli_race_losses(const cli_race *race)
     return race->info.runs / 2;
 }
 
+/* "error", "balanced error" or "AUC" */
+static inline const char *cli_race_score_name(const cli_race *race)
+{
+    if (race->info.criterion == PHI_CRITERION_AUC) return "AUC";
+    return race->info.criterion == PHI_CRITERION_BALANCED_ERROR ? "balanced error" : "error";
+}
+
 void cli_print_race(const cli_race *race);
 void cli_print_race_json(const cli_race *race);
 /* A line for each point of each trace. */

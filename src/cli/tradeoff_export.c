@@ -12,9 +12,10 @@
 static const struct {
     const char *name;
     size_t offset;
-} figures[] = {FIGURE(passes),           FIGURE(seconds), FIGURE(suboptimality),
-               FIGURE(excess_surrogate), FIGURE(bound),   FIGURE(excess_error),
-               FIGURE(optimisation),     FIGURE(risk),    FIGURE(error)};
+} figures[] = {
+    FIGURE(passes), FIGURE(seconds),      FIGURE(suboptimality), FIGURE(excess_surrogate),
+    FIGURE(bound),  FIGURE(excess_error), FIGURE(optimisation),  FIGURE(risk),
+    FIGURE(error),  FIGURE(score),        FIGURE(seconds_noise)};
 
 static double figure_of(const phi_race_point *point, int which)
 {
@@ -39,6 +40,11 @@ static void set_run(json_t *object, const phi_race_run *run, const phi_race_poin
     cli_json_set_number(object, "estimation", run->estimation);
     cli_json_set_number(object, "error_at_optimum", run->error_at_optimum);
     cli_json_set_number(object, "bound_at_optimum", run->bound_at_optimum);
+    cli_json_set_number(object, "score_at_optimum", run->score_at_optimum);
+    cli_json_set_number(object, "standard_error", run->standard_error);
+    cli_json_set_number(object, "allowed_excess", run->allowed_excess);
+    cli_json_set_boolean(object, "beats_constant", run->beats_constant);
+    cli_json_set_boolean(object, "predicts_one_class", run->predicts_one_class);
     json_t *list = cli_json_add_list(object, "trace");
     for (int64_t i = 0; i < run->points; i++) {
         json_t *point = cli_json_append_object(list);
@@ -72,12 +78,22 @@ void cli_print_race_json(const cli_race *race)
     cli_json_set_integer(document, "columns", info->columns);
     cli_json_set_integer(document, "evaluation_rows", info->evaluation_rows);
     cli_json_set_integer(document, "batch", info->batch);
+    cli_json_set_integer(document, "classes", info->classes);
+    cli_json_set_text(document, "criterion", phi_criterion_name(info->criterion));
+    json_t *baseline = cli_json_add_object(document, "baseline");
+    cli_json_set_number(baseline, "score", info->constant_score);
+    cli_json_set_number(baseline, "error", info->constant_error);
     cli_json_set_number(document, "bayes_error", info->bayes_error);
     cli_json_set_number(document, "target_error", info->target_error);
     cli_json_set_number(document, "target_excess", info->target_excess);
     cli_json_set(document, "winner", winner_of(info->winner));
     cli_json_set(document, "guarantee_winner", winner_of(info->guarantee_winner));
+    cli_json_set(document, "accuracy_winner", winner_of(info->accuracy_winner));
+    cli_json_set_number(document, "accuracy_difference", info->accuracy_difference);
+    cli_json_set_number(document, "accuracy_standard_error", info->accuracy_standard_error);
     cli_json_set_text(document, "verdict", info->verdict);
+    cli_json_set_text(document, "speed_verdict", info->speed_verdict);
+    cli_json_set_text(document, "accuracy_verdict", info->accuracy_verdict);
     cli_json_set_integer(document, "sweep_bytes", info->sweep_bytes);
     cli_json_set_number(document, "bandwidth", info->bandwidth);
     json_t *timings = cli_json_add_list(document, "throughput");

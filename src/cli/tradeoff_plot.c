@@ -1,6 +1,7 @@
 /* A race as one figure. A loss keeps its colour in every panel. */
 #include "tradeoff.h"
 
+#include "candidates.h"
 #include "plot.h"
 #include "text.h"
 
@@ -12,7 +13,7 @@ typedef enum quantity {
     BOUND,
     EXCESS_ERROR,
     RISK,
-    ERROR
+    SCORE
 } quantity;
 
 static const struct {
@@ -22,9 +23,9 @@ static const struct {
                   {"Bound on the excess error", "ψ⁻¹ of the excess surrogate risk"},
                   {"True excess error", "error less the Bayes error"},
                   {"Held-out risk", "mean loss"},
-                  {"Held-out error", "share of wrong labels"}};
+                  {NULL, NULL}};
 
-static double value_of(const phi_race_point *point, quantity which)
+static double value_of(const cli_race *race, const phi_race_point *point, quantity which)
 {
     const double least = 1e-12; /* keeps an exact solution on the logarithmic axis */
     const double values[] = {point->suboptimality + least,
@@ -32,7 +33,7 @@ static double value_of(const phi_race_point *point, quantity which)
                              point->bound,
                              point->excess_error,
                              point->risk,
-                             point->error};
+                             cli_quoted_score(race->info.criterion, point->score)};
     return values[which];
 }
 
@@ -49,14 +50,53 @@ static const char *legend_name(const cli_race *race, phi_loss loss, const char *
     return cli_format("%s, %s", phi_loss_name(loss), detail);
 }
 
+/* The target as a line, where it is a level of the panel's quantity. */
+static void mark_target(cli_panel *panel, const cli_race *race, quantity which)
+{
+    const phi_race_info *info = &race->info;
+    const phi_criterion criterion = info->criterion;
+    if (which == BOUND || which == EXCESS_ERROR)
+        cli_mark_y(panel, info->target_excess, cli_format("target: %.3g", info->target_excess));
+    if (which == EXCESS_ERROR)
+        cli_mark_y(panel, info->constant_error - info->bayes_error, "a constant");
+    for (int64_t i = 0; which == EXCESS_SURROGATE && !is_crowded(race) && i < info->runs; i += 2)
+        cli_mark_y(panel, race->runs[i].allowed_excess,
+                   cli_format("target for %s: %.2g", phi_loss_name(race->runs[i].loss),
+                              race->runs[i].allowed_excess));
+    if (which != SCORE) return;
+    cli_mark_y(panel, cli_quoted_score(criterion, info->target_error),
+               cli_format("target: %s", cli_score_text(criterion, info->target_error)));
+    cli_mark_y(panel, cli_quoted_score(criterion, info->constant_score),
+               cli_format("a constant: %s", cli_score_text(criterion, info->constant_score)));
+}
+
+/* A ring at the iterate of each run that the table of times gives. */
+static void ring_arrivals(cli_panel *panel, const cli_race *race, quantity which, bool by_seconds)
+{
+    const bool guarantee = which == BOUND || which == EXCESS_SURROGATE;
+    cli_series *rings =
+        cli_add_series(panel, guarantee ? "target guaranteed" : "target reached", CLI_RINGS);
+    for (int64_t i = 0; i < race->info.runs; i++) {
+        const phi_race_run *run = &race->runs[i];
+        const double passes = guarantee ? run->passes_to_guarantee : run->passes_to_target;
+        const double seconds = guarantee ? run->seconds_to_guarantee : run->seconds_to_target;
+        const phi_race_point *point = race->traces[i], *end = point + run->points;
+        while (point < end && (point->passes != passes || point->seconds != seconds)) point++;
+        if (point < end)
+            cli_add_point(rings, by_seconds ? seconds : passes, value_of(race, point, which));
+    }
+}
+
 static void add_traces(cli_figure *figure, const cli_race *race, quantity which, bool by_seconds)
 {
-    const char *title =
-        cli_format("%s, by %s", quantities[which].title, by_seconds ? "time" : "passes");
+    const char *name = cli_race_score_name(race);
+    const char *title = cli_format(
+        "%s, by %s", which == SCORE ? cli_format("Held-out %s", name) : quantities[which].title,
+        by_seconds ? "time" : "passes");
     cli_panel *panel = cli_add_panel(figure, title, by_seconds ? "seconds" : "passes over the rows",
-                                     quantities[which].label);
+                                     which == SCORE ? name : quantities[which].label);
     panel->x.log = true;
-    panel->y.log = which <= BOUND;
+    panel->y.log = which == SUBOPTIMALITY || which == EXCESS_SURROGATE || which == BOUND;
     for (int64_t i = 0; i < race->info.runs; i++) {
         const phi_race_run *run = &race->runs[i];
         cli_series *series =
@@ -66,11 +106,10 @@ static void add_traces(cli_figure *figure, const cli_race *race, quantity which,
         for (const phi_race_point *point = race->traces[i]; point < race->traces[i] + run->points;
              point++)
             cli_add_point(series, by_seconds ? point->seconds : point->passes,
-                          value_of(point, which));
+                          value_of(race, point, which));
     }
-    if (which == BOUND || which == EXCESS_ERROR)
-        cli_mark_y(panel, race->info.target_excess, "target");
-    if (which == ERROR) cli_mark_y(panel, race->info.target_error, "target");
+    mark_target(panel, race, which);
+    ring_arrivals(panel, race, which, by_seconds);
 }
 
 static void add_throughput(cli_figure *figure, const cli_race *race)
@@ -117,8 +156,10 @@ cli_status cli_draw_race(const cli_race *race, const char *path)
     /* With throughput, the first row also holds suboptimality. The last two rows plot against
      * passes and against seconds. */
     const bool swept = info->timings > 0;
-    const quantity first = race->generated ? EXCESS_SURROGATE : RISK;
-    const quantity last = race->generated ? EXCESS_ERROR : ERROR;
+    static const quantity of_generated[] = {EXCESS_SURROGATE, BOUND, EXCESS_ERROR},
+                          of_file[] = {RISK, SCORE};
+    const quantity *shown = race->generated ? of_generated : of_file;
+    const int count = race->generated ? CLI_COUNT(of_generated) : CLI_COUNT(of_file);
     if (swept) {
         add_throughput(&figure, race);
         add_traces(&figure, race, SUBOPTIMALITY, false);
@@ -126,9 +167,9 @@ cli_status cli_draw_race(const cli_race *race, const char *path)
     }
     for (int by_seconds = 0; by_seconds < 2; by_seconds++) {
         if (!swept) add_traces(&figure, race, SUBOPTIMALITY, by_seconds);
-        for (quantity which = first; which <= last; which++)
-            if (!(swept && by_seconds && which == RISK))
-                add_traces(&figure, race, which, by_seconds);
+        for (int i = 0; i < count; i++)
+            if (!(swept && by_seconds && shown[i] == RISK))
+                add_traces(&figure, race, shown[i], by_seconds);
     }
     figure.across = swept ? 0 : figure.panel_count / 2;
     return cli_draw(&figure, path);

@@ -1,13 +1,14 @@
 /* The results of a race as text tables. */
 #include "tradeoff.h"
 
+#include "candidates.h"
 #include "common.h"
 #include "table.h"
 #include "text.h"
 
 #include <math.h>
 
-enum { PAGE_WIDTH = 100 };
+enum { VERDICT_WIDTH = 89 };
 
 /* `headings` has commas between them. */
 static cli_table start_table(const char *title, const char *alignment, const char *headings)
@@ -37,16 +38,25 @@ static void print_setting(const cli_race *race)
     const phi_race_info *info = &race->info;
     cli_field("data", "%s: %s, %s%s", race->data, cli_counted(info->rows, "row"),
               cli_counted(info->columns, "column"),
-              race->generated ? cli_format(", noise %g", race->noise) : "");
+              race->generated ? cli_format(", noise %g", race->noise)
+                              : cli_format(", %s", cli_counted(info->classes, "class")));
     cli_print_device(&race->device);
     if (race->generated) {
         cli_field("target", "an error of %s: the Bayes error of %s, plus %s",
                   cli_percent_text(info->target_error), cli_percent_text(info->bayes_error),
                   cli_percent_text(info->target_excess));
     } else {
-        cli_field("target", "an error of %s on %s held out", cli_percent_text(info->target_error),
+        cli_field("target", "%s %s of %s on %s held out",
+                  info->criterion == PHI_CRITERION_BALANCED_ERROR ? "a" : "an",
+                  cli_race_score_name(race), cli_score_text(info->criterion, info->target_error),
                   cli_counted(info->evaluation_rows, "row"));
     }
+    if (info->criterion != PHI_CRITERION_ERROR)
+        cli_field("", "not the error, of which a constant has %s",
+                  cli_percent_text(info->constant_error));
+    if (info->criterion == PHI_CRITERION_BALANCED_ERROR)
+        cli_field("classes", "balanced in training, as by fit --class-weight balanced");
+    if (info->classes > 2) cli_field("losses", "each fits one class against the rest, but softmax");
     if (info->batch < info->rows)
         cli_field("batch", "%s in a first-order step", cli_counted(info->batch, "row"));
 }
@@ -77,8 +87,10 @@ static void print_throughput(const cli_race *race)
 
 static void print_final_iterates(const cli_race *race)
 {
-    cli_table table = start_table("The runs", "llrrrrrrr",
-                                  "loss,method,mu,step,passes,time,Mrows/s,suboptimality,error");
+    cli_table table =
+        start_table("The runs", "llrrrrrrr",
+                    cli_format("loss,method,mu,step,passes,time,Mrows/s,suboptimality,%s",
+                               cli_race_score_name(race)));
     for (int64_t i = 0; i < race->info.runs; i++) {
         const phi_race_run *run = &race->runs[i];
         const phi_race_point *last = &race->traces[i][run->points - 1];
@@ -89,7 +101,7 @@ static void print_final_iterates(const cli_race *race)
         cli_table_text(&table, cli_duration_text(last->seconds));
         add_figure(&table, run->rows_per_second / 1e6);
         add_figure(&table, last->suboptimality);
-        cli_table_text(&table, cli_percent_text(last->error));
+        cli_table_text(&table, cli_score_text(race->info.criterion, last->score));
     }
     cli_table_print(&table);
 }
@@ -130,12 +142,35 @@ static void print_times_to_target(const cli_race *race)
     cli_table_print(&table);
 }
 
-static void print_wrapped(const char *text)
+static void print_accuracy(const cli_race *race)
 {
-    while (*text) {
-        int length = (int)strnlen(text, PAGE_WIDTH);
+    const phi_race_info *info = &race->info;
+    const bool plain = info->criterion == PHI_CRITERION_ERROR;
+    cli_table table =
+        start_table("Accuracy at the optimum", plain ? "lrr" : "lrrr",
+                    cli_format("model,%s,+/-%s", cli_race_score_name(race), plain ? "" : ",error"));
+    for (const phi_race_run *run = race->runs; run < race->runs + info->runs; run++) {
+        if (run->first_order) continue;
+        cli_table_text(&table, phi_loss_name(run->loss));
+        cli_table_text(&table, cli_score_text(info->criterion, run->score_at_optimum));
+        cli_table_text(&table, info->criterion == PHI_CRITERION_AUC
+                                   ? cli_format("%.4f", run->standard_error)
+                                   : cli_percent_text(run->standard_error));
+        if (!plain) cli_table_text(&table, cli_percent_text(run->error_at_optimum));
+    }
+    cli_table_text(&table, "a constant");
+    cli_table_text(&table, cli_score_text(info->criterion, info->constant_score));
+    cli_table_text(&table, "");
+    if (!plain) cli_table_text(&table, cli_percent_text(info->constant_error));
+    cli_table_print(&table);
+}
+
+static void print_wrapped(const char *name, const char *text)
+{
+    for (; *text; name = "") {
+        int length = (int)strnlen(text, VERDICT_WIDTH);
         while (text[length] && text[length] != ' ') length--;
-        cli_line("%.*s", length, text);
+        cli_field(name, "%.*s", length, text);
         text += length + (text[length] == ' ');
     }
 }
@@ -147,6 +182,8 @@ void cli_print_race(const cli_race *race)
     print_final_iterates(race);
     if (race->generated) print_excesses(race);
     print_times_to_target(race);
+    print_accuracy(race);
     cli_blank_line();
-    print_wrapped(race->info.verdict);
+    print_wrapped("speed", race->info.speed_verdict);
+    print_wrapped("accuracy", race->info.accuracy_verdict);
 }

@@ -9,11 +9,11 @@ enum { BATCH_STREAM = 0xba7c4, SCORED_POINTS = 6, COARSE_STEPS = 6, MAX_TRIALS =
 typedef struct descent {
     const phi_surrogate *surrogate;
     double step;
-    int64_t columns;
-    double *query;    /* where the gradient is taken */
-    double *iterate;  /* the point that the method would return */
-    double *gradient; /* of P */
-    double *raw;      /* `query` or `iterate`, as coefficients of the raw columns */
+    int64_t columns, size; /* each vector below has a row for each output, the intercept last */
+    double *query;         /* where the gradient is taken */
+    double *iterate;       /* the point that the method would return */
+    double *gradient;      /* of P */
+    double *raw;           /* `query` or `iterate`, as coefficients of the raw columns */
     int64_t *order, drawn;
     phi_random random;
 } descent;
@@ -32,13 +32,16 @@ const char *phi_first_order_name(phi_loss loss)
 static bool make_raw(const descent *run, const double *point)
 {
     const double *means = run->surrogate->experiment->training->moments.means;
-    double intercept = point[run->columns];
-    for (int64_t j = 0; j < run->columns; j++) {
-        run->raw[j] = point[j] * run->surrogate->scale[j];
-        intercept -= run->raw[j] * means[j];
+    for (int64_t row = 0; row < run->size; row += run->columns + 1) {
+        double intercept = point[row + run->columns];
+        for (int64_t j = 0; j < run->columns; j++) {
+            run->raw[row + j] = point[row + j] * run->surrogate->scale[j];
+            intercept -= run->raw[row + j] * means[j];
+        }
+        run->raw[row + run->columns] = intercept;
+        if (!isfinite(intercept)) return false;
     }
-    run->raw[run->columns] = intercept;
-    return isfinite(intercept);
+    return true;
 }
 
 /* Each pass visits every row once, in a new order. */
@@ -83,14 +86,16 @@ static phi_status take_gradient(descent *run, int64_t *rows_read)
         of_penalty = (double)options.row_count / full;
     }
     *rows_read += run->order ? options.row_count : training->rows;
-    const phi_matrix at = phi_dense_f64(run->raw, 1, d + 1);
-    const phi_buffer gradient = phi_buffer_f64(run->gradient, 1, d + 1);
+    const phi_matrix at = phi_dense_f64(run->raw, surrogate->outputs, d + 1);
+    const phi_buffer gradient = phi_buffer_f64(run->gradient, surrogate->outputs, d + 1);
     PHI_TRY(phi_risk(training, &options, &at, NULL, &gradient));
-    for (int64_t j = 0; j <= d; j++) run->gradient[j] *= of_loss;
-    for (int64_t j = 0; j < d; j++)
-        run->gradient[j] = (run->gradient[j] - training->moments.means[j] * run->gradient[d]) *
-                               surrogate->scale[j] +
-                           2 * of_penalty * surrogate->fit.penalty * run->query[j];
+    for (int64_t j = 0; j < run->size; j++) run->gradient[j] *= of_loss;
+    for (int64_t row = 0; row < run->size; row += d + 1) {
+        double *slopes = run->gradient + row;
+        for (int64_t j = 0; j < d; j++)
+            slopes[j] = (slopes[j] - training->moments.means[j] * slopes[d]) * surrogate->scale[j] +
+                        2 * of_penalty * surrogate->fit.penalty * run->query[row + j];
+    }
     return PHI_OK;
 }
 
@@ -102,7 +107,7 @@ static phi_status take_gradient(descent *run, int64_t *rows_read)
 static void subgradient_step(const descent *run, double t)
 {
     const double step = run->step / sqrt(t), share = 2 / (t + 1);
-    for (int64_t j = 0; j <= run->columns; j++) {
+    for (int64_t j = 0; j < run->size; j++) {
         run->query[j] -= step * run->gradient[j];
         run->iterate[j] += share * (run->query[j] - run->iterate[j]);
     }
@@ -116,7 +121,7 @@ static void subgradient_step(const descent *run, double t)
 static void accelerated_step(const descent *run, double t)
 {
     const double momentum = (t - 1) / (t + 2);
-    for (int64_t j = 0; j <= run->columns; j++) {
+    for (int64_t j = 0; j < run->size; j++) {
         const double next = run->query[j] - run->step * run->gradient[j];
         run->query[j] = next + momentum * (next - run->iterate[j]);
         run->iterate[j] = next;
@@ -131,11 +136,12 @@ static phi_status prepare(const phi_surrogate *surrogate, double step, phi_arena
     *run = (descent){.surrogate = surrogate,
                      .step = step,
                      .columns = d,
+                     .size = surrogate->outputs * (d + 1),
                      .random = phi_random_of(experiment->options.seed, BATCH_STREAM)};
-    PHI_TRY(PHI_ARENA_NEW(arena, 4 * (d + 1), &run->query));
-    run->iterate = run->query + d + 1;
-    run->gradient = run->iterate + d + 1;
-    run->raw = run->gradient + d + 1;
+    PHI_TRY(PHI_ARENA_NEW(arena, 4 * run->size, &run->query));
+    run->iterate = run->query + run->size;
+    run->gradient = run->iterate + run->size;
+    run->raw = run->gradient + run->size;
     if (experiment->options.batch == rows) return PHI_OK;
     PHI_TRY(PHI_ARENA_NEW(arena, rows, &run->order));
     for (int64_t i = 0; i < rows; i++) run->order[i] = i;
@@ -182,7 +188,7 @@ static phi_status score_step(const phi_surrogate *surrogate, double step, phi_ar
     bool finished;
     *score = INFINITY;
     PHI_TRY(phi_race_stage(surrogate->experiment, "choosing the step", &surrogate->fit.loss));
-    PHI_TRY(phi_start_recording(surrogate->experiment, arena, &recording));
+    PHI_TRY(phi_start_recording(surrogate, arena, &recording));
     PHI_TRY(descend(surrogate, step, &recording, &finished));
     if (!finished) return PHI_OK;
     double sum = 0, passes = (double)surrogate->experiment->options.passes;

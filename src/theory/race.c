@@ -11,7 +11,8 @@ enum { REPEATS = 3, FULL_BATCH_PASSES = 200, MINI_BATCH_PASSES = 10 };
 typedef struct race_state {
     phi_experiment experiment;
     phi_surrogate surrogates[PHI_MAX_RACED_LOSSES];
-    phi_recording recordings[PHI_MAX_RUNS];
+    double *seconds[PHI_MAX_RUNS]; /* for each point of a run's trace, its time in each repeat */
+    bool separate_fits[PHI_MAX_RUNS];
     phi_race *race;
 } race_state;
 
@@ -26,12 +27,8 @@ phi_status phi_race_stage(const phi_experiment *experiment, const char *stage, c
 
 static phi_status check_losses(phi_race_options *options)
 {
-    static const phi_loss usual[] = {PHI_LOSS_HINGE, PHI_LOSS_LOGISTIC};
     const unsigned needed = PHI_LOSS_IS_MARGIN | PHI_LOSS_IS_CONVEX;
-    if (!options->losses) {
-        options->losses = usual;
-        options->loss_count = 2;
-    }
+    if (!options->losses) return PHI_OK;
     if (options->loss_count < 1) return phi_fail(PHI_ERROR_ARGUMENT, "the list of losses is empty");
     for (int64_t i = 0; i < options->loss_count; i++) {
         const phi_loss loss = options->losses[i];
@@ -62,6 +59,10 @@ static phi_status read_options(phi_experiment *experiment, const phi_race_option
     if (options->target_error != PHI_DEFAULT)
         PHI_TRY(phi_check_probability(options->target_error, "the target error"));
     PHI_TRY(phi_check_probability(options->target_excess, "the target excess"));
+    const phi_criterion criterion = options->criterion;
+    if (criterion != PHI_CRITERION_AUTO && criterion != PHI_CRITERION_ERROR &&
+        criterion != PHI_CRITERION_BALANCED_ERROR && criterion != PHI_CRITERION_AUC)
+        return phi_fail(PHI_ERROR_ARGUMENT, "a race is scored by error, balanced error or AUC");
     if (experiment->context->group.ranks == 1) return PHI_OK;
     return phi_fail(PHI_ERROR_UNSUPPORTED, "a race runs in one process");
 }
@@ -69,10 +70,17 @@ static phi_status read_options(phi_experiment *experiment, const phi_race_option
 static void describe_experiment(phi_experiment *experiment, phi_race_info *info)
 {
     phi_race_options *options = &experiment->options;
+    static const phi_loss for_two[] = {PHI_LOSS_HINGE, PHI_LOSS_LOGISTIC};
+    static const phi_loss for_more[] = {PHI_LOSS_HINGE, PHI_LOSS_SOFTMAX};
+    if (!options->losses) {
+        options->losses = experiment->class_count == 2 ? for_two : for_more;
+        options->loss_count = 2;
+    }
+    info->classes = experiment->class_count;
+    info->criterion = options->criterion;
     info->rows = experiment->training->rows;
     info->columns = experiment->training->columns;
-    info->evaluation_rows =
-        experiment->held_out ? experiment->held_out->rows : experiment->points.rows;
+    info->evaluation_rows = experiment->points.rows;
     info->runs = options->loss_count * PHI_RUNS_PER_LOSS;
     info->batch = options->batch =
         options->batch > 0 ? phi_min(options->batch, info->rows) : info->rows;
@@ -87,29 +95,20 @@ static phi_status prepare_loss(race_state *state, int64_t place)
     surrogate->experiment = &state->experiment;
     PHI_TRY(phi_prepare_surrogate(surrogate, loss));
     PHI_TRY(phi_choose_step(surrogate));
+    if (surrogate->outputs > 1) state->experiment.options.sweep_bytes = 0;
     phi_race_run *runs = &state->race->runs[place * PHI_RUNS_PER_LOSS];
-    runs[1] = (phi_race_run){
-        .size = sizeof *runs, .loss = loss, .mu = surrogate->fit.penalty, .step = NAN};
+    runs[1] = (phi_race_run){.size = sizeof *runs,
+                             .loss = loss,
+                             .mu = surrogate->fit.penalty,
+                             .step = NAN,
+                             .allowed_excess = NAN};
     PHI_TRY(phi_measure_optimum(surrogate, &runs[1], &state->race->info.bayes_error));
+    PHI_TRY(phi_find_influences(surrogate));
     runs[0] = runs[1];
     runs[0].first_order = 1;
     runs[0].method = phi_first_order_name(loss);
     runs[0].step = surrogate->step;
     return PHI_OK;
-}
-
-/* Repeats take the same steps, so keep the least time of each interval between iterates. That
- * removes delays caused by other processes, unless they hit one interval in every repeat. */
-static void keep_least_times(const phi_recording *kept, const phi_recording *repeat)
-{
-    double kept_before = 0, total = 0;
-    for (int64_t i = 1; repeat->count == kept->count && i < kept->count; i++) {
-        double *seconds = &phi_recorded(kept, i)[PHI_ENTRY_SECONDS];
-        total += fmin(*seconds - kept_before, phi_recorded(repeat, i)[PHI_ENTRY_SECONDS] -
-                                                  phi_recorded(repeat, i - 1)[PHI_ENTRY_SECONDS]);
-        kept_before = *seconds;
-        *seconds = total;
-    }
 }
 
 static phi_status time_run(race_state *state, int64_t index, phi_arena *arena,
@@ -119,7 +118,7 @@ static phi_status time_run(race_state *state, int64_t index, phi_arena *arena,
     phi_race_run *run = &state->race->runs[index];
     double unused; /* a warm-up pass, so that all runs start with the same caches and threads */
     PHI_TRY(phi_race_stage(&state->experiment, "racing", &run->loss));
-    PHI_TRY(phi_start_recording(&state->experiment, arena, recording));
+    PHI_TRY(phi_start_recording(surrogate, arena, recording));
     PHI_TRY(phi_suboptimality(surrogate, phi_recorded(recording, 0) + PHI_ENTRY_ITERATE, &unused));
     recording->started = phi_seconds();
     if (run->first_order) return phi_run_first_order(surrogate, recording);
@@ -129,35 +128,83 @@ static phi_status time_run(race_state *state, int64_t index, phi_arena *arena,
     return PHI_OK;
 }
 
-/* Repeats are interleaved, so that a change in the machine's load affects all runs. */
-static phi_status time_runs(race_state *state)
-{
-    phi_arena *arena = &state->experiment.arena;
-    for (int64_t i = 0; i < state->race->info.runs; i++)
-        PHI_TRY(time_run(state, i, arena, &state->recordings[i]));
-    for (int repeat = 1; repeat < REPEATS; repeat++) {
-        for (int64_t i = 0; i < state->race->info.runs; i++) {
-            const phi_arena_block *mark = arena->newest;
-            phi_recording again;
-            PHI_TRY(time_run(state, i, arena, &again));
-            keep_least_times(&state->recordings[i], &again);
-            phi_arena_rewind(arena, mark);
-        }
-    }
-    return PHI_OK;
-}
-
-static phi_status measure_run(race_state *state, int64_t index)
+static phi_status measure_run(race_state *state, int64_t index, const phi_recording *recording)
 {
     phi_race *race = state->race;
     phi_race_run *run = &race->runs[index];
-    run->points = state->recordings[index].count;
+    run->points = recording->count;
+    state->separate_fits[index] = recording->separate_fits;
     PHI_TRY(PHI_ARENA_NEW(&race->arena, run->points, &race->traces[index]));
-    PHI_TRY(phi_measure_trace(&state->surrogates[index / PHI_RUNS_PER_LOSS],
-                              &state->recordings[index], run, race->traces[index]));
-    const phi_race_point *last = &race->traces[index][run->points - 1];
-    run->rows_per_second = last->passes * (double)race->info.rows / last->seconds;
+    PHI_TRY(PHI_ARENA_NEW(&state->experiment.arena, run->points * REPEATS, &state->seconds[index]));
+    return phi_measure_trace(&state->surrogates[index / PHI_RUNS_PER_LOSS], recording, run,
+                             race->traces[index]);
+}
+
+/* The first repeat gives the trace. The others take the same steps, and give only their times. */
+static phi_status repeat_run(race_state *state, int64_t index, int repeat, phi_arena *arena)
+{
+    phi_recording recording;
+    PHI_TRY(time_run(state, index, arena, &recording));
+    if (repeat == 0) PHI_TRY(measure_run(state, index, &recording));
+    const int64_t points = state->race->runs[index].points;
+    for (int64_t i = 0; i < points; i++)
+        state->seconds[index][i * REPEATS + repeat] =
+            recording.count == points ? phi_recorded(&recording, i)[PHI_ENTRY_SECONDS]
+                                      : state->race->traces[index][i].seconds;
     return PHI_OK;
+}
+
+/* Each interval between iterates takes its least time, which removes delays caused by other
+ * processes. Separate fits have no intervals; none takes longer than one that went further. */
+static void keep_least_times(race_state *state, int64_t index)
+{
+    phi_race_run *run = &state->race->runs[index];
+    phi_race_point *trace = state->race->traces[index];
+    const bool separate = state->separate_fits[index];
+    for (int64_t i = 1; i < run->points; i++) {
+        const double *now = state->seconds[index] + i * REPEATS, *before = now - REPEATS;
+        double least = INFINITY;
+        for (int repeat = 0; repeat < REPEATS; repeat++)
+            least = fmin(least, separate
+                                    ? now[repeat]
+                                    : trace[i - 1].seconds + fmax(now[repeat] - before[repeat], 0));
+        const double middle = fmax(fmin(now[0], now[1]), fmin(fmax(now[0], now[1]), now[2]));
+        trace[i].seconds = least;
+        trace[i].seconds_noise = fmax(middle - least, 0);
+    }
+    for (int64_t i = run->points - 2; i > 0; i--)
+        trace[i].seconds = fmin(trace[i].seconds, trace[i + 1].seconds);
+    const phi_race_point *last = &trace[run->points - 1];
+    run->rows_per_second = last->passes * (double)state->race->info.rows / last->seconds;
+}
+
+/* Repeats are interleaved, so that a change in the machine's load affects all runs. */
+static phi_status time_runs(race_state *state)
+{
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        for (int64_t i = 0; i < state->race->info.runs; i++) {
+            phi_arena arena = {0};
+            const phi_status status = repeat_run(state, i, repeat, &arena);
+            phi_arena_rewind(&arena, NULL);
+            PHI_TRY(status);
+        }
+    }
+    for (int64_t i = 0; i < state->race->info.runs; i++) keep_least_times(state, i);
+    return PHI_OK;
+}
+
+/* One standard error above the worst optimum: with less, a few held-out rows would decide the race.
+ * An optimum that beats a constant keeps the target nearer to itself than to the constant. */
+static double default_target(const phi_race *race)
+{
+    double useful = -INFINITY, any = 0;
+    for (const phi_race_run *run = race->runs; run < race->runs + race->info.runs; run++) {
+        const double target = run->score_at_optimum + run->standard_error;
+        const double halfway = (run->score_at_optimum + race->info.constant_score) / 2;
+        if (run->beats_constant) useful = fmax(useful, fmin(target, halfway));
+        any = fmax(any, target);
+    }
+    return useful >= 0 ? useful : fmin(fmax(any, race->info.constant_score), 1);
 }
 
 static void set_target(const phi_race_options *options, phi_race *race)
@@ -170,11 +217,7 @@ static void set_target(const phi_race_options *options, phi_race *race)
         info->target_excess = options->target_excess;
         info->target_error = fmin(info->bayes_error + info->target_excess, 1);
     } else {
-        double worst = 0;
-        for (int64_t i = 0; i < info->runs; i++)
-            worst = fmax(worst, race->runs[i].error_at_optimum);
-        /* One standard error of slack: with less, a few held-out rows would decide the race. */
-        info->target_error = worst + sqrt(worst * (1 - worst) / (double)info->evaluation_rows);
+        info->target_error = default_target(race);
         info->target_excess = NAN;
     }
 }
@@ -190,12 +233,12 @@ static phi_status run_race(race_state *state, phi_data *data, phi_data *held_out
                  : phi_generate_race_data(experiment));
     describe_experiment(experiment, &race->info);
     for (int64_t i = 0; i < experiment->options.loss_count; i++) PHI_TRY(prepare_loss(state, i));
+    PHI_TRY(phi_compare_accuracy(state->surrogates, race));
     PHI_TRY(time_runs(state));
-    for (int64_t i = 0; i < race->info.runs; i++) PHI_TRY(measure_run(state, i));
     set_target(&experiment->options, race);
     for (int64_t i = 0; race->info.target_excess >= 0 && i < race->info.runs; i++)
         PHI_TRY(phi_psi(state->surrogates[i / PHI_RUNS_PER_LOSS].calibration,
-                        race->info.target_excess, &race->allowed_excess[i]));
+                        race->info.target_excess, &race->runs[i].allowed_excess));
     phi_rank_runs(race);
     return phi_sweep_throughput(experiment, race);
 }

@@ -12,6 +12,8 @@ enum { CELL_BANDWIDTH = 24 };
 static const double gaussian_correlation = 0.8;
 /* The largest |2 eta - 1|. Below 1, so that every loss has a finite Bayes predictor. */
 static const double max_label_margin = 0.9;
+/* Where one class has more of the weight than this, a constant's error is too small to race on. */
+static const double dominant_share = 0.85;
 static const double signs[] = {-1, 1};
 
 const char *phi_race_data_name(phi_race_data data)
@@ -50,8 +52,10 @@ static phi_status bind(phi_experiment *experiment, const phi_matrix *x, const do
     const phi_matrix y = phi_dense_f64(labels, x->rows, 1), s = phi_dense_f64(weights, x->rows, 1);
     phi_data_options options = PHI_DATA_OPTIONS_INIT;
     options.weights = weights ? &s : NULL;
-    options.classes = signs;
-    options.class_count = 2;
+    if (data != &experiment->held_out) { /* those may lack a class, or have another */
+        options.classes = experiment->classes;
+        options.class_count = experiment->class_count;
+    }
     PHI_TRY(phi_data_create(experiment->context, x, &y, &options, data));
     experiment->owned[data != &experiment->training] = *data;
     return PHI_OK;
@@ -154,6 +158,8 @@ static phi_status check_shape(const phi_experiment *experiment)
         return phi_fail(PHI_ERROR_ARGUMENT, "there is no kind of data %d", (int)options->data);
     if (options->type != PHI_F64 && options->type != PHI_F32)
         return phi_fail(PHI_ERROR_ARGUMENT, "the type must be PHI_F64 or PHI_F32");
+    if (options->criterion != PHI_CRITERION_ERROR)
+        return phi_fail(PHI_ERROR_UNSUPPORTED, "a race on generated rows is scored by its error");
     if (options->rows < 2 || options->columns < 2 || options->evaluation_rows < 1)
         return phi_fail(PHI_ERROR_ARGUMENT,
                         "a race needs at least 2 rows, 2 columns and 1 evaluation row");
@@ -172,6 +178,10 @@ phi_status phi_generate_race_data(phi_experiment *experiment)
     const phi_race_options *options = &experiment->options;
     phi_array rows;
     double *labels = NULL; /* at first, the rows' eta */
+    experiment->classes = signs;
+    experiment->class_count = 2;
+    if (options->criterion == PHI_CRITERION_AUTO)
+        experiment->options.criterion = PHI_CRITERION_ERROR;
     PHI_TRY(check_shape(experiment));
     PHI_TRY(new_rows(experiment, options->rows, &rows));
     PHI_TRY(PHI_ARENA_NEW(&experiment->arena, options->rows, &labels));
@@ -198,15 +208,16 @@ static phi_status split_rows(phi_experiment *experiment, const phi_data *data,
                              char **roles)
 {
     int64_t *order = NULL;
-    PHI_TRY(PHI_NEW_HOST(experiment->context, data->rows, &order));
-    PHI_TRY(PHI_NEW_HOST(experiment->context, data->rows, roles));
+    double *quotas = NULL;
+    PHI_TRY(PHI_NEW_HOST(data->context, data->rows, &order));
+    PHI_TRY(PHI_NEW_HOST(data->context, data->rows, roles));
+    PHI_TRY(PHI_NEW_HOST(data->context, data->labels.class_count, &quotas));
     for (int64_t i = 0; i < data->rows; i++) order[i] = i;
     phi_random random = phi_random_of(experiment->options.seed, SPLIT_STREAM);
     phi_shuffle(&random, order, data->rows);
-    double quotas[2] = {0, 0};
     for (int64_t i = 0; i < data->rows; i++) {
         const int64_t row = order[i];
-        double *quota = &quotas[targets[row] == data->labels.classes[1]];
+        double *quota = &quotas[phi_class_index(&data->labels, targets[row])];
         if (weights[row] > 0) *quota += share;
         (*roles)[row] = weights[row] == 0 ? LEFT_OUT : *quota >= 1 ? HELD_OUT : TRAINING;
         if (*quota >= 1) *quota -= 1;
@@ -221,33 +232,86 @@ static phi_status copy_subset(phi_experiment *experiment, phi_data *data, double
     double *targets = NULL, *weights = NULL;
     char *roles = NULL;
     int64_t *numbers = NULL, count = 0;
+    PHI_TRY(phi_data_find_classes(data));
     PHI_TRY(phi_data_download(data, &targets, &weights));
     PHI_TRY(split_rows(experiment, data, targets, weights, share, &roles));
-    PHI_TRY(PHI_NEW_HOST(experiment->context, data->rows, &numbers));
+    PHI_TRY(PHI_NEW_HOST(data->context, data->rows, &numbers));
     for (int64_t i = 0; i < data->rows; i++) {
         if (roles[i] != wanted) continue;
         numbers[count] = i;
-        targets[count] = signs[targets[i] == data->labels.classes[1]];
+        targets[count] = targets[i];
         weights[count++] = weights[i];
     }
     if (count == 0)
         return phi_fail(PHI_ERROR_DATA, "%lld rows are too few to hold out %g of them",
                         (long long)data->rows, share);
     PHI_TRY(PHI_ARENA_COPY(&experiment->arena, targets, count, &copy->labels));
-    PHI_TRY(
-        PHI_ARENA_COPY(&experiment->arena, data->weighted ? weights : NULL, count, &copy->weights));
+    PHI_TRY(PHI_ARENA_COPY(&experiment->arena, weights, count, &copy->weights));
     return phi_data_copy_rows(data, numbers, count, &experiment->arena, &copy->x);
 }
 
 static phi_status take_subset(phi_experiment *experiment, phi_data *data, double share, char wanted,
-                              phi_data **taken)
+                              row_subset *copy)
 {
-    row_subset copy = {.labels = NULL};
     PHI_TRY(phi_enter_data(data));
-    PHI_TRY(phi_leave_together(experiment->context,
-                               copy_subset(experiment, data, share, wanted, &copy)));
-    if (wanted == TRAINING) experiment->weights = copy.weights;
-    return bind(experiment, &copy.x, copy.labels, copy.weights, taken);
+    return phi_leave_together(data->context, copy_subset(experiment, data, share, wanted, copy));
+}
+
+static phi_status bind_held_out(phi_experiment *experiment, phi_data *data, double share)
+{
+    row_subset rows = {.labels = NULL};
+    PHI_TRY(take_subset(experiment, data, share, HELD_OUT, &rows));
+    experiment->points = rows.x;
+    experiment->held_out_labels = rows.labels;
+    experiment->held_out_weights = data->weighted ? rows.weights : NULL;
+    PHI_TRY(bind(experiment, &rows.x, rows.labels, experiment->held_out_weights,
+                 &experiment->held_out));
+    PHI_TRY(phi_enter_data(experiment->held_out));
+    return phi_leave_together(experiment->context, phi_data_find_classes(experiment->held_out));
+}
+
+static phi_status choose_criterion(phi_experiment *experiment, double largest_share)
+{
+    phi_race_options *options = &experiment->options;
+    const bool two = experiment->class_count == 2,
+               mixed = experiment->held_out->labels.class_count > 1;
+    if (options->criterion == PHI_CRITERION_AUTO) {
+        const bool rare =
+            largest_share > dominant_share && mixed && options->target_error == PHI_DEFAULT;
+        options->criterion = !rare ? PHI_CRITERION_ERROR
+                             : two ? PHI_CRITERION_AUC
+                                   : PHI_CRITERION_BALANCED_ERROR;
+    }
+    if (options->criterion == PHI_CRITERION_AUC && !two)
+        return phi_fail_suggesting(
+            PHI_ERROR_UNSUPPORTED, PHI_OPTION_CRITERION,
+            "a race on AUC needs two classes; with more, use balanced error");
+    if (options->criterion != PHI_CRITERION_ERROR && !mixed)
+        return phi_fail_suggesting(
+            PHI_ERROR_DATA, PHI_OPTION_CRITERION,
+            "the held-out rows are all of one class, so only their error can be measured");
+    return PHI_OK;
+}
+
+static phi_status bind_training(phi_experiment *experiment, phi_data *data, double share)
+{
+    row_subset rows = {.labels = NULL};
+    double *totals = NULL, total = 0, largest = 0;
+    PHI_TRY(take_subset(experiment, data, share, TRAINING, &rows));
+    PHI_TRY(PHI_ARENA_NEW(&experiment->arena, experiment->class_count, &totals));
+    for (int64_t i = 0; i < rows.x.rows; i++) {
+        double *own = &totals[phi_class_index(&data->labels, rows.labels[i])];
+        *own += rows.weights[i];
+        total += rows.weights[i];
+        largest = fmax(largest, *own);
+    }
+    PHI_TRY(choose_criterion(experiment, largest / total));
+    const bool balances = experiment->options.criterion == PHI_CRITERION_BALANCED_ERROR;
+    for (int64_t i = 0; balances && i < rows.x.rows; i++)
+        rows.weights[i] *= total / (double)experiment->class_count /
+                           totals[phi_class_index(&data->labels, rows.labels[i])];
+    experiment->weights = data->weighted || balances ? rows.weights : NULL;
+    return bind(experiment, &rows.x, rows.labels, experiment->weights, &experiment->training);
 }
 
 phi_status phi_split_race_data(phi_experiment *experiment, phi_data *data, phi_data *held_out)
@@ -258,16 +322,13 @@ phi_status phi_split_race_data(phi_experiment *experiment, phi_data *data, phi_d
     if (held_out && held_out->columns != data->columns)
         return phi_fail(PHI_ERROR_ARGUMENT, "the held-out rows have %lld columns, not %lld",
                         (long long)held_out->columns, (long long)data->columns);
-    PHI_TRY(phi_enter_data(data));
-    PHI_TRY(phi_leave_together(experiment->context, phi_data_find_classes(data)));
-    if (data->labels.class_count != 2)
-        return phi_fail(PHI_ERROR_DATA, "a race needs two classes, and the labels have %lld",
-                        (long long)data->labels.class_count);
-    experiment->held_out = held_out;
-    experiment->held_out_classes = held_out ? data->labels.classes : signs;
-    PHI_TRY(take_subset(experiment, data, share, TRAINING, &experiment->training));
-    return held_out ? PHI_OK
-                    : take_subset(experiment, data, share, HELD_OUT, &experiment->held_out);
+    PHI_TRY(phi_data_classes(data, &experiment->classes, &experiment->class_count));
+    if (experiment->class_count < 2)
+        return phi_fail(PHI_ERROR_DATA,
+                        "a race needs two classes or more, and the labels have one");
+    PHI_TRY(held_out ? bind_held_out(experiment, held_out, 1)
+                     : bind_held_out(experiment, data, share));
+    return bind_training(experiment, data, share);
 }
 
 void phi_experiment_free(phi_experiment *experiment)

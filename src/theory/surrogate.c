@@ -7,6 +7,9 @@ enum { FOLDS = 3, MIN_CANDIDATES = 7, FIRST_CAPACITY = 64 };
 /* An iterate is kept when the passes have grown by this factor. Smaller gives finer times and costs
  * more to evaluate; it must stay well under the factor that counts as a tie. */
 static const double trace_growth = 1.07;
+/* The same for iterates that each cost a fit of their own. All of them cost about five whole fits.
+ */
+static const double refit_growth = 1.25;
 
 typedef struct fit_watcher {
     const phi_surrogate *surrogate;
@@ -86,11 +89,20 @@ static phi_status find_optimum(phi_surrogate *surrogate)
     options.tolerance = 1e-9;
     PHI_TRY(phi_untimed_fit(surrogate, "finding the optimum", experiment->training, options,
                             &surrogate->optimum));
-    phi_report report = PHI_REPORT_INIT;
     phi_model_info info = PHI_MODEL_INFO_INIT;
-    PHI_TRY(phi_model_report(surrogate->optimum, 0, &report));
     PHI_TRY(phi_model_describe(surrogate->optimum, &info));
-    surrogate->optimum_lower_bound = report.objective * (1 - report.gap);
+    surrogate->outputs = info.outputs;
+    PHI_TRY(PHI_ARENA_NEW(&experiment->arena, info.outputs, &surrogate->risks));
+    for (int64_t k = 0; k < phi_separate_risks(surrogate); k++) {
+        phi_report report = PHI_REPORT_INIT;
+        PHI_TRY(phi_model_report(surrogate->optimum, k, &report));
+        surrogate->optimum_lower_bound += report.objective * (1 - report.gap);
+    }
+    phi_evaluation constant = PHI_EVALUATION_INIT;
+    PHI_TRY(phi_model_baseline(surrogate->optimum, experiment->training, NULL, &constant));
+    surrogate->constant_is_optimal =
+        !(phi_loss_properties(options.loss) & PHI_LOSS_IS_SMOOTH) &&
+        phi_is_solved(surrogate, constant.risk - surrogate->optimum_lower_bound);
     PHI_TRY(PHI_ARENA_NEW(&experiment->arena, d, &surrogate->scale));
     for (int64_t j = 0; j < d; j++)
         surrogate->scale[j] = info.column_scales ? info.column_scales[j] : 1;
@@ -108,7 +120,9 @@ phi_status phi_prepare_surrogate(phi_surrogate *surrogate, phi_loss loss)
     surrogate->fit.seed = options->seed;
     surrogate->fit.penalty_kind = PHI_PENALTY_MU;
     surrogate->fit.penalty = options->mu;
-    PHI_TRY(phi_calibration_create(loss, surrogate->fit.loss_parameter, &surrogate->calibration));
+    if (!surrogate->experiment->held_out)
+        PHI_TRY(
+            phi_calibration_create(loss, surrogate->fit.loss_parameter, &surrogate->calibration));
     if (options->mu == PHI_DEFAULT) PHI_TRY(choose_mu(surrogate));
     return find_optimum(surrogate);
 }
@@ -131,10 +145,16 @@ static phi_status reserve(phi_recording *recording, int64_t capacity)
     return PHI_OK;
 }
 
-phi_status phi_start_recording(const phi_experiment *experiment, phi_arena *arena,
+phi_status phi_start_recording(const phi_surrogate *surrogate, phi_arena *arena,
                                phi_recording *recording)
 {
-    *recording = (phi_recording){.arena = arena, .width = experiment->training->columns + 1};
+    const phi_experiment *experiment = surrogate->experiment;
+    *recording = (phi_recording){.arena = arena,
+                                 .width = surrogate->outputs * (experiment->training->columns + 1)};
+    if (surrogate->outputs > 1)
+        PHI_TRY(phi_require_memory(experiment->context,
+                                   FIRST_CAPACITY * (double)recording->width * sizeof(double),
+                                   "the trace of a run", "try fewer classes or columns"));
     PHI_TRY(reserve(recording, FIRST_CAPACITY));
     recording->count = 1;
     recording->started = phi_seconds();
@@ -167,23 +187,49 @@ static int record_progress(const phi_progress *progress, void *state)
     return recording->status != PHI_OK;
 }
 
+/* One fit, whose model is recorded last. *report is that of the output with the most passes. */
+static phi_status record_fit(const phi_surrogate *surrogate, const phi_fit_options *options,
+                             phi_recording *recording, double *last, phi_report *report)
+{
+    phi_model *model = NULL;
+    phi_status status = phi_fit(surrogate->experiment->training, options, &model);
+    if (recording->status != PHI_OK)
+        status = phi_fail(recording->status, "cannot allocate the trace of a run");
+    if (phi_has_result(status)) status = phi_iterate_of(surrogate, model, last);
+    *report = PHI_REPORT_INIT;
+    for (int64_t k = 0; status == PHI_OK && k < surrogate->outputs; k++) {
+        phi_report own = PHI_REPORT_INIT;
+        status = phi_model_report(model, k, &own);
+        const bool unfinished =
+            own.stop == PHI_STOP_MAX_PASSES || report->stop == PHI_STOP_MAX_PASSES;
+        if (own.passes >= report->passes) *report = own;
+        if (unfinished) report->stop = PHI_STOP_MAX_PASSES;
+    }
+    if (status == PHI_OK) status = phi_record(recording, report->passes, last);
+    phi_model_free(model);
+    return status;
+}
+
+/* A fit of one output shows its iterates as it goes. A fit of several does not, so it is run again
+ * and again with more passes allowed, and each of its times includes the proof of a gap. */
 phi_status phi_run_solver(const phi_surrogate *surrogate, phi_recording *recording,
                           phi_solver *solver)
 {
     double *last = NULL;
     PHI_TRY(PHI_ARENA_NEW(recording->arena, recording->width, &last));
     phi_fit_options options = surrogate->fit;
-    options.progress = record_progress;
+    phi_report report;
+    recording->separate_fits = surrogate->outputs > 1;
+    options.progress = recording->separate_fits ? NULL : record_progress;
     options.progress_state = recording;
-    phi_model *model = NULL;
-    phi_report report = PHI_REPORT_INIT;
-    phi_status status = phi_fit(surrogate->experiment->training, &options, &model);
-    if (recording->status != PHI_OK)
-        status = phi_fail(recording->status, "cannot allocate the trace of a run");
-    if (phi_has_result(status)) status = phi_model_report(model, 0, &report);
-    if (status == PHI_OK) status = phi_iterate_of(model, recording->width - 1, last);
-    if (status == PHI_OK) status = phi_record(recording, report.passes, last);
-    phi_model_free(model);
+    do {
+        if (recording->separate_fits) {
+            PHI_TRY(phi_race_stage(surrogate->experiment, "racing", &options.loss));
+            options.max_passes = 1 + (int64_t)(refit_growth * (double)options.max_passes);
+            recording->started = phi_seconds();
+        }
+        PHI_TRY(record_fit(surrogate, &options, recording, last, &report));
+    } while (report.stop == PHI_STOP_MAX_PASSES);
     *solver = report.solver;
-    return status;
+    return PHI_OK;
 }

@@ -240,6 +240,120 @@ Test(race, mu_suits_a_small_column_beside_a_timestamp)
     phi_context_free(context);
 }
 
+/* One fit's labels or scores on the held-out rows, by the run's loss and mu. */
+static const double *predict_with(const phi_race *race, int64_t run, phi_data *data, sample rows,
+                                  phi_output output, bool balanced)
+{
+    phi_fit_options fit = PHI_FIT_OPTIONS_INIT;
+    fit.loss = run_of(race, run).loss;
+    fit.standardize = 1;
+    fit.tolerance = 1e-9;
+    fit.balance_classes = balanced;
+    fit.penalty_kind = PHI_PENALTY_MU;
+    fit.penalty = run_of(race, run).mu;
+    phi_model *model = NULL;
+    ASSERT_OK(phi_fit(data, &fit, &model));
+    const phi_matrix x = phi_dense_f64(rows.x, ROWS, COLUMNS);
+    const phi_buffer out = phi_buffer_f64(test_allocate(ROWS, sizeof(double)), ROWS, 1);
+    ASSERT_OK(phi_predict(NULL, model, &x, output, &out));
+    phi_model_free(model);
+    return out.values;
+}
+
+/* A score by its definition, with AUC over every pair of rows. */
+static double weighted_score(phi_criterion criterion, const double *predicted, const double *y,
+                             const double *weights)
+{
+    double wrong[2] = {0, 0}, totals[2] = {0, 0}, inverted = 0;
+    for (int i = 0; i < ROWS; i++) {
+        wrong[y[i] == 50] += weights[i] * (predicted[i] != y[i]);
+        totals[y[i] == 50] += weights[i];
+        for (int j = 0; j < ROWS; j++)
+            if (y[i] > y[j])
+                inverted += weights[i] * weights[j] *
+                            ((predicted[i] < predicted[j]) + (predicted[i] == predicted[j]) / 2.0);
+    }
+    if (criterion == PHI_CRITERION_AUC) return inverted / (totals[0] * totals[1]);
+    if (criterion == PHI_CRITERION_ERROR) return (wrong[0] + wrong[1]) / (totals[0] + totals[1]);
+    return (wrong[0] / totals[0] + wrong[1] / totals[1]) / 2;
+}
+
+/* A row's influence is the derivative of the score in the logarithm of its weight. */
+Test(race, the_paired_standard_error_is_that_of_numerical_influences)
+{
+    const phi_criterion criteria[] = {PHI_CRITERION_ERROR, PHI_CRITERION_BALANCED_ERROR,
+                                      PHI_CRITERION_AUC};
+    phi_context *context = test_context(ON_CPU, 0);
+    const sample training = draw_sample(1), rows = draw_sample(2);
+    double weights[ROWS];
+    for (int i = 0; i < ROWS; i++) weights[i] = 1 + i % 3;
+    memcpy(rows.x + COLUMNS * ROWS / 2, rows.x, 20 * COLUMNS * sizeof *rows.x); /* tied scores */
+    phi_data *data = bind_sample(context, training, PHI_ROW_MAJOR, NULL);
+    phi_data *test = bind_sample(context, rows, PHI_CSR, weights);
+    for (int trial = 0; trial < 3; trial++) {
+        phi_race_options options = small_race(PHI_RACE_CELLS);
+        const phi_criterion criterion = options.criterion = criteria[trial];
+        options.standardize = options.passes = 1;
+        options.mu = 0.001;
+        phi_race *race = NULL;
+        ASSERT_OK(phi_race_on(data, test, &options, &race));
+        const phi_output output =
+            criterion == PHI_CRITERION_AUC ? PHI_OUTPUT_SCORES : PHI_OUTPUT_LABELS;
+        const double *hinge = predict_with(race, 1, data, rows, output, trial == 1);
+        const double *logistic = predict_with(race, 3, data, rows, output, trial == 1);
+        const double step = 1e-6, difference = weighted_score(criterion, hinge, rows.y, weights) -
+                                               weighted_score(criterion, logistic, rows.y, weights);
+        double variance = 0;
+        for (int i = 0; i < ROWS; i++) {
+            const double weight = weights[i];
+            weights[i] *= 1 + step;
+            const double moved = weighted_score(criterion, hinge, rows.y, weights) -
+                                 weighted_score(criterion, logistic, rows.y, weights);
+            variance += pow((moved - difference) / step, 2) * ROWS / (ROWS - 1);
+            weights[i] = weight;
+        }
+        const phi_race_info info = outcome_of(race);
+        cr_assert_gt(variance, 0);
+        ASSERT_NEAR(info.accuracy_difference, fabs(difference), 1e-12);
+        ASSERT_NEAR(info.accuracy_standard_error / sqrt(variance), 1, 1e-5);
+        cr_assert_eq(info.accuracy_winner, fabs(difference) <= sqrt(variance) ? PHI_NO_WINNER
+                                           : difference < 0                   ? 1
+                                                                              : 3);
+        cr_assert(run_of(race, 1).beats_constant && info.target_error < info.constant_score);
+        phi_race_free(race);
+    }
+    phi_data_free(test);
+    phi_data_free(data);
+    phi_context_free(context);
+}
+
+Test(race, several_classes_race_the_hinge_against_softmax)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    const sample rows = draw_sample(7);
+    for (int i = 0; i < ROWS; i++)
+        if (rows.x[i * COLUMNS + 2] > 0.5) rows.y[i] = 30;
+    phi_data *data = bind_sample(context, rows, PHI_ROW_MAJOR, NULL);
+    phi_race_options options = small_race(PHI_RACE_CELLS);
+    options.standardize = 1;
+    options.mu = 0.01;
+    options.passes = 300;
+    options.sweep_bytes = 4096;
+    phi_race *race = NULL;
+    ASSERT_OK(phi_race_on(data, data, &options, &race));
+    cr_assert(outcome_of(race).classes == 3 && outcome_of(race).timings == 0);
+    cr_assert(run_of(race, 0).loss == PHI_LOSS_HINGE && run_of(race, 2).loss == PHI_LOSS_SOFTMAX);
+    for (int64_t i = 0; i < 4; i++) {
+        ASSERT_NEAR(point_of(race, i, 0).risk, i < 2 ? 3 : log(3), 1e-12);
+        ASSERT_NEAR(point_of(race, i, -1).suboptimality, 0, i == 0 ? 3e-3 : 3e-6);
+        ASSERT_NEAR(point_of(race, i, -1).error, run_of(race, i).error_at_optimum, 0.011);
+        cr_assert(run_of(race, i).points > 2 && isfinite(run_of(race, i).seconds_to_target));
+    }
+    phi_race_free(race);
+    phi_data_free(data);
+    phi_context_free(context);
+}
+
 Test(race, batches_descend_on_the_weighted_objective)
 {
     phi_context *context = test_context(ON_CPU, 0);
@@ -355,12 +469,16 @@ Test(race, bad_options_are_named)
     ASSERT_RACE_REFUSED(options.noise = NAN, PHI_ERROR_ARGUMENT, "noise");
     ASSERT_RACE_REFUSED(options.target_error = 2, PHI_ERROR_ARGUMENT, "target error");
     ASSERT_RACE_REFUSED(options.columns = 1, PHI_ERROR_ARGUMENT, "2 columns");
+    ASSERT_RACE_REFUSED(options.criterion = PHI_CRITERION_R2, PHI_ERROR_ARGUMENT, "scored by");
+    ASSERT_RACE_REFUSED(options.criterion = PHI_CRITERION_AUC, PHI_ERROR_UNSUPPORTED, "generated");
     ASSERT_RACE_REFUSED(options.batch = -1, PHI_ERROR_ARGUMENT, "batch");
     ASSERT_RACE_REFUSED(options.rows = INT64_MAX, PHI_ERROR_MEMORY, "fewer rows");
     const sample rows = draw_sample(5);
     rows.y[7] = 30;
     phi_data *data = bind_sample(context, rows, PHI_ROW_MAJOR, NULL);
-    ASSERT_REFUSED(phi_race_on(data, NULL, NULL, &race), PHI_ERROR_DATA, "two classes");
+    phi_race_options ranked = small_race(PHI_RACE_CELLS);
+    ranked.criterion = PHI_CRITERION_AUC;
+    ASSERT_REFUSED(phi_race_on(data, NULL, &ranked, &race), PHI_ERROR_UNSUPPORTED, "two classes");
     phi_data_free(data);
     phi_context_free(context);
 }

@@ -83,6 +83,8 @@ Test(calibrate, bad_usage)
     expect_exit(USAGE, "--eta", "phirisk calibrate --loss hinge --eta 1.5");
     expect_exit(USAGE, "--excess", "phirisk calibrate --loss hinge --excess -1");
     expect_exit(USAGE, "square-margin", "phirisk calibrate --loss square");
+    expect_exit(USAGE, "it is the logistic loss", "phirisk calibrate --loss softmax");
+    expect_exit(USAGE, "for regression", "phirisk calibrate --loss quantile");
     expect_exit(USAGE, "no effect", "phirisk calibrate --loss hinge --loss-param 2");
     expect_exit(USAGE, "no effect", "phirisk calibrate --massart 0.2");
     expect_exit(USAGE, "exponent and a constant", "phirisk calibrate --excess 1 --tsybakov 1");
@@ -187,6 +189,7 @@ Test(tradeoff, the_tables_end_in_the_sentence)
     ASSERT_HAS(out, "100 rows in a first-order step");
     ASSERT_HAS(out, "estimation");
     ASSERT_HAS(out, "never");
+    ASSERT_HAS(out, "a constant");
     ASSERT_HAS(out, "The target was reached by no run, because it is below the Bayes error");
 }
 
@@ -203,8 +206,51 @@ Test(tradeoff, a_file_gets_held_out_error_and_no_bound)
     const json_t *fit = run_json("phirisk fit a.csv --test b.csv --loss logistic --mu 0.01");
     cr_assert(number_at(got, "rows") == 200 && number_at(got, "evaluation_rows") == 80);
     ASSERT_NEAR(number_at(got, "runs.1.error_at_optimum"), number_at(fit, "test.error"), 1e-15);
-    run("phirisk generate classes --rows 30 --columns 2 --classes 3 --out three.svm");
-    expect_exit(FAILED, "three.svm: a race needs two classes", "phirisk tradeoff three.svm");
+    expect_exit(FAILED, "class", "grep -v yes a.csv | phirisk tradeoff -");
+}
+
+Test(tradeoff, several_word_labels_may_have_a_test_file)
+{
+    run("phirisk generate classes --rows 90 --columns 2 --classes 3 | sed "
+        "'s/,\\([123]\\)$/,kind\\1/' > a.csv"
+        " && grep -v kind1 a.csv > b.csv");
+    const json_t *got = run_json("phirisk tradeoff a.csv --test b.csv --mu 0.01 --passes 5");
+    const json_t *fit = run_json("phirisk fit a.csv --test b.csv --mu 0.01 --loss softmax");
+    ASSERT_TEXT(text_at(got, "runs.3.loss"), "softmax");
+    ASSERT_NEAR(number_at(got, "runs.3.error_at_optimum"), number_at(fit, "test.error"), 1e-15);
+    ASSERT_NEAR(number_at(got, "baseline.error"), number_at(fit, "test.baseline.error"), 1e-15);
+}
+
+/* One row in ten is positive, and nowhere are they the majority. */
+#define RARE_ROWS                                                                                  \
+    "awk 'BEGIN { print \"a,b,y\"; for (i = 0; i < 400; i++) print sin(i) \",\" cos(3 * i) \",\" " \
+    "(sin(i) > 0 && i %% 5 == 0) }' > rare.csv"
+
+Test(tradeoff, rare_positives_are_raced_on_auc_beside_a_constant)
+{
+    run(RARE_ROWS);
+    const char *race = "phirisk tradeoff rare.csv --no-sweep --passes 5";
+    const json_t *got = run_json("%s", race);
+    ASSERT_TEXT(text_at(got, "criterion"), "auc");
+    ASSERT_NEAR(number_at(got, "runs.1.score_at_optimum"), 0.5, 0);
+    ASSERT_NEAR(number_at(got, "accuracy_winner"), 3, 0);
+    ASSERT_HAS(text_at(got, "verdict"), "hinge does no better");
+    ASSERT_HAS(text_at(got, "verdict"), "one class only");
+    got = run_json("%s --criterion error", race);
+    cr_assert(json_is_null(member(got, "winner")) && json_is_null(member(got, "accuracy_winner")));
+    ASSERT_HAS(text_at(got, "verdict"), "hinge and logistic do no better");
+    ASSERT_TEXT(text_at(run_json("%s --target-error 0.2", race), "criterion"), "error");
+    got = run_json("%s --criterion balanced-error", race);
+    cr_assert(json_is_true(member(got, "runs.1.beats_constant")));
+}
+
+/* gnuplot draws no line outside its axes, so the marks must widen them. */
+Test(tradeoff, a_target_beyond_every_point_is_still_drawn)
+{
+    skip_unless_installed("gnuplot");
+    run(RARE_ROWS);
+    run("phirisk tradeoff rare.csv --no-sweep --passes 5 --target-error 0.9 --plot t.svg");
+    assert_figure("t.svg", (const char *[]){"target: 90.00%", "a constant: ", ">0.9<", NULL});
 }
 
 Test(tradeoff, bad_usage)
