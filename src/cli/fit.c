@@ -199,42 +199,43 @@ static bool any_rank_interrupted(void)
     return cli_sum_over_ranks(cli_interrupted(), &interruptions) != CLI_DONE || interruptions > 0;
 }
 
-/* These scores were not asked for, so they are left out where memory is short, and where they would
- * take more passes over streamed rows than a ridge fit does. A test replaces them. */
-static cli_status score_training_rows(job *work, const phi_model_info *info)
+/* The user did not ask for these scores, so they are left out where memory is short. */
+static cli_status unless_out_of_memory(const job *work, phi_status status)
 {
-    int64_t streamed;
-    CLI_TRY(cli_sum_over_ranks(work->input.info.streamed, &streamed));
-    if (work->request.test_path || (streamed && info->class_count == 0)) return CLI_DONE;
-    const phi_status status = cli_score_rows(work->model, &work->input, NULL, &work->train);
     return status == PHI_ERROR_MEMORY ? CLI_DONE : cli_input_check(&work->input, status);
 }
 
-/* The best constant, weighted as the held-out scores are. */
+/* The best constant, weighted as the held-out scores are. A link is fitted without class weights.
+ */
 static cli_status score_constant(job *work, cli_summary *summary)
 {
     const phi_fit_options *options = &work->request.options;
     phi_evaluation *baseline = cli_allocate(1, sizeof *baseline);
-    *baseline = PHI_EVALUATION_INIT;
-    summary->class_weighted = options->balance_classes || options->class_weight_count > 0;
-    if (summary->class_weighted) {
-        CLI_TRY(cli_weighted_baseline(work->model, &work->input, options, baseline));
-    } else {
+    *baseline = work->train.rows > 0 ? work->train.baseline : PHI_EVALUATION_INIT;
+    if (work->train.rows == 0) {
         const phi_status status = phi_model_baseline(work->model, work->input.data, NULL, baseline);
-        if (status == PHI_ERROR_MEMORY) return CLI_DONE;
-        CLI_TRY(cli_input_check(&work->input, status));
+        if (status != PHI_OK) return unless_out_of_memory(work, status);
     }
+    const double unweighted_log_loss = baseline->log_loss;
+    summary->class_weighted = options->balance_classes || options->class_weight_count > 0;
+    if (summary->class_weighted && summary->info.curve_length > 0)
+        CLI_TRY(cli_weighted_baseline(work->model, &work->input, options, baseline));
+    if (options->probabilities) baseline->log_loss = unweighted_log_loss;
     summary->baseline = baseline;
     return CLI_DONE;
 }
 
+/* A test replaces the training scores. On streamed rows they would take more passes than ridge. */
 static cli_status use_training_rows(job *work, cli_summary *summary)
 {
+    int64_t streamed;
     if (any_rank_interrupted()) return CLI_DONE;
-    CLI_TRY(score_training_rows(work, &summary->info));
-    if (summary->info.curve_length == 0) return CLI_DONE;
-    CLI_TRY(score_constant(work, summary));
-    if (!work->request.plot_path) return CLI_DONE;
+    CLI_TRY(cli_sum_over_ranks(work->input.info.streamed, &streamed));
+    if (!work->request.test_path && (!streamed || summary->info.class_count > 0))
+        CLI_TRY(unless_out_of_memory(
+            work, cli_score_rows(work->model, &work->input, NULL, &work->train)));
+    if (!streamed || summary->info.curve_length > 0) CLI_TRY(score_constant(work, summary));
+    if (!work->request.plot_path || summary->info.curve_length == 0) return CLI_DONE;
     return cli_fit_path(work->arguments, work->input.data, &work->request.options, summary,
                         &work->path);
 }
@@ -336,6 +337,21 @@ static void remark_on_tube(const job *work, const cli_summary *summary)
     }
 }
 
+/* A loss that grows linearly does not keep pace with |w|^2 when the targets are in large units.
+ * Where the penalty alone stops w, it is half of what the model gains over a constant. */
+static void remark_on_default_penalty(const job *work, const cli_summary *summary)
+{
+    const phi_report *whole = &summary->whole;
+    if (!summary->baseline || summary->info.class_count > 0 ||
+        summary->info.loss == PHI_LOSS_SQUARE || cli_gives_l2(work->arguments) ||
+        cli_has(work->arguments, "l1") || work->outcome != PHI_OK)
+        return;
+    const double gain = summary->baseline->risk - whole->risk;
+    if (gain > 1e-6 * whole->risk && whole->objective - whole->risk > 0.4 * gain)
+        cli_remark(work->arguments, "the default penalty is strong for targets in these units, and "
+                                    "holds the model near a constant; try --mu auto");
+}
+
 /* Each result is delivered even if one before it failed. */
 static cli_status deliver(job *work)
 {
@@ -350,6 +366,7 @@ static cli_status deliver(job *work)
     cli_remark_on_classes(work->arguments, &summary.info);
     cli_remark_on_units(work->arguments, &summary.info);
     remark_on_tube(work, &summary);
+    remark_on_default_penalty(work, &summary);
     cli_remark_on_one_class(work->arguments, &work->train, "the training data");
     cli_remark_on_one_class(work->arguments, &work->test, "the test data");
     if (work->outcome != PHI_CANCELLED)
