@@ -247,12 +247,13 @@ static const cli_flag objective_flags[] = {
     {"loss", "LOSS", "any that fit takes; by default the model's own"},
     {"loss-param", "X", "epsilon, Huber's delta, the quantile q or the smoothed hinge's h"},
     {"mu", "X", "the penalty mu |w|^2; by default the model's own"},
-    {"alpha", "X", "the penalty in scikit-learn's convention"},
-    {"C", "X", "the penalty in LIBSVM's convention"},
+    {"alpha", "X", "the same penalty as scikit-learn's ridge gives it"},
+    {"C", "X", "the same penalty as LIBSVM gives it"},
     {"l1", "X", "the penalty X |w|_1; by default the model's own"},
     {"no-intercept", NULL, "fix the intercept at 0"},
     {"standardize", NULL, "penalise the coefficients of standardised columns"},
-    {"class-weight", "LABEL=W...", "as for fit; a model does not keep them"},
+    {"class-weight", "LABEL=W...",
+     "as for fit, or balanced; give them again, as a model does not store them"},
     {0}};
 
 static const cli_flag proving_flags[] = {

@@ -164,12 +164,13 @@ static cli_status run(cli_arguments *arguments)
 }
 
 static const cli_flag data_flags[] = {
-    {"rows", "N", "required"},
-    {"columns", "D", "required"},
-    {"classes", "K", "2 by default, labelled -1 and 1; more are numbered from 1"},
+    {"rows", "N", "the number of rows; required"},
+    {"columns", "D", "the number of columns; required"},
+    {"classes", "K",
+     "the number of classes, 2 by default. Two are labelled -1 and 1; more are numbered from 1"},
     {"targets", "T", "regression targets; 1 by default"},
     {"noise", "SIGMA", "the deviation of the noise in each score; 0.5 by default"},
-    {"seed", "N", "0 by default"},
+    {"seed", "N", "the random seed; 0 by default"},
     {"threads", "N", "CPU threads, which do not change the rows; by default all"},
     {0}};
 

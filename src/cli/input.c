@@ -14,26 +14,27 @@ static const double most_for_rows = 0.75;
 
 const cli_flag cli_target_flags[] = {
     {"target", "COLUMN...",
-     "by heading or by number from 1; the last by default. For .npy data, a .npy file"},
+     "the labels or targets, by heading or by number from 1; the last column by default. For .npy "
+     "data, a .npy file"},
     {"weights", "COLUMN", "the rows' weights. For .npy data, a .npy file"},
     {0}};
 
 const cli_flag cli_reading_flags[] = {
     {"ignore", "COLUMN...", "columns to leave out"},
     {"categorical", "COLUMN...",
-     "take each value as a category, even a number or a date. A model remembers them"},
+     "take each value as a category, even a number or a date; columns of words need no flag"},
     {"missing", "HOW",
-     "refuse missing values (the default), drop their rows, or fill in the mean. A model remembers "
-     "it"},
+     "refuse, drop or mean: refuse missing values (the default), drop their rows, or fill in the "
+     "mean. The model stores the choice"},
     {"max-rows", "N", "read only the first N rows"},
     {"precision", "f32|f64", "the type that text is read into; f64 by default"},
-    {"format", "FORMAT", "libsvm, csv (any table) or npy; by default told from the contents"},
-    {"delimiter", "CHARACTER", "between cells; also tab or space"},
+    {"format", "FORMAT", "libsvm, csv (any table) or npy; by default detected from the contents"},
+    {"delimiter", "CHARACTER", "the character between cells, or tab or space"},
     {"decimal", ".|,", "the decimal mark"},
     {"header", NULL, "the first row holds headings"},
     {"no-header", NULL, "the first row is data"},
-    {"skip-lines", "N", "pass over the first N lines"},
-    {"encoding", "NAME", "of text that is not UTF-8, as iconv names it"},
+    {"skip-lines", "N", "skip the first N lines"},
+    {"encoding", "NAME", "the encoding of text that is not UTF-8, as iconv names it"},
     {"index-base", "0|1", "the first column's number in LIBSVM text"},
     {0}};
 

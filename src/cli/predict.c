@@ -159,7 +159,8 @@ static cli_status run(cli_arguments *arguments)
 
 static const cli_flag flags[] = {
     {"output", "KIND",
-     "labels (the default; for regression, fitted values), scores, probabilities or variance"},
+     "labels (the default; for regression, fitted values), scores, probabilities or variance. A "
+     "hinge model has probabilities only if fit had --probabilities"},
     {"keep", "COLUMN...", "copy a column, such as an identifier, to the front of each line"},
     {"headings", NULL, "begin with a line that names the columns"},
     {"out", "FILE", "by default standard output. A name may end in .npy, or in .gz"},

@@ -139,7 +139,7 @@ static const cli_flag flags[] = {
     {"draws", "N", "draws of the noise at each mu; 200 by default"},
     {"rows", "N", "rows of the generated design; 100 by default"},
     {"columns", "D", "columns of the generated design; 70 by default"},
-    {"seed", "N", "0 by default"},
+    {"seed", "N", "the random seed; 0 by default"},
     {"plot", "FILE", "draw the curve, as .svg or .png"},
     {0}};
 

@@ -35,13 +35,13 @@ static const cli_flag race_flags[] = {
      "default one standard error above the worst optimum that beats a constant"},
     {"sweep", "SIZE", "bytes of rows that throughput is timed on; 256M by default"},
     {"no-sweep", NULL, "do not time throughput"},
-    {"seed", "N", "0 by default"},
+    {"seed", "N", "the random seed; 0 by default"},
     {0}};
 
 static const cli_flag generated_flags[] = {
     {"data", "cells|gaussian",
      "cells (the default), where linear scores can express every function; or normal columns"},
-    {"rows", "N", "100,000 by default"},
+    {"rows", "N", "the number of rows; 100,000 by default"},
     {"columns", "D", "the number of columns, which is also the number of cells; 32 by default"},
     {"noise", "X", "|2 eta - 1| is 0.9 U^X for a uniform U; 1 by default, and more is noisier"},
     {"evaluation-rows", "N", "fresh rows that gaussian data is evaluated on; 20,000 by default"},
@@ -283,7 +283,7 @@ const cli_command cli_tradeoff_command = {
     .name = "tradeoff",
     .operands = "[DATA]",
     .most_operands = 1,
-    .summary = "race the hinge against the logistic loss",
+    .summary = "compare the hinge and logistic losses, by speed and accuracy",
     .description =
         "Find which loss reaches a target sooner, and which ends more accurate. Each is minimised "
         "by a standard first-order method and by the library's solver. On a file the score is that "
@@ -301,6 +301,7 @@ const cli_command cli_tradeoff_command = {
     .examples =
         (const char *const[]){"phirisk tradeoff --plot race.svg",
                               "phirisk tradeoff --data gaussian --noise 2 --batch 256",
+                              "phirisk tradeoff churn.csv --standardize --criterion auc",
                               "phirisk tradeoff train.svm --test test.svm --csv race.csv", NULL},
     .run = run,
 };

@@ -95,6 +95,8 @@ Test(manuals, name_every_json_key_and_the_promised_ones_are_there)
          "model",
          "loo outputs test.rmse"},
         {"show model", "support_coef"},
+        {"fit classes.svm --loss hinge --l1 0.01,0.1 --probabilities",
+         "l1 nonzero link.slope cv.auc cv.log_loss cv.balanced_error cv.baseline.error train.auc"},
         {"devices", "auto devices"},
         {"devices --check", "failures checks.0.outcome"},
         {"calibrate --loss hinge --eta 0.8 --theta 0.1 --excess 0.1 --score 1 --massart 0.5",
@@ -102,7 +104,8 @@ Test(manuals, name_every_json_key_and_the_promised_ones_are_there)
         {"ridge-risk --rows 9 --columns 2 --simulate --draws 3",
          "bias variance excess mu_best mu_rule bound least_squares"},
         {"tradeoff --rows 200 --columns 2 --passes 3 --mu 0.01 --no-sweep",
-         "runs.0.loss runs.0.method runs.0.rows_per_second runs.0.trace.1.passes "
+         "accuracy_winner baseline.score runs.0.loss runs.0.method runs.0.rows_per_second "
+         "runs.0.trace.1.passes "
          "runs.0.trace.1.seconds runs.0.trace.1.suboptimality runs.0.trace.1.excess_surrogate "
          "runs.0.trace.1.bound runs.0.trace.1.excess_error"},
     };
