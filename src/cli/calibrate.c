@@ -384,7 +384,7 @@ static const cli_flag flags[] = {
      "the probability that the label is +1; prints the least conditional risk H, the least H- with "
      "the wrong sign, and the best score"},
     {"score", "F",
-     "a score; prints the loss and the link there, and with --eta, the conditional risk too"},
+     "a score; prints the loss and the link there, and with --eta the conditional risk too"},
     {"theta", "T", "an excess error; prints psi, the least excess risk that comes with it"},
     {"excess", "X", "an excess risk; prints the bounds on the excess error"},
     {"scores", "FILE", "a table of score, eta and optionally weight; prints its risks and bounds"},

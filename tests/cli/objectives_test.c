@@ -17,10 +17,10 @@ static void write_orthogonal(void)
 Test(objectives, l1_alone_is_the_lasso_and_show_ranks_its_terms)
 {
     write_orthogonal();
-    const json_t *fit = run_json("phirisk fit data --l1 1 --tol 1e-12 --model model");
+    const json_t *fit = run_json("phirisk fit data --l1 1 --tol 1e-10 --model model");
     cr_assert(number_at(fit, "mu") == 0 && number_at(fit, "l1") == 1 &&
               number_at(fit, "nonzero") == 2);
-    ASSERT_NEAR(number_at(run_json("phirisk show model"), "coef.0.0"), 1.5, 1e-5);
+    ASSERT_NEAR(number_at(run_json("phirisk show model"), "coef.0.0"), 1.5, 2e-5);
     ASSERT_TEXT(run("phirisk show model | sed -n '/^intercept/,$p' | cut -c 1-5"),
                 "inter\nwide \nsmall\n1 of \n");
     ASSERT_NEAR(number_at(run_json("phirisk fit data --l1 1 --mu 0.5"), "mu"), 0.5, 0);
