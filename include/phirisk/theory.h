@@ -403,7 +403,7 @@ typedef struct phi_race_point {
     double excess_surrogate, bound, excess_error;
     double optimisation; /**< excess_surrogate less approximation and estimation; may be negative */
     double score;
-    double seconds_noise; /**< how much longer the middle one of the repeats took to get here */
+    double seconds_noise; /**< what the intervals' middle times would add to `seconds` */
 } phi_race_point;
 
 static inline phi_race_point phi_race_point_default(void)

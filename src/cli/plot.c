@@ -240,12 +240,26 @@ static size_t panels_across(const cli_figure *figure)
     return figure->panel_count < MOST_ACROSS ? figure->panel_count : MOST_ACROSS;
 }
 
+/* Taller, where a long legend would take the room of the lines. */
+static size_t panel_height(const cli_figure *figure)
+{
+    enum { ENTRIES_ALLOWED_FOR = 4, ENTRY_HEIGHT = 18 };
+    size_t most = ENTRIES_ALLOWED_FOR;
+    for (size_t i = 0; i < figure->panel_count; i++) {
+        const cli_panel *panel = figure->panels[i];
+        size_t entries = panel->mark_count;
+        for (size_t k = 0; k < panel->series_count; k++) entries += panel->series[k]->name != NULL;
+        if (panel->legend == CLI_LEGEND_BELOW && entries > most) most = entries;
+    }
+    return PANEL_HEIGHT + (most - ENTRIES_ALLOWED_FOR) * ENTRY_HEIGHT;
+}
+
 static void write_figure(FILE *script, const cli_figure *figure, bool png)
 {
     const size_t across = panels_across(figure), down = (figure->panel_count + across - 1) / across;
     fprintf(script, "set encoding utf8\nset terminal %s size %zu,%zu background 'white'\n",
             png ? "pngcairo font 'sans,11'" : "svg font 'sans-serif,14'",
-            across == 1 ? LONE_PANEL_WIDTH : across * PANEL_WIDTH, down * PANEL_HEIGHT);
+            across == 1 ? LONE_PANEL_WIDTH : across * PANEL_WIDTH, down * panel_height(figure));
     fputs("set border 3 lc '#444444'\nset tics nomirror out\nset grid lt 1 lc '#e4e4e4'\n", script);
     fprintf(script, "set multiplot layout %zu,%zu", down, across);
     if (figure->title) fprintf(script, " title %s", literal(figure->title));

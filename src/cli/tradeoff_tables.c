@@ -56,7 +56,7 @@ static void print_setting(const cli_race *race)
                   cli_percent_text(info->constant_error));
     if (info->criterion == PHI_CRITERION_BALANCED_ERROR)
         cli_field("classes", "balanced in training, as by fit --class-weight balanced");
-    if (info->classes > 2) cli_field("losses", "each fits one class against the rest, but softmax");
+    if (info->classes > 2) cli_field("losses", "all but softmax fit each class against the rest");
     if (info->batch < info->rows)
         cli_field("batch", "%s in a first-order step", cli_counted(info->batch, "row"));
 }
@@ -142,25 +142,28 @@ static void print_times_to_target(const cli_race *race)
     cli_table_print(&table);
 }
 
+/* Generated rows have exact errors, and no standard error. */
 static void print_accuracy(const cli_race *race)
 {
     const phi_race_info *info = &race->info;
-    const bool plain = info->criterion == PHI_CRITERION_ERROR;
-    cli_table table =
-        start_table("Accuracy at the optimum", plain ? "lrr" : "lrrr",
-                    cli_format("model,%s,+/-%s", cli_race_score_name(race), plain ? "" : ",error"));
+    const bool plain = info->criterion == PHI_CRITERION_ERROR, sampled = !race->generated;
+    cli_table table = start_table("Accuracy at the optimum",
+                                  cli_format("lr%s%s", sampled ? "r" : "", plain ? "" : "r"),
+                                  cli_format("model,%s%s%s", cli_race_score_name(race),
+                                             sampled ? ",+/-" : "", plain ? "" : ",error"));
     for (const phi_race_run *run = race->runs; run < race->runs + info->runs; run++) {
         if (run->first_order) continue;
         cli_table_text(&table, phi_loss_name(run->loss));
         cli_table_text(&table, cli_score_text(info->criterion, run->score_at_optimum));
-        cli_table_text(&table, info->criterion == PHI_CRITERION_AUC
-                                   ? cli_format("%.4f", run->standard_error)
-                                   : cli_percent_text(run->standard_error));
+        if (sampled)
+            cli_table_text(&table, info->criterion == PHI_CRITERION_AUC
+                                       ? cli_format("%.4f", run->standard_error)
+                                       : cli_percent_text(run->standard_error));
         if (!plain) cli_table_text(&table, cli_percent_text(run->error_at_optimum));
     }
     cli_table_text(&table, "a constant");
     cli_table_text(&table, cli_score_text(info->criterion, info->constant_score));
-    cli_table_text(&table, "");
+    if (sampled) cli_table_text(&table, "");
     if (!plain) cli_table_text(&table, cli_percent_text(info->constant_error));
     cli_table_print(&table);
 }

@@ -163,14 +163,12 @@ static void keep_least_times(race_state *state, int64_t index)
     const bool separate = state->separate_fits[index];
     for (int64_t i = 1; i < run->points; i++) {
         const double *now = state->seconds[index] + i * REPEATS, *before = now - REPEATS;
-        double least = INFINITY;
-        for (int repeat = 0; repeat < REPEATS; repeat++)
-            least = fmin(least, separate
-                                    ? now[repeat]
-                                    : trace[i - 1].seconds + fmax(now[repeat] - before[repeat], 0));
-        const double middle = fmax(fmin(now[0], now[1]), fmin(fmax(now[0], now[1]), now[2]));
-        trace[i].seconds = least;
-        trace[i].seconds_noise = fmax(middle - least, 0);
+        double taken[REPEATS];
+        for (int k = 0; k < REPEATS; k++) taken[k] = fmax(now[k] - (separate ? 0 : before[k]), 0);
+        const double low = fmin(taken[0], taken[1]), high = fmax(taken[0], taken[1]);
+        const double least = fmin(low, taken[2]), middle = fmax(low, fmin(high, taken[2]));
+        trace[i].seconds = least + (separate ? 0 : trace[i - 1].seconds);
+        trace[i].seconds_noise = middle - least + (separate ? 0 : trace[i - 1].seconds_noise);
     }
     for (int64_t i = run->points - 2; i > 0; i--)
         trace[i].seconds = fmin(trace[i].seconds, trace[i + 1].seconds);

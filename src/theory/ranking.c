@@ -189,6 +189,8 @@ static int64_t rank_by(phi_race *race, goal wanted)
         append_run(race, first, wanted);
         append(race, tied ? " and " : ", ahead of ");
         append_run(race, second, wanted);
+        if (tied && second_seconds >= tie_factor * seconds)
+            append(race, ", within the timer's noise");
         if (!tied && seconds == 0) append(race, ", because it held before the first step");
         if (!tied && seconds > 0) explain_win(race, first, second, wanted);
     }
