@@ -13,10 +13,13 @@ __version__: str = _ffi.string(_lib.phi_version()).decode()
 _MODULES = {
     "Classifier": "estimators",
     "Data": "_data",
+    "ElasticNet": "linear_model",
     "KernelRidge": "kernel_ridge",
+    "Lasso": "linear_model",
     "LinearSVC": "svm",
     "LinearSVR": "svm",
     "LogisticRegression": "linear_model",
+    "QuantileRegressor": "linear_model",
     "Regressor": "estimators",
     "Ridge": "linear_model",
     "RidgeCV": "linear_model",
@@ -33,7 +36,10 @@ if TYPE_CHECKING:
     from .estimators import Regressor as Regressor
     from .estimators import load as load
     from .kernel_ridge import KernelRidge as KernelRidge
+    from .linear_model import ElasticNet as ElasticNet
+    from .linear_model import Lasso as Lasso
     from .linear_model import LogisticRegression as LogisticRegression
+    from .linear_model import QuantileRegressor as QuantileRegressor
     from .linear_model import Ridge as Ridge
     from .linear_model import RidgeCV as RidgeCV
     from .svm import SVC as SVC

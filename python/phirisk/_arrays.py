@@ -90,6 +90,9 @@ class Host:
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)
 
+    def from_host(self, array: Array) -> Array:
+        return array
+
     def view(self, array: Array) -> View:
         if is_sparse(array):
             return _csr_view(array)
@@ -116,6 +119,9 @@ class Gpu:
         raise NotImplementedError
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        raise NotImplementedError
+
+    def from_host(self, array: Array) -> Array:
         raise NotImplementedError
 
     def cast(self, array: Array, dtype: str) -> Array:
@@ -159,6 +165,9 @@ class _TorchGpu(Gpu):
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.xp.empty(shape, dtype=dtype, device=f"cuda:{self.number}")
 
+    def from_host(self, array: Array) -> Array:
+        return self.xp.as_tensor(array, device=f"cuda:{self.number}")
+
     def cast(self, array: Array, dtype: str) -> Array:
         return self.empty(array.shape, getattr(self.xp, dtype)).copy_(array.detach())
 
@@ -178,6 +187,10 @@ class _CupyGpu(Gpu):
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         with self.selected():
             return self.xp.empty(shape, dtype)
+
+    def from_host(self, array: Array) -> Array:
+        with self.selected():
+            return self.xp.asarray(array)
 
     def cast(self, array: Array, dtype: str) -> Array:
         with self.selected():
@@ -213,6 +226,10 @@ def on_host(array: Array) -> Array:
         half = array.is_floating_point() and array.element_size() < 4  # NumPy has no bfloat16
         return (array.float() if half else array).numpy(force=True)
     return array.get() if _is_of(array, "cupy", "ndarray") else array
+
+
+def logarithm(array: Array) -> Array:
+    return space_of(array).xp.log(array)
 
 
 def as_matrix(space: Space, array: Array, name: str) -> Array:

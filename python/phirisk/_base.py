@@ -46,6 +46,10 @@ class Estimator(BaseEstimator):
         """The checked y, and its classes or None."""
         raise NotImplementedError
 
+    def _configure_warm_start(self, options: Options, wanted: bool) -> None:
+        if _checks.flag("warm_start", wanted) and self.__sklearn_is_fitted__():
+            options.pointer("warm_start", "warm_start", self._model.handle)
+
     def _placement(self) -> dict[str, Any]:
         return {"device": self.device}
 
@@ -109,6 +113,10 @@ class Estimator(BaseEstimator):
     def _record(self, training: Training) -> None:
         """Set the fitted attributes that the model does not hold."""
 
+    def _by_output(self, array: Array) -> Array:
+        """An array whose first axis is the output, as this estimator shows it."""
+        return array
+
     @property
     def _model(self) -> Model:
         if not self.__sklearn_is_fitted__():
@@ -143,7 +151,7 @@ class Estimator(BaseEstimator):
     @property
     def n_iter_(self) -> Array:
         """The passes over the rows that each output took."""
-        return np.ceil(self._model.figure("passes")).astype(int)
+        return self._by_output(np.ceil(self._model.figure("passes")).astype(int))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in self.__dict__
@@ -213,6 +221,10 @@ def _classes_of(y: Array) -> Array:
     return classes
 
 
+def _class_totals(training: Training) -> Array:
+    return np.bincount(np.searchsorted(training.classes, training.y), training.weights)
+
+
 @dataclass(repr=False, eq=False)
 class BaseClassifier(ClassifierMixin, Estimator):
     _: KW_ONLY
@@ -228,9 +240,9 @@ class BaseClassifier(ClassifierMixin, Estimator):
         if chosen is None:
             return np.ones(len(classes))
         if not isinstance(chosen, dict):
-            _checks.choice("class_weight", chosen, ["balanced"])
-            totals = np.bincount(np.searchsorted(classes, training.y), training.weights)
-            return np.divide(totals.mean(), totals, out=np.ones(len(classes)), where=totals > 0)
+            totals = _class_totals(training)
+            each = totals.sum() / np.count_nonzero(totals)
+            return np.divide(each, totals, out=np.ones(len(classes)), where=totals > 0)
         # A fold may lack a class, so another label is a mistake only if some class has no weight.
         labels = set(classes.tolist())
         if chosen.keys() - labels and labels - chosen.keys():
@@ -239,10 +251,13 @@ class BaseClassifier(ClassifierMixin, Estimator):
 
     def _options(self, training: Training) -> Options:
         options = super()._options(training)
-        if self.class_weight is not None:
+        if isinstance(self.class_weight, dict):
             labels, weights = class_labels(training.classes), self._class_weights(training).tolist()
             options.array("class_labels", "class_weight_count", "class_weight", labels)
             options.array("class_weights", "class_weight_count", "class_weight", weights)
+        else:
+            balanced = _checks.choice("class_weight", self.class_weight, [None, "balanced"])
+            options.set("balance_classes", "class_weight", balanced)
         return options
 
     def _record(self, training: Training) -> None:
@@ -251,11 +266,17 @@ class BaseClassifier(ClassifierMixin, Estimator):
     def decision_function(self, X: Array) -> Array:
         """A score for each class. Two classes have one, which is positive for the second."""
         scores = self._predict(X, lib.PHI_OUTPUT_SCORES)
+        if scores.shape[1] == 2:  # the softmax scores both
+            return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _labels(self, X: Array) -> Array:
+        """The library's number for each row's class, where X is."""
+        return self._predict(X, lib.PHI_OUTPUT_LABELS)[:, 0]
 
     def predict(self, X: Array) -> Array:
         """The labels, on the device of X if they are numbers."""
-        labels = self._predict(X, lib.PHI_OUTPUT_LABELS)[:, 0]
+        labels = self._labels(X)
         space = space_of(labels)
         if isinstance(space, Gpu):
             # Queued work marks a bad row with NaN, which no label of another type can hold.
@@ -271,10 +292,6 @@ class BaseClassifier(ClassifierMixin, Estimator):
         if binary:
             out[:, 0] = 1 - out[:, 1]
         return out
-
-    def _log_probabilities(self, X: Array) -> Array:
-        probabilities = self._probabilities(X)
-        return space_of(probabilities).xp.log(probabilities)
 
     def score(self, X: Array, y: Array, sample_weight: Array = None) -> float:
         """The share of right labels."""
@@ -293,6 +310,16 @@ class LinearRegressor(BaseRegressor):
 
 
 class LinearClassifier(BaseClassifier):
+    def _configure_penalty(
+        self, options: Options, training: Training, C: float, l1_ratio: float
+    ) -> None:
+        """C Σ loss + l1_ratio |w|₁ + (1 - l1_ratio) |w|² / 2, divided by C times the total weight."""
+        C = _checks.number("C", C, positive=True)
+        options.penalty("C", C)
+        total = l1_ratio and float(_class_totals(training) @ self._class_weights(training))
+        if total > 0:  # the library refuses weights that have no such total
+            options.elastic_net("C", l1=l1_ratio / total / C, mu=(1 - l1_ratio) / 2 / total / C)
+
     @property
     def coef_(self) -> Array:
         return self._model.coefficients
@@ -300,6 +327,11 @@ class LinearClassifier(BaseClassifier):
     @property
     def intercept_(self) -> Array:
         return self._model.intercepts
+
+    @property
+    def n_iter_(self) -> Array:
+        """The most passes over the rows that an output took."""
+        return super().n_iter_.max(keepdims=True)
 
 
 @dataclass(repr=False, eq=False)

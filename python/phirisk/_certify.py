@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from . import _fit, linear_model, svm
-from ._arrays import HOST, Array, on_host
+from ._arrays import HOST, Array, is_sparse, on_host
 from ._base import Estimator
 from ._binding import ffi, lib
 from ._data import declare_classes
@@ -16,10 +15,15 @@ from ._model import Model
 from .estimators import Classifier, Regressor
 
 _COUNTERPARTS: dict[str, type[Estimator]] = {
+    "ElasticNet": linear_model.ElasticNet,
+    "ElasticNetCV": linear_model.ElasticNet,
+    "Lasso": linear_model.Lasso,
+    "LassoCV": linear_model.Lasso,
     "LinearSVC": svm.LinearSVC,
     "LinearSVR": svm.LinearSVR,
     "LogisticRegression": linear_model.LogisticRegression,
     "LinearRegression": linear_model.Ridge,
+    "QuantileRegressor": linear_model.QuantileRegressor,
     "Ridge": linear_model.Ridge,
     "RidgeCV": linear_model.Ridge,
 }
@@ -33,31 +37,29 @@ class Certificate(NamedTuple):
 
 
 def _with_same_objective(estimator: Any) -> Any:
-    """An unfitted estimator of ours, at the penalty that this one was given or chose."""
+    """An estimator of ours, at the penalty that this one was given or chose."""
     if isinstance(estimator, Regressor | Classifier) and hasattr(estimator, "coef_"):
-        fixed = {"mu": estimator.mu_, "penalty_per_output": True, "alpha": None, "C": None}
-        return clone(estimator).set_params(**fixed, cv=None, criterion="auto")
+        return estimator._at_fitted_penalty()
     name = type(estimator).__name__
     if name not in _COUNTERPARTS:
         known = ", ".join(_COUNTERPARTS)
         raise ValueError(f"estimator must be a linear Regressor or Classifier, or one of {known}")
     given = {k: v for k, v in estimator.get_params().items() if k in _OF_THE_OBJECTIVE}
-    multinomial = name == "LogisticRegression" and not isinstance(estimator, Estimator)
-    if multinomial and len(estimator.classes_) > 2:
-        raise ValueError("estimator is multinomial, and phirisk fits one class against the rest")
-    if name in ("LinearRegression", "RidgeCV"):
-        given["alpha"] = getattr(estimator, "alpha_", 0)
+    for chosen in ("alpha", "l1_ratio"):
+        if hasattr(estimator, f"{chosen}_"):
+            given[chosen] = getattr(estimator, f"{chosen}_")
+    if name == "LinearRegression":
+        given["alpha"] = 0
     return _COUNTERPARTS[name](**given)
 
 
 def _linear_model(estimator: Any, options: Any, classes: Array) -> Model:
-    slopes = np.atleast_2d(on_host(estimator.coef_))
+    slopes = on_host(estimator.coef_)
+    slopes = np.atleast_2d(slopes.toarray() if is_sparse(slopes) else slopes)
     intercepts = np.broadcast_to(on_host(estimator.intercept_), len(slopes))
     coefficients = HOST.view(np.column_stack([slopes, intercepts]).astype(np.float64))
-    labels, made = (
-        ffi.new("phi_data_options *", lib.phi_data_options_default()),
-        ffi.new("phi_model **"),
-    )
+    labels = ffi.new("phi_data_options *", lib.phi_data_options_default())
+    made = ffi.new("phi_model **")
     _declared = None if classes is None else declare_classes(classes, labels)  # alive in the call
     check(
         lib.phi_model_create_linear(
@@ -83,6 +85,7 @@ def certify(
     if training.classes is not None and not np.array_equal(training.classes, estimator.classes_):
         raise ValueError("y must have the classes that the estimator was fitted on")
     options = ours._options(training)
+    options.struct.probabilities = False
     given = _linear_model(estimator, options.struct, training.classes)
     with ours._data(training) as data:
         certified, _ = _fit.run(data, options, lib.phi_certify, given.handle)

@@ -22,7 +22,7 @@ from ._arrays import (
 )
 from ._binding import ffi, lib
 from ._context import Context, space_for
-from ._library import c_texts, check, names_of
+from ._library import c_texts, check, has_property, names_of
 
 
 def are_own_labels(classes: Array) -> bool:
@@ -155,8 +155,9 @@ class Data:
         """The weighted mean loss, with no penalty, and its gradient, from one pass over the rows.
 
         `coefficients` has one for each column and then the intercept, or a row of those for each
-        candidate. Row k is scored against output k, unless `output` names one for all. `rows` is
-        a slice or an array of row numbers. The results lie where the coefficients do.
+        candidate. Row k is scored against output k, unless `output` names one for all. The softmax
+        takes a row for each class, and has one risk. `rows` is a slice or an array of row numbers.
+        The results lie where the coefficients do.
         """
         options = lib.phi_risk_options_default()
         options.loss = _checks.choice("loss", loss, names_of("loss"))
@@ -171,12 +172,15 @@ class Data:
         if is_sparse(coefficients) or coefficients.ndim not in (1, 2):
             raise ValueError("coefficients must be a dense array of one or two dimensions")
         candidates = coefficients[None] if coefficients.ndim == 1 else coefficients
-        risk = space.empty((candidates.shape[0], 1), space.xp.float64)
+        joint = has_property(options.loss, lib.PHI_LOSS_IS_JOINT)
+        risk = space.empty((1 if joint else candidates.shape[0], 1), space.xp.float64)
         gradient = space.empty(tuple(candidates.shape), candidates.dtype)
         given, *results = (space.view(array) for array in (candidates, risk, gradient))
         buffers = (result.as_buffer() for result in results)
         check(self._call(lib.phi_risk, ffi.addressof(options), given.pointer, *buffers))
-        return (risk[0, 0], gradient[0]) if coefficients.ndim == 1 else (risk[:, 0], gradient)
+        if coefficients.ndim == 1:
+            return risk[0, 0], gradient[0]
+        return risk[0, 0] if joint else risk[:, 0], gradient
 
     def _space_of(self, array: Array, name: str) -> Space:
         space = space_of(array)

@@ -42,6 +42,11 @@ def names_of(enumeration: str) -> tuple[str, ...]:
     return tuple(map(text, takewhile(bool, map(name_of, count()))))
 
 
+def has_property(loss: int, wanted: int) -> bool:
+    """Whether a phi_loss_property holds for a loss."""
+    return bool(lib.phi_loss_properties(loss) & wanted)
+
+
 def last_error(arguments: Mapping[str, str]) -> str:
     """The library's message, with the Python arguments for the fields that it suggests or names."""
     message = _ARRAY_IN_MESSAGE.sub(lambda name: _ARRAY_NAMES[name[0]], text(lib.phi_last_error()))

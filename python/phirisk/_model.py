@@ -10,7 +10,7 @@ from scipy import sparse
 from ._arrays import HOST, Array, Gpu, Space, View, with_view
 from ._binding import ffi, lib
 from ._context import Context, queueing_context
-from ._library import check, fields_of
+from ._library import check, fields_of, has_property
 
 Path = str | os.PathLike[str]
 
@@ -83,7 +83,9 @@ class Model:
 
     @property
     def objective(self) -> float:
-        return float(self.figure("objective").sum())
+        objectives = self.figure("objective")
+        joint = has_property(self.info.loss, lib.PHI_LOSS_IS_JOINT)
+        return float(objectives[0] if joint else objectives.sum())
 
     @cached_property
     def curve(self) -> dict[str, Array]:
@@ -109,9 +111,8 @@ class Model:
 
     @cached_property
     def intercepts(self) -> Array:
-        return self._read(1, lambda out: lib.phi_model_coefficients(self.handle, ffi.NULL, out))[
-            :, 0
-        ]
+        read = lib.phi_model_coefficients
+        return self._read(1, lambda out: read(self.handle, ffi.NULL, out))[:, 0]
 
     @cached_property
     def duals(self) -> Array:

@@ -12,6 +12,10 @@ from ._library import names_of
 _PENALTY_KINDS = {"alpha": lib.PHI_PENALTY_ALPHA, "mu": lib.PHI_PENALTY_MU, "C": lib.PHI_PENALTY_C}
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 class Options:
     """Each setter takes the struct's field, the argument's name and its value. None keeps the
     library's default."""
@@ -58,6 +62,22 @@ class Options:
         self.set("penalty", kind, values[0])
         if len(values) > 1:
             self.array("penalties", "penalty_count", kind, values)
+
+    def elastic_net(self, argument: str, *, l1: float, mu: float) -> None:
+        """Both penalties, worked out from one argument."""
+        self.struct.penalty_kind = lib.PHI_PENALTY_MU
+        self.set("penalty", argument, mu)
+        self.set("l1", argument, l1)
+
+    def searchable(self, field: str, value: Any, **bounds: Any) -> None:
+        """l1 or gamma: a number, "auto", or a list to choose from."""
+        listed = np.ndim(value) > 0
+        searched = listed or is_auto(value)
+        setattr(self.struct, f"select_{field}", searched)
+        self.number(field, field, None if searched else value, **bounds)
+        if listed:
+            grid = _checks.numbers(field, value, positive=True)
+            self.array(f"{field}_grid", f"{field}_grid_count", field, grid)
 
     def candidates(self, kind: str, argument: str, values: Array) -> None:
         """Choose the penalty among `values` or, if that is None, among the library's own."""

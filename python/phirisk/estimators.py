@@ -1,28 +1,26 @@
 """Every option of phi_fit, under the names of the command's flags; and `load`."""
 
 import re
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.metaestimators import available_if
 
 from . import _checks
-from ._arrays import Array, Space
+from ._arrays import Array, Space, logarithm
 from ._base import BaseClassifier, BaseRegressor, Estimator, Training
 from ._binding import ffi, lib
-from ._library import fields_of, names_of, texts
+from ._library import fields_of, has_property, names_of, texts
 from ._model import Model, Path
-from ._options import Options
+from ._options import Options, is_auto
 from ._schema import encoded
 
-Penalty = float | str | Array | None
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
+Self = TypeVar("Self", bound="_General")
+Searchable = float | str | Array | None  # a number, "auto", or a list to choose from
 
 
 def _losses(*, margin: bool) -> list[str]:
@@ -49,14 +47,15 @@ class _General(Estimator):
     loss: str = "square"
     _: KW_ONLY
     loss_param: float | None = None
-    mu: Penalty = None
-    alpha: Penalty = None
-    C: Penalty = None
+    mu: Searchable = None
+    alpha: Searchable = None
+    C: Searchable = None
+    l1: Searchable = None
     penalty_per_output: bool = False
     intercept: bool = True
     standardize: bool = False
     kernel: str | None = None
-    gamma: float | str | None = None
+    gamma: Searchable = None
     degree: int = 3
     coef0: float = 1.0
     length_scales: Array = None
@@ -91,8 +90,7 @@ class _General(Estimator):
         options.integer("max_passes", "max_passes", self.max_passes, 1)
         options.seed("seed", self.seed)
         options.arguments["memory_limit"] = "memory"
-        if _checks.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
-            options.pointer("warm_start", "warm_start", self._model.handle)
+        self._configure_warm_start(options, self.warm_start)
         self._configure_penalty(options)
         self._configure_kernel(options)
         self._configure_folds(options, training.y)
@@ -101,8 +99,10 @@ class _General(Estimator):
         given = [kind for kind in ("mu", "alpha", "C") if getattr(self, kind) is not None]
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} each set the penalty: give only one")
-        kind, value = (given[0], getattr(self, given[0])) if given else ("alpha", 1)
-        if _is_auto(value):
+        options.searchable("l1", self.l1)
+        default = ("alpha", 1) if self.l1 is None else ("mu", 0)
+        kind, value = (given[0], getattr(self, given[0])) if given else default
+        if is_auto(value):
             options.candidates(kind, kind, None)
         elif np.ndim(value) == 0 or _checks.flag("penalty_per_output", self.penalty_per_output):
             options.penalty(kind, value)
@@ -110,10 +110,7 @@ class _General(Estimator):
             options.candidates(kind, kind, value)
 
     def _configure_kernel(self, options: Options) -> None:
-        options.struct.select_gamma = _is_auto(self.gamma)
-        options.number(
-            "gamma", "gamma", None if _is_auto(self.gamma) else self.gamma, positive=True
-        )
+        options.searchable("gamma", self.gamma, positive=True)
         options.integer("degree", "degree", self.degree, 1, 2**31 - 1)
         options.number("coef0", "coef0", self.coef0)
         options.number("amplitude", "amplitude", self.amplitude, positive=True)
@@ -133,8 +130,13 @@ class _General(Estimator):
             folds = ffi.from_buffer("int32_t[]", _fold_of_row(self.cv, y))
             options.pointer("fold_of_row", "cv", folds)
 
-    def _by_output(self, array: Array) -> Array:
-        return array
+    def _at_fitted_penalty(self: Self) -> Self:
+        """A copy that has the same model, and searches for nothing."""
+        penalties = _penalties(self._model)
+        if not penalties:
+            raise ValueError("estimator was not fitted by phirisk, so its penalty is unknown")
+        fixed = copy(self).set_params(alpha=None, C=None, cv=None, criterion="auto")
+        return fixed.set_params(**penalties)
 
     def _of_kernel(self, name: str, *, needed: bool) -> Model:
         if (self._model.info.kernel != lib.PHI_KERNEL_NONE) != needed:
@@ -172,13 +174,17 @@ class _General(Estimator):
         return self._by_output(self._model.figure("mu"))
 
     @property
+    def l1_(self) -> float:
+        return self._model.reports[0].l1
+
+    @property
     def duals_(self) -> Array:
         """With keep_duals, the dual variables that prove the gap: one for each training row."""
         return self._by_output(self._model.duals)
 
     @property
     def curve_(self) -> dict[str, Array]:
-        """The mu, gamma, score and other figures of each candidate that was scored."""
+        """The mu, l1, gamma, score and other figures of each candidate that was scored."""
         return {name: self._by_output(values) for name, values in self._model.curve.items()}
 
     @property
@@ -192,7 +198,7 @@ class _General(Estimator):
 
 @dataclass(repr=False, eq=False)
 class Regressor(BaseRegressor, _General):
-    """Minimises the weighted mean loss of y - f plus mu |w|², with or without a kernel."""
+    """Minimises the weighted mean loss of y - f, plus mu |w|² + l1 |w|₁."""
 
     @available_if(lambda self: self.kernel and self.loss == "square" and not self.landmarks)
     def predict_variance(self, X: Array) -> Array:
@@ -201,19 +207,24 @@ class Regressor(BaseRegressor, _General):
         return variances[:, 0] if self._flat else variances
 
 
-def _has_probabilities(classifier: "Classifier") -> bool:
-    losses = names_of("loss")
-    properties = classifier.loss in losses and lib.phi_loss_properties(
-        losses.index(classifier.loss)
-    )
-    return bool(properties & lib.PHI_LOSS_HAS_PROBABILITIES)
-
-
 @dataclass(repr=False, eq=False)
 class Classifier(BaseClassifier, _General):
-    """Minimises the weighted mean loss of the margin plus mu |w|², with or without a kernel."""
+    """Minimises the weighted mean loss of the scores, plus mu |w|² + l1 |w|₁."""
 
     loss: str = "logistic"
+    _: KW_ONLY
+    probabilities: bool = False
+
+    def _configure(self, options: Options, training: Training) -> None:
+        super()._configure(options, training)
+        options.flag("probabilities", "probabilities", self.probabilities)
+
+    def _has_probabilities(self) -> bool:
+        losses = names_of("loss")
+        return self.probabilities or (
+            self.loss in losses
+            and has_property(losses.index(self.loss), lib.PHI_LOSS_HAS_PROBABILITIES)
+        )
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Array) -> Array:
@@ -222,23 +233,34 @@ class Classifier(BaseClassifier, _General):
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Array) -> Array:
-        return self._log_probabilities(X)
+        return logarithm(self.predict_proba(X))
+
+
+def _penalties(model: Model) -> dict[str, Any]:
+    """A model that was made from coefficients has none."""
+    mu, l1 = model.figure("mu"), model.reports[0].l1
+    if not np.isfinite(mu).all():
+        return {}
+    differ = bool((mu != mu[0]).any())
+    return {
+        "mu": mu.tolist() if differ else float(mu[0]),
+        "penalty_per_output": differ,
+        "l1": l1 if l1 > 0 else None,
+    }
 
 
 def _parameters(model: Model) -> dict[str, Any]:
     """Those that the file records."""
-    info, mu = model.info, model.figure("mu")
-    parameters: dict[str, Any] = {
+    info = model.info
+    parameters = _penalties(model) | {
         "loss": names_of("loss")[info.loss],
         "intercept": bool(info.intercept),
         "standardize": bool(info.standardize),
     }
-    if lib.phi_loss_properties(info.loss) & lib.PHI_LOSS_HAS_PARAMETER:
+    if has_property(info.loss, lib.PHI_LOSS_HAS_PARAMETER):
         parameters["loss_param"] = info.loss_parameter
-    if (mu == mu[0]).all():
-        parameters["mu"] = float(mu[0])
-    elif np.isfinite(mu).all():
-        parameters |= {"mu": mu.tolist(), "penalty_per_output": True}
+    if info.link_offsets:
+        parameters["probabilities"] = True
     if info.kernel != lib.PHI_KERNEL_NONE:
         parameters["kernel"] = names_of("kernel")[info.kernel]
     if info.kernel not in (lib.PHI_KERNEL_NONE, lib.PHI_KERNEL_LINEAR, lib.PHI_KERNEL_PRECOMPUTED):

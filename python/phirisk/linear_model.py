@@ -5,23 +5,26 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
 from . import _checks
-from ._arrays import Array, on_host
+from ._arrays import Array, logarithm, on_host
 from ._base import Iterative, LinearClassifier, LinearRegressor, Training
 from ._data import Data
 from ._model import Model
 from ._options import Options
 
+_NEEDS_A_PENALTY = "is not supported, because the proof of the gap needs a penalty"
 
-class _BaseRidge(LinearRegressor):
+
+class _LeastSquares(LinearRegressor):
     def _record(self, training: Training) -> None:
         self._flat = self._model.info.outputs == 1  # even for a y of one column
 
 
 @dataclass(repr=False, eq=False)
-class Ridge(Iterative, _BaseRidge):
+class Ridge(Iterative, _LeastSquares):
     """Minimises |y - Xw - b|² + alpha |w|². `alpha` may list one for each target."""
 
     alpha: float | Array = 1.0
@@ -39,7 +42,7 @@ class Ridge(Iterative, _BaseRidge):
 
 
 @dataclass(repr=False, eq=False)
-class RidgeCV(_BaseRidge):
+class RidgeCV(_LeastSquares):
     """Ridge at the best of `alphas`: by exact leave-one-out, or with `cv` by a grid search."""
 
     alphas: Array = (0.1, 1.0, 10.0)
@@ -99,8 +102,79 @@ class RidgeCV(_BaseRidge):
 
 
 @dataclass(repr=False, eq=False)
+class _BaseElasticNet(Iterative, _LeastSquares):
+    alpha: float = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    warm_start: bool = False
+    positive: bool = False
+    precompute: bool | Array = False
+    copy_X: bool = True
+    selection: str = "cyclic"
+
+    l1_ratio = 1.0
+
+    def _configure(self, options: Options, training: Training) -> None:
+        _checks.choice("positive", self.positive, [False])
+        alpha = _checks.number("alpha", self.alpha)
+        ratio = _checks.number("l1_ratio", self.l1_ratio, most=1)
+        # The library's loss is r², so its objective is twice scikit-learn's.
+        options.elastic_net("alpha", l1=2 * alpha * ratio, mu=alpha * (1 - ratio))
+        options.flag("intercept", "fit_intercept", self.fit_intercept)
+        self._configure_solver(options)
+        self._configure_warm_start(options, self.warm_start)
+
+    @property
+    def sparse_coef_(self) -> Array:
+        return sparse.csr_matrix(self._model.coefficients)
+
+    @property
+    def dual_gap_(self) -> Array:
+        """A bound on how far scikit-learn's objective is above its least."""
+        return self._by_output(self._model.figure("gap") * self._model.figure("objective") / 2)
+
+
+@dataclass(repr=False, eq=False)
+class Lasso(_BaseElasticNet):
+    """Minimises mean(r²) / 2 + alpha |w|₁, with r = y - Xw - b."""
+
+
+@dataclass(repr=False, eq=False)
+class ElasticNet(_BaseElasticNet):
+    """Minimises mean(r²) / 2 + alpha (l1_ratio |w|₁ + (1 - l1_ratio) |w|² / 2)."""
+
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+
+
+@dataclass(repr=False, eq=False)
+class QuantileRegressor(LinearRegressor):
+    """Minimises mean(max(q r, (q - 1) r)) + alpha |w|₁, with r = y - Xw - b."""
+
+    _: KW_ONLY
+    quantile: float = 0.5
+    alpha: float = 1.0
+    fit_intercept: bool = True
+    solver: str = "highs"
+    solver_options: dict[str, Any] | None = None
+
+    _multi_output = False
+
+    def _configure(self, options: Options, training: Training) -> None:
+        if _checks.number("quantile", self.quantile, positive=True) >= 1:
+            raise ValueError(f"quantile must be below 1, not {self.quantile!r}")
+        if _checks.number("alpha", self.alpha) == 0:
+            raise ValueError(f"alpha=0 {_NEEDS_A_PENALTY}: give a tiny one, such as alpha=1e-9")
+        options.name("loss", "quantile")
+        options.set("loss_parameter", "quantile", self.quantile)
+        options.elastic_net("alpha", l1=self.alpha, mu=0)
+        options.flag("intercept", "fit_intercept", self.fit_intercept)
+
+
+@dataclass(repr=False, eq=False)
 class LogisticRegression(Iterative, LinearClassifier):
-    """Minimises C Σ log(1 + exp(-y f)) + |w|² / 2, for each class against the rest."""
+    """Minimises C Σ loss + l1_ratio |w|₁ + (1 - l1_ratio) |w|² / 2. The loss is the logistic one
+    for two classes, and the softmax for more."""
 
     penalty: str | None = "deprecated"  # scikit-learn's default, which leaves it to l1_ratio
     _: KW_ONLY
@@ -112,20 +186,30 @@ class LogisticRegression(Iterative, LinearClassifier):
     intercept_scaling: float = 1
     n_jobs: int | None = None
     solver: str = "lbfgs"
+    multi_class: str = "auto"  # in scikit-learn up to 1.7
 
     def _configure(self, options: Options, training: Training) -> None:
-        _checks.choice("penalty", self.penalty, ["l2", "deprecated"])
-        _checks.choice("l1_ratio", self.l1_ratio, [0, None])
-        options.name("loss", "logistic")
-        options.penalty("C", _checks.number("C", self.C, positive=True))
+        several = len(training.classes) > 2
+        schemes = ["auto", "ovr", "deprecated", *(["multinomial"] if several else [])]
+        _checks.choice("multi_class", self.multi_class, schemes)
+        options.name("loss", "softmax" if several and self.multi_class != "ovr" else "logistic")
+        self._configure_penalty(options, training, self.C, self._l1_ratio())
         options.flag("intercept", "fit_intercept", self.fit_intercept)
         self._configure_solver(options)
-        if _checks.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
-            options.pointer("warm_start", "warm_start", self._model.handle)
+        self._configure_warm_start(options, self.warm_start)
+
+    def _l1_ratio(self) -> float:
+        if self.penalty is None or (np.ndim(self.C) == 0 and np.inf == self.C):
+            given = "penalty=None" if self.penalty is None else "C=inf"
+            raise ValueError(f"{given} {_NEEDS_A_PENALTY}: give a weak one, such as C=1e9")
+        _checks.choice("penalty", self.penalty, ["l2", "l1", "elasticnet", "deprecated"])
+        if self.penalty in ("l1", "l2") or (self.penalty, self.l1_ratio) == ("deprecated", None):
+            return float(self.penalty == "l1")
+        return _checks.number("l1_ratio", self.l1_ratio, most=1)
 
     def predict_proba(self, X: Array) -> Array:
         """The probability of each class, in the order of classes_."""
         return self._probabilities(X)
 
     def predict_log_proba(self, X: Array) -> Array:
-        return self._log_probabilities(X)
+        return logarithm(self.predict_proba(X))

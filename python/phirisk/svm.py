@@ -4,9 +4,11 @@ and have no effect."""
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from . import _checks
-from ._arrays import Array
+from ._arrays import Array, logarithm, on_host, space_of
 from ._base import (
     BaseClassifier,
     BaseRegressor,
@@ -22,7 +24,8 @@ from ._options import Options
 
 @dataclass(repr=False, eq=False)
 class LinearSVC(Iterative, LinearClassifier):
-    """Minimises C Σ loss + |w|² / 2, for each class against the rest. The intercept is free."""
+    """Minimises C Σ loss + |w|² / 2, or + |w|₁, for each class against the rest. The intercept is
+    free."""
 
     penalty: str = "l2"
     loss: str = "squared_hinge"
@@ -34,11 +37,11 @@ class LinearSVC(Iterative, LinearClassifier):
     intercept_scaling: float = 1
 
     def _configure(self, options: Options, training: Training) -> None:
-        _checks.choice("penalty", self.penalty, ["l2"])
+        _checks.choice("penalty", self.penalty, ["l2", "l1"])
         _checks.choice("loss", self.loss, ["squared_hinge", "hinge"])
         _checks.choice("multi_class", self.multi_class, ["ovr"])
         options.name("loss", self.loss.replace("_", "-"))
-        options.penalty("C", _checks.number("C", self.C, positive=True))
+        self._configure_penalty(options, training, self.C, float(self.penalty == "l1"))
         options.flag("intercept", "fit_intercept", self.fit_intercept)
         self._configure_solver(options)
 
@@ -126,7 +129,8 @@ class SVC(BaseClassifier, _KernelSVM):
     break_ties: bool = False
 
     def _configure(self, options: Options, training: Training) -> None:
-        _checks.choice("probability", self.probability, [False, "deprecated"])
+        _checks.choice("probability", self.probability, [False, True, "deprecated"])
+        options.set("probabilities", "probability", self._has_probabilities())
         shapes = ["ovr"] if len(training.classes) > 2 else ["ovr", "ovo"]
         _checks.choice("decision_function_shape", self.decision_function_shape, shapes)
         options.name("loss", "hinge")
@@ -137,6 +141,30 @@ class SVC(BaseClassifier, _KernelSVM):
         self.class_weight_ = self._class_weights(training)
         labels = training.y[self._model.support_indices]
         self._group_support(np.searchsorted(self.classes_, labels), len(self.classes_))
+
+    def _labels(self, X: Array) -> Array:
+        if not self._model.info.link_offsets:
+            return super()._labels(X)
+        # The library's labels follow the probabilities, and scikit-learn's follow the scores.
+        scores = on_host(self.decision_function(X))
+        if np.isnan(scores).any():
+            raise ValueError("X has a NaN or an infinity")
+        places = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return space_of(X).from_host(self._model.classes[places])
+
+    def _has_probabilities(self) -> bool:
+        return self.probability not in (False, "deprecated")
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Array) -> Array:
+        """The probability of each class, by a link that was fitted to held-out scores."""
+        if not self._model.info.link_offsets:
+            raise NotFittedError("This SVC was fitted with probability=False: call fit again")
+        return self._probabilities(X)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Array) -> Array:
+        return logarithm(self.predict_proba(X))
 
 
 @dataclass(repr=False, eq=False)

@@ -8,22 +8,34 @@ from conftest import Problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import kernel_ridge, linear_model, svm
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
+from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict
 
 import phirisk
 
 TIGHT = {"tol": 1e-10, "max_iter": 10**6}
+SAGA = TIGHT | {"solver": "saga", "random_state": 0}
+if linear_model.LogisticRegression().penalty == "l2":  # up to scikit-learn 1.7
+    SAGA["penalty"] = "elasticnet"
 THEIRS = [
     linear_model.Ridge(3.0),
     linear_model.Ridge(0, fit_intercept=False),
     linear_model.RidgeCV([30, 0.1, 3]),
     linear_model.RidgeCV([30, 3], cv=3),
+    linear_model.Lasso(0.3, **TIGHT),
+    linear_model.ElasticNet(0.4, l1_ratio=0.7, fit_intercept=False, **TIGHT),
+    linear_model.ElasticNet(l1_ratio=1, **TIGHT),
+    linear_model.QuantileRegressor(quantile=0.83, alpha=0.05),
     linear_model.LogisticRegression(C=0.5, **TIGHT),
+    linear_model.LogisticRegression(C=0.1, l1_ratio=1, **SAGA),
+    linear_model.LogisticRegression(C=0.1, l1_ratio=0.6, class_weight={0: 3}, **SAGA),
     linear_model.LogisticRegression(class_weight="balanced", **TIGHT),
     svm.LinearSVC(fit_intercept=False, class_weight={1: 3}, **TIGHT),
+    svm.LinearSVC("l1", fit_intercept=False, C=0.05, class_weight="balanced", **TIGHT),
     svm.LinearSVC(loss="hinge", fit_intercept=False, C=0.1, **TIGHT),
     svm.LinearSVR(fit_intercept=False, epsilon=0.2, **TIGHT),
     svm.SVC(**TIGHT),
@@ -50,7 +62,7 @@ ATTRIBUTES = [
 def counterpart(theirs: Any) -> Any:
     default = type(theirs)().get_params()
     given = {k: v for k, v in theirs.get_params().items() if not np.array_equal(v, default[k])}
-    return getattr(phirisk, type(theirs).__name__)(**given)
+    return getattr(phirisk, type(theirs).__name__)(**given | {"tol": 1e-10})
 
 
 def assert_same(ours: Any, theirs: Any, X: Any) -> None:
@@ -58,7 +70,10 @@ def assert_same(ours: Any, theirs: Any, X: Any) -> None:
     pairs |= {a: (getattr(ours, a), getattr(theirs, a)) for a in ATTRIBUTES if hasattr(theirs, a)}
     for name, (mine, expected) in pairs.items():
         assert np.shape(mine) == np.shape(expected), name
-        assert_allclose(mine, expected, rtol=1e-4, atol=1e-4, equal_nan=False, err_msg=name)
+        if np.asarray(expected).dtype.kind == "U":
+            assert_array_equal(mine, expected)
+        else:
+            assert_allclose(mine, expected, rtol=1e-4, atol=1e-4, equal_nan=False, err_msg=name)
     if hasattr(theirs, "intercept_"):
         assert_allclose(ours.intercept_, theirs.intercept_, rtol=1e-4, atol=1e-4)
 
@@ -73,6 +88,47 @@ def test_same_model(theirs: Any, weighted: bool, problem: Problem) -> None:
     assert 0 <= ours.gap_ <= ours.tol
 
 
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        linear_model.LogisticRegression(C=0.5, class_weight="balanced", **TIGHT),
+        linear_model.LogisticRegression(C=0.2, l1_ratio=0.8, **SAGA),
+        svm.LinearSVC("l1", fit_intercept=False, C=0.05, **TIGHT),
+    ],
+    ids=["softmax", "sparse softmax", "against the rest"],
+)
+def test_three_classes(theirs: Any, problem: Problem) -> None:
+    ours = counterpart(theirs).fit(problem.X, problem.words, problem.weights)
+    assert_same(ours, theirs.fit(problem.X, problem.words, problem.weights), problem.X)
+    assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+
+
+def test_the_softmax_has_one_objective(problem: Problem) -> None:
+    ours = phirisk.LogisticRegression(C=2).fit(problem.X, problem.words)
+    risk = log_loss(problem.words, ours.predict_proba(problem.X))
+    assert_allclose(ours.objective_, risk + (ours.coef_**2).sum() / (2 * 2 * 80))
+
+
+def test_a_softmax_of_two_classes_is_logistic(problem: Problem) -> None:
+    ours = phirisk.Classifier("softmax", C=1, tol=1e-12).fit(problem.X, problem.labels)
+    theirs = linear_model.LogisticRegression(C=2, **TIGHT).fit(problem.X, problem.labels)
+    for method in METHODS:
+        expected = getattr(theirs, method)(problem.X)
+        assert_allclose(getattr(ours, method)(problem.X), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("labels", ["labels", "words"])
+def test_an_svcs_probabilities_leave_its_labels_alone(labels: str, problem: Problem) -> None:
+    X, y = problem.X, getattr(problem, labels)
+    plain = phirisk.SVC(class_weight={y[0]: 20}).fit(X, y)
+    ours = clone(plain).set_params(probability=True).fit(X, y)
+    theirs = CalibratedClassifierCV(svm.SVC(class_weight={y[0]: 20}), ensemble=False).fit(X, y)
+    assert not hasattr(plain, "predict_proba")
+    assert_array_equal(ours.predict(X), plain.predict(X), strict=True)
+    assert (ours.classes_[ours.predict_proba(X).argmax(axis=1)] != ours.predict(X)).any()
+    assert log_loss(y, ours.predict_proba(X)) <= 1.1 * log_loss(y, theirs.predict_proba(X))
+
+
 @pytest.mark.parametrize("theirs", THEIRS, ids=lambda e: type(e).__name__)
 def test_every_parameter_is_accepted(theirs: Any, problem: Problem) -> None:
     ours = counterpart(theirs).set_params(**theirs.get_params())
@@ -85,6 +141,8 @@ def test_every_parameter_is_accepted(theirs: Any, problem: Problem) -> None:
         (linear_model.RidgeCV([0.1, 3, 1000]), 1),
         (linear_model.RidgeCV([0.1, 3, 1000]), 3),
         (linear_model.RidgeCV([0.1, 3, 1000], alpha_per_target=True), 3),
+        (linear_model.Lasso(0.1, **TIGHT), 1),
+        (linear_model.ElasticNet(0.1, **TIGHT), 3),
         (kernel_ridge.KernelRidge(kernel="rbf"), 1),
         (kernel_ridge.KernelRidge(kernel="rbf"), 3),
     ],
@@ -126,6 +184,24 @@ def test_a_splitter_gives_the_folds(problem: Problem) -> None:
     assert_allclose(ours.curve_["risk"], [np.mean((held_out - y) ** 2)], rtol=1e-4)
     with pytest.raises(ValueError, match="cv must hold a row out once"):
         phirisk.Regressor(cv=ShuffleSplit(random_state=0)).fit(X, y)
+
+
+def test_a_list_for_l1_is_searched_as_by_lasso_cv(problem: Problem) -> None:
+    X, y, alphas = problem.X, problem.targets, np.array([1, 0.1, 0.01])
+    theirs = linear_model.LassoCV(alphas=alphas, cv=KFold(4), **TIGHT).fit(X, y)
+    ours = phirisk.Regressor(l1=2 * alphas, cv=KFold(4), tol=1e-10).fit(X, y)
+    assert (ours.l1_, ours.mu_) == (2 * theirs.alpha_, 0)
+    risks = ours.curve_["risk"][np.argsort(-ours.curve_["l1"])]
+    assert_allclose(risks, theirs.mse_path_.mean(axis=1), rtol=1e-2)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
+    assert len(phirisk.Regressor(l1="auto").fit(X, y).curve_["l1"]) > 3
+
+
+def test_a_list_for_gamma_is_searched(problem: Problem) -> None:
+    ours = phirisk.Classifier("hinge", kernel="rbf", gamma=[0.02, 500], criterion="auc", C=1)
+    assert ours.fit(problem.X, problem.labels).gamma_ == 0.02
+    assert sorted(ours.curve_["gamma"][0]) == [0.02, 500]
+    assert_allclose(ours.curve_["score"], 1 - ours.curve_["auc"])
 
 
 def test_a_list_of_penalties_is_searched(problem: Problem) -> None:

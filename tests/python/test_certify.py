@@ -12,11 +12,12 @@ import phirisk
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_the_gap_of_an_unfinished_fit(problem: Problem) -> None:
-    X, y, weights = problem.X, problem.labels, problem.weights
+@pytest.mark.parametrize("labels", ["labels", "words"])
+def test_the_gap_of_an_unfinished_fit(labels: str, problem: Problem) -> None:
+    X, y, weights = problem.X, getattr(problem, labels), problem.weights
 
     def objective(fitted: Any) -> float:
-        losses = np.logaddexp(0, -(2 * y - 1) * fitted.decision_function(X))
+        losses = -fitted.predict_log_proba(X)[y[:, None] == fitted.classes_]
         return (weights @ losses + (fitted.coef_**2).sum() / (2 * fitted.C)) / weights.sum()
 
     early = linear_model.LogisticRegression(C=3, max_iter=4).fit(X, y, weights)
@@ -32,6 +33,10 @@ def test_the_gap_of_an_unfinished_fit(problem: Problem) -> None:
     [
         linear_model.LinearRegression(),
         linear_model.RidgeCV([0.1, 3]),
+        linear_model.Lasso(0.2, tol=1e-10),
+        linear_model.ElasticNetCV(l1_ratio=[0.3, 0.8], alphas=[0.01, 0.1], tol=1e-10),
+        linear_model.QuantileRegressor(quantile=0.2, alpha=0.01),
+        phirisk.Regressor("quantile", loss_param=0.8, l1=[0.01, 0.1]),
         phirisk.Ridge(5, fit_intercept=False),
         phirisk.Regressor("huber", mu=[0.01, 1], standardize=True),
     ],

@@ -4,12 +4,14 @@ import pickle
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import Problem
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
 
 import phirisk
 
@@ -47,6 +49,29 @@ def test_models_pass_between_python_and_the_command(problem: Problem, tmp_path: 
     assert_allclose(theirs.fit(frame, problem.words).objective_, ours.objective_, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        phirisk.LogisticRegression(),
+        phirisk.LogisticRegression(C=0.2, l1_ratio=0.5),
+        phirisk.Classifier("hinge", l1=0.01, probabilities=True),
+        phirisk.QuantileRegressor(quantile=0.9, alpha=0.01),
+        phirisk.Lasso(0.1),
+    ],
+    ids=repr,
+)
+def test_a_loaded_model_has_its_objective(estimator: Any, problem: Problem, tmp_path: Path) -> None:
+    X, y = problem.X, problem.words if is_classifier(estimator) else problem.targets
+    estimator.fit(X, y).save(tmp_path / "model")
+    loaded = phirisk.load(tmp_path / "model")
+    method = "predict_proba" if is_classifier(estimator) else "predict"
+    assert_array_equal(getattr(loaded, method)(X), getattr(estimator, method)(X))
+    certificate = phirisk.certify(loaded, X, y)
+    assert certificate.gap <= 2e-6
+    assert_allclose(certificate.objective, estimator.objective_)
+    assert_allclose(clone(loaded).fit(X, y).objective_, estimator.objective_, rtol=2e-6)
+
+
 def test_a_frame_is_encoded_as_the_command_encoded_its_table(
     problem: Problem, tmp_path: Path
 ) -> None:
@@ -63,6 +88,7 @@ def test_a_frame_is_encoded_as_the_command_encoded_its_table(
     assert_allclose(
         estimator.predict(frame[frame.columns[::-1]]), np.load(tmp_path / "f.npy").ravel()
     )
+    assert phirisk.certify(estimator, frame, frame["price"]).gap <= 1e-6
     with pytest.warns(UserWarning, match="'fruit' .* 'plum'"):
         estimator.predict(frame.assign(fruit="plum"))
 

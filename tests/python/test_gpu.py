@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from conftest import Problem
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import phirisk
 
@@ -76,6 +77,20 @@ def test_labels_and_probabilities(gpu: Library, problem: Problem) -> None:
     assert estimator.score(gpu.send(X), gpu.send(y)) > 0.8
     with pytest.raises(ValueError, match="NaN"):
         estimator.predict(gpu.send(X * np.nan))
+
+
+def test_softmax_and_l1(gpu: Library, problem: Problem) -> None:
+    X, y = problem.X, np.unique(problem.words, return_inverse=True)[1]
+    for estimator in (phirisk.LogisticRegression(), phirisk.Lasso(0.1)):
+        expected = clone(estimator).set_params(device="cpu").fit(X, y).objective_
+        assert_allclose(estimator.fit(gpu.send(X), y).objective_, expected, rtol=2e-6)
+        assert_allclose(gpu.fetch(estimator.predict(gpu.send(X))), estimator.predict(X))
+
+
+def test_an_svc_with_probabilities_leaves_labels_on_the_gpu(gpu: Library, problem: Problem) -> None:
+    X, estimator = problem.X, phirisk.SVC(probability=True, device="cpu")
+    expected = estimator.fit(X, problem.labels * 5 - 2).predict(X)
+    assert_array_equal(gpu.fetch(estimator.predict(gpu.send(X))), expected, strict=True)
 
 
 @pytest.mark.parametrize(("device", "used"), [("auto", "cuda:0"), ("cpu", "cpu")])

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from conftest import Problem
 from numpy.testing import assert_allclose
+from scipy.special import softmax
+from sklearn.metrics import mean_pinball_loss
 
 import phirisk
 
@@ -33,6 +35,22 @@ def test_candidates_share_a_pass(problem: Problem) -> None:
     residuals = problem.targets[:, None] - problem.X @ thetas[:, :5].T - thetas[:, 5]
     assert_allclose(risks, (residuals**2).mean(axis=0))
     assert_allclose(gradients[:, 5], -2 * residuals.mean(axis=0))
+
+
+def test_softmax_risk_and_gradient(problem: Problem) -> None:
+    thetas = np.stack([THETA, -THETA, THETA**2])
+    risk, gradient = phirisk.Data(problem.X, problem.words).risk(thetas, "softmax")
+    rows, own = np.column_stack([problem.X, np.ones(80)]), np.unique(problem.words)
+    shares, indicators = softmax(rows @ thetas.T, axis=1), problem.words[:, None] == own
+    assert risk.shape == ()
+    assert_allclose(risk, -np.log(shares[indicators]).mean())
+    assert_allclose(gradient, (shares - indicators).T @ rows / 80)
+
+
+def test_quantile_risk(problem: Problem) -> None:
+    risk, _ = phirisk.Data(problem.X, problem.targets).risk(THETA, "quantile", loss_param=0.9)
+    fitted = problem.X @ THETA[:5] + THETA[5]
+    assert_allclose(risk, mean_pinball_loss(problem.targets, fitted, alpha=0.9))
 
 
 def test_bad_calls(problem: Problem) -> None:
