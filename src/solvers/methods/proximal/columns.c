@@ -220,6 +220,10 @@ static phi_status copy_all(phi_columns *columns, int64_t cells)
     while (columns->held && phi_sweep_next(&sweep))
         PHI_TRY(copy_block(columns, &sweep, sweep.position, &columns->held));
     PHI_TRY(phi_sweep_end(&sweep, phi_no_array()));
+    double squares = 0;
+    for (int64_t i = 0; data->sparse && columns->held && i < data->rows; i++)
+        squares += pow(columns->starts[i + 1] - columns->starts[i], 2);
+    columns->row_length = sqrt(squares / (double)phi_max(data->rows, 1));
     return columns->held ? view_copy(columns, data->rows, columns->arena) : PHI_OK;
 }
 
@@ -373,6 +377,7 @@ double phi_columns_seconds(const phi_columns *columns, phi_operation operation, 
     work.x.columns = columns->count;
     work.x.cells_a_row = fmin(work.x.cells_a_row, (double)columns->count);
     if (columns->held && data->rows > 0) work.x = phi_rows_shape(&columns->rows);
+    if (columns->held && operation == PHI_OP_GRAM) work.x.cells_a_row = columns->row_length;
     return phi_price_of(data->context, work).seconds +
            (columns->held ? 0 : columns->features->pass_seconds);
 }

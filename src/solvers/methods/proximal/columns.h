@@ -24,6 +24,8 @@ typedef struct phi_columns {
     /* CSR rows are shifted and scaled in the copy, on the host. The shifted columns, which are
      * mostly full, come first and store every cell. */
     int64_t shifted, capacity;
+    double
+        row_length; /* the root mean square of the held rows' cells, which prices a Gram matrix */
     int32_t *starts, *indices;
     double *values;
 } phi_columns;

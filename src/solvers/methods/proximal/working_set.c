@@ -3,14 +3,17 @@
 #include "solvers/driver/budget.h"
 #include "solvers/objective/primal.h"
 
-/* A set has this many times the variables that are not 0, and at least so many. A larger one makes
- * fewer passes over all columns, and dearer steps. */
-static const double GROWTH = 2;
-enum { LEAST_VARIABLES = 64 };
+/* Beside the support, a set has room for this many times the variables that violate their bound,
+ * and for a share and a number of spare ones. More room makes fewer passes over all columns, and
+ * dearer steps. */
+static const double ROOM_A_VIOLATOR = 1.5, SPARE_SHARE = 0.2, SPARE_VARIABLES = 16;
+/* Far from the optimum most violators will not join, so the room is at most the support's size or
+ * the least room. Sparse columns cost a whole pass to copy, and little after, so they get more. */
+static const double LEAST_ROOM = 64, SPARSE_GROWTH = 3;
 /* Above this share of the dense columns it takes them all, which needs no copy. */
 static const double NEARLY_ALL = 0.7;
 /* What a first subproblem is taken to cost in products. More favours the whole Hessian. */
-static const double FIRST_PRODUCTS = 15;
+static const double FIRST_PRODUCTS = 6;
 
 enum { VECTORS = 13 }; /* of doubles, for each variable */
 
@@ -86,7 +89,7 @@ static phi_status rank_variables(const phi_problem *problem, int64_t outputs, do
     const int64_t width = problem->data->columns, count = ranks->count = width * outputs;
     phi_arena *scratch = &problem->context->scratch;
     double *useful = NULL;
-    int64_t support = 0, candidates = 0;
+    int64_t support = 0, candidates = 0, violators = 0;
     PHI_TRY(phi_host_block(scratch, PHI_F64, count, (void *)&ranks->distances));
     PHI_TRY(phi_host_block(scratch, PHI_F64, count, (void *)&useful));
     for (int64_t j = 0; j < width; j++) {
@@ -98,9 +101,14 @@ static phi_status rank_variables(const phi_problem *problem, int64_t outputs, do
             ranks->distances[k * width + j] = useful[candidates] = distance;
             support += point[place] != 0;
             candidates += distance < INFINITY;
+            violators += distance < 0 && point[place] == 0;
         }
     }
-    ranks->wanted = phi_max((int64_t)(GROWTH * (double)support), LEAST_VARIABLES);
+    const double room =
+        ROOM_A_VIOLATOR * (double)violators + SPARE_SHARE * (double)support + SPARE_VARIABLES;
+    const double most =
+        (problem->data->sparse ? SPARSE_GROWTH : 1) * fmax((double)support, LEAST_ROOM);
+    ranks->wanted = support + (int64_t)fmin(room, most);
     if (!problem->data->sparse && (double)ranks->wanted > NEARLY_ALL * (double)count) {
         ranks->wanted = count;
         ranks->bound = INFINITY;
