@@ -19,6 +19,9 @@ extern const phi_method phi_newton_method, phi_coordinate_descent_method, phi_lb
 /* Any loss with l1 */
 extern const phi_method phi_proximal_newton_method;
 
+/* Many outputs of a smooth classifier at once */
+extern const phi_method phi_block_method;
+
 /* Any loss on a kernel matrix */
 extern const phi_method phi_decomposition_method;
 
@@ -43,6 +46,9 @@ const phi_method *const phi_methods[] = {
 
     /* Ridge on landmarks */
     &phi_nystrom_cg,
+
+    /* Many outputs of a smooth classifier at once */
+    &phi_block_method,
 
     /* Any loss on rows or landmarks */
     &phi_newton_method,

@@ -90,7 +90,8 @@ static phi_status risk_of_rows(phi_operator *features, const selection *rows,
                                phi_array sums, phi_array scores)
 {
     phi_context *context = features->problem->context;
-    const phi_type arithmetic = features->rough ? features->problem->data->type : PHI_F64;
+    const bool narrows = sums.columns > 1 || features->problem->data->type == PHI_F32;
+    const phi_type arithmetic = features->rough && narrows ? PHI_F32 : PHI_F64;
     bool started = false;
     row_pass pass;
     PHI_TRY(begin_pass(features, rows, &pass));

@@ -1,0 +1,377 @@
+#include "solvers/methods/block/preconditioner.h"
+
+#include "solvers/driver/budget.h"
+#include "solvers/linalg/cholesky.h"
+
+#include <float.h>
+
+/* Unasked, the factors may take this much memory, or as much as the rows do. */
+static const double MODEST_BYTES = 256 << 20;
+/* A guess is made once the steps since the last of its kind have cost this share of it. Less saves
+ * steps, and makes more guesses. */
+static const double SPENDING = 0.5;
+/* The curvature has changed little unless the objective has fallen by this share. A guess that is
+ * that fresh is replaced only after steps that cost so many times more, by one from more rows. */
+static const double STALE_FALL = 0.02, FRESH_SPENDING = 4;
+/* A smaller sample is quicker, and its steps are worse. It grows with each update. */
+static const double SAMPLE_ROWS_A_COLUMN = 6, SAMPLE_GROWTH = 1.3;
+/* So many updates are in float32. A problem that needs more may have columns that it confuses. */
+enum { F32_UPDATES = 8 };
+/* The share by which a Gram matrix's diagonal is raised: in float32, and then in float64 after each
+ * failure. Less fails more often, and more shortens the steps. */
+static const double JITTERS[] = {3e-6, 1e-13, 1e-9, 1e-5};
+enum { MOST_FAILURES = sizeof JITTERS / sizeof *JITTERS };
+/* Outputs share a factor if their curvatures are within this ratio. */
+static const double SHARED_RATIO = 8;
+/* Where the loss is flat, the curvature is raised until no intercept would move further. */
+static const double INTERCEPT_REACH = 8;
+
+/* ---- Prices and memory */
+
+int64_t phi_guess_capacity(const phi_operator *features, int64_t outputs)
+{
+    const phi_data *data = features->problem->data;
+    const double size = (double)(features->width + 1);
+    const double rows = features->own_columns
+                            ? data->stored_cells * (double)phi_type_bytes(data->type)
+                            : (double)data->total_rows * size * sizeof(double);
+    const double fitting = fmax(MODEST_BYTES, rows) / (size * size * sizeof(double));
+    if (fitting >= (double)outputs) return outputs;
+    return (int64_t)fmax(fmin(fitting, PHI_SHARED_FACTORS), 0);
+}
+
+/* At least the rows whose Gram matrix costs as little as choosing them. */
+static double sample_size(const phi_operator *features, double sample_seconds, int updates)
+{
+    const double rows = (double)features->problem->data->total_rows;
+    const double least = SAMPLE_ROWS_A_COLUMN * (double)(features->width + 1);
+    const double cheap = rows * sample_seconds / phi_rough_gram_seconds(features);
+    return fmin(fmax(least, cheap) * pow(SAMPLE_GROWTH, updates), rows);
+}
+
+static double seconds_of(const phi_operator *features, const phi_block_guess *guess,
+                         int64_t outputs, phi_guess_kind kind)
+{
+    if (kind == PHI_GUESS_DIAGONAL) return features->pass_seconds;
+    if (guess->capacity < (kind == PHI_GUESS_OWN ? outputs : 1)) return INFINITY;
+    const int updates = kind == guess->kind ? guess->updates : 0;
+    const double share = sample_size(features, guess->sample_seconds, updates) /
+                         (double)features->problem->data->total_rows;
+    const double each = guess->sample_seconds + guess->cholesky_seconds +
+                        share * phi_rough_gram_seconds(features) +
+                        (features->streamed ? features->pass_seconds : 0);
+    return kind == PHI_GUESS_OWN ? (double)outputs * each : each;
+}
+
+static void find_prices(const phi_operator *features, phi_block_guess *guess)
+{
+    const phi_work cholesky =
+        phi_algebra(PHI_OP_CHOLESKY, PHI_F64, features->width + 1, features->width + 1, 0);
+    guess->sample_seconds = phi_sample_seconds(features->problem);
+    guess->cholesky_seconds = phi_price_of(features->problem->context, cholesky).seconds;
+}
+
+double phi_guess_seconds(const phi_operator *features, int64_t outputs, phi_guess_kind kind)
+{
+    phi_block_guess guess = {.capacity = phi_guess_capacity(features, outputs)};
+    find_prices(features, &guess);
+    return seconds_of(features, &guess, outputs, kind);
+}
+
+static phi_status allocate_factors(void *state)
+{
+    phi_block_guess *guess = state;
+    const int64_t size = guess->block->primal.width + 1;
+    return phi_new_array(guess->block->context, size, size * guess->capacity, &guess->lowers);
+}
+
+phi_status phi_guess_create(phi_block_primal *block, phi_block_guess *guess)
+{
+    phi_primal *primal = &block->primal;
+    const double workspace = primal->features->gram_workspace;
+    guess->block = block;
+    PHI_TRY(PHI_NEW_HOST(block->context, block->outputs, &guess->curvatures));
+    PHI_TRY(PHI_NEW_HOST(block->context, block->outputs, &guess->floors));
+    PHI_TRY(PHI_NEW_HOST(block->context, block->outputs, &guess->slots));
+    PHI_TRY(PHI_NEW_HOST(block->context, block->outputs, &guess->which));
+    PHI_TRY(PHI_NEW_HOST(block->context, block->outputs, &guess->factored));
+    PHI_TRY(phi_new_array(block->context, block->outputs, 1, &guess->present));
+    guess->capacity = phi_guess_capacity(primal->features, block->outputs);
+    for (bool allocated = false; guess->capacity > 0;) {
+        PHI_TRY(
+            phi_allocate_if_room(&primal->problem, allocate_factors, guess, workspace, &allocated));
+        if (allocated) return phi_sampler_create(primal, workspace, &guess->sampler);
+        guess->capacity = phi_min(guess->capacity - 1, PHI_SHARED_FACTORS);
+    }
+    return PHI_OK;
+}
+
+void phi_guess_reset(phi_block_guess *guess)
+{
+    guess->ready = false;
+    guess->kind = PHI_GUESS_DIAGONAL;
+    guess->updates = guess->failures = 0;
+    memset(guess->spent, 0, sizeof guess->spent);
+}
+
+/* ---- Making one */
+
+static phi_status prepare(phi_block_guess *guess)
+{
+    phi_block_primal *block = guess->block;
+    find_prices(block->primal.features, guess);
+    PHI_TRY(phi_primal_share_seconds(&block->primal, &guess->sample_seconds));
+    PHI_TRY(phi_primal_share_seconds(&block->primal, &guess->cholesky_seconds));
+    for (int64_t k = 0; k < guess->present.rows; k++) block->host_row[k] = !phi_is_absent(block, k);
+    guess->prepared = true;
+    return phi_upload(block->context, guess->present, block->host_row);
+}
+
+/* Turn the scores into curvatures, and sum each column. *total includes the floors. */
+static phi_status find_curvatures(phi_block_guess *guess, const double *slopes, double *total)
+{
+    phi_block_primal *block = guess->block;
+    const phi_array none = phi_no_array(), sums = block->row;
+    PHI_RUN(block->context, block_map, &block->function, block->scores, none, none, none,
+            block->scores, none);
+    PHI_RUN(block->context, dots, sums, block->scores, none);
+    PHI_TRY(phi_download(block->context, guess->curvatures, sums));
+    PHI_TRY(phi_reduce_host(block->context, guess->curvatures, block->count, PHI_REDUCE_SUM));
+    *total = 0;
+    for (int64_t k = 0; k < block->count; k++) {
+        const double least = fabs(slopes[k]) / INTERCEPT_REACH +
+                             DBL_EPSILON * DBL_EPSILON * block->at_zero[block->places[k]];
+        guess->floors[k] = fmax(least - guess->curvatures[k], 0);
+        *total += guess->curvatures[k] += guess->floors[k];
+    }
+    return PHI_OK;
+}
+
+/* The sum of each row's curvatures, in the primal's scratch space. */
+static phi_status sum_rows(const phi_block_guess *guess, phi_array *weights)
+{
+    const phi_block_primal *block = guess->block;
+    *weights = block->primal.rows.duals;
+    PHI_RUN(block->context, gemm, *weights, 1, block->scores,
+            phi_row_range(guess->present, 0, block->count), 0);
+    return PHI_OK;
+}
+
+static phi_status make_diagonal(phi_block_guess *guess, double total)
+{
+    phi_block_primal *block = guess->block;
+    phi_context *context = block->context;
+    phi_primal *primal = &block->primal;
+    const phi_array diagonal = phi_used(block, guess->work), column = primal->coefficients;
+    const phi_array penalised = phi_row_range(diagonal, 0, primal->width);
+    const phi_array intercepts = phi_row_range(diagonal, primal->width, 1);
+    phi_array weights;
+    int64_t kept;
+    PHI_TRY(sum_rows(guess, &weights));
+    PHI_TRY(primal->features->ops->weigh(primal->features, weights.values, &kept));
+    PHI_TRY(primal->features->ops->diagonal(primal->features, column));
+    PHI_TRY(phi_upload(context, intercepts, guess->curvatures));
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, penalised, phi_repeated(intercepts, penalised),
+            phi_repeated(phi_row_range(column, 0, primal->width), penalised));
+    PHI_RUN(context, combine, penalised, 1 / total, penalised,
+            phi_penalty_curvature(&primal->penalty), phi_no_array());
+    return PHI_OK;
+}
+
+static phi_array lower_of(const phi_block_guess *guess, int64_t first, int64_t count)
+{
+    return phi_column_range(guess->lowers, first * guess->lowers.rows, count * guess->lowers.rows);
+}
+
+/* A factor's place = A' diag(weights) A, roughly. The weights are spoilt. */
+static phi_status estimate_gram(phi_block_guess *guess, phi_array weights, int64_t slot)
+{
+    const phi_primal *primal = &guess->block->primal;
+    phi_operator *features = primal->features;
+    const double size = sample_size(features, guess->sample_seconds, guess->updates);
+    int64_t kept;
+    if (size < (double)primal->problem.data->total_rows)
+        PHI_TRY(phi_sample(&guess->sampler, size, weights));
+    PHI_TRY(features->ops->weigh(features, weights.values, &kept));
+    return features->ops->gram(features, guess->failures == 0 ? PHI_F32 : PHI_F64,
+                               phi_penalty_curvature(&primal->penalty), lower_of(guess, slot, 1));
+}
+
+/* Penalise the first `count` Gram matrices, add guess->floors for the intercept, and factorise.
+ * guess->ready says whether all could be. */
+static phi_status factorise(phi_block_guess *guess, int64_t count)
+{
+    const phi_primal *primal = &guess->block->primal;
+    phi_context *context = primal->context;
+    const int64_t width = primal->width, size = width + 1;
+    const phi_array none = phi_no_array(), floors = phi_column_range(guess->block->row, 0, count);
+    const phi_array diagonals = {guess->lowers.values, size, count, size + 1, size * size, PHI_F64,
+                                 guess->lowers.memory};
+    const phi_array penalised = phi_row_range(diagonals, 0, width);
+    const phi_array pivots = phi_row_range(diagonals, width, 1);
+    const double raise = 1 + JITTERS[guess->failures];
+    if (!primal->problem.options.intercept) {
+        PHI_RUN(context, fill, phi_row_range(lower_of(guess, 0, count), width, 1), 0);
+        PHI_RUN(context, fill, pivots, 1);
+    }
+    PHI_TRY(phi_upload(context, floors, guess->floors));
+    PHI_RUN(context, combine, penalised, raise, penalised, phi_penalty_curvature(&primal->penalty),
+            none);
+    PHI_RUN(context, combine, pivots, raise, pivots, 1, floors);
+    PHI_RUN(context, cholesky_each, lower_of(guess, 0, count), guess->factored);
+    double failed = 0;
+    for (int64_t k = 0; k < count; k++) failed += !guess->factored[k];
+    PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
+    guess->ready = failed == 0;
+    return PHI_OK;
+}
+
+static phi_status make_own(phi_block_guess *guess)
+{
+    const phi_block_primal *block = guess->block;
+    for (int64_t k = 0; k < block->count; k++) {
+        guess->slots[block->places[k]] = k;
+        PHI_TRY(estimate_gram(guess, phi_column(block->scores, k), k));
+    }
+    return factorise(guess, block->count);
+}
+
+/* Give a shared factor the largest curvatures that are left, or all of them, and set those to 0.
+ * *middle is the one that it stands for. */
+static phi_status assign_shared(phi_block_guess *guess, bool all, double *middle)
+{
+    const phi_block_primal *block = guess->block;
+    double *left = guess->curvatures, high = 0, low = INFINITY;
+    for (int64_t k = 0; k < block->count; k++) high = fmax(high, left[k]);
+    const double bar = all ? 0 : high / SHARED_RATIO;
+    for (int64_t k = 0; k < block->count; k++)
+        if (left[k] > bar) low = fmin(low, left[k]);
+    *middle = high > 0 ? sqrt(low) * sqrt(high) : 0;
+    for (int64_t k = 0; k < block->count; k++) {
+        block->host_row[k] = left[k] > bar ? *middle / left[k] : 0;
+        if (left[k] > bar) left[k] = 0;
+    }
+    return phi_upload(block->context,
+                      phi_block(guess->factors, guess->shared_count, 0, 1, block->count),
+                      block->host_row);
+}
+
+static phi_status make_shared(phi_block_guess *guess, double total)
+{
+    phi_block_primal *block = guess->block;
+    const int64_t most = phi_min(phi_min(guess->capacity, block->count), PHI_SHARED_FACTORS);
+    double middles[PHI_SHARED_FACTORS], floor = 0;
+    phi_array weights;
+    PHI_TRY(sum_rows(guess, &weights));
+    PHI_TRY(estimate_gram(guess, weights, 0));
+    for (int64_t k = 0; k < block->count; k++) {
+        floor += guess->floors[k];
+        if (phi_is_absent(block, k)) guess->curvatures[k] = 0;
+    }
+    for (guess->shared_count = 0; guess->shared_count < most; guess->shared_count++) {
+        double *middle = &middles[guess->shared_count];
+        PHI_TRY(assign_shared(guess, guess->shared_count + 1 == most, middle));
+        if (*middle == 0) break;
+    }
+    for (int slot = guess->shared_count - 1; slot >= 0; slot--) {
+        guess->floors[slot] = middles[slot] / total * floor;
+        PHI_RUN(block->context, combine, lower_of(guess, slot, 1), middles[slot] / total,
+                lower_of(guess, 0, 1), 0, phi_no_array());
+    }
+    return factorise(guess, guess->shared_count);
+}
+
+/* The best kind that is due; or PHI_GUESS_KINDS for none. */
+static phi_guess_kind kind_due(const phi_block_guess *guess, double objective)
+{
+    const phi_block_primal *block = guess->block;
+    const bool stale = !(objective > (1 - STALE_FALL) * guess->objective);
+    for (int kind = PHI_GUESS_OWN; kind >= (int)guess->kind; kind--) {
+        const double price =
+            seconds_of(block->primal.features, guess, block->outputs, kind) *
+            (kind == PHI_GUESS_OWN ? (double)block->count / (double)block->outputs : 1);
+        const double share = stale || kind > (int)guess->kind ? SPENDING : FRESH_SPENDING;
+        if (guess->spent[kind] >= share * price) return kind;
+    }
+    return guess->ready ? PHI_GUESS_KINDS : guess->kind;
+}
+
+phi_status phi_guess_update(phi_block_guess *guess, phi_guess_news news, double *seconds)
+{
+    phi_block_primal *block = guess->block;
+    if (!guess->prepared) PHI_TRY(prepare(guess));
+    for (int kind = 0; kind < PHI_GUESS_KINDS; kind++) guess->spent[kind] += news.seconds;
+    const phi_guess_kind kind = kind_due(guess, news.objective);
+    *seconds = 0;
+    if (kind == PHI_GUESS_KINDS) return PHI_OK;
+    *seconds = seconds_of(block->primal.features, guess, block->count, kind);
+    if (kind != PHI_GUESS_DIAGONAL && !guess->sampling) {
+        PHI_TRY(phi_sampler_prepare(&guess->sampler));
+        guess->sampling = true;
+    }
+    double total;
+    PHI_TRY(find_curvatures(guess, news.slopes, &total));
+    guess->ready = true;
+    if (kind != guess->kind) guess->updates = 0;
+    for (int better = kind + 1; better < PHI_GUESS_KINDS; better++)
+        guess->spent[better] += *seconds;
+    guess->kind = kind;
+    guess->spent[kind] = 0;
+    guess->objective = news.objective;
+    if (kind == PHI_GUESS_DIAGONAL) return make_diagonal(guess, total);
+    PHI_TRY(kind == PHI_GUESS_OWN ? make_own(guess) : make_shared(guess, total));
+    guess->updates++;
+    guess->failures += !guess->ready || (guess->failures == 0 && guess->updates == F32_UPDATES);
+    if (guess->failures < MOST_FAILURES) return PHI_OK;
+    guess->capacity = 0;
+    guess->kind = PHI_GUESS_DIAGONAL;
+    return PHI_OK;
+}
+
+/* ---- Applying it */
+
+static phi_status solve_shared(const phi_block_guess *guess, phi_array in, phi_array out)
+{
+    phi_context *context = guess->block->context;
+    for (int index = 0; index < guess->shared_count; index++) {
+        const phi_array solved = index == 0 ? out : phi_used(guess->block, guess->work);
+        const phi_array factors = phi_block(guess->factors, index, 0, 1, in.columns);
+        PHI_RUN(context, map, PHI_MAP_PRODUCT, solved, in, phi_repeated(factors, in));
+        PHI_TRY(phi_solve_factored(context, lower_of(guess, index, 1), solved));
+        if (index > 0) PHI_RUN(context, combine, out, 1, out, 1, solved);
+    }
+    return PHI_OK;
+}
+
+static phi_status solve_own(const phi_block_guess *guess, phi_array in, phi_array out)
+{
+    const phi_block_primal *block = guess->block;
+    for (int64_t k = 0; k < block->count; k++) guess->which[k] = guess->slots[block->places[k]];
+    PHI_RUN(block->context, copy, out, in);
+    PHI_RUN(block->context, solve_each, guess->lowers, guess->which, out);
+    return PHI_OK;
+}
+
+/* Adding one vector to every class of a softmax only raises the penalty, so it is taken out. */
+static phi_status centre(const phi_block_guess *guess, phi_array out)
+{
+    const phi_block_primal *block = guess->block;
+    const phi_array means = block->primal.coefficients;
+    double present = 0;
+    for (int64_t k = 0; k < block->count; k++) present += !phi_is_absent(block, k);
+    PHI_RUN(block->context, gemm, means, 1 / present, out, guess->present, 0);
+    PHI_RUN(block->context, gemm, out, -1, means, phi_transposed(guess->present), 1);
+    return PHI_OK;
+}
+
+phi_status phi_guess_apply(void *state, phi_array in, phi_array out)
+{
+    const phi_block_guess *guess = state;
+    const phi_block_primal *block = guess->block;
+    if (guess->kind == PHI_GUESS_DIAGONAL)
+        PHI_RUN(block->context, map, PHI_MAP_QUOTIENT, out, in, phi_used(block, guess->work));
+    else
+        PHI_TRY(guess->kind == PHI_GUESS_OWN ? solve_own(guess, in, out)
+                                             : solve_shared(guess, in, out));
+    return block->joint ? centre(guess, out) : PHI_OK;
+}
