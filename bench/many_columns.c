@@ -26,21 +26,21 @@ typedef struct block_shape {
     int64_t rows, cells, sparsity, vectors;
 } block_shape;
 
-static void take_risk(block_case *run, phi_loss loss)
+static void take_risk(block_case *run, phi_loss_form form)
 {
-    run->function.loss = phi_loss_shape_of(loss, 0);
+    run->function.loss = (phi_loss_shape){.form = form, .margin = true, .high = 1};
     bench_check(run->backend->ops->risk(run->backend, &run->rows, &run->function, run->coefficients,
                                         run->arithmetic, true, false, run->sums, phi_no_array()));
 }
 
 static void take_softmax(void *state)
 {
-    take_risk(state, PHI_LOSS_SOFTMAX);
+    take_risk(state, PHI_FORM_SOFTMAX);
 }
 
 static void take_logistic(void *state)
 {
-    take_risk(state, PHI_LOSS_LOGISTIC);
+    take_risk(state, PHI_FORM_LOGISTIC);
 }
 
 static void take_scores(void *state)

@@ -107,6 +107,8 @@ Test(costs, the_softmax_on_the_device_is_only_queued)
     phi_arena arena = {.backend = &context->backend};
     phi_risk_options options = PHI_RISK_OPTIONS_INIT;
     options.loss = PHI_LOSS_SOFTMAX;
+    double labels[BATCH_ROWS];
+    for (int row = 0; row < BATCH_ROWS; row++) labels[row] = row % CLASSES;
     for (int i = 0; i < BATCHES; i += 5) {
         sample rows;
         const phi_matrix x = rows_on_device(&arena, &batches[i], &rows);
@@ -115,8 +117,7 @@ Test(costs, the_softmax_on_the_device_is_only_queued)
             to_device(&arena, phi_dense_f64(test_normals(CLASSES * width, 2), CLASSES, width));
         const phi_buffer risk = device_buffer(&arena, PHI_F32, 1, 1);
         const phi_buffer gradient = device_buffer(&arena, PHI_F32, CLASSES, width);
-        for (int row = 0; row < BATCH_ROWS; row++) rows.y[row] = row % CLASSES;
-        phi_data *data = test_data(context, &x, rows.y, 1, NULL);
+        phi_data *data = test_data(context, &x, labels, 1, NULL);
         for (int call = 0; call < 2; call++) {
             CARD(phi_emulator_reset)();
             ASSERT_OK(phi_risk(data, &options, &coefficients, &risk, &gradient));
