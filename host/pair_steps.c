@@ -7,91 +7,72 @@
 #include "core/scalar_dual.h"
 #include "host/host.h"
 
-/* A search tests a batch of rows against the best so far with SIMD, and rescans it only if it may
- * hold a better row. Larger batches branch less, but are rescanned more. */
-enum { BATCH = 32 };
+/* A row that would move, and its slope; with no row, -1 and minus infinity. */
+typedef struct candidate {
+    int64_t row;
+    double slope;
+} candidate;
 
-/* The row with the largest slope in this direction. */
-static int64_t most_violating_row(const pair_state *state, double direction, double *slope)
+static const pair_step NO_STEP = {0};
+
+/* Bring the scores up to date with a step, and find the largest slope in this direction. */
+static candidate most_violating(const phi_simd *simd, const pair_state *state, pair_step step,
+                                double direction)
 {
-    const double *offsets = direction > 0 ? state->rising : state->falling;
-    const double *scores = state->rows.scores;
-    double steepest = -HUGE_VAL;
-    int64_t best = 0;
-    for (int64_t first = 0; first < state->rows.count; first += BATCH) {
-        const int64_t end = phi_min(first + BATCH, state->rows.count);
-        uint64_t signs = 0;
-#pragma omp simd reduction(| : signs)
-        for (int64_t i = first; i < end; i++)
-            signs |= real_bits(steepest - (offsets[i] - direction * scores[i]));
-        for (int64_t i = first; (signs >> 63) && i < end; i++) {
-            const double own = offsets[i] - direction * scores[i];
-            if (own > steepest) best = i;
-            steepest = real_max(steepest, own);
-        }
-    }
-    *slope = steepest;
-    return best;
+    const phi_slope_search search = {
+        .count = state->rows.count,
+        .scores = state->rows.scores,
+        .columns = {kernel_column(state, step.first), kernel_column(state, step.second)},
+        .offsets = direction > 0 ? state->rising : state->falling,
+        .changes = {step.first_change, step.second_change},
+        .direction = direction};
+    const int64_t row = simd->steepest(search);
+    return (candidate){row,
+                       row < 0 ? -HUGE_VAL : search.offsets[row] - direction * search.scores[row]};
 }
 
 /* The j of the equation above, ignoring its bounds; or -1. */
-static int64_t second_order_partner(const pair_state *state, int64_t i, double slope)
+static int64_t second_order_partner(const phi_simd *simd, const pair_state *state, candidate riser)
 {
-    const double *falling = state->falling, *scores = state->rows.scores;
-    const double *diagonal = state->diagonal, *column = kernel_column(state, i);
-    const double own = diagonal[i];
-    double best_gain = 0;
-    int64_t best = -1;
-    for (int64_t first = 0; first < state->rows.count; first += BATCH) {
-        const int64_t end = phi_min(first + BATCH, state->rows.count);
-        uint64_t signs = 0;
-#pragma omp simd reduction(| : signs)
-        for (int64_t j = first; j < end; j++) {
-            const double joint = slope + falling[j] + scores[j];
-            signs |=
-                real_bits(best_gain * (own + diagonal[j] - 2 * column[j]) - joint * fabs(joint));
-        }
-        for (int64_t j = first; (signs >> 63) && j < end; j++) {
-            const double joint = slope + falling[j] + scores[j];
-            const double square = joint * fabs(joint), curvature = pair_curvature(state, i, j);
-            if (square > best_gain * curvature && j != i) {
-                best_gain = square / curvature;
-                best = j;
-            }
-        }
+    if (riser.row < 0) return -1;
+    /* Rounding could make the row seem its own best partner. */
+    const double own = state->falling[riser.row];
+    state->falling[riser.row] = -HUGE_VAL;
+    const int64_t partner =
+        simd->partner((phi_partner_search){.count = state->rows.count,
+                                           .scores = state->rows.scores,
+                                           .falling = state->falling,
+                                           .diagonal = state->diagonal,
+                                           .column = kernel_column(state, riser.row),
+                                           .slope = riser.slope,
+                                           .own_diagonal = state->diagonal[riser.row]});
+    state->falling[riser.row] = own;
+    return partner;
+}
+
+/* Both kinds of run give their steps, which are fewer than PHI_PAIR_RUN if no variable can improve
+ * the dual. */
+static int run_of_pairs(const phi_simd *simd, const pair_state *state)
+{
+    candidate riser = most_violating(simd, state, NO_STEP, 1);
+    for (int steps = 0; steps < PHI_PAIR_RUN; steps++) {
+        const int64_t partner = second_order_partner(simd, state, riser);
+        if (partner < 0) return steps;
+        riser = most_violating(simd, state, move_pair(state, riser.row, partner), 1);
     }
-    return best;
+    return PHI_PAIR_RUN;
 }
 
-static void update_scores(const pair_state *state, pair_step step)
+static int run_of_singles(const phi_simd *simd, const pair_state *state)
 {
-    const double *first = kernel_column(state, step.first);
-    const double *second = kernel_column(state, step.second);
-    const int64_t count = state->rows.count;
-    double *scores = state->rows.scores;
-#pragma omp simd
-    for (int64_t k = 0; k < count; k++)
-        scores[k] += step.first_change * first[k] + step.second_change * second[k];
-}
-
-/* Both kinds of step return false if no variable can improve the dual. */
-static bool step_pair(const pair_state *state)
-{
-    double slope;
-    const int64_t i = most_violating_row(state, 1, &slope),
-                  j = second_order_partner(state, i, slope);
-    if (j >= 0) update_scores(state, move_pair(state, i, j));
-    return j >= 0;
-}
-
-static bool step_single(const pair_state *state)
-{
-    double rising, falling;
-    const int64_t riser = most_violating_row(state, 1, &rising);
-    const int64_t faller = most_violating_row(state, -1, &falling);
-    if (!(fmax(rising, falling) > 0)) return false;
-    update_scores(state, move_alone(state, rising > falling ? riser : faller));
-    return true;
+    candidate riser = most_violating(simd, state, NO_STEP, 1);
+    for (int steps = 0; steps < PHI_PAIR_RUN; steps++) {
+        const candidate faller = most_violating(simd, state, NO_STEP, -1);
+        const candidate best = riser.slope > faller.slope ? riser : faller;
+        if (!(best.slope > 0)) return steps;
+        riser = most_violating(simd, state, move_alone(state, best.row), 1);
+    }
+    return PHI_PAIR_RUN;
 }
 
 /* Bisect for the intercept that minimises the duality gap, add it to the scores, and return it.
@@ -100,10 +81,8 @@ static double fit_intercept(const phi_simd *simd, const pair_state *state,
                             const phi_cached_rows *cached)
 {
     const phi_dual_problem *rows = &state->rows;
-    double rising, falling;
-    most_violating_row(state, 1, &rising);
-    most_violating_row(state, -1, &falling);
-    dual_piece range = shift_range(rising, falling);
+    dual_piece range = shift_range(most_violating(simd, state, NO_STEP, 1).slope,
+                                   most_violating(simd, state, NO_STEP, -1).slope);
     const double total = simd->dot(rows->costs, rows->duals, rows->count);
     for (int probe = 0; probe < INTERCEPT_PROBES; probe++) {
         const double middle = (range.low + range.high) / 2;
@@ -136,10 +115,10 @@ phi_status phi_host_pair_steps(phi_backend *backend, const phi_dual_problem *pro
         ones[i] = 1;
     }
     for (int64_t run = 0; run < goal->runs && !result->stuck; run++) {
-        for (int k = 0; k < PHI_PAIR_RUN && !result->stuck; k++) {
-            result->stuck = !(problem->has_intercept ? step_pair(&state) : step_single(&state));
-            result->steps += !result->stuck;
-        }
+        const int steps =
+            problem->has_intercept ? run_of_pairs(simd, &state) : run_of_singles(simd, &state);
+        result->stuck = steps < PHI_PAIR_RUN;
+        result->steps += steps;
         if (problem->has_intercept) result->shift += fit_intercept(simd, &state, &cached);
         result->slack = simd->dual_sums(&cached, 1, 1).slack;
         if (!(result->slack > goal->slack)) break;

@@ -105,6 +105,23 @@ typedef struct phi_softmax_rows {
     int64_t first, end;
 } phi_softmax_rows;
 
+/* Add the two columns, times their changes, to the scores; then find the row with the largest
+ * offset - direction score. */
+typedef struct phi_slope_search {
+    int64_t count;
+    double *scores;
+    const double *columns[2], *offsets;
+    double changes[2], direction;
+} phi_slope_search;
+
+/* Find the j with about the largest (slope + falling_j + score_j)^2 / (own_diagonal + diagonal_j -
+ * 2 column_j), among those whose numerator is the square of a positive number. */
+typedef struct phi_partner_search {
+    int64_t count;
+    const double *scores, *falling, *diagonal, *column;
+    double slope, own_diagonal;
+} phi_partner_search;
+
 typedef struct phi_simd {
     int64_t panel;
     /* Float32 arithmetic takes dense float32 rows only. */
@@ -175,6 +192,9 @@ typedef struct phi_simd {
     phi_dual_sums (*softmax_dual_sums)(const phi_softmax_rows *, const phi_softmax_dual *);
     /* b = inverse(L L') b, for a column-major L of either type. */
     void (*solve_factored)(phi_array lower, double *b);
+    /* Each gives a row, or -1. */
+    int64_t (*steepest)(phi_slope_search);
+    int64_t (*partner)(phi_partner_search);
     /* Without b, the sum of a. */
     double (*dot)(const double *a, const double *b, int64_t count);
     /* Reads `count` cache lines. */

@@ -12,6 +12,7 @@
 #define batch_risk SIMD_NAME(batch_risk)
 #define batch_scores SIMD_NAME(batch_scores)
 #define batch_values SIMD_NAME(batch_values)
+#define best_partner SIMD_NAME(best_partner)
 #define block_adjoint SIMD_NAME(block_adjoint)
 #define block_rows_of SIMD_NAME(block_rows_of)
 #define block_scores SIMD_NAME(block_scores)
@@ -49,6 +50,7 @@
 #define sparse_adjoint SIMD_NAME(sparse_adjoint)
 #define sparse_group_product SIMD_NAME(sparse_group_product)
 #define sparse_scores SIMD_NAME(sparse_scores)
+#define steepest_row SIMD_NAME(steepest_row)
 #define touch_lines SIMD_NAME(touch_lines)
 #define trapezoid_symv SIMD_NAME(trapezoid_symv)
 #define unpack_micro_panel SIMD_NAME(unpack_micro_panel)
@@ -62,6 +64,11 @@ enum {
     MR = 3 * LANES,
     BLOCK_ROWS = 64 /* the most rows of a row-major block */
 };
+
+/* ---- pair_search.c */
+
+int64_t steepest_row(phi_slope_search job);
+int64_t best_partner(phi_partner_search job);
 
 /* ---- gemv.c */
 

@@ -92,6 +92,8 @@ const phi_simd SIMD_NAME(simd) = {
     .softmax_probe = cached_softmax_probe,
     .softmax_dual_sums = cached_softmax_sums,
     .solve_factored = substitute_both_ways,
+    .steepest = steepest_row,
+    .partner = best_partner,
     .dot = dot_product,
     .touch = touch_lines,
 #else

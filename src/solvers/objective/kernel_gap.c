@@ -7,38 +7,67 @@
  * ones cost more probes. */
 static const double SLACK_SHARE = 1e-3, OBJECTIVE_SHARE = 1e-8;
 
-phi_status phi_kernel_gap_allocate(phi_operator *features, phi_kernel_gap *gap)
+phi_status phi_kernel_gap_allocate(phi_training *training, int64_t outputs, phi_kernel_gap *gap)
 {
-    phi_context *context = features->problem->context;
-    const int64_t size = features->width;
-    *gap = (phi_kernel_gap){.features = features};
-    PHI_TRY(phi_new_array(context, size + 1, 1, &gap->coefficients));
-    PHI_TRY(phi_new_array(context, size, 1, &gap->scores));
-    PHI_TRY(PHI_NEW_HOST(context, size + 1, &gap->point));
-    return PHI_NEW_HOST(context, features->problem->data->rows, &gap->duals);
+    phi_context *context = training->problem->context;
+    const int64_t size = training->size, rows = training->problem->data->rows;
+    double *points = NULL, *duals = NULL;
+    PHI_TRY(PHI_NEW_HOST(context, (size + 1) * outputs, &points));
+    PHI_TRY(PHI_NEW_HOST(context, rows * outputs, &duals));
+    *gap = (phi_kernel_gap){.training = training,
+                            .points = phi_host_array(points, size + 1, outputs),
+                            .duals = phi_host_array(duals, rows, outputs)};
+    PHI_TRY(PHI_NEW_HOST(context, outputs, &gap->outputs));
+    for (int64_t k = 0; k < outputs; k++)
+        gap->outputs[k] =
+            (phi_kernel_output){.point = points + k * (size + 1), .duals = duals + k * rows};
+    PHI_TRY(phi_support_new(context, size, &training->support));
+    PHI_TRY(phi_new_array(context, size, outputs, &gap->coefficients));
+    return phi_new_array(context, size, outputs, &gap->scores);
 }
 
-/* point = (c, 0), scores = K c + intercept, and *penalty = c' K c / 2. */
-static phi_status find_scores(phi_kernel_gap *gap, const phi_scored_rows *rows, double intercept,
-                              double *penalty)
+void phi_find_kernel_point(phi_kernel_output *output)
 {
-    phi_operator *features = gap->features;
-    phi_context *context = features->problem->context;
+    const phi_scored_rows *rows = &output->rows;
     const double *duals = rows->duals.values;
-    double *scores = rows->scores.values;
-    for (int64_t i = 0; i < features->width; i++)
-        gap->point[i] = rows->function.weights[i] * duals[i];
-    gap->point[features->width] = 0;
-    PHI_TRY(phi_upload(context, gap->coefficients, gap->point));
-    PHI_TRY(features->ops->scores(features, gap->coefficients, gap->scores));
-    PHI_TRY(phi_download(context, scores, gap->scores));
+    for (int64_t i = 0; i < rows->duals.rows; i++)
+        output->point[i] = rows->function.weights[i] * duals[i];
+    output->point[rows->duals.rows] = 0;
+}
+
+phi_status phi_score_kernel_outputs(phi_kernel_gap *gap, int64_t count)
+{
+    phi_training *training = gap->training;
+    phi_context *context = training->problem->context;
+    const double *points[PHI_MOST_KERNEL_OUTPUTS];
+    int64_t stale = 0;
+    for (phi_kernel_output *output = gap->outputs; output < gap->outputs + count; output++) {
+        if (!output->stale) continue;
+        phi_find_kernel_point(output);
+        points[stale++] = output->point;
+    }
+    if (stale == 0) return PHI_OK;
+    const phi_array scores = phi_column_range(gap->scores, 0, stale);
+    phi_subset all = {0};
+    PHI_TRY(phi_subset_pick(training, NULL, training->size, &all));
+    PHI_RUN(context, fill, scores, 0);
+    PHI_TRY(phi_support_product(training, &all, points, gap->coefficients, scores));
+    for (int64_t k = 0, column = 0; k < count; k++)
+        if (gap->outputs[k].stale)
+            PHI_RUN(context, copy, gap->outputs[k].rows.scores, phi_column(scores, column++));
+    return PHI_OK;
+}
+
+/* Give c' K c / 2, and add the intercept to the scores. */
+static double take_penalty(const phi_kernel_output *output, double intercept)
+{
+    double *scores = output->rows.scores.values;
     long double sum = 0;
-    for (int64_t i = 0; i < features->width; i++) {
-        sum += gap->point[i] * scores[i];
+    for (int64_t i = 0; i < output->rows.scores.rows; i++) {
+        sum += output->point[i] * scores[i];
         scores[i] += intercept;
     }
-    *penalty = (double)sum / 2;
-    return PHI_OK;
+    return (double)sum / 2;
 }
 
 /* Search again for as long as a search gains much more than it may leave. */
@@ -63,22 +92,20 @@ static phi_status find_intercept(const phi_scored_rows *rows, phi_gap_terms *ter
 
 /* Beyond the scores' errors: the coefficients are rounded, and do not quite sum to 0; and a
  * negative penalty is an error of at least its size, in both the objective and the dual's. */
-static phi_status count_rounding(phi_kernel_gap *gap, const phi_scored_rows *rows, double penalty)
+static phi_status count_rounding(const phi_training *training, phi_kernel_output *output,
+                                 double penalty)
 {
-    phi_operator *features = gap->features;
-    const phi_training *training = features->state;
-    const double length = phi_length_of_terms(training, gap->point);
-    if (length == 0) return PHI_OK;
-    double usual;
-    PHI_TRY(features->ops->rounding(features, gap->point, &usual, rows->spare));
-    PHI_TRY(phi_count_score_errors(rows, &gap->terms));
+    const double length = phi_length_of_terms(training, output->point);
+    if (length == 0) return PHI_OK; /* a constant is exact */
+    phi_score_errors(training, output->point, output->rows.spare.values);
+    PHI_TRY(phi_count_score_errors(&output->rows, &output->terms));
     long double imbalance = 0;
-    for (int64_t i = 0; features->problem->options.intercept && i < features->width; i++)
-        imbalance += gap->point[i];
+    for (int64_t i = 0; training->problem->options.intercept && i < training->size; i++)
+        imbalance += output->point[i];
     const double error = pow(DBL_EPSILON * length, 2) +
                          pow((double)imbalance, 2) * training->largest + 2 * real_max(-penalty, 0);
-    gap->terms.hidden += isnan(error) ? INFINITY : error;
-    gap->terms.noise += isnan(error) ? INFINITY : error;
+    output->terms.hidden += isnan(error) ? INFINITY : error;
+    output->terms.noise += isnan(error) ? INFINITY : error;
     return PHI_OK;
 }
 
@@ -96,24 +123,21 @@ static double dual_objective(const phi_scored_rows *rows, double intercept, doub
     return (double)sum - fabs(penalty);
 }
 
-phi_status phi_prove_kernel_gap(phi_kernel_gap *gap, const phi_scored_rows *rows, double mu,
-                                double *intercept, phi_proof *proof)
+phi_status phi_prove_kernel_gap(const phi_training *training, phi_kernel_output *output, double mu,
+                                double *intercept)
 {
-    const phi_operator *features = gap->features;
-    const int64_t data_rows = features->problem->data->rows;
-    double penalty;
+    const phi_problem *problem = training->problem;
+    const phi_scored_rows *rows = &output->rows;
+    const double penalty = take_penalty(output, *intercept);
     bool zero_duals;
-    PHI_TRY(find_scores(gap, rows, *intercept, &penalty));
-    gap->terms = (phi_gap_terms){.penalty = real_max(penalty, 0)};
-    PHI_TRY(
-        find_intercept(rows, &gap->terms, features->problem->options.intercept ? intercept : NULL));
-    gap->point[features->width] = *intercept;
-    PHI_TRY(count_rounding(gap, rows, penalty));
-    gap->dual_objective = dual_objective(rows, *intercept, penalty);
-    *proof->bounds = phi_bound_of(&gap->terms, 1 / (2 * mu), &zero_duals);
-    phi_spread_to_rows(features->state, rows->duals.values, gap->duals);
-    if (zero_duals) memset(gap->duals, 0, (size_t)data_rows * sizeof *gap->duals);
-    proof->coefficients = phi_host_array(gap->point, features->width + 1, 1);
-    proof->duals = phi_host_array(gap->duals, data_rows, 1);
+    output->terms = (phi_gap_terms){.penalty = real_max(penalty, 0)};
+    PHI_TRY(find_intercept(rows, &output->terms, problem->options.intercept ? intercept : NULL));
+    output->point[training->size] = *intercept;
+    PHI_TRY(count_rounding(training, output, penalty));
+    output->dual_objective = dual_objective(rows, *intercept, penalty);
+    output->bound = phi_bound_of(&output->terms, 1 / (2 * mu), &zero_duals);
+    phi_spread_to_rows(training, rows->duals.values, output->duals);
+    if (zero_duals) memset(output->duals, 0, (size_t)problem->data->rows * sizeof(double));
+    output->stale = false;
     return PHI_OK;
 }

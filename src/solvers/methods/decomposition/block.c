@@ -37,7 +37,6 @@ phi_status phi_block_new(const phi_training *training, phi_context *host, int64_
 {
     phi_context *context = training->problem->context;
     const int64_t panel = panel_columns(context, capacity);
-    const int64_t used = context->backend.memory_used;
     phi_array room;
     PHI_TRY(phi_new_array(context, capacity, 2 * capacity + PANEL + panel, &room));
     const phi_array rest = phi_column_range(room, 2 * capacity, PANEL + panel);
@@ -46,7 +45,7 @@ phi_status phi_block_new(const phi_training *training, phi_context *host, int64_
                                  .places = phi_column(rest, PLACES).values,
                                  .start.duals = phi_column(rest, START_DUALS).values,
                                  .start.scores = phi_column(rest, START_SCORES).values,
-                                 .kernel = phi_column_range(room, 0, capacity),
+                                 .kernel_room = phi_column_range(room, 0, capacity),
                                  .vectors = phi_column(rest, VECTORS).values,
                                  .factor = phi_column_range(room, capacity, capacity),
                                  .panel = phi_column_range(rest, PANEL, panel)};
@@ -54,9 +53,7 @@ phi_status phi_block_new(const phi_training *training, phi_context *host, int64_
     PHI_TRY(phi_subproblem_new(training->problem, host, capacity, &block->copy));
     PHI_TRY(phi_subset_new(context, capacity, &block->subset));
     PHI_TRY(PHI_NEW_HOST(context, PHI_BLOCK_VECTORS * capacity, &block->work));
-    PHI_TRY(PHI_NEW_HOST(context, capacity, &block->chosen));
-    block->bytes = (double)(context->backend.memory_used - used);
-    return PHI_OK;
+    return PHI_NEW_HOST(context, capacity, &block->chosen);
 }
 
 static phi_array packed(phi_array room, int64_t rows, int64_t columns)
@@ -90,10 +87,10 @@ phi_status phi_block_choose(phi_block_problem *block, const phi_subproblem *whol
     block->seconds += phi_subproblem_seconds(whole, PHI_OP_WORKING_SET, whole->count, 0);
     if (block->holds_all && count == training->size) return PHI_OK;
     block->holds_all = false;
-    block->kernel = packed(block->kernel, count, count);
+    block->kernel = packed(block->kernel_room, count, count);
     block->seconds += phi_tile_seconds(training, count);
     PHI_TRY(phi_subset_pick(training, block->rows.positions, count, &block->subset));
-    PHI_TRY(phi_matrix_tile(training, &block->subset, block->kernel));
+    PHI_TRY(phi_matrix_tile(training, &block->subset, &block->kernel));
     block->holds_all = count == training->size;
     return PHI_OK;
 }

@@ -14,10 +14,9 @@ typedef struct phi_block_problem {
     phi_subproblem rows;
     phi_subproblem start; /* as they were chosen; it has duals and scores of its own */
     phi_subset subset;
-    phi_array kernel;
+    phi_array kernel, kernel_room;
     bool holds_all; /* `kernel` is the whole of K */
-    double bytes;   /* that it takes of the memory limit */
-    double seconds; /* the price of all the work done here */
+    double seconds; /* the price of its work in this step */
 
     double *vectors; /* PHI_PAIR_VECTORS, for whichever step is running */
     phi_array factor, panel;

@@ -114,6 +114,18 @@ static phi_status take_panel(const phi_evaluator *evaluator, const phi_rows *pan
     return PHI_OK;
 }
 
+/* Where a call costs little, only the wanted cells of each row are read. */
+static phi_status take_by_rows(phi_context *context, const phi_rows *left, const phi_points *right,
+                               phi_array out)
+{
+    const phi_array rows = phi_transposed(phi_matrix_array(&left->x));
+    for (int64_t i = 0; i < left->count; i++)
+        PHI_RUN(context, take, phi_column(phi_transposed(out), i),
+                phi_column(rows, left->list ? left->list[i] : left->first + i),
+                right->columns.values);
+    return PHI_OK;
+}
+
 phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
                            const phi_points *right, bool lower, phi_array out)
 {
@@ -130,6 +142,9 @@ phi_status phi_kernel_tile(const phi_evaluator *evaluator, const phi_rows *left,
         PHI_RUN(context, gather, left, out);
         return PHI_OK;
     }
+    if (out.memory == PHI_MEMORY_HOST && left->x.layout == PHI_ROW_MAJOR && out.column_step == 1 &&
+        !lower)
+        return take_by_rows(context, left, right, out);
     const int64_t panel = evaluator->wide.columns;
     for (int64_t first = 0; first < left->count; first += panel) {
         const phi_rows some = phi_some_rows(*left, first, phi_min(panel, left->count - first));

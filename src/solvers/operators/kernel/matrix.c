@@ -5,9 +5,9 @@
 #include <float.h>
 #include <math.h>
 
-/* Both in reads of a stored value. The first is the price of writing one to fresh pages. A value
- * that is made for less than the second saves too little time to be worth n^2 cells of memory. */
-static const double READS_TO_STORE = 12, DEAR_READS = 8;
+/* In sequential reads of a stored value: writing one to fresh pages; and using one, since tiles are
+ * gathered and products read whole rows. Lower prices store K for shorter rows. */
+static const double READS_TO_STORE = 12, READS_TO_USE = 4;
 /* The terms that join a running sum for each time that it is rounded, in effect. Fewer would give
  * safer gaps, and stop more fits short of the tolerance. */
 static const double TERMS_A_ROUNDING = 4096;
@@ -28,7 +28,7 @@ static const phi_points *points_of(const phi_training *training)
     return mirrored(training) ? &mirrored(training)->points : &training->points;
 }
 
-static bool is_read(const phi_training *training)
+bool phi_matrix_is_read(const phi_training *training)
 {
     return evaluator_of(training)->kernel.kind == PHI_KERNEL_PRECOMPUTED;
 }
@@ -37,6 +37,14 @@ phi_status phi_subset_new(phi_context *context, int64_t capacity, phi_subset *su
 {
     *subset = (phi_subset){0};
     return phi_arena_array(&context->scratch, PHI_I64, capacity, 2, &subset->room);
+}
+
+phi_status phi_support_new(phi_context *context, int64_t capacity, phi_support *support)
+{
+    PHI_TRY(phi_subset_new(context, capacity, &support->subset));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, capacity, 1, &support->list));
+    PHI_TRY(PHI_NEW_HOST(context, capacity, &support->host_list));
+    return PHI_NEW_HOST(context, capacity, &support->host_values);
 }
 
 phi_status phi_subset_pick(const phi_training *training, const int64_t *positions, int64_t count,
@@ -55,51 +63,65 @@ phi_status phi_subset_pick(const phi_training *training, const int64_t *position
     points->rows.count = count;
     points->rows.list = all->rows.list ? points->list.values : positions;
     if (all->rows.list) PHI_RUN(context, take, points->list, all->list, positions);
-    if (is_read(training)) PHI_RUN(context, take, points->columns, all->columns, positions);
+    if (phi_matrix_is_read(training))
+        PHI_RUN(context, take, points->columns, all->columns, positions);
     return PHI_OK;
 }
 
 static double seconds_of(const phi_training *training, phi_operation operation, int64_t rows,
-                         int64_t others, phi_type arithmetic)
+                         int64_t others, int64_t vectors, phi_type arithmetic)
 {
     const phi_context *context = training->problem->context;
     phi_work work = {.operation = operation,
                      .arithmetic = arithmetic,
                      .x = phi_rows_shape(&points_of(training)->rows),
-                     .vectors = 1,
+                     .vectors = vectors,
                      .others = others,
                      .kernel = evaluator_of(training)->kernel.kind};
     work.x.rows = rows;
-    return (is_read(training) ? phi_stored_price(context, work) : phi_price_of(context, work))
+    return (phi_matrix_is_read(training) ? phi_stored_price(context, work)
+                                         : phi_price_of(context, work))
         .seconds;
 }
 
 double phi_tile_seconds(const phi_training *training, int64_t count)
 {
-    return seconds_of(training, PHI_OP_KERNEL_TILE, count, count, PHI_F64);
+    return seconds_of(training, PHI_OP_KERNEL_TILE, count, count, 1, PHI_F64);
 }
 
 /* By symmetry, the columns of a stored matrix are read as rows. */
+static double product_seconds(const phi_training *training, int64_t rows, int64_t columns,
+                              int64_t vectors, phi_type arithmetic)
+{
+    return seconds_of(training, PHI_OP_KERNEL_PRODUCT,
+                      phi_matrix_is_read(training) ? columns : rows, columns, vectors, arithmetic);
+}
+
 double phi_product_seconds(const phi_training *training, int64_t rows, int64_t columns,
                            phi_type arithmetic)
 {
-    return seconds_of(training, PHI_OP_KERNEL_PRODUCT, is_read(training) ? columns : rows, columns,
-                      arithmetic);
+    return product_seconds(training, rows, columns, 1, arithmetic);
 }
 
 static phi_status spend(const phi_training *training, int64_t rows, int64_t columns, double seconds)
 {
-    const double size = (double)training->size;
+    const double pass = (double)training->size * (double)training->size * training->outputs;
     phi_kernel_setup *setup = training->problem->watch->setup;
     if (setup) setup->seconds_spent += seconds;
-    return phi_spend_passes(training->problem, (double)rows * (double)columns / size / size);
+    return phi_spend_passes(training->problem, (double)rows * (double)columns / pass);
 }
 
-phi_status phi_matrix_tile(const phi_training *training, const phi_subset *subset, phi_array out)
+phi_status phi_matrix_tile(const phi_training *training, const phi_subset *subset, phi_array *out)
 {
     const phi_points *points = &subset->points;
-    PHI_TRY(spend(training, out.rows, out.rows, phi_tile_seconds(training, out.rows)));
-    return phi_kernel_tile(evaluator_of(training), &points->rows, points, false, out);
+    if (mirrored(training) && mirrored(training)->matrix.rows == out->rows) {
+        *out = mirrored(training)->matrix;
+        return PHI_OK;
+    }
+    PHI_TRY(spend(training, out->rows, out->rows, phi_tile_seconds(training, out->rows)));
+    /* A stored matrix is symmetric, and is quicker to copy by rows. */
+    return phi_kernel_tile(evaluator_of(training), &points->rows, points, false,
+                           mirrored(training) ? phi_transposed(*out) : *out);
 }
 
 phi_status phi_matrix_product(const phi_training *training, const phi_subset *rows,
@@ -113,42 +135,81 @@ phi_status phi_matrix_product(const phi_training *training, const phi_subset *ro
                               arithmetic, out);
 }
 
-phi_status phi_support_product(phi_training *training, const phi_subset *rows, phi_array c,
-                               phi_array out)
+/* List on the host the points where any of so many vectors is not 0. */
+static int64_t list_support(const phi_training *training, const double *const *c, int64_t vectors)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < training->size; i++) {
+        bool used = false;
+        for (int64_t k = 0; k < vectors && !used; k++) used = c[k][i] != 0;
+        training->support.host_list[count] = i;
+        count += used;
+    }
+    return count;
+}
+
+static phi_status shared_product(phi_training *training, const phi_subset *rows,
+                                 const double *const *c, phi_array room, phi_array out)
 {
     phi_context *context = training->problem->context;
-    int64_t *list = training->support_list.values, count = 0;
-    PHI_RUN(context, select, c.values, training->size, list, &count);
+    phi_support *support = &training->support;
+    const int64_t count = list_support(training, c, out.columns);
+    const phi_array v = phi_block(room, 0, 0, count, out.columns);
     if (count == 0) return PHI_OK;
-    const phi_array v = phi_row_range(training->support_values, 0, count);
-    PHI_RUN(context, take, v, c, list);
-    PHI_TRY(phi_subset_pick(training, list, count, &training->support));
+    for (int64_t k = 0; k < out.columns; k++) {
+        for (int64_t i = 0; i < count; i++) support->host_values[i] = c[k][support->host_list[i]];
+        PHI_TRY(phi_upload(context, phi_column(v, k), support->host_values));
+    }
+    PHI_TRY(phi_upload_numbers(context, support->list, support->host_list, count));
+    PHI_TRY(phi_subset_pick(training, support->list.values, count, &support->subset));
     /* The same points on both sides let the backend use symmetry. */
     const bool whole = count == training->size && out.rows == count;
-    const phi_subset *support = whole ? rows : &training->support;
+    const phi_subset *columns = whole ? rows : &support->subset;
     if (training->problem->kernel.kind != PHI_KERNEL_PRECOMPUTED)
-        return phi_matrix_product(training, rows, support, v, PHI_F64, out);
-    /* The caller's matrix is symmetric only up to rounding, so it is read as predictions read it.
-     */
+        return phi_matrix_product(training, rows, columns, v, PHI_F64, out);
+    /* The caller's matrix is symmetric only up to rounding. Read it as predictions do. */
     PHI_TRY(spend(training, out.rows, count, 0));
-    return phi_kernel_product(&training->evaluator, &rows->points.rows, &support->points, v,
+    return phi_kernel_product(&training->evaluator, &rows->points.rows, &columns->points, v,
                               PHI_F64, out);
 }
 
-phi_status phi_consider_storing(const phi_training *training, phi_type arithmetic)
+static bool sharing_pays(const phi_training *training, const double *const *c, phi_array out)
+{
+    if (out.columns == 1 || training->problem->kernel.kind == PHI_KERNEL_PRECOMPUTED) return true;
+    double apart = 0;
+    for (int64_t k = 0; k < out.columns; k++)
+        apart += phi_product_seconds(training, out.rows, list_support(training, c + k, 1), PHI_F64);
+    const int64_t shared = list_support(training, c, out.columns);
+    return product_seconds(training, out.rows, shared, out.columns, PHI_F64) <= apart;
+}
+
+phi_status phi_support_product(phi_training *training, const phi_subset *rows,
+                               const double *const *c, phi_array room, phi_array out)
+{
+    if (sharing_pays(training, c, out)) return shared_product(training, rows, c, room, out);
+    for (int64_t k = 0; k < out.columns; k++)
+        PHI_TRY(shared_product(training, rows, c + k, room, phi_column(out, k)));
+    return PHI_OK;
+}
+
+phi_status phi_consider_storing(const phi_training *training, phi_type arithmetic,
+                                double foreseen_passes)
 {
     const phi_problem *problem = training->problem;
-    const int64_t size = training->size;
+    const int64_t size = phi_mirrored_rows(training);
     phi_kernel_setup *setup;
-    if (is_read(training)) return PHI_OK;
+    if (phi_matrix_is_read(training)) return PHI_OK;
     PHI_TRY(phi_kernel_setup_of(problem, &setup));
     phi_work reading = phi_algebra(PHI_OP_KERNEL_PRODUCT, PHI_F64, size, size, 1);
     reading.x.layout = PHI_ROW_MAJOR;
     const double read = phi_stored_price(problem->context, reading).seconds;
+    const double saving =
+        1 - READS_TO_USE * read / phi_product_seconds(training, size, size, arithmetic);
+    const double pass = phi_product_seconds(training, training->size, training->size, PHI_F64);
     const phi_price tile =
         phi_kernel_price(problem, PHI_OP_KERNEL_TILE, size, PHI_OWN_ROWS, 1, PHI_F64);
-    if (!(phi_product_seconds(training, size, size, arithmetic) > DEAR_READS * read &&
-          setup->seconds_spent > tile.seconds + READS_TO_STORE * read))
+    if (!(saving * fmax(setup->seconds_spent, foreseen_passes * pass) >
+          tile.seconds + READS_TO_STORE * read))
         return PHI_OK;
     double bytes;
     PHI_TRY(phi_count_mirrored_kernel(training, &bytes));
@@ -172,32 +233,13 @@ double phi_length_of_terms(const phi_training *training, const double *c)
     return sqrt(squares);
 }
 
-static phi_status scores(phi_operator *features, phi_array coefficients, phi_array out)
-{
-    phi_training *training = features->state;
-    const phi_subset all = {.points = *points_of(training)};
-    PHI_RUN(training->problem->context, copy, out,
-            phi_repeated(phi_row_range(coefficients, training->size, 1), out));
-    for (int64_t k = 0; k < out.columns; k++)
-        PHI_TRY(phi_support_product(training, &all, phi_block(coefficients, 0, k, out.rows, 1),
-                                    phi_column(out, k)));
-    return PHI_OK;
-}
-
 /* Each kernel value is off by about a unit of sqrt(K_ii K_jj), which matters once large
- * coefficients cancel. `out` must be on the host. A constant is exact. */
-static phi_status rounding(phi_operator *features, const double *point, double *usual,
-                           phi_array out)
+ * coefficients cancel. */
+void phi_score_errors(const phi_training *training, const double *point, double *errors)
 {
-    const phi_training *training = features->state;
-    const double length = phi_length_of_terms(training, point);
-    const double unit = phi_kernel_rounding(training->problem) * length;
-    const double shared = length > 0 ? DBL_EPSILON / 2 * fabs(point[training->size]) : 0;
-    double *errors = out.values;
-    *usual = unit * sqrt(training->largest) + shared;
-    for (int64_t i = 0; errors && i < training->size; i++)
+    const double unit =
+        phi_kernel_rounding(training->problem) * phi_length_of_terms(training, point);
+    const double shared = DBL_EPSILON / 2 * fabs(point[training->size]);
+    for (int64_t i = 0; i < training->size; i++)
         errors[i] = unit * sqrt(fabs(training->diagonal[i])) + shared;
-    return PHI_OK;
 }
-
-const phi_operator_ops phi_kernel_ops = {.scores = scores, .rounding = rounding};

@@ -9,7 +9,7 @@
 typedef struct phi_kernel_setup {
     phi_array matrix;     /* the lower triangle of K, or no array */
     double seconds_spent; /* the price of the kernel values that were made and not stored */
-    bool of_all_rows;     /* it is, or will be, indexed by the data's rows and not by the points */
+    bool of_all_rows;     /* it is indexed by the data's rows and not by the points */
     void *preconditioner; /* a method's own, or NULL */
     double preconditioner_bytes;
     /* After phi_mirror_kernel: the matrix as a precomputed kernel, whose rows are the points. */
@@ -40,6 +40,12 @@ void phi_watch_reweighed(const phi_problem *problem);
 
 /* Make the lower triangle, in one pass, unless it is stored. A count only counts its bytes. */
 phi_status phi_store_kernel(const phi_training *training);
+
+/* Find a new fit's points in the K of all rows, if one is stored. */
+phi_status phi_find_stored_points(const phi_training *training);
+
+/* The rows of the matrix that phi_mirror_kernel would store. */
+int64_t phi_mirrored_rows(const phi_training *training);
 
 /* Store it with both triangles, so that any row can be read. */
 phi_status phi_mirror_kernel(const phi_training *training);

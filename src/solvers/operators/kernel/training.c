@@ -1,7 +1,7 @@
 #include "solvers/operators/kernel/training.h"
 
-#include "solvers/operators/kernel/matrix.h"
 #include "solvers/operators/kernel/precomputed.h"
+#include "solvers/operators/kernel/stored.h"
 
 #include <math.h>
 
@@ -111,11 +111,7 @@ static phi_status allocate(phi_operator *features)
     PHI_TRY(allocate_training(problem, training));
     const int64_t size = features->width = training->size;
     const bool checked = problem->kernel.kind == PHI_KERNEL_PRECOMPUTED;
-    PHI_TRY(phi_subset_new(problem->context, size, &training->support));
-    PHI_TRY(phi_arena_array(&problem->context->scratch, PHI_I64, size, 1, &training->support_list));
-    PHI_TRY(phi_new_array(problem->context, size, 1, &training->support_values));
     features->state = training;
-    features->ops = &phi_kernel_ops;
     features->pass_seconds =
         phi_kernel_price(problem, PHI_OP_KERNEL_PRODUCT, size, PHI_OWN_ROWS, 1, PHI_F64).seconds;
     features->workspace = (double)((checked ? PHI_CHECK_VECTORS : 1) * size) * sizeof(double);
@@ -127,6 +123,7 @@ static phi_status open_kernel(phi_operator *features)
     phi_training *training = features->state;
     phi_model *model = features->model;
     PHI_TRY(open_training(training));
+    PHI_TRY(phi_find_stored_points(training));
     features->width = training->size;
     PHI_TRY(phi_model_add_terms(model, training->size));
     return PHI_ARENA_COPY(&model->arena, training->points.numbers, training->size,

@@ -12,6 +12,14 @@ typedef struct phi_subset {
     phi_array room;    /* for its list and its columns */
 } phi_subset;
 
+/* Room for the points whose coefficients are not 0, in a product. */
+typedef struct phi_support {
+    phi_subset subset;
+    phi_array list;
+    int64_t *host_list;
+    double *host_values;
+} phi_support;
+
 /* The state of an operator of phi_kernel_class. Until it is open, only its problem, evaluator and
  * size are set. The model then has a term for each point, in their order. */
 typedef struct phi_training {
@@ -24,9 +32,9 @@ typedef struct phi_training {
     double *targets; /* column-major, as many columns as the data has */
     double *diagonal;
     double largest; /* on the diagonal */
-    /* Room for the points whose coefficients are not 0, in a product */
-    phi_subset support;
-    phi_array support_list, support_values;
+    /* Set by a method that uses matrix.h */
+    phi_support support;
+    double outputs; /* that are fitted together: each is charged its share of a pass */
 } phi_training;
 
 /* From a host value for each point to one for each of the data's rows, as duals are kept. */
