@@ -51,6 +51,7 @@ static long double loss_at(const phi_model_info *info, long double u)
     case PHI_LOSS_EXPONENTIAL: return expl(-u);
     case PHI_LOSS_SQUARE_MARGIN: return (1 - u) * (1 - u);
     case PHI_LOSS_ABSOLUTE: return size;
+    case PHI_LOSS_QUANTILE: return fmaxl(p * u, (p - 1) * u);
     case PHI_LOSS_EPS_INSENSITIVE: return fmaxl(size - p, 0);
     default: return size < p ? u * u / 2 : p * (size - p / 2);
     }
@@ -78,6 +79,7 @@ static long double dual_term(const phi_model_info *info, long double y, long dou
     case PHI_LOSS_EXPONENTIAL: return a + entropy(a);
     case PHI_LOSS_SQUARE_MARGIN: return a - a * a / 4;
     case PHI_LOSS_ABSOLUTE: return fabsl(dual) <= 1 ? a : NAN;
+    case PHI_LOSS_QUANTILE: return dual >= (double)(p - 1) && dual <= p ? a : NAN;
     case PHI_LOSS_EPS_INSENSITIVE: return fabsl(dual) <= 1 ? a - p * fabsl(dual) : NAN;
     default: return fabsl(dual) <= p ? a - dual * dual / 2 : NAN;
     }

@@ -112,7 +112,7 @@ Test(control, cancelling_at_any_call_leaves_a_true_gap)
         cr_assert_eq(seen.calls, seen.cancel_at);
         cr_assert_eq(test_report(model, 0).iterations, seen.cancel_at);
         cr_assert_eq(test_report(model, 0).stop, PHI_STOP_CANCELLED);
-        cr_assert_eq(test_report(model, 1).iterations, 0);
+        cr_assert_eq(test_report(model, 1).iterations, 0); /* the limit parts the outputs */
         assert_certified(&problem, model);
         phi_model_free(model);
     }

@@ -122,6 +122,24 @@ Test(machines, loss_parameters)
     phi_context_free(context);
 }
 
+TestOnDevices(machines, quantiles)
+{
+    const double levels[] = {0.9, 1e-6, 0.5, 0.02, 1 - 1e-6};
+    const bool emulated = device == ON_EMULATOR;
+    phi_context *context = test_context(device, 0);
+    for (int k = 0; k < (emulated ? 2 : 3 * KERNEL_KINDS); k++) {
+        kernel_case problem = machine_case(kernel_case_variant(emulated ? 12 : 150, k),
+                                           PHI_LOSS_QUANTILE, pow(10, k % 4), 2);
+        problem.options.loss_parameter = levels[k % 5];
+        const phi_matrix x = kernel_case_x_variant(&problem, k);
+        phi_model *model =
+            test_fit(context, &x, problem.y, problem.targets, problem.weights, &problem.options);
+        assert_certified(&problem, model);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 /* Each density takes its own way to the kernel's values. Rows repeat, and some are empty. */
 Test(machines, wide_sparse_rows)
 {

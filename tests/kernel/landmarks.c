@@ -255,6 +255,7 @@ static void assert_equals_linear_fit(const kernel_case *problem, const phi_model
     const phi_matrix x = phi_dense_f64(features, problem->rows, width);
     phi_fit_options options = PHI_FIT_OPTIONS_INIT;
     options.loss = problem->options.loss;
+    options.loss_parameter = problem->options.loss_parameter;
     options.intercept = problem->options.intercept;
     options.penalty = problem->options.penalty;
     phi_context *context = test_context(ON_CPU, 0);
@@ -296,6 +297,22 @@ TestOnDevices(landmarks, every_loss_equals_the_linear_fit_on_the_features)
         phi_model *model =
             test_fit(context, &x, problem.y, problem.targets, problem.weights, &problem.options);
         cr_assert_eq(model_info(model).gap_of, PHI_GAP_OF_LANDMARKS);
+        assert_equals_linear_fit(&problem, model);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+Test(landmarks, quantiles_equal_a_linear_fit_on_the_features)
+{
+    const double levels[] = {0.9, 1e-4, 0.3, 1 - 1e-4};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int variant = 0; variant < 8; variant++) {
+        kernel_case problem = loss_case(120, variant, PHI_LOSS_QUANTILE, 2);
+        problem.options.loss_parameter = levels[variant % 4];
+        const phi_matrix x = kernel_case_x_variant(&problem, variant);
+        phi_model *model =
+            test_fit(context, &x, problem.y, problem.targets, problem.weights, &problem.options);
         assert_equals_linear_fit(&problem, model);
         phi_model_free(model);
     }
