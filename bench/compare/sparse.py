@@ -6,15 +6,16 @@ some peers would penalise it.
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from statistics import geometric_mean
 
 import numpy as np
+from scipy.sparse import csc_matrix
 from scipy.special import xlogy
 from sklearn.linear_model import Lasso, LogisticRegression, QuantileRegressor
 
 from . import library
-from .data import NOISE, Data, published
+from .data import NOISE, Data, generate, published
 from .fit import Fit
 from .linear import PROVEN
 from .linear_peers import ENDLESS, estimator_run, liblinear, thread_counts
@@ -26,6 +27,7 @@ from .worker import Record, Run, Side
 from .workspace import CORES, Array, cached_arrays, size
 
 GOAL, QUANTILE_GOAL = 4, 300
+CAP, QUANTILE_CAP = 12, 60  # seconds, after which a peer is stopped
 QUANTILE = 0.9
 TRUE_TERMS = 100  # of the generated rows
 
@@ -110,18 +112,23 @@ def by_columns(data: Data) -> Array:
     return data.csr.tocsc() if data.layout == "csr" else np.asfortranarray(data.dense)
 
 
-def skglm(problem: Problem) -> Run:
+def skglm_run(loss: str, l1: float, x: Array, y: Array) -> Run:
     import skglm
 
-    if problem.loss == "square":
-        estimator = skglm.Lasso(problem.l1() / 2, max_iter=10**4)
-    else:
-        estimator = skglm.SparseLogisticRegression(
-            problem.l1(), fit_intercept=False, max_iter=10**4
-        )
-    run = estimator_run(estimator, by_columns(problem.data), problem.data.y)
-    run(problem.l1() / problem.share / 2)  # compiles it
-    return run
+    if loss == "square":
+        return estimator_run(skglm.Lasso(l1 / 2, max_iter=10**4), x, y)
+    estimator = skglm.SparseLogisticRegression(l1, fit_intercept=False, max_iter=10**4)
+    return estimator_run(estimator, x, y)
+
+
+def skglm(problem: Problem) -> Run:
+    return skglm_run(problem.loss, problem.l1(), by_columns(problem.data), problem.data.y)
+
+
+@cache
+def compile_skglm(loss: str, layout: str) -> None:
+    x, y = generate("classes", 50, 20, 1, 1)
+    skglm_run(loss, 0.01, csc_matrix(x) if layout == "csr" else np.asfortranarray(x), y)(1e-6)
 
 
 def celer(problem: Problem) -> Run:
@@ -155,17 +162,23 @@ def liblinear_logistic(problem: Problem, threads: int) -> Run:
     return liblinear(problem.data, 1 / problem.l1() / problem.data.rows, 6, threads)
 
 
+def liblinear_side(problem: Problem, threads: int) -> Side:
+    name = "LIBLINEAR multi-core" if threads > 1 else "LIBLINEAR"
+    return Side(name, "-s 6", partial(liblinear_logistic, problem, threads), threads, 1e-4)
+
+
 def peers(problem: Problem) -> list[Side]:
-    """LIBLINEAR stands for scikit-learn's copy of it."""
+    """On the large dense sets LIBLINEAR stands for scikit-learn, which has a copy of it."""
     data, threads = problem.data, thread_counts(problem.data)[0]
     if problem.loss == "quantile":
         return [
             Side("scikit-learn", each, partial(scikit_quantile, problem, each), 1, named=True)
             for each in ("highs", "highs-ipm")
         ]
+    compiler = partial(compile_skglm, problem.loss, data.layout)
     sides = [
         Side("celer", "", partial(celer, problem), threads, 1e-4),
-        Side("skglm", "", partial(skglm, problem), threads, 1e-5),
+        Side("skglm", "", partial(skglm, problem), threads, 1e-5, compile=compiler),
     ]
     if problem.loss == "square":
         if data.columns < data.rows and data.density > 0.1:
@@ -175,9 +188,10 @@ def peers(problem: Problem) -> list[Side]:
             *sides,
             Side("scikit-learn", "", partial(scikit_lasso, problem, False), threads, 1e-4),
         ]
-    for name, count in {"LIBLINEAR multi-core": CORES, "LIBLINEAR": 1}.items():
-        sides.append(Side(name, "-s 6", partial(liblinear_logistic, problem, count), count, 1e-4))
-    return [*sides, Side("scikit-learn", "saga", partial(scikit_logistic, problem), 1, 1e-3)]
+    if data.layout == "dense":
+        return [*sides, liblinear_side(problem, CORES)]
+    saga = Side("scikit-learn", "saga", partial(scikit_logistic, problem), 1, 1e-3)
+    return [*(liblinear_side(problem, count) for count in sorted({1, CORES})), *sides, saga]
 
 
 def wide(rows: int, columns: int) -> Data:
@@ -208,6 +222,8 @@ def cases() -> list[Case]:
             partial(check, each),
             [Side("phirisk", "", partial(ours, each))],
             peers(each),
+            cap=size(QUANTILE_CAP if each.loss == "quantile" else CAP, 1),
+            repeated=each.data.layout == "csr" or each.loss == "quantile",
         )
         for each in problems()
     ]

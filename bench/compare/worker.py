@@ -36,6 +36,7 @@ class Side:
     tolerance: float = 0  # where the search starts; 0 if there is none to choose
     named: bool = False  # a target names it: it is timed as it is, however slow, with no search
     environment: dict[str, str] = field(default_factory=dict)
+    compile: Callable[[], object] | None = None  # run in the harness, so that all workers share it
 
     @property
     def label(self) -> str:
@@ -94,6 +95,8 @@ class Worker:
 
     def __init__(self, side: Side, check: Check | None) -> None:
         self.side = side
+        if side.compile:
+            side.compile()
         self.pipe, theirs = multiprocessing.Pipe()
         fork = multiprocessing.get_context("fork")
         self.process = fork.Process(target=serve, args=(side, check, theirs), daemon=True)

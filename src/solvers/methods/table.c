@@ -17,7 +17,7 @@ extern const phi_method phi_newton_method, phi_coordinate_descent_method, phi_lb
     phi_newton_cg_method;
 
 /* Any loss with l1 */
-extern const phi_method phi_proximal_newton_method;
+extern const phi_method phi_proximal_newton_method, phi_proximal_softmax_method;
 
 /* Many outputs of a smooth classifier at once */
 extern const phi_method phi_block_method;
@@ -58,6 +58,7 @@ const phi_method *const phi_methods[] = {
 
     /* Any loss with l1 */
     &phi_proximal_newton_method,
+    &phi_proximal_softmax_method,
 
     /* Any loss on a kernel matrix */
     &phi_decomposition_method,

@@ -19,8 +19,14 @@ typedef struct bracket {
 
 phi_status phi_line_probe(phi_context *context, const phi_line *line, double step, phi_probe *probe)
 {
-    PHI_RUN(context, line_probe, line->function, line->scores.rows, line->scores.values,
-            line->direction, &step, 1, probe);
+    phi_array direction = line->scores;
+    direction.values = (void *)line->direction;
+    if (line->function->loss.form == PHI_FORM_SOFTMAX)
+        PHI_RUN(context, block_probe, line->function, line->scores,
+                line->direction ? direction : phi_no_array(), &step, probe);
+    else
+        PHI_RUN(context, line_probe, line->function, line->scores.rows, line->scores.values,
+                line->direction, &step, 1, probe);
     double sums[] = {probe->value, probe->slope, probe->curvature};
     PHI_TRY(phi_reduce_host(context, sums, 3, PHI_REDUCE_SUM));
     *probe = (phi_probe){sums[0], sums[1] + line->slope + step * line->curvature,

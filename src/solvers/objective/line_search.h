@@ -4,7 +4,8 @@
 
 #include "core/context.h"
 
-/* The convex function sum s loss(scores + t direction) + slope t + curvature t^2 / 2. */
+/* The convex function sum s loss(scores + t direction) + slope t + curvature t^2 / 2. For the
+ * softmax the scores have a column for each class, and the direction has their shape. */
 typedef struct phi_line {
     const phi_row_function *function;
     phi_array scores;

@@ -17,12 +17,12 @@ static const double DAMPING_FALL = 0.1, DAMPING_RISE = 4, LEAST_DAMPING = 1e-13;
 /* A step counts as Newton's own if the damping makes up under this share of its curvature. */
 static const double SLIGHT_DAMPING = 0.1;
 
-void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set)
+void phi_proximal_enter(phi_proximal *newton)
 {
+    phi_working_columns *set = newton->set;
     phi_subproblem *sub = &set->sub;
     const phi_loss_shape *loss = &newton->function.loss;
-    const bool intercept = set->columns.features->problem->options.intercept;
-    newton->set = set;
+    const bool intercept = newton->features->problem->options.intercept;
     newton->descended = false;
     set->curvatures = newton->curvatures;
     set->inverse_totals = newton->inverse_totals;
@@ -30,7 +30,8 @@ void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set)
     set->row_spare = newton->row_spare;
     sub->penalty.l1 = newton->penalty.l1;
     sub->penalty.l2 = newton->penalty.l2;
-    sub->bounded_duals = phi_may_need_smoothing(loss) && isfinite(loss->high);
+    sub->bounded_duals =
+        loss->form == PHI_FORM_SOFTMAX || (phi_may_need_smoothing(loss) && isfinite(loss->high));
     for (int64_t j = 0; j < sub->size; j++) {
         sub->point[j] = newton->point[set->places[j]];
         if (j < sub->penalty.width)
@@ -41,12 +42,34 @@ void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set)
     }
 }
 
+/* The curvatures are h = s R, for the probabilities R, so each row's total is s. */
+static phi_status map_softmax(phi_proximal *newton)
+{
+    phi_context *context = newton->context;
+    const phi_row_function *function = &newton->function;
+    const phi_array none = phi_no_array(), h = newton->curvatures;
+    const phi_array weights = phi_vector(context, function->weights, h.rows);
+    PHI_RUN(context, block_map, function, newton->scores, none, none, newton->spare, none, none);
+    PHI_RUN(context, link, &function->loss, PHI_OUTPUT_PROBABILITIES, function->positives,
+            newton->scores, h);
+    PHI_RUN(context, fill, newton->inverse_totals, 1);
+    if (!function->weights) return PHI_OK;
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, h, h, phi_repeated(weights, h));
+    PHI_RUN(context, map, PHI_MAP_QUOTIENT, newton->inverse_totals, newton->inverse_totals,
+            weights);
+    return PHI_OK;
+}
+
 phi_status phi_proximal_evaluate(phi_proximal *newton)
 {
     phi_working_columns *set = newton->set;
     phi_subproblem *sub = &set->sub;
-    PHI_RUN(newton->context, row_map, &newton->function, newton->scores.rows, newton->scores.values,
-            NULL, newton->duals.values, newton->spare.values, newton->curvatures.values);
+    if (newton->function.loss.form == PHI_FORM_SOFTMAX)
+        PHI_TRY(map_softmax(newton));
+    else
+        PHI_RUN(newton->context, row_map, &newton->function, newton->scores.rows,
+                newton->scores.values, NULL, newton->duals.values, newton->spare.values,
+                newton->curvatures.values);
     set->dense.formed &= phi_is_quadratic(&newton->function.loss);
     PHI_TRY(phi_set_adjoint(set, newton->spare, sub->gradient));
     for (int64_t j = 0; j < sub->size; j++) sub->gradient[j] = -sub->gradient[j];

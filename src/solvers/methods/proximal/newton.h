@@ -8,11 +8,13 @@
 #ifndef PHI_SOLVERS_PROXIMAL_NEWTON_H
 #define PHI_SOLVERS_PROXIMAL_NEWTON_H
 
+#include "solvers/driver/method.h"
 #include "solvers/methods/proximal/hessian.h"
 #include "solvers/objective/slack.h"
 
 typedef struct phi_smoothing {
     bool on;
+    double first_width;   /* above 0 if it is to be on from the first step */
     phi_scored_rows rows; /* with the true loss */
     phi_array multipliers;
     double scale;              /* of the residuals of the best constant */
@@ -26,11 +28,12 @@ typedef struct phi_smoothing {
 
 typedef struct phi_proximal {
     phi_context *context;
-    phi_working_columns *set;
+    phi_operator *features;
+    phi_working_columns *set; /* that holds the point's support; or NULL */
     phi_penalty penalty;
     phi_row_function function; /* smoothed, for a kinked loss */
     double *point;             /* all the coefficients, which follow the set's */
-    phi_array scores, duals;   /* the point's */
+    phi_array scores, duals;   /* the point's; the softmax keeps no duals */
     phi_array curvatures, inverse_totals, spare, row_spare; /* lent to the set */
     phi_array direction;
     bool fresh;  /* the scores came from the rows, not from a running sum */
@@ -46,6 +49,12 @@ typedef struct phi_proximal {
 
     bool descended; /* some step has, since phi_proximal_enter */
     phi_smoothing smoothing;
+
+    /* Of the certificates */
+    bool surveyed;        /* one has left the point's correlations */
+    double *correlations; /* in the shape of the point */
+    double milestone;     /* the excess that the last progress reached */
+    int idle_proofs;
 } phi_proximal;
 
 /* Whether the Hessian is the same at every point. */
@@ -61,13 +70,28 @@ static inline bool phi_may_need_smoothing(const phi_loss_shape *loss)
 }
 
 /* Give the set the point, the penalty and the arrays. */
-void phi_proximal_enter(phi_proximal *newton, phi_working_columns *set);
+void phi_proximal_enter(phi_proximal *newton);
 
 /* Find the duals, the curvatures, the gradient and the excess at the point. */
 phi_status phi_proximal_evaluate(phi_proximal *newton);
 
 /* One step from there, whose subproblem is solved to that excess. */
 phi_status phi_proximal_step(phi_proximal *newton, double goal);
+
+/* ---- rounds.c: what the methods share */
+
+void phi_proximal_plan(const phi_operator *features, phi_plan *plan);
+
+/* Begin at the point, whose scores, summed loss and set are those in hand. */
+void phi_proximal_start(phi_proximal *newton, const phi_row_function *function, phi_penalty penalty,
+                        double loss);
+
+/* Fill in the step. False if a certificate must come first, or if it gives up. */
+bool phi_proximal_may_step(const phi_proximal *newton, phi_step *step);
+
+/* Change the set if the last certificate calls for that, and minimise over it. */
+phi_status phi_proximal_round(phi_proximal *newton, double allowance, int64_t *steps);
+phi_status phi_proximal_note_proof(phi_proximal *newton, const phi_bound *found);
 
 /* ---- restricted.c */
 

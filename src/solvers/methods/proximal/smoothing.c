@@ -24,7 +24,7 @@ static const double FIRST_DAMPING = 1e-4;
 
 static const phi_moments *moments_of(const phi_proximal *newton)
 {
-    return &newton->set->columns.features->problem->moments;
+    return &newton->features->problem->moments;
 }
 
 /* The usual dual is sum s a^2 / sum s |a|. At the optimum sum s a f is about the penalty, which

@@ -19,7 +19,7 @@ typedef struct phi_subproblem {
 
     /* For phi_subproblem_excess */
     double loss;
-    bool bounded_duals;  /* scaling them adds to the gap in the first order */
+    bool bounded_duals;  /* scaling them adds to the bound in the first order */
     double largest_size; /* of a column: how far an intercept's gradient may move the others' */
     double goal;
 

@@ -30,11 +30,17 @@ phi_status phi_count_working_set(const phi_operator *features, int64_t outputs)
                : phi_count_ahead(&problem->context->scratch, bytes + sizeof(phi_working_columns));
 }
 
-phi_working_columns *phi_kept_working_set(phi_operator *features)
+phi_status phi_kept_scores(phi_operator *features, const double *point, phi_array out,
+                           phi_working_columns **set)
 {
-    phi_working_columns *set = features->problem->watch->columns;
-    if (set) set->columns.features = features;
-    return set;
+    phi_working_columns *kept = features->problem->watch->columns;
+    *set = NULL;
+    if (!kept) return PHI_OK;
+    kept->columns.features = features;
+    if (phi_count_outside(kept, point, 0) > 0) return PHI_OK;
+    for (int64_t j = 0; j < kept->sub.size; j++) kept->sub.point[j] = point[kept->places[j]];
+    *set = kept;
+    return phi_set_scores(kept, kept->sub.point, out);
 }
 
 int64_t phi_count_outside(const phi_working_columns *set, const double *values, double bound)

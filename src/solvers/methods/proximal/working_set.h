@@ -49,10 +49,12 @@ typedef struct phi_working_columns {
 /* During a count: the memory that the largest set cannot do without. */
 phi_status phi_count_working_set(const phi_operator *features, int64_t outputs);
 
-/* The set that an earlier solve left, now on these features; or NULL. */
-phi_working_columns *phi_kept_working_set(phi_operator *features);
-
 /* Points and correlations, v = A' s a, are (width + 1) x outputs. */
+
+/* If an earlier solve left a set that holds the point's support, *set is that, and out = A point
+ * comes from its columns, which saves a pass. Otherwise *set is NULL. */
+phi_status phi_kept_scores(phi_operator *features, const double *point, phi_array out,
+                           phi_working_columns **set);
 
 /* How many coefficients outside the set have a size above `bound`. */
 int64_t phi_count_outside(const phi_working_columns *set, const double *values, double bound);

@@ -1,0 +1,75 @@
+/* A round minimises over a working set of columns. The certificate that follows reads all the
+ * columns once, and its correlations v = A' s a name those that should join the set: |v_j| > l1. */
+#include "solvers/methods/proximal/newton.h"
+
+#include "solvers/methods/newton/iterate.h"
+
+/* The share of the allowance that a round aims at, since it only estimates its gap. */
+static const double ALLOWANCE_SHARE = 0.3;
+/* A set that has just changed is solved to this share of its first excess, or further while that
+ * costs less than the passes that choose another. Less makes fewer passes, and more steps. */
+static const double NEW_SET_FALL = 0.1, SET_PASSES = 4;
+/* It gives up after so many certificates in a row that do not lower the gap by this factor; sooner
+ * if the steps no longer descend either. */
+enum { MOST_IDLE_PROOFS = 60, WITHOUT_DESCENT = 20 };
+static const double GAP_PROGRESS = 0.7;
+
+void phi_proximal_plan(const phi_operator *features, phi_plan *plan)
+{
+    const phi_problem *problem = features->problem;
+    plan->obstacle = problem->l1 > 0 ? phi_primal_obstacle(problem) : "needs l1 above 0";
+    plan->seconds = phi_factorless_seconds(features);
+}
+
+void phi_proximal_start(phi_proximal *newton, const phi_row_function *function, phi_penalty penalty,
+                        double loss)
+{
+    const phi_moments *moments = &newton->features->problem->moments;
+    newton->function = *function;
+    newton->penalty = penalty;
+    newton->loss = loss;
+    newton->fresh = true;
+    newton->descended = newton->surveyed = false;
+    newton->milestone = INFINITY;
+    newton->idle_proofs = 0;
+    newton->damping = (phi_damping){0, function->loss.inverse_width * moments->total_weight /
+                                           (double)moments->weighted_rows};
+}
+
+bool phi_proximal_may_step(const phi_proximal *newton, phi_step *step)
+{
+    step->iterations = 0;
+    step->wants_certificate = true;
+    step->unmoved = newton->idle_proofs >= MOST_IDLE_PROOFS;
+    if (step->unmoved) step->outcome = PHI_STEP_ROUNDING;
+    return !step->unmoved && (newton->surveyed || newton->set);
+}
+
+phi_status phi_proximal_round(phi_proximal *newton, double allowance, int64_t *steps)
+{
+    const double l1 = newton->penalty.l1;
+    phi_proximal_goal goal = {.least = ALLOWANCE_SHARE * allowance};
+    if (!newton->set ||
+        (newton->surveyed && phi_count_outside(newton->set, newton->correlations, l1) > 0)) {
+        PHI_TRY(phi_choose_working_set(newton->features, newton->scores.columns, l1, newton->point,
+                                       newton->correlations, &newton->set));
+        goal.enough = NEW_SET_FALL;
+        goal.seconds = SET_PASSES * newton->features->pass_seconds;
+    }
+    phi_proximal_enter(newton);
+    if (newton->smoothing.first_width > 0 && !newton->smoothing.on)
+        PHI_TRY(phi_begin_smoothing(newton, newton->smoothing.first_width));
+    return phi_proximal_solve(newton, goal, steps);
+}
+
+phi_status phi_proximal_note_proof(phi_proximal *newton, const phi_bound *found)
+{
+    newton->idle_proofs += newton->descended ? 1 : WITHOUT_DESCENT;
+    if (found->excess < GAP_PROGRESS * newton->milestone) {
+        newton->milestone = found->excess;
+        newton->idle_proofs = 0;
+    }
+    newton->surveyed = true;
+    const int64_t count = (newton->features->width + 1) * newton->scores.columns;
+    return phi_share_host(newton->context, newton->correlations, count * (int64_t)sizeof(double));
+}
