@@ -61,4 +61,18 @@ verdict judge_model(const linear_problem *problem, const phi_model *model, int64
 /* Every output's report must give its true objective, and a gap that its duals prove. */
 void assert_honest(const linear_problem *problem, const phi_model *model);
 
+/* ---- classes.c */
+
+/* Labels from 0 up: the largest of some linear scores. The first rows have one each. */
+void relabel(linear_problem *problem, int64_t classes, uint64_t seed);
+int64_t some_classes(int64_t rows, uint64_t seed);
+linear_problem many_classes(phi_loss loss, int64_t rows, int64_t columns, int64_t classes,
+                            unsigned hardships);
+
+/* Every output has the whole objective, and a gap that the duals prove. The intercepts sum to 0. */
+verdict assert_honest_softmax(const linear_problem *problem, const phi_model *model);
+
+/* Fit to PHI_OK, and judge the model, whatever its loss. Gives the report of the first output. */
+phi_report assert_fits(phi_context *context, const linear_problem *problem);
+
 #endif

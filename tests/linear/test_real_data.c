@@ -6,26 +6,31 @@
 
 TestSuite(real_data, .timeout = 300);
 
-static phi_report fit_file(const char *name, phi_loss loss, int32_t intercept)
+static phi_report fit_with(const char *name, const phi_fit_options *options)
 {
     const char *path = test_data_path(name);
     phi_context *context = test_context(ON_CPU, 0);
     phi_reader *reader;
     phi_data *data;
     phi_model *model;
-    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
-    options.loss = loss;
-    options.intercept = intercept;
-    options.penalty_kind = PHI_PENALTY_C;
     ASSERT_OK(phi_reader_open(path, NULL, &reader));
     ASSERT_OK(phi_reader_data(reader, context, &data));
-    ASSERT_OK(phi_fit(data, &options, &model));
+    ASSERT_OK(phi_fit(data, options, &model));
     const phi_report report = test_report(model, 0);
     phi_model_free(model);
     phi_data_free(data);
     phi_reader_free(reader);
     phi_context_free(context);
     return report;
+}
+
+static phi_report fit_file(const char *name, phi_loss loss, int32_t intercept)
+{
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = loss;
+    options.intercept = intercept;
+    options.penalty_kind = PHI_PENALTY_C;
+    return fit_with(name, &options);
 }
 
 /* The peer's objective must also respect the lower bound that the gap proves. */
@@ -60,4 +65,32 @@ Test(real_data, libsvm_agrees)
 {
     assert_agrees("heart_scale/heart_scale", PHI_LOSS_HINGE, 1, 0.342493990598573);
     assert_agrees("abalone/abalone_scale", PHI_LOSS_EPS_INSENSITIVE, 1, 1.47993004583447);
+}
+
+/* `least` has 10 decimals. */
+static phi_report assert_l1_optimum(const char *name, phi_loss loss, double parameter, double l1,
+                                    double least)
+{
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.loss = loss;
+    options.loss_parameter = parameter;
+    options.penalty = 0;
+    options.l1 = l1;
+    options.tolerance = 1e-11;
+    const phi_report report = fit_with(name, &options);
+    ASSERT_NEAR(report.objective, least, 1e-10 + 1e-10 * least);
+    return report;
+}
+
+/* The optima are those of skglm, and of scikit-learn's linear programme for the quantiles. */
+Test(real_data, l1_optima)
+{
+    const char *reuters = "reuters/reuters.trn.gz", *diabetes = "diabetes/diabetes.tab.txt";
+    cr_assert_eq(
+        assert_l1_optimum(reuters, PHI_LOSS_LOGISTIC, PHI_DEFAULT, 5e-5, 0.0580587190).nonzero,
+        135);
+    assert_l1_optimum(reuters, PHI_LOSS_SQUARE, PHI_DEFAULT, 2e-4, 0.0757467257);
+    assert_l1_optimum("a9a/a9a.gz", PHI_LOSS_LOGISTIC, PHI_DEFAULT, 1e-3, 0.3468983524);
+    assert_l1_optimum(diabetes, PHI_LOSS_QUANTILE, 0.9, 0.01, 9.8387345145);
+    assert_l1_optimum(diabetes, PHI_LOSS_QUANTILE, 0.5, 0.1, 23.931005393);
 }

@@ -39,8 +39,8 @@ static bool is_one_of(const job_kind *kind, const char *const *names)
 void check_uneven_memory(phi_device device)
 {
     enum { ROWS = 1500, SMALL = 180 << 10 };
-    static const char *const names[] = {"risk",     "ridge",         "ridge-loo",
-                                        "logistic", "nystrom-ridge", NULL};
+    static const char *const names[] = {"risk",        "ridge",         "ridge-loo", "logistic",
+                                        "l1-quantile", "nystrom-ridge", NULL};
     for (const job_kind *kind = job_kinds; kind->name; kind++) {
         if (!is_one_of(kind, names)) continue;
         job *work = world_job(kind, world_shard(ROWS, NO_EMPTY_RANK), device);
@@ -59,10 +59,17 @@ void check_uneven_memory(phi_device device)
 void check_many_rows(phi_device device)
 {
     enum { ROWS = 20000 };
-    static const char *const names[] = {
-        "ridge-qr",         "ridge-loo", "absolute",      "hinge",
-        "logistic-sampled", "logistic",  "nystrom-ridge", "nystrom-hinge",
-        "nystrom-ridge-cg", NULL};
+    static const char *const names[] = {"ridge-qr",
+                                        "ridge-loo",
+                                        "absolute",
+                                        "hinge",
+                                        "logistic-sampled",
+                                        "logistic",
+                                        "nystrom-ridge",
+                                        "nystrom-hinge",
+                                        "nystrom-ridge-cg",
+                                        "l1-quantile",
+                                        NULL};
     for (const job_kind *kind = job_kinds; kind->name; kind++) {
         if (!is_one_of(kind, names)) continue;
         job *work = world_job(kind, world_shard(ROWS, NO_EMPTY_RANK), device);

@@ -58,6 +58,16 @@ const job_kind job_kinds[] = {
     {"square-margin", .loss = PHI_LOSS_SQUARE_MARGIN, .flags = JOB_SEEDED_FOLDS,
      .criterion = PHI_CRITERION_RISK},
 
+    {"softmax", .loss = PHI_LOSS_SOFTMAX, .flags = JOB_SEVERAL | JOB_WEIGHTED},
+
+    {"lasso-wide", RIDGE, .flags = JOB_L1 | JOB_NO_PENALTY | JOB_WIDE | JOB_STANDARDIZE},
+    {"l1-logistic-path", .loss = PHI_LOSS_LOGISTIC, .task = JOB_PATH, .layout = PHI_CSR,
+     .flags = JOB_L1},
+    {"l1-quantile", .loss = PHI_LOSS_QUANTILE,
+     .flags = JOB_L1 | JOB_NO_PENALTY | JOB_STREAMED | JOB_WEIGHTED},
+    {"l1-softmax", .loss = PHI_LOSS_SOFTMAX, .layout = PHI_CSR,
+     .flags = JOB_L1 | JOB_SEVERAL | JOB_WEIGHTED},
+
     {"kernel-ridge", RIDGE, RBF, .flags = JOB_STANDARDIZE | JOB_WEIGHTED | JOB_SEVERAL},
     {"kernel-ridge-cg", RIDGE, .kernel = PHI_KERNEL_MATERN32, .solver = PHI_SOLVER_CG,
      .layout = PHI_CSR},

@@ -101,6 +101,7 @@ static phi_fit_options options_of(const job_kind *kind)
     options.intercept = !(kind->flags & JOB_NO_INTERCEPT);
     options.keep_duals = (kind->flags & JOB_DUALS) != 0;
     if (kind->flags & JOB_NO_PENALTY) options.penalty = 0;
+    if (kind->flags & JOB_L1) options.l1 = 0.05;
     if (kind->flags & JOB_LANDMARKS) options.landmarks = LANDMARKS;
     if (kind->flags & JOB_PIVOTED) options.landmark_rule = PHI_LANDMARKS_PIVOTED;
     if (kind->flags & JOB_CLASS_WEIGHTS) {

@@ -253,7 +253,8 @@ static const char *report_difference(const phi_report *a, const phi_report *b)
 static bool risk_is_as_reported(const job *work, const job_result *result)
 {
     double reported = 0;
-    for (int64_t output = 0; output < result->outputs; output++)
+    const bool joint = phi_loss_properties(work->kind->loss) & PHI_LOSS_IS_JOINT;
+    for (int64_t output = 0; output < (joint ? 1 : result->outputs); output++)
         reported += result->reports[output].risk;
     return work->kind->flags & JOB_CLASS_WEIGHTS ||
            fabs(result->figures[0] - reported) <= 1e3 * rounding * reported;

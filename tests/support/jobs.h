@@ -40,7 +40,9 @@ enum {
     JOB_LANDMARKS = 1 << 16,
     JOB_PIVOTED = 1 << 17,
     JOB_GRID = 1 << 18,
-    JOB_OFFSET = 1 << 19 /* the first column's mean dwarfs its deviation */
+    JOB_OFFSET = 1 << 19, /* the first column's mean dwarfs its deviation */
+    JOB_L1 = 1 << 20
+
 };
 
 typedef struct job_kind {
