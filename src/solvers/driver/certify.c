@@ -202,6 +202,9 @@ static phi_status conclude(const audit *self, double tolerance)
             stop == PHI_STOP_MAX_PASSES ? "the passes allowed are spent"
                                         : "rounding hides the optimum");
     }
+    if (problem->watch->cancelled && problem->context->group.ranks > 1)
+        return phi_fail(PHI_CANCELLED, "rank %d cancelled the certificate",
+                        problem->watch->cancelled_by);
     return problem->watch->cancelled ? phi_fail(PHI_CANCELLED, "the certificate was cancelled")
                                      : status;
 }

@@ -136,6 +136,8 @@ static phi_status refuse_solver(const offer_list *all, const char *obstacle)
         return phi_fail(PHI_ERROR_UNSUPPORTED, "no solver serves: the last one %s", obstacle);
     if (obstacle)
         phi_set_message("the solver %s %s; use auto", name, obstacle);
+    else if (problem->l1 > 0)
+        phi_set_message("the solver %s does not fit an L1 penalty; use auto", name);
     else
         phi_set_message("the solver %s does not fit %s; use auto", name, class_of(problem)->name);
     unsigned named = 0;
