@@ -54,11 +54,7 @@ static void default_to_model(job *work)
                        "the model has no penalty of its own: give --mu, --alpha, --C or --l1");
         return;
     }
-    double *mu = cli_allocate(own.info.outputs, sizeof *mu);
-    for (int64_t k = 0; k < own.info.outputs; k++) mu[k] = own.reports[k].mu;
-    options->penalty_kind = PHI_PENALTY_MU;
-    options->penalties = mu;
-    options->penalty_count = own.info.outputs;
+    cli_use_model_mu(&own, options);
     if (!cli_has(work->arguments, "loss") && !cli_has(work->arguments, "loss-param") &&
         !cli_has(work->arguments, "standardize") && !cli_has(work->arguments, "l1"))
         work->own_objective = own.whole.objective;

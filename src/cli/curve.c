@@ -83,8 +83,7 @@ void cli_print_choice(const cli_summary *summary)
     cli_field("score", "%s", text);
     const phi_curve_point chosen = mean_choice(summary);
     const phi_evaluation figures = held_out_figures(&chosen);
-    const char *others = cli_figures_text(&figures, info->criterion);
-    if (*others) cli_field("", "%s", others);
+    cli_print_figures(&figures, summary->baseline, info->criterion);
 }
 
 /* A column for each figure that the winner has. Called with no point for the headings. */

@@ -287,9 +287,6 @@ static void print_text(const job *work, const cli_summary *summary)
     cli_print_outputs(summary);
     cli_field("data", "%s", cli_shape_text(&summary->info));
     cli_print_model(summary);
-    if (summary->info.loss == PHI_LOSS_LOGISTIC && summary->info.class_count > 2)
-        cli_field("",
-                  "--loss softmax fits the classes together, as multinomial logistic regression");
     cli_print_choice(summary);
     cli_print_device(&work->device);
     cli_field("solver", "%s", cli_solver_text(summary));
@@ -408,8 +405,8 @@ const cli_command cli_fit_command = {
     .summary = "fit a model, and prove how near the optimum it is",
     .description =
         "Minimise a weighted mean loss plus mu |w|^2 and optionally l1 |w|_1, and prove a gap: a "
-        "bound on how "
-        "far the objective is above its minimum, relative to the objective. DATA is LIBSVM text, "
+        "bound on how far the objective is above its minimum, relative to the objective. DATA is "
+        "LIBSVM text, "
         "a table or .npy, plain or gzip; - is standard input. Ctrl-C keeps the best "
         "model so far.",
     .groups = cli_fit_flag_groups,

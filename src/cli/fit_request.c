@@ -159,7 +159,8 @@ static void read_l1(cli_arguments *arguments, phi_fit_options *options)
         cli_refuse(arguments, "--l1 needs a linear model: give --l1 or --kernel, not both");
     options->select_l1 = read_candidates(arguments, "l1", CLI_NOT_NEGATIVE, &options->l1,
                                          &options->l1_grid, &options->l1_grid_count);
-    if (cli_gives_l2(arguments) || options->penalties) return;
+    const bool has_model_mu = options->penalty_kind == PHI_PENALTY_MU; /* in certify */
+    if (cli_gives_l2(arguments) || has_model_mu) return;
     options->penalty_kind = PHI_PENALTY_MU;
     options->penalty = 0;
     if (needs_l2(options))

@@ -7,14 +7,7 @@
 /* The objective that was chosen, with nothing left to choose or to keep. */
 static phi_fit_options path_options(phi_fit_options options, const cli_summary *summary)
 {
-    double *mu = cli_allocate(summary->info.outputs, sizeof *mu);
-    for (int64_t k = 0; k < summary->info.outputs; k++) mu[k] = summary->reports[k].mu;
-    options.penalty_kind = PHI_PENALTY_MU;
-    options.penalty = mu[0];
-    if (mu[0] != summary->whole.mu) {
-        options.penalties = mu;
-        options.penalty_count = summary->info.outputs;
-    }
+    cli_use_model_mu(summary, &options);
     options.path_walks_l1 = 1;
     options.select_l1 = options.probabilities = options.keep_duals = 0;
     options.grid = options.l1_grid = NULL;

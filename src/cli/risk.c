@@ -43,8 +43,7 @@ static void print_text(const phi_risk_options *loss, const cli_score *score)
                   cli_percent_text(constant->error));
     if (!isnan(figures->rmse))
         cli_field("rmse", "%.9g; the best constant has %.6g", figures->rmse, constant->rmse);
-    const char *others = cli_figures_text(figures, PHI_CRITERION_ERROR);
-    if (*others) cli_field("", "%s", others);
+    cli_print_figures(figures, constant, PHI_CRITERION_ERROR);
 }
 
 static cli_status score_model(cli_arguments *arguments, phi_model **model, phi_context **context)

@@ -65,23 +65,31 @@ cli_status cli_score_file(phi_context *context, const char *path, const phi_read
     return status;
 }
 
-const char *cli_figures_text(const phi_evaluation *figures, phi_criterion except)
+void cli_print_figures(const phi_evaluation *figures, const phi_evaluation *constant,
+                       phi_criterion except)
 {
+    const phi_evaluation *beside = constant ? constant : figures;
     const struct {
         phi_criterion criterion;
         const char *name;
-        double score;
-    } each[] = {{PHI_CRITERION_ERROR, "error", figures->error},
-                {PHI_CRITERION_BALANCED_ERROR, "balanced error", figures->balanced_error},
-                {PHI_CRITERION_AUC, "AUC", 1 - figures->auc},
-                {PHI_CRITERION_LOG_LOSS, "log loss", figures->log_loss},
-                {PHI_CRITERION_R2, "R^2", 1 - figures->r2}};
-    const char *text = "";
-    for (int i = 0; i < CLI_COUNT(each); i++)
-        if (each[i].criterion != except && !isnan(each[i].score))
-            text = cli_format("%s%s%s %s", text, *text ? ", " : "", each[i].name,
-                              cli_score_text(each[i].criterion, each[i].score));
-    return text;
+        double score, of_constant;
+    } each[] = {
+        {PHI_CRITERION_ERROR, "error", figures->error, beside->error},
+        {PHI_CRITERION_BALANCED_ERROR, "balanced error", figures->balanced_error,
+         beside->balanced_error},
+        {PHI_CRITERION_AUC, "AUC", 1 - figures->auc, 1 - beside->auc},
+        {PHI_CRITERION_LOG_LOSS, "log loss", figures->log_loss, beside->log_loss},
+        {PHI_CRITERION_R2, "R^2", 1 - figures->r2, NAN}}; /* it is relative to the constant */
+    const char *text = "", *constants = "";
+    for (int i = 0; i < CLI_COUNT(each); i++) {
+        if (each[i].criterion == except || isnan(each[i].score)) continue;
+        text = cli_format("%s%s%s %s", text, *text ? ", " : "", each[i].name,
+                          cli_score_text(each[i].criterion, each[i].score));
+        if (constant && !isnan(each[i].of_constant))
+            constants = cli_format("%s%s%s", constants, *constants ? ", " : "; a constant has ",
+                                   cli_score_text(each[i].criterion, each[i].of_constant));
+    }
+    if (*text) cli_field("", "%s%s", text, constants);
 }
 
 static const char *headline_of(const phi_evaluation *figures)
@@ -99,8 +107,7 @@ void cli_print_score(const char *name, const cli_score *score)
               cli_counted(score->rows, "row"),
               isnan(constant->error) ? cli_figure_text(constant->rmse)
                                      : cli_percent_text(constant->error));
-    const char *others = cli_figures_text(&score->figures, PHI_CRITERION_ERROR);
-    if (*others) cli_field("", "%s", others);
+    cli_print_figures(&score->figures, constant, PHI_CRITERION_ERROR);
 }
 
 void cli_remark_on_one_class(const cli_arguments *arguments, const cli_score *score,
@@ -110,8 +117,8 @@ void cli_remark_on_one_class(const cli_arguments *arguments, const cli_score *sc
         return;
     cli_remark(arguments,
                "the model predicts one class only, for every row of %s, as a constant does. Try a "
-               "fit with "
-               "--class-weight balanced or a weaker penalty, and judge it by AUC or balanced error",
+               "fit with --class-weight balanced or a weaker penalty, and judge it by AUC or "
+               "balanced error",
                what);
 }
 

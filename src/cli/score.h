@@ -27,9 +27,9 @@ phi_status cli_score_rows(const phi_model *model, const cli_input *input,
 cli_status cli_weighted_baseline(const phi_model *model, const cli_input *input,
                                  const phi_fit_options *options, phi_evaluation *baseline);
 
-/* "balanced error 21.30%, AUC 0.9021": the figures that are known, but for risk, rmse and `except`.
- */
-const char *cli_figures_text(const phi_evaluation *figures, phi_criterion except);
+/* A line of the figures that are known, but for risk, rmse and `except`. `constant` may be NULL. */
+void cli_print_figures(const phi_evaluation *figures, const phi_evaluation *constant,
+                       phi_criterion except);
 /* A summary's lines on the model, and on the best constant. */
 void cli_print_score(const char *name, const cli_score *score);
 /* Point out a classifier that gives all the rows of `what` one class, although they have several.

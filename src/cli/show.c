@@ -75,8 +75,9 @@ static void print_omissions(const contents *model, int64_t used_columns)
     int64_t zeros = 0;
     for (int64_t j = 0; j < info->outputs * info->columns; j++)
         zeros += model->coefficients[j] == 0;
-    cli_line("%s of %s %s zero", cli_grouped(zeros),
-             cli_counted(info->outputs * info->columns, "coefficient"), zeros == 1 ? "is" : "are");
+    const int64_t count = info->outputs * info->columns;
+    cli_line("%s of %s %s zero", cli_grouped(zeros), cli_counted(count, "coefficient"),
+             zeros == 1 || count == 1 ? "is" : "are");
 }
 
 static void print_coefficients(const contents *model)
@@ -103,7 +104,7 @@ static void print_coefficients(const contents *model)
         for (int64_t k = 0; k < outputs; k++)
             cli_table_number(&table, coefficients[k * info->columns]);
         if (sized)
-            cli_table_cell(&table, "%#.3g",
+            cli_table_cell(&table, "%.3g",
                            info->outputs == 1 ? copysign(ranked[j].size, *coefficients)
                                               : ranked[j].size);
     }

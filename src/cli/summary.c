@@ -54,6 +54,17 @@ cli_summary cli_summarise(const phi_model *model)
     return summary;
 }
 
+void cli_use_model_mu(const cli_summary *summary, phi_fit_options *options)
+{
+    options->penalty_kind = PHI_PENALTY_MU;
+    options->penalty = summary->reports[0].mu;
+    if (!isnan(summary->whole.mu)) return;
+    double *mu = cli_allocate(summary->info.outputs, sizeof *mu);
+    for (int64_t k = 0; k < summary->info.outputs; k++) mu[k] = summary->reports[k].mu;
+    options->penalties = mu;
+    options->penalty_count = summary->info.outputs;
+}
+
 const char *cli_class_name(const phi_model_info *info, int64_t place)
 {
     if (info->class_names) return info->class_names[place];
@@ -172,6 +183,9 @@ void cli_print_model(const cli_summary *summary)
               info->kernel == PHI_KERNEL_NONE ? ", linear" : "",
               info->class_count > 0 && has_separate_outputs(info) ? ", one against the rest" : "",
               info->standardize ? ", standardised" : "", info->intercept ? "" : ", no intercept");
+    if (info->loss == PHI_LOSS_LOGISTIC && info->class_count > 2)
+        cli_field("",
+                  "--loss softmax fits the classes together, as multinomial logistic regression");
     if (info->kernel != PHI_KERNEL_NONE) print_kernel(info);
     if (!isnan(summary->reports[0].mu)) print_penalty(summary);
     if (info->link_offsets)

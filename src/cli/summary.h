@@ -15,6 +15,8 @@ typedef struct cli_summary {
 } cli_summary;
 
 cli_summary cli_summarise(const phi_model *model);
+/* Set the L2 penalty to the model's own, which may differ between its outputs. */
+void cli_use_model_mu(const cli_summary *summary, phi_fit_options *options);
 /* The word, or the number in full. */
 const char *cli_class_name(const phi_model_info *info, int64_t place);
 /* The class that an output scores, or its target. */

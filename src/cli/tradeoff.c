@@ -232,6 +232,18 @@ static cli_race copy_results(const job *work)
     return race;
 }
 
+/* Without class weights, a race on rare positives may only show that one loss needs them. */
+static void remark_on_balance(const cli_arguments *arguments, const cli_race *race)
+{
+    if (race->generated || race->info.criterion == PHI_CRITERION_BALANCED_ERROR) return;
+    for (const phi_race_run *run = race->runs; run < race->runs + race->info.runs; run++) {
+        if (!run->predicts_one_class) continue;
+        cli_remark(arguments, "to compare the losses with the classes weighted equally, as by fit "
+                              "--class-weight balanced, give --criterion balanced-error");
+        return;
+    }
+}
+
 static cli_status report(const job *work)
 {
     const cli_race race = copy_results(work);
@@ -241,6 +253,7 @@ static cli_status report(const job *work)
         cli_print_race_json(&race);
     else if (!cli_is_dash(csv_path))
         cli_print_race(&race);
+    remark_on_balance(work->arguments, &race);
     if (race.info.timings == 0 && cli_has(work->arguments, "sweep"))
         cli_remark(work->arguments, "throughput was not timed: that needs two classes, losses of "
                                     "one score, and a --sweep of 256 bytes or more");

@@ -38,7 +38,7 @@ bool phi_is_missing_marker(phi_slice cell)
 bool phi_is_missing_number(phi_slice cell)
 {
     return phi_slice_is_empty(cell) || phi_is_missing_marker(cell) ||
-           phi_slice_equals(cell, "None");
+           phi_slice_equals(cell, "None") || phi_slice_equals(cell, ".");
 }
 
 bool phi_spells_infinity(phi_slice cell)

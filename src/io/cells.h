@@ -6,7 +6,7 @@
 
 /* NA, NaN, ? and the like. An empty cell is missing too, but is no marker. */
 bool phi_is_missing_marker(phi_slice cell);
-/* Also an empty cell, and None, which among words is an ordinary value. */
+/* Also an empty cell, None and a lone point. Among words the last two are ordinary values. */
 bool phi_is_missing_number(phi_slice cell);
 bool phi_spells_infinity(phi_slice cell);
 

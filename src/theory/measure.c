@@ -19,7 +19,7 @@ phi_status phi_suboptimality(const phi_surrogate *surrogate, const double *itera
     phi_risk_options options = phi_risk_options_of(surrogate);
     options.force_f64 = 1;
     const phi_matrix at = phi_dense_f64(iterate, surrogate->outputs, d + 1);
-    const phi_buffer risks = phi_buffer_f64(surrogate->risks, surrogate->outputs, 1);
+    const phi_buffer risks = phi_buffer_f64(surrogate->risks, phi_separate_risks(surrogate), 1);
     PHI_TRY(phi_risk(training, &options, &at, &risks, NULL));
     double objective = 0;
     for (int64_t k = 0; k < phi_separate_risks(surrogate); k++) objective += surrogate->risks[k];

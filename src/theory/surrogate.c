@@ -205,6 +205,10 @@ static phi_status record_fit(const phi_surrogate *surrogate, const phi_fit_optio
         if (own.passes >= report->passes) *report = own;
         if (unfinished) report->stop = PHI_STOP_MAX_PASSES;
     }
+    /* A fit that was cut short earlier may have spent more passes on its proof than this one. */
+    while (recording->separate_fits && recording->count > 1 &&
+           phi_recorded(recording, recording->count - 1)[PHI_ENTRY_PASSES] >= report->passes)
+        recording->count--;
     if (status == PHI_OK) status = phi_record(recording, report->passes, last);
     phi_model_free(model);
     return status;

@@ -27,6 +27,8 @@ Test(objectives, l1_alone_is_the_lasso_and_show_ranks_its_terms)
     const json_t *own = run_json("phirisk certify model data --tol 1e-9");
     ASSERT_NEAR(number_at(own, "objective"), number_at(fit, "objective"), 1e-12);
     expect_exit(NOT_CONVERGED, "above --tol", "phirisk certify model data --l1 2 --tol 1e-3");
+    run("phirisk fit data --mu 0.25 --model ridge");
+    ASSERT_NEAR(number_at(run_json("phirisk certify ridge data --l1 1"), "mu"), 0.25, 0);
     write_text("row", "1.5,0.001,0,0\n");
     ASSERT_NEAR(number_at(run_json("phirisk certify row data --loss square --l1 1"), "objective"),
                 0.25 + 0.01 + 1.501, 1e-12);

@@ -28,7 +28,9 @@ Test(scores, a_classifier_gets_each_figure_and_the_constants)
         ASSERT_NEAR(number_at(both[i], "baseline.error"), 2.0 / 6, 1e-15);
         ASSERT_NEAR(number_at(both[i], "baseline.log_loss"), log(3) - 2 * M_LN2 / 3, 1e-14);
     }
-    ASSERT_HAS(run("phirisk risk model rows"), "33.33%; the best constant has 33.33%");
+    const char *text = run("phirisk risk model rows");
+    ASSERT_HAS(text, "33.33%; the best constant has 33.33%");
+    ASSERT_HAS(text, "; a constant has 50.00%, 0.5000, 0.636514\n");
 }
 
 Test(scores, a_regression_gets_r2_and_the_constants)

@@ -30,7 +30,7 @@ Test(options, bad_fits_are_refused)
     const sample rows = make_sample(20, 3, 2);
     phi_data *data = test_data(context, &rows.x, rows.labels, 1, NULL);
     const double pair[] = {7, 1};
-    ASSERT_BAD_FIT(argument, "no loss 13", o.loss = (phi_loss)13);
+    ASSERT_BAD_FIT(argument, "no loss 99", o.loss = (phi_loss)99);
     ASSERT_BAD_FIT(unsupported, "not convex", o.loss = PHI_LOSS_RAMP);
     ASSERT_BAD_FIT(argument, "huber", o.loss = PHI_LOSS_HUBER, o.loss_parameter = 0);
     ASSERT_BAD_FIT(argument, "tolerance", o.tolerance = NAN);

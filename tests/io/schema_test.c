@@ -162,6 +162,7 @@ Test(schema, missing_values_are_refused_dropped_or_filled)
     phi_reader_free(reader);
 
     expect_rows(CASES({"x,y\n1,cat\n2,NA\n3,dog\n", "1 > 0; 3 > 1;"},
+                      {"x,y\n1,cat\n.,cat\n3,.\n", "1 > 1; 3 > 0;"},
                       {"1,2,\n4,5,6\n7,8,9\n", "4 5 > 6; 7 8 > 9;"}),
                 OPTIONS(LABELS, .missing = PHI_MISSING_DROP, .memory_limit = 1));
     expect_refusals(CASES({"a,b,y\n1,,2\n,3,4\n", "every row of data has a missing value"}),

@@ -348,6 +348,8 @@ Test(race, several_classes_race_the_hinge_against_softmax)
         ASSERT_NEAR(point_of(race, i, -1).suboptimality, 0, i == 0 ? 3e-3 : 3e-6);
         ASSERT_NEAR(point_of(race, i, -1).error, run_of(race, i).error_at_optimum, 0.011);
         cr_assert(run_of(race, i).points > 2 && isfinite(run_of(race, i).seconds_to_target));
+        for (int64_t at = 1; at < run_of(race, i).points; at++)
+            cr_assert_gt(point_of(race, i, at).passes, point_of(race, i, at - 1).passes);
     }
     phi_race_free(race);
     phi_data_free(data);

@@ -236,6 +236,7 @@ Test(tradeoff, rare_positives_are_raced_on_auc_beside_a_constant)
     ASSERT_NEAR(number_at(got, "accuracy_winner"), 3, 0);
     ASSERT_HAS(text_at(got, "verdict"), "hinge does no better");
     ASSERT_HAS(text_at(got, "verdict"), "one class only");
+    expect_exit(DONE, "give --criterion balanced-error", "%s", race);
     got = run_json("%s --criterion error", race);
     cr_assert(json_is_null(member(got, "winner")) && json_is_null(member(got, "accuracy_winner")));
     ASSERT_HAS(text_at(got, "verdict"), "hinge and logistic do no better");
