@@ -133,6 +133,6 @@ const char *cli_score_text(phi_criterion criterion, double score)
     case PHI_CRITERION_BALANCED_ERROR: return cli_percent_text(score);
     case PHI_CRITERION_AUC:
     case PHI_CRITERION_R2: return cli_format("%.4f", 1 - score);
-    default: return cli_format("%#.6g", score);
+    default: return cli_digits_text(score, 6);
     }
 }

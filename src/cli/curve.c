@@ -106,7 +106,7 @@ static void add_figures(cli_table *table, const cli_summary *summary, const cli_
         {has_mu, cli_penalty_name(info), cli_format("%.3e", cli_penalty_of(info, row->mu))},
         {true, phi_criterion_name(criterion), cli_score_text(criterion, row->score)},
         {!isnan(chosen->standard_error), "+/-",
-         share ? cli_percent_text(row->standard_error) : cli_format("%#.2g", row->standard_error)},
+         share ? cli_percent_text(row->standard_error) : cli_digits_text(row->standard_error, 2)},
         {criterion != PHI_CRITERION_RISK && !isnan(chosen->risk), "risk",
          cli_score_text(PHI_CRITERION_RISK, row->risk)},
         {criterion != PHI_CRITERION_ERROR && !isnan(chosen->error), "error",

@@ -143,8 +143,7 @@ static bool has_zero(const double *values, int64_t count)
 static bool needs_l2(const phi_fit_options *options)
 {
     if (options->loss == PHI_LOSS_SQUARE && options->kernel == PHI_KERNEL_NONE) return false;
-    return options->select_l1 ? has_zero(options->l1_grid, options->l1_grid_count)
-                              : options->l1 == 0;
+    return !options->select_l1 && options->l1 == 0;
 }
 
 bool cli_gives_l2(const cli_arguments *arguments)
@@ -159,6 +158,8 @@ static void read_l1(cli_arguments *arguments, phi_fit_options *options)
         cli_refuse(arguments, "--l1 needs a linear model: give --l1 or --kernel, not both");
     options->select_l1 = read_candidates(arguments, "l1", CLI_NOT_NEGATIVE, &options->l1,
                                          &options->l1_grid, &options->l1_grid_count);
+    if (has_zero(options->l1_grid, options->l1_grid_count))
+        cli_refuse(arguments, "each value in a list for --l1 must be above 0");
     const bool has_model_mu = options->penalty_kind == PHI_PENALTY_MU; /* in certify */
     if (cli_gives_l2(arguments) || has_model_mu) return;
     options->penalty_kind = PHI_PENALTY_MU;

@@ -103,10 +103,8 @@ static void print_coefficients(const contents *model)
         cli_table_text(&table, cli_column_name(info, ranked[j].place));
         for (int64_t k = 0; k < outputs; k++)
             cli_table_number(&table, coefficients[k * info->columns]);
-        if (sized)
-            cli_table_cell(&table, "%.3g",
-                           info->outputs == 1 ? copysign(ranked[j].size, *coefficients)
-                                              : ranked[j].size);
+        const double sign = info->outputs == 1 ? *coefficients : 1;
+        if (sized) cli_table_text(&table, cli_digits_text(copysign(ranked[j].size, sign), 3));
     }
     cli_table_print(&table);
     print_omissions(model, count);

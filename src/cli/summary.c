@@ -236,7 +236,7 @@ void cli_print_outputs(const cli_summary *summary)
         const phi_report *report = &summary->reports[k];
         cli_table_text(&table, cli_output_name(info, k));
         cli_table_cell(&table, "%.3e", report->mu);
-        cli_table_cell(&table, "%#.6g", report->objective);
+        cli_table_text(&table, cli_digits_text(report->objective, 6));
         cli_table_cell(&table, "%.1e", report->gap);
         cli_table_cell(&table, "%.0f", ceil(report->passes));
         if (scored) cli_table_number(&table, report->score);

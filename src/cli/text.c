@@ -128,6 +128,12 @@ const char *cli_figure_text(double value)
     return isnan(value) ? "-" : cli_format("%.6g", value);
 }
 
+const char *cli_digits_text(double value, int digits)
+{
+    const char *text = cli_format("%#.*g", digits, value);
+    return cli_ends_with(text, ".") ? cli_format("%.*g", digits, value) : text;
+}
+
 const char *cli_percent_text(double share)
 {
     return isnan(share) ? "-" : cli_format("%.2f%%", 100 * share);

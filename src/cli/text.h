@@ -27,6 +27,7 @@ enum { CLI_NUMBER_SIZE = 32 };
 const char *cli_exact(double value, char buffer[CLI_NUMBER_SIZE]);
 
 const char *cli_figure_text(double value);                /* 6 digits; "-" for NaN */
+const char *cli_digits_text(double value, int digits);    /* with its last zeros: "0.250" */
 const char *cli_percent_text(double share);               /* "15.02%" */
 const char *cli_grouped(int64_t count);                   /* "32,561" */
 const char *cli_counted(int64_t count, const char *noun); /* "1 row", "2 passes" */
