@@ -81,6 +81,7 @@ void cli_print_choice(const cli_summary *summary)
                               cli_score_text(info->criterion, score));
     }
     cli_field("score", "%s", text);
+    if (info->loss == PHI_LOSS_QUANTILE) return; /* R^2 judges a model of the mean */
     const phi_curve_point chosen = mean_choice(summary);
     const phi_evaluation figures = held_out_figures(&chosen);
     cli_print_figures(&figures, summary->baseline, info->criterion);

@@ -294,8 +294,8 @@ static void print_text(const job *work, const cli_summary *summary)
               cli_duration_text(work->fit_seconds),
               work->input.info.streamed ? ", streaming the rows in every pass" : "");
     cli_print_objective(summary);
-    if (work->train.rows > 0) cli_print_score("train", &work->train);
-    if (work->test.rows > 0) cli_print_score("test", &work->test);
+    if (work->train.rows > 0) cli_print_score("train", summary->info.loss, &work->train);
+    if (work->test.rows > 0) cli_print_score("test", summary->info.loss, &work->test);
     if (work->saved) cli_field("saved", "%s", work->request.model_path);
 }
 

@@ -100,9 +100,14 @@ static const char *headline_of(const phi_evaluation *figures)
     return cli_format("%s (risk %.6g)", first, figures->risk);
 }
 
-void cli_print_score(const char *name, const cli_score *score)
+void cli_print_score(const char *name, phi_loss loss, const cli_score *score)
 {
     const phi_evaluation *constant = &score->baseline;
+    if (loss == PHI_LOSS_QUANTILE) { /* rmse and R^2 judge a model of the mean */
+        cli_field(name, "risk %.6g on %s; the best constant has %.6g", score->figures.risk,
+                  cli_counted(score->rows, "row"), constant->risk);
+        return;
+    }
     cli_field(name, "%s on %s; the best constant has %s", headline_of(&score->figures),
               cli_counted(score->rows, "row"),
               isnan(constant->error) ? cli_figure_text(constant->rmse)

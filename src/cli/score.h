@@ -31,7 +31,7 @@ cli_status cli_weighted_baseline(const phi_model *model, const cli_input *input,
 void cli_print_figures(const phi_evaluation *figures, const phi_evaluation *constant,
                        phi_criterion except);
 /* A summary's lines on the model, and on the best constant. */
-void cli_print_score(const char *name, const cli_score *score);
+void cli_print_score(const char *name, phi_loss loss, const cli_score *score);
 /* Point out a classifier that gives all the rows of `what` one class, although they have several.
  */
 void cli_remark_on_one_class(const cli_arguments *arguments, const cli_score *score,

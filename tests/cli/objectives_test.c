@@ -96,6 +96,7 @@ Test(objectives, a_quantile_has_its_share_of_the_targets_below_it)
     const char *fit = "phirisk fit data --loss quantile --loss-param 0.8";
     const outcome weak = expect_exit(DONE, "", "%s --mu 1e-12 --model model", fit);
     ASSERT_HAS(weak.out, "quantile loss (q 0.8)");
+    ASSERT_HAS(weak.out, "\ntrain      risk ");
     const char *below = run("(echo; phirisk predict model data) | paste -d, data - | awk -F, 'NR > "
                             "1 && $2 < $3' | wc -l");
     assert_numbers(below, "80", 2);
