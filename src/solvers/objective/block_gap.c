@@ -238,8 +238,7 @@ static phi_status correlate(phi_block_primal *block)
     const phi_array duals = block->scores;
     const phi_array weights =
         phi_repeated(phi_vector(context, block->function.weights, duals.rows), duals);
-    const phi_array products = phi_array_of(block->sums.memory, PHI_F64, block->sums.values,
-                                            features->width + 1, block->count);
+    const phi_array products = phi_block_products(block);
     if (weights.values) PHI_RUN(context, map, PHI_MAP_PRODUCT, duals, duals, weights);
     PHI_TRY(dot_columns(block, duals, duals, block->certificate->lengths));
     for (int64_t k = 0; k < block->count; k++)

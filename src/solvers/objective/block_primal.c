@@ -3,6 +3,21 @@
 #include <float.h>
 #include <math.h>
 
+double phi_block_pass_seconds(const phi_operator *features, int64_t outputs, phi_type arithmetic)
+{
+    const phi_problem *problem = features->problem;
+    const int64_t rows = problem->data->rows;
+    phi_work work = {.operation = PHI_OP_RISK,
+                     .arithmetic = arithmetic,
+                     .x = phi_data_shape(problem->data, rows),
+                     .vectors = outputs,
+                     .loss = problem->loss.form};
+    if (features->own_columns) return phi_sweep_price(problem->data, work).seconds;
+    work.arithmetic = PHI_F64;
+    work.x = phi_dense_shape(PHI_F64, rows, features->width);
+    return features->pass_seconds + phi_price_of(problem->context, work).seconds;
+}
+
 phi_status phi_block_create(phi_operator *features, int64_t widest, phi_block_primal *block)
 {
     phi_context *context = features->problem->context;

@@ -38,6 +38,9 @@ typedef struct phi_block_primal {
     struct phi_block_certificate *certificate;
 } phi_block_primal;
 
+/* The price of a pass that gives the gradients of so many outputs. */
+double phi_block_pass_seconds(const phi_operator *features, int64_t outputs, phi_type arithmetic);
+
 /* Take its memory, for blocks of up to `widest` outputs, and equip the operator. */
 phi_status phi_block_create(phi_operator *features, int64_t widest, phi_block_primal *block);
 
@@ -63,6 +66,13 @@ static inline bool phi_is_absent(const phi_block_primal *block, int64_t output)
 static inline phi_array phi_used(const phi_block_primal *block, phi_array array)
 {
     return phi_column_range(array, 0, block->count);
+}
+
+/* block->sums as room for A' times the columns in use. */
+static inline phi_array phi_block_products(const phi_block_primal *block)
+{
+    return phi_array_of(block->sums.memory, PHI_F64, block->sums.values, block->primal.width + 1,
+                        block->count);
 }
 
 /* ---- block_gap.c */

@@ -41,21 +41,6 @@ typedef struct block_state {
     double credit; /* the seconds that the price leaves out */
 } block_state;
 
-static double pass_seconds(const phi_operator *features, int64_t outputs, phi_type arithmetic)
-{
-    const phi_problem *problem = features->problem;
-    const int64_t rows = problem->data->rows;
-    phi_work work = {.operation = PHI_OP_RISK,
-                     .arithmetic = arithmetic,
-                     .x = phi_data_shape(problem->data, rows),
-                     .vectors = outputs,
-                     .loss = problem->loss.form};
-    if (features->own_columns) return phi_sweep_price(problem->data, work).seconds;
-    work.arithmetic = PHI_F64;
-    work.x = phi_dense_shape(PHI_F64, rows, features->width);
-    return features->pass_seconds + phi_price_of(problem->context, work).seconds;
-}
-
 /* Of one L-BFGS pair in one step. The rest of a step costs about three of them. */
 static double pair_seconds(const phi_operator *features, int64_t outputs)
 {
@@ -68,14 +53,14 @@ static double pair_seconds(const phi_operator *features, int64_t outputs)
 
 static int pairs_for(const phi_operator *features, int64_t outputs)
 {
-    const double affordable =
-        PAIRS_SHARE * pass_seconds(features, outputs, PHI_F64) / pair_seconds(features, outputs);
+    const double affordable = PAIRS_SHARE * phi_block_pass_seconds(features, outputs, PHI_F64) /
+                              pair_seconds(features, outputs);
     return (int)fmin(fmax(affordable, LEAST_PAIRS), PHI_LBFGS_PAIRS);
 }
 
 static double step_seconds(const phi_operator *features, int64_t outputs)
 {
-    return pass_seconds(features, outputs, PHI_F64) +
+    return phi_block_pass_seconds(features, outputs, PHI_F64) +
            (3 + pairs_for(features, outputs)) * pair_seconds(features, outputs);
 }
 
@@ -143,8 +128,8 @@ static phi_status start(void *state, phi_task *task)
                                           .marked_excess = INFINITY};
     }
     phi_guess_reset(&iterate->guess);
-    double saving =
-        pass_seconds(features, task->count, PHI_F64) - pass_seconds(features, task->count, PHI_F32);
+    double saving = phi_block_pass_seconds(features, task->count, PHI_F64) -
+                    phi_block_pass_seconds(features, task->count, PHI_F32);
     PHI_TRY(phi_primal_share_seconds(&block->primal, &saving));
     iterate->rough = saving > 0;
     self->running = false;
@@ -248,6 +233,7 @@ static phi_status advance(block_state *self, double *seconds)
     phi_guess_news news = {.slopes = iterate->numbers,
                            .seconds = iterate->passes *
                                       step_seconds(block->primal.features, block->count)};
+    news.seconds += phi_guess_step_seconds(&iterate->guess);
     iterate->passes = 0;
     PHI_TRY(phi_primal_share_seconds(&block->primal, &news.seconds));
     for (int64_t k = 0; k < block->count; k++) {
@@ -256,7 +242,7 @@ static phi_status advance(block_state *self, double *seconds)
     }
     news.objective = exp(news.objective / (double)block->count);
     PHI_TRY(phi_guess_update(&iterate->guess, news, seconds));
-    if (*seconds > 0) iterate->lbfgs.count = 0;
+    if (*seconds > 0 && !iterate->guess.continues) iterate->lbfgs.count = 0;
     self->steps++;
     return iterate->guess.ready ? phi_block_step(iterate) : phi_block_restart(iterate);
 }

@@ -52,29 +52,57 @@ static double sample_size(const phi_operator *features, double sample_seconds, i
 static double seconds_of(const phi_operator *features, const phi_block_guess *guess,
                          int64_t outputs, phi_guess_kind kind)
 {
-    if (kind == PHI_GUESS_DIAGONAL) return features->pass_seconds;
+    if (kind == PHI_GUESS_DIAGONAL) return guess->diagonal_seconds;
+    if (kind == PHI_GUESS_WHOLE && !guess->may_be_whole) return INFINITY;
     if (guess->capacity < (kind == PHI_GUESS_OWN ? outputs : 1)) return INFINITY;
-    const int updates = kind == guess->kind ? guess->updates : 0;
-    const double share = sample_size(features, guess->sample_seconds, updates) /
+
+    const double share = sample_size(features, guess->sample_seconds, guess->updates[kind]) /
                          (double)features->problem->data->total_rows;
-    const double each = guess->sample_seconds + guess->cholesky_seconds +
-                        share * phi_rough_gram_seconds(features) +
-                        (features->streamed ? features->pass_seconds : 0);
+    const double reading =
+        guess->sample_seconds + (features->streamed ? features->pass_seconds : 0);
+    if (kind == PHI_GUESS_WHOLE)
+        return guess->whole_seconds + (double)outputs * (double)(outputs - 1) / 2 *
+                                          (reading + share * features->gram_seconds);
+    const double each =
+        reading + guess->cholesky_seconds + share * phi_rough_gram_seconds(features);
     return kind == PHI_GUESS_OWN ? (double)outputs * each : each;
 }
 
-static void find_prices(const phi_operator *features, phi_block_guess *guess)
+static double square_seconds(const phi_operator *features, phi_operation operation, int64_t order,
+                             int64_t vectors)
 {
-    const phi_work cholesky =
-        phi_algebra(PHI_OP_CHOLESKY, PHI_F64, features->width + 1, features->width + 1, 0);
+    const phi_work work = phi_algebra(operation, PHI_F64, order, order, vectors);
+    return phi_price_of(features->problem->context, work).seconds;
+}
+
+static void find_prices(const phi_operator *features, int64_t outputs, phi_block_guess *guess)
+{
+    const int64_t size = features->width + 1;
     guess->sample_seconds = phi_sample_seconds(features->problem);
-    guess->cholesky_seconds = phi_price_of(features->problem->context, cholesky).seconds;
+    guess->cholesky_seconds = square_seconds(features, PHI_OP_CHOLESKY, size, 0);
+    guess->diagonal_seconds = phi_block_pass_seconds(features, outputs, PHI_F64);
+    if (guess->may_be_whole)
+        guess->whole_seconds = square_seconds(features, PHI_OP_CHOLESKY, outputs * size, 0);
+}
+
+double phi_guess_step_seconds(const phi_block_guess *guess)
+{
+    const phi_operator *features = guess->block->primal.features;
+    const int64_t size = features->width + 1, count = guess->block->count;
+    switch (guess->kind) {
+    case PHI_GUESS_DIAGONAL: return 0;
+    case PHI_GUESS_SHARED:
+        return 4 * guess->shared_count *
+               square_seconds(features, PHI_OP_SOLVE_TRIANGULAR, size, count);
+    case PHI_GUESS_OWN: return 2 * square_seconds(features, PHI_OP_SOLVE_EACH, size, count);
+    default: return 2 * square_seconds(features, PHI_OP_SOLVE_EACH, count * size, 1);
+    }
 }
 
 double phi_guess_seconds(const phi_operator *features, int64_t outputs, phi_guess_kind kind)
 {
     phi_block_guess guess = {.capacity = phi_guess_capacity(features, outputs)};
-    find_prices(features, &guess);
+    find_prices(features, outputs, &guess);
     return seconds_of(features, &guess, outputs, kind);
 }
 
@@ -83,6 +111,13 @@ static phi_status allocate_factors(void *state)
     phi_block_guess *guess = state;
     const int64_t size = guess->block->primal.width + 1;
     return phi_new_array(guess->block->context, size, size * guess->capacity, &guess->lowers);
+}
+
+static phi_status allocate_whole(void *state)
+{
+    phi_block_guess *guess = state;
+    const int64_t order = (guess->block->primal.width + 1) * guess->block->outputs;
+    return phi_new_array(guess->block->context, order, order, &guess->whole);
 }
 
 phi_status phi_guess_create(phi_block_primal *block, phi_block_guess *guess)
@@ -96,7 +131,10 @@ phi_status phi_guess_create(phi_block_primal *block, phi_block_guess *guess)
     PHI_TRY(PHI_NEW_HOST(block->context, block->outputs, &guess->which));
     PHI_TRY(PHI_NEW_HOST(block->context, block->outputs, &guess->factored));
     PHI_TRY(phi_new_array(block->context, block->outputs, 1, &guess->present));
+    PHI_TRY(phi_new_array(block->context, PHI_BLOCK_SUMS, block->outputs, &guess->sums));
     guess->capacity = phi_guess_capacity(primal->features, block->outputs);
+    const double order = (double)(primal->width + 1) * (double)block->outputs;
+    guess->may_be_whole = block->joint && order * order * sizeof(double) <= MODEST_BYTES;
     for (bool allocated = false; guess->capacity > 0;) {
         PHI_TRY(
             phi_allocate_if_room(&primal->problem, allocate_factors, guess, workspace, &allocated));
@@ -110,7 +148,8 @@ void phi_guess_reset(phi_block_guess *guess)
 {
     guess->ready = false;
     guess->kind = PHI_GUESS_DIAGONAL;
-    guess->updates = guess->failures = 0;
+    guess->failures = 0;
+    memset(guess->updates, 0, sizeof guess->updates);
     memset(guess->spent, 0, sizeof guess->spent);
 }
 
@@ -119,23 +158,26 @@ void phi_guess_reset(phi_block_guess *guess)
 static phi_status prepare(phi_block_guess *guess)
 {
     phi_block_primal *block = guess->block;
-    find_prices(block->primal.features, guess);
-    PHI_TRY(phi_primal_share_seconds(&block->primal, &guess->sample_seconds));
-    PHI_TRY(phi_primal_share_seconds(&block->primal, &guess->cholesky_seconds));
+    double *prices[] = {&guess->sample_seconds, &guess->cholesky_seconds, &guess->whole_seconds,
+                        &guess->diagonal_seconds};
+    find_prices(block->primal.features, block->outputs, guess);
+    for (size_t i = 0; i < sizeof prices / sizeof *prices; i++)
+        PHI_TRY(phi_primal_share_seconds(&block->primal, prices[i]));
     for (int64_t k = 0; k < guess->present.rows; k++) block->host_row[k] = !phi_is_absent(block, k);
     guess->prepared = true;
     return phi_upload(block->context, guess->present, block->host_row);
 }
 
-/* Turn the scores into curvatures, and sum each column. *total includes the floors. */
+/* Sum each column's curvatures, which replace the scores unless the guess is whole. *total includes
+ * the floors. */
 static phi_status find_curvatures(phi_block_guess *guess, const double *slopes, double *total)
 {
     phi_block_primal *block = guess->block;
-    const phi_array none = phi_no_array(), sums = block->row;
+    const phi_array none = phi_no_array(), sums = phi_used(block, guess->sums);
     PHI_RUN(block->context, block_map, &block->function, block->scores, none, none, none,
-            block->scores, none);
-    PHI_RUN(block->context, dots, sums, block->scores, none);
-    PHI_TRY(phi_download(block->context, guess->curvatures, sums));
+            guess->kind == PHI_GUESS_WHOLE ? none : block->scores, sums);
+    PHI_TRY(phi_download(block->context, guess->curvatures,
+                         phi_row_range(sums, PHI_BLOCK_CURVATURE, 1)));
     PHI_TRY(phi_reduce_host(block->context, guess->curvatures, block->count, PHI_REDUCE_SUM));
     *total = 0;
     for (int64_t k = 0; k < block->count; k++) {
@@ -175,6 +217,13 @@ static phi_status make_diagonal(phi_block_guess *guess, double total)
             phi_repeated(phi_row_range(column, 0, primal->width), penalised));
     PHI_RUN(context, combine, penalised, 1 / total, penalised,
             phi_penalty_curvature(&primal->penalty), phi_no_array());
+    if (!primal->problem.options.intercept) return PHI_OK;
+
+    const phi_array means = phi_used(block, guess->means), products = phi_block_products(block);
+    PHI_TRY(primal->features->ops->adjoint(primal->features, block->scores, products));
+    PHI_RUN(context, combine, block->row, -1, intercepts, 0, phi_no_array());
+    PHI_RUN(context, map, PHI_MAP_QUOTIENT, means, phi_row_range(products, 0, primal->width),
+            phi_repeated(block->row, means));
     return PHI_OK;
 }
 
@@ -188,7 +237,7 @@ static phi_status estimate_gram(phi_block_guess *guess, phi_array weights, int64
 {
     const phi_primal *primal = &guess->block->primal;
     phi_operator *features = primal->features;
-    const double size = sample_size(features, guess->sample_seconds, guess->updates);
+    const double size = sample_size(features, guess->sample_seconds, guess->updates[guess->kind]);
     int64_t kept;
     if (size < (double)primal->problem.data->total_rows)
         PHI_TRY(phi_sample(&guess->sampler, size, weights));
@@ -197,30 +246,36 @@ static phi_status estimate_gram(phi_block_guess *guess, phi_array weights, int64
                                phi_penalty_curvature(&primal->penalty), lower_of(guess, slot, 1));
 }
 
-/* Penalise the first `count` Gram matrices, add guess->floors for the intercept, and factorise.
- * guess->ready says whether all could be. */
-static phi_status factorise(phi_block_guess *guess, int64_t count)
+/* Penalise the `count` Gram matrices on the diagonals of `matrices`, add guess->floors for the
+ * intercepts, and factorise. guess->ready says whether all could be. */
+static phi_status factorise(phi_block_guess *guess, phi_array matrices, int64_t count)
 {
     const phi_primal *primal = &guess->block->primal;
     phi_context *context = primal->context;
     const int64_t width = primal->width, size = width + 1;
     const phi_array none = phi_no_array(), floors = phi_column_range(guess->block->row, 0, count);
-    const phi_array diagonals = {guess->lowers.values, size, count, size + 1, size * size, PHI_F64,
-                                 guess->lowers.memory};
+    const int64_t order = matrices.rows;
+    const phi_array diagonals = {.values = matrices.values,
+                                 .rows = size,
+                                 .columns = count,
+                                 .row_step = order + 1,
+                                 .column_step = size * (order + (order > size)),
+                                 .type = PHI_F64,
+                                 .memory = matrices.memory};
     const phi_array penalised = phi_row_range(diagonals, 0, width);
     const phi_array pivots = phi_row_range(diagonals, width, 1);
     const double raise = 1 + JITTERS[guess->failures];
     if (!primal->problem.options.intercept) {
-        PHI_RUN(context, fill, phi_row_range(lower_of(guess, 0, count), width, 1), 0);
+        if (order == size) PHI_RUN(context, fill, phi_row_range(matrices, width, 1), 0);
         PHI_RUN(context, fill, pivots, 1);
     }
     PHI_TRY(phi_upload(context, floors, guess->floors));
     PHI_RUN(context, combine, penalised, raise, penalised, phi_penalty_curvature(&primal->penalty),
             none);
     PHI_RUN(context, combine, pivots, raise, pivots, 1, floors);
-    PHI_RUN(context, cholesky_each, lower_of(guess, 0, count), guess->factored);
+    PHI_RUN(context, cholesky_each, matrices, guess->factored);
     double failed = 0;
-    for (int64_t k = 0; k < count; k++) failed += !guess->factored[k];
+    for (int64_t k = 0; k < matrices.columns / order; k++) failed += !guess->factored[k];
     PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
     guess->ready = failed == 0;
     return PHI_OK;
@@ -233,7 +288,7 @@ static phi_status make_own(phi_block_guess *guess)
         guess->slots[block->places[k]] = k;
         PHI_TRY(estimate_gram(guess, phi_column(block->scores, k), k));
     }
-    return factorise(guess, block->count);
+    return factorise(guess, lower_of(guess, 0, block->count), block->count);
 }
 
 /* Give a shared factor the largest curvatures that are left, or all of them, and set those to 0.
@@ -278,15 +333,66 @@ static phi_status make_shared(phi_block_guess *guess, double total)
         PHI_RUN(block->context, combine, lower_of(guess, slot, 1), middles[slot] / total,
                 lower_of(guess, 0, 1), 0, phi_no_array());
     }
-    return factorise(guess, guess->shared_count);
+    return factorise(guess, lower_of(guess, 0, guess->shared_count), guess->shared_count);
+}
+
+/* Add the term of classes k < l, from scores that have become minus the probabilities. */
+static phi_status add_pair(phi_block_guess *guess, int64_t k, int64_t l)
+{
+    const phi_block_primal *block = guess->block;
+    phi_context *context = block->context;
+    const int64_t size = block->primal.width + 1;
+    const phi_array weights = block->primal.rows.duals, gram = lower_of(guess, 0, 1);
+    const phi_array first = phi_block(guess->whole, k * size, k * size, size, size);
+    const phi_array second = phi_block(guess->whole, l * size, l * size, size, size);
+    PHI_RUN(context, map, PHI_MAP_PRODUCT, weights, phi_column(block->scores, k),
+            phi_column(block->scores, l));
+    if (block->function.weights)
+        PHI_RUN(context, map, PHI_MAP_PRODUCT, weights, weights,
+                phi_vector(context, block->function.weights, weights.rows));
+    PHI_TRY(estimate_gram(guess, weights, 0));
+    if (!block->primal.problem.options.intercept)
+        PHI_RUN(context, fill, phi_row_range(gram, size - 1, 1), 0);
+    PHI_RUN(context, fill_upper, gram, true);
+    PHI_RUN(context, combine, first, 1, first, 1, gram);
+    PHI_RUN(context, combine, second, 1, second, 1, gram);
+    PHI_RUN(context, combine, phi_block(guess->whole, l * size, k * size, size, size), -1, gram, 0,
+            phi_no_array());
+    return PHI_OK;
+}
+
+/* Each pair's term is positive semidefinite, so each may come from a sample of its own. */
+static phi_status make_whole(phi_block_guess *guess)
+{
+    const phi_block_primal *block = guess->block;
+    const phi_array none = phi_no_array(), labels = block->primal.rows.scores;
+    phi_row_function unlabelled = block->function; /* its duals are -R */
+    unlabelled.targets = labels.values;
+    PHI_RUN(block->context, fill, labels, INFINITY);
+    PHI_RUN(block->context, block_map, &unlabelled, block->scores, none, block->scores, none, none,
+            none);
+    PHI_RUN(block->context, fill, guess->whole, 0);
+    int64_t heaviest = 0;
+    for (int64_t l = 1; l < block->count; l++) {
+        for (int64_t k = 0; k < l; k++) PHI_TRY(add_pair(guess, k, l));
+        if (guess->curvatures[l] > guess->curvatures[heaviest]) heaviest = l;
+    }
+    /* Moving all the intercepts changes nothing, so one of them is held. */
+    guess->floors[heaviest] += guess->curvatures[heaviest];
+    return factorise(guess, guess->whole, block->count);
+}
+
+static bool is_stale(const phi_block_guess *guess, double objective)
+{
+    return !(objective > (1 - STALE_FALL) * guess->objective);
 }
 
 /* The best kind that is due; or PHI_GUESS_KINDS for none. */
 static phi_guess_kind kind_due(const phi_block_guess *guess, double objective)
 {
     const phi_block_primal *block = guess->block;
-    const bool stale = !(objective > (1 - STALE_FALL) * guess->objective);
-    for (int kind = PHI_GUESS_OWN; kind >= (int)guess->kind; kind--) {
+    const bool stale = is_stale(guess, objective);
+    for (int kind = PHI_GUESS_KINDS - 1; kind >= (int)guess->kind; kind--) {
         const double price =
             seconds_of(block->primal.features, guess, block->outputs, kind) *
             (kind == PHI_GUESS_OWN ? (double)block->count / (double)block->outputs : 1);
@@ -301,7 +407,12 @@ phi_status phi_guess_update(phi_block_guess *guess, phi_guess_news news, double 
     phi_block_primal *block = guess->block;
     if (!guess->prepared) PHI_TRY(prepare(guess));
     for (int kind = 0; kind < PHI_GUESS_KINDS; kind++) guess->spent[kind] += news.seconds;
-    const phi_guess_kind kind = kind_due(guess, news.objective);
+    phi_guess_kind kind = kind_due(guess, news.objective);
+    if (kind == PHI_GUESS_WHOLE && !guess->whole.values) {
+        PHI_TRY(phi_allocate_if_room(&block->primal.problem, allocate_whole, guess,
+                                     block->primal.features->gram_workspace, &guess->may_be_whole));
+        kind = kind_due(guess, news.objective);
+    }
     *seconds = 0;
     if (kind == PHI_GUESS_KINDS) return PHI_OK;
     *seconds = seconds_of(block->primal.features, guess, block->count, kind);
@@ -309,19 +420,25 @@ phi_status phi_guess_update(phi_block_guess *guess, phi_guess_news news, double 
         PHI_TRY(phi_sampler_prepare(&guess->sampler));
         guess->sampling = true;
     }
-    double total;
-    PHI_TRY(find_curvatures(guess, news.slopes, &total));
+    guess->continues = guess->ready && kind == guess->kind && !is_stale(guess, news.objective);
     guess->ready = true;
-    if (kind != guess->kind) guess->updates = 0;
+    if (kind == PHI_GUESS_WHOLE && guess->failures == 0) guess->failures = 1; /* for float64 */
+
     for (int better = kind + 1; better < PHI_GUESS_KINDS; better++)
         guess->spent[better] += *seconds;
-    guess->kind = kind;
     guess->spent[kind] = 0;
+    guess->kind = kind;
+
     guess->objective = news.objective;
+    double total;
+    PHI_TRY(find_curvatures(guess, news.slopes, &total));
     if (kind == PHI_GUESS_DIAGONAL) return make_diagonal(guess, total);
-    PHI_TRY(kind == PHI_GUESS_OWN ? make_own(guess) : make_shared(guess, total));
-    guess->updates++;
-    guess->failures += !guess->ready || (guess->failures == 0 && guess->updates == F32_UPDATES);
+    PHI_TRY(kind == PHI_GUESS_SHARED ? make_shared(guess, total)
+            : kind == PHI_GUESS_OWN  ? make_own(guess)
+                                     : make_whole(guess));
+    guess->updates[kind]++;
+    guess->failures +=
+        !guess->ready || (guess->failures == 0 && guess->updates[kind] == F32_UPDATES);
     if (guess->failures < MOST_FAILURES) return PHI_OK;
     guess->capacity = 0;
     guess->kind = PHI_GUESS_DIAGONAL;
@@ -352,26 +469,42 @@ static phi_status solve_own(const phi_block_guess *guess, phi_array in, phi_arra
     return PHI_OK;
 }
 
-/* Adding one vector to every class of a softmax only raises the penalty, so it is taken out. */
-static phi_status centre(const phi_block_guess *guess, phi_array out)
+/* The intercept is eliminated first, which moves the origin to the mean. */
+static phi_status solve_diagonal(const phi_block_guess *guess, phi_array in, phi_array out)
 {
     const phi_block_primal *block = guess->block;
-    const phi_array means = block->primal.coefficients;
-    double present = 0;
-    for (int64_t k = 0; k < block->count; k++) present += !phi_is_absent(block, k);
-    PHI_RUN(block->context, gemm, means, 1 / present, out, guess->present, 0);
-    PHI_RUN(block->context, gemm, out, -1, means, phi_transposed(guess->present), 1);
+    phi_context *context = block->context;
+    const int64_t width = block->primal.width;
+    const phi_array diagonal = phi_used(block, guess->work), means = phi_used(block, guess->means);
+    const phi_array w = phi_row_range(out, 0, width), b = phi_row_range(out, width, 1);
+    if (!block->primal.problem.options.intercept) {
+        PHI_RUN(context, map, PHI_MAP_QUOTIENT, out, in, diagonal);
+        return PHI_OK;
+    }
+    PHI_RUN(context, copy, out, in);
+    PHI_RUN(context, map, PHI_MAP_ADD_PRODUCT, w, means, phi_repeated(b, w));
+    PHI_RUN(context, map, PHI_MAP_QUOTIENT, out, out, diagonal);
+    PHI_RUN(context, dots, block->row, means, w);
+    PHI_RUN(context, combine, b, 1, b, 1, block->row);
+    return PHI_OK;
+}
+
+static phi_status solve_whole(const phi_block_guess *guess, phi_array in, phi_array out)
+{
+    const int64_t only = 0;
+    PHI_RUN(guess->block->context, copy, out, in);
+    PHI_RUN(guess->block->context, solve_each, guess->whole, &only,
+            phi_array_of(out.memory, PHI_F64, out.values, guess->whole.rows, 1));
     return PHI_OK;
 }
 
 phi_status phi_guess_apply(void *state, phi_array in, phi_array out)
 {
     const phi_block_guess *guess = state;
-    const phi_block_primal *block = guess->block;
-    if (guess->kind == PHI_GUESS_DIAGONAL)
-        PHI_RUN(block->context, map, PHI_MAP_QUOTIENT, out, in, phi_used(block, guess->work));
-    else
-        PHI_TRY(guess->kind == PHI_GUESS_OWN ? solve_own(guess, in, out)
-                                             : solve_shared(guess, in, out));
-    return block->joint ? centre(guess, out) : PHI_OK;
+    switch (guess->kind) {
+    case PHI_GUESS_DIAGONAL: return solve_diagonal(guess, in, out);
+    case PHI_GUESS_SHARED: return solve_shared(guess, in, out);
+    case PHI_GUESS_OWN: return solve_own(guess, in, out);
+    default: return solve_whole(guess, in, out);
+    }
 }

@@ -32,6 +32,7 @@ static int64_t lay_out(phi_block_iterate *iterate)
     iterate->gradient = carve(iterate, size, &taken);
     iterate->trial = carve(iterate, size, &taken);
     iterate->guess.work = carve(iterate, size, &taken);
+    iterate->guess.means = carve(iterate, size - 1, &taken);
     iterate->guess.factors = carve(iterate, PHI_SHARED_FACTORS, &taken);
     lbfgs->shares = carve(iterate, lbfgs->capacity + 1, &taken);
     lbfgs->steps[lbfgs->capacity] = carve(iterate, size, &taken);
@@ -175,6 +176,18 @@ static phi_status cut_steps(phi_block_iterate *iterate, phi_array direction, int
     return PHI_OK;
 }
 
+/* Adding one vector to every class of a softmax only raises the penalty, so it is taken out. */
+static phi_status centre(const phi_block_iterate *iterate, phi_array direction)
+{
+    const phi_block_primal *block = &iterate->block;
+    const phi_array means = block->primal.coefficients, present = iterate->guess.present;
+    double count = 0;
+    for (int64_t k = 0; k < block->count; k++) count += !phi_is_absent(block, k);
+    PHI_RUN(block->context, gemm, means, 1 / count, direction, present, 0);
+    PHI_RUN(block->context, gemm, direction, -1, means, phi_transposed(present), 1);
+    return PHI_OK;
+}
+
 phi_status phi_block_step(phi_block_iterate *iterate)
 {
     const phi_block_primal *block = &iterate->block;
@@ -185,6 +198,7 @@ phi_status phi_block_step(phi_block_iterate *iterate)
     iterate->gradient.columns = block->count;
     PHI_TRY(
         phi_lbfgs_block_direction(&iterate->lbfgs, guess, iterate->gradient, trial, &direction));
+    if (block->joint) PHI_TRY(centre(iterate, direction));
     PHI_TRY(phi_share(block->context, direction));
     const phi_array gradient = phi_lbfgs_block_room(&iterate->lbfgs, block->count);
     bool cut = true;
