@@ -313,7 +313,7 @@ class LinearClassifier(BaseClassifier):
     def _configure_penalty(
         self, options: Options, training: Training, C: float, l1_ratio: float
     ) -> None:
-        """C Σ loss + l1_ratio |w|₁ + (1 - l1_ratio) |w|² / 2, divided by C times the total weight."""
+        """C Σ loss + l1_ratio |w|₁ + (1 - l1_ratio) |w|² / 2, over C times the total weight."""
         C = _checks.number("C", C, positive=True)
         options.penalty("C", C)
         total = l1_ratio and float(_class_totals(training) @ self._class_weights(training))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pytest
 from conftest import Problem
 from numpy.testing import assert_allclose
