@@ -30,6 +30,10 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
+    from . import estimators as estimators
+    from . import kernel_ridge as kernel_ridge
+    from . import linear_model as linear_model
+    from . import svm as svm
     from ._certify import certify as certify
     from ._data import Data as Data
     from .estimators import Classifier as Classifier
@@ -50,6 +54,8 @@ else:
     __all__ = list(_MODULES)
 
     def __getattr__(name: str) -> object:
+        if name in _MODULES.values():
+            return import_module(f".{name}", __name__)
         if name not in _MODULES:
             raise AttributeError(f"module 'phirisk' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)

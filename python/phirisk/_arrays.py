@@ -93,6 +93,9 @@ class Host:
     def from_host(self, array: Array) -> Array:
         return array
 
+    def cast(self, array: Array, dtype: str) -> Array:
+        return array.astype(dtype)
+
     def view(self, array: Array) -> View:
         if is_sparse(array):
             return _csr_view(array)

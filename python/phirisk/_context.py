@@ -2,7 +2,6 @@
 
 import re
 import threading
-import warnings
 import weakref
 from functools import lru_cache
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from . import _checks
 from ._arrays import HOST, Array, Gpu, Space, space_of
 from ._binding import ffi, lib
-from ._library import check, last_error, text
+from ._library import check, last_error, text, warn
 
 _DEVICES = {"auto": lib.PHI_DEVICE_AUTO, "cpu": lib.PHI_DEVICE_CPU, "cuda": lib.PHI_DEVICE_CUDA}
 _CUDA_ADVICE = "`pip install phirisk[cuda]` brings NVIDIA's libraries"
@@ -71,7 +70,7 @@ class Context:
             return f"cuda:{info.device_number}"
         if info.gpu_count > 0:
             reason = _with_advice(text(info.reason))
-            warnings.warn(f"device='auto' runs on the CPU, not the GPU: {reason}", stacklevel=1)
+            warn(f"device='auto' runs on the CPU, not the GPU: {reason}")
         return "cpu"
 
 

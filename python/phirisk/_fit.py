@@ -2,14 +2,13 @@
 
 import math
 import threading
-import warnings
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
 from ._binding import ffi, lib
 from ._data import Data
-from ._library import check, last_error
+from ._library import check, last_error, warn
 from ._model import Model
 from ._options import Options
 
@@ -75,10 +74,8 @@ def run(data: Data, options: Options, function: Any, *inputs: Any) -> tuple[Mode
     if status == lib.PHI_OK:
         return model, None
     spent = lib.PHI_STOP_MAX_PASSES in model.figure("stop")
-    return (
-        model,
-        f"{last_error({})}; see {options.arguments['max_passes' if spent else 'tolerance']}",
-    )
+    argument = options.arguments["max_passes" if spent else "tolerance"]
+    return model, f"{last_error({})}; see {argument}"
 
 
 def fit(data: Data, options: Options, verbose: bool) -> Model:
@@ -92,5 +89,5 @@ def fit(data: Data, options: Options, verbose: bool) -> Model:
         if bar:
             bar.close()
     if shortfall:
-        warnings.warn(shortfall, ConvergenceWarning, stacklevel=5)
+        warn(shortfall, ConvergenceWarning)
     return model

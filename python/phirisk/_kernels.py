@@ -1,26 +1,31 @@
 """scikit-learn's kernel parameters, as the library's."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from . import _checks
-from ._arrays import Array, is_sparse
+from ._arrays import Array, is_sparse, space_of
 from ._options import Options
 
 _CELLS_AT_ONCE = 1 << 18  # bounds the temporary arrays, and keeps them in the cache
 
 
+@np.errstate(all="ignore")
 def variance_of_cells(X: Array) -> float:
-    """X.var(), without its copy of X."""
+    """X.var() in float64, without a copy of X."""
     cells, stored = X.shape[0] * X.shape[1], X.data[:, None] if is_sparse(X) else X
-    step = max(_CELLS_AT_ONCE // stored.shape[1], 1)
-    blocks = [stored[first : first + step] for first in range(0, len(stored), step)]
-    mean = sum(block.sum().item() for block in blocks) / cells
-    if not math.isfinite(mean):
-        return mean
-    squares = sum(((block - mean) ** 2).sum().item() for block in blocks)
+    space, step = space_of(X), max(_CELLS_AT_ONCE // stored.shape[1], 1)
+
+    def total(term: Callable[[Array], Array]) -> float:
+        blocks = (stored[first : first + step] for first in range(0, len(stored), step))
+        return float(sum(term(space.cast(block, "float64")).sum() for block in blocks))
+
+    mean = total(lambda block: block) / cells
     zeros = cells - len(stored) * stored.shape[1]
-    return (squares + zeros * mean**2) / cells
+    return (total(lambda block: (block - mean) ** 2) + zeros * mean * mean) / cells
 
 
 def configure_kernel(options: Options, estimator: Any, gamma: Any, X: Array) -> None:

@@ -1,6 +1,8 @@
 """The C library's strings, enumerators and errors, in Python's terms."""
 
+import inspect
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import count, takewhile
@@ -52,9 +54,22 @@ def last_error(arguments: Mapping[str, str]) -> str:
     message = _ARRAY_IN_MESSAGE.sub(lambda name: _ARRAY_NAMES[name[0]], text(lib.phi_last_error()))
     options = takewhile(bool, map(lib.phi_last_error_option, count()))
     fields = [names_of("option")[option] for option in options]
-    fields += [word for word in re.findall(r"\w+", message) if arguments.get(word, word) != word]
+    # The message may spell a field otherwise than its argument is spelled.
+    fields += [
+        field
+        for field, argument in arguments.items()
+        if argument not in message and re.search(rf"\b{field.replace('_', '[_ ]')}\b", message)
+    ]
     advice = " or ".join(dict.fromkeys(arguments[name] for name in fields if name in arguments))
     return f"{message}; see {advice}" if advice else message
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def check(status: int, arguments: Mapping[str, str] | None = None) -> None:

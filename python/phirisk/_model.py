@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from ._arrays import HOST, Array, Gpu, Space, View, with_view
@@ -31,7 +32,22 @@ def _copied(pointer: Any, kind: int, length: int) -> Array:
     return _frozen(np.frombuffer(cells, dtype).copy())
 
 
-def _file_name(path: Path) -> bytes:
+def copy_of_matrix(m: Any) -> Array:
+    """Of a phi_matrix on the host."""
+    if m.layout == lib.PHI_CSR:
+        starts = _copied(m.row_starts, m.index_type, m.rows + 1)
+        indices = _copied(m.column_indices, m.index_type, int(starts[-1]))
+        values = _copied(m.values, m.type, len(indices))
+        return sparse.csr_array((values, indices, starts), (m.rows, m.columns), copy=True)
+    by_row = m.layout == lib.PHI_ROW_MAJOR
+    lines, length = (m.rows, m.columns) if by_row else (m.columns, m.rows)
+    stride = m.stride or length
+    cells = _copied(m.values, m.type, (lines - 1) * stride + length)
+    dense = sliding_window_view(cells, length)[::stride]
+    return dense if by_row else dense.T
+
+
+def file_name(path: Path) -> bytes:
     name = os.fsencode(path)
     if b"\0" in name:
         raise ValueError("path has a NUL character")
@@ -47,7 +63,7 @@ class Model:
     @classmethod
     def load(cls, path: Path) -> "Model":
         made = ffi.new("phi_model **")
-        check(lib.phi_model_load(_file_name(path), made))
+        check(lib.phi_model_load(file_name(path), made))
         return cls(made[0])
 
     @classmethod
@@ -57,7 +73,7 @@ class Model:
         return cls(made[0])
 
     def save(self, path: Path) -> None:
-        check(lib.phi_model_save(self.handle, _file_name(path)))
+        check(lib.phi_model_save(self.handle, file_name(path)))
 
     def to_bytes(self) -> bytes:
         size = ffi.new("int64_t *")
@@ -128,15 +144,8 @@ class Model:
 
     @cached_property
     def support(self) -> Array:
-        m = self.info.support
-        if not m or m.rows == 0:
-            return np.empty((0, self.info.columns))
-        if m.layout != lib.PHI_CSR:
-            return _copied(m.values, m.type, m.rows * m.columns).reshape(m.rows, m.columns)
-        starts = _copied(m.row_starts, m.index_type, m.rows + 1)
-        indices = _copied(m.column_indices, m.index_type, int(starts[-1]))
-        values = _copied(m.values, m.type, len(indices))
-        return sparse.csr_array((values, indices, starts), (m.rows, m.columns), copy=True)
+        rows = self.info.support
+        return copy_of_matrix(rows) if rows and rows.rows else np.empty((0, self.info.columns))
 
     def _context(
         self, space: Space, rows: int, kind: int, placement: dict[str, Any]

@@ -1,5 +1,6 @@
 """Every option of phi_fit, under the names of the command's flags; and `load`."""
 
+import os
 import re
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
@@ -17,7 +18,7 @@ from ._binding import ffi, lib
 from ._library import fields_of, has_property, names_of, texts
 from ._model import Model, Path
 from ._options import Options, is_auto
-from ._schema import encoded
+from ._tables import encode_frame, read_file
 
 Self = TypeVar("Self", bound="_General")
 Searchable = float | str | Array | None  # a number, "auto", or a list to choose from
@@ -76,8 +77,11 @@ class _General(Estimator):
         return {"device": self.device, "threads": self.threads, "memory": self.memory}
 
     def _rows(self, space: Space, X: Array, *, reset: bool) -> Array:
-        schema = not reset and self.__sklearn_is_fitted__() and self._model.info.schema
-        rows = encoded(X, schema) if schema else None
+        if reset:
+            return super()._rows(space, X, reset=reset)
+        if isinstance(X, str | os.PathLike):
+            return read_file(X, self._model)
+        rows = encode_frame(X, self._model)
         return super()._rows(space, X, reset=reset) if rows is None else rows
 
     def _configure(self, options: Options, training: Training) -> None:
@@ -89,7 +93,7 @@ class _General(Estimator):
         options.number("loss_parameter", "loss_param", self.loss_param)
         options.integer("max_passes", "max_passes", self.max_passes, 1)
         options.seed("seed", self.seed)
-        options.arguments["memory_limit"] = "memory"
+        options.arguments |= {"memory_limit": "memory", "parameter": "loss_param"}
         self._configure_warm_start(options, self.warm_start)
         self._configure_penalty(options)
         self._configure_kernel(options)

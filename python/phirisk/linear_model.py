@@ -12,6 +12,7 @@ from . import _checks
 from ._arrays import Array, logarithm, on_host
 from ._base import Iterative, LinearClassifier, LinearRegressor, Training
 from ._data import Data
+from ._library import names_of
 from ._model import Model
 from ._options import Options
 
@@ -39,6 +40,11 @@ class Ridge(Iterative, _LeastSquares):
         options.penalty("alpha", self.alpha)
         options.flag("intercept", "fit_intercept", self.fit_intercept)
         self._configure_solver(options)
+
+    @property
+    def solver_(self) -> str:
+        """phirisk's name for the method that it chose."""
+        return names_of("solver")[self._model.reports[0].solver]
 
 
 @dataclass(repr=False, eq=False)

@@ -18,6 +18,7 @@ from ._base import (
     LinearRegressor,
     Training,
 )
+from ._binding import lib
 from ._kernels import configure_kernel
 from ._options import Options
 
@@ -44,6 +45,10 @@ class LinearSVC(Iterative, LinearClassifier):
         self._configure_penalty(options, training, self.C, float(self.penalty == "l1"))
         options.flag("intercept", "fit_intercept", self.fit_intercept)
         self._configure_solver(options)
+
+    @property
+    def n_iter_(self) -> int:
+        return int(super().n_iter_[0])
 
 
 @dataclass(repr=False, eq=False)
@@ -93,6 +98,15 @@ class _KernelSVM(Iterative, Estimator):
         """LIBSVM lists the support rows class by class."""
         self._order = np.argsort(groups, kind="stable")
         self.n_support_ = np.bincount(groups, minlength=count)
+
+    @property
+    def shape_fit_(self) -> tuple[int, int]:
+        return self._model.info.rows, self._model.info.columns
+
+    @property
+    def fit_status_(self) -> int:
+        """0 if the fit converged, and 1 if not."""
+        return int((self._model.figure("stop") != lib.PHI_STOP_CONVERGED).any())
 
     @property
     def support_(self) -> Array:
