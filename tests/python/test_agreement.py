@@ -54,6 +54,8 @@ ATTRIBUTES = [
     "support_",
     "support_vectors_",
     "n_support_",
+    "shape_fit_",
+    "fit_status_",
     "alpha_",
     "best_score_",
 ]
@@ -122,11 +124,28 @@ def test_an_svcs_probabilities_leave_its_labels_alone(labels: str, problem: Prob
     X, y = problem.X, getattr(problem, labels)
     plain = phirisk.SVC(class_weight={y[0]: 20}).fit(X, y)
     ours = clone(plain).set_params(probability=True).fit(X, y)
-    theirs = CalibratedClassifierCV(svm.SVC(class_weight={y[0]: 20}), ensemble=False).fit(X, y)
     assert not hasattr(plain, "predict_proba")
     assert_array_equal(ours.predict(X), plain.predict(X), strict=True)
     assert (ours.classes_[ours.predict_proba(X).argmax(axis=1)] != ours.predict(X)).any()
-    assert log_loss(y, ours.predict_proba(X)) <= 1.1 * log_loss(y, theirs.predict_proba(X))
+    linked = phirisk.Classifier("hinge", kernel="rbf", gamma=1 / (5 * X.var()), probabilities=True)
+    linked.set_params(C=1, class_weight=ours.class_weight).fit(X, y)
+    assert_allclose(ours.predict_proba(X), linked.predict_proba(X), atol=1e-3)
+
+
+def test_probabilities_are_platts(problem: Problem) -> None:
+    X, y, shared = problem.X, problem.labels, {"C": 1, "gamma": 0.1, "class_weight": {0: 20}}
+    theirs = CalibratedClassifierCV(svm.SVC(**shared, **TIGHT), cv=KFold(4), ensemble=False)
+    ours = phirisk.Classifier("hinge", kernel="rbf", cv=KFold(4), probabilities=True, tol=1e-10)
+    ours.set_params(**shared).fit(X, y)
+    assert_allclose(ours.predict_proba(X), theirs.fit(X, y).predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e20])
+def test_the_default_gamma_of_float32_rows_in_any_unit(unit: float, problem: Problem) -> None:
+    X = (problem.X * unit).astype(np.float32)
+    theirs = svm.SVC(**TIGHT).fit(X, problem.labels)
+    ours = counterpart(theirs).fit(X, problem.labels)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("theirs", THEIRS, ids=lambda e: type(e).__name__)

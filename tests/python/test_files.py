@@ -12,6 +12,7 @@ import pytest
 from conftest import Problem
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import dump_svmlight_file
 
 import phirisk
 
@@ -72,25 +73,61 @@ def test_a_loaded_model_has_its_objective(estimator: Any, problem: Problem, tmp_
     assert_allclose(clone(loaded).fit(X, y).objective_, estimator.objective_, rtol=2e-6)
 
 
-def test_a_frame_is_encoded_as_the_command_encoded_its_table(
-    problem: Problem, tmp_path: Path
-) -> None:
+def raw_table(problem: Problem) -> Any:
+    codes, ripe = np.array(["02139", "1.50", "7"]), np.where(problem.labels, "Yes", "No")
+    columns = {"size": problem.X[:, 0], "fruit": problem.words, "code": codes[np.arange(80) % 3]}
+    return pd.DataFrame(columns | {"ripe": ripe, "price": problem.targets})
+
+
+def predicted_by_the_command(model: Path, table: Path) -> Any:
+    command("predict", model, table, "--out", table.with_suffix(".npy"))
+    return np.load(table.with_suffix(".npy")).ravel()
+
+
+def test_a_raw_table_is_encoded_as_the_command_encoded_it(problem: Problem, tmp_path: Path) -> None:
     table, model = tmp_path / "rows.csv", tmp_path / "model"
-    frame = pd.DataFrame(
-        {"size": problem.X[:, 0], "fruit": problem.words, "code": np.arange(80) % 3}
-    )
-    frame = frame.assign(ripe=np.where(problem.labels, "Yes", "No"), price=problem.targets)
-    frame = frame.mask(np.eye(80, 5, dtype=bool) & (frame.columns != "price"))
-    frame.to_csv(table, index=False, float_format="%.17g")
+    raw_table(problem).mask(np.eye(80, 5) * [1, 1, 1, 1, 0] > 0).to_csv(table, index=False)
     command("fit", table, "--missing", "mean", "--categorical", "code", "--model", model)
-    command("predict", model, table, "--out", tmp_path / "f.npy")
+    expected = predicted_by_the_command(model, table)
     estimator, frame = phirisk.load(model), pd.read_csv(table)
-    assert_allclose(
-        estimator.predict(frame[frame.columns[::-1]]), np.load(tmp_path / "f.npy").ravel()
-    )
+    text, typed = pd.read_csv(table, dtype=str), frame.convert_dtypes()
+    for X in (table, str(table), frame[frame.columns[::-1]], text, typed, text.astype("category")):
+        assert_allclose(estimator.predict(X), expected)
     assert phirisk.certify(estimator, frame, frame["price"]).gap <= 1e-6
-    with pytest.warns(UserWarning, match="'fruit' .* 'plum'"):
-        estimator.predict(frame.assign(fruit="plum"))
+    with pytest.raises(ValueError, match="lacks these columns.* 'fruit', 'ripe'"):
+        estimator.predict(frame[["size", "code"]])
+
+    text.assign(fruit="plum").to_csv(table, index=False)
+    expected = predicted_by_the_command(model, table)
+    for X in (table, pd.read_csv(table)):
+        with pytest.warns(UserWarning, match="fruit=plum") as caught:
+            assert_allclose(estimator.predict(X), expected)
+        assert caught[0].filename == __file__
+
+
+def test_a_table_with_no_headings_and_dropped_rows(problem: Problem, tmp_path: Path) -> None:
+    table, model, frame = tmp_path / "rows.csv", tmp_path / "model", raw_table(problem)
+    frame.assign(code=["7", "07"] * 40).to_csv(table, index=False, header=False)
+    command("fit", table, "--no-header", "--missing", "drop", "--categorical", 3, "--model", model)
+    estimator, text = phirisk.load(model), pd.read_csv(table, header=None, dtype=str)
+    for X in (table, text):
+        assert_allclose(estimator.predict(X), predicted_by_the_command(model, table))
+    with pytest.raises(ValueError, match="7, which may be 07 or 7"):
+        estimator.predict(pd.read_csv(table, header=None))
+
+    text.iloc[9, 0] = None
+    text.to_csv(table, index=False, header=False)
+    for X in (table, text):
+        with pytest.raises(ValueError, match="missing value|cell is empty"):
+            estimator.predict(X)
+
+
+def test_a_file_of_sparse_rows_or_columns(problem: Problem, tmp_path: Path) -> None:
+    X, estimator = problem.X * (problem.X > 0), phirisk.Classifier().fit(problem.X, problem.words)
+    dump_svmlight_file(X, problem.labels, str(tmp_path / "x.svm"), zero_based=False)
+    np.save(tmp_path / "x.npy", np.asfortranarray(X))
+    for name in ("x.svm", "x.npy"):
+        assert_allclose(estimator.predict_proba(tmp_path / name), estimator.predict_proba(X))
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pytest
 from conftest import Problem
+from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -47,6 +48,8 @@ from phirisk._context import Context
         (phirisk.LinearSVR(epsilon=-1), "epsilon must be"),
         (phirisk.SVC(kernel="sigmoid"), "kernel='sigmoid'"),
         (phirisk.SVC(gamma=0), "gamma must be"),
+        (phirisk.Regressor("huber", loss_param=0), "see loss_param"),
+        (phirisk.Regressor(kernel="rbf", length_scales=[1, 2]), "see length_scales"),
         (phirisk.Regressor("hinge"), "loss='hinge'"),
         (phirisk.Classifier(mu=1, C=1), "mu and C"),
         (phirisk.Classifier(solver="qr"), "solver"),
@@ -128,3 +131,18 @@ def test_threadpoolctl_limits_the_threads(limit: int) -> None:
         context, info = Context("cpu", HOST), lib.phi_context_info_default()
     assert lib.phi_context_describe(context.handle, ffi.addressof(info)) == lib.PHI_OK
     assert info.threads == limit
+
+
+def test_joblibs_workers_limit_the_threads() -> None:
+    def threads() -> int:
+        from phirisk import _arrays, _binding, _context
+
+        context, info = (
+            _context.Context("cpu", _arrays.HOST),
+            _binding.lib.phi_context_info_default(),
+        )
+        _binding.lib.phi_context_describe(context.handle, _binding.ffi.addressof(info))
+        return info.threads
+
+    with parallel_config("loky", inner_max_num_threads=3):
+        assert Parallel(2)([delayed(threads)()]) == [3]
