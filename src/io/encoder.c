@@ -75,6 +75,7 @@ void phi_encoder_tally(phi_reader *reader)
                 phi_stored_value(reader->store.values.data, reader->contents.type, at++);
             if (isnan(value)) continue;
             feature->tally.count++;
+            feature->rows_of_first_word += feature->words && value == 0;
             add_to_sum(&feature->tally,
                        feature->words ? phi_word_at(feature->words, (int64_t)value)->truth : value);
         }

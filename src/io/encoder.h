@@ -22,8 +22,9 @@ typedef struct phi_tally {
 typedef struct phi_feature {
     phi_words *words; /* NULL unless its raw values are numbers of words */
     phi_tally tally;
-    bool has_value;   /* in some row, dropped or not */
-    bool categorical; /* named as such, so its words are taken as they are */
+    int64_t rows_of_first_word; /* among those that this shard has tallied */
+    bool has_value;             /* in some row, dropped or not */
+    bool categorical;           /* named as such, so its words are taken as they are */
 } phi_feature;
 
 /* Unused when zeroed, as it stays for other formats. */

@@ -30,7 +30,7 @@ typedef struct phi_row_counts {
 typedef struct phi_shard_evidence {
     bool cut_in_cell;      /* a quoted cell runs on into the next shard */
     bool has_problems;     /* some column needs a decision */
-    bool lone_first_label; /* in a table that was only guessed to have no header */
+    bool lone_first_words; /* in a table that was only guessed to have no header */
     int64_t rows;
     double sum, last_term; /* of the column in which a row of totals is sought */
 } phi_shard_evidence;

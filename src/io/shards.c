@@ -82,7 +82,7 @@ static bool must_read_whole(const exchange *work)
     double sum = 0, last_term = 0;
     for (int32_t shard = 0; shard < work->options->parts; shard++) {
         const phi_shard_evidence *theirs = &work->summaries[shard].evidence;
-        if (theirs->cut_in_cell || theirs->has_problems || (rows == 0 && theirs->lone_first_label))
+        if (theirs->cut_in_cell || theirs->has_problems || (rows == 0 && theirs->lone_first_words))
             return true;
         if (theirs->rows > 0) last_term = theirs->last_term;
         rows += theirs->rows;

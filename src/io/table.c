@@ -58,6 +58,11 @@ static phi_status refuse_cell(phi_table *table, int64_t column, const char *caus
     return phi_table_refuse_at(table, table->records.line, column, text);
 }
 
+static phi_status refuse_heading(phi_table *table, int64_t column)
+{
+    return refuse_cell(table, column, "is the column's heading again; remove the line");
+}
+
 static bool is_first_row(const phi_table *table)
 {
     return table->records.lines->uncounted_bytes == 0 &&
@@ -169,7 +174,7 @@ static phi_status read_unusual_number(phi_reader *reader, phi_table *table, int6
     if (phi_is_missing_number(cell)) return read_missing(reader, table, column);
     const int marks = phi_marks_allowed(cell);
     if (!marks && table->has_header && phi_slice_equals(cell, table->columns[column].name))
-        return refuse_cell(table, column, "is the column's heading again; remove the line");
+        return refuse_heading(table, column);
     if (!marks)
         return phi_table_note_unreadable(reader, table, column,
                                          why_not_a_number(reader, table, column));
@@ -278,6 +283,18 @@ static phi_status match_label(phi_reader *reader, phi_table *table, int64_t colu
     return PHI_OK;
 }
 
+/* As where files were joined. If the header was only guessed, table_checks.c doubts it instead. */
+static bool repeats_header(const phi_table *table)
+{
+    if (!table->has_header || table->header_guessed || table->required_cells < 2) return false;
+    for (int64_t i = 0; i < table->required_cells; i++) {
+        const phi_table_column *column = &table->columns[i];
+        if (!column->unnamed && !phi_slice_equals(table->records.cells[i], column->name))
+            return false;
+    }
+    return true;
+}
+
 static phi_status read_word(phi_reader *reader, phi_table *table, int64_t column, double *value)
 {
     const phi_table_column *own = &table->columns[column];
@@ -289,6 +306,7 @@ static phi_status read_word(phi_reader *reader, phi_table *table, int64_t column
     if (*value >= 0) return PHI_OK;
     *value = NAN;
     if (is_missing(reader, own, cell)) return read_missing(reader, table, column);
+    if (!own->unnamed && repeats_header(table)) return refuse_heading(table, column);
     if (own->role == PHI_ROLE_TARGET)
         return (words->values ? match_label : add_label)(reader, table, column, value);
     return (words->values ? count_unseen : add_category)(reader, table, column, value);

@@ -37,22 +37,37 @@ static phi_status check_last_row(const phi_reader *reader, phi_table *table)
 
 /* ---- The first line -------------------------------------------------------------------------- */
 
-/* A header such as "400,410,420,species" reads as a row, whose label no other row has. */
-static bool has_lone_first_label(const phi_reader *reader, const phi_table *table)
+/* A header such as "400,410,species" or "region,2019,2021" reads as a row, whose words no other row
+ * has. If the first row is like that, this gives the fewest words that one of their columns holds;
+ * else 0. Where the labels are words, they alone decide. */
+static int64_t words_beside_lone_first(const phi_reader *reader, const phi_table *table)
 {
-    const bool guessed = reader->options.header == PHI_HEADER_AUTO && !table->has_header;
-    return guessed && !reader->label_words.values && table->rows_of_first_label == 1;
+    if (reader->options.header != PHI_HEADER_AUTO || table->has_header || reader->options.model)
+        return 0;
+    const int64_t labels = phi_words_count(&reader->label_words);
+    if (labels > 0) return table->rows_of_first_label == 1 ? labels : 0;
+    int64_t fewest = 0;
+    for (int64_t j = 0; j < reader->encoder.feature_count; j++) {
+        const phi_feature *feature = &reader->encoder.features[j];
+        const int64_t count = feature->words ? phi_words_count(feature->words) : 0;
+        if (count == 0) continue;
+        const phi_word *first = phi_word_at(feature->words, 0);
+        if (feature->rows_of_first_word != 1 || first->line != table->top_line) return 0;
+        if (!phi_is_number(phi_slice_of(first->text)) && (fewest == 0 || count < fewest))
+            fewest = count;
+    }
+    return fewest;
 }
 
-static phi_status check_first_label(const phi_reader *reader, phi_table *table)
+static phi_status check_first_row(const phi_reader *reader, phi_table *table)
 {
-    enum { ROWS_FOR_A_LABEL = 3 }; /* with fewer, a label of one row is no surprise */
-    if (reader->in_shard || !has_lone_first_label(reader, table) ||
-        reader->pass.records < ROWS_FOR_A_LABEL * phi_words_count(&reader->label_words))
-        return PHI_OK;
+    enum { ROWS_FOR_A_WORD = 3 }; /* with fewer, a word of one row is no surprise */
+    const int64_t words = reader->in_shard ? 0 : words_beside_lone_first(reader, table);
+    if (words == 0 || reader->pass.records < ROWS_FOR_A_WORD * words) return PHI_OK;
     return phi_line_fail_suggesting(
         table->records.lines, table->top_line, PHI_OPTION_HEADER,
-        ": no other row has this label, so the line could be headings or data; say which");
+        ": no other row has %s, so the line could be headings or data; say which",
+        phi_words_count(&reader->label_words) > 0 ? "this label" : "any of its words");
 }
 
 /* A row of words alone reads as a header. It is one for certain if a word stands above numbers. */
@@ -92,7 +107,7 @@ phi_status phi_table_check_rows(const phi_reader *reader, phi_table *table)
     if (reader->in_shard && gathers) /* the shards judge together */
         return table->has_problems ? phi_table_report_problems(reader, table) : PHI_OK;
     if (reader->ended) {
-        PHI_TRY(check_first_label(reader, table));
+        PHI_TRY(check_first_row(reader, table));
         PHI_TRY(check_last_row(reader, table));
     }
     const bool sees_all_words = !gathers || phi_shares_file(&reader->options);
@@ -111,7 +126,7 @@ phi_shard_evidence phi_evidence_of_shard(const phi_reader *reader)
     const phi_table *table = ((const phi_text *)reader->format_state)->table;
     return (phi_shard_evidence){.cut_in_cell = table->records.cut_in_cell,
                                 .has_problems = table->has_problems,
-                                .lone_first_label = has_lone_first_label(reader, table),
+                                .lone_first_words = words_beside_lone_first(reader, table) > 0,
                                 .rows = reader->counts.records,
                                 .sum = table->sum,
                                 .last_term = table->last_term};

@@ -133,9 +133,9 @@ static bool splits_evenly(const table_sample *sample)
 }
 
 /* The delimiter that yields the most numbers wins, unless it misses records that an earlier one
- * splits evenly, as the commas of "3,7,9" miss the header. Blanks occur in any text, so they come
- * last. They beat only commas that turn out to be decimal marks, and tabs that are one blank among
- * others. */
+ * splits evenly, as the commas of "3,7,9" miss the header. An even split wins a tie. Blanks occur
+ * in any text, so they come last. They beat only commas that turn out to be decimal marks, and tabs
+ * that are one blank among others. */
 static phi_status choose_delimiter(phi_records *records, table_sample *best)
 {
     table_sample sample;
@@ -144,7 +144,10 @@ static phi_status choose_delimiter(phi_records *records, table_sample *best)
         PHI_TRY(take_sample(records, *candidate, &sample));
         const bool splits = sample.extent > 1 || sample.split == sample.count;
         const bool within_cells = splits_evenly(best) && sample.split < sample.count;
-        if (splits && !within_cells && sample.numeric > best->numeric) *best = sample;
+        const bool better = sample.numeric == best->numeric
+                                ? splits_evenly(&sample) && !splits_evenly(best)
+                                : sample.numeric > best->numeric;
+        if (splits && !within_cells && better) *best = sample;
     }
     PHI_TRY(take_sample(records, ' ', &sample));
     const bool tabs_are_blanks = best->delimiter == '\t' && best->numeric == 0 && !sample.ragged &&
@@ -261,19 +264,25 @@ static phi_status choose_header(const phi_reader *reader, phi_table *table,
     return PHI_OK;
 }
 
-/* How many cells, after any empty first one, count up from 0, as pandas's default headings do, or
- * from a year or a wavelength. */
-static int64_t counting_cells(const phi_records *records)
+/* The cells of a record that count up from 0, as pandas's default headings do, or from a year or a
+ * wavelength. Only cells that are no numbers may come before them, and one cell after. */
+typedef struct counting_run {
+    int64_t first, count, start;
+} counting_run;
+
+static counting_run counting_cells(const phi_records *records)
 {
-    const int64_t first = phi_slice_is_empty(records->cells[0]);
-    int64_t count = 0, start = 0, number;
-    while (first + count < records->count &&
-           phi_parse_count(records->cells[first + count], &number)) {
-        if (count == 0 && number >= LEAST_NUMERIC_HEADING) start = number;
-        if (number - count != start) break;
-        count++;
+    counting_run run = {0};
+    int64_t number;
+    while (run.first < records->count && !phi_is_number(records->cells[run.first])) run.first++;
+    while (run.first + run.count < records->count &&
+           phi_parse_count(records->cells[run.first + run.count], &number)) {
+        if (run.count == 0 && number >= LEAST_NUMERIC_HEADING) run.start = number;
+        if (number - run.count != run.start) break;
+        run.count++;
     }
-    return first + count + 1 >= records->count ? count : 0;
+    if (run.first + run.count + 1 < records->count) run.count = 0;
+    return run;
 }
 
 static bool lists_first_column(const char *const *names, int64_t count)
@@ -326,18 +335,21 @@ static void mark_blank_columns(phi_table *table, int64_t filled)
     }
 }
 
-/* Refuse a first record whose `count` cells count up, if the current one has decimals there. */
-static phi_status refuse_counting_header(phi_table *table, int64_t count)
+/* Refuse a first record that counts up, if the current one has decimals there, or if the first is
+ * like "country,2019,2020,2021" and the current one is not. */
+static phi_status refuse_counting_header(phi_table *table, counting_run run)
 {
     phi_records *records = &table->records;
-    for (int64_t i = 0; i < phi_min(count, records->count); i++) {
+    bool doubtful = run.first > 0 && run.start > 0 && records->count > 0 &&
+                    counting_cells(records).count < run.count;
+    for (int64_t i = run.first; i < phi_min(run.first + run.count, records->count); i++) {
         const phi_slice cell = records->cells[i];
-        if (phi_looks_numeric(cell) && (phi_slice_find(cell, '.') || phi_slice_find(cell, ',')))
-            return phi_line_fail_suggesting(
-                records->lines, table->top_line, PHI_OPTION_HEADER,
-                ": numbers that count up could be headings or data; say which");
+        doubtful |=
+            phi_looks_numeric(cell) && (phi_slice_find(cell, '.') || phi_slice_find(cell, ','));
     }
-    return PHI_OK;
+    if (!doubtful) return PHI_OK;
+    return phi_line_fail_suggesting(records->lines, table->top_line, PHI_OPTION_HEADER,
+                                    ": numbers that count up could be headings or data; say which");
 }
 
 /* Name the columns, with the table's first record current. */
@@ -358,11 +370,13 @@ static phi_status read_top(phi_reader *reader, phi_table *table, const record_pr
 
     const phi_line_place first_row =
         table->has_header ? phi_lines_place(records->lines) : top->place;
-    const int64_t counting = guessing && !table->has_header ? counting_cells(records) : 0;
+    const counting_run counting =
+        guessing && !table->has_header ? counting_cells(records) : (counting_run){0};
     if (!table->has_header) mark_blank_columns(table, row_extent);
     PHI_TRY(phi_records_next(records));
     if (table->has_header) mark_blank_columns(table, 0);
-    if (counting >= SHORTEST_COUNTING_HEADER) PHI_TRY(refuse_counting_header(table, counting));
+    if (counting.count >= SHORTEST_COUNTING_HEADER)
+        PHI_TRY(refuse_counting_header(table, counting));
     return phi_lines_return(records->lines, first_row);
 }
 

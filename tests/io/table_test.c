@@ -144,6 +144,28 @@ Test(table, a_row_of_totals_is_not_data)
                 OPTIONS(IGNORE("id")));
 }
 
+Test(table, numeric_headings_beside_a_column_of_words_are_not_a_row)
+{
+#define REGIONS "n,1,2\ns,3,4\nn,5,6\ns,7,8\nn,9,1\ns,2,3\nn,4,5\ns,6,7\n"
+    expect_refusals(CASES({"region,2019,2021\n" REGIONS, "line 1: no other row has any of its"},
+                          {"country,2019,2020,2021\nPeru,5,6,9\n", "count up"},
+                          {"id,0,1,2\nA,0.5,6,9\n", "count up"}),
+                    NULL);
+    expect_rows(CASES({"region,2019,2021\n" REGIONS, "1 0 1 > 2; 0 1 3 > 4;"}),
+                OPTIONS(.header = PHI_HEADER_PRESENT, .max_rows = 2));
+    expect_rows(CASES({REGIONS, "1 0 1 > 2; 0 1 3 > 4; 1 0 5 > 6; 0 1 7 > 8; 1 0 9 > 1; "
+                                "0 1 2 > 3; 1 0 4 > 5; 0 1 6 > 7;"},
+                      {"a,0,1,2\nb,3,1,0\n", "1 0 0 1 > 2; 0 1 3 1 > 0;"}),
+                NULL);
+}
+
+Test(table, words_alone_settle_the_layout)
+{
+    expect_rows(CASES({"d|y\na,b|yes\nc,d|no\na,b|no\n", "1 0 > 1; 0 1 > 0; 1 0 > 0;"}), NULL);
+    expect_refusals(CASES({"a,y\nq,u\nr,v\na,y\nq,v\n", "line 4, column 1 (a): \"a\" is the"}),
+                    OPTIONS(.target_kind = PHI_TARGETS_LABELS, .header = PHI_HEADER_PRESENT));
+}
+
 Test(table, numeric_headings_above_word_labels_are_not_a_row)
 {
     const char *spectra = "400,kind\n1,a\n2,b\n3,a\n4,b\n5,a\n6,b\n7,a\n8,b\n";
