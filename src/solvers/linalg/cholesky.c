@@ -9,12 +9,11 @@ static const double JITTER_GROWTH = 30;
 static phi_status attempt(phi_context *context, const phi_factor_request *request, double jitter,
                           phi_array lower, bool *factored)
 {
-    const phi_array diagonal = phi_diagonal(lower);
     if (request->form) PHI_TRY(request->form(request->state, lower));
     if (jitter > 0)
-        PHI_RUN(context, combine, diagonal, request->scale > 0 ? 1 : 1 + jitter, diagonal,
-                jitter * request->scale, phi_no_array());
-    PHI_RUN(context, cholesky, lower, factored);
+        PHI_TRY(phi_triangle_shift(context, lower, request->scale > 0 ? 1 : 1 + jitter,
+                                   jitter * request->scale));
+    PHI_TRY(phi_triangle_cholesky(context, lower, factored));
     double failed = !*factored;
     if (!request->alone) PHI_TRY(phi_reduce_host(context, &failed, 1, PHI_REDUCE_MAX));
     *factored = failed == 0;
@@ -48,9 +47,8 @@ phi_status phi_cholesky_new(phi_context *context, phi_type type, int64_t size, i
 
 phi_status phi_solve_factored(phi_context *context, phi_array factor, phi_array b)
 {
-    PHI_RUN(context, solve_triangular, factor, false, b);
-    PHI_RUN(context, solve_triangular, factor, true, b);
-    return PHI_OK;
+    PHI_TRY(phi_triangle_solve(context, factor, false, b));
+    return phi_triangle_solve(context, factor, true, b);
 }
 
 phi_status phi_cholesky_solve(void *cholesky, phi_array in, phi_array out)

@@ -1,9 +1,10 @@
 /* L L' = A + jitter: a Cholesky factor of either type, as an inverse on float64 vectors. The jitter
- * makes up for rounding that leaves A indefinite, so the factor may only precondition. */
+ * makes up for rounding that leaves A indefinite, so the factor may only precondition.
+ * Matrices and factors may be stored in panels. */
 #ifndef PHI_SOLVERS_LINALG_CHOLESKY_H
 #define PHI_SOLVERS_LINALG_CHOLESKY_H
 
-#include "core/context.h"
+#include "solvers/linalg/triangle.h"
 
 /* This share of its largest element, added to all of a float32 matrix, is far below its rounding,
  * and keeps factors clear of subnormal numbers, on which some processors are 100 times slower. */

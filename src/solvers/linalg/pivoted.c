@@ -13,7 +13,7 @@ static int64_t batch_for(int64_t most)
 double phi_pivoted_bytes(int64_t size, int64_t most)
 {
     const double batch = (double)batch_for(most), batch_vectors = 8;
-    return sizeof(double) * (((double)size + 1) * ((double)most + 5) +
+    return sizeof(double) * (5 * ((double)size + 1) + (double)most +
                              batch * ((double)most + 2 * batch + batch_vectors));
 }
 
@@ -32,22 +32,39 @@ static phi_status add_work_space(const phi_points *points, phi_arena *arena, phi
     return PHI_ARENA_NEW(arena, size, &pivoted->host_vector);
 }
 
-phi_status phi_pivoted_new(const phi_weighted_kernel *matrix, int64_t most, uint64_t seed,
+phi_status phi_pivoted_new(const phi_weighted_kernel *matrix, phi_array factor, uint64_t seed,
                            phi_arena *arena, phi_pivoted *pivoted)
 {
     enum { PIVOT_STREAM = 0x70697674 };
     const int64_t size = matrix->points->rows.count;
     double largest = 0;
-    *pivoted = (phi_pivoted){.random = phi_random_of(seed, PIVOT_STREAM)};
+    *pivoted = (phi_pivoted){
+        .factor = factor, .whole = factor, .random = phi_random_of(seed, PIVOT_STREAM)};
     PHI_TRY(PHI_ARENA_NEW(arena, size, &pivoted->diagonal));
     PHI_TRY(phi_kernel_diagonal(matrix->evaluator, matrix->points, pivoted->diagonal, &largest));
     for (int64_t i = 0; i < size; i++)
         pivoted->diagonal[i] =
             fmax(pivoted->diagonal[i], 0) * (matrix->weights ? matrix->weights[i] : 1);
     PHI_TRY(PHI_ARENA_COPY(arena, pivoted->diagonal, size, &pivoted->unexplained));
-    PHI_TRY(PHI_ARENA_NEW(arena, most, &pivoted->pivots));
-    PHI_TRY(phi_arena_array(arena, PHI_F64, size, most, &pivoted->factor));
+    PHI_TRY(PHI_ARENA_NEW(arena, factor.columns, &pivoted->pivots));
     return add_work_space(matrix->points, arena, pivoted);
+}
+
+void phi_pivoted_next_panel(phi_pivoted *pivoted)
+{
+    pivoted->earlier += pivoted->rank;
+    pivoted->diagonal += pivoted->rank;
+    pivoted->unexplained += pivoted->rank;
+    pivoted->rank = 0;
+    pivoted->factor = phi_panel(pivoted->whole, pivoted->earlier);
+    pivoted->squares.columns = pivoted->factor.rows;
+}
+
+phi_array phi_pivoted_columns(const phi_pivoted *pivoted, int64_t first)
+{
+    const phi_array panel = phi_panel(pivoted->whole, first);
+    return phi_block(panel, pivoted->earlier - first, 0, pivoted->factor.rows,
+                     first < pivoted->earlier ? panel.columns : pivoted->rank);
 }
 
 /* Leaves the running sums of the unexplained diagonal in host_vector, and gives the last. */
@@ -84,8 +101,6 @@ static phi_status unexplained_columns(phi_pivoted *pivoted, const phi_weighted_k
     phi_context *context = matrix->evaluator->context;
     const int64_t count = out.columns;
     const int64_t *positions = pivoted->positions.values;
-    const phi_array factor = phi_column_range(pivoted->factor, 0, pivoted->rank);
-    const phi_array known = phi_block(pivoted->known, 0, 0, count, pivoted->rank);
     const phi_array roots = phi_row_range(pivoted->roots, 0, count);
     PHI_TRY(
         phi_points_pick(context, matrix->points, pivoted->proposals, count, &pivoted->proposed));
@@ -99,9 +114,13 @@ static phi_status unexplained_columns(phi_pivoted *pivoted, const phi_weighted_k
                 phi_repeated(all_rows ? matrix->roots : roots, out));
         PHI_RUN(context, map, PHI_MAP_PRODUCT, out, out, phi_repeated(phi_transposed(roots), out));
     }
-    if (pivoted->rank == 0) return PHI_OK;
-    PHI_RUN(context, take, known, factor, positions);
-    PHI_RUN(context, gemm, out, -1, all_rows ? factor : known, phi_transposed(known), 1);
+    for (int64_t first = 0; first < pivoted->earlier + pivoted->rank;
+         first += pivoted->whole.columns) {
+        const phi_array factor = phi_pivoted_columns(pivoted, first);
+        const phi_array known = phi_block(pivoted->known, 0, 0, count, factor.columns);
+        PHI_RUN(context, take, known, factor, positions);
+        PHI_RUN(context, gemm, out, -1, all_rows ? factor : known, phi_transposed(known), 1);
+    }
     return PHI_OK;
 }
 

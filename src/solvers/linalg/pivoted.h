@@ -12,6 +12,9 @@
 typedef struct phi_pivoted {
     phi_array factor; /* F is its first `rank` columns; the pivots' rows are lower triangular */
     int64_t rank;
+    /* F may be stored in panels: see phi_pivoted_next_panel. All else then refers to the last. */
+    phi_array whole;
+    int64_t earlier; /* the columns of the panels before it */
     int64_t *pivots; /* host: positions among the points, in the order drawn */
     double left;     /* the sum of the unexplained diagonal, after phi_pivoted_extend */
     phi_random random;
@@ -24,15 +27,23 @@ typedef struct phi_pivoted {
     double *host_block, *host_vector;
 } phi_pivoted;
 
-/* The backend memory that a factor of at most this rank takes. */
+/* The backend memory beside a factor, or panel, of `most` columns. */
 double phi_pivoted_bytes(int64_t size, int64_t most);
 
-phi_status phi_pivoted_new(const phi_weighted_kernel *matrix, int64_t most, uint64_t seed,
+/* `factor` is room for F, with a row for each point. */
+phi_status phi_pivoted_new(const phi_weighted_kernel *matrix, phi_array factor, uint64_t seed,
                            phi_arena *arena, phi_pivoted *pivoted);
 
 /* Add columns until there are `most`, the unexplained diagonal sums to at most `enough`, or every
  * point lies in the pivots' span as far as float64 can tell. */
 phi_status phi_pivoted_extend(phi_pivoted *pivoted, const phi_weighted_kernel *matrix, int64_t most,
                               double enough);
+
+/* Go on from a full panel, whose pivots the caller has moved to its top rows. The matrix is then to
+ * have only the points of the other rows. */
+void phi_pivoted_next_panel(phi_pivoted *pivoted);
+
+/* The columns of F in the panel that starts at column `first`, in the last panel's rows. */
+phi_array phi_pivoted_columns(const phi_pivoted *pivoted, int64_t first);
 
 #endif

@@ -77,7 +77,8 @@ static double making_seconds(const phi_operator *features, int64_t rank, int64_t
 static double low_rank_bytes(const phi_task *task, int64_t rank)
 {
     return phi_pivoted_bytes(task->features->width, rank) + sizeof(low_rank) +
-           sizeof(double) * (double)rank * (double)(2 * rank + task->problem->outputs);
+           sizeof(double) * (double)rank *
+               (double)(task->features->width + 2 * rank + task->problem->outputs);
 }
 
 /* More columns only save time, so they take what memory is left. */
@@ -119,7 +120,9 @@ static phi_status find_low_rank(cg_state *self, const phi_task *task)
     const int64_t rank = most_rank(task), before = task->context->backend.memory_used;
     PHI_TRY(PHI_ARENA_NEW(kept, 1, &self->known));
     low_rank *known = self->known;
-    PHI_TRY(phi_pivoted_new(matrix, rank, task->problem->options.seed, kept, &known->pivoted));
+    phi_array factor;
+    PHI_TRY(phi_arena_array(kept, PHI_F64, matrix->points->rows.count, rank, &factor));
+    PHI_TRY(phi_pivoted_new(matrix, factor, task->problem->options.seed, kept, &known->pivoted));
     PHI_TRY(phi_arena_array(kept, PHI_F64, rank, rank, &known->gram));
     PHI_TRY(phi_arena_array(kept, PHI_F64, rank, rank, &known->core));
     PHI_TRY(phi_arena_array(kept, PHI_F64, rank, task->problem->outputs, &known->reduced));

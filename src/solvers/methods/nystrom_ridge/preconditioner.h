@@ -1,5 +1,5 @@
 /* The preconditioner of ridge on landmarks: a factor of B = A' diag(s) A + lambda I, with the sum
- * taken over a sample of the rows. The set-up keeps that sum for the fits of a path. */
+ * taken over a sample of the rows. If there is room, the set-up keeps that sum for a path. */
 #ifndef PHI_SOLVERS_METHODS_NYSTROM_RIDGE_PRECONDITIONER_H
 #define PHI_SOLVERS_METHODS_NYSTROM_RIDGE_PRECONDITIONER_H
 
@@ -9,6 +9,8 @@ typedef struct phi_sampled_factor {
     const phi_nystrom *fit;
     double lambda;
     phi_cholesky inverse;
+    phi_array room;              /* for the factor: the last thing in the scratch arena, */
+    const phi_arena_block *mark; /* which is rewound to here to change its type */
     bool factored;
     double affordable_steps; /* beyond which a larger sample is the quicker way */
 } phi_sampled_factor;

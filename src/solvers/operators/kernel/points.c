@@ -44,6 +44,16 @@ phi_status phi_points_pick(phi_context *context, const phi_points *from, const i
     return phi_points_commit(context, to, count);
 }
 
+phi_points phi_some_points(const phi_points *points, int64_t first, int64_t count)
+{
+    return (phi_points){.rows = phi_some_rows(points->rows, first, count),
+                        .places = points->places + first,
+                        .numbers = points->numbers + first,
+                        .list = phi_row_range(points->list, first, count),
+                        .columns = phi_row_range(points->columns, first, count),
+                        .numbered_in_order = points->numbered_in_order && first == 0};
+}
+
 void phi_free_streaming_room(const phi_problem *problem)
 {
     phi_data *data = problem->data;

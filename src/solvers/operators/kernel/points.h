@@ -23,6 +23,9 @@ phi_status phi_points_commit(phi_context *context, phi_points *points, int64_t c
 phi_status phi_points_pick(phi_context *context, const phi_points *from, const int64_t *positions,
                            int64_t count, phi_points *to);
 
+/* A view of `count` of them, from position `first`. */
+phi_points phi_some_points(const phi_points *points, int64_t first, int64_t count);
+
 /* Give back the blocks through which rows are streamed to a GPU. A later sweep takes them again. */
 void phi_free_streaming_room(const phi_problem *problem);
 

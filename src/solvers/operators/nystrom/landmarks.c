@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* Pivots are drawn from a uniform pool, since their factor has a row for each candidate. */
-enum { POOL_FACTOR = 4, LEAST_POOL = 1024, INVERSE_ITERATIONS = 2, PIVOT_STAGE = 512 };
+enum { POOL_FACTOR = 4, LEAST_POOL = 1024, INVERSE_ITERATIONS = 2 };
 
 /* Past this, the plain factor is taken to hold directions that are only rounding. */
 static const double worst_inverse_norm = 1e11;
@@ -29,13 +29,14 @@ phi_status phi_count_landmarks(const phi_problem *problem)
     phi_array array;
     PHI_TRY(phi_count_ahead(kept, phi_shape_bytes(phi_data_shape(problem->data, pool))));
     PHI_TRY(phi_points_new(kept, &(phi_rows){0}, pool + most, &points));
-    PHI_TRY(phi_arena_array(kept, PHI_F64, most, most, &array));
+    PHI_TRY(phi_triangle_new(kept, PHI_F64, most, most, &array));
     const phi_arena_block *mark = scratch->newest;
-    PHI_TRY(phi_count_ahead(scratch, phi_pivoted_bytes(pool, most)));
+    if (pool > most) PHI_TRY(phi_triangle_new(scratch, PHI_F64, pool, most, &array));
+    PHI_TRY(phi_count_pivots(problem->context, pool, array.columns));
     phi_arena_rewind(scratch, mark);
     /* So that the refusal of a number of landmarks does not depend on the rows. */
-    PHI_TRY(phi_arena_array(scratch, PHI_F64, problem->options.landmarks,
-                            problem->options.landmarks, &array));
+    PHI_TRY(phi_triangle_new(scratch, PHI_F32, problem->options.landmarks,
+                             problem->options.landmarks, &array));
     phi_arena_rewind(scratch, mark);
     return PHI_OK;
 }
@@ -67,50 +68,49 @@ static phi_status factor_pool(const phi_evaluator *evaluator, phi_landmarks *lan
 {
     phi_context *context = evaluator->context;
     const phi_points *pool = &landmarks->points;
-    PHI_TRY(phi_kernel_tile(evaluator, &pool->rows, pool, true, landmarks->lower));
-    PHI_RUN(context, cholesky, landmarks->lower, taken);
+    const phi_array lower = landmarks->lower;
+    for (int64_t first = 0; first < lower.rows; first += lower.columns) {
+        const phi_array panel = phi_panel(lower, first), below = phi_panel_below(panel);
+        const phi_points own = phi_some_points(pool, first, panel.columns);
+        const phi_rows later = phi_some_rows(pool->rows, first + panel.columns, below.rows);
+        PHI_TRY(phi_kernel_tile(evaluator, &own.rows, &own, true, phi_panel_top(panel)));
+        if (below.rows > 0) PHI_TRY(phi_kernel_tile(evaluator, &later, &own, false, below));
+    }
+    PHI_TRY(phi_triangle_cholesky(context, lower, taken));
     if (*taken) PHI_TRY(estimate_inverse_norm(context, landmarks));
     *taken = *taken && landmarks->inverse_norm * landmarks->largest < worst_inverse_norm;
     return phi_share_host(context, taken, sizeof *taken);
 }
 
-/* In stages, between which the caller may cancel. */
-static phi_status draw_pivots(const phi_problem *problem, const phi_weighted_kernel *matrix,
-                              phi_pivoted *pivoted)
-{
-    for (int64_t goal = PIVOT_STAGE;; goal += PIVOT_STAGE) {
-        PHI_TRY(phi_pivoted_extend(pivoted, matrix, phi_min(goal, pivoted->factor.columns), 0));
-        if (goal >= pivoted->factor.columns) return PHI_OK;
-        PHI_TRY(phi_checkpoint(problem));
-    }
-}
-
-/* Replace the pool by the pivots that are drawn from it. */
+/* Replace the pool by the pivots that are drawn from it. Rank 0's draw stands. */
 static phi_status pivot(const phi_problem *problem, const phi_evaluator *evaluator,
                         phi_arena *arena, phi_landmarks *landmarks)
 {
     phi_context *context = problem->context;
-    const phi_points pool = landmarks->pool;
-    const int64_t most = landmarks->lower.rows;
-    phi_weighted_kernel matrix;
-    phi_pivoted pivoted;
-    phi_array positions;
-    PHI_TRY(phi_weighted_kernel_new(evaluator, &pool, NULL, &context->scratch, &matrix));
-    PHI_TRY(phi_pivoted_new(&matrix, most, problem->options.seed, &context->scratch, &pivoted));
-    PHI_TRY(draw_pivots(problem, &matrix, &pivoted));
-    const int64_t own_rank = pivoted.rank;
-    int64_t rank = own_rank;
+    const phi_points *pool = &landmarks->pool;
+    const int64_t size = pool->rows.count, most = landmarks->lower.rows;
+    phi_array factor = landmarks->lower;
+    int64_t *order = NULL, rank = 0;
+    if (size > most) PHI_TRY(phi_triangle_new(&context->scratch, PHI_F64, size, most, &factor));
+    PHI_TRY(PHI_NEW_HOST(context, size, &order));
+    PHI_TRY(phi_draw_pivots(problem, evaluator, pool, most, factor, order, &rank));
+    if (size > most)
+        PHI_TRY(phi_triangle_copy(context, phi_leading(landmarks->lower, rank),
+                                  phi_leading(factor, rank)));
     PHI_TRY(phi_share_host(context, &rank, sizeof rank));
-    landmarks->lower =
-        phi_array_of(landmarks->lower.memory, PHI_F64, landmarks->lower.values, rank, rank);
-    PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, own_rank, 1, &positions));
-    PHI_TRY(phi_upload_numbers(context, positions, pivoted.pivots, own_rank));
-    if (own_rank == rank) /* any other rank's factor is about to be replaced */
-        PHI_RUN(context, take, landmarks->lower, phi_column_range(pivoted.factor, 0, rank),
-                positions.values);
-    PHI_TRY(phi_share_host(context, pivoted.pivots, rank * (int64_t)sizeof *pivoted.pivots));
-    PHI_TRY(phi_points_new(arena, &pool.rows, rank, &landmarks->points));
-    return phi_points_pick(context, &pool, pivoted.pivots, rank, &landmarks->points);
+    PHI_TRY(phi_share_host(context, order, rank * (int64_t)sizeof *order));
+    landmarks->lower = phi_leading(landmarks->lower, rank);
+    PHI_TRY(phi_points_new(arena, &pool->rows, rank, &landmarks->points));
+    return phi_points_pick(context, pool, order, rank, &landmarks->points);
+}
+
+static phi_status share_factor(phi_context *context, phi_array lower)
+{
+    for (int64_t first = 0; first < lower.rows; first += lower.columns) {
+        PHI_RUN(context, fill_upper, phi_panel_top(phi_panel(lower, first)), false);
+        PHI_TRY(phi_share(context, phi_panel(lower, first)));
+    }
+    return PHI_OK;
 }
 
 static phi_status draw_pool(const phi_problem *problem, const phi_evaluator *evaluator,
@@ -176,11 +176,10 @@ phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator 
     bool taken = false;
     PHI_TRY(draw_pool(problem, evaluator, arena, landmarks));
     landmarks->pool = landmarks->points;
-    PHI_TRY(phi_arena_array(arena, PHI_F64, most, most, &landmarks->lower));
+    PHI_TRY(phi_triangle_new(arena, PHI_F64, most, most, &landmarks->lower));
     if (pool == most) PHI_TRY(factor_pool(evaluator, landmarks, &taken));
     if (!taken) PHI_TRY(pivot(problem, evaluator, arena, landmarks));
-    PHI_RUN(context, fill_upper, landmarks->lower, false);
-    PHI_TRY(phi_share(context, landmarks->lower));
+    PHI_TRY(share_factor(context, landmarks->lower));
     if (!taken) PHI_TRY(estimate_inverse_norm(context, landmarks));
     PHI_TRY(phi_share_host(context, &landmarks->inverse_norm, sizeof landmarks->inverse_norm));
     PHI_TRY(phi_share_host(context, &landmarks->largest, sizeof landmarks->largest));

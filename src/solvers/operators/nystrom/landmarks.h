@@ -4,12 +4,13 @@
 #ifndef PHI_SOLVERS_NYSTROM_LANDMARKS_H
 #define PHI_SOLVERS_NYSTROM_LANDMARKS_H
 
+#include "solvers/linalg/triangle.h"
 #include "solvers/operators/kernel/evaluator.h"
 
 /* The same on every rank, however the rows are shared out. */
 typedef struct phi_landmarks {
     phi_points points;   /* in the order of L; none lies in the span of the others */
-    phi_array lower;     /* L */
+    phi_array lower;     /* L, in panels, with zeros above the diagonal */
     double largest;      /* on the diagonal of L L' */
     double inverse_norm; /* of L L', estimated */
     phi_points pool;     /* that they were taken from, by ascending numbers */
@@ -22,6 +23,17 @@ phi_status phi_count_landmarks(const phi_problem *problem);
 
 phi_status phi_choose_landmarks(const phi_problem *problem, const phi_evaluator *evaluator,
                                 phi_arena *arena, phi_landmarks *landmarks);
+
+/* ---- pivots.c */
+
+/* Draw at most `most` pivots from the pool. `factor` has a row for each of its points, and ends
+ * with their L at the top. `order`, on the host, gets the pool's position of each row. */
+phi_status phi_draw_pivots(const phi_problem *problem, const phi_evaluator *evaluator,
+                           const phi_points *pool, int64_t most, phi_array factor, int64_t *order,
+                           int64_t *rank);
+
+/* While bytes are counted: the rest of what that takes, with panels of this width. */
+phi_status phi_count_pivots(phi_context *context, int64_t pool, int64_t width);
 
 /* ---- sample.c */
 

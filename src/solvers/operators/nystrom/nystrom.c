@@ -9,16 +9,16 @@
 phi_status phi_nystrom_to_raw(const phi_nystrom *fit, phi_array iterates, phi_array raw)
 {
     PHI_RUN(fit->context, copy, raw, iterates);
-    PHI_RUN(fit->context, solve_triangular, fit->setup->landmarks.lower, true,
-            phi_row_range(raw, 0, fit->width));
+    PHI_TRY(phi_triangle_solve(fit->context, fit->setup->landmarks.lower, true,
+                               phi_row_range(raw, 0, fit->width)));
     return phi_share(fit->context, raw);
 }
 
 phi_status phi_nystrom_end_sweep(const phi_nystrom *fit, phi_sweep *sweep, phi_array sums)
 {
     PHI_TRY(phi_sweep_end(sweep, sums));
-    PHI_RUN(fit->context, solve_triangular, fit->setup->landmarks.lower, false,
-            phi_row_range(sums, 0, fit->width));
+    PHI_TRY(phi_triangle_solve(fit->context, fit->setup->landmarks.lower, false,
+                               phi_row_range(sums, 0, fit->width)));
     return phi_share(fit->context, sums);
 }
 
@@ -65,8 +65,12 @@ phi_status phi_nystrom_start(const phi_nystrom *fit, const phi_model *start, int
                 phi_column_range(phi_model_array(start), first, iterates.columns));
     PHI_RUN(context, copy, iterates, starts);
     if (start != fit->model) return PHI_OK;
-    PHI_RUN(context, gemm, phi_row_range(iterates, 0, fit->width), 1,
-            phi_transposed(fit->setup->landmarks.lower), phi_row_range(starts, 0, fit->width), 0);
+    const phi_array lower = fit->setup->landmarks.lower;
+    for (int64_t j = 0; j < fit->width; j += lower.columns) {
+        const phi_array panel = phi_panel(lower, j);
+        PHI_RUN(context, gemm, phi_row_range(iterates, j, panel.columns), 1, phi_transposed(panel),
+                phi_row_range(starts, j, panel.rows), 0);
+    }
     return phi_share(context, iterates);
 }
 

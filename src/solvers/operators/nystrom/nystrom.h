@@ -15,9 +15,11 @@ typedef struct phi_nystrom_setup {
     /* Where landmarks were dropped, on the host: the pool's weights, and ridge's targets */
     double *pool_weights, *pool_targets;
     /* Ridge only */
-    phi_array gram;          /* A' diag(s) A, estimated from a sample */
-    double sample;           /* its rows, about; 0 until it is whole */
+    double sample;           /* about how many rows estimate A' diag(s) A; 0 until chosen */
     double threshold, share; /* of that sample: see phi_nystrom_gram */
+    phi_type arithmetic;     /* of its features */
+    phi_array gram;          /* room to keep the estimate in; or no array */
+    bool summed;             /* it is there */
 } phi_nystrom_setup;
 
 typedef struct phi_nystrom {
@@ -98,9 +100,9 @@ phi_status phi_dropped_count(const phi_nystrom *fit);
 
 /* Work space for Gram matrices in either arithmetic, so that making one allocates nothing. */
 typedef struct phi_gram_room {
-    phi_array held;                      /* a column for each row that waits to be added */
-    phi_array narrow_lower, narrow_sums; /* L and the result, in float32 */
-    phi_array roots, totals, list;
+    phi_array held;   /* a column for each row that waits to be added: twice as many in float32 */
+    phi_array narrow; /* a panel of L, or of those columns, in float32 */
+    phi_array roots, list;
     double *host_roots, *weights;
     int64_t *host_list;
 } phi_gram_room;
@@ -110,19 +112,19 @@ phi_status phi_gram_room_new(const phi_nystrom *fit, phi_gram_room *room);
 
 typedef struct phi_gram_request {
     const phi_gram_room *room;
-    int64_t output;        /* that the caller is told of, if the work is long */
     const double *weights; /* for all the rank's rows, in place of the problem's; or NULL */
     double threshold;      /* a lighter row is raised to this weight or dropped, by fair chance */
-    phi_type arithmetic;
+    phi_type arithmetic;   /* of the features; their products are in the type of the result */
 } phi_gram_request;
 
 /* The lower triangle of out = A' diag(weights) A, over all ranks; with a threshold, an estimate
- * to precondition by. The whole matrix is at least *share times `out`. */
+ * to precondition by. The whole matrix is at least *share times `out`, which may be in panels, and
+ * is float32 if the arithmetic is. */
 phi_status phi_nystrom_gram(const phi_nystrom *fit, phi_gram_request request, phi_array out,
                             double *share);
 
 typedef struct phi_sample_room {
-    phi_array raw, weights, list;
+    phi_array raw, weights, targets, list;
     double *host_weights;
 } phi_sample_room;
 
@@ -131,6 +133,10 @@ phi_status phi_sample_room_new(const phi_nystrom *fit, int64_t columns, phi_samp
 /* out = the set-up's estimate times v: afresh, and in float64. */
 phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_room *room,
                                       phi_array v, phi_array out);
+
+/* out = A' diag(s) (A v - y) over the rows of that sample, for the targets from `first` on. */
+phi_status phi_nystrom_sample_gradient(const phi_nystrom *fit, const phi_sample_room *room,
+                                       int64_t first, phi_array v, phi_array out);
 
 double phi_nystrom_gram_seconds(const phi_nystrom *fit, int64_t rows, phi_type arithmetic);
 

@@ -17,6 +17,7 @@ typedef struct phi_nystrom_rows {
     phi_array raws, raw;                      /* a column for each output, and the first of them */
     phi_array tile, list, spare;
     phi_gram_room gram_room;
+    phi_array narrow_gram;
     phi_array norms; /* the mean square of each feature over the landmarks, and then 1 */
 } feature_state;
 
@@ -163,7 +164,11 @@ static phi_status gram(phi_operator *features, phi_type arithmetic, double ridge
         .room = &state->gram_room,
         .weights = state->weights,
         .arithmetic = phi_nystrom_f32_serves(state->fit, ridge / 2) ? arithmetic : PHI_F64};
-    return phi_nystrom_gram(state->fit, request, out, &share);
+    if (request.arithmetic == PHI_F64 || out.type == PHI_F32)
+        return phi_nystrom_gram(state->fit, request, out, &share);
+    PHI_TRY(phi_nystrom_gram(state->fit, request, state->narrow_gram, &share));
+    PHI_RUN(state->fit->context, copy, out, state->narrow_gram);
+    return PHI_OK;
 }
 
 static phi_status normal(phi_operator *features, phi_array v, phi_array out)
@@ -206,7 +211,7 @@ static phi_status rounding(phi_operator *features, const double *point, double *
     const phi_array result = phi_row_range(state->raw, fit->width, 1);
     double squares;
     PHI_TRY(phi_upload(fit->context, state->raw, point));
-    PHI_RUN(fit->context, solve_triangular, fit->setup->landmarks.lower, true, coefficients);
+    PHI_TRY(phi_triangle_solve(fit->context, fit->setup->landmarks.lower, true, coefficients));
     PHI_RUN(fit->context, dots, result, coefficients, coefficients);
     PHI_TRY(phi_download(fit->context, &squares, result));
     *usual = phi_nystrom_score_error(fit, squares, point[fit->width]);
@@ -251,10 +256,16 @@ static phi_status equip(phi_operator *features)
     PHI_TRY(phi_new_array(context, rows, 1, &state->spread_weights));
     PHI_TRY(phi_arena_array(&context->scratch, PHI_I64, rows, 1, &state->list));
     PHI_TRY(phi_gram_room_new(fit, &state->gram_room));
+    PHI_TRY(phi_arena_array(&context->scratch, PHI_F32, fit->width + 1, fit->width + 1,
+                            &state->narrow_gram));
     if (context->backend.counting) return PHI_OK;
     const phi_array norms = phi_row_range(state->norms, 0, fit->width);
     PHI_RUN(context, fill, state->norms, 1);
-    PHI_RUN(context, dots, phi_transposed(norms), lower, lower);
+    for (int64_t first = 0; first < fit->width; first += lower.columns) {
+        const phi_array panel = phi_panel(lower, first);
+        PHI_RUN(context, dots, phi_transposed(phi_row_range(norms, first, panel.columns)), panel,
+                panel);
+    }
     PHI_RUN(context, combine, norms, 1 / (double)phi_max(fit->width, 1), norms, 0, phi_no_array());
     return PHI_OK;
 }

@@ -91,7 +91,7 @@ static phi_status interpolate(const phi_nystrom *fit, const phi_model *start)
                                  phi_row_range(w, first, count)));
     }
     PHI_RUN(context, combine, w, 1, w, -1, phi_repeated(intercepts, w));
-    PHI_RUN(context, solve_triangular, fit->setup->landmarks.lower, false, w);
+    PHI_TRY(phi_triangle_solve(context, fit->setup->landmarks.lower, false, w));
     if (!fit->problem->options.intercept) PHI_RUN(context, fill, intercepts, 0);
     return phi_share(context, fit->starts);
 }
