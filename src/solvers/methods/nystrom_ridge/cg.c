@@ -92,7 +92,7 @@ static phi_status apply_matrix(void *state, phi_array in, phi_array out)
 
 static phi_status apply_inverse(void *state, phi_array in, phi_array out)
 {
-    phi_sampled_factor *factor = &((nystrom_ridge *)state)->factor;
+    phi_sampled_factor *factor = state;
     const int64_t unknowns = factor->inverse.factor.rows;
     PHI_RUN(factor->fit->context, copy, out, in);
     if (!factor->factored || unknowns == 0) return PHI_OK;
@@ -205,22 +205,29 @@ static phi_status find_objectives(const nystrom_ridge *self, phi_bound *bounds)
     return PHI_OK;
 }
 
+/* One pass for the objectives, which are their own bounds, and for the residual that CG starts
+ * from. */
+static phi_status restart(nystrom_ridge *self, phi_type arithmetic, phi_bound *bounds)
+{
+    phi_cg *cg = &self->refinement.cg;
+    const phi_array gradient = outputs_of(self, self->sums);
+    PHI_TRY(sweep_residuals(self, arithmetic));
+    if (arithmetic == PHI_F32 && !isfinite(self->dots[0])) { /* a kernel value overflowed it */
+        self->refinement.settings.arithmetic = PHI_F64;
+        PHI_TRY(sweep_residuals(self, PHI_F64));
+    }
+    PHI_TRY(find_objectives(self, bounds));
+    PHI_TRY(add_penalty(self, cg->solution, gradient));
+    PHI_RUN(self->context, combine, cg->residual, -1, gradient, 0, phi_no_array());
+    return phi_cg_start(cg);
+}
+
 static phi_status certify(void *state, phi_task *task, phi_proof *proof)
 {
     nystrom_ridge *self = state;
-    phi_cg *cg = &self->refinement.cg;
-    const phi_array gradient = outputs_of(self, self->sums);
-    /* At w = 0 the scores are exact in any arithmetic, and the objective is its own bound. */
-    phi_type arithmetic = self->moved ? PHI_F64 : self->refinement.settings.arithmetic;
-    PHI_TRY(sweep_residuals(self, arithmetic));
-    if (arithmetic == PHI_F32 && !isfinite(self->dots[0])) { /* a kernel value overflowed it */
-        arithmetic = self->refinement.settings.arithmetic = PHI_F64;
-        PHI_TRY(sweep_residuals(self, arithmetic));
-    }
-    PHI_TRY(find_objectives(self, proof->bounds));
-    PHI_TRY(add_penalty(self, cg->solution, gradient));
-    PHI_RUN(self->context, combine, cg->residual, -1, gradient, 0, phi_no_array());
-    PHI_TRY(phi_cg_start(cg));
+    /* At w = 0 the scores are exact in any arithmetic. */
+    const phi_type arithmetic = self->moved ? PHI_F64 : self->refinement.settings.arithmetic;
+    PHI_TRY(restart(self, arithmetic, proof->bounds));
     if (arithmetic == PHI_F64) {
         PHI_TRY(find_duality_gaps(self, proof->bounds));
         PHI_TRY(tighten(self, proof->bounds));
@@ -256,11 +263,35 @@ static phi_status precondition(nystrom_ridge *self)
     return PHI_OK;
 }
 
+/* Start from the sample's own solution, which takes no pass. Its residual need not be proved. */
+static phi_status solve_sample(nystrom_ridge *self, phi_step *step)
+{
+    phi_cg *cg = &self->refinement.cg;
+    PHI_TRY(phi_nystrom_sample_gradient(self->fit, &self->sample_room, self->task->first,
+                                        cg->solution, cg->residual));
+    PHI_TRY(apply_inverse(&self->factor, cg->residual, cg->product));
+    if (!has_intercept(self))
+        PHI_RUN(self->context, fill, phi_row_range(cg->product, self->fit->width, 1), 0);
+    PHI_TRY(phi_share(self->context, cg->product));
+    PHI_TRY(download_dots(self, cg->product, cg->product));
+    for (int64_t k = 0; k < self->task->count; k++)
+        if (!isfinite(self->dots[k])) /* a kernel value overflowed float32 */
+            PHI_RUN(self->context, fill, phi_column(cg->product, k), 0);
+    PHI_RUN(self->context, combine, cg->solution, 1, cg->solution, -1, cg->product);
+    self->moved = true;
+    PHI_TRY(restart(self, self->type, step->estimates));
+    return phi_refinement_certify(&self->refinement, self->task, step->estimates, true);
+}
+
 /* A sample that leaves too many steps gives way to a larger one, and float32 to float64. */
 static phi_status step(void *state, phi_task *task, phi_step *step)
 {
     nystrom_ridge *self = state;
-    if (self->stale) PHI_TRY(precondition(self));
+    if (self->stale) {
+        PHI_TRY(precondition(self));
+        if (!self->moved && self->factor.factored && self->fit->setup->threshold > 0)
+            return solve_sample(self, step);
+    }
     PHI_TRY(phi_refinement_step(&self->refinement, task, step));
     const double left = self->refinement.steps_left, affordable = self->factor.affordable_steps;
     self->stale = self->larger = left > affordable;
@@ -313,7 +344,7 @@ static phi_status allocate(void *state, phi_task *task)
     const int64_t size = self->fit->width + 1, columns = task->count + has_intercept(self);
     PHI_TRY(phi_refinement_allocate(
         context, size, task->count, (phi_linear_map){apply_matrix, self},
-        (phi_linear_map){apply_inverse, self}, estimate, &self->refinement));
+        (phi_linear_map){apply_inverse, &self->factor}, estimate, &self->refinement));
     PHI_TRY(phi_new_array(context, size, columns, &self->raw));
     PHI_TRY(phi_new_array(context, size, columns, &self->sums));
     PHI_TRY(phi_new_array(context, 1, columns, &self->squares));

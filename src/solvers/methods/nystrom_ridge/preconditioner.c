@@ -5,9 +5,8 @@
 #include <float.h>
 #include <math.h>
 
-/* The sample is given about the time of SETUP_STEPS, or more where many penalties will share it,
- * within these rows for each landmark. A larger one costs more and leaves fewer steps. */
-enum { SETUP_STEPS = 4, SHARED_SETUP_STEPS = 32, LEAST_SAMPLE = 2, MOST_SAMPLE = 64 };
+/* The smallest sample, in rows for each landmark; and the fits that a search shares one among. */
+enum { LEAST_SAMPLE = 2, SHARING_FITS = 8 };
 
 /* Rows of high leverage can defeat a sample. The next is this much larger, with steps left. */
 enum { SAMPLE_GROWTH = 5, STEPS_AFTER_GROWTH = 15 };
@@ -23,13 +22,18 @@ static double rounded_up(const phi_nystrom *fit, double sample)
     return 3 * sample > 2 * rows_of(fit) ? rows_of(fit) : sample;
 }
 
-/* The time that one row of a sample takes, in steps; the same on every rank. */
+/* The time that one row of a sample takes, in steps: for B, for the start and for the bound. It is
+ * the same on every rank. */
 static phi_status row_cost(const phi_nystrom *fit, phi_type type, double *steps)
 {
     enum { PRICED_ROWS = 4096 }; /* at which launches count for little */
-    *steps = phi_nystrom_gram_seconds(fit, PRICED_ROWS, type) / PRICED_ROWS /
-             phi_nystrom_seconds(fit, PHI_OP_KERNEL_NORMAL, (int64_t)rows_of(fit),
-                                 fit->problem->outputs, type);
+    const int64_t outputs = fit->problem->outputs;
+    const double seconds =
+        phi_nystrom_gram_seconds(fit, PRICED_ROWS, type) +
+        phi_nystrom_seconds(fit, PHI_OP_KERNEL_NORMAL, PRICED_ROWS, outputs, type) +
+        phi_nystrom_seconds(fit, PHI_OP_KERNEL_NORMAL, PRICED_ROWS, outputs, PHI_F64);
+    *steps = seconds / PRICED_ROWS /
+             phi_nystrom_seconds(fit, PHI_OP_KERNEL_NORMAL, (int64_t)rows_of(fit), outputs, type);
     return phi_share_host(fit->context, steps, sizeof *steps);
 }
 
@@ -89,12 +93,35 @@ static phi_status make_room(phi_sampled_factor *factor, phi_type type)
     return phi_allocate_if_room(fit->problem, allocate_triangle, &request, 0, &allocated);
 }
 
+/* With m rows for M unknowns the spectrum of inverse(B) H has the Marchenko-Pastur law, under which
+ * each step of CG cuts the excess by about M / m. The bound on it is loose by about n / m. */
+static double steps_left_by(const phi_nystrom *fit, double sample)
+{
+    const double uneven_leverage = 1.5, size = (double)fit->width + 1;
+    const double fall = (sample + size) / (uneven_leverage * size);
+    const double tolerance = fmax(fit->problem->options.tolerance, DBL_EPSILON);
+    return sample == rows_of(fit) ? 1 : log(rows_of(fit) / sample / tolerance) / log(fall);
+}
+
+/* The sample for which its own time and that of the steps are least. */
+static double quickest_sample(const phi_nystrom *fit, double cost)
+{
+    const double growth = 1.25, fits = fit->problem->watch->selecting ? SHARING_FITS : 1;
+    double best = 0, least = INFINITY, sample = LEAST_SAMPLE * ((double)fit->width + 1);
+    for (bool last = false; !last; sample *= growth) {
+        sample = rounded_up(fit, sample);
+        last = sample == rows_of(fit);
+        const double steps = cost * sample + fits * steps_left_by(fit, sample);
+        if (steps < least) best = sample;
+        least = fmin(least, steps);
+    }
+    return best;
+}
+
 static void choose_sample(const phi_nystrom *fit, phi_type type, double cost, bool larger)
 {
     phi_nystrom_setup *setup = fit->setup;
-    const double size = (double)fit->width + 1;
-    const double steps = fit->problem->watch->selecting ? SHARED_SETUP_STEPS : SETUP_STEPS;
-    const double usual = fmin(fmax(steps / cost, LEAST_SAMPLE * size), MOST_SAMPLE * size);
+    const double usual = quickest_sample(fit, cost);
     setup->sample = rounded_up(fit, fmax(usual, (larger ? SAMPLE_GROWTH : 1) * setup->sample));
     setup->threshold =
         setup->sample == rows_of(fit) ? 0 : fit->problem->moments.total_weight / setup->sample;

@@ -260,7 +260,8 @@ static phi_status sweep_sample(const phi_nystrom *fit, const phi_sample_room *ro
                     rows.list);
         }
         PHI_TRY(phi_kernel_normal(&fit->values, &rows, &fit->columns, weights.values, raw, targets,
-                                  PHI_F64, out, phi_no_array()));
+                                  targets.values ? fit->setup->arithmetic : PHI_F64, out,
+                                  phi_no_array()));
     }
     return phi_nystrom_end_sweep(fit, &sweep, out);
 }

@@ -134,7 +134,8 @@ phi_status phi_sample_room_new(const phi_nystrom *fit, int64_t columns, phi_samp
 phi_status phi_nystrom_sample_product(const phi_nystrom *fit, const phi_sample_room *room,
                                       phi_array v, phi_array out);
 
-/* out = A' diag(s) (A v - y) over the rows of that sample, for the targets from `first` on. */
+/* out = A' diag(s) (A v - y) over the rows of that sample and in its arithmetic, for the targets
+ * from `first` on. */
 phi_status phi_nystrom_sample_gradient(const phi_nystrom *fit, const phi_sample_room *room,
                                        int64_t first, phi_array v, phi_array out);
 
