@@ -61,7 +61,7 @@ class RidgeCV(_LeastSquares):
     gcv_mode: str | None = None
 
     def _configure(self, options: Options, training: Training) -> None:
-        _checks.choice("store_cv_results", self.store_cv_results, [False])
+        _checks.choice("store_cv_results", self.store_cv_results or False, [False])
         options.flag("intercept", "fit_intercept", self.fit_intercept)
         if self.cv is None:
             if len(training.y) == 1:

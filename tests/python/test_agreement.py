@@ -19,7 +19,7 @@ import phirisk
 
 TIGHT = {"tol": 1e-10, "max_iter": 10**6}
 SAGA = TIGHT | {"solver": "saga", "random_state": 0}
-if linear_model.LogisticRegression().penalty == "l2":  # up to scikit-learn 1.7
+if linear_model.LogisticRegression().get_params().get("penalty") == "l2":  # up to scikit-learn 1.7
     SAGA["penalty"] = "elasticnet"
 THEIRS = [
     linear_model.Ridge(3.0),
@@ -173,7 +173,7 @@ def test_columns_of_targets(theirs: Any, targets: int, problem: Problem) -> None
 
 
 def test_an_alpha_for_each_target(problem: Problem) -> None:
-    y, theirs = np.column_stack([problem.targets] * 2), linear_model.Ridge([1, 100])
+    y, theirs = np.column_stack([problem.targets] * 2), linear_model.Ridge(np.array([1, 100]))
     assert_same(counterpart(theirs).fit(problem.X, y), theirs.fit(problem.X, y), problem.X)
 
 

@@ -138,7 +138,10 @@ def test_released_models_predict_as_the_command_does(path: Path, tmp_path: Path)
     command("predict", path, tmp_path / "x.npy", "--output", "scores", "--out", tmp_path / "f.npy")
     rows = pd.DataFrame(X, columns=getattr(estimator, "feature_names_in_", None))
     scores = getattr(estimator, "decision_function", estimator.predict)(rows)
-    assert_allclose(scores.ravel(), np.load(tmp_path / "f.npy").ravel())
+    expected = np.load(tmp_path / "f.npy").reshape(7, -1)
+    if is_classifier(estimator) and expected.shape[1] == 2:  # a softmax scores both classes
+        expected = np.diff(expected)
+    assert_allclose(scores.reshape(7, -1), expected)
 
 
 def test_bad_files(tmp_path: Path) -> None:
