@@ -18,6 +18,12 @@ static bool counts_host_memory(const phi_arena *arena)
     return arena->backend && arena->backend->traits.memory == PHI_MEMORY_HOST;
 }
 
+/* A count takes no room for vectors of numbers, which may be far beyond the limit. */
+static bool only_counts(const phi_arena *arena, int64_t count, size_t item_bytes)
+{
+    return arena->backend && arena->backend->counting && count > 1 && item_bytes <= sizeof(double);
+}
+
 /* With `advance` bytes counted for newer blocks. */
 static phi_status push_block(phi_arena *arena, int64_t count, size_t item_bytes, int64_t advance)
 {
@@ -29,11 +35,8 @@ static phi_status push_block(phi_arena *arena, int64_t count, size_t item_bytes,
         prepaid += counted - bytes;
         PHI_TRY(phi_check_room(arena->backend, counted));
     }
-    /* A count spares itself the zeroing of long vectors, which it does not read. */
-    const bool unread = arena->backend && arena->backend->counting && count > 1;
-    phi_arena_block *block = too_large ? NULL
-                             : unread  ? malloc(sizeof *block + bytes)
-                                       : calloc(1, sizeof *block + bytes);
+    if (only_counts(arena, count, item_bytes)) bytes = 0;
+    phi_arena_block *block = too_large ? NULL : calloc(1, sizeof *block + bytes);
     if (!block)
         return phi_fail(PHI_ERROR_MEMORY, "cannot allocate %.0f bytes of host memory",
                         (double)count * (double)item_bytes);
@@ -63,7 +66,9 @@ void phi_arena_detach(phi_arena *arena)
 phi_status phi_arena_host(phi_arena *arena, int64_t count, size_t item_bytes, void *pointer)
 {
     PHI_TRY(push_block(arena, count, item_bytes, 0));
-    void *payload = arena->newest->payload;
+    /* Not NULL, and never mapped: to touch it faults at once. */
+    void *nowhere = (void *)sizeof(max_align_t); // NOLINT(performance-no-int-to-ptr)
+    void *payload = only_counts(arena, count, item_bytes) ? nowhere : arena->newest->payload;
     memcpy(pointer, &payload, sizeof payload);
     return PHI_OK;
 }
@@ -74,7 +79,7 @@ phi_status phi_arena_copy(phi_arena *arena, const void *items, int64_t count, si
     void *copy = NULL;
     if (items) {
         PHI_TRY(phi_arena_host(arena, count, item_bytes, &copy));
-        memcpy(copy, items, (size_t)count * item_bytes);
+        if (!only_counts(arena, count, item_bytes)) memcpy(copy, items, (size_t)count * item_bytes);
     }
     memcpy(pointer, &copy, sizeof copy);
     return PHI_OK;

@@ -1,6 +1,7 @@
 /* Nystrom fits. */
 #include "core/context.h"
 #include "reference.h"
+#include "solvers/linalg/triangle.h"
 
 #include <math.h>
 
@@ -497,5 +498,60 @@ TestOnDevices(landmarks, kept_values_give_the_same_fit)
         phi_model_free(model);
         phi_data_free(data);
         phi_context_free(context);
+    }
+}
+
+/* With every row a landmark the fit is the exact one, whose matrix is not stored in panels. A wide
+ * kernel makes landmarks dependent, so that they are pivoted and some are dropped. */
+Test(landmarks, a_factor_in_panels_gives_the_exact_fit)
+{
+    enum { ROWS = 600 };
+    const double gammas[] = {2, 0.03};
+    phi_context *context = test_context(ON_CPU, 0);
+    cr_assert_lt(phi_panel_width(&context->backend, ROWS), ROWS / 2);
+    for (int variant = 0; variant < 4; variant++) {
+        kernel_case problem = kernel_case_new(ROWS, 5, 1, false, 11);
+        problem.options.gamma = gammas[variant % 2];
+        problem.options.loss = variant < 2 ? PHI_LOSS_SQUARE : PHI_LOSS_HUBER;
+        problem.options.intercept = variant != 0;
+        problem.options.tolerance = 1e-11;
+        phi_model *exact = kernel_case_fit(context, &problem);
+        problem.options.landmarks = ROWS;
+        problem.options.tolerance = 1e-9;
+        phi_model *model = kernel_case_fit(context, &problem);
+        const int64_t terms = model_info(model).terms;
+        cr_assert(variant % 2 ? terms > ROWS / 2 && terms < ROWS : terms == ROWS, "%ld", terms);
+        const double best = test_report(exact, 0).objective;
+        ASSERT_NEAR(test_report(model, 0).objective, best, 1.1e-9 * best);
+        assert_same_scores(&problem, model, exact, 1e-4);
+        phi_model_free(model);
+        phi_model_free(exact);
+    }
+    phi_context_free(context);
+}
+
+/* The least memory leaves no copy of the sample's sum, and only a float32 factor. */
+Test(landmarks, ridge_in_the_least_memory_reaches_the_same_gap)
+{
+    enum { LANDMARKS = 1024 };
+    const double penalties[] = {0.3, 1e-7};
+    for (int variant = 0; variant < 2; variant++) {
+        kernel_case problem = kernel_case_new(4000, 6, 1, true, 12);
+        const phi_matrix x = kernel_case_x(&problem);
+        problem.options.landmarks = LANDMARKS;
+        problem.options.gamma = 0.1;
+        problem.options.penalty = penalties[variant];
+        phi_context *roomy = test_context(ON_CPU, 0);
+        phi_model *usual = kernel_case_fit(roomy, &problem);
+        /* 7.5 M^2 at this size, an eighth for work space, and what grows only with M. */
+        phi_context *tight = test_context(ON_CPU, 13 * LANDMARKS * LANDMARKS + (1 << 19));
+        phi_model *model = test_fit(tight, &x, problem.y, 1, problem.weights, &problem.options);
+        const phi_report got = test_report(model, 0), want = test_report(usual, 0);
+        ASSERT_NEAR(got.objective, want.objective, 1e-6 * want.objective);
+        cr_assert(got.passes <= 2 * want.passes, "%g against %g", got.passes, want.passes);
+        phi_model_free(model);
+        phi_model_free(usual);
+        phi_context_free(tight);
+        phi_context_free(roomy);
     }
 }

@@ -4,9 +4,9 @@
 
 #include "solvers/driver/problem.h"
 
-/* The most bytes that `allocate` holds at once, in the scratch arena and the watch's. It gets host
- * memory, with vectors not zeroed, and arrays with nothing behind them; so it must run no backend
- * operation but those of phi_new_zeros and phi_new_copy. All of it is then given back. */
+/* The most bytes that `allocate` holds at once, in the scratch arena and the watch's. It gets real
+ * structs, but vectors and arrays with nothing behind them. So it must not touch those, nor run any
+ * backend operation but those of phi_new_zeros and phi_new_copy. All of it is then given back. */
 phi_status phi_count_bytes_of(const phi_problem *problem, phi_status (*allocate)(void *state),
                               void *state, double *bytes);
 
