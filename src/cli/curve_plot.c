@@ -92,7 +92,8 @@ static void add_size_panel(cli_figure *figure, const cli_summary *summary,
     const bool sparse = drawn->outer == CLI_L1, shared = cli_curve_is_shared(summary);
     const char *name = sparse ? "nonzero coefficients" : "degrees of freedom";
     cli_panel *panel = add_log_panel(figure, symbols[drawn->outer], name);
-    cli_series *series = cli_add_series(panel, shared ? name : cli_output_name(&summary->info, 0), style_for(drawn));
+    cli_series *series =
+        cli_add_series(panel, shared ? name : cli_output_name(&summary->info, 0), style_for(drawn));
     for (const phi_curve_point *at = drawn->points; at < drawn->points + drawn->count; at++)
         cli_add_point(series, cli_parameter_of(at, drawn->outer),
                       sparse ? at->nonzero : at->degrees_of_freedom);
@@ -161,7 +162,8 @@ cli_status cli_plot_curve(const cli_summary *summary, const cli_path *path, cons
         if (by_mu.count > 1 || all.outer == CLI_MU) add_score_panel(&figure, summary, CLI_MU);
     }
     if (path && path->terms > 0) add_path_panel(&figure, summary, path);
-    if (all.outer == CLI_L1 && !isnan(all.chosen.nonzero)) add_size_panel(&figure, summary, &across);
+    if (all.outer == CLI_L1 && !isnan(all.chosen.nonzero))
+        add_size_panel(&figure, summary, &across);
     if (by_mu.count > 1 && !isnan(all.chosen.degrees_of_freedom))
         add_size_panel(&figure, summary, &by_mu);
     return cli_draw(&figure, file);

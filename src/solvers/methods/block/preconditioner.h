@@ -34,9 +34,9 @@ typedef struct phi_block_guess {
     phi_array means;   /* width rows: minus those that the diagonal is taken about */
     phi_array factors; /* PHI_SHARED_FACTORS rows: what each shared factor's solution counts for */
 
-    int64_t capacity;       /* how many factors there is room for */
-    phi_array lowers;       /* they stand side by side */
-    phi_array whole;        /* the whole Hessian's factor; it is allocated when first due */
+    int64_t capacity; /* how many factors there is room for */
+    phi_array lowers; /* they stand side by side */
+    phi_array whole;  /* the whole Hessian's factor; it is allocated when first due */
     bool may_be_whole;
     int64_t *slots, *which; /* host: each output's own factor, and each column's */
     bool *factored;         /* host: for each factor */

@@ -18,18 +18,21 @@ static const double FADING = 0.5;
 void phi_barrier_adapt(phi_barrier *barrier, double length, double decrease)
 {
     if (length < SHORT_STEP)
-        barrier->strength = fmin(fmax(STRENGTHENING * barrier->strength, FIRST_STRENGTH), MOST_STRENGTH);
+        barrier->strength =
+            fmin(fmax(STRENGTHENING * barrier->strength, FIRST_STRENGTH), MOST_STRENGTH);
     if (length > LONG_STEP) barrier->strength /= STRENGTHENING;
     if (barrier->strength < LEAST_STRENGTH || length == 0) barrier->strength = 0;
     barrier->decrease = fmax(FADING * barrier->decrease, decrease);
 }
 
-/* The square of the distance at which a row keeps half the zone's curvature, as a change of its dual. */
+/* The square of the distance at which a row keeps half the zone's curvature, as a change of its
+ * dual. */
 static double core_of(const phi_newton *newton)
 {
     const phi_moments *moments = &newton->primal->problem.moments;
     const double mean_weight = moments->total_weight / (double)moments->weighted_rows;
-    const double height = newton->barrier.strength * newton->barrier.decrease / (double)newton->primal->width;
+    const double height =
+        newton->barrier.strength * newton->barrier.decrease / (double)newton->primal->width;
     return height / mean_weight * newton->function.loss.inverse_width;
 }
 
