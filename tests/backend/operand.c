@@ -2,6 +2,8 @@
 
 #include "draw.h"
 
+#include <float.h>
+
 enum { MAX_BLOCKS = 64, GUARD_CELLS = 40, ALIGNMENT = 64, NAN_BYTE = 0xff };
 
 typedef struct block {
@@ -212,7 +214,9 @@ void expect_cells(const char *name, phi_array got, table wanted, part checked)
         for (int64_t i = checked == WHOLE ? 0 : j; i < got.rows; i++) {
             const bounded cell = *at(wanted, i, j);
             const double value = cell_of(got, i, j);
-            const double bound = cell.error + epsilon_of(got.type) / 2 * fabs((double)cell.value);
+            /* Below its normal numbers, a type's spacing stops shrinking. */
+            const double size = fmax(fabs((double)cell.value), got.type == PHI_F32 ? FLT_MIN : 0);
+            const double bound = cell.error + epsilon_of(got.type) / 2 * size;
             REQUIRE(fabsl(value - cell.value) <= bound && isfinite(bound),
                     "%s(%ld, %ld) of %ld x %ld is %.17g, not %.17Lg within %.2g", name, i, j,
                     got.rows, got.columns, value, cell.value, bound);
