@@ -80,15 +80,26 @@ static double dual_bytes(const phi_problem *problem)
     return problem->options.keep_duals ? count * sizeof(double) : 0;
 }
 
+/* Each column's deviation, shift and scale, which a model has from its start. */
+static double column_bytes(const phi_problem *problem)
+{
+    const phi_fit_options *options = &problem->options;
+    const int vectors = (options->kernel == PHI_KERNEL_NONE) + (options->standardize != 0) +
+                        (options->standardize || options->length_scales);
+    return vectors * (double)problem->data->columns * sizeof(double);
+}
+
 double phi_model_bytes(const phi_problem *problem)
 {
-    return phi_problem_host_bytes(problem, term_bytes(problem) + dual_bytes(problem));
+    return phi_problem_host_bytes(problem, column_bytes(problem) + term_bytes(problem) +
+                                               dual_bytes(problem));
 }
 
 phi_status phi_set_aside_model(const phi_problem *problem, phi_model *model)
 {
+    const double bytes = phi_problem_host_bytes(problem, term_bytes(problem) + dual_bytes(problem));
     const phi_status status = phi_require_memory(
-        problem->context, phi_model_bytes(problem), "the model",
+        problem->context, bytes, "the model",
         problem->options.kernel == PHI_KERNEL_NONE ? "try fewer columns or outputs"
                                                    : "it holds its support rows");
     PHI_TRY(problem->options.kernel == PHI_KERNEL_NONE

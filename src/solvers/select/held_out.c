@@ -254,7 +254,11 @@ static phi_status evaluate(const round_of_folds *round, const phi_fold *fold, do
     const phi_problem *problem = &fold->training;
     const phi_model *model = round->validation->latest;
     const phi_folds *folds = &round->validation->folds;
-    const unsigned wanted = kept ? PHI_WANT_ALL & ~PHI_WANT_LOG_LOSS : PHI_WANT_ALL;
+    unsigned wanted = kept ? PHI_WANT_ALL & ~PHI_WANT_LOG_LOSS : PHI_WANT_ALL;
+    /* For an AUC, ranks exchange a score for each row. */
+    if (problem->context->group.ranks > 1 &&
+        round->validation->problem->options.criterion != PHI_CRITERION_AUC)
+        wanted &= ~(unsigned)PHI_WANT_AUC;
     const phi_array matrix =
         problem->data->target_count == 1 ? readable_kernel(fold, model) : phi_no_array();
     if (!kept && !matrix.values)

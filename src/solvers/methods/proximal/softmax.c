@@ -81,8 +81,7 @@ static phi_status start(void *state, phi_task *task)
                 0, phi_no_array());
     }
     phi_proximal_start(newton, &block->function, block->primal.penalty, loss);
-    /* The softmax has no width. This is about the curvature of one row, as for the logistic loss.
-     */
+    /* The softmax has no width. This is about one row's curvature, as for the logistic loss. */
     newton->damping.least_curvature =
         task->problem->moments.total_weight / (double)task->problem->moments.weighted_rows;
     return phi_download(task->context, newton->point, self->point);
@@ -96,10 +95,32 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     return phi_proximal_round(&self->newton, allowance, &step->iterations);
 }
 
+/* Adding a number to all of a column's coefficients changes no probability, and if half of them are
+ * positive, nor the lasso's penalty. Move the least of those to 0, so that every start gives the
+ * same model. */
+static void settle_ties(double *point, int64_t size, int64_t classes)
+{
+    for (int64_t j = 0; j + 1 < size; j++) {
+        int64_t positive = 0, zero = 0;
+        double least = INFINITY;
+        for (int64_t k = 0; k < classes; k++) {
+            const double w = point[k * size + j];
+            positive += w > 0;
+            zero += w == 0;
+            if (w > 0) least = fmin(least, w);
+        }
+        if (2 * positive != classes || zero > 1) continue;
+        for (int64_t k = 0; k < classes; k++) point[k * size + j] -= least;
+    }
+}
+
 static phi_status certify(void *state, phi_task *task, phi_proof *proof)
 {
     softmax_state *self = state;
-    PHI_TRY(phi_upload(task->context, self->point, self->newton.point));
+    double *point = self->block.host_points;
+    memcpy(point, self->newton.point, (size_t)(self->point.rows * task->count) * sizeof *point);
+    if (task->mu[0] == 0) settle_ties(point, self->point.rows, task->count);
+    PHI_TRY(phi_upload(task->context, self->point, point));
     PHI_TRY(phi_block_gap(&self->block, self->point, task->allowance, proof));
     return phi_proximal_note_proof(&self->newton, proof->bounds);
 }
