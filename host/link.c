@@ -13,13 +13,14 @@ typedef struct link_job {
     phi_team team;
 } link_job;
 
-/* The column of a row's first largest score; or of a NaN, if it has one. */
+/* The column of a row's first largest score; or of one that is not finite. */
 static int64_t best_of(phi_array scores, int64_t row)
 {
     int64_t best = 0;
     for (int64_t k = 1; k < scores.columns; k++) {
         const double score = phi_element(scores, row, k);
-        if (score > phi_element(scores, row, best) || isnan(score)) best = k;
+        if (!isfinite(phi_element(scores, row, best))) break;
+        if (score > phi_element(scores, row, best) || !isfinite(score)) best = k;
     }
     return best;
 }
@@ -28,7 +29,7 @@ static double label_of(const link_job *job, int64_t row)
 {
     const int64_t best = best_of(job->scores, row);
     const double largest = phi_element(job->scores, row, best);
-    if (isnan(largest)) return NAN;
+    if (!isfinite(largest)) return NAN;
     return job->classes[job->scores.columns == 1 ? largest > 0 : best];
 }
 
@@ -38,10 +39,11 @@ static void write_probabilities(const link_job *job, int64_t row)
     const int64_t outputs = scores.columns;
     const double largest = phi_element(scores, row, best_of(scores, row));
     if (outputs == 1 && job->loss->form != PHI_FORM_SOFTMAX) {
-        phi_set_element(job->out, row, 0, isnan(largest) ? NAN : loss_share(job->loss, largest, 0));
+        phi_set_element(job->out, row, 0,
+                        isfinite(largest) ? loss_share(job->loss, largest, 0) : NAN);
         return;
     }
-    double total = isnan(largest) ? NAN : 0, ties = 0;
+    double total = isfinite(largest) ? 0 : NAN, ties = 0;
     for (int64_t k = 0; k < outputs; k++) {
         total += loss_share(job->loss, phi_element(scores, row, k), largest);
         ties += phi_element(scores, row, k) == largest;

@@ -309,13 +309,14 @@ struct SoftmaxDualTerms {
 
 /* ---- Links */
 
-/* The column of a row's first largest score; or of a NaN, if it has one. */
+/* The column of a row's first largest score; or of one that is not finite. */
 GPU_INLINE int64_t best_of(const phi_array &scores, int64_t i)
 {
     int64_t best = 0;
     for (int64_t j = 1; j < scores.columns; j++) {
         const double score = get(scores, i, j);
-        if (score > get(scores, i, best) || isnan(score)) best = j;
+        if (!isfinite(get(scores, i, best))) break;
+        if (score > get(scores, i, best) || !isfinite(score)) best = j;
     }
     return best;
 }
@@ -329,7 +330,7 @@ struct Labels {
         const int64_t best = best_of(scores, i);
         const double largest = get(scores, i, best);
         const double label = classes[scores.columns == 1 ? largest > 0 : best];
-        set(out, i, 0, isnan(largest) ? largest : label);
+        set(out, i, 0, isfinite(largest) ? label : NAN);
     }
 
     GPU_COST
@@ -346,10 +347,10 @@ struct Probabilities {
     {
         const double largest = get(scores, i, best_of(scores, i));
         if (scores.columns == 1 && loss.form != PHI_FORM_SOFTMAX) {
-            set(out, i, 0, isnan(largest) ? largest : Exact::loss_share(&loss, largest, 0));
+            set(out, i, 0, isfinite(largest) ? Exact::loss_share(&loss, largest, 0) : NAN);
             return;
         }
-        double total = isnan(largest) ? largest : 0, ties = 0;
+        double total = isfinite(largest) ? 0 : NAN, ties = 0;
         for (int64_t j = 0; j < scores.columns; j++) {
             total += Exact::loss_share(&loss, get(scores, i, j), largest);
             ties += get(scores, i, j) == largest;

@@ -18,10 +18,11 @@ static bool counts_host_memory(const phi_arena *arena)
     return arena->backend && arena->backend->traits.memory == PHI_MEMORY_HOST;
 }
 
-/* A count takes no room for vectors of numbers, which may be far beyond the limit. */
+/* A count takes no room for vectors of numbers or pairs, which may be far beyond the limit. */
 static bool only_counts(const phi_arena *arena, int64_t count, size_t item_bytes)
 {
-    return arena->backend && arena->backend->counting && count > 1 && item_bytes <= sizeof(double);
+    return arena->backend && arena->backend->counting && count > 1 &&
+           item_bytes <= 2 * sizeof(double);
 }
 
 /* With `advance` bytes counted for newer blocks. */

@@ -264,7 +264,8 @@ typedef struct phi_backend_ops {
     /* From scores (count x outputs), `out` of either type and order. Labels: classes[score > 0] for
      * one output, else the class of the first largest score. Probabilities: loss_probability,
      * scaled to sum to 1 over several outputs (if all are exactly 0, the largest scores share the
-     * 1); or the softmax's. A row with a NaN among its scores gives NaN. */
+     * 1); or the softmax's. A row with a score that is not finite gives NaN: a sum that has
+     * overflowed may have either sign. */
     phi_status (*link)(phi_backend *, const phi_loss_shape *, phi_output kind,
                        const double *classes, phi_array scores, phi_array out);
 

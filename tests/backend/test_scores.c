@@ -2,6 +2,7 @@
 #include "draw.h"
 #include "reference.h"
 
+#include <float.h>
 TestSuite(scores, .timeout = CONFORMANCE_TIMEOUT);
 
 static int64_t draw_count(void)
@@ -208,7 +209,7 @@ static void expect_far_shares(void)
         expect_shares(PHI_LOSS_LOGISTIC, (double[]){f, f - 2, f - 100}, shares);
         expect_shares(PHI_LOSS_EXPONENTIAL, (double[]){f, f - 1, f - 100}, shares);
     }
-    expect_shares(PHI_LOSS_SOFTMAX, (double[]){5000, 4998, -INFINITY}, shares);
+    expect_shares(PHI_LOSS_SOFTMAX, (double[]){5000, 4998, -DBL_MAX}, shares);
     expect_shares(PHI_LOSS_SOFTMAX, (double[]){-5000, -5002, -1e300}, shares);
     expect_shares(PHI_LOSS_LOGISTIC, (double[]){800, -800, 900}, (double[]){0.5, 0, 0.5});
     /* A clipped link gives the same just before the last chance reaches 0, and after. */
@@ -218,6 +219,28 @@ static void expect_far_shares(void)
 }
 
 ON_EACH_BACKEND(scores, far_rows_keep_their_probabilities, expect_far_shares, 1)
+
+static void expect_overflows_to_give_nan(void)
+{
+    const phi_loss_shape loss = phi_loss_shape_of(PHI_LOSS_LOGISTIC, 0);
+    const double faults[] = {INFINITY, -INFINITY, NAN};
+    for (int variant = 0; variant < 4; variant++) {
+        const int64_t outputs = variant % 2 ? 3 : 1;
+        const bool labels = variant < 2;
+        const operand *scores = new_operand(INPUT, PHI_F64, 9, outputs, BY_COLUMNS);
+        const operand *classes = new_vector(INPUT, 3);
+        const operand *out = new_operand(OUTPUT, PHI_F64, 9, labels ? 1 : outputs, BY_COLUMNS);
+        for (int64_t i = 0; i < 9; i++) set_cell(scores->before, i, i % outputs, faults[i / 3]);
+
+        RUN(link, &loss, labels ? PHI_OUTPUT_LABELS : PHI_OUTPUT_PROBABILITIES, values_of(classes),
+            scores->array, out->array);
+
+        for (int64_t i = 0; i < 9; i++)
+            REQUIRE(isnan(cell_of(out->after, i, 0)), "variant %d, row %ld", variant, i);
+    }
+}
+
+ON_EACH_BACKEND(scores, overflows_give_nan, expect_overflows_to_give_nan, 1)
 
 CONFORMANCE(scores, link, 24)
 {
