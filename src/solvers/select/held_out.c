@@ -189,12 +189,24 @@ static void set_penalties(const phi_validation *validation, const phi_candidate 
         validation->mu[k] = candidate->tallies[k].mu * all / problem->moments.total_weight;
 }
 
+/* The backend keeps this work space once it has scored a fold. */
+static double scoring_workspace(const phi_problem *training)
+{
+    if (training->kernel.kind == PHI_KERNEL_NONE) return 0;
+    const int64_t rows = training->data->rows, landmarks = training->options.landmarks;
+    const int64_t terms = landmarks > 0 ? phi_min(landmarks, rows) : rows;
+    return phi_kernel_price(training, PHI_OP_KERNEL_PRODUCT, rows, terms, training->outputs,
+                            PHI_F64)
+        .workspace;
+}
+
 /* Before the first fold, refuse what any later work would have no room for. A fit holds its own
  * model, and the one that it starts from. */
 static phi_status check_memory(const round_of_folds *round, const phi_problem *training)
 {
     const phi_validation *validation = round->validation;
-    const double held = phi_model_bytes(training) + validation->bytes_to_come;
+    const double held =
+        phi_model_bytes(training) + scoring_workspace(training) + validation->bytes_to_come;
     /* A fold's scores, and about as much again while they are evaluated. */
     const double scores =
         2 * sizeof(double) * (double)(validation->folds.most_rows * (training->outputs + 2));

@@ -52,7 +52,7 @@ phi_status phi_iterate_start(phi_iterate *at, phi_task *task)
     const double scale = task->objective_at_zero[0] * (1 / loss->high - 1 / loss->low) / 2;
     at->residual_scale = !loss->margin && scale > 0 && isfinite(scale) ? scale : 1;
     at->fresh = true;
-    at->warm = false;
+    at->warm = at->exact = false;
     at->reported = primal->at_zero;
     at->lowest_objective = at->proved = INFINITY;
     phi_iterate_note(at, primal->at_zero);
@@ -83,7 +83,7 @@ static void read_allowance(phi_iterate *at, const phi_task *task)
 bool phi_iterate_may_step(phi_iterate *at, const phi_task *task, phi_step *step)
 {
     read_allowance(at, task);
-    if (!(at->proved <= DBL_EPSILON * phi_iterate_scale(at))) return true;
+    if (!at->exact) return true;
     step->outcome = PHI_STEP_ROUNDING;
     step->unmoved = true;
     step->iterations = 0;
@@ -127,5 +127,6 @@ phi_status phi_iterate_certify(phi_iterate *at, const phi_task *task, phi_array 
     PHI_TRY(phi_duality_gap(&at->primal, &evidence, proof));
     at->proved = proof->bounds[0].excess * unit;
     at->reported = proof->bounds[0].objective * unit;
+    at->exact = at->proved <= DBL_EPSILON * phi_primal_scale(&at->primal, at->reported);
     return PHI_OK;
 }

@@ -20,6 +20,7 @@ typedef struct phi_iterate {
     double tolerance; /* the task's allowance, relative to the objective that it was set by */
     double reported;  /* that objective */
     double proved;    /* the excess, by the last certificate */
+    bool exact;       /* that was within the rounding of the objective that it proved */
 } phi_iterate;
 
 phi_status phi_iterate_create(phi_operator *features, phi_iterate *at);
