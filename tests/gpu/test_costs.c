@@ -255,6 +255,9 @@ Test(costs, hinge_cg_iterations)
     check_iterations(options, FIT_ROWS, (limits){.calls = 140, .waits = 40, .bytes = 1900});
 }
 
+/* A stronger penalty takes so few steps that the certificates would set their average. */
+static const double WEAK_ALPHA = 0.001;
+
 static phi_fit_options kernel_options(phi_loss loss, phi_solver solver, int64_t landmarks)
 {
     phi_fit_options options = options_for(loss, solver);
@@ -264,29 +267,35 @@ static phi_fit_options kernel_options(phi_loss loss, phi_solver solver, int64_t 
 }
 
 /* Rows are sampled on the host, so each Gram matrix of the features, or product with it,
- * sends a few values for each row. One falls among these few steps. */
+ * sends a few values for each row. One falls among these few steps. Far fewer rows would all be
+ * in the sample, and take one step. */
 Test(costs, nystrom_cg_iterations)
 {
-    const phi_fit_options options = kernel_options(PHI_LOSS_SQUARE, PHI_SOLVER_CG, 12);
-    check_iterations(options, FIT_ROWS,
-                     (limits){.calls = 85, .waits = 10, .bytes = 8000, .growths = 1});
+    const int64_t rows = 25000;
+    const phi_fit_options options = kernel_options(PHI_LOSS_SQUARE, PHI_SOLVER_CG, 200);
+    check_iterations(options, rows,
+                     (limits){.calls = 85, .waits = 10, .bytes = 4 * rows, .growths = 1});
 }
 
 Test(costs, nystrom_newton_iterations)
 {
-    const phi_fit_options options = kernel_options(PHI_LOSS_LOGISTIC, PHI_SOLVER_NEWTON, 12);
+    phi_fit_options options = kernel_options(PHI_LOSS_LOGISTIC, PHI_SOLVER_NEWTON, 60);
+    options.penalty = WEAK_ALPHA;
     check_iterations(options, FIT_ROWS, (limits){.calls = 33, .waits = 8, .bytes = 36000});
 }
 
 Test(costs, kernel_ridge_cg_iterations)
 {
-    const phi_fit_options options = kernel_options(PHI_LOSS_SQUARE, PHI_SOLVER_CG, 0);
+    phi_fit_options options = kernel_options(PHI_LOSS_SQUARE, PHI_SOLVER_CG, 0);
+    options.penalty = 10 * WEAK_ALPHA;
     check_iterations(options, 300, (limits){.calls = 48, .waits = 7, .bytes = 1000});
 }
 
-/* A block stays on the device. Only a certificate moves values for each row. */
+/* A block stays on the device. Only a certificate moves values for each row, and the first
+ * one takes scratch space. */
 Test(costs, decomposition_iterations)
 {
     const phi_fit_options options = kernel_options(PHI_LOSS_HINGE, PHI_SOLVER_DECOMPOSITION, 0);
-    check_iterations(options, 1200, (limits){.calls = 67, .waits = 17, .bytes = 27000});
+    check_iterations(options, 1200,
+                     (limits){.calls = 67, .waits = 17, .bytes = 27000, .growths = 1});
 }

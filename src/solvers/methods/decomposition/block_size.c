@@ -95,6 +95,18 @@ static phi_status fit_in_memory(const phi_decomposition *self, int64_t *capacity
     return PHI_OK;
 }
 
+/* Each allocation makes a GPU wait, so there a block gets room to grow. */
+static phi_status add_headroom(const phi_decomposition *self, int64_t *capacity)
+{
+    const phi_training *training = self->training;
+    const int64_t roomy = phi_min(*capacity + MOST_ROWS, training->size);
+    bool fits = false;
+    if (training->problem->context->backend.traits.memory == PHI_MEMORY_DEVICE)
+        PHI_TRY(check_room(self, 1, roomy, &fits));
+    if (fits) *capacity = roomy;
+    return PHI_OK;
+}
+
 phi_status phi_size_blocks(phi_decomposition *self, int *workers)
 {
     const phi_training *training = self->training;
@@ -121,6 +133,7 @@ phi_status phi_size_blocks(phi_decomposition *self, int *workers)
     for (phi_ascent *ascent = self->ascents; ascent < self->ascents + self->count; ascent++)
         ascent->block_rows = phi_min(ascent->block_rows, capacity);
     if (has_blocks(self, *workers, capacity)) return PHI_OK;
+    PHI_TRY(add_headroom(self, &capacity));
     phi_arena_rewind(&context->scratch, self->before_blocks);
     const int64_t used = context->backend.memory_used;
     PHI_TRY(phi_equip_workers(self, self->workers, *workers, capacity));

@@ -101,6 +101,15 @@ phi_status phi_open_round(phi_worker *self)
     return shrink(ascent);
 }
 
+/* The dual objective holds c' K c, and each value of K is rounded. */
+static double gain_noise(const phi_worker *self)
+{
+    const phi_dual_survey *survey = &self->ascent->active.survey;
+    const double squares = survey->size * survey->size / fmax(survey->support_count, 1);
+    return fmax(PHI_OBJECTIVE_NOISE * phi_running_objective(self->ascent),
+                DBL_EPSILON * self->training->largest * squares);
+}
+
 /* A round ends when its active rows are solved as far as rounding can show, or are idle; or when
  * renewing their scores would cost nearly as much as a certificate. */
 phi_status phi_continue_round(phi_worker *self)
@@ -110,8 +119,7 @@ phi_status phi_continue_round(phi_worker *self)
     double gain = 0;
     if (ascent->phase != PHI_ASCENT_IN_ROUND) return PHI_OK;
     PHI_TRY(phi_step_block(self, &gain));
-    const bool gained = gain > PHI_OBJECTIVE_NOISE * phi_running_objective(ascent) ||
-                        ascent->slack < SMALLER_GAP * round->least_slack;
+    const bool gained = gain > gain_noise(self) || ascent->slack < SMALLER_GAP * round->least_slack;
     ascent->history.idle_steps++;
     round->idle_steps = gained ? 0 : round->idle_steps + 1;
     round->least_slack = fmin(round->least_slack, ascent->slack);
