@@ -548,7 +548,7 @@ Test(landmarks, ridge_in_the_least_memory_reaches_the_same_gap)
         phi_model *model = test_fit(tight, &x, problem.y, 1, problem.weights, &problem.options);
         const phi_report got = test_report(model, 0), want = test_report(usual, 0);
         ASSERT_NEAR(got.objective, want.objective, 1e-6 * want.objective);
-        cr_assert(got.passes <= 2 * want.passes, "%g against %g", got.passes, want.passes);
+        cr_assert(got.passes <= want.passes + 5, "%g against %g", got.passes, want.passes);
         phi_model_free(model);
         phi_model_free(usual);
         phi_context_free(tight);

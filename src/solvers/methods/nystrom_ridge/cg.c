@@ -246,7 +246,9 @@ static phi_status estimate(void *state, phi_bound *estimates)
         phi_bound *now = &estimates[k];
         now->objective = fmax(now->objective - cg->decrease[k] / total_weight(self),
                               DBL_EPSILON * now->objective);
-        now->excess = fmin(now->excess, bound_by_sample(self, cg->energy[k]));
+        /* A factor that had no room for the sample's digits does not foretell the second bound. */
+        if (self->factor.room.type == self->type || self->type == PHI_F32)
+            now->excess = fmin(now->excess, bound_by_sample(self, cg->energy[k]));
     }
     return PHI_OK;
 }
