@@ -3,6 +3,7 @@
 #include "text.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 static void *allocate_in_pool(size_t bytes)
 {
@@ -24,6 +25,7 @@ void cli_json_print(const json_t *document)
 {
     json_dumpf(document, stdout, JSON_INDENT(2));
     putchar('\n');
+    json_set_alloc_funcs(malloc, free); /* a reader has yet to free its own objects */
 }
 
 json_t *cli_json_number(double value)

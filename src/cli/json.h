@@ -8,6 +8,7 @@
 
 /* The empty object at the top of a document. Call it before any other JSON function. */
 json_t *cli_json_document(void);
+/* No JSON function may follow it. */
 void cli_json_print(const json_t *document);
 
 /* null unless it is finite. */

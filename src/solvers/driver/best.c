@@ -3,6 +3,13 @@
 
 #include <math.h>
 
+/* No loss is negative, so the objective bounds the distance too. */
+static double furthest(const phi_bound *bound)
+{
+    const double distance = phi_distance(bound), ceiling = bound->objective + bound->noise;
+    return ceiling < distance ? ceiling : distance;
+}
+
 /* The point and the dual bound may come from different certificates. Such a pair bears the noise of
  * both objectives, and a point below the bound shows an error of that size. */
 static phi_bound merge(const phi_bound *held, const phi_bound *found, double allowance,
@@ -16,7 +23,7 @@ static phi_bound merge(const phi_bound *held, const phi_bound *found, double all
     /* A point that is proved gives way only to another that is. */
     const bool proved = found->excess <= allowance, was_proved = held->excess <= allowance;
     if (fabs(rise) <= noise) {
-        *new_point = proved != was_proved ? proved : phi_distance(found) < phi_distance(held);
+        *new_point = proved != was_proved ? proved : furthest(found) < furthest(held);
         *new_duals = *new_point;
         return *new_point ? *found : *held;
     }
