@@ -87,7 +87,9 @@ def intelex_svc(problem: Problem) -> Any:
 
 
 def peers(problem: Problem) -> list[Side]:
-    def side(name: str, make: Callable[[], Any], tolerance: float, of: str = "scikit-learn") -> Side:
+    def side(
+        name: str, make: Callable[[], Any], tolerance: float, of: str = "scikit-learn"
+    ) -> Side:
         return Side(of, name, partial(peer, problem, make), CORES, tolerance)
 
     c, alpha = problem.c, 1 / (2 * problem.c)

@@ -98,10 +98,10 @@ double phi_model_bytes(const phi_problem *problem)
 phi_status phi_set_aside_model(const phi_problem *problem, phi_model *model)
 {
     const double bytes = phi_problem_host_bytes(problem, term_bytes(problem) + dual_bytes(problem));
-    const phi_status status = phi_require_memory(
-        problem->context, bytes, "the model",
-        problem->options.kernel == PHI_KERNEL_NONE ? "try fewer columns or outputs"
-                                                   : "it holds its support rows");
+    const phi_status status = phi_require_memory(problem->context, bytes, "the model",
+                                                 problem->options.kernel == PHI_KERNEL_NONE
+                                                     ? "try fewer columns or outputs"
+                                                     : "it holds its support rows");
     PHI_TRY(problem->options.kernel == PHI_KERNEL_NONE
                 ? status
                 : phi_or_suggest(status, PHI_OPTION_LANDMARKS));
