@@ -42,7 +42,7 @@ def read_file(path: Path, model: Model) -> Array:
 
 def _places(values: Any, categories: list[str], name: str) -> Array:
     """Each value's category, or -1. pandas reads 02139 as 2139 or 2139.0, and TRUE as True."""
-    spellings = defaultdict(list)
+    spellings: defaultdict[str | float, list[int]] = defaultdict(list)
     for place, category in enumerate(categories):
         spellings[category].append(place)
         if category.lower() in ("true", "false"):
@@ -96,7 +96,8 @@ def _cells(frame: Any, names: list[str]) -> list[Any] | None:
 def encode_frame(frame: Array, model: Model) -> Array:
     """The model's columns, as CSR; or None if X should have them already."""
     schema = model.info.schema
-    if not schema or not isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    is_frame = isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+    if not (schema and is_frame):
         return None
     columns = list(schema.columns[0 : schema.column_count])
     names = [text(column.name) for column in columns]
