@@ -53,10 +53,10 @@ phi_status phi_run_block_pass(phi_backend *backend, const phi_block_pass *pass)
         phi_block_pass some = *pass;
         phi_row_function function;
         some.columns = phi_min(most, pass->columns - first);
-        phi_array *arrays[] = {&some.coefficients, &some.scores, &some.factors, &some.gradient,
-                               &some.totals};
-        for (size_t n = 0; n < sizeof arrays / sizeof *arrays; n++)
-            *arrays[n] = phi_column_range(*arrays[n], first, some.columns);
+        phi_array *arrays[] = {&some.coefficients, &some.scores, &some.factors,
+                               &some.gradient,     &some.totals, NULL};
+        for (phi_array **array = arrays; *array; array++)
+            **array = phi_column_range(**array, first, some.columns);
         if (pass->function) {
             function = phi_column_function(*pass->function, first);
             if (pass->function->positives) function.positives = pass->function->positives + first;

@@ -6,8 +6,10 @@ SPECIALISED void substitute(phi_array lower, bool is_f32, double *restrict b)
 {
     const int64_t n = lower.rows;
     const phi_type type = is_f32 ? PHI_F32 : PHI_F64;
+    const char *first = lower.values;
+    const int64_t step = lower.column_step * phi_type_bytes(type);
     for (int64_t j = 0; j < n; j++) {
-        const void *column = phi_column(lower, j).values;
+        const void *column = first + j * step;
         const double x = b[j] /= phi_value_at(column, type, j);
         /* Whole vectors lie where the last column's did, so that stores forward to loads. */
         int64_t i = n;
@@ -17,7 +19,7 @@ SPECIALISED void substitute(phi_array lower, bool is_f32, double *restrict b)
         while (--i > j) b[i] -= x * phi_value_at(column, type, i);
     }
     for (int64_t j = n - 1; j >= 0; j--) {
-        const void *column = phi_column(lower, j).values;
+        const void *column = first + j * step;
         real even = real_of(0), odd = even;
         int64_t i = n;
         for (; i - 2 * LANES > j; i -= 2 * LANES) {

@@ -134,7 +134,7 @@ static bool read_candidates(cli_arguments *arguments, const char *flag, cli_rang
 
 static bool has_zero(const double *values, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; values && i < count; i++)
         if (values[i] == 0) return true;
     return false;
 }

@@ -110,7 +110,8 @@ static phi_status try_steps(location *self, tangent *left, tangent *right)
     memset(self->probes, 0, sizeof self->probes);
     PHI_TRY(phi_scorer_pass(&self->scorer, add_probes, self));
     PHI_TRY(phi_reduce_host(self->scorer.data->context, (void *)self->probes,
-                            sizeof self->probes / (sizeof(double)), PHI_REDUCE_SUM));
+                            PHI_MAX_PROBES * (int64_t)(sizeof(phi_probe) / sizeof(double)),
+                            PHI_REDUCE_SUM));
     const double weight = self->scorer.data->moments.total_weight;
     for (int k = 0; k < PHI_MAX_PROBES; k++) {
         const tangent tried = {self->steps[k], self->probes[k].value / weight,

@@ -197,7 +197,7 @@ CONFORMANCE(algebra, cholesky_each, 12)
     const operand *a = draw_side_by_side(UPDATED, type, order, COUNT);
     if (spoilt < COUNT)
         set_cell(a->before, order - 1, spoilt * order + draw_below(order), one_in(2) ? NAN : -1e6);
-    bool factored[COUNT];
+    bool factored[COUNT] = {0};
 
     RUN(cholesky_each, a->array, factored);
 

@@ -256,7 +256,8 @@ static phi_status validate(search *self, phi_model **model)
     PHI_TRY(phi_make_folds(whole, &self->validation.folds));
     PHI_TRY(plan_grids(self));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &self->validation.mu));
-    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &self->winners));
+    PHI_TRY(phi_arena_host(&problem->context->scratch, problem->outputs, sizeof(void *),
+                           (void *)&self->winners));
     PHI_TRY(PHI_NEW_HOST(problem->context, phi_most_gammas(&problem->options), &self->paths));
     problem->watch->selecting = true;
     problem->watch->expected_fits =

@@ -84,6 +84,6 @@ phi_status phi_guess_update(phi_block_guess *guess, phi_guess_news news, double 
 double phi_guess_step_seconds(const phi_block_guess *guess);
 
 /* The `apply` of a phi_linear_map; `out` is not `in`. */
-phi_status phi_guess_apply(void *guess, phi_array in, phi_array out);
+phi_status phi_guess_apply(void *state, phi_array in, phi_array out);
 
 #endif

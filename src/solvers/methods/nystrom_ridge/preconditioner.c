@@ -108,12 +108,13 @@ static double quickest_sample(const phi_nystrom *fit, double cost)
 {
     const double growth = 1.25, fits = fit->problem->watch->selecting ? SHARING_FITS : 1;
     double best = 0, least = INFINITY, sample = LEAST_SAMPLE * ((double)fit->width + 1);
-    for (bool last = false; !last; sample *= growth) {
+    for (bool last = false; !last;) {
         sample = rounded_up(fit, sample);
         last = sample == rows_of(fit);
         const double steps = cost * sample + fits * steps_left_by(fit, sample);
         if (steps < least) best = sample;
         least = fmin(least, steps);
+        sample *= growth;
     }
     return best;
 }

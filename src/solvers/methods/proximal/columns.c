@@ -238,10 +238,12 @@ static phi_status hold_if_room(phi_columns *columns)
                   bytes;
     if (data->sparse) most = fmin(most, INT32_MAX) - (double)data->rows;
     const phi_arena_block *mark = columns->arena->newest;
-    for (double cells = likely_cells(columns); cells <= most; cells *= CELL_MARGIN) {
-        PHI_TRY(copy_all(columns, (int64_t)cells));
+    double room = likely_cells(columns);
+    while (room <= most) {
+        PHI_TRY(copy_all(columns, (int64_t)room));
         if (columns->held) return PHI_OK;
         phi_arena_rewind(columns->arena, mark);
+        room *= CELL_MARGIN;
     }
     const int64_t cells = (int64_t)fmin(most / 2, BLOCK_CELLS);
     const int64_t rows = phi_max(cells / (columns->count + 1), 1);

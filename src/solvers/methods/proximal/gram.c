@@ -243,10 +243,11 @@ static phi_status solve_face(phi_working_columns *set)
         face.kept[face.size] = 1;
         sub->face[face.size++] = j;
     }
-    bool factored = false;
-    for (double jitter = 0; !factored; jitter = fmax(JITTER_GROWTH * jitter, FIRST_JITTER)) {
+    double jitter = 0;
+    for (bool factored = false; !factored;) {
         if (jitter > 1) return PHI_OK;
         PHI_TRY(factorise(set, &face, jitter, &factored));
+        jitter = fmax(JITTER_GROWTH * jitter, FIRST_JITTER);
     }
     solve_forward(sub, &face);
     for (int64_t stop; (stop = step_on_face(sub, &face)) >= 0;) {
