@@ -245,12 +245,25 @@ static double time_fit(const bench *run, phi_matrix x, phi_matrix y, int64_t row
     return seconds;
 }
 
+/* For the softmax, the targets are cut into so many classes in their place. */
+enum { SOFTMAX_CLASSES = 100 };
+
+static phi_matrix targets_for(const problem *made, phi_loss loss)
+{
+    if (!(phi_loss_properties(loss) & PHI_LOSS_IS_MARGIN)) return made->targets;
+    if (loss != PHI_LOSS_SOFTMAX) return made->labels;
+    double *y = (double *)made->targets.values;
+    for (int64_t i = 0; i < made->targets.rows; i++)
+        y[i] = floor(SOFTMAX_CLASSES * erfc(y[i] / sqrt(2)) / 2);
+    return made->targets;
+}
+
 static void fit(const bench *run, const char *work, phi_type type, int64_t rows, int64_t columns,
                 const phi_fit_options *options, const char *aim)
 {
     enum { FIRST_ROWS = 4000 };
     const problem made = generate(run->context, type, rows, columns);
-    const phi_matrix y = options->loss == PHI_LOSS_SQUARE ? made.targets : made.labels;
+    const phi_matrix y = targets_for(&made, options->loss);
     phi_report report = PHI_REPORT_INIT;
     if (rows > FIRST_ROWS) time_fit(run, made.x, y, FIRST_ROWS, options, &report);
     const double seconds = time_fit(run, made.x, y, rows, options, &report);
@@ -279,6 +292,38 @@ static void fits(const bench *run)
     options.penalty_kind = PHI_PENALTY_C;
     options.tolerance = 1e-4;
     fit(run, "hinge fit", PHI_F32, rows_for(run, 1e7, narrow), narrow, &options, "1 s");
+
+    options.loss = PHI_LOSS_SOFTMAX;
+    fit(run, "softmax fit", PHI_F32, rows_for(run, 1e6, wide), wide, &options, "");
+}
+
+/* Each column is correlated with the targets by about 1 / sqrt(columns). */
+static void l1_fits(const bench *run)
+{
+    const int64_t wide = run->tiny ? 30 : 4096, narrow = run->tiny ? 8 : 64;
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.penalty = 0;
+    options.l1 = 2 / sqrt((double)wide);
+    fit(run, "lasso", PHI_F32, rows_for(run, 1e6, wide), wide, &options, "");
+
+    options.loss = PHI_LOSS_QUANTILE;
+    options.loss_parameter = 0.9;
+    options.l1 = 0.01 / sqrt((double)narrow);
+    fit(run, "quantile, L1", PHI_F32, rows_for(run, 1e6, narrow), narrow, &options, "");
+}
+
+/* Sized by the arithmetic of docs/gpu.md. The ledger would compute it on the CPU, for hours. */
+static void large_nystrom_fit(const bench *run)
+{
+    enum { COLUMNS = 9, LANDMARKS = 30000 };
+    if (!run->tiny && is_ledger(&run->context->backend)) return;
+    const double h100_f64_flops = 30e12;
+    const double share = fmin(run->share, run->context->backend.traits.f64_flops / h100_f64_flops);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.kernel = PHI_KERNEL_RBF;
+    options.landmarks = run->tiny ? 20 : (int64_t)(LANDMARKS * cbrt(share));
+    const int64_t rows = run->tiny ? 600 : (int64_t)(1e8 * pow(share, 2.0 / 3));
+    fit(run, "Nystrom ridge", PHI_F32, rows, COLUMNS, &options, "60 s");
 }
 
 int main(int argc, char **argv)
@@ -304,6 +349,8 @@ int main(int argc, char **argv)
     small_batch(&run);
     nystrom_product(&run);
     fits(&run);
+    l1_fits(&run);
+    large_nystrom_fit(&run);
     phi_context_free(run.context);
     return EXIT_SUCCESS;
 }

@@ -96,6 +96,10 @@ def jobs() -> dict[str, Job]:
     return {
         "logistic": dense("Logistic", "classes", tall, "f32", "--loss logistic"),
         "hinge": dense("Hinge", "classes", tall, "f32", "--loss hinge"),
+        "l1": dense("Logistic, L1", "classes", tall, "f32", "--loss logistic --l1 0.01"),
+        "quantile": dense(
+            "Quantile 0.9", "regression", tall, "f32", "--loss quantile --loss-param 0.9"
+        ),
         "csr": scattered(few // 4, 10_000),
         "wider csr": scattered(few // 4, 100_000),
         "exact": dense("Exact kernel ridge", "regression", (few, images), "f64", "--kernel rbf"),
@@ -176,7 +180,7 @@ class Account:
 
 
 def hold_to_budgets(section: Section, h100: dict[str, Account], rtx: dict[str, Account]) -> None:
-    for name in "logistic", "hinge":
+    for name in "logistic", "hinge", "l1", "quantile":
         slowdown = rtx[name].device_seconds / h100[name].device_seconds
         section.at_most(f"{rtx[name].job.title}: the RTX 4090's time over the H100's", slowdown, 5)
     growth = max(
@@ -209,7 +213,8 @@ def hold_to_budgets(section: Section, h100: dict[str, Account], rtx: dict[str, A
     )
     blocks = svm.total("calls", "pair_steps")
     section.at_most(f"{svm.job.title}: waits for a block", svm.total("waits") / blocks, 30, number)
-    for name in "logistic", "hinge", "csr", "exact", "nystrom", "targets", "wider gram", "svm":
+    linear = "logistic", "hinge", "l1", "quantile", "targets", "wider gram"
+    for name in *linear, "csr", "exact", "nystrom", "svm":
         account = h100[name]
         title = f"{account.job.title}: the host's share, with the H100"
         section.at_most(title, account.host_share, 0.25, percent)

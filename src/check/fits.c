@@ -150,6 +150,39 @@ static void sparse_hinge(phi_trial *trial)
     show_fit(trial, fit);
 }
 
+static void softmax(phi_trial *trial)
+{
+    fit_case fit = case_of(PHI_LOSS_SOFTMAX, PHI_KERNEL_NONE);
+    fit.shape.type = PHI_F32;
+    fit.classes = 3;
+    show_fit(trial, fit);
+}
+
+static void lasso(phi_trial *trial)
+{
+    fit_case fit = case_of(PHI_LOSS_SQUARE, PHI_KERNEL_NONE);
+    fit.options.penalty = 0;
+    fit.options.l1 = 0.02;
+    show_fit(trial, fit);
+}
+
+static void elastic_softmax(phi_trial *trial)
+{
+    fit_case fit = case_of(PHI_LOSS_SOFTMAX, PHI_KERNEL_NONE);
+    fit.shape.layout = PHI_CSR;
+    fit.classes = 3;
+    fit.options.l1 = 0.01;
+    show_fit(trial, fit);
+}
+
+static void elastic_quantile(phi_trial *trial)
+{
+    fit_case fit = case_of(PHI_LOSS_QUANTILE, PHI_KERNEL_NONE);
+    fit.options.loss_parameter = 0.81; /* no whole number of rows, so the intercept is unique */
+    fit.options.l1 = 0.01;
+    show_fit(trial, fit);
+}
+
 static void kernel_ridge(phi_trial *trial)
 {
     show_fit(trial, case_of(PHI_LOSS_SQUARE, PHI_KERNEL_RBF));
@@ -186,6 +219,10 @@ const phi_check phi_fit_checks[] = {{"ridge", ridge, 0},
                                     {"logistic, three classes", logistic, 0},
                                     {"huber, cross-validated", cross_validated, 0},
                                     {"hinge, CSR", sparse_hinge, 0},
+                                    {"softmax", softmax, 0},
+                                    {"lasso", lasso, 0},
+                                    {"softmax, elastic net, CSR", elastic_softmax, 0},
+                                    {"quantile, elastic net", elastic_quantile, 0},
                                     {"kernel ridge", kernel_ridge, 0},
                                     {"kernel ridge, choosing mu", chosen_kernel_ridge, 0},
                                     {"kernel SVM", kernel_svm, 0},
