@@ -155,11 +155,10 @@ Test(landmarks, the_set_up_can_be_cancelled)
 {
     phi_context *context = test_context(ON_CPU, 0);
     for (int pivoted = 0; pivoted < 2; pivoted++) {
-        kernel_case problem = kernel_case_new(pivoted ? 1100 : 60000, 8, 1, false, 3);
+        kernel_case problem = kernel_case_new(pivoted ? 1100 : 8000, 8, 1, false, 3);
         phi_progress first;
-        problem.options.landmarks = pivoted ? 1000 : 1500;
+        problem.options.landmarks = pivoted ? 1000 : 3500;
         problem.options.landmark_rule = pivoted ? PHI_LANDMARKS_PIVOTED : PHI_LANDMARKS_UNIFORM;
-        if (!pivoted) problem.options.penalty_kind = PHI_PENALTY_AUTO; /* for a large sample */
         problem.options.progress = cancel_at_once;
         problem.options.progress_state = &first;
         phi_model *model = NULL;

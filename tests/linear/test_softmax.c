@@ -207,7 +207,7 @@ Test(softmax, a_fit_that_is_cut_short_has_a_true_gap)
     phi_context *context = test_context(ON_CPU, 0);
     linear_problem problem = many_classes(PHI_LOSS_SOFTMAX, 300, 8, 5, WEIGHTS);
     problem.options.penalty = 0.01;
-    for (int64_t passes = 1; passes < 12; passes += 2) {
+    for (int64_t passes = 1; passes < 8; passes++) {
         problem.options.max_passes = passes;
         phi_model *model = fit_problem(context, &problem, PHI_NOT_CONVERGED);
         cr_assert_eq(test_report(model, 0).stop, PHI_STOP_MAX_PASSES);

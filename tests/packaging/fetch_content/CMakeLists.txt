@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES C)
 
 include(FetchContent)
-FetchContent_Declare(phirisk GIT_REPOSITORY ${PHIRISK_URL} GIT_TAG main)
+FetchContent_Declare(phirisk SOURCE_DIR ${PHIRISK_SOURCE})
 FetchContent_MakeAvailable(phirisk)
 
 add_executable(shared quickstart.c)

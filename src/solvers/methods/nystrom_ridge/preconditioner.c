@@ -8,8 +8,8 @@
 /* The smallest sample, in rows for each landmark; and the fits that a search shares one among. */
 enum { LEAST_SAMPLE = 2, SHARING_FITS = 8 };
 
-/* Rows of high leverage can defeat a sample. The next is this much larger, with steps left. */
-enum { SAMPLE_GROWTH = 5, STEPS_AFTER_GROWTH = 15 };
+/* Rows of high leverage can defeat a sample. The next is this much larger. */
+enum { SAMPLE_GROWTH = 5 };
 
 static double rows_of(const phi_nystrom *fit)
 {
@@ -167,10 +167,9 @@ phi_status phi_sampled_factor_update(phi_sampled_factor *factor, phi_type type, 
     if (setup->sample > 0 && setup->arithmetic == PHI_F64) type = PHI_F64;
     if (larger || setup->sample == 0 || type != setup->arithmetic)
         choose_sample(fit, type, cost, larger);
+    const double next = rounded_up(fit, SAMPLE_GROWTH * setup->sample);
     factor->affordable_steps =
-        setup->threshold > 0
-            ? cost * rounded_up(fit, SAMPLE_GROWTH * setup->sample) + STEPS_AFTER_GROWTH
-            : INFINITY;
+        setup->threshold > 0 ? cost * next + steps_left_by(fit, next) : INFINITY;
     PHI_TRY(make_room(factor, type));
 
     const int64_t unknowns = fit->width + (fit->problem->options.intercept != 0);
