@@ -236,8 +236,9 @@ static phi_status correlate(phi_block_primal *block)
     phi_context *context = block->context;
     phi_operator *features = block->primal.features;
     const phi_array duals = block->scores;
-    const phi_array weights =
+    phi_array weights =
         phi_repeated(phi_vector(context, block->function.weights, duals.rows), duals);
+    weights.column_step = block->function.weight_step;
     const phi_array products = phi_block_products(block);
     if (weights.values) PHI_RUN(context, map, PHI_MAP_PRODUCT, duals, duals, weights);
     PHI_TRY(dot_columns(block, duals, duals, block->certificate->lengths));

@@ -28,6 +28,7 @@ phi_status phi_block_create(phi_operator *features, int64_t widest, phi_block_pr
     PHI_TRY(PHI_NEW_HOST(context, widest, &block->class_weights));
     PHI_TRY(PHI_NEW_HOST(context, widest, &block->constants));
     PHI_TRY(PHI_NEW_HOST(context, widest, &block->at_zero));
+    PHI_TRY(PHI_NEW_HOST(context, widest, &block->totals));
     PHI_TRY(PHI_NEW_HOST(context, widest, &block->places));
     PHI_TRY(PHI_NEW_HOST(context, widest, &block->host_row));
     PHI_TRY(PHI_NEW_HOST(context, size * widest, &block->host_points));
@@ -35,6 +36,8 @@ phi_status phi_block_create(phi_operator *features, int64_t widest, phi_block_pr
     PHI_TRY(phi_new_array(context, 1, widest, &block->row));
     PHI_TRY(phi_new_array(context, features->problem->data->rows, widest, &block->scores));
     PHI_TRY(phi_new_array(context, features->width + PHI_EXTRA_SUMS, widest, &block->sums));
+    if (phi_outputs_are_folds(features->problem))
+        PHI_TRY(phi_new_array(context, features->problem->data->rows, widest, &block->weights));
     block->correlations = block->sums.values;
     if (context->backend.traits.memory != PHI_MEMORY_HOST)
         PHI_TRY(PHI_NEW_HOST(context, size * widest, &block->correlations));
@@ -43,9 +46,17 @@ phi_status phi_block_create(phi_operator *features, int64_t widest, phi_block_pr
 
 phi_status phi_block_use(phi_block_primal *block, int64_t count)
 {
-    const double *classes = block->primal.problem.data->labels.classes + block->first;
+    const phi_problem *problem = &block->primal.problem;
+    const bool folds = phi_outputs_are_folds(problem);
+    const int64_t rows = problem->data->rows;
     block->count = block->scores.columns = block->sums.columns = block->row.columns = count;
-    for (int64_t k = 0; k < count; k++) block->host_row[k] = classes[block->places[k]];
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t output = block->first + block->places[k];
+        block->host_row[k] = problem->data->labels.classes[folds ? 1 : output];
+        if (folds)
+            PHI_RUN(block->context, copy, phi_column(block->weights, k),
+                    phi_vector(block->context, problem->weights + output * rows, rows));
+    }
     return phi_upload(block->context, phi_row_range(block->positives, 0, count), block->host_row);
 }
 
@@ -55,8 +66,9 @@ phi_status phi_block_use_all(phi_block_primal *block)
     return phi_block_use(block, block->outputs);
 }
 
-/* At a score of -1, the hinge is 2 on the rows of an output's class, and 0 on the others. */
-static phi_status weigh_classes(phi_block_primal *block)
+/* The weight of the rows whose hinge is not 0 at a constant score: at -1 those of an output's
+ * class, and at 0 all. */
+static phi_status weigh_rows(phi_block_primal *block, double score, double *weights)
 {
     phi_context *context = block->context;
     const phi_arena_block *mark = context->scratch.newest;
@@ -64,14 +76,14 @@ static phi_status weigh_classes(phi_block_primal *block)
     phi_array scores = block->primal.rows.scores;
     phi_probe *probes;
     hinge.loss = phi_loss_shape_of(PHI_LOSS_HINGE, 0);
-    PHI_RUN(context, fill, scores, -1);
+    PHI_RUN(context, fill, scores, score);
     scores = phi_repeated(scores, block->scores);
     scores.row_step = 1;
     PHI_TRY(PHI_NEW_HOST(context, block->outputs, &probes));
     PHI_RUN(context, block_probe, &hinge, scores, phi_no_array(), NULL, probes);
-    for (int64_t k = 0; k < block->outputs; k++) block->class_weights[k] = probes[k].value / 2;
+    for (int64_t k = 0; k < block->outputs; k++) weights[k] = probes[k].value / (1 - score);
     phi_arena_rewind(&context->scratch, mark);
-    return phi_reduce_host(context, block->class_weights, block->outputs, PHI_REDUCE_SUM);
+    return phi_reduce_host(context, weights, block->outputs, PHI_REDUCE_SUM);
 }
 
 /* Take the mean over the classes that are present out of each row of a point on the host. With l1
@@ -116,7 +128,7 @@ static void find_softmax_constant(phi_block_primal *block)
 static void find_constant_against_rest(phi_block_primal *block, int64_t k)
 {
     const phi_problem *problem = &block->primal.problem;
-    const double total = problem->moments.total_weight, least = DBL_EPSILON * total;
+    const double total = block->totals[k], least = DBL_EPSILON * total;
     const double own = fmax(block->class_weights[k], least), rest = fmax(total - own, least);
     const double odds = problem->options.intercept ? own / rest : 1;
     switch (problem->loss.form) {
@@ -147,7 +159,13 @@ phi_status phi_block_select(phi_block_primal *block, int64_t first, int64_t outp
     block->function = phi_problem_function(&primal->problem, 0);
     block->function.positives = block->positives.values;
     PHI_TRY(phi_block_use_all(block));
-    PHI_TRY(weigh_classes(block));
+    for (int64_t k = 0; k < outputs; k++) block->totals[k] = total;
+    if (phi_outputs_are_folds(&primal->problem)) {
+        block->function.weights = block->weights.values;
+        block->function.weight_step = block->weights.column_step;
+        PHI_TRY(weigh_rows(block, 0, block->totals));
+    }
+    PHI_TRY(weigh_rows(block, -1, block->class_weights));
     if (block->joint) find_softmax_constant(block);
     for (int64_t k = 0; !block->joint && k < outputs; k++) find_constant_against_rest(block, k);
     return PHI_OK;

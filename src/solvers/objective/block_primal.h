@@ -22,14 +22,16 @@ typedef struct phi_block_primal {
     /* On the host, for each of them: the weight of its class, the intercept of the best constant,
      * and the objective there. A softmax's outputs each have its whole objective. */
     double *class_weights, *constants, *at_zero;
+    double *totals; /* of each one's weights */
 
     /* The columns in use, and the output of each, counted from `first` */
     int64_t count, *places;
     phi_row_function function;
     phi_array positives;
-    phi_array scores; /* rows x count */
-    phi_array sums;   /* scratch space in the shape of those of `risk` */
-    phi_array row;    /* scratch space: 1 x count */
+    phi_array weights; /* rows x count, where the outputs are folds; or no array */
+    phi_array scores;  /* rows x count */
+    phi_array sums;    /* scratch space in the shape of those of `risk` */
+    phi_array row;     /* scratch space: 1 x count */
 
     /* On the host, (width + 1) x outputs each: the last certificate's point, which it turns into
      * the model's coefficients; and its A' s a, before any scaling for l1. */

@@ -15,6 +15,7 @@ static const double TIE_WIDTH = 1e-7;
 
 const char *phi_primal_obstacle(const phi_problem *problem)
 {
+    if (phi_outputs_are_folds(problem)) return "fits one fold at a time";
     if (!problem->mu) return "cannot choose the penalty";
     for (int64_t output = 0; output < problem->outputs; output++)
         if (!(problem->mu[output] > 0 || problem->l1 > 0)) return "needs a penalty above 0";

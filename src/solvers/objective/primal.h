@@ -31,6 +31,14 @@ typedef struct phi_primal {
     double *correlations;
 } phi_primal;
 
+/* Two classes need only one output. A search may give them one for each fold, and the problem's
+ * weights then have a column for each. Only methods/block fits that. */
+static inline bool phi_outputs_are_folds(const phi_problem *problem)
+{
+    return problem->loss.margin && !phi_is_joint(problem) && problem->outputs > 1 &&
+           problem->data->labels.class_count == 2;
+}
+
 /* Why the problem has no such objective that a duality gap can bound, as in a phi_plan; or NULL. */
 const char *phi_primal_obstacle(const phi_problem *problem);
 

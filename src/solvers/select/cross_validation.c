@@ -256,6 +256,8 @@ static phi_status validate(search *self, phi_model **model)
     PHI_TRY(phi_make_folds(whole, &self->validation.folds));
     PHI_TRY(plan_grids(self));
     PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &self->validation.mu));
+    PHI_TRY(phi_arena_host(&problem->context->scratch, self->validation.folds.count, sizeof(void *),
+                           (void *)&self->validation.neighbours));
     PHI_TRY(phi_arena_host(&problem->context->scratch, problem->outputs, sizeof(void *),
                            (void *)&self->winners));
     PHI_TRY(PHI_NEW_HOST(problem->context, phi_most_gammas(&problem->options), &self->paths));
@@ -282,7 +284,7 @@ phi_status phi_cross_validate(const phi_problem *problem, phi_model **model)
     search self = {.validation = {.whole = problem, .problem = &folded}, .problem = &folded};
     phi_status status = drop_lossy_kernel(&folded);
     if (status == PHI_OK) status = validate(&self, model);
-    phi_model_free(self.validation.latest);
+    phi_release_validation(&self.validation);
     phi_arena_rewind(&problem->context->scratch, mark);
     return status;
 }

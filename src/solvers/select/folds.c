@@ -221,25 +221,43 @@ phi_status phi_make_folds(const phi_problem *problem, phi_folds *folds)
     return options->probabilities ? find_most_rows(problem, folds) : PHI_OK;
 }
 
+static phi_status refuse_fold(int64_t index, const char *reason)
+{
+    return phi_fail_wrapping(PHI_ERROR_DATA, "fold %lld (from 0) cannot be held out: %s",
+                             (long long)index, reason);
+}
+
 phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t index,
                         phi_fold *fold)
 {
     phi_context *context = problem->context;
     const int64_t rows = problem->data->rows;
-    double *weights = NULL;
     *fold = (phi_fold){.index = index, .training = *problem};
-    PHI_TRY(PHI_NEW_HOST(context, rows, &weights));
+    PHI_TRY(PHI_NEW_HOST(context, rows, &fold->spare));
+    double *weights = fold->spare;
     for (int64_t i = 0; i < rows; i++) {
         weights[i] = phi_is_held_out(folds, index, i) ? folds->weights[i] : 0;
         fold->weight += weights[i];
         fold->rows += weights[i] > 0;
     }
     PHI_TRY(phi_reduce_host(context, &fold->weight, 1, PHI_REDUCE_SUM));
-    if (!(fold->weight > 0)) return phi_fail(PHI_ERROR_DATA, "it holds no row with weight");
+    if (!(fold->weight > 0)) return refuse_fold(index, "it holds no row with weight");
     phi_array copy;
     PHI_TRY(phi_new_copy(context, phi_host_array(weights, rows, 1), &copy));
     fold->weights = copy.values;
+    return PHI_OK;
+}
+
+void phi_training_weights(const phi_folds *folds, int64_t index, int64_t rows, double *weights)
+{
+    for (int64_t i = 0; i < rows; i++)
+        weights[i] = folds->of_row[i] == index ? 0 : folds->weights[i];
+}
+
+phi_status phi_train_on_the_rest(const phi_folds *folds, phi_fold *fold)
+{
     if (folds->in_sample) return PHI_OK;
-    for (int64_t i = 0; i < rows; i++) weights[i] = folds->weights[i] - weights[i];
-    return phi_problem_reweigh(&fold->training, weights);
+    phi_training_weights(folds, fold->index, fold->training.data->rows, fold->spare);
+    const phi_status status = phi_problem_reweigh(&fold->training, fold->spare);
+    return status == PHI_ERROR_DATA ? refuse_fold(fold->index, phi_last_error()) : status;
 }

@@ -29,11 +29,16 @@ typedef struct phi_fold {
     int64_t index, rows;   /* that it holds out on this rank */
     double weight;         /* of those on all ranks */
     const double *weights; /* in the backend's memory, for all rows: 0 outside the fold */
-    phi_problem training;  /* the problem without it */
+    double *spare;         /* on the host, as long as those */
+    phi_problem training;  /* the problem; after phi_train_on_the_rest, without the fold */
 } phi_fold;
 
 phi_status phi_hold_out(const phi_problem *problem, const phi_folds *folds, int64_t index,
                         phi_fold *fold);
+phi_status phi_train_on_the_rest(const phi_folds *folds, phi_fold *fold);
+
+/* The rows' weights in a fit that leaves out this fold. */
+void phi_training_weights(const phi_folds *folds, int64_t index, int64_t rows, double *weights);
 
 /* Whether the options leave mu, l1 or gamma to be chosen. */
 static inline bool phi_chooses(const phi_fit_options *options)

@@ -7,12 +7,15 @@
 #include "solvers/driver/driver.h"
 #include "solvers/driver/solvers.h"
 #include "solvers/operators/kernel/stored.h"
+#include "solvers/select/condensed.h"
+#include "solvers/select/fold_block.h"
 #include "solvers/select/link.h"
 
 #include <math.h>
 
-/* The scores that links wait for take at most this share of the free memory, and this many bytes.
- * Candidates that do not fit make another round of the folds, whose first fits start cold. */
+/* What only saves cold starts takes at most this share of the free memory, and this many bytes: the
+ * models at the last gamma, and the scores that links wait for. Candidates whose scores do not fit
+ * make another round of the folds. */
 static const double KEPT_SHARE = 0.125, MOST_KEPT_BYTES = 1 << 30;
 
 /* Some candidates on their way through the folds. */
@@ -20,104 +23,41 @@ typedef struct round_of_folds {
     phi_validation *validation;
     phi_candidate *candidates;
     int64_t count;
-    double *risks, *r2s; /* room for one for each output */
+    bool opens_gamma; /* they are its first */
     /* With `probabilities`: the held-out rows, one fold after another. On the host. */
     int64_t *starts; /* of each fold, and then their end */
     double *targets, *weights;
     double *scores; /* for each candidate, rows x outputs, row-major */
 } round_of_folds;
 
-/* ---- Tallies */
-
-static int figure_of(phi_criterion criterion)
+static double spare_bytes(const phi_context *context)
 {
-    switch (criterion) {
-    case PHI_CRITERION_ERROR: return PHI_FIGURE_ERROR;
-    case PHI_CRITERION_AUC: return PHI_FIGURE_AUC;
-    case PHI_CRITERION_LOG_LOSS: return PHI_FIGURE_LOG_LOSS;
-    case PHI_CRITERION_BALANCED_ERROR: return PHI_FIGURE_BALANCED_ERROR;
-    case PHI_CRITERION_R2: return PHI_FIGURE_R2;
-    default: return PHI_FIGURE_RISK;
-    }
-}
-
-/* These two are best at 1, and a fold of one class or one row does not define them. */
-static bool is_merit(int figure)
-{
-    return figure == PHI_FIGURE_AUC || figure == PHI_FIGURE_R2;
-}
-
-static void record(const phi_problem *problem, phi_tally *tally, int figure, double value,
-                   double weight)
-{
-    if (is_merit(figure) && isnan(value)) return;
-    tally->sums[figure] += weight * value;
-    tally->weights[figure] += weight;
-    if (figure != figure_of(problem->options.criterion)) return;
-    tally->scored++;
-    tally->score += value;
-    tally->score_squared += value * value;
-}
-
-phi_curve_point phi_point_of(const phi_problem *problem, const phi_candidate *candidate,
-                             int64_t output)
-{
-    const phi_tally *tally = &candidate->tallies[output];
-    const int chosen = figure_of(problem->options.criterion);
-    const double folds = tally->scored, mean = tally->score / folds;
-    double means[PHI_FIGURES];
-    for (int figure = 0; figure < PHI_FIGURES; figure++)
-        means[figure] = tally->sums[figure] / tally->weights[figure];
-    phi_curve_point point = phi_blank_curve_point();
-    point.mu = tally->mu;
-    point.l1 = candidate->l1;
-    if (problem->kernel.kind != PHI_KERNEL_NONE) point.gamma = candidate->gamma;
-    point.score = is_merit(chosen) ? 1 - means[chosen] : means[chosen];
-    if (folds > 1)
-        point.standard_error =
-            sqrt(fmax(tally->score_squared / folds - mean * mean, 0) / (folds - 1));
-    point.risk = means[PHI_FIGURE_RISK];
-    point.error = means[PHI_FIGURE_ERROR];
-    point.auc = means[PHI_FIGURE_AUC];
-    point.log_loss = means[PHI_FIGURE_LOG_LOSS];
-    point.balanced_error = means[PHI_FIGURE_BALANCED_ERROR];
-    point.r2 = means[PHI_FIGURE_R2];
-    point.nonzero = means[PHI_FIGURE_NONZERO];
-    return point;
-}
-
-bool phi_is_unproved(const phi_model *model, int64_t output)
-{
-    const bool shared = phi_model_classifies(model);
-    for (int64_t k = shared ? 0 : output; k < (shared ? model->outputs : output + 1); k++)
-        if (model->reports[k].stop == PHI_STOP_ROUNDING) return true;
-    return false;
-}
-
-static phi_status record_fold(const round_of_folds *round, const phi_evaluation *held_out,
-                              double weight, phi_candidate *candidate)
-{
-    const phi_problem *problem = round->validation->problem;
-    const phi_model *model = round->validation->latest;
-    const bool margin = problem->loss.margin, all_unproved = margin && phi_is_unproved(model, 0);
-    candidate->folds++;
-    for (int64_t k = 0; k < problem->outputs; k++) {
-        phi_tally *tally = &candidate->tallies[k];
-        phi_report report = PHI_REPORT_INIT;
-        PHI_TRY(phi_model_report(model, k, &report));
-        tally->unproved |= all_unproved || report.stop == PHI_STOP_ROUNDING;
-        record(problem, tally, PHI_FIGURE_RISK, margin ? held_out->risk : round->risks[k], weight);
-        record(problem, tally, PHI_FIGURE_ERROR, held_out->error, weight);
-        record(problem, tally, PHI_FIGURE_AUC, held_out->auc, weight);
-        record(problem, tally, PHI_FIGURE_BALANCED_ERROR, held_out->balanced_error, weight);
-        record(problem, tally, PHI_FIGURE_R2, margin ? NAN : round->r2s[k], weight);
-        record(problem, tally, PHI_FIGURE_NONZERO, (double)report.nonzero, 1);
-        if (!round->scores) record(problem, tally, PHI_FIGURE_LOG_LOSS, held_out->log_loss, weight);
-    }
-    return PHI_OK;
+    return fmin(KEPT_SHARE * (double)phi_memory_left(&context->backend), MOST_KEPT_BYTES);
 }
 
 /* ---- A fold's fits */
+
+void phi_release_validation(phi_validation *validation)
+{
+    phi_model_free(validation->latest);
+    for (int64_t fold = 0; validation->neighbours && fold < validation->folds.count; fold++)
+        phi_model_free(validation->neighbours[fold]);
+}
+
+/* Replace *copy by the problem's model, with the outputs from `first` on and no support rows. */
+static phi_status copy_outputs(const phi_problem *problem, const phi_model *from, int64_t first,
+                               phi_model **copy)
+{
+    const int64_t size = from->terms + 1;
+    phi_model_free(*copy);
+    PHI_TRY(phi_problem_new_model(problem, copy));
+    phi_model *to = *copy;
+    to->terms = from->terms;
+    memcpy(to->reports, from->reports + first, (size_t)to->outputs * sizeof *to->reports);
+    PHI_TRY(PHI_ARENA_COPY(&to->arena, from->support_indices, to->terms, &to->support_indices));
+    return PHI_ARENA_COPY(&to->arena, from->coefficients + first * size, to->outputs * size,
+                          &to->coefficients);
+}
 
 void phi_fix_choices(const phi_validation *validation, const phi_candidate *candidate,
                      phi_problem *problem)
@@ -165,13 +105,18 @@ static phi_status has_loose_intercept(const phi_problem *problem, const phi_mode
 
 /* Into validation->latest. A warm start must not change the model, or a candidate's score would
  * depend on the others, and be that of another model than the last fit gives. */
-static phi_status fit_fold(phi_validation *validation, phi_problem *training)
+static phi_status fit_fold(phi_validation *validation, phi_condensed *condensed,
+                           phi_problem *training)
 {
+    const bool condenses = phi_condensed_serves(condensed, training);
+    if (condenses != validation->kept_condensed) phi_watch_forget(training->watch);
+    validation->kept_condensed = condenses;
     for (;;) {
         const bool warm = training->warm_start != NULL;
         phi_model *model = NULL;
         bool loose = false;
-        PHI_TRY(phi_solve(training, &model));
+        const phi_problem solved = condenses ? phi_on_condensed(condensed, training) : *training;
+        PHI_TRY(phi_solve(&solved, &model));
         phi_model_free(validation->latest);
         validation->latest = model;
         PHI_TRY(has_loose_intercept(training, model, &loose));
@@ -200,11 +145,27 @@ static double scoring_workspace(const phi_problem *training)
         .workspace;
 }
 
+/* An exact kernel's dual variables stay feasible when gamma changes. */
+static phi_status plan_neighbours(phi_validation *validation, const phi_problem *whole, double held)
+{
+    const phi_fit_options *options = &validation->problem->options;
+    if (!options->select_gamma || options->landmarks > 0 || options->loss == PHI_LOSS_SQUARE ||
+        options->loss == PHI_LOSS_SQUARE_MARGIN)
+        return PHI_OK;
+    phi_problem slim = *whole;
+    slim.indices_only = true;
+    const double bytes = (double)validation->folds.count * phi_model_bytes(&slim);
+    double seconds;
+    PHI_TRY(phi_price_fit(whole, held + bytes, &seconds));
+    validation->keeps_neighbours = !isnan(seconds) && bytes <= spare_bytes(whole->context);
+    return PHI_OK;
+}
+
 /* Before the first fold, refuse what any later work would have no room for. A fit holds its own
  * model, and the one that it starts from. */
 static phi_status check_memory(const round_of_folds *round, const phi_problem *training)
 {
-    const phi_validation *validation = round->validation;
+    phi_validation *validation = round->validation;
     const double held =
         phi_model_bytes(training) + scoring_workspace(training) + validation->bytes_to_come;
     /* A fold's scores, and about as much again while they are evaluated. */
@@ -215,7 +176,8 @@ static phi_status check_memory(const round_of_folds *round, const phi_problem *t
     set_penalties(validation, round->candidates, &whole);
     PHI_TRY(phi_plan_fit(&whole, held + phi_model_bytes(&whole), &schedule));
     PHI_TRY(phi_require_arrays(whole.context, held + scores, "scoring a fold", "try more folds"));
-    return phi_plan_fit(training, held + phi_model_bytes(training), &schedule);
+    PHI_TRY(phi_plan_fit(training, held + phi_model_bytes(training), &schedule));
+    return plan_neighbours(validation, &whole, held + phi_model_bytes(&whole) + scores);
 }
 
 /* ---- A fold's scores */
@@ -259,23 +221,29 @@ static void pick_fold(const phi_folds *folds, const phi_fold *fold, const double
         if (phi_is_held_out(folds, fold->index, i)) *part++ = values[i];
 }
 
+/* An AUC would send a score for each row between the ranks, so there it must be the criterion. */
+static unsigned wanted_figures(const phi_problem *problem)
+{
+    unsigned wanted = PHI_WANT_ALL;
+    if (problem->options.probabilities) wanted &= ~(unsigned)PHI_WANT_LOG_LOSS;
+    if (problem->context->group.ranks > 1 && problem->options.criterion != PHI_CRITERION_AUC)
+        wanted &= ~(unsigned)PHI_WANT_AUC;
+    return wanted;
+}
+
 /* `kept` is optional, and gets the scores row by row. */
 static phi_status evaluate(const round_of_folds *round, const phi_fold *fold, double *kept,
-                           phi_evaluation *evaluation)
+                           phi_fold_figures *figures)
 {
     const phi_problem *problem = &fold->training;
     const phi_model *model = round->validation->latest;
     const phi_folds *folds = &round->validation->folds;
-    unsigned wanted = kept ? PHI_WANT_ALL & ~PHI_WANT_LOG_LOSS : PHI_WANT_ALL;
-    /* For an AUC, ranks exchange a score for each row. */
-    if (problem->context->group.ranks > 1 &&
-        round->validation->problem->options.criterion != PHI_CRITERION_AUC)
-        wanted &= ~(unsigned)PHI_WANT_AUC;
+    const unsigned wanted = wanted_figures(round->validation->problem);
     const phi_array matrix =
         problem->data->target_count == 1 ? readable_kernel(fold, model) : phi_no_array();
     if (!kept && !matrix.values)
         return phi_evaluate_figures(model, problem->data, &problem->loss, fold->weights, wanted,
-                                    round->risks, round->r2s, evaluation);
+                                    figures->risks, figures->r2s, &figures->all);
     phi_array scores, labels; /* the targets, and their weights */
     double *picked = NULL;
     PHI_TRY(phi_new_array(problem->context, fold->rows, model->outputs, &scores));
@@ -289,61 +257,126 @@ static phi_status evaluate(const round_of_folds *round, const phi_fold *fold, do
     pick_fold(folds, fold, folds->weights, picked + fold->rows);
     PHI_TRY(phi_new_copy(problem->context, phi_host_array(picked, fold->rows, 2), &labels));
     return phi_evaluate_scores(model, problem->data, &problem->loss, scores, phi_column(labels, 0),
-                               phi_column(labels, 1).values, wanted, round->risks, round->r2s,
-                               evaluation);
+                               phi_column(labels, 1).values, wanted, figures->risks, figures->r2s,
+                               &figures->all);
 }
 
-static double *kept_scores(const round_of_folds *round, int64_t candidate, int64_t row)
+static double *kept_scores(const round_of_folds *round, int64_t candidate, int64_t fold)
 {
     const phi_problem *problem = round->validation->problem;
     if (!round->scores) return NULL;
-    return round->scores + (candidate * problem->data->rows + row) * problem->outputs;
+    return round->scores +
+           (candidate * problem->data->rows + round->starts[fold]) * problem->outputs;
 }
 
-static phi_status walk_fold(const round_of_folds *round, phi_fold *fold, int64_t first_row)
+/* Tally validation->latest as a candidate's model for this fold. */
+static phi_status score_latest(const round_of_folds *round, const phi_fold *fold, int64_t candidate)
 {
-    phi_problem *training = &fold->training;
-    phi_context *context = training->context;
+    const phi_problem *problem = round->validation->problem;
+    phi_context *context = problem->context;
     const phi_arena_block *mark = context->scratch.newest;
-    for (int64_t i = 0; i < round->count && !training->watch->cancelled; i++) {
-        phi_candidate *candidate = &round->candidates[i];
-        phi_evaluation evaluation;
+    phi_fold_figures figures;
+    PHI_TRY(PHI_NEW_HOST(context, problem->outputs, &figures.risks));
+    PHI_TRY(PHI_NEW_HOST(context, problem->outputs, &figures.r2s));
+    PHI_TRY(evaluate(round, fold, kept_scores(round, candidate, fold->index), &figures));
+    PHI_TRY(phi_tally_fold(problem, round->validation->latest, &figures, fold->weight,
+                           &round->candidates[candidate]));
+    phi_arena_rewind(&context->scratch, mark);
+    /* On a GPU its support rows would take room from the next fit. */
+    phi_unload_model(context);
+    return PHI_OK;
+}
+
+/* ---- The folds in turn */
+
+static phi_status open_fold(const round_of_folds *round, int64_t index, phi_fold *fold)
+{
+    const phi_folds *folds = &round->validation->folds;
+    PHI_TRY(phi_hold_out(round->validation->problem, folds, index, fold));
+    if (!round->scores) return PHI_OK;
+    const int64_t first = round->starts[index];
+    round->starts[index + 1] = first + fold->rows;
+    pick_fold(folds, fold, folds->targets, round->targets + first);
+    pick_fold(folds, fold, folds->own_weights, round->weights + first);
+    return PHI_OK;
+}
+
+/* Make fold->training the problem of the round's first candidate. */
+static phi_status open_training(const round_of_folds *round, int64_t index, phi_fold *fold)
+{
+    phi_validation *validation = round->validation;
+    phi_problem *training = &fold->training;
+    phi_turn_to(validation, round->candidates->gamma);
+    PHI_TRY(open_fold(round, index, fold));
+    PHI_TRY(phi_train_on_the_rest(&validation->folds, fold));
+    set_penalties(validation, round->candidates, training);
+    training->warm_start = NULL;
+    training->options.keep_duals = phi_duals_help_warm_start(training) && !phi_is_joint(training);
+    return validation->latest ? PHI_OK : check_memory(round, training);
+}
+
+/* The candidates from `first` on. */
+static phi_status walk_fold(const round_of_folds *round, int64_t index, int64_t first)
+{
+    phi_validation *validation = round->validation;
+    phi_fold fold;
+    phi_problem *training = &fold.training;
+    phi_condensed condensed;
+    PHI_TRY(open_training(round, index, &fold));
+    PHI_TRY(phi_condense(training, round->count - first,
+                         validation->bytes_to_come + 2 * phi_model_bytes(training), &condensed));
+    phi_model **neighbour = &validation->neighbours[index];
+    const bool opens_gamma = round->opens_gamma && validation->keeps_neighbours;
+    if (opens_gamma) training->warm_start = *neighbour;
+    for (int64_t i = first; i < round->count && !training->watch->cancelled; i++) {
         /* A new path of l1 starts at 0, which is nearer than the end of the last. */
-        if (candidate->l1 > training->l1) training->warm_start = NULL;
-        set_penalties(round->validation, candidate, training);
-        PHI_TRY(fit_fold(round->validation, training));
+        if (round->candidates[i].l1 > training->l1) training->warm_start = NULL;
+        set_penalties(validation, &round->candidates[i], training);
+        PHI_TRY(fit_fold(validation, &condensed, training));
         if (training->watch->cancelled) break;
-        PHI_TRY(evaluate(round, fold, kept_scores(round, i, first_row), &evaluation));
-        PHI_TRY(record_fold(round, &evaluation, fold->weight, candidate));
-        phi_arena_rewind(&context->scratch, mark);
-        /* On a GPU its support rows would take room from the next fit. */
-        phi_unload_model(context);
+        if (opens_gamma && i == 0 && training->warm_start)
+            PHI_TRY(copy_outputs(training, validation->latest, 0, neighbour));
+        PHI_TRY(score_latest(round, &fold, i));
     }
     return PHI_OK;
 }
 
-static phi_status score_fold(const round_of_folds *round, int64_t index)
+/* ---- The folds side by side */
+
+static phi_status score_block(const round_of_folds *round, const phi_model *block,
+                              int64_t candidate)
 {
     phi_validation *validation = round->validation;
-    const phi_folds *folds = &validation->folds;
+    phi_arena *scratch = &validation->problem->context->scratch;
+    const phi_arena_block *mark = scratch->newest;
+    for (int64_t index = 0; index < block->outputs; index++) {
+        phi_fold fold;
+        PHI_TRY(open_fold(round, index, &fold));
+        PHI_TRY(copy_outputs(validation->problem, block, index, &validation->latest));
+        PHI_TRY(score_latest(round, &fold, candidate));
+        phi_arena_rewind(scratch, mark);
+    }
+    return PHI_OK;
+}
+
+/* *done counts the candidates that it scores. From the first that it cannot prove, they are left to
+ * the methods that fit one fold. */
+static phi_status walk_block(const round_of_folds *round, phi_fold_block *block, int64_t *done)
+{
+    const phi_validation *validation = round->validation;
     phi_fold fold;
-    phi_problem *training = &fold.training;
-    phi_turn_to(validation, round->candidates->gamma);
-    const phi_status status = phi_hold_out(validation->problem, folds, index, &fold);
-    if (status == PHI_ERROR_DATA)
-        return phi_fail_wrapping(status, "fold %lld (from 0) cannot be held out: %s",
-                                 (long long)index, phi_last_error());
-    PHI_TRY(status);
-    set_penalties(validation, round->candidates, training);
-    training->warm_start = NULL;
-    training->options.keep_duals = phi_duals_help_warm_start(training) && !phi_is_joint(training);
-    if (!validation->latest) PHI_TRY(check_memory(round, training));
-    if (!round->scores) return walk_fold(round, &fold, 0);
-    const int64_t first = round->starts[index];
-    round->starts[index + 1] = first + fold.rows;
-    pick_fold(folds, &fold, folds->targets, round->targets + first);
-    pick_fold(folds, &fold, folds->own_weights, round->weights + first);
-    return walk_fold(round, &fold, first);
+    bool going = phi_may_share_reads(validation->problem, &validation->folds);
+    if (!going) return PHI_OK;
+    PHI_TRY(open_training(round, 0, &fold));
+    phi_problem whole = *validation->problem;
+    phi_fix_choices(validation, round->candidates, &whole);
+    PHI_TRY(phi_open_fold_block(&whole, &validation->folds, &fold.training,
+                                validation->bytes_to_come, block, &going));
+    while (going && *done < round->count) {
+        PHI_TRY(phi_fit_fold_block(block, round->candidates[*done].tallies->mu, &going));
+        if (going) PHI_TRY(score_block(round, block->model, (*done)++));
+    }
+    return PHI_OK;
 }
 
 /* ---- Links */
@@ -367,9 +400,7 @@ static phi_status fit_link(const round_of_folds *round, int64_t index)
             sums[1] += sample.weights[i];
         }
         PHI_TRY(phi_reduce_host(problem->context, sums, 2, PHI_REDUCE_SUM));
-        for (int64_t k = 0; k < problem->outputs; k++)
-            record(problem, &candidate->tallies[k], PHI_FIGURE_LOG_LOSS, sums[0] / sums[1],
-                   sums[1]);
+        phi_tally_log_loss(problem, sums[0] / sums[1], sums[1], candidate);
     }
     return PHI_OK;
 }
@@ -380,8 +411,7 @@ static phi_status keep_scores(round_of_folds *round)
     const phi_problem *problem = round->validation->problem;
     phi_context *context = problem->context;
     const int64_t rows = problem->data->rows, cells = rows * problem->outputs;
-    const double room =
-        fmin(KEPT_SHARE * (double)phi_memory_left(&context->backend), MOST_KEPT_BYTES);
+    const double room = spare_bytes(context);
     double negated = -fmin((double)round->count, room / sizeof(double) / (double)cells);
     PHI_TRY(phi_reduce_host(context, &negated, 1, PHI_REDUCE_MAX));
     round->count = phi_max((int64_t)-negated, 1);
@@ -398,12 +428,16 @@ static phi_status score_round(round_of_folds *round)
 {
     const phi_problem *problem = round->validation->problem;
     phi_context *context = problem->context;
-    PHI_TRY(PHI_NEW_HOST(context, problem->outputs, &round->risks));
-    PHI_TRY(PHI_NEW_HOST(context, problem->outputs, &round->r2s));
     if (problem->options.probabilities) PHI_TRY(keep_scores(round));
     const phi_arena_block *mark = context->scratch.newest;
-    for (int64_t fold = 0; fold < round->validation->folds.count; fold++) {
-        if (!problem->watch->cancelled) PHI_TRY(score_fold(round, fold));
+    phi_fold_block block = {0};
+    int64_t done = 0;
+    const phi_status status = problem->watch->cancelled ? PHI_OK : walk_block(round, &block, &done);
+    phi_model_free(block.model);
+    PHI_TRY(status);
+    phi_arena_rewind(&context->scratch, mark);
+    for (int64_t fold = 0; done < round->count && fold < round->validation->folds.count; fold++) {
+        if (!problem->watch->cancelled) PHI_TRY(walk_fold(round, fold, done));
         phi_arena_rewind(&context->scratch, mark);
     }
     for (int64_t i = 0; round->scores && i < round->count; i++)
@@ -417,8 +451,11 @@ phi_status phi_score_candidates(phi_validation *validation, phi_candidate *candi
     phi_arena *scratch = &validation->problem->context->scratch;
     const phi_arena_block *mark = scratch->newest;
     for (int64_t done = 0; done < count;) {
-        round_of_folds round = {
-            .validation = validation, .candidates = candidates + done, .count = count - done};
+        round_of_folds round = {.validation = validation,
+                                .candidates = candidates + done,
+                                .count = count - done,
+                                .opens_gamma = !validation->latest ||
+                                               candidates->gamma != validation->kept_gamma};
         PHI_TRY(score_round(&round));
         phi_arena_rewind(scratch, mark);
         done += round.count;

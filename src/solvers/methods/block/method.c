@@ -71,7 +71,7 @@ static const char *obstacle_of(const phi_problem *problem)
                         problem->options.loss == PHI_LOSS_SQUARED_HINGE;
     if (!phi_is_joint(problem) && !smooth) return "needs a smooth loss";
     if (problem->outputs < 2) return "has no block to step";
-    return phi_primal_obstacle(problem);
+    return phi_outputs_are_folds(problem) ? NULL : phi_primal_obstacle(problem);
 }
 
 static void plan(const phi_operator *features, phi_plan *plan)
