@@ -246,3 +246,20 @@ Test(control, a_fit_repeats_bit_for_bit)
     }
     phi_context_free(context);
 }
+
+/* There the coefficients are nearly 0, and the intercept is all that is left to find. */
+Test(control, a_strong_penalty_does_not_slow_coordinate_descent)
+{
+    static const phi_loss losses[] = {PHI_LOSS_LOGISTIC, PHI_LOSS_SQUARED_HINGE, PHI_LOSS_HUBER};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (int k = 0; k < 3 * 7; k++) {
+        linear_problem problem =
+            problem_for((method){losses[k % 3], PHI_SOLVER_COORDINATE_DESCENT});
+        const int digits = 3 + k / 3;
+        problem.options.penalty = pow(10, -digits);
+        phi_model *model = fit_problem(context, &problem, PHI_OK);
+        cr_assert(test_report(model, 0).passes <= 30, "%d: %g", k, test_report(model, 0).passes);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}

@@ -15,6 +15,9 @@
 /* The squared length of the intercept's column, as a share of the mean squared length of a row. A
  * longer one balances the duals sooner, and shortens every step. */
 static const double INTERCEPT_SHARE = 0.1;
+/* Under a strong penalty it is longer, so that a sweep cuts the intercept's error by this factor.
+ */
+static const double INTERCEPT_FALL = 20;
 
 /* A visit multiplies its row's preference by about 1 + ADAPTATION (gain / mean gain - 1). Faster
  * adaptation and wider bounds follow the gains more closely, and their noise too. */
@@ -99,6 +102,22 @@ static double mean_squared_length(const phi_problem *problem)
     return sum;
 }
 
+/* A sweep leaves 1 / (1 + weight rate h) of the intercept's error, where h is the summed curvature
+ * of a smooth loss. The objective at the best constant gives the size of h. */
+static double intercept_weight(const descent_state *descent)
+{
+    const phi_iterate *at = &descent->at;
+    const phi_problem *problem = &at->primal.problem;
+    const phi_moments *moments = &problem->moments;
+    const double usual = INTERCEPT_SHARE * mean_squared_length(problem);
+    if (problem->loss.form == PHI_FORM_KINKED) return usual;
+    const double one_row = moments->total_weight / (double)moments->weighted_rows;
+    const double curvature = problem->loss.margin || isfinite(problem->loss.high)
+                                 ? at->primal.at_zero / at->residual_scale / at->residual_scale
+                                 : moments->total_weight;
+    return fmax(usual, INTERCEPT_FALL / descent->sweep.rate / fmax(curvature, one_row));
+}
+
 static phi_status allocate(void *state, phi_task *task)
 {
     descent_state *descent = state;
@@ -167,9 +186,8 @@ static phi_status start(void *state, phi_task *task)
     descent->total_preference = (double)at->duals.rows;
     descent->from_zero = !has_duals;
     descent->milestone = INFINITY;
-    if (task->problem->options.intercept)
-        sweep->intercept_weight = INTERCEPT_SHARE * mean_squared_length(task->problem);
     sweep->rate = 1 / phi_penalty_curvature(&at->primal.penalty);
+    if (task->problem->options.intercept) sweep->intercept_weight = intercept_weight(descent);
     sweep->imbalance = 0;
     memset(sweep->coefficients, 0, (size_t)width * sizeof(double));
     if (has_duals)
