@@ -34,7 +34,7 @@ def program(*command: object, clock: str = "") -> Run:
         facts = {"memory": 1024 * int(peak.read_text())}
         if "--json" in command:
             summary = json.loads(output)
-            facts |= {key: summary[key] for key in FACTS}
+            facts |= {key: summary[key] for key in FACTS if key in summary}
             facts["bytes_exchanged"] = summary.get("bytes_exchanged", 0)
             facts["converged"] = summary["stop"] == "converged"
             if clock:

@@ -29,7 +29,13 @@ def structure(*runs: tuple[Any, str]) -> Callable[..., Any]:
     """The constructor of a struct that starts with its size. A run is a type and field names."""
     fields = [(name, kind) for kind, names in runs for name in names.split()]
     made = type("Struct", (ctypes.Structure,), {"_fields_": [("size", c_size_t), *fields]})
-    return lambda **values: made(size=ctypes.sizeof(made), **values)
+
+    def size() -> int:
+        """--against may load a build from before the L1 penalty, which refuses longer structs."""
+        older = hasattr(made, "l1") and not hasattr(phi(), "phi_certify")
+        return vars(made)["l1"].offset if older else ctypes.sizeof(made)
+
+    return lambda **values: made(size=size(), **values)
 
 
 Matrix = structure(
