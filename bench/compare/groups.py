@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from . import (
+    kernel_classes,
     kernel_ridge,
     ledger,
     linear,
@@ -53,6 +54,7 @@ GROUPS = {
     "kernel-ridge": Group(kernel_ridge.cases, kernel_ridge.report),
     "nystrom": Group(nystrom.cases, nystrom.report),
     "svm": Group(svm.cases, svm.report),
+    "kernel-classes": Group(kernel_classes.cases, kernel_classes.report),
     "sweep": Group(sweep.cases, sweep.report, NONE),
     "scaling": Group(scaling.cases, scaling.report, NONE),
     "streaming": Group(streaming.cases, streaming.report, slice(1)),

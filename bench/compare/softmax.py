@@ -35,10 +35,10 @@ def read_classes(name: str, path: Path) -> tuple[Array, Array]:
     return read_fashion(path)[0], np.frombuffer(labels, np.uint8, offset=8)
 
 
-def with_classes(name: str) -> Data:
+def with_classes(name: str, rows: int = 0) -> Data:
     """A published set with all its classes, numbered from 0; or a generated one of its shape."""
     source = SOURCES.get(name, LETTER)
-    rows = size(source.rows, 1000)
+    rows = rows or size(source.rows, 1000)
 
     def make() -> tuple[Array, Array]:
         if source.path:

@@ -209,7 +209,7 @@ class BaseRegressor(RegressorMixin, Estimator):
 
 def _classes_of(y: Array) -> Array:
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
-        raise ValueError("Unknown label type: y must be all numbers or all strings, none missing")
+        raise ValueError("Unknown label type: y has the dtype object, so it must be all strings")
     classes = np.array(sorted(set(y)), dtype=object) if y.dtype.kind == "O" else np.unique(y)
     if classes.dtype.kind == "f":
         if not np.isfinite(classes).all():

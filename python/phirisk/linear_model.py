@@ -170,7 +170,7 @@ class QuantileRegressor(LinearRegressor):
         if _checks.number("quantile", self.quantile, positive=True) >= 1:
             raise ValueError(f"quantile must be below 1, not {self.quantile!r}")
         if _checks.number("alpha", self.alpha) == 0:
-            raise ValueError(f"alpha=0 {_NEEDS_A_PENALTY}: give a tiny one, such as alpha=1e-9")
+            raise ValueError(f"alpha=0 {_NEEDS_A_PENALTY}: give a small one, such as alpha=1e-6")
         options.name("loss", "quantile")
         options.set("loss_parameter", "quantile", self.quantile)
         options.elastic_net("alpha", l1=self.alpha, mu=0)

@@ -77,6 +77,50 @@ static cli_status read_objective(job *work)
     return arguments->status;
 }
 
+static bool names_column(const char *heading, const char *name)
+{
+    for (; *heading && *name; heading++, name++)
+        if (*heading != *name && !(*heading == '_' && *name == '=')) return false;
+    return *heading == *name;
+}
+
+/* The place of the first heading that is not taken and names this column; or -1. */
+static int64_t take_heading(const cli_sheet *sheet, const char *name, int64_t usual, bool *taken)
+{
+    for (int64_t step = 0; step < sheet->columns; step++) {
+        const int64_t at = (usual + step) % sheet->columns;
+        if (taken[at] || !names_column(sheet->headings[at], name)) continue;
+        taken[at] = true;
+        return at;
+    }
+    return -1;
+}
+
+/* Put a table whose headings name the data's columns in their order. */
+static cli_status order_by_headings(const job *work, double *values)
+{
+    const cli_sheet *sheet = &work->coefficients;
+    const phi_reader_info *data = &work->input.info;
+    if (!sheet->headings || !data->column_names) return CLI_DONE;
+    bool *taken = cli_allocate(sheet->columns, sizeof *taken);
+    int64_t *places = cli_allocate(sheet->columns, sizeof *places), absent = -1, found = 0;
+    for (int64_t j = 0; j < data->columns; j++) {
+        places[j] = take_heading(sheet, data->column_names[j], j, taken);
+        found += places[j] >= 0;
+        if (places[j] < 0 && absent < 0) absent = j;
+    }
+    if (found == 0) return CLI_DONE;
+    if (absent >= 0)
+        return cli_fail(CLI_FAILED, "%s names some of the data's columns, but not '%s'",
+                        work->arguments->operands[0], data->column_names[absent]);
+    for (int64_t at = 0; at < sheet->columns; at++)
+        if (!taken[at]) places[data->columns] = at;
+    for (int64_t j = 0; j < sheet->columns; j++)
+        memcpy(values + j * sheet->rows, sheet->values + places[j] * sheet->rows,
+               (size_t)sheet->rows * sizeof *values);
+    return CLI_DONE;
+}
+
 /* A vector serves for one output, and with --no-intercept the intercepts may be left out. */
 static cli_status arrange_coefficients(const job *work, phi_matrix *matrix)
 {
@@ -93,6 +137,7 @@ static cli_status arrange_coefficients(const job *work, phi_matrix *matrix)
                         given == columns ? "; see --no-intercept" : "");
     double *values = cli_allocate(rows * (columns + 1), sizeof *values);
     memcpy(values, sheet->values, (size_t)(rows * given) * sizeof *values);
+    if (!vector) CLI_TRY(order_by_headings(work, values));
     *matrix = phi_dense_f64(values, rows, columns + 1);
     matrix->layout = PHI_COLUMN_MAJOR;
     return CLI_DONE;

@@ -132,12 +132,10 @@ static phi_status check_cell_count(phi_table *table)
 
 /* ---- Missing values -------------------------------------------------------------------------- */
 
-static bool is_missing(const phi_reader *reader, const phi_table_column *column, phi_slice cell)
+static bool is_missing(const phi_table_column *column, phi_slice cell)
 {
     if (column->kind != PHI_COLUMN_CATEGORIES) return phi_is_missing_number(cell);
-    const bool markers_are_labels =
-        column->role == PHI_ROLE_TARGET &&
-        (column->verbatim || reader->encoder.missing == PHI_MISSING_REFUSE);
+    const bool markers_are_labels = column->role == PHI_ROLE_TARGET && column->verbatim;
     return phi_slice_is_empty(cell) || (!markers_are_labels && phi_is_missing_marker(cell));
 }
 
@@ -148,8 +146,7 @@ static bool is_dropped(const phi_reader *reader, const phi_table *table)
     for (int64_t i = 0; missing != PHI_MISSING_REFUSE && i < table->required_cells; i++) {
         const phi_table_column *column = &table->columns[i];
         const bool filled = missing == PHI_MISSING_MEAN && column->role == PHI_ROLE_FEATURE;
-        if (phi_column_is_read(column) && !filled &&
-            is_missing(reader, column, table->records.cells[i]))
+        if (phi_column_is_read(column) && !filled && is_missing(column, table->records.cells[i]))
             return true;
     }
     return false;
@@ -204,6 +201,17 @@ static phi_status read_number(phi_reader *reader, phi_table *table, int64_t colu
                           phi_option_for_range(type));
 }
 
+static phi_status count_unseen(phi_reader *reader, phi_table *table, int64_t column, double *value)
+{
+    *value = PHI_UNSEEN_WORD;
+    reader->pass.unseen_values++;
+    if (reader->first_unseen.size > 0) return PHI_OK;
+    if (table->read_only) return PHI_CANCELLED;
+    return phi_bytes_print(&reader->first_unseen, "%s=%s",
+                           phi_excerpt_of(phi_slice_of(table->columns[column].name)).text,
+                           phi_excerpt_of(table->records.cells[column]).text);
+}
+
 static phi_status read_boolean(phi_reader *reader, phi_table *table, int64_t column, double *value)
 {
     const phi_slice cell = table->records.cells[column];
@@ -214,6 +222,12 @@ static phi_status read_boolean(phi_reader *reader, phi_table *table, int64_t col
         return PHI_OK;
     *value = NAN;
     if (phi_is_missing_number(cell)) return read_missing(reader, table, column);
+    if (numbers_allowed && table->columns[column].role == PHI_ROLE_FEATURE &&
+        !phi_is_number(cell) && !phi_slice_equals(cell, table->columns[column].name)) {
+        PHI_TRY(count_unseen(reader, table, column, value));
+        *value = 0; /* it is not the one value that has a column */
+        return PHI_OK;
+    }
     return phi_table_note_unreadable(reader, table, column,
                                      (phi_cell_fault){.cause = "is not true, false, yes or no"});
 }
@@ -239,17 +253,6 @@ static phi_status add_category(phi_reader *reader, phi_table *table, int64_t col
         table->has_problems = true;
     }
     return PHI_OK;
-}
-
-static phi_status count_unseen(phi_reader *reader, phi_table *table, int64_t column, double *value)
-{
-    *value = PHI_UNSEEN_WORD;
-    reader->pass.unseen_values++;
-    if (reader->first_unseen.size > 0) return PHI_OK;
-    if (table->read_only) return PHI_CANCELLED;
-    return phi_bytes_print(&reader->first_unseen, "%s=%s",
-                           phi_excerpt_of(phi_slice_of(table->columns[column].name)).text,
-                           phi_excerpt_of(table->records.cells[column]).text);
 }
 
 static phi_status add_label(phi_reader *reader, phi_table *table, int64_t column, double *value)
@@ -305,7 +308,7 @@ static phi_status read_word(phi_reader *reader, phi_table *table, int64_t column
     *value = (double)phi_words_find(words, table->word.data);
     if (*value >= 0) return PHI_OK;
     *value = NAN;
-    if (is_missing(reader, own, cell)) return read_missing(reader, table, column);
+    if (is_missing(own, cell)) return read_missing(reader, table, column);
     if (!own->unnamed && repeats_header(table)) return refuse_heading(table, column);
     if (own->role == PHI_ROLE_TARGET)
         return (words->values ? match_label : add_label)(reader, table, column, value);

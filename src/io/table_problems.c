@@ -70,9 +70,13 @@ phi_status phi_table_note_missing(phi_reader *reader, phi_table *table, int64_t 
     phi_table_column *own = &table->columns[column];
     const bool maybe_heading = !table->has_header && table->records.line == table->top_line &&
                                !phi_slice_is_empty(table->records.cells[column]);
-    const phi_cell_fault fault = {
+    phi_cell_fault fault = {
         can_take_mean(reader, own) ? "drop such rows, or fill in the mean" : "drop such rows",
         PHI_OPTION_MISSING, maybe_heading ? PHI_OPTION_HEADER : PHI_OPTION_NONE};
+    if (own->role == PHI_ROLE_TARGET && own->kind == PHI_COLUMN_CATEGORIES && !maybe_heading &&
+        !reader->options.model && !phi_slice_is_empty(table->records.cells[column]))
+        fault = (phi_cell_fault){"drop such rows, or take it as a label", PHI_OPTION_MISSING,
+                                 PHI_OPTION_TARGET_KIND};
     return note(reader, table, column, fault, &own->missing);
 }
 

@@ -213,6 +213,8 @@ static phi_status split_rows(phi_experiment *experiment, const phi_data *data,
     PHI_TRY(PHI_NEW_HOST(data->context, data->rows, roles));
     PHI_TRY(PHI_NEW_HOST(data->context, data->labels.class_count, &quotas));
     for (int64_t i = 0; i < data->rows; i++) order[i] = i;
+    /* Shares are rounded to the nearest row, so that a quarter of a class of two is one. */
+    for (int64_t c = 0; c < data->labels.class_count; c++) quotas[c] = 0.5;
     phi_random random = phi_random_of(experiment->options.seed, SPLIT_STREAM);
     phi_shuffle(&random, order, data->rows);
     for (int64_t i = 0; i < data->rows; i++) {

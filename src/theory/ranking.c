@@ -255,7 +255,10 @@ static void compare_with_constant(phi_race *race)
 {
     append_score(race, " A constant model has ", race->info.constant_score, true);
     int count = append_losses(race, ", and ", only_matches_constant);
-    append(race, "%s.", count == 0 ? "" : count == 1 ? " does no better" : " do no better");
+    append(race, "%s.",
+           count == 0   ? ""
+           : count == 1 ? " does no better, within the standard error"
+                        : " do no better, within the standard error");
     count = append_losses(race, " On the held-out rows ", predicts_one_class);
     if (count > 0)
         append(race,

@@ -30,6 +30,16 @@ Test(certify, class_weights_are_given_again_by_name)
 
 /* P(w, b) = ((1 - w - b)^2 + (-1 + w - b)^2) / 2 + w^2 is least at w = 1/2, b = 0, where it is 1/2.
  */
+Test(certify, headings_put_coefficients_in_the_order_of_the_data)
+{
+    write_text("data", "c,x,y\nu,1,12\nv,2,24\nu,3,32\nv,5,54\n");
+    write_text("mixed", "intercept,x,c_v,c=u\n1,10,3,1\n");
+    const json_t *printed = run_json("phirisk certify mixed data --loss square --mu 1");
+    ASSERT_NEAR(number_at(printed, "risk"), 0, 0);
+    write_text("other", "x,c_v,c_w,intercept\n10,3,1,1\n");
+    expect_exit(FAILED, "but not 'c=u'", "phirisk certify other data --loss square --mu 1");
+}
+
 Test(certify, coefficients_may_come_in_a_table)
 {
     write_text("data", "x,y\n1,1\n-1,-1\n");

@@ -81,6 +81,8 @@ Test(files, doubtful_labels_are_pointed_out)
     write_text("data", "x,y\n1,yes\n2,no\n3,NA\n4,Yes\n");
     expect_exit(FAILED, "--word-labels", "phirisk fit data --loss logistic");
     expect_exit(DONE, "'NA' is a class", "phirisk fit data --loss logistic --word-labels");
+    write_text("data", "x,y\n1,yes\n2,no\n3,?\n");
+    expect_exit(FAILED, "--missing drop", "phirisk fit data --loss logistic");
     run("for x in 1 2 3 4 5 6 7 8; do echo $x,yes; echo -$x,no; done >data");
     ASSERT_TEXT(expect_exit(DONE, "", "phirisk fit data --loss logistic").err, "");
     expect_exit(DONE, "'yes.' is a class of one row\n",

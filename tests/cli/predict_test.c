@@ -186,6 +186,15 @@ Test(predict, an_empty_line_that_could_be_a_row_is_refused)
                  3);
 }
 
+Test(predict, an_unseen_word_among_booleans_scores_as_false)
+{
+    write_text("data", "b,y\nyes,1\nno,2\nyes,1\n");
+    write_text("new", "b\nUnknown\n");
+    run("phirisk fit data --mu 0 --model model");
+    expect_exit(DONE, "b=Unknown", "phirisk predict model new");
+    ASSERT_NEAR(strtod(shell("bin/phirisk predict model new").out, NULL), 2, 1e-12);
+}
+
 Test(predict, a_score_that_overflows_is_an_error)
 {
     write_text("data", "a,b,y\n0.01,0,yes\n0,0.01,no\n0.02,0.01,yes\n0.01,0.02,no\n");

@@ -217,7 +217,7 @@ Test(schema, a_model_reads_raw_tables)
                       {"id,x,b,c\n,,,\ns,1,no,blue\n", "dropped|; 1 0 1 0|s;"}),
                 OPTIONS(PREDICTING(model), .missing = PHI_MISSING_DROP, .mark_dropped = 1,
                         .single_pass = 1, KEEP("id")));
-    expect_refusals(CASES({text, "[missing]"}, {"x,b,c\n1,maybe,red\n", "not true, false"},
+    expect_refusals(CASES({text, "[missing]"}, {"x,b,c\n1,2,red\n", "not true, false"},
                           {"x,b,c\nred,no,red\n", "not a number"}, {"x,b\n1,no\n", "headed \"c\""}),
                     OPTIONS(PREDICTING(model), .missing = PHI_MISSING_REFUSE));
     phi_model_free(model);

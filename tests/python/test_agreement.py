@@ -232,3 +232,9 @@ def test_a_list_of_penalties_is_searched(problem: Problem) -> None:
     assert ours.support_vectors_.shape == (20, 5)
     assert ours.reports_[0]["stop"] == "converged"
     assert not hasattr(ours, "predict_proba")
+
+
+def test_a_limit_on_passes_leaves_steps_for_many_classes() -> None:
+    random, y = np.random.default_rng(0), np.arange(1200) % 600
+    X = random.normal(size=(600, 10))[y] + random.normal(size=(1200, 10))
+    assert phirisk.LogisticRegression(max_iter=100).fit(X, y).gap_ <= 1e-6

@@ -184,3 +184,19 @@ Test(probabilities, a_search_gives_the_link_of_its_winner)
         phi_context_free(context);
     }
 }
+
+Test(probabilities, a_class_of_no_weight_gets_none)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    table data = clouds(90, 3, 2, 1);
+    data.weights = test_allocate(data.rows, sizeof *data.weights);
+    for (int64_t i = 0; i < data.rows; i++) data.weights[i] = data.y[i] != 1;
+    for (int k = 0; k < 2; k++) {
+        const phi_fit_options options = with_link(k ? PHI_LOSS_HINGE : PHI_LOSS_SOFTMAX);
+        phi_model *model = fit_table(context, &data, &options, NULL);
+        const double *p = probabilities_of(context, model, &data);
+        for (int64_t i = 0; i < data.rows; i++) ASSERT_NEAR(p[3 * i + 1], 0, 0);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}

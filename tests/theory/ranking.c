@@ -164,6 +164,7 @@ Test(ranking, models_that_only_match_a_constant_win_nothing)
         "25.00%; "
         "the difference has a standard error of 0.00%. A constant model has an error of 25.00%, "
         "and hinge and "
-        "logistic do no better. On the held-out rows hinge predicts one class only, and so at best "
+        "logistic do no better, within the standard error. On the held-out rows hinge predicts one "
+        "class only, and so at best "
         "matches the constant's error of 25.00%.");
 }

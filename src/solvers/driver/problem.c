@@ -140,7 +140,9 @@ static phi_status resolve_gamma(phi_problem *problem)
     case PHI_KERNEL_LAPLACIAN:
     case PHI_KERNEL_MATERN32:
     case PHI_KERNEL_MATERN52: unit = sqrt(variance); break;
-    default: break;
+    case PHI_KERNEL_NONE:
+    case PHI_KERNEL_LINEAR:
+    case PHI_KERNEL_PRECOMPUTED: break;
     }
     options->gamma = problem->kernel.gamma = 1 / (double)problem->data->columns / unit;
     if (isnormal(options->gamma)) return PHI_OK;

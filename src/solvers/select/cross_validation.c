@@ -170,10 +170,28 @@ static phi_status add_curve(const search *self, phi_model *model)
     return PHI_OK;
 }
 
+/* The link gives every class a share. One whose rows all have the weight 0 is to have none. */
+static phi_status exclude_absent_classes(const search *self, double *offsets)
+{
+    const double far_below = 1000; /* so that its exponential is 0 */
+    const phi_problem *problem = self->problem;
+    const phi_folds *folds = &self->validation.folds;
+    double *totals = NULL;
+    if (problem->outputs == 1) return PHI_OK;
+    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &totals));
+    for (int64_t i = 0; i < problem->data->rows; i++)
+        totals[phi_class_index(&problem->data->labels, folds->targets[i])] += folds->own_weights[i];
+    PHI_TRY(phi_reduce_host(problem->context, totals, problem->outputs, PHI_REDUCE_SUM));
+    for (int64_t k = 0; k < problem->outputs; k++)
+        if (totals[k] == 0) offsets[k] -= far_below;
+    return PHI_OK;
+}
+
 static phi_status complete_model(const search *self, phi_model *model)
 {
     const phi_folds *folds = &self->validation.folds;
-    const double *link = self->winners[0]->folds > 0 ? self->winners[0]->link : NULL;
+    double *link = self->winners[0]->folds > 0 ? self->winners[0]->link : NULL;
+    if (link) PHI_TRY(exclude_absent_classes(self, link));
     if (link) model->link_slope = link[model->outputs];
     PHI_TRY(PHI_ARENA_COPY(&model->arena, link, model->outputs, &model->link_offsets));
     model->unscored_class_count = folds->unscored_class_count;

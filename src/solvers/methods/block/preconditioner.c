@@ -387,6 +387,20 @@ static bool is_stale(const phi_block_guess *guess, double objective)
     return !(objective > (1 - STALE_FALL) * guess->objective);
 }
 
+/* A Gram matrix for each class, or each pair, may take at most half of the passes that are left. */
+static bool leaves_passes(const phi_block_guess *guess, phi_guess_kind kind)
+{
+    const phi_operator *features = guess->block->primal.features;
+    const phi_problem *problem = features->problem;
+    if (problem->options.max_passes == 0 || kind < PHI_GUESS_OWN) return true;
+    const double count = (double)guess->block->count, rows = (double)problem->data->total_rows;
+    const double sample = sample_size(features, guess->sample_seconds, guess->updates[kind]);
+    const bool whole = features->streamed || !phi_is_worth_sampling(rows, sample);
+    const double grams = kind == PHI_GUESS_OWN ? count : count * (count - 1) / 2;
+    return 2 * grams * (whole ? 1 : sample / rows) <=
+           (double)problem->options.max_passes - problem->watch->passes;
+}
+
 /* The best kind that is due; or PHI_GUESS_KINDS for none. */
 static phi_guess_kind kind_due(const phi_block_guess *guess, double objective)
 {
@@ -397,7 +411,7 @@ static phi_guess_kind kind_due(const phi_block_guess *guess, double objective)
             seconds_of(block->primal.features, guess, block->outputs, kind) *
             (kind == PHI_GUESS_OWN ? (double)block->count / (double)block->outputs : 1);
         const double share = stale || kind > (int)guess->kind ? SPENDING : FRESH_SPENDING;
-        if (guess->spent[kind] >= share * price) return kind;
+        if (guess->spent[kind] >= share * price && leaves_passes(guess, kind)) return kind;
     }
     return guess->ready ? PHI_GUESS_KINDS : guess->kind;
 }
