@@ -377,7 +377,7 @@ static void recompute_distances(const phi_kernel_tiles *tiles, int64_t row, int6
 static void products_to_distances(const phi_kernel_tiles *tiles, int64_t first, int64_t skip,
                                   phi_array piece)
 {
-    const double far = phi_far_lengths(&tiles->kernel);
+    const double far = phi_squared_norm_limit(&tiles->kernel);
     const phi_array row_block = packed_rows(tiles, tiles->row_block_at, piece.rows);
     tiles->simd->norms(row_block.values, row_block.rows, row_block.columns,
                        norms_from(tiles, tiles->block_columns));

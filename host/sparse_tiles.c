@@ -162,7 +162,7 @@ void phi_measure_sparse(const phi_kernel_tiles *tiles, const phi_rows *row_block
         const double norm = sum_shared_columns(tiles, row_block, cells, out);
         for (int64_t j = 0; tiles->measure != PHI_DOT_PRODUCT && j < tile.columns; j++) {
             const double norms = norm + other_norms[j], distance = norms - out[j];
-            out[j] = distance > PHI_TRUSTED_SHARE * norms
+            out[j] = distance > PHI_CANCELLATION_RATIO * norms
                          ? distance
                          : direct_distance(tiles, row_block, cells, j);
         }

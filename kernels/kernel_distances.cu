@@ -106,13 +106,13 @@ AccuracyTest<Real> test_for_cross_terms(const gpu_cross_terms &job)
     const double epsilon = sizeof(Real) == sizeof(float) ? double(FLT_EPSILON) : DBL_EPSILON;
     const double worst_rounding = 2 * epsilon * double(job.left.x.columns + 4);
     return {Real(fmin(4 / phi_kernel_slope(&job.kernel), FLT_MAX)),
-            Real(fmin(worst_rounding, PHI_TRUSTED_SHARE)), Real(PHI_TRUSTED_SHARE)};
+            Real(fmin(worst_rounding, PHI_CANCELLATION_RATIO)), Real(PHI_CANCELLATION_RATIO)};
 }
 
 template <class Real>
 AccuracyTest<Real> test_for_points(const gpu_cross_terms &job)
 {
-    return {Real(fmin(phi_far_lengths(&job.kernel), FLT_MAX)), 0, Real(PHI_SPOILT_SHARE)};
+    return {Real(fmin(phi_squared_norm_limit(&job.kernel), FLT_MAX)), 0, Real(PHI_RECOMPUTE_RATIO)};
 }
 
 constexpr int thread_tile_cells = thread_tile_side * thread_tile_side,

@@ -75,7 +75,7 @@ void row_norms(const void *a, int64_t rows, int64_t depth, void *out)
 bool distances_from_products(const phi_measure_job *job, const void *a_norms, const void *b_norms,
                              double far)
 {
-    const scalar inaccurate_share = (scalar)PHI_SPOILT_SHARE;
+    const scalar inaccurate_share = (scalar)PHI_RECOMPUTE_RATIO;
     bool any_inaccurate = false;
     const scalar *column_norms = b_norms;
     const int64_t columns = job->columns, depth = job->depth;
@@ -86,7 +86,8 @@ bool distances_from_products(const phi_measure_job *job, const void *a_norms, co
         for (int64_t first = 0; first < columns; first += LANES) {
             const real norms = broadcast(row_norm) + load(column_norms + first);
             const real distance = norms + load(out + first);
-            const real_bits cancelled = ~(real_bits)(distance > real_of(PHI_TRUSTED_SHARE) * norms);
+            const real_bits cancelled =
+                ~(real_bits)(distance > real_of(PHI_CANCELLATION_RATIO) * norms);
             store(out + first, distance);
             if (!any_lane(cancelled)) continue;
             for (int64_t j = first; j < phi_min(first + LANES, columns); j++) {

@@ -84,7 +84,7 @@ SPECIALISED void measure_row(phi_measure_job job, sparse_row row, const double *
             const real norms = broadcast(norm) + load(b_norms + j * LANES);
             const real distance = norms - real_of(job.measure == PHI_L1_DISTANCE ? 1 : 2) * sums[j];
             /* As a difference, so that infinite norms fail the test and zero ones pass. */
-            const real margin = distance - real_of(PHI_TRUSTED_SHARE) * norms;
+            const real margin = distance - real_of(PHI_CANCELLATION_RATIO) * norms;
             sums[j] = real_if(margin >= real_of(0), distance, real_of(cancelled_mark));
             least = real_min(least, sums[j]);
         }

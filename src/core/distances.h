@@ -7,12 +7,12 @@
 #include "core/kernel.h"
 
 /* |x|^2 + |z|^2 exceeds this. */
-static inline double phi_far_lengths(const phi_kernel_function *kernel)
+static inline double phi_squared_norm_limit(const phi_kernel_function *kernel)
 {
     return 1024 / phi_kernel_slope(kernel);
 }
 
 /* |x - z|^2 is below this fraction of that sum, where the differences have lost 5 bits. */
-#define PHI_SPOILT_SHARE 0x1p-10
+#define PHI_RECOMPUTE_RATIO 0x1p-10
 
 #endif

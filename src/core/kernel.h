@@ -30,6 +30,6 @@ static inline double phi_kernel_slope(const phi_kernel_function *kernel)
 
 /* |x|^2 + |z|^2 - 2 x.z has lost too many digits to cancellation if it is below this fraction of
  * |x|^2 + |z|^2. */
-#define PHI_TRUSTED_SHARE 0.0625
+#define PHI_CANCELLATION_RATIO 0.0625
 
 #endif
