@@ -77,7 +77,9 @@ def gemm_rate(rates: Result, library: str) -> float:
 
 def processor() -> str:
     facts = dict(re.findall(r"(.+?)\s*: (.+)", Path("/proc/cpuinfo").read_text()))
-    model = f" (family {facts['cpu family']})" if "cpu family" in facts else ""
+    model = (
+        f" (family {facts['cpu family']} model {facts['model']})" if "cpu family" in facts else ""
+    )
     name = facts.get("model name", platform.machine())
     return f"{CORES} {'cores' if CORES > 1 else 'core'} of {name}{model}"
 
