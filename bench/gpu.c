@@ -312,7 +312,8 @@ static void l1_fits(const bench *run)
     fit(run, "quantile, L1", PHI_F32, rows_for(run, 1e6, narrow), narrow, &options, "");
 }
 
-/* Sized by the arithmetic of docs/gpu.md. The ledger would compute it on the CPU, for hours. */
+/* A pass makes 3e12 kernel values: 3 s at the rate aimed for on an H100, so a fit should take under
+ * a minute. The ledger would compute it on the CPU, for hours. */
 static void large_nystrom_fit(const bench *run)
 {
     enum { COLUMNS = 9, LANDMARKS = 30000 };
