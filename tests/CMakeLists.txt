@@ -16,7 +16,10 @@ if(TARGET phirisk-cuda-emulator)
 endif()
 
 # The tests' own code takes longer to optimise fully than to run.
-add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Debug>:$<$<BOOL:${PHIRISK_SANITIZE}>:-Og>>)
+add_compile_options($<$<CONFIG:Release>:-O1>)
+if(PHIRISK_SANITIZE)
+  add_compile_options($<$<CONFIG:Debug>:-Og>)
+endif()
 
 # Tests read these paths from the environment. Each is left unset where the file is not built.
 add_library(phirisk_test_environment OBJECT support/environment.c)
