@@ -3,6 +3,7 @@
 #include "problems.h"
 
 #include <math.h>
+#include <string.h>
 
 TestSuite(l1, .timeout = 300);
 
@@ -243,6 +244,18 @@ Test(l1, memory_is_linear_in_the_columns)
     phi_context_info info = PHI_CONTEXT_INFO_INIT;
     ASSERT_OK(phi_context_describe(context, &info));
     cr_assert_leq(info.memory_peak, (int64_t)400 * COLUMNS);
+    phi_context_free(context);
+}
+
+Test(l1, a_tall_lasso_turns_to_the_gram_matrix_of_all_columns)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    linear_problem problem = sparse_problem(PHI_LOSS_SQUARE, 3000, 200, WEIGHTS | OFFSETS, 1e-3);
+    const phi_report report = assert_fits(context, &problem);
+    phi_context_info info = PHI_CONTEXT_INFO_INIT;
+    cr_assert_eq(phi_context_describe(context, &info), PHI_OK);
+    /* Growing sets take about 50 passes. Without AVX they are priced below the Gram matrix. */
+    if (strncmp(info.name, "avx", 3) == 0) cr_assert_leq(report.passes, 30);
     phi_context_free(context);
 }
 

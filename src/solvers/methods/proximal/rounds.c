@@ -9,6 +9,8 @@ static const double ALLOWANCE_SHARE = 0.3;
 /* A set that has just changed is solved to this share of its first excess, or further while that
  * costs less than the passes that choose another. Less makes fewer passes, and more steps. */
 static const double NEW_SET_FALL = 0.1, SET_PASSES = 4;
+/* Less forms the whole Gram matrix for fits that were about to end, and more grows sets in vain. */
+static const double WHOLE_GRAM_SHARE = 0.4;
 /* It gives up after so many certificates in a row that do not lower the gap by this factor; sooner
  * if the steps no longer descend either. */
 enum { MOST_IDLE_PROOFS = 60, WITHOUT_DESCENT = 20 };
@@ -45,21 +47,38 @@ bool phi_proximal_may_step(const phi_proximal *newton, phi_step *step)
     return !step->unmoved && (newton->surveyed || newton->set);
 }
 
+/* One Gram matrix of all the dense columns serves a quadratic loss at every l1. It is due once the
+ * sets have cost a share of its price, if it and its factor are smaller than the set's copy. */
+static bool is_whole_gram_due(const phi_proximal *newton)
+{
+    const phi_working_columns *set = newton->set;
+    const phi_data *data = newton->features->problem->data;
+    if (!set || data->sparse || !phi_is_quadratic(&newton->function.loss)) return false;
+    const bool held = set->columns.share < 1; /* by every rank */
+    const double copy = set->columns.share * data->stored_cells *
+                        (double)phi_type_bytes(data->type) / newton->context->group.ranks;
+    return held && 2 * sizeof(double) * pow((double)data->columns + 2, 2) <= copy &&
+           set->seconds >= WHOLE_GRAM_SHARE * newton->features->gram_seconds;
+}
+
 phi_status phi_proximal_round(phi_proximal *newton, double allowance, int64_t *steps)
 {
     const double l1 = newton->penalty.l1;
     phi_proximal_goal goal = {.least = ALLOWANCE_SHARE * allowance};
     if (!newton->set ||
         (newton->surveyed && phi_count_outside(newton->set, newton->correlations, l1) > 0)) {
-        PHI_TRY(phi_choose_working_set(newton->features, newton->scores.columns, l1, newton->point,
-                                       newton->correlations, &newton->set));
+        const bool all = is_whole_gram_due(newton);
+        PHI_TRY(phi_choose_working_set(newton->features, newton->scores.columns, l1, all,
+                                       newton->point, newton->correlations, &newton->set));
         goal.enough = NEW_SET_FALL;
         goal.seconds = SET_PASSES * newton->features->pass_seconds;
     }
     phi_proximal_enter(newton);
     if (newton->smoothing.first_width > 0 && !newton->smoothing.on)
         PHI_TRY(phi_begin_smoothing(newton, newton->smoothing.first_width));
-    return phi_proximal_solve(newton, goal, steps);
+    PHI_TRY(phi_proximal_solve(newton, goal, steps));
+    newton->set->seconds += goal.seconds + newton->seconds;
+    return PHI_OK;
 }
 
 phi_status phi_proximal_note_proof(phi_proximal *newton, const phi_bound *found)

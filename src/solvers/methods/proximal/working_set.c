@@ -89,7 +89,7 @@ typedef struct ranking {
 } ranking;
 
 /* The distance (l1 - |v_j|) / |column j| is that of Johnson and Guestrin (2015). */
-static phi_status rank_variables(const phi_problem *problem, int64_t outputs, double l1,
+static phi_status rank_variables(const phi_problem *problem, int64_t outputs, double l1, bool all,
                                  const double *point, const double *correlations, ranking *ranks)
 {
     const int64_t width = problem->data->columns, count = ranks->count = width * outputs;
@@ -115,7 +115,7 @@ static phi_status rank_variables(const phi_problem *problem, int64_t outputs, do
     const double most =
         (problem->data->sparse ? SPARSE_GROWTH : 1) * fmax((double)support, LEAST_ROOM);
     ranks->wanted = support + (int64_t)fmin(room, most);
-    if (!problem->data->sparse && (double)ranks->wanted > NEARLY_ALL * (double)count) {
+    if (all || (!problem->data->sparse && (double)ranks->wanted > NEARLY_ALL * (double)count)) {
         ranks->wanted = count;
         ranks->bound = INFINITY;
         return PHI_OK;
@@ -185,7 +185,7 @@ static phi_status fill_set(phi_working_columns *set, const ranking *ranks)
     return PHI_ARENA_NEW(arena, rows * set->outputs, &set->host_coefficients);
 }
 
-phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, double l1,
+phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, double l1, bool all,
                                   const double *point, const double *correlations,
                                   phi_working_columns **set)
 {
@@ -193,17 +193,19 @@ phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, doubl
     phi_watch *watch = problem->watch;
     const phi_arena_block *mark = problem->context->scratch.newest;
     const double products = watch->columns ? watch->columns->products : FIRST_PRODUCTS;
+    const double seconds = watch->columns ? watch->columns->seconds : 0;
     *set = watch->columns = NULL;
     phi_arena_rewind(&watch->kept_columns, NULL);
     ranking ranks;
     phi_working_columns *chosen = NULL;
-    PHI_TRY(rank_variables(problem, outputs, l1, point, correlations, &ranks));
+    PHI_TRY(rank_variables(problem, outputs, l1, all, point, correlations, &ranks));
     PHI_TRY(PHI_ARENA_NEW(&watch->kept_columns, 1, &chosen));
     *chosen =
         (phi_working_columns){.context = problem->context,
                               .columns = {.features = features, .arena = &watch->kept_columns},
                               .outputs = outputs,
-                              .products = products};
+                              .products = all ? INFINITY : products,
+                              .seconds = seconds};
     PHI_TRY(fill_set(chosen, &ranks));
     phi_arena_rewind(&problem->context->scratch, mark);
     *set = watch->columns = chosen;

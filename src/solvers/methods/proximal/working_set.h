@@ -44,6 +44,7 @@ typedef struct phi_working_columns {
     phi_dense_hessian dense;
     phi_sparse_columns sparse;
     double products; /* that a subproblem is expected to take without the whole matrix */
+    double seconds;  /* the price of the rounds on this set and those before it */
 } phi_working_columns;
 
 /* During a count: the memory that the largest set cannot do without. */
@@ -59,8 +60,9 @@ phi_status phi_kept_scores(phi_operator *features, const double *point, phi_arra
 /* How many coefficients outside the set have a size above `bound`. */
 int64_t phi_count_outside(const phi_working_columns *set, const double *values, double bound);
 
-/* Replace the kept set by the point's support, and the variables that are nearest to joining it. */
-phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, double l1,
+/* Replace the kept set by the point's support, and the variables that are nearest to joining it;
+ * or by all the dense columns, whose Hessian is then to be formed. */
+phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, double l1, bool all,
                                   const double *point, const double *correlations,
                                   phi_working_columns **set);
 
