@@ -17,11 +17,13 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Bisection with no branch on the label: it runs for every row, and bsearch mispredicts most. */
 int64_t phi_class_index(const phi_labels *labels, double label)
 {
-    const double *found =
-        bsearch(&label, labels->classes, (size_t)labels->class_count, sizeof label, ascending);
-    return found ? found - labels->classes : -1;
+    int64_t first = 0;
+    for (int64_t count = labels->class_count; count > 1; count -= count / 2)
+        first += (labels->classes[first + count / 2] <= label) * (count / 2);
+    return labels->class_count > 0 && labels->classes[first] == label ? first : -1;
 }
 
 static phi_status check_names(const char *const *names, int64_t count, const char *field)

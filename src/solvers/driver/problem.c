@@ -209,7 +209,7 @@ phi_status phi_problem_download(const phi_problem *problem, double **targets, do
     for (int64_t c = 0; c < labels->class_count; c++) factors[c] = NAN;
     for (int64_t i = 0; i < options->class_weight_count; i++) {
         const double label = options->class_labels[i];
-        const int64_t c = isnan(label) ? -1 : phi_class_index(labels, label);
+        const int64_t c = phi_class_index(labels, label);
         if (c < 0 || !isnan(factors[c]))
             return phi_fail(PHI_ERROR_ARGUMENT, "a class weight names the label %.17g, which %s",
                             label, c < 0 ? "the data lacks" : "already has one");
