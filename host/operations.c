@@ -49,6 +49,7 @@ const phi_backend_ops phi_host_operations = {
     .enter = nothing_to_wait_for,
     .leave = nothing_to_restore,
     .close = close_backend,
+    .drop_scratch = phi_release_scratch,
     .allocate = allocate,
     .release = release,
     .fence = nothing_to_wait_for,

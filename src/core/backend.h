@@ -145,6 +145,8 @@ typedef struct phi_backend_ops {
     void (*leave)(phi_backend *);
     /* Free the backend's state and scratch space. Called outside enter and leave. */
     void (*close)(phi_backend *);
+    /* Optional: free the scratch space between operations. A GPU does so as a call is retried. */
+    void (*drop_scratch)(phi_backend *);
     /* Uninitialised, untouched, and aligned to 64 bytes. Call these through phi_allocate and
      * phi_release. Releasing waits for queued work that may use the block. */
     phi_status (*allocate)(phi_backend *, int64_t bytes, void **block);

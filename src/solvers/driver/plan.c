@@ -217,8 +217,11 @@ phi_status phi_plan_fit(const phi_problem *problem, double held_bytes, phi_sched
     offer_list all = {.problem = problem, .held_bytes = held_bytes};
     PHI_TRY(find_schedule(&all, schedule));
     if (schedule->count > 0) return PHI_OK;
-    /* What earlier fits have set up only saves time. */
+    /* What earlier fits have set up only saves time, and so does a work space that one has left. */
+    phi_backend *backend = &problem->context->backend;
     phi_watch_forget(problem->watch);
+    if (backend->ops->drop_scratch && backend->scratch_used > phi_scratch_limit(backend))
+        backend->ops->drop_scratch(backend);
     PHI_TRY(find_schedule(&all, schedule));
     return schedule->count > 0 ? PHI_OK : refuse(&all);
 }
