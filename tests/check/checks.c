@@ -41,8 +41,8 @@ static int64_t check_of(size_t slot)
 static bool is_bookkeeping(size_t slot)
 {
     return slot == SLOT(enter) || slot == SLOT(leave) || slot == SLOT(close) ||
-           slot == SLOT(allocate) || slot == SLOT(release) || slot == SLOT(fence) ||
-           slot == SLOT(price) || slot == SLOT(index_bytes);
+           slot == SLOT(drop_scratch) || slot == SLOT(allocate) || slot == SLOT(release) ||
+           slot == SLOT(fence) || slot == SLOT(price) || slot == SLOT(index_bytes);
 }
 
 typedef phi_status any_operation(void);
