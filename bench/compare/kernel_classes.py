@@ -7,14 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from . import library
+from . import library, svm
 from .data import Data
 from .fit import Fit
-from .held_out import SVM_GAP
 from .search import Case
 from .section import Section
 from .softmax import with_classes
-from .svm import CACHE_MEGABYTES
 from .timing import Result
 from .worker import Run, Side
 from .workspace import CORES, size
@@ -44,18 +42,13 @@ def image_cases() -> list[Case]:
     return [case(loss, landmarks) for loss in losses for landmarks in (0, size(1000, 50))]
 
 
-def our_svm(data: Data, gamma: float, cost: float) -> Run:
-    choices = {"penalty_kind": library.C, "penalty": cost, "tolerance": SVM_GAP}
-    return library.fitter(data.dense, data.y, loss="hinge", kernel="rbf", gamma=gamma, **choices)
-
-
 def libsvm(data: Data, gamma: float, cost: float) -> Run:
     from libsvm.svmutil import svm_problem, svm_train
 
     rows = svm_problem(data.y, data.csr)
 
     def run(_: float) -> Fit:
-        svm_train(rows, f"-q -c {cost} -g {gamma} -m {CACHE_MEGABYTES}")
+        svm_train(rows, f"-q -c {cost} -g {gamma} -m {svm.CACHE_MEGABYTES}")
         return Fit()
 
     return run
@@ -67,7 +60,7 @@ def letter_case(rows: int, gamma: float, cost: float) -> Case:
         Side("LIBSVM", "", partial(libsvm, data, gamma, cost), threads, named=True)
         for threads in sorted({1, CORES})
     ]
-    own = Side("phirisk", "", partial(our_svm, data, gamma, cost))
+    own = Side("phirisk", "", partial(svm.ours, data, gamma, cost))
     return Case(f"{data.name}, {data.rows:,} rows, γ = {gamma}, C = {cost}", None, [own], peers)
 
 

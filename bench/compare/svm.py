@@ -20,8 +20,8 @@ PEER_TOLERANCE = 1e-3  # their default, which leaves a gap a little over 1e-4
 GAP, ACCURACY = 1e-4, 2e-4
 
 
-def ours(data: Data) -> Run:
-    problem = {"loss": "hinge", "kernel": "rbf", "gamma": GAMMA, "penalty": COST, "tolerance": GAP}
+def ours(data: Data, gamma: float = GAMMA, cost: float = COST) -> Run:
+    problem = {"loss": "hinge", "kernel": "rbf", "gamma": gamma, "penalty": cost, "tolerance": GAP}
     return library.fitter(data.dense, data.y, penalty_kind=library.C, **problem)
 
 

@@ -10,10 +10,9 @@ typedef struct named_class {
     const char *name;
 } named_class;
 
-/* For doubles, and for structs that start with one. */
 static int ascending(const void *left, const void *right)
 {
-    const double a = *(const double *)left, b = *(const double *)right;
+    const double a = ((const named_class *)left)->label, b = ((const named_class *)right)->label;
     return (a > b) - (a < b);
 }
 

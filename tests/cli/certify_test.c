@@ -28,8 +28,6 @@ Test(certify, class_weights_are_given_again_by_name)
     expect_exit(DONE, "other rows, --weights or --class-weight", "phirisk certify model data");
 }
 
-/* P(w, b) = ((1 - w - b)^2 + (-1 + w - b)^2) / 2 + w^2 is least at w = 1/2, b = 0, where it is 1/2.
- */
 Test(certify, headings_put_coefficients_in_the_order_of_the_data)
 {
     write_text("data", "c,x,y\nu,1,12\nv,2,24\nu,3,32\nv,5,54\n");
@@ -40,6 +38,8 @@ Test(certify, headings_put_coefficients_in_the_order_of_the_data)
     expect_exit(FAILED, "but not 'c=u'", "phirisk certify other data --loss square --mu 1");
 }
 
+/* P(w, b) = ((1 - w - b)^2 + (-1 + w - b)^2) / 2 + w^2 is least at w = 1/2, b = 0, where it is 1/2.
+ */
 Test(certify, coefficients_may_come_in_a_table)
 {
     write_text("data", "x,y\n1,1\n-1,-1\n");

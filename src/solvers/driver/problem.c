@@ -170,9 +170,8 @@ phi_status phi_problem_drop_kernel(phi_problem *problem)
     return choose_scaling(problem);
 }
 
-/* Each class's total weight over all ranks, in the scratch arena; and how many have any. */
-static phi_status weigh_classes(const phi_problem *problem, const double *targets,
-                                const double *weights, double **totals, int64_t *present)
+phi_status phi_problem_weigh_classes(const phi_problem *problem, const double *targets,
+                                     const double *weights, double **totals, int64_t *present)
 {
     const phi_labels *labels = &problem->data->labels;
     PHI_TRY(PHI_NEW_HOST(problem->context, labels->class_count, totals));
@@ -189,7 +188,7 @@ static phi_status balance_classes(const phi_problem *problem, const double *targ
 {
     double *totals = NULL;
     int64_t present = 0;
-    PHI_TRY(weigh_classes(problem, targets, weights, &totals, &present));
+    PHI_TRY(phi_problem_weigh_classes(problem, targets, weights, &totals, &present));
     const double each = problem->data->moments.total_weight / (double)present;
     for (int64_t i = 0; i < problem->data->rows; i++)
         if (weights[i] > 0)
@@ -241,7 +240,7 @@ phi_status phi_problem_check_classes(const phi_problem *problem, const double *t
 {
     double *totals = NULL;
     int64_t present = 0, first = 0;
-    PHI_TRY(weigh_classes(problem, targets, weights, &totals, &present));
+    PHI_TRY(phi_problem_weigh_classes(problem, targets, weights, &totals, &present));
     if (present == 0) return phi_fail(PHI_ERROR_DATA, "every row has weight 0");
     while (!(totals[first] > 0)) first++;
     return present == 1 ? refuse_one_class(&problem->data->labels, first) : PHI_OK;

@@ -124,6 +124,10 @@ phi_status phi_problem_drop_kernel(phi_problem *problem);
 /* This rank's labels, and its weights after class weights, on the host. */
 phi_status phi_problem_download(const phi_problem *problem, double **targets, double **weights);
 
+/* Each class's total weight over all ranks, in the scratch arena; and how many have any. */
+phi_status phi_problem_weigh_classes(const phi_problem *problem, const double *targets,
+                                     const double *weights, double **totals, int64_t *present);
+
 /* Refuse such labels and weights unless two classes carry weight. */
 phi_status phi_problem_check_classes(const phi_problem *problem, const double *targets,
                                      const double *weights);

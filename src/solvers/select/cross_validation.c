@@ -177,11 +177,10 @@ static phi_status exclude_absent_classes(const search *self, double *offsets)
     const phi_problem *problem = self->problem;
     const phi_folds *folds = &self->validation.folds;
     double *totals = NULL;
+    int64_t present = 0;
     if (problem->outputs == 1) return PHI_OK;
-    PHI_TRY(PHI_NEW_HOST(problem->context, problem->outputs, &totals));
-    for (int64_t i = 0; i < problem->data->rows; i++)
-        totals[phi_class_index(&problem->data->labels, folds->targets[i])] += folds->own_weights[i];
-    PHI_TRY(phi_reduce_host(problem->context, totals, problem->outputs, PHI_REDUCE_SUM));
+    PHI_TRY(
+        phi_problem_weigh_classes(problem, folds->targets, folds->own_weights, &totals, &present));
     for (int64_t k = 0; k < problem->outputs; k++)
         if (totals[k] == 0) offsets[k] -= far_below;
     return PHI_OK;
