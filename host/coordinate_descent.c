@@ -11,7 +11,7 @@
 
 enum {
     /* How far ahead a row's scalars are prefetched: enough to cover the latency of memory. */
-    PREFETCH_ROWS = 4,
+    PREFETCH_ROWS = 8,
     /* Doubles in a cache line. */
     LINE_CELLS = 8,
     /* Of the next row, prefetched at once. The rest are spread over the current dot product. */
@@ -73,7 +73,6 @@ SPECIALISED double row_dot(row cells, row next, const double *coefficients)
 {
     double sums[4] = {0};
     int64_t k = 0;
-    for (int64_t at = 0; at < FIRST_CELLS; at += LINE_CELLS) prefetch_cell(next, at);
     for (; k + LINE_CELLS <= cells.length; k += LINE_CELLS) {
         prefetch_cell(next, FIRST_CELLS + k);
 #pragma GCC unroll 8
@@ -232,6 +231,8 @@ SPECIALISED void sweep_rows(const phi_rows *rows, storage form, const phi_row_fu
         const int64_t last = sweep.visits - 1;
         prefetch_row_scalars(rows, form, &own, sweep.order[phi_min(k + PREFETCH_ROWS, last)],
                              &sweep);
+        const row later = row_of(&rows->x, form, sweep.order[phi_min(k + PREFETCH_ROWS / 2, last)]);
+        for (int64_t at = 0; at < FIRST_CELLS; at += LINE_CELLS) prefetch_cell(later, at);
         visit(rows, form, &own, sweep.order[k], sweep.order[phi_min(k + 1, last)], &sweep);
     }
     *shared = sweep;

@@ -241,6 +241,7 @@ static void plan_job(const phi_backend *backend, kernel_job *job, phi_tile_reque
             phi_min(phi_min(request.product_columns, F32_VECTORS), share / 4 / column_bytes);
         job->f32_at = phi_reserve(&job->team, job->f32_vectors * column_bytes);
     }
+    request.shares_rows = !request.whole_rows && !job->by_columns;
     request.bytes = share - job->team.part_bytes;
     job->plan = phi_plan_tiles(backend, &request, &job->team);
     const phi_kernel_tiles *plan = &job->plan;

@@ -30,7 +30,10 @@ enum {
     /* A multiple of the columns that measure_sparse.c holds in registers. */
     MIXED_SIDE = 64,
     /* A multiple of every MR and NR. Larger tiles pack less, but take more of the cache. */
-    GEMM_SIDE = 288
+    GEMM_SIDE = 288,
+    /* More and shorter blocks of rows balance the parts better, and pack the columns more often. */
+    BLOCKS_A_PART = 3,
+    LEAST_SHARED_ROWS = 24
 };
 
 static bool is_sparse(phi_shape rows, int ratio)
@@ -142,7 +145,7 @@ static int64_t bytes_needed(phi_kernel_tiles plan, const phi_tile_request *reque
     return trial.part_bytes;
 }
 
-static void choose_sizes(phi_kernel_tiles *plan, const phi_tile_request *request)
+static void choose_sizes(phi_kernel_tiles *plan, const phi_tile_request *request, int parts)
 {
     const int64_t row_bytes = phi_max(plan->rows.x.columns, 1) * phi_type_bytes(plan->type);
     int64_t row_block = 2 * PHI_TILE_ROWS, column_block = MAX_BLOCK_COLUMNS;
@@ -167,7 +170,11 @@ static void choose_sizes(phi_kernel_tiles *plan, const phi_tile_request *request
     if (request->whole_rows && !all_columns) row_block = 4 * GEMM_SIDE;
     if (all_columns || column_block > plan->columns.count) column_block = plan->columns.count;
     plan->block_columns = phi_tile_stride(plan, phi_max(column_block, 1));
-    plan->block_rows = phi_min(row_block, phi_round_up(plan->rows.count, PHI_TILE_ROWS));
+    /* Few rows are still shared among the parts, in blocks that follow a triangle. */
+    const int64_t blocks = request->shares_rows ? BLOCKS_A_PART * parts : 1;
+    const int64_t even = phi_max(phi_divide_up(plan->rows.count, blocks), LEAST_SHARED_ROWS);
+    plan->block_rows =
+        phi_min(row_block, phi_round_up(phi_min(even, plan->rows.count), PHI_TILE_ROWS));
     while (bytes_needed(*plan, request) > request->bytes) {
         const bool can_narrow = plan->block_columns > plan->simd->panel;
         const bool can_shorten = plan->block_rows > PHI_TILE_ROWS;
@@ -194,7 +201,7 @@ phi_kernel_tiles phi_plan_tiles(const phi_backend *backend, const phi_tile_reque
     plan.type = stays_sparse(&plan) ? PHI_F64 : request->arithmetic;
     plan.simd = phi_host_simd(backend, plan.type);
     plan.simd_f64 = phi_host_simd(backend, PHI_F64);
-    choose_sizes(&plan, request);
+    choose_sizes(&plan, request, team->parts);
     reserve(&plan, team);
     /* Without a workspace, products go to OpenBLAS. */
     const int64_t workspace = workspace_bytes(&plan, request);
@@ -263,7 +270,8 @@ phi_kernel_tiles phi_begin_tiles(const phi_kernel_tiles *plan, const phi_team *t
     }
     if (tiles.measure != PHI_DOT_PRODUCT) choose_origin(&tiles);
     /* Padding is computed on too, so it must hold no NaN or subnormal number. */
-    memset(tiles.scratch + tiles.norms_at, 0, tiles.column_block_at - tiles.norms_at);
+    const int64_t end = tiles.method == PHI_TILE_GEMM ? tiles.row_block_at : tiles.column_block_at;
+    memset(tiles.scratch + tiles.norms_at, 0, end - tiles.norms_at);
     return tiles;
 }
 
@@ -332,7 +340,8 @@ void phi_load_columns(phi_kernel_tiles *tiles, int64_t first, int64_t count)
     } else {
         const phi_array packed = packed_rows(tiles, tiles->column_block_at, count);
         tiles->simd->pack(&column_block, NULL, packed);
-        tiles->simd->norms(packed.values, count, packed.columns, norms_from(tiles, 0));
+        if (tiles->measure != PHI_DOT_PRODUCT)
+            tiles->simd->norms(packed.values, count, packed.columns, norms_from(tiles, 0));
     }
     tiles->column_block = column_block;
     double *terms = norms_from(tiles, 0); /* a dot product has no norms */

@@ -41,6 +41,7 @@ typedef struct phi_tile_request {
     phi_type arithmetic;     /* the tiles may come in float64 instead */
     int64_t bytes;           /* for one part, its tile included */
     bool whole_rows;         /* a tile spans all the columns, however many blocks they are */
+    bool shares_rows;        /* the parts take blocks of rows in turn */
     int64_t product_columns; /* vectors that GEMM multiplies each tile by; or 0 */
 } phi_tile_request;
 

@@ -59,6 +59,15 @@ static op_cost risk_cost(const phi_backend *backend, const phi_work *work)
     return cost;
 }
 
+/* Rows come in random order, so each waits for memory. */
+static op_cost sweep_cost(const phi_work *work)
+{
+    const double visit_bytes = 700;
+    op_cost cost = pass_cost(work, 4, loss_flops(work));
+    cost.bytes += visit_bytes * (double)work->x.rows;
+    return cost;
+}
+
 static op_cost dense_gram_row(double order)
 {
     return (op_cost){.flops = order * (order + packing_flops), .efficiency = gram_efficiency};
@@ -217,7 +226,7 @@ static op_cost cost_of(const phi_backend *backend, const phi_work *work)
     case PHI_OP_FIND_FAULT: return (op_cost){.bytes = phi_shape_bytes(work->x)};
     case PHI_OP_MOMENTS: return pass_cost(work, 5, 0);
     case PHI_OP_RISK: return risk_cost(backend, work);
-    case PHI_OP_DUAL_SWEEP: return pass_cost(work, 4, loss_flops(work));
+    case PHI_OP_DUAL_SWEEP: return sweep_cost(work);
     case PHI_OP_SCORES:
     case PHI_OP_ADJOINT:
     case PHI_OP_KERNEL_DIAGONAL: return pass_cost(work, 2, 0);

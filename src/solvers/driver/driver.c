@@ -197,7 +197,7 @@ static phi_status report_failure(const driver *self)
 }
 
 /* Step the open method as far as it goes. *next is the method to take over, or NULL. */
-static phi_status iterate(driver *self, const phi_choice **next)
+static phi_status iterate(driver *self, const phi_choice **next, bool *overran)
 {
     phi_task *task = &self->task;
     const phi_choice *choice = self->open, *alternative = alternative_to(self, choice);
@@ -210,8 +210,8 @@ static phi_status iterate(driver *self, const phi_choice **next)
         bool abandoned;
         PHI_TRY(take_step(self, &step, &abandoned));
         spent += step.seconds;
-        const bool overran = fmax(spent, step.expected_seconds) > task->affordable_seconds;
-        const bool ended = abandoned || overran || step.outcome != PHI_STEP_GOING;
+        *overran = fmax(spent, step.expected_seconds) > task->affordable_seconds;
+        const bool ended = abandoned || *overran || step.outcome != PHI_STEP_GOING;
         const bool due = seems_solved(self) && !choice->plan.polishes;
         if (!ended && !due && !step.wants_certificate) {
             PHI_TRY(tell(self, self->estimates, step.coefficients));
@@ -225,7 +225,7 @@ static phi_status iterate(driver *self, const phi_choice **next)
         if (choice + 1 == self->schedule.choices + self->schedule.count)
             return step.outcome == PHI_STEP_FAILED && choice->plan.failure ? report_failure(self)
                                                                            : PHI_OK;
-        *next = overran ? alternative : choice + 1;
+        *next = *overran ? alternative : choice + 1;
         if (proved) memset(self->proved + task->first, 0, (size_t)task->count * sizeof(bool));
         return hand_on_duals(self, &proof);
     }
@@ -312,23 +312,27 @@ static int64_t block_size(const driver *self, const phi_plan *plan, int64_t firs
     return count;
 }
 
+/* Outputs are alike, so a method that proves too dear for one block is not tried on the next. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the schedule is long
-static phi_status solve_outputs(driver *self, const phi_choice *choice, int64_t first, int64_t end)
+static phi_status solve_outputs(driver *self, const phi_choice *choice, bool handed_over,
+                                int64_t first, int64_t end)
 {
     phi_watch *watch = self->problem->watch;
     for (int64_t count = 0; first < end; first += count) {
         const phi_choice *next = NULL;
+        bool overran = false;
         count = block_size(self, &choice->plan, first, end);
         if (all_proved(self, first, count)) continue;
         select_block(self, first, count);
         watch->passes = report_of(self, 0)->passes;
         for (int64_t k = 0; k < count; k++) report_of(self, k)->solver = choice->method->solver;
         PHI_TRY(open_method(self, choice));
-        PHI_TRY(find_start(self, choice != self->schedule.choices));
+        PHI_TRY(find_start(self, handed_over));
         PHI_TRY(start(self));
-        PHI_TRY(iterate(self, &next));
-        PHI_TRY(next ? solve_outputs(self, next, first, first + count)
+        PHI_TRY(iterate(self, &next, &overran));
+        PHI_TRY(next ? solve_outputs(self, next, true, first, first + count)
                      : fall_back_on_constant(self));
+        if (next && overran) choice = next;
     }
     return PHI_OK;
 }
@@ -400,7 +404,7 @@ phi_status phi_drive(phi_problem *problem, phi_model *model)
     PHI_TRY(announce(&self));
     PHI_TRY(make_room_for_duals(&self));
     self.mark = problem->context->scratch.newest;
-    PHI_TRY(solve_outputs(&self, self.schedule.choices, 0, problem->outputs));
+    PHI_TRY(solve_outputs(&self, self.schedule.choices, false, 0, problem->outputs));
     phi_arena_rewind(&problem->context->scratch, self.mark);
     if (features->of->finish) PHI_TRY(features->of->finish(features));
     for (int64_t output = 0; output < model->outputs; output++) {

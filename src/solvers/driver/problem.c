@@ -152,13 +152,31 @@ static phi_status resolve_gamma(phi_problem *problem)
                     variance);
 }
 
+phi_problem phi_problem_on(const phi_problem *problem, phi_data *data)
+{
+    phi_problem inner = *problem;
+    inner.data = data;
+    inner.options.standardize = 0;
+    inner.options.length_scales = inner.shift = inner.scale = NULL;
+    inner.host_shift = inner.host_scale = NULL;
+    inner.warm_start = NULL;
+    inner.bounds = NULL;
+    inner.stands_in = true;
+    return inner;
+}
+
+phi_status phi_problem_measure(phi_problem *problem)
+{
+    PHI_TRY(phi_data_moments(problem->data, problem->weights, &problem->moments));
+    return choose_scaling(problem);
+}
+
 phi_status phi_problem_reweigh(phi_problem *problem, const double *weights)
 {
     phi_array copy;
     PHI_TRY(phi_new_copy(problem->context, phi_host_array(weights, problem->data->rows, 1), &copy));
     problem->weights = copy.values;
-    PHI_TRY(phi_data_moments(problem->data, problem->weights, &problem->moments));
-    return choose_scaling(problem);
+    return phi_problem_measure(problem);
 }
 
 phi_status phi_problem_drop_kernel(phi_problem *problem)

@@ -62,6 +62,7 @@ typedef struct phi_problem {
     phi_bound *bounds;
     double *objective_at_zero;
     bool indices_only; /* a kernel model is to name its support rows, and hold no copy of them */
+    bool stands_in;    /* its columns are not the caller's, who hears only that time passes */
 
     /* The s_i of this rank's rows, in the backend's memory, where class weights or folds change
      * them or after phi_problem_hold_rows. Until then NULL: sweeps bring the data's own. */
@@ -117,6 +118,11 @@ uint64_t phi_hash_fit_options(const phi_fit_options *options);
 
 /* Replace the problem's weights by these, on the host, and its moments and scaling with them. */
 phi_status phi_problem_reweigh(phi_problem *problem, const double *weights);
+
+/* The same objective over other columns of the same rows, taken as they are, for a fit within a
+ * step. Its bytes may be counted at once; before it is solved, its columns must be measured. */
+phi_problem phi_problem_on(const phi_problem *problem, phi_data *data);
+phi_status phi_problem_measure(phi_problem *problem);
 
 /* Make it the linear problem on the same scaled columns, for the solver to be chosen anew. */
 phi_status phi_problem_drop_kernel(phi_problem *problem);

@@ -34,9 +34,22 @@ static phi_status tell(const phi_problem *problem, phi_progress progress)
     return PHI_OK;
 }
 
+/* Repeat the last report, with no news but the time and the passes. */
+static phi_status tell_time(const phi_problem *problem)
+{
+    phi_progress progress = problem->watch->told;
+    if (!(progress.mu > 0)) progress.mu = NAN;
+    if (!problem->stands_in) progress.passes = fmax(progress.passes, problem->watch->passes);
+    progress.objective = progress.gap = NAN;
+    progress.expected_seconds = 0;
+    progress.coefficients = NULL;
+    return tell(problem, progress);
+}
+
 phi_status phi_problem_progress(const phi_problem *problem, int64_t output,
                                 const phi_report *report, const double *raw)
 {
+    if (problem->stands_in) return tell_time(problem);
     return tell(problem, (phi_progress){.output = output,
                                         .iterations = report->iterations,
                                         .passes = report->passes,
@@ -54,18 +67,6 @@ phi_status phi_problem_announce(const phi_problem *problem, phi_solver solver, d
                                         .gap = NAN,
                                         .expected_seconds = seconds,
                                         .solver = solver});
-}
-
-/* Repeat the last report, with no news but the time and the passes. */
-static phi_status tell_time(const phi_problem *problem)
-{
-    phi_progress progress = problem->watch->told;
-    if (!(progress.mu > 0)) progress.mu = NAN;
-    progress.passes = fmax(progress.passes, problem->watch->passes);
-    progress.objective = progress.gap = NAN;
-    progress.expected_seconds = 0;
-    progress.coefficients = NULL;
-    return tell(problem, progress);
 }
 
 phi_status phi_checkpoint(const phi_problem *problem)

@@ -35,6 +35,14 @@ static const double STAGE_GROWTH = 1.15;
 enum { PATIENCE = 200, FORCED_PATIENCE = 20000 };
 static const double NEAR_ROUNDING = 1e-13;
 
+/* Guesses for tall rows: the sweeps of a kinked loss; the coupling under which other methods are
+ * quicker on a smooth one; and the coupling times rows for each column that makes it hopeless. */
+static const double LEAST_SWEEPS = 10, SWEEPS_A_COUPLING = 20;
+static const double WEAK_COUPLING = 0.9, MOST_STIFFNESS = 1e4;
+
+/* Newton's method makes at least about so many factors, even where it is priced at one. */
+static const double RIVAL_FACTORS = 4;
+
 enum { ORDER_STREAM = 0xc0de };
 
 typedef struct visit_schedule {
@@ -65,31 +73,6 @@ static const char *obstacle_of(const phi_operator *features)
     return phi_features_obstacle(problem);
 }
 
-/* It beats the Newton methods on wide rows of even columns. Without its duals, a warm start is of
- * use only to those. */
-static bool suits(const phi_operator *features)
-{
-    const phi_problem *problem = features->problem;
-    const int64_t rows = problem->data->rows;
-    return (rows < features->width || !phi_factor_is_modest(features)) &&
-           (!problem->warm_start || problem->warm_start->dual_count == rows) &&
-           !phi_few_columns_dominate(problem);
-}
-
-static bool is_forced(const phi_problem *problem)
-{
-    return problem->options.solver == PHI_SOLVER_COORDINATE_DESCENT;
-}
-
-static void plan(const phi_operator *features, phi_plan *plan)
-{
-    plan->obstacle = obstacle_of(features);
-    if (!plan->obstacle && !is_forced(features->problem) && !suits(features))
-        plan->obstacle = "does not suit this problem";
-    plan->seconds = phi_factorless_seconds(features);
-    plan->always_hands_on = plan->hands_on_duals = true;
-}
-
 static double mean_squared_length(const phi_problem *problem)
 {
     double sum = 0;
@@ -100,6 +83,66 @@ static double mean_squared_length(const phi_problem *problem)
         sum += mean * mean + deviation * deviation;
     }
     return sum;
+}
+
+/* How far a row's score moves with its own dual variable: C times its squared length. */
+static double coupling_of(const phi_problem *problem)
+{
+    return mean_squared_length(problem) / (2 * problem->mu[0]) /
+           (double)problem->moments.weighted_rows;
+}
+
+/* With more rows than columns the dual has directions that no score sees, and sweeps cross those
+ * the more slowly the stronger the coupling is. With a weak one, a smooth loss takes few passes by
+ * any method, and the others have every thread. */
+static bool suits_tall_rows(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    const double coupling = coupling_of(problem);
+    if (coupling * (double)problem->data->rows > MOST_STIFFNESS * (double)features->width)
+        return false;
+    return problem->loss.form == PHI_FORM_KINKED ||
+           (coupling > WEAK_COUPLING && (problem->data->sparse || !phi_factor_is_modest(features)));
+}
+
+/* It needs even columns. Without its duals, a warm start is of use only to the other methods. */
+static bool suits(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    const int64_t rows = problem->data->rows;
+    return (rows < features->width || suits_tall_rows(features)) &&
+           (!problem->warm_start || problem->warm_start->dual_count == rows) &&
+           !phi_few_columns_dominate(problem);
+}
+
+static bool is_forced(const phi_problem *problem)
+{
+    return problem->options.solver == PHI_SOLVER_COORDINATE_DESCENT;
+}
+
+static double sweep_seconds(const phi_problem *problem)
+{
+    const phi_work sweep = {.operation = PHI_OP_DUAL_SWEEP,
+                            .arithmetic = PHI_F64,
+                            .x = phi_data_shape(problem->data, problem->data->rows),
+                            .loss = problem->loss.form};
+    return phi_price_of(problem->context, sweep).seconds;
+}
+
+static void plan(const phi_operator *features, phi_plan *plan)
+{
+    plan->obstacle = obstacle_of(features);
+    if (!plan->obstacle && !is_forced(features->problem) && !suits(features))
+        plan->obstacle = "does not suit this problem";
+    if (plan->obstacle) return;
+    const phi_problem *problem = features->problem;
+    plan->seconds = phi_factorless_seconds(features);
+    if (problem->loss.form == PHI_FORM_KINKED && problem->data->rows >= features->width) {
+        const double sweeps = LEAST_SWEEPS + SWEEPS_A_COUPLING * coupling_of(problem);
+        plan->seconds = fmin(sweeps * sweep_seconds(problem), phi_usual_factors(problem) * plan->seconds);
+    }
+    plan->speculative = !is_forced(problem);
+    plan->always_hands_on = plan->hands_on_duals = true;
 }
 
 /* A sweep leaves 1 / (1 + weight rate h) of the intercept's error, where h is the summed curvature
@@ -315,6 +358,7 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     if (!phi_iterate_may_step(at, task, step)) return PHI_OK;
     PHI_TRY(sweep_once(descent, &sums));
     read_point(descent);
+    step->seconds = sweep_seconds(task->problem) / fmax(RIVAL_FACTORS / phi_usual_factors(task->problem), 1);
     at->loss = sums.loss;
     at->objective = sums.loss + phi_iterate_penalty(at);
     descent->idle_sweeps++;

@@ -14,13 +14,16 @@ extern const phi_method phi_nystrom_cg;
 
 /* Any loss on rows or landmarks */
 extern const phi_method phi_newton_method, phi_coordinate_descent_method, phi_lbfgs_method,
-    phi_newton_cg_method;
+    phi_newton_cg_method, phi_newton_cg_last_resort;
 
 /* Any loss with l1 */
 extern const phi_method phi_proximal_newton_method, phi_proximal_softmax_method;
 
 /* Many outputs of a smooth classifier at once */
-extern const phi_method phi_block_method;
+extern const phi_method phi_block_method, phi_block_last_resort;
+
+/* Any loss on fewer rows than columns */
+extern const phi_method phi_row_space_method;
 
 /* Any loss on a kernel matrix */
 extern const phi_method phi_decomposition_method;
@@ -49,12 +52,17 @@ const phi_method *const phi_methods[] = {
 
     /* Many outputs of a smooth classifier at once */
     &phi_block_method,
+    &phi_block_last_resort,
+
+    /* Any loss on fewer rows than columns */
+    &phi_row_space_method,
 
     /* Any loss on rows or landmarks */
     &phi_newton_method,
     &phi_coordinate_descent_method,
     &phi_lbfgs_method,
     &phi_newton_cg_method,
+    &phi_newton_cg_last_resort,
 
     /* Any loss with l1 */
     &phi_proximal_newton_method,

@@ -1,6 +1,7 @@
 /* The method as the driver sees it: its price, and which outputs are still in the block. */
 #include "solvers/driver/method.h"
 #include "solvers/methods/block/block.h"
+#include "solvers/methods/row_space.h"
 
 /* Against the rest, a wider block makes better matrix products, and takes more memory. */
 enum { WIDEST_BLOCK = 64 };
@@ -91,7 +92,18 @@ static void plan(const phi_operator *features, phi_plan *plan)
     const double common = COMMON_PASSES * (double)plan->block * features->pass_seconds;
     plan->seconds = steps + (isfinite(updates) ? updates : 2 * steps);
     if (!phi_is_joint(problem)) plan->seconds = fmax(plan->seconds - common, 0);
-    plan->speculative = !phi_is_joint(problem) && !isfinite(updates);
+    plan->speculative = phi_is_joint(problem) || !isfinite(updates);
+}
+
+/* For a softmax's gap that the fit in the rows' span has left open. */
+static void plan_last_resort(const phi_operator *features, phi_plan *last)
+{
+    plan(features, last);
+    if (!phi_is_joint(features->problem) || !phi_row_space_suits(features))
+        last->obstacle = "has nothing to take over from";
+    last->seconds = INFINITY;
+    last->speculative = false;
+    last->only_takes_over = true;
 }
 
 static phi_status allocate(void *state, phi_task *task)
@@ -332,6 +344,16 @@ const phi_method phi_block_method = {.solver = PHI_SOLVER_LBFGS,
                                      .memory = "L-BFGS on a block of outputs",
                                      .state_bytes = sizeof(block_state),
                                      .plan = plan,
+                                     .allocate = allocate,
+                                     .start = start,
+                                     .step = step,
+                                     .certify = certify};
+const phi_method phi_block_last_resort = {.solver = PHI_SOLVER_LBFGS,
+                                     .operators = PHI_OPERATOR_ROWS,
+                                     .takes_joint = true,
+                                     .memory = "L-BFGS on a block of outputs",
+                                     .state_bytes = sizeof(block_state),
+                                     .plan = plan_last_resort,
                                      .allocate = allocate,
                                      .start = start,
                                      .step = step,

@@ -10,6 +10,8 @@ static const double MODEST_BYTES = 256 << 20;
 /* A guess is made once the steps since the last of its kind have cost this share of it. Less saves
  * steps, and makes more guesses. */
 static const double SPENDING = 0.5;
+/* Its price includes what it adds to so many later steps. */
+static const double LATER_STEPS = 100;
 /* The curvature has changed little unless the objective has fallen by this share. A guess that is
  * that fresh is replaced only after steps that cost so many times more, by one from more rows. */
 static const double STALE_FALL = 0.02, FRESH_SPENDING = 4;
@@ -85,18 +87,23 @@ static void find_prices(const phi_operator *features, int64_t outputs, phi_block
         guess->whole_seconds = square_seconds(features, PHI_OP_CHOLESKY, outputs * size, 0);
 }
 
-double phi_guess_step_seconds(const phi_block_guess *guess)
+static double applying_seconds(const phi_block_guess *guess, phi_guess_kind kind)
 {
     const phi_operator *features = guess->block->primal.features;
     const int64_t size = features->width + 1, count = guess->block->count;
-    switch (guess->kind) {
+    switch (kind) {
     case PHI_GUESS_DIAGONAL: return 0;
     case PHI_GUESS_SHARED:
-        return 4 * guess->shared_count *
+        return 4 * (double)phi_max(guess->shared_count, 1) *
                square_seconds(features, PHI_OP_SOLVE_TRIANGULAR, size, count);
     case PHI_GUESS_OWN: return 2 * square_seconds(features, PHI_OP_SOLVE_EACH, size, count);
     default: return 2 * square_seconds(features, PHI_OP_SOLVE_EACH, count * size, 1);
     }
+}
+
+double phi_guess_step_seconds(const phi_block_guess *guess)
+{
+    return applying_seconds(guess, guess->kind);
 }
 
 double phi_guess_seconds(const phi_operator *features, int64_t outputs, phi_guess_kind kind)
@@ -163,6 +170,11 @@ static phi_status prepare(phi_block_guess *guess)
     find_prices(block->primal.features, block->outputs, guess);
     for (size_t i = 0; i < sizeof prices / sizeof *prices; i++)
         PHI_TRY(phi_primal_share_seconds(&block->primal, prices[i]));
+    for (int kind = 0; kind < PHI_GUESS_KINDS; kind++) {
+        if (kind == PHI_GUESS_WHOLE && !guess->may_be_whole) continue;
+        guess->applying_seconds[kind] = applying_seconds(guess, kind);
+        PHI_TRY(phi_primal_share_seconds(&block->primal, &guess->applying_seconds[kind]));
+    }
     for (int64_t k = 0; k < guess->present.rows; k++) block->host_row[k] = !phi_is_absent(block, k);
     guess->prepared = true;
     return phi_upload(block->context, guess->present, block->host_row);
@@ -409,7 +421,8 @@ static phi_guess_kind kind_due(const phi_block_guess *guess, double objective)
     for (int kind = PHI_GUESS_KINDS - 1; kind >= (int)guess->kind; kind--) {
         const double price =
             seconds_of(block->primal.features, guess, block->outputs, kind) *
-            (kind == PHI_GUESS_OWN ? (double)block->count / (double)block->outputs : 1);
+            (kind == PHI_GUESS_OWN ? (double)block->count / (double)block->outputs : 1) +
+            LATER_STEPS * fmax(guess->applying_seconds[kind] - guess->applying_seconds[guess->kind], 0);
         const double share = stale || kind > (int)guess->kind ? SPENDING : FRESH_SPENDING;
         if (guess->spent[kind] >= share * price && leaves_passes(guess, kind)) return kind;
     }

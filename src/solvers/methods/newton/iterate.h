@@ -79,7 +79,15 @@ const char *phi_features_obstacle(const phi_problem *problem);
 /* The price of a method that needs no factor. */
 double phi_factorless_seconds(const phi_operator *features);
 
-/* Whether a factor is small enough to be made unasked. */
-bool phi_factor_is_modest(const phi_operator *features);
+/* A guess at the factors that Newton's method makes for each output. */
+double phi_usual_factors(const phi_problem *problem);
+
+/* Whether so many square matrices of this order are small enough to be made unasked. */
+bool phi_squares_are_modest(const phi_operator *features, int count, int64_t order);
+
+static inline bool phi_factor_is_modest(const phi_operator *features)
+{
+    return phi_squares_are_modest(features, 2, features->width + 1);
+}
 
 #endif

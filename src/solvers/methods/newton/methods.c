@@ -3,11 +3,14 @@
  * Prices leave out the passes that every method makes: they set one factor against the further
  * passes of a method that has none. */
 #include "solvers/methods/newton/lagrangian.h"
+#include "solvers/methods/row_space.h"
 
 /* A guess at those further passes. A dearer factor is made only once they have cost as much. */
 static const double FACTORLESS_PASSES = 40;
+/* A kinked loss takes about so many steps, each with a new factor or a new run of CG. */
+static const double KINKED_STEPS = 20;
 /* Unasked, the matrices of a factor may take this much memory, or as much as the rows do. */
-static const double SMALL_BYTES = 32 << 20;
+static const double SMALL_BYTES = 512 << 20;
 
 typedef struct newton_state {
     phi_newton newton;
@@ -30,13 +33,18 @@ double phi_factorless_seconds(const phi_operator *features)
     return FACTORLESS_PASSES * features->pass_seconds;
 }
 
-bool phi_factor_is_modest(const phi_operator *features)
+double phi_usual_factors(const phi_problem *problem)
+{
+    return problem->loss.form == PHI_FORM_KINKED ? KINKED_STEPS : 1;
+}
+
+bool phi_squares_are_modest(const phi_operator *features, int count, int64_t order)
 {
     const phi_data *data = features->problem->data;
-    const double size = (double)(features->width + 1);
+    const double size = (double)order;
     const double cells = features->own_columns ? data->stored_cells
                                                : (double)data->total_rows * (double)features->width;
-    return 2 * size * size <= fmax(SMALL_BYTES / sizeof(double), cells);
+    return count * size * size <= fmax(SMALL_BYTES / sizeof(double), cells);
 }
 
 /* One factor serves all the outputs of a square loss. */
@@ -52,7 +60,7 @@ static void plan_newton(const phi_operator *features, phi_plan *plan)
     plan->obstacle = phi_features_obstacle(problem);
     if (problem->options.solver != PHI_SOLVER_NEWTON && !phi_factor_is_modest(features))
         plan->obstacle = "would take more memory than the rows";
-    plan->seconds = phi_factor_seconds(&factor);
+    plan->seconds = phi_usual_factors(problem) * phi_factor_seconds(&factor);
     if (shares_factor(problem)) plan->seconds /= (double)problem->outputs;
     plan->workspace = factor.workspace;
 }
@@ -83,8 +91,19 @@ static void plan_newton_cg(const phi_operator *features, phi_plan *plan)
     plan->seconds = phi_factorless_seconds(features);
     plan->speculative = !suits_lbfgs(features);
     if (!plan->speculative) plan->seconds = fmax(plan->seconds, phi_factor_seconds(&factor));
+    plan->seconds *= phi_usual_factors(features->problem);
     plan->hands_on_duals =
         phi_loss_may_kink(&features->problem->loss) && phi_factor_is_modest(features);
+}
+
+/* For a gap that the fit in the rows' span has left open. */
+static void plan_last_resort(const phi_operator *features, phi_plan *plan)
+{
+    plan->obstacle = phi_features_obstacle(features->problem);
+    if (!phi_row_space_suits(features) || phi_factor_is_modest(features))
+        plan->obstacle = "has nothing to take over from";
+    plan->seconds = INFINITY;
+    plan->only_takes_over = true;
 }
 
 /* What only saves time comes last, and takes the room that is left. */
@@ -201,6 +220,15 @@ const phi_method phi_newton_cg_method = {.solver = PHI_SOLVER_NEWTON_CG,
                                          .memory = "Newton's method with CG",
                                          .state_bytes = sizeof(newton_state),
                                          .plan = plan_newton_cg,
+                                         .allocate = allocate_newton_cg,
+                                         .start = start,
+                                         .step = step,
+                                         .certify = certify};
+const phi_method phi_newton_cg_last_resort = {.solver = PHI_SOLVER_NEWTON_CG,
+                                         .operators = PHI_OPERATOR_ROWS,
+                                         .memory = "Newton's method with CG",
+                                         .state_bytes = sizeof(newton_state),
+                                         .plan = plan_last_resort,
                                          .allocate = allocate_newton_cg,
                                          .start = start,
                                          .step = step,

@@ -2,8 +2,13 @@
 #include "solvers/methods/newton/hessian.h"
 
 /* The preconditioner takes the whole penalty but only this share of the diagonal of A'HA. A full
- * share would scatter the many eigenvalues that equal the penalty when few rows have curvature. */
-static const double DIAGONAL_SHARE = 0.001;
+ * share would scatter the many eigenvalues that are near the penalty, unless far more rows have
+ * curvature than there are columns. */
+static double diagonal_share(int64_t rows, int64_t columns)
+{
+    const double least = 0.001, ratio = fmax((double)rows / (double)columns, 1);
+    return fmin(least * ratio * ratio, 1);
+}
 
 /* Exact arithmetic needs one step for each unknown. Rounding may need a few times as many. */
 enum { SPARE_STEPS = 20, STEPS_AN_UNKNOWN = 4 };
@@ -52,7 +57,7 @@ static phi_status set_hessian(phi_newton_cg *solver, phi_array curvatures)
             kept == 0 ? phi_least_curvature(solver->at) : 0);
     if (solver->factor) return PHI_OK;
     PHI_TRY(features->ops->diagonal(features, solver->diagonal));
-    PHI_RUN(primal->context, combine, solver->diagonal, DIAGONAL_SHARE, solver->diagonal, 1,
+    PHI_RUN(primal->context, combine, solver->diagonal, diagonal_share(kept, primal->width), solver->diagonal, 1,
             solver->penalties);
     return PHI_OK;
 }

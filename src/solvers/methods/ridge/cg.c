@@ -1,12 +1,16 @@
 /* Ridge by conjugate gradients on (C + mu I) w = c, preconditioned by its diagonal: a pass a step.
  */
 #include "solvers/methods/ridge/ridge.h"
+#include "solvers/select/eigenvalues.h"
 
 #include <math.h>
 
 /* Guesses at its passes; lower ones try it more often in vain. The first is about what text takes.
  * The second is the fewest in which it matches a factor, on dense columns that are uncorrelated. */
 static const double SPARSE_PASSES = 100, DENSE_PASSES = 17;
+/* With this many columns for each row there is no preconditioner: it would turn the steps out of the
+ * rows' span, into directions that only the penalty holds. */
+static const double PLAIN_WIDTH = 2;
 /* Dense rows show their pace at once. */
 enum { DENSE_PACE_STEPS = 2 };
 /* Steps without progress before it stops. Rounding can make it need more than one an unknown. */
@@ -16,6 +20,7 @@ typedef struct conjugate_gradients {
     phi_ridge ridge;
     phi_array padded;   /* (d + 1) x k: a direction, with intercepts of 0 */
     phi_array diagonal; /* d x k: of C + mu I */
+    bool plain;
     const double *mu;
     double *squares; /* host: of each residual */
 } conjugate_gradients;
@@ -68,7 +73,11 @@ static phi_status multiply(void *state, phi_array in, phi_array out)
 static phi_status precondition(void *state, phi_array in, phi_array out)
 {
     const conjugate_gradients *self = state;
-    PHI_RUN(self->ridge.covariance.context, map, PHI_MAP_QUOTIENT, out, in, self->diagonal);
+    phi_context *context = self->ridge.covariance.context;
+    if (self->plain)
+        PHI_RUN(context, copy, out, in);
+    else
+        PHI_RUN(context, map, PHI_MAP_QUOTIENT, out, in, self->diagonal);
     return PHI_OK;
 }
 
@@ -99,6 +108,15 @@ static phi_status allocate(void *state, phi_task *task)
     return PHI_NEW_HOST(task->context, task->count, &self->squares);
 }
 
+/* Columns of zeros do not count, and those that make nearly all of the rows' length need scaling. */
+static bool is_plain(const phi_problem *problem)
+{
+    double used = 0;
+    for (int64_t j = 0; j < problem->data->columns; j++) used += problem->moments.deviations[j] > 0;
+    return used > PLAIN_WIDTH * (double)problem->moments.weighted_rows &&
+           !phi_few_columns_dominate(problem);
+}
+
 static phi_status start_with(conjugate_gradients *self, phi_task *task,
                              phi_refinement_settings settings)
 {
@@ -114,6 +132,8 @@ static phi_status start_with(conjugate_gradients *self, phi_task *task,
         PHI_TRY(phi_covariance_product_type(task->problem, &settings.arithmetic));
     phi_refinement_start(&ridge->refinement, task->count, settings);
     self->mu = task->mu;
+    self->plain = is_plain(task->problem);
+    PHI_TRY(phi_share_host(task->context, &self->plain, sizeof self->plain));
     ridge->has_slopes = ridge->refines = true;
     return PHI_OK;
 }
