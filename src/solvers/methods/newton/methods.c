@@ -9,6 +9,8 @@
 static const double FACTORLESS_PASSES = 40;
 /* A kinked loss takes about so many steps, each with a new factor or a new run of CG. */
 static const double KINKED_STEPS = 20;
+/* Only the rows near the kink enter those factors: about so many for each column. */
+static const double ZONE_ROWS_A_COLUMN = 4;
 /* Unasked, the matrices of a factor may take this much memory, or as much as the rows do. */
 static const double SMALL_BYTES = 512 << 20;
 
@@ -56,7 +58,9 @@ static bool shares_factor(const phi_problem *problem)
 static void plan_newton(const phi_operator *features, phi_plan *plan)
 {
     const phi_problem *problem = features->problem;
-    const phi_factor factor = phi_factor_plan(features);
+    phi_factor factor = phi_factor_plan(features);
+    if (problem->loss.form == PHI_FORM_KINKED)
+        factor.share = fmin(ZONE_ROWS_A_COLUMN * (double)features->width / (double)problem->data->total_rows, 1);
     plan->obstacle = phi_features_obstacle(problem);
     if (problem->options.solver != PHI_SOLVER_NEWTON && !phi_factor_is_modest(features))
         plan->obstacle = "would take more memory than the rows";
