@@ -139,7 +139,8 @@ static void plan(const phi_operator *features, phi_plan *plan)
     plan->seconds = phi_factorless_seconds(features);
     if (problem->loss.form == PHI_FORM_KINKED && problem->data->rows >= features->width) {
         const double sweeps = LEAST_SWEEPS + SWEEPS_A_COUPLING * coupling_of(problem);
-        plan->seconds = fmin(sweeps * sweep_seconds(problem), phi_usual_factors(problem) * plan->seconds);
+        plan->seconds =
+            fmin(sweeps * sweep_seconds(problem), phi_usual_factors(problem) * plan->seconds);
     }
     plan->speculative = !is_forced(problem);
     plan->always_hands_on = plan->hands_on_duals = true;
@@ -358,7 +359,8 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     if (!phi_iterate_may_step(at, task, step)) return PHI_OK;
     PHI_TRY(sweep_once(descent, &sums));
     read_point(descent);
-    step->seconds = sweep_seconds(task->problem) / fmax(RIVAL_FACTORS / phi_usual_factors(task->problem), 1);
+    step->seconds =
+        sweep_seconds(task->problem) / fmax(RIVAL_FACTORS / phi_usual_factors(task->problem), 1);
     at->loss = sums.loss;
     at->objective = sums.loss + phi_iterate_penalty(at);
     descent->idle_sweeps++;

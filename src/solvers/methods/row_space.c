@@ -73,8 +73,9 @@ static void plan(const phi_operator *features, phi_plan *plan)
     const double factorising = phi_price_of(problem->context, cholesky).seconds;
     const double factor = factorising + phi_price_of(problem->context, gram).seconds;
     plan->block = phi_is_joint(problem) ? problem->outputs : 1;
-    plan->seconds = (double)plan->block * ((products.seconds + factorising) / (double)problem->outputs +
-                                           phi_usual_factors(problem) * factor);
+    plan->seconds =
+        (double)plan->block * ((products.seconds + factorising) / (double)problem->outputs +
+                               phi_usual_factors(problem) * factor);
     plan->workspace = products.workspace;
     plan->always_hands_on = true;
     plan->hands_on_duals = !phi_is_joint(problem);

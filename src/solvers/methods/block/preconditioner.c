@@ -421,8 +421,9 @@ static phi_guess_kind kind_due(const phi_block_guess *guess, double objective)
     for (int kind = PHI_GUESS_KINDS - 1; kind >= (int)guess->kind; kind--) {
         const double price =
             seconds_of(block->primal.features, guess, block->outputs, kind) *
-            (kind == PHI_GUESS_OWN ? (double)block->count / (double)block->outputs : 1) +
-            LATER_STEPS * fmax(guess->applying_seconds[kind] - guess->applying_seconds[guess->kind], 0);
+                (kind == PHI_GUESS_OWN ? (double)block->count / (double)block->outputs : 1) +
+            LATER_STEPS *
+                fmax(guess->applying_seconds[kind] - guess->applying_seconds[guess->kind], 0);
         const double share = stale || kind > (int)guess->kind ? SPENDING : FRESH_SPENDING;
         if (guess->spent[kind] >= share * price && leaves_passes(guess, kind)) return kind;
     }

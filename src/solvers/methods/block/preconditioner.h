@@ -47,7 +47,7 @@ typedef struct phi_block_guess {
     /* The prices of a sample, of one factor, of the whole one, and of the diagonal */
     double sample_seconds, cholesky_seconds, whole_seconds, diagonal_seconds;
     double applying_seconds[PHI_GUESS_KINDS]; /* in each step */
-    bool prepared, sampling; /* the prices are known; the sampler is prepared */
+    bool prepared, sampling;                  /* the prices are known; the sampler is prepared */
 
     bool ready;
     bool continues; /* it is so like the one before that the steps since still say more */

@@ -18,6 +18,9 @@ static const double SAMPLE_ROWS_A_COLUMN = 10, SAMPLE_GROWTH = 1.3;
  * over those in use; and some for each row that has curvature of its own. */
 static const double BARRIER_ROWS_A_COLUMN = 3, BARRIER_PASSES = 8, BARRIER_ROWS_A_ROW = 0.3;
 
+/* Only the rows near a kink have curvature: about so many for each column. */
+static const double ZONE_ROWS_A_COLUMN = 4;
+
 static double total_rows(const phi_factor *factor)
 {
     return (double)factor->features->problem->data->total_rows;
@@ -61,6 +64,13 @@ double phi_factor_seconds(const phi_factor *factor)
     const double rows = total_rows(factor), size = factor->sample_size;
     const bool sampled = phi_is_worth_sampling(factor->share * rows, size);
     return (sampled ? size / rows : factor->share) * gram_seconds(factor) +
+           factor->cholesky_seconds;
+}
+
+double phi_kinked_factor_seconds(const phi_factor *factor)
+{
+    const double zone = ZONE_ROWS_A_COLUMN * (double)factor->features->width;
+    return fmin(zone / total_rows(factor), 1) * phi_rough_gram_seconds(factor->features) +
            factor->cholesky_seconds;
 }
 
@@ -174,6 +184,7 @@ phi_status phi_factor_update(phi_factor *factor, phi_array curvatures, phi_array
     const bool all_curved = kind == PHI_FORM_LOGISTIC || kind == PHI_FORM_EXPONENTIAL;
     int64_t kept = (int64_t)(factor->share * (double)features->problem->moments.weighted_rows);
     if (!all_curved) PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+    factor->curved_rows = kept;
     const double curved_rows = fmin((double)kept, factor->sample_size);
     const bool rough = factor->share < 1 && factor->damping > 0; /* in a pilot */
     factor->ready = false;
@@ -187,6 +198,16 @@ phi_status phi_factor_update(phi_factor *factor, phi_array curvatures, phi_array
         PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
     if (!factor->needs_f64 && (factor->sampled || rough || f32_pays(factor, kept)))
         PHI_TRY(form(factor, PHI_F32, kept));
+    return factor->ready ? PHI_OK : form(factor, PHI_F64, kept);
+}
+
+phi_status phi_factor_update_unsampled(phi_factor *factor, phi_array curvatures)
+{
+    phi_operator *features = factor->at->primal.features;
+    int64_t kept;
+    PHI_TRY(features->ops->weigh(features, curvatures.values, &kept));
+    factor->ready = factor->sampled = false;
+    if (!factor->needs_f64 && f32_pays(factor, kept)) PHI_TRY(form(factor, PHI_F32, kept));
     return factor->ready ? PHI_OK : form(factor, PHI_F64, kept);
 }
 

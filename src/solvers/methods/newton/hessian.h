@@ -24,7 +24,8 @@ typedef struct phi_factor {
     double share;       /* of all rows, that are in use */
     double sample_size; /* the rows to take, if there are many more */
     double cholesky_seconds, sampling_seconds;
-    double workspace; /* the bytes that an update takes beyond the backend's scratch space */
+    double workspace;    /* the bytes that an update takes beyond the backend's scratch space */
+    int64_t curved_rows; /* in the last update, before any sampling */
     bool prepared, ready, sampled;
     phi_type arithmetic;  /* of the Gram matrix */
     bool needs_f64;       /* float32 has proved too coarse for this output */
@@ -36,8 +37,9 @@ typedef struct phi_factor {
 
 /* A factor with no memory, which can tell its price. */
 phi_factor phi_factor_plan(const phi_operator *features);
-/* Of the next update, roughly. */
+/* Of the next update, roughly; and of a usual one for a kinked loss. */
 double phi_factor_seconds(const phi_factor *factor);
+double phi_kinked_factor_seconds(const phi_factor *factor);
 
 phi_status phi_factor_create(phi_iterate *at, phi_factor *factor);
 /* Set-up that all outputs share; call it in a step, before the rest. */
@@ -45,6 +47,8 @@ phi_status phi_factor_prepare(phi_factor *factor);
 void phi_factor_forget(phi_factor *factor);
 /* Factorise for H = diag(curvatures + barrier). Both are spoilt, and the barrier is optional. */
 phi_status phi_factor_update(phi_factor *factor, phi_array curvatures, phi_array barrier);
+/* The same from every row that has curvature. */
+phi_status phi_factor_update_unsampled(phi_factor *factor, phi_array curvatures);
 /* Factorise again for the same H, if the penalty has changed. */
 phi_status phi_factor_repenalise(phi_factor *factor);
 /* Judge float32 by a step that the factor gave, and by the slope along it. */

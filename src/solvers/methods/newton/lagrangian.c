@@ -40,6 +40,10 @@ static const double RESELECT_NARROWING = 0.1, RESELECT_SHARE = 0.03;
 /* The search is stuck after so many updates that do not halve the slack, or steps with none. */
 enum { MAX_IDLE_UPDATES = 20, SPARE_STEPS = 100, STEPS_A_COLUMN = 4 };
 
+/* The interior-point method takes over after so many steps with no update, and gives up after so
+ * many with no progress. */
+enum { INTERIOR_AFTER_STEPS = 5, INTERIOR_IDLE_STEPS = 8 };
+
 bool phi_needs_lagrangian(const phi_iterate *at)
 {
     const phi_loss_shape *loss = &at->primal.problem.loss;
@@ -223,6 +227,46 @@ static phi_status leave_working_set(phi_lagrangian *lagrangian)
     return PHI_OK;
 }
 
+/* ---- The interior-point method */
+
+/* It starts best near the least point of the smoothed loss, unless that is slow to reach. */
+static bool wants_interior(const phi_lagrangian *lagrangian)
+{
+    const bool slow = lagrangian->steps_since_update >= INTERIOR_AFTER_STEPS;
+    return !lagrangian->tried_interior && (slow || update_is_due(lagrangian)) &&
+           phi_interior_pays(lagrangian->set);
+}
+
+/* Progress is halving the excess. Without it, the augmented Lagrangian goes on from here. */
+static phi_status step_in_interior(phi_lagrangian *lagrangian)
+{
+    bool moved;
+    PHI_TRY(phi_interior_step(&lagrangian->interior, &moved));
+    PHI_TRY(phi_smoothing_measure(lagrangian));
+    lagrangian->idle_steps++;
+    if (excess_of(lagrangian) < lagrangian->least_excess / 2) {
+        lagrangian->least_excess = excess_of(lagrangian);
+        lagrangian->idle_steps = 0;
+    }
+    if (moved && lagrangian->idle_steps < INTERIOR_IDLE_STEPS) return PHI_OK;
+    lagrangian->phase = PHI_UPDATING;
+    lagrangian->newton->at.warm = lagrangian->has_duals = true;
+    return start(lagrangian);
+}
+
+static phi_status enter_interior(phi_lagrangian *lagrangian)
+{
+    bool started;
+    if (lagrangian->newton->narrowed) PHI_TRY(leave_working_set(lagrangian));
+    lagrangian->tried_interior = true;
+    PHI_TRY(phi_interior_start(&lagrangian->interior, lagrangian->set, &started));
+    if (!started) return advance(lagrangian);
+    lagrangian->phase = PHI_INTERIOR;
+    lagrangian->stretch = 1;
+    lagrangian->least_excess = INFINITY;
+    return step_in_interior(lagrangian);
+}
+
 /* ---- Steps */
 
 /* The duals were predicted. Rounding in the scores reaches the duals divided by tau, so if that
@@ -250,10 +294,15 @@ static phi_status take_step(phi_lagrangian *lagrangian, phi_step *step)
         lagrangian->certified = false;
         if (newton->predicted) return get_unstuck(lagrangian, helped, step);
         lagrangian->refuted = proved <= lagrangian->allowance ? INFINITY : excess_of(lagrangian);
-        if (newton->outdated) PHI_TRY(phi_newton_refresh(newton));
+        if (lagrangian->phase == PHI_INTERIOR)
+            PHI_TRY(phi_interior_refresh(&lagrangian->interior));
+        else if (newton->outdated)
+            PHI_TRY(phi_newton_refresh(newton));
     }
+    if (lagrangian->phase == PHI_INTERIOR) return step_in_interior(lagrangian);
     if (lagrangian->phase == PHI_ON_PILOT) return step_on_pilot(lagrangian);
     if (lagrangian->phase == PHI_WIDENING) return step_from_warm_start(lagrangian);
+    if (wants_interior(lagrangian)) return enter_interior(lagrangian);
     if (newton->narrowed || !is_stuck(lagrangian)) return advance(lagrangian);
     step->wants_certificate = true;
     return phi_newton_predict_duals(newton);
@@ -273,7 +322,7 @@ static phi_status end_step(phi_lagrangian *lagrangian, phi_step *step)
 
 phi_status phi_lagrangian_begin(phi_lagrangian *lagrangian, phi_step *step)
 {
-    lagrangian->certified = false;
+    lagrangian->certified = lagrangian->tried_interior = false;
     lagrangian->least_proved = INFINITY;
     PHI_TRY(start(lagrangian));
     return end_step(lagrangian, step);

@@ -8,12 +8,13 @@
 #ifndef PHI_SOLVERS_NEWTON_LAGRANGIAN_H
 #define PHI_SOLVERS_NEWTON_LAGRANGIAN_H
 
-#include "solvers/methods/newton/working_set.h"
+#include "solvers/methods/interior/interior.h"
 
 typedef enum phi_lagrangian_phase {
     PHI_ON_PILOT, /* a cold start, on a sample */
     PHI_WIDENING, /* a warm start, which seeks its tau */
-    PHI_UPDATING
+    PHI_UPDATING,
+    PHI_INTERIOR /* the interior-point method has taken over */
 } phi_lagrangian_phase;
 
 typedef struct phi_lagrangian {
@@ -34,6 +35,11 @@ typedef struct phi_lagrangian {
     double refuted;      /* the last estimate that a certificate did not bear out */
     double least_proved; /* excess, by the certificates before the last */
     int64_t idle_updates, steps_since_update;
+
+    phi_interior interior;
+    bool tried_interior; /* for this output */
+    double least_excess; /* at its last progress */
+    int64_t idle_steps;
 } phi_lagrangian;
 
 /* Whether the loss acts like a kink at the scale of the iterate's output. */

@@ -9,8 +9,6 @@
 static const double FACTORLESS_PASSES = 40;
 /* A kinked loss takes about so many steps, each with a new factor or a new run of CG. */
 static const double KINKED_STEPS = 20;
-/* Only the rows near the kink enter those factors: about so many for each column. */
-static const double ZONE_ROWS_A_COLUMN = 4;
 /* Unasked, the matrices of a factor may take this much memory, or as much as the rows do. */
 static const double SMALL_BYTES = 512 << 20;
 
@@ -58,13 +56,13 @@ static bool shares_factor(const phi_problem *problem)
 static void plan_newton(const phi_operator *features, phi_plan *plan)
 {
     const phi_problem *problem = features->problem;
-    phi_factor factor = phi_factor_plan(features);
-    if (problem->loss.form == PHI_FORM_KINKED)
-        factor.share = fmin(ZONE_ROWS_A_COLUMN * (double)features->width / (double)problem->data->total_rows, 1);
+    const phi_factor factor = phi_factor_plan(features);
     plan->obstacle = phi_features_obstacle(problem);
     if (problem->options.solver != PHI_SOLVER_NEWTON && !phi_factor_is_modest(features))
         plan->obstacle = "would take more memory than the rows";
-    plan->seconds = phi_usual_factors(problem) * phi_factor_seconds(&factor);
+    plan->seconds = problem->loss.form == PHI_FORM_KINKED
+                        ? KINKED_STEPS * phi_kinked_factor_seconds(&factor)
+                        : phi_factor_seconds(&factor);
     if (shares_factor(problem)) plan->seconds /= (double)problem->outputs;
     plan->workspace = factor.workspace;
 }
@@ -147,6 +145,7 @@ static phi_status start(void *state, phi_task *task)
     PHI_TRY(phi_iterate_start(&newton->at, task));
     phi_newton_reset(newton);
     newton->steps = 0;
+    self->lagrangian.phase = PHI_UPDATING;
     self->begun = self->consistent = self->lagrangian.has_duals = false;
     self->kinked = newton->method != PHI_SOLVER_LBFGS && phi_needs_lagrangian(&newton->at);
     if (!self->kinked) return PHI_OK;
@@ -186,10 +185,13 @@ static phi_status certify(void *state, phi_task *task, phi_proof *proof)
     phi_newton *newton = &self->newton;
     phi_iterate *at = &newton->at;
     if (newton->narrowed) PHI_TRY(phi_working_set_drop(&self->set));
-    newton->outdated = !at->fresh;
+    /* The interior-point method's duals are its own, and its gradient is a running sum. */
+    const bool interior = self->lagrangian.phase == PHI_INTERIOR;
+    if (interior) PHI_TRY(task->features->ops->narrow(task->features, NULL, 0, 1));
+    newton->outdated = !at->fresh || interior;
     self->lagrangian.certified = true;
     PHI_TRY(phi_iterate_refresh(at));
-    if (phi_is_augmented(newton) && !self->consistent)
+    if (phi_is_augmented(newton) && !self->consistent && !interior)
         PHI_RUN(task->context, row_map, &newton->function, at->scores.rows, at->scores.values, NULL,
                 at->duals.values, NULL, NULL);
     const bool has_duals =
@@ -229,11 +231,11 @@ const phi_method phi_newton_cg_method = {.solver = PHI_SOLVER_NEWTON_CG,
                                          .step = step,
                                          .certify = certify};
 const phi_method phi_newton_cg_last_resort = {.solver = PHI_SOLVER_NEWTON_CG,
-                                         .operators = PHI_OPERATOR_ROWS,
-                                         .memory = "Newton's method with CG",
-                                         .state_bytes = sizeof(newton_state),
-                                         .plan = plan_last_resort,
-                                         .allocate = allocate_newton_cg,
-                                         .start = start,
-                                         .step = step,
-                                         .certify = certify};
+                                              .operators = PHI_OPERATOR_ROWS,
+                                              .memory = "Newton's method with CG",
+                                              .state_bytes = sizeof(newton_state),
+                                              .plan = plan_last_resort,
+                                              .allocate = allocate_newton_cg,
+                                              .start = start,
+                                              .step = step,
+                                              .certify = certify};

@@ -70,14 +70,19 @@ static phi_status complete_gradient(phi_newton *newton, double sign)
     return phi_fail(PHI_ERROR_RANGE, "the gradient overflows; rescale or standardise the data");
 }
 
+phi_status phi_newton_take_gradient(phi_newton *newton, phi_array weighted_duals)
+{
+    PHI_TRY(phi_primal_adjoint(newton->primal, weighted_duals, newton->primal->host_sums));
+    return complete_gradient(newton, -1);
+}
+
 phi_status phi_newton_differentiate(phi_newton *newton)
 {
     const bool weighted = newton->function.weights;
     const phi_array factors = phi_in_use(newton, weighted ? newton->spare : newton->at.duals);
     PHI_RUN(newton->context, row_map, &newton->function, factors.rows, newton->scores.values, NULL,
             newton->at.duals.values, weighted ? factors.values : NULL, NULL);
-    PHI_TRY(phi_primal_adjoint(newton->primal, factors, newton->primal->host_sums));
-    return complete_gradient(newton, -1);
+    return phi_newton_take_gradient(newton, factors);
 }
 
 void phi_newton_forget(phi_newton *newton)

@@ -68,6 +68,9 @@ phi_status phi_newton_differentiate(phi_newton *newton);
 void phi_newton_forget(phi_newton *newton);
 phi_status phi_newton_restart(phi_newton *newton);
 
+/* Find the gradient that other duals give. */
+phi_status phi_newton_take_gradient(phi_newton *newton, phi_array weighted_duals);
+
 /* On all rows: take the scores afresh, with their loss and gradient. */
 phi_status phi_newton_refresh(phi_newton *newton);
 

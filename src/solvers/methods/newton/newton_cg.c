@@ -57,8 +57,8 @@ static phi_status set_hessian(phi_newton_cg *solver, phi_array curvatures)
             kept == 0 ? phi_least_curvature(solver->at) : 0);
     if (solver->factor) return PHI_OK;
     PHI_TRY(features->ops->diagonal(features, solver->diagonal));
-    PHI_RUN(primal->context, combine, solver->diagonal, diagonal_share(kept, primal->width), solver->diagonal, 1,
-            solver->penalties);
+    PHI_RUN(primal->context, combine, solver->diagonal, diagonal_share(kept, primal->width),
+            solver->diagonal, 1, solver->penalties);
     return PHI_OK;
 }
 

@@ -8,8 +8,8 @@
 /* Guesses at its passes; lower ones try it more often in vain. The first is about what text takes.
  * The second is the fewest in which it matches a factor, on dense columns that are uncorrelated. */
 static const double SPARSE_PASSES = 100, DENSE_PASSES = 17;
-/* With this many columns for each row there is no preconditioner: it would turn the steps out of the
- * rows' span, into directions that only the penalty holds. */
+/* With this many columns for each row there is no preconditioner: it would turn the steps out of
+ * the rows' span, into directions that only the penalty holds. */
 static const double PLAIN_WIDTH = 2;
 /* Dense rows show their pace at once. */
 enum { DENSE_PACE_STEPS = 2 };
@@ -108,7 +108,8 @@ static phi_status allocate(void *state, phi_task *task)
     return PHI_NEW_HOST(task->context, task->count, &self->squares);
 }
 
-/* Columns of zeros do not count, and those that make nearly all of the rows' length need scaling. */
+/* Columns of zeros do not count, and those that make nearly all of the rows' length need scaling.
+ */
 static bool is_plain(const phi_problem *problem)
 {
     double used = 0;
