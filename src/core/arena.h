@@ -18,6 +18,9 @@ typedef struct phi_arena {
 phi_status phi_arena_host(phi_arena *arena, int64_t count, size_t item_bytes, void *pointer);
 #define PHI_ARENA_NEW(arena, count, pointer)                                                       \
     phi_arena_host(arena, count, sizeof **(pointer), (void *)(pointer))
+/* The same for a struct for each row. Like a vector of numbers, it takes no room in a count. */
+#define PHI_ARENA_RECORDS(arena, count, pointer)                                                   \
+    phi_arena_host(arena, (count) * (int64_t)sizeof **(pointer), 1, (void *)(pointer))
 
 /* A host copy of `count` items; NULL gives NULL. */
 phi_status phi_arena_copy(phi_arena *arena, const void *items, int64_t count, size_t item_bytes,

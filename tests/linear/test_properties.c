@@ -151,12 +151,76 @@ Test(properties, many_rows_take_few_passes)
     phi_context_free(context);
 }
 
+/* Any limit on the passes rules out a fit in the span of the rows. */
+enum { NO_ROW_SPACE = 1000000 };
+
+Test(properties, random_wide_problems)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    for (uint64_t seed = 0; seed < problem_count(200); seed++) {
+        const linear_problem problem = random_problem(seed, 60, 400);
+        phi_model *model = fit_hard_problem(context, &problem);
+        assert_honest(&problem, model);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+/* Offsets with no intercept make the rows all but parallel, which takes other methods thousands. */
+TestOnDevices(properties, wide_rows_take_few_passes)
+{
+    const phi_loss losses[] = {PHI_LOSS_HINGE, PHI_LOSS_LOGISTIC, PHI_LOSS_SOFTMAX, PHI_LOSS_HUBER};
+    phi_context *context = test_context(device, 0);
+    for (int k = 0; k < 4; k++) {
+        const unsigned hardships = WEIGHTS | EMPTY_ROWS;
+        linear_problem problem = k < 3 ? many_classes(losses[k], 24, 600, 3, hardships)
+                                       : make_problem(losses[k], 24, 600, hardships, 1);
+        for (int64_t cell = 0; cell < 20 * problem.columns; cell++) problem.x[cell] += 30;
+        problem.options.intercept = k % 2;
+        problem.options.standardize = k == 1;
+        problem.options.tolerance = k == 0 ? 1e-8 : 1e-6;
+        const double most = device == ON_CPU ? 30 : 200;
+        cr_assert_leq(assert_fits(context, &problem).passes, most, "%s", phi_loss_name(losses[k]));
+    }
+    phi_context_free(context);
+}
+
+/* The augmented Lagrangian alone takes 51. */
+TestOnDevices(properties, a_kink_on_many_columns_takes_few_factors)
+{
+    phi_context *context = test_context(device, 0);
+    linear_problem problem = make_problem(PHI_LOSS_HINGE, 400, 80, OFFSETS, 5);
+    problem.options.penalty = 100;
+    cr_assert_leq(solve(context, &problem).iterations, 22);
+    phi_context_free(context);
+}
+
+Test(properties, random_kinks_on_many_columns)
+{
+    const phi_loss losses[] = {PHI_LOSS_HINGE, PHI_LOSS_ABSOLUTE, PHI_LOSS_QUANTILE};
+    phi_context *context = test_context(ON_CPU, 0);
+    for (uint64_t seed = 0; seed < problem_count(60); seed++) {
+        const linear_problem like = random_problem(seed, 4, 1);
+        const int64_t columns = 30 + (int64_t)(seed % 7) * 10,
+                      rows = columns * (1 + (int64_t)(seed % 5));
+        linear_problem problem =
+            make_problem(losses[seed % 3], rows, columns, like.hardships, seed);
+        problem.options.penalty = like.options.penalty;
+        problem.options.intercept = like.options.intercept;
+        phi_model *model = fit_hard_problem(context, &problem);
+        assert_honest(&problem, model);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 /* A factor would take 144 MB, and the rows 2 MB. */
 Test(properties, wide_rows_need_no_square_matrix)
 {
     const phi_loss losses[] = {PHI_LOSS_HINGE, PHI_LOSS_LOGISTIC, PHI_LOSS_EXPONENTIAL};
     phi_context *context = test_context(ON_CPU, 0);
     linear_problem problem = make_problem(PHI_LOSS_HINGE, 80, 3000, SPARSE, 2);
+    problem.options.max_passes = NO_ROW_SPACE;
     for (int k = 0; k < 3; k++) {
         problem.options.loss = losses[k];
         cr_assert_neq(solve(context, &problem).solver, PHI_SOLVER_NEWTON);
@@ -171,7 +235,8 @@ Test(properties, wide_rows_need_no_square_matrix)
 Test(properties, coordinate_descent_hands_over)
 {
     phi_context *context = test_context(ON_CPU, 0);
-    const linear_problem problem = make_problem(PHI_LOSS_HINGE, 20, 3000, OFFSETS, 2);
+    linear_problem problem = make_problem(PHI_LOSS_HINGE, 20, 3000, OFFSETS, 2);
+    problem.options.max_passes = NO_ROW_SPACE;
     cr_assert_eq(solve(context, &problem).solver, PHI_SOLVER_NEWTON_CG);
     phi_context_free(context);
 }

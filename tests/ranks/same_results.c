@@ -16,6 +16,9 @@ static void check_each_kind(phi_device device, job_shard shard)
 {
     for (const job_kind *kind = job_kinds; kind->name; kind++)
         if (job_can_be_shared(kind)) check_job(world_job(kind, shard, device), shard.total);
+    /* So few rows for each column that the interior-point method takes over. */
+    const job_kind interior = {"interior", .loss = PHI_LOSS_HINGE, .columns = 64};
+    check_job(world_job(&interior, shard, device), shard.total);
 }
 
 void check_uneven_shards(phi_device device)

@@ -8,7 +8,7 @@
 /* A tight tolerance is reached in stages, each proved, so that rounding in a later one cannot leave
  * a worse model than an earlier one gave. Each stage costs a certificate. Ridge's
  * gap is a squared residual, so it can fall far below the rounding of the objective. */
-static const double FIRST_STAGE = 1e-6, STAGE_FALL = 1e-4, LAST_STAGE = DBL_EPSILON * DBL_EPSILON;
+static const double STAGE_FALL = 1e-4, LAST_STAGE = DBL_EPSILON * DBL_EPSILON;
 /* After a certificate that fails, the next waits until the estimate has fallen by this factor. A
  * smaller one saves certificates, and may cost steps. */
 static const double RETRY_FALL = 0.5;
@@ -289,10 +289,12 @@ static phi_status start(driver *self)
 static phi_status fall_back_on_constant(driver *self)
 {
     phi_task *task = &self->task;
+    const double rounding = 1e-12; /* so that the constant itself is not proved twice */
     bool worse = false;
     for (int64_t k = 0; k < task->count; k++) {
         const phi_bound *best = &self->best.bounds[task->first + k];
-        worse |= !task->proved[k] && !(best->objective + best->noise <= task->objective_at_zero[k]);
+        worse |= !task->proved[k] &&
+                 !(best->objective + best->noise <= (1 + rounding) * task->objective_at_zero[k]);
     }
     if (!worse) return PHI_OK;
     phi_proof proof;
@@ -399,7 +401,7 @@ phi_status phi_drive(phi_problem *problem, phi_model *model)
         features->reserved = fmax(features->reserved, self.schedule.choices[i].bytes);
     PHI_TRY(features->of->open(features));
     for (int64_t output = 0; output < model->outputs; output++)
-        self.stage[output] = fmax(problem->options.tolerance, FIRST_STAGE);
+        self.stage[output] = fmax(problem->options.tolerance, PHI_FIRST_STAGE);
     if (problem->options.keep_duals) PHI_TRY(phi_model_add_duals(model, problem->data->rows));
     PHI_TRY(announce(&self));
     PHI_TRY(make_room_for_duals(&self));

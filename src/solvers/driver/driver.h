@@ -4,6 +4,9 @@
 
 #include "solvers/driver/method.h"
 
+/* A tighter tolerance is reached in stages, from this one. */
+#define PHI_FIRST_STAGE 1e-6
+
 /* Fill in a model from phi_problem_new_model. It returns PHI_OK whenever it leaves a model with a
  * true gap, and the reports say whether that met the tolerance. */
 phi_status phi_drive(phi_problem *problem, phi_model *model);

@@ -170,8 +170,8 @@ static phi_status allocate(void *state, phi_task *task)
     PHI_TRY(phi_iterate_create(task->features, &descent->at));
     sweep->duals = descent->at.duals.values;
     PHI_TRY(PHI_NEW_HOST(task->context, task->features->width + 1, &sweep->coefficients));
-    PHI_TRY(PHI_NEW_HOST(task->context, rows, &sweep->records));
-    PHI_TRY(PHI_NEW_HOST(task->context, rows, &descent->schedules));
+    PHI_TRY(PHI_ARENA_RECORDS(&task->context->scratch, rows, &sweep->records));
+    PHI_TRY(PHI_ARENA_RECORDS(&task->context->scratch, rows, &descent->schedules));
     /* A sweep has as many visits as there are rows, and at most one that is owed to each. */
     return PHI_NEW_HOST(task->context, 2 * rows + 1, &sweep->order);
 }

@@ -22,17 +22,24 @@ static const double FIRST_JITTER = 64 * DBL_EPSILON, MOST_JITTER = 1e-10;
 
 enum { SQUARES = 4 }; /* of order n: two here, and Newton's two on L */
 
+/* Of all the outputs, to one tolerance. */
+typedef struct solution {
+    phi_array factors; /* inverse(L') v, above the intercepts */
+    phi_array duals;
+    phi_report *reports;
+} solution;
+
 typedef struct row_space {
     phi_iterate at;         /* for one output at a time; */
     phi_block_primal block; /* or for a softmax */
-    phi_array lower, rows;  /* L; and Z Z', which a row-major copy of L replaces */
+    phi_array points;
+    phi_array lower, rows; /* L; and Z Z', which a row-major copy of L replaces */
     phi_data data;
-    phi_array points, duals; /* of all the outputs, once they are solved */
-    phi_array factors;
-    phi_report *reports;
-    bool solved, failed;
+    /* The driver's first stage is proved too, in case the rounding of L spoils a tighter one. */
+    solution solutions[2];
+    int stages, solved, taken; /* how many are wanted, found, and taken for this block */
+    bool failed;
     bool untried_start; /* the caller's may need no steps */
-    bool at_solution;
 } row_space;
 
 static phi_price products_price(const phi_problem *problem)
@@ -97,7 +104,6 @@ static phi_problem problem_on_factor(row_space *self, const phi_problem *problem
     data->whole.cells = n * n;
     data->whole.index = NULL;
     phi_problem inner = phi_problem_on(problem, data);
-    inner.options.tolerance *= TOLERANCE_SHARE;
     inner.options.keep_duals = !phi_is_joint(problem);
     return inner;
 }
@@ -112,10 +118,13 @@ static phi_status allocate(void *state, phi_task *task)
                   : phi_iterate_create(task->features, &self->at));
     PHI_TRY(phi_new_array(context, n, n, &self->lower));
     PHI_TRY(phi_new_array(context, n, n, &self->rows));
-    PHI_TRY(phi_new_array(context, n + 1, outputs, &self->factors));
     PHI_TRY(phi_new_array(context, task->features->width + 1, task->count, &self->points));
-    if (!joint) PHI_TRY(phi_new_array(context, n, outputs, &self->duals));
-    PHI_TRY(PHI_NEW_HOST(context, outputs, &self->reports));
+    self->stages = task->problem->options.tolerance < PHI_FIRST_STAGE ? 2 : 1;
+    for (solution *each = self->solutions; each < self->solutions + self->stages; each++) {
+        PHI_TRY(phi_new_array(context, n + 1, outputs, &each->factors));
+        if (!joint) PHI_TRY(phi_new_array(context, n, outputs, &each->duals));
+        PHI_TRY(PHI_ARENA_RECORDS(&context->scratch, outputs, &each->reports));
+    }
     if (!context->backend.counting) return PHI_OK;
     const phi_problem inner = problem_on_factor(self, task->problem);
     return phi_count_fit(&inner);
@@ -126,7 +135,7 @@ static phi_status start(void *state, phi_task *task)
     row_space *self = state;
     phi_block_primal *block = &self->block;
     self->untried_start = task->start && task->start == task->problem->warm_start;
-    self->at_solution = false;
+    self->taken = 0;
     if (!phi_is_joint(task->problem)) return phi_iterate_start(&self->at, task);
     PHI_TRY(phi_block_select(block, task->first, task->count, task->mu[0]));
     for (int64_t k = 0; k < task->count; k++)
@@ -147,7 +156,6 @@ static phi_status factorise(row_space *self, const phi_problem *problem)
     phi_context *context = problem->context;
     const phi_kernel_function dot = {.kind = PHI_KERNEL_LINEAR};
     const phi_array diagonal = phi_diagonal(self->rows), trace = phi_block(self->lower, 0, 0, 1, 1);
-    PHI_TRY(phi_spend_passes(problem, 1));
     phi_sweep sweep = phi_problem_sweep(problem);
     while (phi_sweep_next(&sweep))
         PHI_RUN(context, kernel_tile, &dot, &sweep.rows, &sweep.rows, true, self->rows);
@@ -169,46 +177,62 @@ static phi_status factorise(row_space *self, const phi_problem *problem)
     return PHI_OK;
 }
 
-/* factors = inverse(L') v, above the intercepts. */
 static phi_status take_model(row_space *self, const phi_model *model)
 {
     phi_context *context = self->data.context;
-    memcpy(self->reports, model->reports, (size_t)model->outputs * sizeof(phi_report));
-    PHI_TRY(phi_upload(context, self->factors, model->coefficients));
-    if (self->duals.values) PHI_TRY(phi_upload(context, self->duals, model->duals));
+    const solution *next = &self->solutions[self->solved];
+    memcpy(next->reports, model->reports, (size_t)model->outputs * sizeof(phi_report));
+    PHI_TRY(phi_upload(context, next->factors, model->coefficients));
+    if (next->duals.values) PHI_TRY(phi_upload(context, next->duals, model->duals));
     PHI_RUN(context, solve_triangular, self->lower, true,
-            phi_row_range(self->factors, 0, self->lower.rows));
-    self->solved = true;
+            phi_row_range(next->factors, 0, self->lower.rows));
+    self->solved++;
     return PHI_OK;
 }
 
-/* Of all the outputs. Reading L does not count as a pass. */
-static phi_status solve(row_space *self, const phi_problem *problem)
+static phi_status solve_stages(row_space *self, const phi_problem *problem, phi_model **models)
 {
+    const double tolerance = problem->options.tolerance;
     phi_problem inner = problem_on_factor(self, problem);
     PHI_TRY(factorise(self, problem));
     if (self->failed) return PHI_OK;
-    const double passes = problem->watch->passes;
-    phi_model *model = NULL;
-    phi_status status = phi_problem_measure(&inner);
-    if (status == PHI_OK) status = phi_solve(&inner, &model);
-    problem->watch->passes = passes;
-    /* The rows themselves may be in range when their products are not. */
-    self->failed = status == PHI_ERROR_RANGE;
-    if (status == PHI_OK) status = PHI_UNINTERRUPTED(problem, take_model(self, model));
-    phi_model_free(model);
-    return self->failed ? PHI_OK : status;
+    PHI_TRY(phi_problem_measure(&inner));
+    for (int stage = 0; stage < self->stages && !problem->watch->cancelled; stage++) {
+        inner.options.tolerance =
+            TOLERANCE_SHARE * (stage == 0 ? fmax(tolerance, PHI_FIRST_STAGE) : tolerance);
+        PHI_TRY(phi_solve(&inner, &models[stage]));
+        PHI_TRY(PHI_UNINTERRUPTED(problem, take_model(self, models[stage])));
+        inner.warm_start = models[stage];
+    }
+    return PHI_OK;
 }
 
-static phi_status move_to_solution(row_space *self, const phi_task *task)
+/* Making Z Z' counts as a pass, and reading L as none. */
+static phi_status solve(row_space *self, const phi_problem *problem)
+{
+    const double passes = problem->watch->passes;
+    phi_model *models[2] = {NULL};
+    const phi_status status = solve_stages(self, problem, models);
+    problem->watch->passes = passes + 1;
+    phi_model_free(models[1]);
+    phi_model_free(models[0]);
+    if (status != PHI_ERROR_RANGE) return status;
+    self->failed = true; /* the rows themselves may be in range when their products are not */
+    return PHI_OK;
+}
+
+static phi_status take_solution(row_space *self, const phi_task *task, phi_step *step)
 {
     phi_operator *features = task->features;
     const int64_t n = self->lower.rows;
-    const phi_array factors = phi_column_range(self->factors, task->first, task->count);
+    const solution *next = &self->solutions[self->taken++];
+    const phi_array factors = phi_column_range(next->factors, task->first, task->count);
+    step->iterations = next->reports[task->first].iterations;
+    for (int64_t output = task->first; output < task->first + task->count; output++)
+        features->model->reports[output].solver = next->reports[output].solver;
     PHI_TRY(features->ops->adjoint(features, phi_row_range(factors, 0, n), self->points));
     PHI_RUN(task->context, copy, phi_row_range(self->points, features->width, 1),
             phi_row_range(factors, n, 1));
-    self->at_solution = true;
     if (phi_is_joint(task->problem)) return PHI_OK;
     PHI_TRY(phi_download(task->context, self->at.point, self->points));
     self->at.point[features->width] -= self->at.primal.origin;
@@ -219,18 +243,17 @@ static phi_status move_to_solution(row_space *self, const phi_task *task)
 static phi_status step(void *state, phi_task *task, phi_step *step)
 {
     row_space *self = state;
-    step->iterations = 0;
-    step->wants_certificate = self->untried_start;
+    const bool untried_start = self->untried_start;
     self->untried_start = false;
-    if (step->wants_certificate) return PHI_OK;
-    if (!self->solved && !self->failed) PHI_TRY(solve(self, task->problem));
-    step->outcome = self->failed ? PHI_STEP_FAILED : PHI_STEP_SETTLED;
-    if (self->failed) return PHI_OK;
-    step->iterations = self->reports[task->first].iterations;
-    for (int64_t output = task->first; output < task->first + task->count; output++)
-        task->features->model->reports[output].solver = self->reports[output].solver;
+    step->iterations = 0;
+    step->wants_certificate = true;
+    if (untried_start) return PHI_OK;
+    if (self->solved == 0 && !self->failed) PHI_TRY(solve(self, task->problem));
     /* Without this pass, all the work before it would be lost. */
-    return PHI_UNINTERRUPTED(task->problem, move_to_solution(self, task));
+    if (self->taken < self->solved)
+        PHI_TRY(PHI_UNINTERRUPTED(task->problem, take_solution(self, task, step)));
+    if (self->taken == self->solved) step->outcome = PHI_STEP_SETTLED;
+    return PHI_OK;
 }
 
 static phi_status certify(void *state, phi_task *task, phi_proof *proof)
@@ -241,10 +264,9 @@ static phi_status certify(void *state, phi_task *task, phi_proof *proof)
         return phi_block_gap(&self->block, self->points, task->allowance, proof);
     bool loaded = false;
     PHI_TRY(phi_iterate_refresh(at));
-    if (!self->at_solution) PHI_TRY(phi_iterate_load_duals(at, task, &loaded));
-    const phi_array duals = self->at_solution ? phi_column(self->duals, task->first)
-                            : loaded          ? at->duals
-                                              : phi_no_array();
+    if (self->taken == 0) PHI_TRY(phi_iterate_load_duals(at, task, &loaded));
+    phi_array duals = loaded ? at->duals : phi_no_array();
+    if (self->taken > 0) duals = phi_column(self->solutions[self->taken - 1].duals, task->first);
     return phi_iterate_certify(at, task, duals, NULL, proof);
 }
 

@@ -19,7 +19,8 @@ static const double CENTRAL = 10;
 enum { LOW, HIGH };
 
 typedef struct phi_interior_row {
-    double kink, residual, low, weight;
+    double kink, residual, weight;
+    double bounds[2];
     double moved;          /* how far the last direction would have moved its score */
     double distances[2];   /* both are kept, since either may be tiny beside the span */
     double multipliers[2]; /* 0 unless it is a member */
@@ -65,12 +66,9 @@ phi_status phi_interior_rows_create(phi_context *context, int64_t count, phi_int
 {
     phi_arena *arena = &context->scratch;
     *rows = (phi_interior_rows){.context = context, .count = count};
-    /* As doubles, of which a count of bytes takes no room. */
-    const int64_t row = sizeof(interior_row) / sizeof(double);
-    const int64_t move = sizeof(phi_interior_move) / sizeof(double);
-    PHI_TRY(phi_arena_host(arena, row * count, sizeof(double), (void *)&rows->rows));
-    PHI_TRY(phi_arena_host(arena, move * count, sizeof(double), (void *)&rows->moves));
-    PHI_TRY(phi_arena_host(arena, move * count, sizeof(double), (void *)&rows->spare_moves));
+    PHI_TRY(PHI_ARENA_RECORDS(arena, count, &rows->rows));
+    PHI_TRY(PHI_ARENA_RECORDS(arena, count, &rows->moves));
+    PHI_TRY(PHI_ARENA_RECORDS(arena, count, &rows->spare_moves));
     PHI_TRY(PHI_ARENA_NEW(arena, count, &rows->list));
     PHI_TRY(PHI_ARENA_NEW(arena, count, &rows->curvatures));
     return PHI_ARENA_NEW(arena, count, &rows->values);
@@ -94,9 +92,10 @@ static phi_status load_losses(phi_interior_rows *rows, const phi_row_function *f
     for (int64_t i = 0; i < rows->count; i++) {
         const bool mirrored = loss->margin && rows->values[i] != function->positive;
         const double kink = loss->margin ? loss->kink : rows->values[i];
-        rows->rows[i] = (interior_row){.kink = mirrored ? -kink : kink,
-                                       .low = mirrored ? -loss->high : loss->low,
-                                       .weight = 1};
+        rows->rows[i] = (interior_row){
+            .kink = mirrored ? -kink : kink,
+            .bounds = {mirrored ? -loss->high : loss->low, mirrored ? -loss->low : loss->high},
+            .weight = 1};
     }
     if (!function->weights) return PHI_OK;
     PHI_TRY(
@@ -115,8 +114,8 @@ phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows
     PHI_TRY(phi_download(rows->context, rows->values, from->duals));
     for (int64_t i = 0; i < rows->count; i++) {
         interior_row *row = &rows->rows[i];
-        row->distances[LOW] = larger(rows->values[i] - row->low, 0);
-        row->distances[HIGH] = larger(row->low + rows->span - rows->values[i], 0);
+        row->distances[LOW] = larger(rows->values[i] - row->bounds[LOW], 0);
+        row->distances[HIGH] = larger(row->bounds[HIGH] - rows->values[i], 0);
         if (row->weight == 0) continue;
         sums[WEIGHT] += depth_of(row) > 0 ? row->weight : 0;
         sums[DEPTH] += row->weight * depth_of(row);
@@ -134,8 +133,8 @@ void phi_interior_rows_duals(phi_interior_rows *rows)
 {
     for (int64_t i = 0; i < rows->count; i++) {
         const interior_row *row = &rows->rows[i];
-        rows->values[i] = nearer_bound(row) == LOW ? row->low + row->distances[LOW]
-                                                   : row->low + rows->span - row->distances[HIGH];
+        rows->values[i] = nearer_bound(row) == LOW ? row->bounds[LOW] + row->distances[LOW]
+                                                   : row->bounds[HIGH] - row->distances[HIGH];
     }
 }
 
