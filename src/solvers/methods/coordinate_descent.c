@@ -359,8 +359,9 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     if (!phi_iterate_may_step(at, task, step)) return PHI_OK;
     PHI_TRY(sweep_once(descent, &sums));
     read_point(descent);
-    step->seconds =
-        sweep_seconds(task->problem) / fmax(RIVAL_FACTORS / phi_usual_factors(task->problem), 1);
+    step->seconds = sweep_seconds(task->problem);
+    if (task->problem->data->rows >= task->features->width)
+        step->seconds /= fmax(RIVAL_FACTORS / phi_usual_factors(task->problem), 1);
     at->loss = sums.loss;
     at->objective = sums.loss + phi_iterate_penalty(at);
     descent->idle_sweeps++;
