@@ -6,11 +6,14 @@
 #include "solvers/methods/proximal/hessian.h"
 
 /* The price of one visit to a cell. */
-static const double CELL_SECONDS = 1e-9;
+static const double CELL_SECONDS = 5e-10;
 /* Sweeps go on while more than this share of the variables that move change the face. Fewer hand
  * wrong faces to the conjugate gradients, and more converge slowly on the right one. */
-static const double UNSETTLED_SHARE = 0.02;
-enum { MOST_SWEEPS = 10 };
+static const double UNSETTLED_SHARE = 0.005;
+/* Only one sweep in a few visits the variables that are 0. */
+enum { MOST_SWEEPS = 30, WHOLE_SWEEP_EVERY = 3 };
+
+enum { ORDER_STREAM = 0x11a550 };
 
 static int64_t rows_of(const phi_working_columns *set)
 {
@@ -72,6 +75,7 @@ static phi_status create(phi_working_columns *set)
     if (set->outputs > 1) PHI_TRY(PHI_ARENA_NEW(arena, rows, &sparse->means));
     PHI_TRY(PHI_ARENA_NEW(arena, set->columns.count + 2, &sparse->starts));
     transpose(&set->columns, rows, sparse);
+    sparse->random = phi_random_of(set->columns.features->problem->options.seed, ORDER_STREAM);
     return PHI_OK;
 }
 
@@ -172,13 +176,26 @@ static inline double slope_of(const phi_working_columns *set, int64_t j, variabl
            image_of(&set->sparse, own);
 }
 
+/* List a sweep's variables in sub->face, and count them. The order is random, since a fixed one is
+ * slow on columns that are all alike (Lee and Wright 2019). */
+static int64_t order_sweep(phi_working_columns *set, bool whole)
+{
+    phi_subproblem *sub = &set->sub;
+    int64_t count = 0;
+    for (int64_t j = 0; j < sub->size; j++)
+        if (whole || sub->trial[j] != 0) sub->face[count++] = j;
+    phi_shuffle(&set->sparse.random, sub->face, count);
+    return count;
+}
+
 /* Returns whether another is worth while. */
-static bool sweep(phi_working_columns *set)
+static bool sweep(phi_working_columns *set, int64_t count)
 {
     phi_subproblem *sub = &set->sub;
     phi_violations met = {0};
     double moved = 0, changed = 0;
-    for (int64_t j = 0; j < sub->size; j++) {
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t j = sub->face[k];
         const variable own = variable_of(set, j);
         const double z = sub->trial[j], slope = slope_of(set, j, own);
         const double value = phi_best_coordinate(sub, j, slope);
@@ -199,8 +216,12 @@ double phi_sparse_descend(phi_working_columns *set)
     for (int64_t j = 0; j < sub->size; j++)
         if (sub->trial[j] != sub->point[j])
             add(&set->sparse, variable_of(set, j), sub->trial[j] - sub->point[j]);
-    int sweeps = 1;
-    while (sweep(set) && sweeps < MOST_SWEEPS) sweeps++;
+    double products = 1;
+    for (int sweeps = 0; sweeps < MOST_SWEEPS; sweeps++) {
+        const int64_t count = order_sweep(set, sweeps % WHOLE_SWEEP_EVERY == 0);
+        products += (double)count / (double)sub->size;
+        if (!sweep(set, count)) break;
+    }
     for (int64_t j = 0; j < sub->size; j++) sub->slope[j] = slope_of(set, j, variable_of(set, j));
-    return sweeps + 1;
+    return products;
 }

@@ -5,6 +5,7 @@
 #ifndef PHI_SOLVERS_PROXIMAL_WORKING_SET_H
 #define PHI_SOLVERS_PROXIMAL_WORKING_SET_H
 
+#include "core/random.h"
 #include "solvers/methods/proximal/columns.h"
 #include "solvers/methods/proximal/subproblem.h"
 
@@ -22,6 +23,7 @@ typedef struct phi_sparse_columns {
     double *values;
     double *curvatures, *inverse_totals; /* host copies of the set's */
     double *products, *means;            /* rows x outputs, and one for each row */
+    phi_random random;                   /* that orders the sweeps */
 } phi_sparse_columns;
 
 typedef struct phi_working_columns {
