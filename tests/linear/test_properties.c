@@ -197,14 +197,15 @@ TestOnDevices(properties, a_kink_on_many_columns_takes_few_factors)
 
 Test(properties, random_kinks_on_many_columns)
 {
-    const phi_loss losses[] = {PHI_LOSS_HINGE, PHI_LOSS_ABSOLUTE, PHI_LOSS_QUANTILE};
+    const phi_loss losses[] = {PHI_LOSS_HINGE,         PHI_LOSS_ABSOLUTE, PHI_LOSS_QUANTILE,
+                               PHI_LOSS_SQUARED_HINGE, PHI_LOSS_HUBER,    PHI_LOSS_SMOOTHED_HINGE};
     phi_context *context = test_context(ON_CPU, 0);
     for (uint64_t seed = 0; seed < problem_count(60); seed++) {
         const linear_problem like = random_problem(seed, 4, 1);
         const int64_t columns = 30 + (int64_t)(seed % 7) * 10,
                       rows = columns * (1 + (int64_t)(seed % 5));
         linear_problem problem =
-            make_problem(losses[seed % 3], rows, columns, like.hardships, seed);
+            make_problem(losses[seed % 6], rows, columns, like.hardships, seed);
         problem.options.penalty = like.options.penalty;
         problem.options.intercept = like.options.intercept;
         phi_model *model = fit_hard_problem(context, &problem);

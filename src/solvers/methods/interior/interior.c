@@ -14,13 +14,21 @@ static const double BOUNDARY_SHARE = 0.99;
 enum { MOST_CORRECTORS = 2 };
 static const double GOOD_LENGTH = 0.9, AIMED_GROWTH = 1.5, AIMED_GAIN = 0.2, LEAST_GROWTH = 1.02;
 
-bool phi_interior_pays(const phi_working_set *set)
+/* It gives up after so many steps that do not halve the excess. */
+enum { MOST_IDLE_STEPS = 8 };
+
+static bool has_one_kink(const phi_loss_shape *loss)
 {
-    const phi_newton *newton = set->newton;
+    return (loss->form == PHI_FORM_KINKED || loss->form == PHI_FORM_QUADRATIC) &&
+           loss->epsilon == 0 && isfinite(loss->low);
+}
+
+bool phi_interior_pays(const phi_newton *newton)
+{
     const phi_operator *features = newton->primal->features;
     const phi_problem *problem = features->problem;
-    if (newton->method != PHI_SOLVER_NEWTON || problem->loss.form != PHI_FORM_KINKED ||
-        problem->loss.epsilon > 0 || !set->usable || features->streamed ||
+    if (newton->method != PHI_SOLVER_NEWTON || !has_one_kink(&problem->loss) ||
+        features->streamed ||
         (double)newton->factor.curved_rows > MOST_ROWS_A_COLUMN * (double)features->width)
         return false;
     const double rows = (double)problem->data->total_rows / problem->context->group.ranks;
@@ -28,30 +36,40 @@ bool phi_interior_pays(const phi_working_set *set)
            features->pass_seconds + HOST_ROW_SECONDS * rows;
 }
 
+/* With the true loss. */
+static phi_scored_rows scored_rows(const phi_newton *newton)
+{
+    return (phi_scored_rows){newton->context, newton->primal->rows.function, newton->at.scores,
+                             .duals = newton->at.duals};
+}
+
 static phi_status allocate(void *state)
 {
     phi_interior *interior = state;
-    const phi_newton *newton = interior->set->newton;
+    const phi_newton *newton = interior->newton;
     PHI_TRY(phi_interior_rows_create(newton->context, newton->at.scores.rows, &interior->rows));
     PHI_TRY(PHI_NEW_HOST(newton->context, newton->at.scores.rows, &interior->score_changes));
+    PHI_TRY(phi_arena_array(&newton->context->scratch, PHI_I64, newton->at.scores.rows, 1,
+                            &interior->list));
     return PHI_NEW_HOST(newton->context, newton->size, &interior->spare_direction);
 }
 
-phi_status phi_interior_start(phi_interior *interior, phi_working_set *set, bool *started)
+phi_status phi_interior_start(phi_interior *interior, phi_newton *newton)
 {
-    phi_newton *newton = set->newton;
     phi_primal *primal = newton->primal;
-    interior->set = set;
+    interior->newton = newton;
+    interior->tried = true;
     if (!interior->allocated)
         PHI_TRY(phi_allocate_if_room(&primal->problem, allocate, interior, newton->factor.workspace,
                                      &interior->has_room));
     interior->allocated = true;
-    *started = false;
     if (!interior->has_room) return PHI_OK;
-    const phi_scored_rows from = {newton->context, primal->rows.function, newton->at.scores,
-                                  .duals = newton->at.duals};
-    PHI_TRY(phi_interior_rows_load(&interior->rows, &from, newton->function.loss.tau));
-    *started = isnormal(interior->rows.centre);
+    if (!phi_is_augmented(newton)) PHI_TRY(phi_newton_differentiate(newton));
+    const phi_scored_rows rows = scored_rows(newton);
+    PHI_TRY(phi_interior_rows_load(&interior->rows, &rows, newton->function.loss.tau,
+                                   newton->at.objective));
+    interior->active = isnormal(interior->rows.centre);
+    interior->least_excess = INFINITY;
     newton->factor.damping = 0;
     return PHI_OK;
 }
@@ -59,7 +77,7 @@ phi_status phi_interior_start(phi_interior *interior, phi_working_set *set, bool
 /* primal->host_sums = A' rows.values, over the first `count` of the operator's rows. */
 static phi_status sum_values(phi_interior *interior, int64_t count)
 {
-    phi_newton *newton = interior->set->newton;
+    phi_newton *newton = interior->newton;
     const phi_array factors = phi_row_range(newton->spare, 0, count);
     PHI_TRY(phi_upload(newton->context, factors, interior->rows.values));
     PHI_TRY(phi_primal_adjoint(newton->primal, factors, newton->primal->host_sums));
@@ -67,9 +85,10 @@ static phi_status sum_values(phi_interior *interior, int64_t count)
     return PHI_OK;
 }
 
-phi_status phi_interior_refresh(phi_interior *interior)
+/* Take the scores and the gradient afresh. */
+static phi_status refresh(phi_interior *interior)
 {
-    phi_newton *newton = interior->set->newton;
+    phi_newton *newton = interior->newton;
     const phi_array weights =
         phi_vector(newton->context, newton->function.weights, newton->spare.rows);
     PHI_TRY(phi_iterate_refresh(&newton->at));
@@ -82,12 +101,12 @@ phi_status phi_interior_refresh(phi_interior *interior)
 /* Confine the operator to the members, and factorise for them. */
 static phi_status choose_members(phi_interior *interior)
 {
-    phi_newton *newton = interior->set->newton;
+    phi_newton *newton = interior->newton;
     phi_operator *features = newton->primal->features;
     phi_interior_rows *rows = &interior->rows;
     int64_t total;
     PHI_TRY(phi_interior_rows_choose(rows));
-    const phi_array list = phi_row_range(interior->set->list, 0, rows->listed);
+    const phi_array list = phi_row_range(interior->list, 0, rows->listed);
     PHI_RUN(newton->context, copy, list,
             phi_array_of(PHI_MEMORY_HOST, PHI_I64, rows->list, rows->listed, 1));
     PHI_TRY(phi_count_listed(features, rows->listed, rows->count, &total));
@@ -106,7 +125,7 @@ static phi_status choose_members(phi_interior *interior)
  * *length is the step that it allows. */
 static phi_status solve(phi_interior *interior, double *length)
 {
-    phi_newton *newton = interior->set->newton;
+    phi_newton *newton = interior->newton;
     phi_primal *primal = newton->primal;
     phi_interior_rows *rows = &interior->rows;
     const phi_array changes = phi_row_range(newton->trial_scores, 0, rows->listed);
@@ -131,7 +150,7 @@ static phi_status solve(phi_interior *interior, double *length)
 
 static phi_status find_direction(phi_interior *interior, double *length)
 {
-    phi_newton *newton = interior->set->newton;
+    phi_newton *newton = interior->newton;
     phi_interior_rows *rows = &interior->rows;
     double centre, longer;
     memset(newton->direction, 0, (size_t)newton->size * sizeof(double));
@@ -158,9 +177,9 @@ static phi_status find_direction(phi_interior *interior, double *length)
     return PHI_OK;
 }
 
-phi_status phi_interior_step(phi_interior *interior, bool *moved)
+static phi_status move(phi_interior *interior)
 {
-    phi_newton *newton = interior->set->newton;
+    phi_newton *newton = interior->newton;
     phi_primal *primal = newton->primal;
     phi_interior_rows *rows = &interior->rows;
     double length, *pull = newton->earlier_gradient;
@@ -173,8 +192,8 @@ phi_status phi_interior_step(phi_interior *interior, bool *moved)
     PHI_TRY(phi_download(newton->context, rows->values, newton->trial_scores));
     PHI_TRY(phi_interior_advance(rows, &length));
     newton->steps++;
-    *moved = isnormal(rows->centre) && isfinite(rows->radius);
-    if (!*moved) return PHI_OK;
+    interior->active = isnormal(rows->centre) && isfinite(rows->radius);
+    if (!interior->active) return PHI_OK;
 
     newton->at.fresh = false;
     newton->length = length;
@@ -186,4 +205,24 @@ phi_status phi_interior_step(phi_interior *interior, bool *moved)
             newton->trial_scores);
     phi_interior_rows_duals(rows);
     return phi_upload(newton->context, newton->at.duals, rows->values);
+}
+
+phi_status phi_interior_step(phi_interior *interior, phi_step *step)
+{
+    phi_newton *newton = interior->newton;
+    const phi_scored_rows rows = scored_rows(newton);
+    phi_dual_sums sums;
+    if (newton->outdated) PHI_TRY(refresh(interior));
+    PHI_TRY(move(interior));
+    if (!interior->active) return PHI_OK;
+    PHI_TRY(phi_sum_slack(&rows, &sums));
+    phi_iterate_note(&newton->at, sums.loss);
+    const double excess = sums.slack + phi_newton_excess(newton);
+    interior->idle_steps++;
+    if (excess < interior->least_excess / 2) {
+        interior->least_excess = excess;
+        interior->idle_steps = 0;
+    }
+    interior->active = interior->idle_steps < MOST_IDLE_STEPS;
+    return phi_iterate_report(&newton->at, excess, step);
 }

@@ -16,10 +16,14 @@ static const double CROSSING_SHARE = 0.3, CROSSING_DEPTHS = 4, SHORTENING = 0.7;
 /* Products within this factor of the centre are left alone (Gondzio 1996). */
 static const double CENTRAL = 10;
 
+/* The squared hinge's dual has no upper bound. This one is out of its reach. */
+static const double OPEN_BOUND = 1e12;
+
 enum { LOW, HIGH };
 
 typedef struct phi_interior_row {
-    double kink, residual, weight;
+    double kink, weight;
+    double residual; /* r - smoothing a */
     double bounds[2];
     double moved;          /* how far the last direction would have moved its score */
     double distances[2];   /* both are kept, since either may be tiny beside the span */
@@ -52,6 +56,12 @@ static double clearance_of(const interior_row *row, double residual)
     return nearer_bound(row) == HIGH ? residual : -residual;
 }
 
+static double dual_of(const interior_row *row)
+{
+    return nearer_bound(row) == LOW ? row->bounds[LOW] + row->distances[LOW]
+                                    : row->bounds[HIGH] - row->distances[HIGH];
+}
+
 static bool is_member(const interior_row *row)
 {
     return row->multipliers[LOW] > 0;
@@ -77,8 +87,10 @@ phi_status phi_interior_rows_create(phi_context *context, int64_t count, phi_int
 phi_status phi_interior_rows_score(phi_interior_rows *rows, phi_array scores)
 {
     PHI_TRY(phi_download(rows->context, rows->values, scores));
-    for (int64_t i = 0; i < rows->count; i++)
-        rows->rows[i].residual = rows->rows[i].kink - rows->values[i];
+    for (int64_t i = 0; i < rows->count; i++) {
+        interior_row *row = &rows->rows[i];
+        row->residual = row->kink - rows->values[i] - rows->smoothing * dual_of(row);
+    }
     return PHI_OK;
 }
 
@@ -86,16 +98,18 @@ static phi_status load_losses(phi_interior_rows *rows, const phi_row_function *f
 {
     phi_context *context = rows->context;
     const phi_loss_shape *loss = &function->loss;
-    rows->span = loss->high - loss->low;
+    const double high = isinf(loss->high) ? OPEN_BOUND : loss->high;
+    rows->span = high - loss->low;
+    rows->smoothing = loss->smoothing;
     PHI_TRY(
         phi_download(context, rows->values, phi_vector(context, function->targets, rows->count)));
     for (int64_t i = 0; i < rows->count; i++) {
         const bool mirrored = loss->margin && rows->values[i] != function->positive;
         const double kink = loss->margin ? loss->kink : rows->values[i];
-        rows->rows[i] = (interior_row){
-            .kink = mirrored ? -kink : kink,
-            .bounds = {mirrored ? -loss->high : loss->low, mirrored ? -loss->low : loss->high},
-            .weight = 1};
+        rows->rows[i] =
+            (interior_row){.kink = mirrored ? -kink : kink,
+                           .bounds = {mirrored ? -high : loss->low, mirrored ? -loss->low : high},
+                           .weight = 1};
     }
     if (!function->weights) return PHI_OK;
     PHI_TRY(
@@ -104,18 +118,21 @@ static phi_status load_losses(phi_interior_rows *rows, const phi_row_function *f
     return PHI_OK;
 }
 
-/* The rows between their bounds share the slack. */
-phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows *from, double tau)
+/* The rows between their bounds share the slack, or the gap. */
+phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows *from, double tau,
+                                  double gap)
 {
     enum { WEIGHT, DEPTH, SLACK, SUMS };
     double sums[SUMS] = {0};
     PHI_TRY(load_losses(rows, &from->function));
-    PHI_TRY(phi_interior_rows_score(rows, from->scores));
     PHI_TRY(phi_download(rows->context, rows->values, from->duals));
     for (int64_t i = 0; i < rows->count; i++) {
         interior_row *row = &rows->rows[i];
         row->distances[LOW] = larger(rows->values[i] - row->bounds[LOW], 0);
         row->distances[HIGH] = larger(row->bounds[HIGH] - rows->values[i], 0);
+    }
+    PHI_TRY(phi_interior_rows_score(rows, from->scores));
+    for (const interior_row *row = rows->rows; row < rows->rows + rows->count; row++) {
         if (row->weight == 0) continue;
         sums[WEIGHT] += depth_of(row) > 0 ? row->weight : 0;
         sums[DEPTH] += row->weight * depth_of(row);
@@ -123,36 +140,39 @@ phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows
     }
     PHI_TRY(phi_reduce_host(rows->context, sums, SUMS, PHI_REDUCE_SUM));
     rows->depth = sums[DEPTH] / sums[WEIGHT];
-    rows->radius = USUAL_MOVES * tau * rows->depth;
-    /* Where the duals are tiny, a row that is barely across the kink has most of the slack. */
-    rows->centre = smaller(sums[SLACK] / sums[WEIGHT] / 2, tau * rows->depth * rows->depth);
+    if (tau > 0) {
+        /* Where the duals are tiny, a row that is barely across the kink has most of the slack. */
+        rows->centre = smaller(sums[SLACK] / sums[WEIGHT] / 2, tau * rows->depth * rows->depth);
+        rows->radius = USUAL_MOVES * tau * rows->depth;
+    } else {
+        rows->centre = gap / sums[WEIGHT] / 2;
+        rows->radius = USUAL_MOVES * rows->centre / rows->depth;
+    }
     return PHI_OK;
 }
 
 void phi_interior_rows_duals(phi_interior_rows *rows)
 {
-    for (int64_t i = 0; i < rows->count; i++) {
-        const interior_row *row = &rows->rows[i];
-        rows->values[i] = nearer_bound(row) == LOW ? row->bounds[LOW] + row->distances[LOW]
-                                                   : row->bounds[HIGH] - row->distances[HIGH];
-    }
+    for (int64_t i = 0; i < rows->count; i++) rows->values[i] = dual_of(&rows->rows[i]);
 }
 
 /* Put a row's dual this far from its nearer bound. Gives its jump. */
-static double place(interior_row *row, double span, double depth)
+static double place(const phi_interior_rows *rows, interior_row *row, double depth)
 {
     const int near = nearer_bound(row);
     const double inwards = depth - row->distances[near];
+    const double jump = near == LOW ? inwards : -inwards;
     row->distances[near] = depth;
-    row->distances[!near] = span - depth;
-    return near == LOW ? inwards : -inwards;
+    row->distances[!near] = rows->span - depth;
+    row->residual -= rows->smoothing * jump;
+    return jump;
 }
 
 /* A row joins at about the central path, and at most at the members' depth. */
 static double join(const phi_interior_rows *rows, interior_row *row)
 {
     const double clearance = larger(clearance_of(row, row->residual), rows->centre / rows->depth);
-    const double jump = place(row, rows->span, larger(depth_of(row), rows->centre / clearance));
+    const double jump = place(rows, row, larger(depth_of(row), rows->centre / clearance));
     for (int side = LOW; side <= HIGH; side++)
         row->multipliers[side] = rows->centre / row->distances[side];
     return jump;
@@ -161,7 +181,7 @@ static double join(const phi_interior_rows *rows, interior_row *row)
 static double leave(const phi_interior_rows *rows, interior_row *row)
 {
     row->multipliers[LOW] = row->multipliers[HIGH] = 0;
-    return place(row, rows->span, 0);
+    return place(rows, row, 0);
 }
 
 static phi_status measure_members(phi_interior_rows *rows)
@@ -205,7 +225,8 @@ void phi_interior_weigh(phi_interior_rows *rows)
     for (int64_t k = 0; k < rows->listed; k++) {
         const interior_row *row = listed_row(rows, k);
         const double *d = row->distances, *m = row->multipliers;
-        rows->curvatures[k] = is_member(row) ? 1 / (m[LOW] / d[LOW] + m[HIGH] / d[HIGH]) : 0;
+        rows->curvatures[k] =
+            is_member(row) ? 1 / (rows->smoothing + m[LOW] / d[LOW] + m[HIGH] / d[HIGH]) : 0;
         rows->values[k] = row->weight * rows->curvatures[k];
     }
 }
@@ -355,6 +376,7 @@ phi_status phi_interior_advance(phi_interior_rows *rows, double *length)
         interior_row *row = listed_row(rows, k);
         if (!is_member(row)) continue;
         squares += row->weight * row->moved * row->moved;
+        row->residual -= *length * rows->smoothing * rows->moves[k].change;
         for (int side = LOW; side <= HIGH; side++) {
             const side_move move = move_of(row, &rows->moves[k], side);
             row->distances[side] += *length * move.distance;

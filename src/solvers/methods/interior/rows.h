@@ -2,7 +2,7 @@
  * with a distance d from each of its two bounds. A *member* also has a multiplier m for each, and
  * aims at
  *
- *     r = m_high - m_low,    d m = centre, for both bounds.
+ *     r - smoothing a = m_high - m_low,    d m = centre, for both bounds.
  *
  * Every other row's a is held at the bound on its side of the kink. Sums are weighted, and cover
  * all ranks. */
@@ -22,6 +22,7 @@ typedef struct phi_interior_rows {
     int64_t count;
     struct phi_interior_row *rows;
     double span; /* between the bounds */
+    double smoothing;
 
     int64_t *list, listed; /* the members, and the rows that have just left */
     double *values;        /* scratch space: one for each row */
@@ -36,9 +37,11 @@ typedef struct phi_interior_rows {
 
 phi_status phi_interior_rows_create(phi_context *context, int64_t count, phi_interior_rows *rows);
 
-/* Take the duals and scores of a kinked loss, whose kink was rounded by `tau`. No row is a member
- * yet. rows->centre is not above 0 if there is nothing to start from. */
-phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows *from, double tau);
+/* Take the rows' duals and scores. No row is a member yet. `tau` is that of the augmented
+ * Lagrangian; with 0, the centre comes from `gap`. rows->centre is not above 0 if there is nothing
+ * to start from. */
+phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows *from, double tau,
+                                  double gap);
 
 /* Take the scores afresh; or put every row's dual in rows->values. */
 phi_status phi_interior_rows_score(phi_interior_rows *rows, phi_array scores);

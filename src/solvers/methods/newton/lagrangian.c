@@ -37,12 +37,10 @@ static const double FIRST_REACH = 2;
 static const double DRIFT_SHARE = 0.25, SET_PASSES = 20;
 static const double RESELECT_NARROWING = 0.1, RESELECT_SHARE = 0.03;
 
+/* So many steps with no update are slow. */
+enum { SLOW_STEPS = 5 };
 /* The search is stuck after so many updates that do not halve the slack, or steps with none. */
 enum { MAX_IDLE_UPDATES = 20, SPARE_STEPS = 100, STEPS_A_COLUMN = 4 };
-
-/* The interior-point method takes over after so many steps with no update, and gives up after so
- * many with no progress. */
-enum { INTERIOR_AFTER_STEPS = 5, INTERIOR_IDLE_STEPS = 8 };
 
 bool phi_needs_lagrangian(const phi_iterate *at)
 {
@@ -57,16 +55,9 @@ static double tau_of_width(const phi_lagrangian *lagrangian, double width)
     return width * newton->at.residual_scale / phi_largest_dual(&newton->function.loss);
 }
 
-/* The part of the gap that Newton's method closes, with the cost of balancing the duals. */
-static double newton_excess(const phi_lagrangian *lagrangian)
-{
-    const phi_newton *newton = lagrangian->newton;
-    return newton->mismatch + fabs(newton->gradient[newton->size - 1]) * newton->at.residual_scale;
-}
-
 static double excess_of(const phi_lagrangian *lagrangian)
 {
-    return lagrangian->sums.slack + newton_excess(lagrangian);
+    return lagrangian->sums.slack + phi_newton_excess(lagrangian->newton);
 }
 
 static double allowance_of(const phi_lagrangian *lagrangian)
@@ -92,7 +83,7 @@ static bool update_is_due(const phi_lagrangian *lagrangian)
     const double slack = lagrangian->slack, true_slack = lagrangian->sums.slack;
     if (isinf(newton->decrease)) return false;
     if (true_slack <= SLACK_NOISE * newton->at.objective) return false;
-    return newton_excess(lagrangian) <= pace_of(newton).mismatch_share * slack ||
+    return phi_newton_excess(newton) <= pace_of(newton).mismatch_share * slack ||
            (newton->decrease <= pace_of(newton).decrease_share * slack && newton->length > 0.5 &&
             2 * true_slack > allowance_of(lagrangian));
 }
@@ -227,46 +218,6 @@ static phi_status leave_working_set(phi_lagrangian *lagrangian)
     return PHI_OK;
 }
 
-/* ---- The interior-point method */
-
-/* It starts best near the least point of the smoothed loss, unless that is slow to reach. */
-static bool wants_interior(const phi_lagrangian *lagrangian)
-{
-    const bool slow = lagrangian->steps_since_update >= INTERIOR_AFTER_STEPS;
-    return !lagrangian->tried_interior && (slow || update_is_due(lagrangian)) &&
-           phi_interior_pays(lagrangian->set);
-}
-
-/* Progress is halving the excess. Without it, the augmented Lagrangian goes on from here. */
-static phi_status step_in_interior(phi_lagrangian *lagrangian)
-{
-    bool moved;
-    PHI_TRY(phi_interior_step(&lagrangian->interior, &moved));
-    PHI_TRY(phi_smoothing_measure(lagrangian));
-    lagrangian->idle_steps++;
-    if (excess_of(lagrangian) < lagrangian->least_excess / 2) {
-        lagrangian->least_excess = excess_of(lagrangian);
-        lagrangian->idle_steps = 0;
-    }
-    if (moved && lagrangian->idle_steps < INTERIOR_IDLE_STEPS) return PHI_OK;
-    lagrangian->phase = PHI_UPDATING;
-    lagrangian->newton->at.warm = lagrangian->has_duals = true;
-    return start(lagrangian);
-}
-
-static phi_status enter_interior(phi_lagrangian *lagrangian)
-{
-    bool started;
-    if (lagrangian->newton->narrowed) PHI_TRY(leave_working_set(lagrangian));
-    lagrangian->tried_interior = true;
-    PHI_TRY(phi_interior_start(&lagrangian->interior, lagrangian->set, &started));
-    if (!started) return advance(lagrangian);
-    lagrangian->phase = PHI_INTERIOR;
-    lagrangian->stretch = 1;
-    lagrangian->least_excess = INFINITY;
-    return step_in_interior(lagrangian);
-}
-
 /* ---- Steps */
 
 /* The duals were predicted. Rounding in the scores reaches the duals divided by tau, so if that
@@ -294,15 +245,10 @@ static phi_status take_step(phi_lagrangian *lagrangian, phi_step *step)
         lagrangian->certified = false;
         if (newton->predicted) return get_unstuck(lagrangian, helped, step);
         lagrangian->refuted = proved <= lagrangian->allowance ? INFINITY : excess_of(lagrangian);
-        if (lagrangian->phase == PHI_INTERIOR)
-            PHI_TRY(phi_interior_refresh(&lagrangian->interior));
-        else if (newton->outdated)
-            PHI_TRY(phi_newton_refresh(newton));
+        if (newton->outdated) PHI_TRY(phi_newton_refresh(newton));
     }
-    if (lagrangian->phase == PHI_INTERIOR) return step_in_interior(lagrangian);
     if (lagrangian->phase == PHI_ON_PILOT) return step_on_pilot(lagrangian);
     if (lagrangian->phase == PHI_WIDENING) return step_from_warm_start(lagrangian);
-    if (wants_interior(lagrangian)) return enter_interior(lagrangian);
     if (newton->narrowed || !is_stuck(lagrangian)) return advance(lagrangian);
     step->wants_certificate = true;
     return phi_newton_predict_duals(newton);
@@ -320,9 +266,15 @@ static phi_status end_step(phi_lagrangian *lagrangian, phi_step *step)
     return newton->narrowed ? PHI_OK : phi_iterate_report(&newton->at, excess_of(lagrangian), step);
 }
 
+bool phi_lagrangian_may_hand_over(const phi_lagrangian *lagrangian)
+{
+    return lagrangian->phase == PHI_UPDATING && !lagrangian->certified &&
+           (lagrangian->steps_since_update >= SLOW_STEPS || update_is_due(lagrangian));
+}
+
 phi_status phi_lagrangian_begin(phi_lagrangian *lagrangian, phi_step *step)
 {
-    lagrangian->certified = lagrangian->tried_interior = false;
+    lagrangian->certified = false;
     lagrangian->least_proved = INFINITY;
     PHI_TRY(start(lagrangian));
     return end_step(lagrangian, step);

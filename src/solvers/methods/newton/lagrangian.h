@@ -8,13 +8,12 @@
 #ifndef PHI_SOLVERS_NEWTON_LAGRANGIAN_H
 #define PHI_SOLVERS_NEWTON_LAGRANGIAN_H
 
-#include "solvers/methods/interior/interior.h"
+#include "solvers/methods/newton/working_set.h"
 
 typedef enum phi_lagrangian_phase {
     PHI_ON_PILOT, /* a cold start, on a sample */
     PHI_WIDENING, /* a warm start, which seeks its tau */
-    PHI_UPDATING,
-    PHI_INTERIOR /* the interior-point method has taken over */
+    PHI_UPDATING
 } phi_lagrangian_phase;
 
 typedef struct phi_lagrangian {
@@ -35,11 +34,6 @@ typedef struct phi_lagrangian {
     double refuted;      /* the last estimate that a certificate did not bear out */
     double least_proved; /* excess, by the certificates before the last */
     int64_t idle_updates, steps_since_update;
-
-    phi_interior interior;
-    bool tried_interior; /* for this output */
-    double least_excess; /* at its last progress */
-    int64_t idle_steps;
 } phi_lagrangian;
 
 /* Whether the loss acts like a kink at the scale of the iterate's output. */
@@ -48,6 +42,10 @@ bool phi_needs_lagrangian(const phi_iterate *at);
 /* The first step of the driver, and each later one. */
 phi_status phi_lagrangian_begin(phi_lagrangian *lagrangian, phi_step *step);
 phi_status phi_lagrangian_step(phi_lagrangian *lagrangian, phi_step *step);
+
+/* Whether to let the interior-point method go on: the smoothed loss is nearly least, or is slow to
+ * get there. */
+bool phi_lagrangian_may_hand_over(const phi_lagrangian *lagrangian);
 
 /* ---- smoothing.c */
 

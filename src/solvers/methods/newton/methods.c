@@ -2,6 +2,7 @@
  *
  * Prices leave out the passes that every method makes: they set one factor against the further
  * passes of a method that has none. */
+#include "solvers/methods/interior/interior.h"
 #include "solvers/methods/newton/lagrangian.h"
 #include "solvers/methods/row_space.h"
 
@@ -9,6 +10,8 @@
 static const double FACTORLESS_PASSES = 40;
 /* A kinked loss takes about so many steps, each with a new factor or a new run of CG. */
 static const double KINKED_STEPS = 20;
+/* A step that the line search leaves less of has met rows that its Hessian lacked. */
+static const double CUT_STEP = 0.1;
 /* Unasked, the matrices of a factor may take this much memory, or as much as the rows do. */
 static const double SMALL_BYTES = 512 << 20;
 
@@ -16,6 +19,7 @@ typedef struct newton_state {
     phi_newton newton;
     phi_working_set set;
     phi_lagrangian lagrangian;
+    phi_interior interior;
     bool kinked;
     bool begun;      /* the first step of this output */
     bool consistent; /* the last step was finished, and on all rows */
@@ -145,7 +149,7 @@ static phi_status start(void *state, phi_task *task)
     PHI_TRY(phi_iterate_start(&newton->at, task));
     phi_newton_reset(newton);
     newton->steps = 0;
-    self->lagrangian.phase = PHI_UPDATING;
+    self->interior.tried = self->interior.active = false;
     self->begun = self->consistent = self->lagrangian.has_duals = false;
     self->kinked = newton->method != PHI_SOLVER_LBFGS && phi_needs_lagrangian(&newton->at);
     if (!self->kinked) return PHI_OK;
@@ -160,6 +164,40 @@ static phi_status begin(newton_state *self, phi_step *step)
                         : phi_smooth_begin(&self->set, step);
 }
 
+/* Under a weak penalty even a smooth hinge acts like a kink: it cuts a new factor's step short. */
+static bool wants_interior(const newton_state *self)
+{
+    const phi_newton *newton = &self->newton;
+    if (self->interior.tried || !phi_interior_pays(newton)) return false;
+    if (self->kinked) return phi_lagrangian_may_hand_over(&self->lagrangian);
+    return !newton->narrowed && !newton->outdated && newton->lbfgs.count == 1 &&
+           newton->length < CUT_STEP && newton->mismatch > newton->at.objective;
+}
+
+/* If it gives up, Newton's method goes on from its point. */
+static phi_status step_in_interior(newton_state *self, phi_step *step)
+{
+    phi_newton *newton = &self->newton;
+    PHI_TRY(phi_interior_step(&self->interior, step));
+    if (self->interior.active) return PHI_OK;
+    PHI_TRY(phi_iterate_refresh(&newton->at));
+    newton->at.warm = true;
+    self->lagrangian.has_duals = self->kinked;
+    newton->factor.ready = false;
+    return begin(self, step);
+}
+
+static phi_status go_on(newton_state *self, phi_step *step)
+{
+    if (wants_interior(self)) {
+        if (self->newton.narrowed) PHI_TRY(phi_working_set_leave(&self->set, NAN));
+        PHI_TRY(phi_interior_start(&self->interior, &self->newton));
+    }
+    if (self->interior.active) return step_in_interior(self, step);
+    return self->kinked ? phi_lagrangian_step(&self->lagrangian, step)
+                        : phi_smooth_step(&self->set, step);
+}
+
 static phi_status step(void *state, phi_task *task, phi_step *step)
 {
     newton_state *self = state;
@@ -168,9 +206,7 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     const int64_t steps = newton->steps;
     if (!phi_iterate_may_step(&newton->at, task, step)) return PHI_OK;
     self->consistent = false;
-    PHI_TRY(!self->begun   ? begin(self, step)
-            : self->kinked ? phi_lagrangian_step(&self->lagrangian, step)
-                           : phi_smooth_step(&self->set, step));
+    PHI_TRY(self->begun ? go_on(self, step) : begin(self, step));
     self->consistent = !newton->narrowed;
     step->iterations = newton->steps - steps;
     step->seconds = (phi_passes_made(newton) - passes) * task->features->pass_seconds;
@@ -186,7 +222,7 @@ static phi_status certify(void *state, phi_task *task, phi_proof *proof)
     phi_iterate *at = &newton->at;
     if (newton->narrowed) PHI_TRY(phi_working_set_drop(&self->set));
     /* The interior-point method's duals are its own, and its gradient is a running sum. */
-    const bool interior = self->lagrangian.phase == PHI_INTERIOR;
+    const bool interior = self->interior.active;
     if (interior) PHI_TRY(task->features->ops->narrow(task->features, NULL, 0, 1));
     newton->outdated = !at->fresh || interior;
     self->lagrangian.certified = true;
@@ -195,7 +231,7 @@ static phi_status certify(void *state, phi_task *task, phi_proof *proof)
         PHI_RUN(task->context, row_map, &newton->function, at->scores.rows, at->scores.values, NULL,
                 at->duals.values, NULL, NULL);
     const bool has_duals =
-        phi_is_augmented(newton) || self->lagrangian.has_duals || newton->predicted;
+        interior || phi_is_augmented(newton) || self->lagrangian.has_duals || newton->predicted;
     const bool has_gradient = self->consistent && !newton->outdated && !newton->predicted;
     return phi_iterate_certify(at, task, has_duals ? at->duals : phi_no_array(),
                                has_gradient ? newton->gradient : NULL, proof);

@@ -100,6 +100,12 @@ static inline bool phi_is_augmented(const phi_newton *newton)
     return newton->function.loss.tau > 0;
 }
 
+/* The part of the gap that the gradient makes, with the cost of balancing the duals. */
+static inline double phi_newton_excess(const phi_newton *newton)
+{
+    return newton->mismatch + fabs(newton->gradient[newton->size - 1]) * newton->at.residual_scale;
+}
+
 static inline double phi_passes_made(const phi_newton *newton)
 {
     return newton->primal->problem.watch->passes;
