@@ -3,11 +3,12 @@
  *     a_i' = the maximiser of the dual in a_i alone,  w += rate s_i (a_i' - a_i) x_i,
  *
  * where s_i is the row's weight. Its score moves by q_ii = rate s_i |x_i|^2 for each unit of a_i.
- * Each step depends on those before it, so this runs on one thread. */
+ * Each step depends on those before it, so each sweep runs on one thread. */
 #include "core/scalar_math.h"
 #include "host/host.h"
 
 #include <float.h>
+#include <stdatomic.h>
 
 enum {
     /* How far ahead a row's scalars are prefetched: enough to cover the latency of memory. */
@@ -249,13 +250,36 @@ SPECIALISED void sweep_of_type(const phi_rows *rows, phi_type type,
         sweep_rows(rows, (storage){type, PHI_I32, true}, function, sweep);
 }
 
-phi_status phi_host_dual_sweep(phi_backend *backend, const phi_rows *rows,
-                               const phi_row_function *function, phi_dual_sweep *sweep)
+/* Sweeps are scheduled dynamically. No result depends on which part makes one. */
+typedef struct sweeps_job {
+    const phi_rows *rows;
+    const phi_row_function *functions;
+    phi_dual_sweep *sweeps;
+    int count;
+    atomic_int next;
+} sweeps_job;
+
+static void make_sweeps(void *argument, int part)
 {
-    (void)backend;
-    if (rows->x.type == PHI_F64)
-        sweep_of_type(rows, PHI_F64, function, sweep);
-    else
-        sweep_of_type(rows, PHI_F32, function, sweep);
+    (void)part;
+    sweeps_job *job = argument;
+    for (int k = job->next++; k < job->count; k = job->next++) {
+        if (job->rows->x.type == PHI_F64)
+            sweep_of_type(job->rows, PHI_F64, &job->functions[k], &job->sweeps[k]);
+        else
+            sweep_of_type(job->rows, PHI_F32, &job->functions[k], &job->sweeps[k]);
+    }
+}
+
+phi_status phi_host_dual_sweeps(phi_backend *backend, const phi_rows *rows,
+                                const phi_row_function *functions, phi_dual_sweep *sweeps,
+                                int count)
+{
+    const double visit_cycles = 100 + 3 * phi_cells_per_row(&rows->x);
+    double cycles = 0;
+    for (int k = 0; k < count; k++) cycles += visit_cycles * (double)sweeps[k].visits;
+    const phi_team team = {.parts =
+                               (int)phi_min(phi_parts_for(backend, cycles), phi_max(count, 1))};
+    phi_run_parts(&team, make_sweeps, &(sweeps_job){rows, functions, sweeps, count, 0});
     return PHI_OK;
 }

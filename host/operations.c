@@ -99,5 +99,5 @@ const phi_backend_ops phi_host_operations = {
     .qr = phi_host_qr,
     .eigen = phi_host_eigen,
     .svd = phi_host_svd,
-    .dual_sweep = phi_host_dual_sweep,
+    .dual_sweeps = phi_host_dual_sweeps,
 };

@@ -49,6 +49,6 @@ PHI_HOST_OPERATION(eigen);
 PHI_HOST_OPERATION(svd);
 PHI_HOST_OPERATION(cholesky_each); /* batched.c */
 PHI_HOST_OPERATION(solve_each);
-PHI_HOST_OPERATION(dual_sweep); /* coordinate_descent.c */
+PHI_HOST_OPERATION(dual_sweeps); /* coordinate_descent.c */
 
 #endif

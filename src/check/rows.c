@@ -177,7 +177,7 @@ static void check_gather(phi_trial *trial)
 }
 
 /* A backend that has this operation works in the host's memory. */
-static void check_dual_sweep(phi_trial *trial)
+static void check_dual_sweeps(phi_trial *trial)
 {
     const phi_rows rows = phi_trial_rows(trial, &forms[WIDE_CSR]);
     const phi_row_function function = {.loss = phi_loss_shape_of(PHI_LOSS_HINGE, 0),
@@ -191,7 +191,7 @@ static void check_dual_sweep(phi_trial *trial)
                             .duals = phi_trial_host(trial, PHI_F64, rows.count, 1).values,
                             .coefficients = coefficients.values};
     TRIAL_TRY(trial, PHI_ARENA_NEW(trial->arena, rows.count, &sweep.records));
-    TRIAL_RUN(trial, dual_sweep, &rows, &function, &sweep);
+    TRIAL_RUN(trial, dual_sweeps, &rows, &function, &sweep, 1);
     phi_trial_show(trial, coefficients, phi_trial_bound(PHI_F64));
 }
 
@@ -199,4 +199,4 @@ const phi_check phi_row_checks[] = {
     PHI_CHECK_OF(find_fault), PHI_CHECK_OF(mark_faults), PHI_CHECK_OF(moments),
     PHI_CHECK_OF(risk),       PHI_CHECK_OF(risk_means),  PHI_CHECK_OF(scores),
     PHI_CHECK_OF(adjoint),    PHI_CHECK_OF(index_rows),  PHI_CHECK_OF(gram),
-    PHI_CHECK_OF(gather),     PHI_CHECK_OF(dual_sweep),  {0}};
+    PHI_CHECK_OF(gather),     PHI_CHECK_OF(dual_sweeps), {0}};

@@ -21,7 +21,7 @@ extern "C" {
 #endif
 
 /* The module and the library must agree on all of this file. Raise it with every change. */
-#define PHI_BACKEND_VERSION 3
+#define PHI_BACKEND_VERSION 4
 
 typedef struct phi_backend phi_backend;
 
@@ -354,10 +354,11 @@ typedef struct phi_backend_ops {
 
     /* ---- Optional, for a backend in host memory */
 
-    /* Maximise the dual in each listed row's variable in turn, for any convex loss but the
-     * exponential. The rows are row-major or CSR, and have no shift. */
-    phi_status (*dual_sweep)(phi_backend *, const phi_rows *, const phi_row_function *,
-                             phi_dual_sweep *);
+    /* For each of `count` functions and sweeps, maximise the dual in each listed row's variable in
+     * turn, for any convex loss but the exponential. The rows are row-major or CSR, with no shift.
+     */
+    phi_status (*dual_sweeps)(phi_backend *, const phi_rows *, const phi_row_function *,
+                              phi_dual_sweep *, int count);
 } phi_backend_ops;
 
 /* The rates are nominal, for the whole device. They are for `price`, by which solvers choose. */

@@ -51,8 +51,8 @@ static sweep_case draw_sweep(void)
 static phi_status sweep_once(sweep_case *c)
 {
     c->end = c->start;
-    return current.backend->ops->dual_sweep(current.backend, &c->rows.on_backend,
-                                            &c->function.on_backend, &c->end);
+    return current.backend->ops->dual_sweeps(current.backend, &c->rows.on_backend,
+                                             &c->function.on_backend, &c->end, 1);
 }
 
 static void expect_feasible_and_recorded(const sweep_case *c)

@@ -25,14 +25,14 @@ typedef struct driver {
     const phi_arena_block *mark; /* the newer part of the scratch arena is the open method's */
     const phi_choice *open;
     void *state;
-    phi_array handed_duals;
+    phi_array handed_duals; /* for the outputs from handed_first on */
     int64_t handed_first;
 
     /* One for each output */
     double *mu, *best_mu, *allowance;
     double *stage;      /* the gap that is aimed at now */
     phi_bound *refuted; /* the last estimate that a certificate did not bear out */
-    bool *proved;
+    bool *proved, *has_handed_duals;
     phi_bound *estimates, *found; /* from the block's first output */
 } driver;
 
@@ -178,10 +178,16 @@ static const phi_choice *alternative_to(const driver *self, const phi_choice *ch
 
 static phi_status hand_on_duals(driver *self, const phi_proof *proof)
 {
-    self->handed_first = self->open->plan.hands_on_duals ? self->task.first : -1;
-    if (self->handed_first >= 0)
-        PHI_RUN(self->task.context, copy, phi_column_range(self->handed_duals, 0, self->task.count),
-                proof->duals);
+    const phi_task *task = &self->task;
+    const bool hands_on = self->open->plan.hands_on_duals;
+    for (int64_t k = 0; k < task->count; k++) self->has_handed_duals[task->first + k] = hands_on;
+    if (!hands_on) return PHI_OK;
+    /* A part of a block that was handed on keeps its place, beside the parts that are to come. */
+    if (task->first + task->count > self->handed_first + self->handed_duals.columns)
+        self->handed_first = task->first;
+    PHI_RUN(task->context, copy,
+            phi_column_range(self->handed_duals, task->first - self->handed_first, task->count),
+            proof->duals);
     return PHI_OK;
 }
 
@@ -257,7 +263,7 @@ static phi_status find_start(driver *self, bool handed_over)
     const phi_problem *problem = self->problem;
     const phi_model *start = task->start = handed_over ? self->best.model : problem->warm_start;
     task->start_duals = phi_no_array();
-    if (handed_over && self->handed_first >= 0)
+    if (handed_over && self->has_handed_duals[task->first])
         task->start_duals =
             phi_column_range(self->handed_duals, task->first - self->handed_first, task->count);
     if (handed_over || !start) return PHI_OK;
@@ -345,6 +351,7 @@ static phi_status allocate(driver *self)
     const int64_t outputs = self->problem->outputs;
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->best.bounds));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->best.objective_at_zero));
+    PHI_TRY(PHI_NEW_HOST(context, outputs, &self->has_handed_duals));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->mu));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->best_mu));
     PHI_TRY(PHI_NEW_HOST(context, outputs, &self->allowance));

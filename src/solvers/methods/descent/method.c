@@ -1,0 +1,293 @@
+/* Coordinate descent as the driver sees it. One output's sweep is serial, so the threads take a
+ * block of outputs. Each output rests once it seems solved, until all do. */
+#include "solvers/methods/descent/descent.h"
+#include "solvers/select/eigenvalues.h"
+
+/* The sweeps in which the gap must fall tenfold, or a Newton method takes over. A forced descent
+ * gets more, except at a gap so small that rounding may be the cause. */
+enum { PATIENCE = 200, FORCED_PATIENCE = 20000 };
+static const double NEAR_ROUNDING = 1e-13;
+
+/* Guesses for tall rows: the sweeps of a kinked loss; the coupling under which other methods are
+ * quicker on a smooth one; and the coupling times rows for each column that makes it hopeless. */
+static const double LEAST_SWEEPS = 10, SWEEPS_A_COUPLING = 20;
+static const double WEAK_COUPLING = 0.9, MOST_STIFFNESS = 1e4;
+
+/* Newton's method makes at least about so many factors, even where it is priced at one. */
+static const double RIVAL_FACTORS = 4;
+
+/* More outputs in a block keep the threads busier. It takes at most this share of the free memory.
+ */
+enum { OUTPUTS_A_THREAD = 3 };
+static const double BLOCK_ROOM = 0.1;
+/* After a certificate that fails, an estimate must fall by this factor. */
+static const double RETRY_FALL = 0.5;
+
+typedef struct output_state {
+    phi_descent descent;
+    phi_bound estimate, bound; /* by the last sweep, and by the last certificate */
+    double retry_bar;          /* the estimate to get under, whatever the allowance is */
+    double milestone;          /* the estimate that would count as progress */
+    int64_t idle_sweeps;       /* since the last that did */
+    bool resting, stalled, certified;
+} output_state;
+
+typedef struct descent_state {
+    output_state *outputs;
+    phi_array coefficients, duals; /* of the block's certificates; the first is on the host */
+    double *shown;                 /* host: the coefficients for a progress report */
+} descent_state;
+
+static const char *obstacle_of(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    if (problem->context->group.ranks > 1) return "runs in one process only";
+    if (!problem->context->backend.ops->dual_sweeps) return "runs on the CPU only";
+    if (!problem->data->resident) return "needs all the rows in memory";
+    if (problem->data->whole.x.layout == PHI_COLUMN_MAJOR) return "needs row-major or CSR rows";
+    if (problem->loss.form == PHI_FORM_EXPONENTIAL) return "does not fit the exponential loss";
+    return phi_features_obstacle(problem);
+}
+
+/* How far a row's score moves with its own dual variable: C times its squared length. */
+static double coupling_of(const phi_problem *problem)
+{
+    return phi_mean_squared_length(problem) / (2 * problem->mu[0]) /
+           (double)problem->moments.weighted_rows;
+}
+
+/* With more rows than columns the dual has directions that no score sees, and sweeps cross those
+ * the more slowly the stronger the coupling is. With a weak one, a smooth loss takes few passes by
+ * any method, and the others have every thread. */
+static bool suits_tall_rows(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    const double coupling = coupling_of(problem);
+    if (coupling * (double)problem->data->rows > MOST_STIFFNESS * (double)features->width)
+        return false;
+    return problem->loss.form == PHI_FORM_KINKED ||
+           (coupling > WEAK_COUPLING && (problem->data->sparse || !phi_factor_is_modest(features)));
+}
+
+/* It needs even columns. Without its duals, a warm start is of use only to the other methods. */
+static bool suits(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    const int64_t rows = problem->data->rows;
+    return (rows < features->width || suits_tall_rows(features)) &&
+           (!problem->warm_start || problem->warm_start->dual_count == rows) &&
+           !phi_few_columns_dominate(problem);
+}
+
+static bool is_forced(const phi_problem *problem)
+{
+    return problem->options.solver == PHI_SOLVER_COORDINATE_DESCENT;
+}
+
+static double sweep_seconds(const phi_problem *problem)
+{
+    const phi_work sweep = {.operation = PHI_OP_DUAL_SWEEP,
+                            .arithmetic = PHI_F64,
+                            .x = phi_data_shape(problem->data, problem->data->rows),
+                            .loss = problem->loss.form};
+    return phi_price_of(problem->context, sweep).seconds;
+}
+
+/* Each output takes about so many numbers for each row and each column. */
+static int64_t block_size(const phi_operator *features)
+{
+    const double a_row = 20, a_column = 20;
+    const phi_problem *problem = features->problem;
+    const phi_backend *backend = &problem->context->backend;
+    const double bytes =
+        sizeof(double) * (a_row * (double)problem->data->rows + a_column * (double)features->width);
+    const double fitting = BLOCK_ROOM * (double)phi_memory_left(backend) / bytes;
+    const int64_t wanted =
+        backend->traits.threads == 1
+            ? 1
+            : phi_min(OUTPUTS_A_THREAD * backend->traits.threads, PHI_MOST_DESCENTS);
+    const int64_t widest = (int64_t)fmax(fmin((double)wanted, fitting), 1);
+    return (problem->outputs - 1) / ((problem->outputs - 1) / widest + 1) + 1;
+}
+
+/* The turns that so many outputs take on the threads. */
+static double turns_of(const phi_problem *problem, int64_t count)
+{
+    return ceil((double)count / (double)problem->context->backend.traits.threads);
+}
+
+static void plan(const phi_operator *features, phi_plan *plan)
+{
+    plan->obstacle = obstacle_of(features);
+    if (!plan->obstacle && !is_forced(features->problem) && !suits(features))
+        plan->obstacle = "does not suit this problem";
+    if (plan->obstacle) return;
+    const phi_problem *problem = features->problem;
+    plan->seconds = phi_factorless_seconds(features);
+    if (problem->loss.form == PHI_FORM_KINKED && problem->data->rows >= features->width) {
+        const double sweeps = LEAST_SWEEPS + SWEEPS_A_COUPLING * coupling_of(problem);
+        plan->seconds =
+            fmin(sweeps * sweep_seconds(problem), phi_usual_factors(problem) * plan->seconds);
+    }
+    plan->block = block_size(features);
+    plan->seconds *= turns_of(problem, plan->block);
+    plan->speculative = !is_forced(problem);
+    plan->always_hands_on = plan->hands_on_duals = true;
+}
+
+static phi_status allocate(void *state, phi_task *task)
+{
+    descent_state *self = state;
+    phi_context *context = task->context;
+    const int64_t size = task->features->width + 1;
+    double *coefficients = NULL;
+    PHI_TRY(PHI_NEW_HOST(context, task->count, &self->outputs));
+    for (int64_t k = 0; k < task->count; k++)
+        PHI_TRY(phi_descent_create(task->features, &self->outputs[k].descent));
+    PHI_TRY(PHI_NEW_HOST(context, size * task->count, &coefficients));
+    self->coefficients = phi_host_array(coefficients, size, task->count);
+    if (task->problem->options.progress)
+        PHI_TRY(PHI_NEW_HOST(context, size * task->count, &self->shown));
+    return phi_new_array(context, task->problem->data->rows, task->count, &self->duals);
+}
+
+static phi_task part_of(const phi_task *task, int64_t k)
+{
+    phi_task one = *task;
+    one.first += k;
+    one.count = 1;
+    one.mu += k;
+    one.allowance += k;
+    one.proved += k;
+    one.objective_at_zero += k;
+    if (task->start_duals.columns > 0) one.start_duals = phi_column(task->start_duals, k);
+    return one;
+}
+
+static phi_status start(void *state, phi_task *task)
+{
+    descent_state *self = state;
+    for (int64_t k = 0; k < task->count; k++) {
+        output_state *output = &self->outputs[k];
+        phi_task one = part_of(task, k);
+        *output = (output_state){.descent = output->descent,
+                                 .estimate = {.objective = NAN, .risk = NAN, .excess = NAN},
+                                 .retry_bar = INFINITY,
+                                 .milestone = INFINITY};
+        PHI_TRY(phi_descent_start(&output->descent, &one));
+    }
+    return PHI_OK;
+}
+
+static void review(output_state *output)
+{
+    const phi_iterate *at = &output->descent.at;
+    const double excess = output->descent.excess;
+    output->idle_sweeps++;
+    if (excess < output->milestone) {
+        output->milestone = excess / 10;
+        output->idle_sweeps = 0;
+    }
+    const bool patient =
+        is_forced(&at->primal.problem) && output->milestone >= NEAR_ROUNDING * at->objective;
+    output->stalled =
+        output->idle_sweeps >= (patient ? FORCED_PATIENCE : PATIENCE) || !isfinite(excess);
+    output->resting =
+        output->stalled || excess <= fmin(phi_iterate_allowance(at), output->retry_bar);
+    output->certified = false;
+}
+
+static phi_status report(const descent_state *self, int64_t k, phi_step *step)
+{
+    output_state *output = &self->outputs[k];
+    const int64_t size = self->coefficients.rows;
+    phi_step own = {.estimates = &output->estimate};
+    review(output);
+    PHI_TRY(phi_iterate_report(&output->descent.at, output->descent.excess, &own));
+    if (own.coefficients) phi_copy_vector(self->shown + k * size, own.coefficients, size);
+    step->coefficients = self->shown;
+    return PHI_OK;
+}
+
+static phi_status step(void *state, phi_task *task, phi_step *step)
+{
+    const descent_state *self = state;
+    const phi_problem *problem = task->problem;
+    phi_descent *sweeping[PHI_MOST_DESCENTS];
+    int64_t places[PHI_MOST_DESCENTS];
+    int count = 0;
+    bool settled = true, stalled = false;
+    for (int64_t k = 0; k < task->count; k++) {
+        output_state *output = &self->outputs[k];
+        const phi_task one = part_of(task, k);
+        phi_step unused;
+        output->resting |=
+            task->proved[k] || !phi_iterate_may_step(&output->descent.at, &one, &unused);
+        if (output->resting) continue;
+        places[count] = k;
+        sweeping[count++] = &output->descent;
+    }
+    if (count > 0) PHI_TRY(phi_descents_sweep(sweeping, count));
+    for (int i = 0; i < count; i++) PHI_TRY(report(self, places[i], step));
+
+    step->iterations = count > 0;
+    step->wants_certificate = true;
+    for (int64_t k = 0; k < task->count; k++) {
+        const output_state *output = &self->outputs[k];
+        step->estimates[k] = output->estimate;
+        step->wants_certificate &= output->resting;
+        if (task->proved[k]) continue;
+        settled &= output->stalled || output->descent.at.exact;
+        stalled |= output->stalled;
+    }
+    if (settled) step->outcome = stalled ? PHI_STEP_SETTLED : PHI_STEP_ROUNDING;
+    step->seconds = turns_of(problem, count) * sweep_seconds(problem);
+    if (problem->data->rows >= task->features->width)
+        step->seconds /= fmax(RIVAL_FACTORS / phi_usual_factors(problem), 1);
+    return PHI_OK;
+}
+
+static phi_status certify_output(const descent_state *self, const phi_task *task, int64_t k)
+{
+    output_state *output = &self->outputs[k];
+    phi_iterate *at = &output->descent.at;
+    const phi_task one = part_of(task, k);
+    phi_proof proof = {.bounds = &output->bound};
+    PHI_TRY(phi_iterate_refresh(at));
+    PHI_TRY(phi_iterate_certify(at, &one, at->duals, NULL, &proof));
+    PHI_RUN(task->context, copy, phi_column(self->coefficients, k), proof.coefficients);
+    PHI_RUN(task->context, copy, phi_column(self->duals, k), proof.duals);
+    if (output->resting) output->retry_bar = RETRY_FALL * output->descent.excess;
+    output->resting = output->stalled;
+    output->certified = true;
+    return PHI_OK;
+}
+
+/* The outputs share the passes of their certificates too. */
+static phi_status certify(void *state, phi_task *task, phi_proof *proof)
+{
+    const descent_state *self = state;
+    phi_watch *watch = task->problem->watch;
+    const double before = watch->passes;
+    double most = before;
+    for (int64_t k = 0; k < task->count; k++) {
+        watch->passes = before;
+        if (!self->outputs[k].certified) PHI_TRY(certify_output(self, task, k));
+        most = fmax(most, watch->passes);
+        proof->bounds[k] = self->outputs[k].bound;
+    }
+    watch->passes = most;
+    proof->coefficients = phi_column_range(self->coefficients, 0, task->count);
+    proof->duals = phi_column_range(self->duals, 0, task->count);
+    return PHI_OK;
+}
+
+const phi_method phi_coordinate_descent_method = {.solver = PHI_SOLVER_COORDINATE_DESCENT,
+                                                  .operators = PHI_OPERATOR_ROWS,
+                                                  .memory = "coordinate descent",
+                                                  .state_bytes = sizeof(descent_state),
+                                                  .plan = plan,
+                                                  .allocate = allocate,
+                                                  .start = start,
+                                                  .step = step,
+                                                  .certify = certify};
