@@ -312,11 +312,11 @@ static void l1_fits(const bench *run)
     fit(run, "quantile, L1", PHI_F32, rows_for(run, 1e6, narrow), narrow, &options, "");
 }
 
-/* A pass makes 3e12 kernel values: 3 s at the rate aimed for on an H100, so a fit should take under
- * a minute. The ledger would compute it on the CPU, for hours. */
+/* The H100's prices add up to 40 s, which leaves a real card some room under a minute.
+ * The ledger would compute it on the CPU, for hours. */
 static void large_nystrom_fit(const bench *run)
 {
-    enum { COLUMNS = 9, LANDMARKS = 30000 };
+    enum { COLUMNS = 9, LANDMARKS = 15000 };
     if (!run->tiny && is_ledger(&run->context->backend)) return;
     const double h100_f64_flops = 30e12;
     const double share = fmin(run->share, run->context->backend.traits.f64_flops / h100_f64_flops);

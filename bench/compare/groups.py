@@ -52,7 +52,7 @@ GROUPS = {
     "sparse": Group(sparse.cases, sparse.report),
     "selection": Group(selection.cases, selection.report, slice(2)),
     "kernel-ridge": Group(kernel_ridge.cases, kernel_ridge.report),
-    "nystrom": Group(nystrom.cases, nystrom.report),
+    "nystrom": Group(nystrom.cases, nystrom.report, slice(2)),
     "svm": Group(svm.cases, svm.report),
     "kernel-classes": Group(kernel_classes.cases, kernel_classes.report),
     "sweep": Group(sweep.cases, sweep.report, NONE),

@@ -9,12 +9,14 @@ from sklearn.kernel_ridge import KernelRidge
 from . import accuracy, library
 from .data import Data, published
 from .fit import Fit
+from .kernel_classes import IMAGE_GAMMA
 from .machine import rates_case
 from .search import Case
 from .section import Section, megabytes, percent, seconds
+from .softmax import with_classes
 from .timing import Result
 from .worker import Record, Run, Side
-from .workspace import size
+from .workspace import Array, size
 
 ALPHA = 0.1
 KIN40K_GAMMA, CASP_GAMMA = 0.25, 0.5
@@ -70,6 +72,41 @@ def check(data: Data, gamma: float, fit: Fit) -> Record:
     return {"error": accuracy.kernel_ridge_gap(data.dense, data.y, gamma, ALPHA, fit)}
 
 
+def signs_of(images: Data) -> Array:
+    return np.where(images.y[:, None] == np.unique(images.y), 1.0, -1.0)
+
+
+def ours_on_images(images: Data) -> Run:
+    return library.fitter(
+        images.dense, signs_of(images), kernel="rbf", gamma=IMAGE_GAMMA, intercept=0
+    )
+
+
+def scikit_on_images(images: Data) -> Run:
+    x, y, estimator = images.dense, signs_of(images), KernelRidge(kernel="rbf", gamma=IMAGE_GAMMA)
+    return lambda _: Fit(estimator.fit(x, y).dual_coef_.T)
+
+
+def check_images(images: Data, fit: Fit) -> Record:
+    """The largest gap of a target, with alpha 1."""
+    x, y, c = images.dense, signs_of(images), fit.coefficients.T
+    scores = np.concatenate([tile @ c for _, tile in accuracy.rbf_tiles(x, x, IMAGE_GAMMA)])
+    objectives = np.sum((y - scores) ** 2 + c * scores, axis=0)
+    return {"error": float(np.max(np.sum((y - scores - c) ** 2, axis=0) / objectives))}
+
+
+def images_case() -> Case:
+    images = with_classes("Fashion-MNIST", size(10_000, 500))
+    return Case(
+        f"{images.name}, {images.rows:,} rows, ten targets",
+        partial(check_images, images),
+        [Side("phirisk", "", partial(ours_on_images, images))],
+        [Side("scikit-learn", "KernelRidge", partial(scikit_on_images, images), named=True)],
+        EXACT,
+        cap=size(40, 5),
+    )
+
+
 def our_predictions(data: Data, terms: int) -> Run:
     x, context = data.dense, library.open_context()
     model = library.fit_model(context, x[:terms], data.y[:terms], library.fit_options(**KIN40K))
@@ -122,14 +159,15 @@ def cases() -> list[Case]:
             )
         ],
     )
-    return [rates_case(), stored, budgeted, predicting]
+    return [rates_case(), stored, images_case(), budgeted, predicting]
 
 
 def report(results: list[Result]) -> Section:
-    section, (rates, stored, budgeted, predicting) = Section(), results
+    section, (rates, stored, images, budgeted, predicting) = Section(), results
     section.at_least(f"{stored.case.title}: lead over the fastest peer", stored.lead(), 4)
     share = stored.ours.memory / stored.fastest("scikit-learn").memory
     section.at_most("The same: memory, as a share of scikit-learn's", share, 1 / 3, percent)
+    section.at_least(f"{images.case.title}: lead over scikit-learn", images.lead(), 3)
     cholesky = published("casp").rows ** 3 / 3 / rates.fastest("NumPy")["cholesky"]
     work = f"{budgeted.case.title}: time, against a tenth of a float64 Cholesky's"
     section.at_most(work, budgeted.ours.median, cholesky / 10, seconds)

@@ -16,7 +16,8 @@ from .timing import Result
 from .worker import Record, Run, Side
 from .workspace import Array, cached_arrays, size
 
-GOALS = {"hinge": 5, "logistic": 4}
+GOALS = {"hinge": 5, "logistic": 7}
+TEXT = "reuters", "sector"
 PROVEN = 5e-8  # how near the optimum its lower bound must be
 
 
@@ -37,7 +38,7 @@ def lower_bound(data: Data, loss: str, c: float) -> float:
             raise RuntimeError(f"the optimum of {data.name} is known only to {gap:.1e}")
         return {"bound": bound}
 
-    return float(cached_arrays(f"optimum {data.name} {data.rows} {loss} {c}", prove)["bound"])
+    return float(cached_arrays(f"optimum {data.name} {data.shape} {loss} {c}", prove)["bound"])
 
 
 def check(data: Data, loss: str, c: float, fit: Fit) -> Record:
@@ -75,6 +76,11 @@ def report(loss: str, results: list[Result]) -> Section:
         f"Lead over the fastest peer, geometric mean of {len(leads)}", mean, GOALS[loss]
     )
     section.at_most("Problems slower than a peer by over 20% plus 5 ms", len(behind), 0, str)
+    if loss == "logistic":
+        section.at_least("The least lead", min(leads, default=math.nan), 2)
+    else:
+        on_text = [each.lead() for each in finished if any(map(each.case.title.count, TEXT))]
+        section.at_least("The least lead on text", min(on_text, default=math.nan), 3)
     unsolved = sum(not result.ours.record for result in results)
     section.at_most("Problems that phirisk does not finish", unsolved, 0, str)
     section.text(

@@ -9,10 +9,12 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
 
 from . import accuracy, library
+from .command import fit_command, program
 from .data import Data, generated, published
 from .fit import Fit
+from .ledger import generated_files
 from .search import Case
-from .section import Section, megabytes, seconds, with_unit
+from .section import Section, megabytes, number, seconds, with_unit
 from .timing import Result
 from .worker import Record, Run, Side
 from .workspace import Array, size
@@ -77,18 +79,31 @@ def large() -> Problem:
     return gaussian(*size((10**6, 5000), (20_000, 300)))
 
 
+def streamed(rows: int, landmarks: int) -> Run:
+    files = generated_files("regression", rows, 9, "f32", "")
+    kernel = "--kernel", "rbf", "--landmarks", landmarks
+    return program(*fit_command(*files, *kernel, "--memory", size("256M", "32M")))
+
+
+def streamed_case() -> Case:
+    """The command fails unless the fit proves its gap. NumPy would take many minutes to check it."""
+    rows, landmarks = size((10**7, 2000), (50_000, 100))
+    title = f"generated regression, {rows:,} streamed float32 rows, {landmarks:,} landmarks"
+    return Case(title, None, [Side("phirisk", "", partial(streamed, rows, landmarks))])
+
+
 def cases() -> list[Case]:
     kin40k = Problem(published("kin40k"), size(3000, 300), 0.25, 0.01, held_out=size(4000, 400))
     peers = [
         Side(name, "Nystroem and Ridge", partial(kin40k.scikit, accelerated), named=True)
         for name, accelerated in (("scikit-learn", False), ("scikit-learn-intelex", True))
     ]
-    return [kin40k.case(*peers), large().case()]
+    return [kin40k.case(*peers), large().case(), streamed_case()]
 
 
 def report(results: list[Result]) -> Section:
-    section, (small, big), problem = Section(), results, large()
-    section.at_least(f"{small.case.title}: lead over scikit-learn", small.lead("scikit-learn"), 6)
+    section, (small, big, long), problem = Section(), results, large()
+    section.at_least(f"{small.case.title}: lead over scikit-learn", small.lead("scikit-learn"), 15)
     section.at_least("The same: lead over the fastest peer", small.lead(), 10)
     errors = (round(timing["rmse"], 4) for timing in (small.ours, small.fastest("scikit-learn")))
     section.at_most(
@@ -101,5 +116,7 @@ def report(results: list[Result]) -> Section:
     section.at_least(
         "The same: kernel values a second, set-up included", rate, 2e9, with_unit("·10⁹", 1e9)
     )
+    section.at_most(f"{long.case.title}: passes", long.ours["passes"], 6, number)
     section.times(results)
+    section.text(f"The streamed fit takes {number(long.ours['passes'])} passes.")
     return section

@@ -101,7 +101,7 @@ def report(results: list[Result]) -> Section:
             )
             share = result.ours.memory / bytes_of_x
             section.at_most(f"{data.shape}: memory, as a share of X", share, 0.1, percent)
-        section.at_least(f"{data.shape}: lead over the fastest peer", result.lead(), 1)
+        section.at_least(f"{data.shape}: lead over the fastest peer", result.lead(), 1.5)
         # The limit is a float64 Gram matrix and three reads. A well-conditioned X can need less.
         for side in result.case.ours:
             limit = data.rows * data.columns**2 / gemm_rate(rates, side.library)

@@ -1,4 +1,4 @@
-"""Ten times the rows."""
+"""Ten times the rows, and for the hinge ten times the columns."""
 
 from functools import partial
 
@@ -38,14 +38,25 @@ def case_of(fit: str, rows: int) -> Case:
     return Case(title, partial(linear.check, data, fit, 1), [own])
 
 
+def wide_case(columns: int) -> Case:
+    data = generated("classes", size(20_000, 2000), columns)
+    own = Side("phirisk", "", partial(linear.ours, data, "hinge", 1))
+    return Case(f"hinge, {data.shape}", partial(linear.check, data, "hinge", 1), [own])
+
+
 def cases() -> list[Case]:
-    return [case_of(fit, rows) for fit in FITS for rows in row_counts()]
+    by_rows = [case_of(fit, rows) for fit in FITS for rows in row_counts()]
+    return by_rows + [wide_case(columns) for columns in size((100, 1000), (20, 200))]
 
 
 def report(results: list[Result]) -> Section:
     section, (few, many) = Section(), row_counts()
+    *by_rows, narrow, wide = results
+    section.at_most(
+        "hinge: time at ten times the columns", wide.ours.median / narrow.ours.median, 25
+    )
     for (fit, row_bytes), small, large in zip(
-        FITS.items(), results[::2], results[1::2], strict=True
+        FITS.items(), by_rows[::2], by_rows[1::2], strict=True
     ):
         section.at_most(f"{fit}: time", large.ours.median / small.ours.median, 12)
         growth = (large.ours.memory + many * row_bytes) / (small.ours.memory + few * row_bytes)

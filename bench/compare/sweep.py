@@ -157,15 +157,17 @@ def report(results: list[Result]) -> Section:
     raced.sort(key=lambda each: leads[each.case.title])
     mean = geometric_mean(leads[each.case.title] for each in raced)
     stopped = sum(not each.fastest().record for each in raced)
-    slower = [each for each in raced if each.lead() < 1 and each.ours.median > TIMED_FROM]
+    slower = [
+        each for each in raced if leads[each.case.title] < 1 and each.ours.median > TIMED_FROM
+    ]
     section.at_least("Lead over the fastest peer, geometric mean", mean, 10)
     section.at_most("Fits over 10 ms that are slower than a peer", len(slower), 0, str)
     section.at_most("Fits that do not converge", len(unsolved), 0, str)
     section.text(
         f"With seed {options.seed}, the lead is {ratio(mean)} in the geometric mean of "
         f"{len(raced)} problems. On {stopped} of those no peer finishes, and the time at which "
-        f"the peers were stopped counts as theirs. Of fits over 10 ms, {len(slower)} are slower "
-        f"than a peer. {len(results) - len(unsolved)} of the {len(results)} fits converge. The "
+        f"the peers were stopped counts as theirs. Of fits over 10 ms, {len(slower)} take longer "
+        f"than that time or the peer's. {len(results) - len(unsolved)} of the {len(results)} fits converge. The "
         "least leads among fits over 10 ms:"
     )
     worst = [each for each in raced if each.ours.median > TIMED_FROM][:WORST_SHOWN]
