@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 project(phirisk
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Surrogate risk minimisation on GPUs and CPUs, to a proven gap"
   LANGUAGES C)
 

@@ -22,7 +22,7 @@ extern "C" {
 #endif
 
 #define PHI_VERSION_MAJOR 0
-#define PHI_VERSION_MINOR 1
+#define PHI_VERSION_MINOR 2
 #define PHI_VERSION_PATCH 0
 
 #if defined(__GNUC__)
