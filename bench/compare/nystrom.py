@@ -86,7 +86,7 @@ def streamed(rows: int, landmarks: int) -> Run:
 
 
 def streamed_case() -> Case:
-    """The command fails unless the fit proves its gap. NumPy would take many minutes to check it."""
+    """The command fails unless the fit proves its gap. NumPy's check would take minutes."""
     rows, landmarks = size((10**7, 2000), (50_000, 100))
     title = f"generated regression, {rows:,} streamed float32 rows, {landmarks:,} landmarks"
     return Case(title, None, [Side("phirisk", "", partial(streamed, rows, landmarks))])

@@ -167,8 +167,8 @@ def report(results: list[Result]) -> Section:
         f"With seed {options.seed}, the lead is {ratio(mean)} in the geometric mean of "
         f"{len(raced)} problems. On {stopped} of those no peer finishes, and the time at which "
         f"the peers were stopped counts as theirs. Of fits over 10 ms, {len(slower)} take longer "
-        f"than that time or the peer's. {len(results) - len(unsolved)} of the {len(results)} fits converge. The "
-        "least leads among fits over 10 ms:"
+        f"than that time or the peer's. {len(results) - len(unsolved)} of the {len(results)} fits "
+        "converge. The least leads among fits over 10 ms:"
     )
     worst = [each for each in raced if each.ours.median > TIMED_FROM][:WORST_SHOWN]
     section.table(

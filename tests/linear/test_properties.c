@@ -185,6 +185,24 @@ TestOnDevices(properties, wide_rows_take_few_passes)
     phi_context_free(context);
 }
 
+static int32_t cancel_at_third_output(const phi_progress *progress, void *state)
+{
+    (void)state;
+    return progress->output == 2;
+}
+
+Test(properties, a_cancelled_fit_of_wide_rows_keeps_its_finished_outputs)
+{
+    phi_context *context = test_context(ON_CPU, 0);
+    linear_problem problem = many_classes(PHI_LOSS_HINGE, 30, 600, 4, 0);
+    problem.options.progress = cancel_at_third_output;
+    phi_model *model = fit_problem(context, &problem, PHI_CANCELLED);
+    assert_honest(&problem, model);
+    for (int64_t k = 0; k < 2; k++) cr_assert_leq(test_report(model, k).gap, 1e-6);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
 /* The augmented Lagrangian alone takes 51. */
 TestOnDevices(properties, a_kink_on_many_columns_takes_few_factors)
 {

@@ -127,6 +127,7 @@ Test(penalty, wide_sparse_rows_beside_a_timestamp_go_straight_to_newton_cg)
     data.sparse = true;
     phi_fit_options options = PHI_FIT_OPTIONS_INIT;
     options.loss = PHI_LOSS_LOGISTIC;
+    options.max_passes = 1000000; /* which rules out a fit in the span of the rows */
     for (int raw = 0; raw < 2; raw++) {
         if (raw) scale_column(&data, 1, 1e7, 1.7e9);
         phi_model *model = fit_table(context, &data, &options, NULL);

@@ -52,6 +52,20 @@ typedef struct phi_task {
     double *objective_at_zero;
 } phi_task;
 
+/* The task of one of its outputs. */
+static inline phi_task phi_task_part(const phi_task *task, int64_t k)
+{
+    phi_task one = *task;
+    one.first += k;
+    one.count = 1;
+    one.mu += k;
+    one.allowance += k;
+    one.proved += k;
+    one.objective_at_zero += k;
+    if (task->start_duals.columns > 0) one.start_duals = phi_column(task->start_duals, k);
+    return one;
+}
+
 typedef enum phi_outcome {
     PHI_STEP_GOING,
     PHI_STEP_SETTLED, /* it has done what it can; another method may close a gap that is left */

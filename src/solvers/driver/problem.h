@@ -62,7 +62,8 @@ typedef struct phi_problem {
     phi_bound *bounds;
     double *objective_at_zero;
     bool indices_only; /* a kernel model is to name its support rows, and hold no copy of them */
-    bool stands_in;    /* its columns are not the caller's, who hears only that time passes */
+    bool stands_in;    /* its columns are not the caller's, who is shown neither coefficients nor
+                          passes */
 
     /* The s_i of this rank's rows, in the backend's memory, where class weights or folds change
      * them or after phi_problem_hold_rows. Until then NULL: sweeps bring the data's own. */

@@ -49,15 +49,16 @@ static phi_status tell_time(const phi_problem *problem)
 phi_status phi_problem_progress(const phi_problem *problem, int64_t output,
                                 const phi_report *report, const double *raw)
 {
-    if (problem->stands_in) return tell_time(problem);
-    return tell(problem, (phi_progress){.output = output,
-                                        .iterations = report->iterations,
-                                        .passes = report->passes,
-                                        .mu = report->mu,
-                                        .objective = report->objective,
-                                        .gap = report->gap,
-                                        .coefficients = raw,
-                                        .solver = report->solver});
+    const bool own = !problem->stands_in;
+    return tell(problem,
+                (phi_progress){.output = output,
+                               .iterations = report->iterations,
+                               .passes = own ? report->passes : problem->watch->told.passes,
+                               .mu = report->mu,
+                               .objective = report->objective,
+                               .gap = report->gap,
+                               .coefficients = own ? raw : NULL,
+                               .solver = report->solver});
 }
 
 phi_status phi_problem_announce(const phi_problem *problem, phi_solver solver, double seconds)

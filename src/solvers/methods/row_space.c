@@ -7,11 +7,13 @@
  * another method takes over if the gap stays open. */
 #include "solvers/methods/row_space.h"
 
+#include "solvers/driver/block_proof.h"
 #include "solvers/driver/driver.h"
 #include "solvers/driver/solvers.h"
 #include "solvers/linalg/cholesky.h"
 #include "solvers/methods/newton/iterate.h"
 #include "solvers/objective/block_primal.h"
+#include "solvers/select/eigenvalues.h"
 
 #include <float.h>
 
@@ -30,8 +32,9 @@ typedef struct solution {
 } solution;
 
 typedef struct row_space {
-    phi_iterate at;         /* for one output at a time; */
-    phi_block_primal block; /* or for a softmax */
+    phi_block_primal block; /* for a softmax */
+    phi_iterate at;         /* otherwise, for one output at a time */
+    phi_block_proof proofs;
     phi_array points;
     phi_array lower, rows; /* L; and Z Z', which a row-major copy of L replaces */
     phi_data data;
@@ -62,7 +65,8 @@ bool phi_row_space_suits(const phi_operator *features)
            options->solver == PHI_SOLVER_AUTO && options->max_passes == 0 &&
            options->loss != PHI_LOSS_SQUARE && problem->context->group.ranks == 1 &&
            problem->data->resident && !phi_primal_obstacle(problem) &&
-           phi_squares_are_modest(features, SQUARES, problem->data->rows);
+           phi_squares_are_modest(features, SQUARES, problem->data->rows) &&
+           !phi_products_hide_columns(problem);
 }
 
 static void plan(const phi_operator *features, phi_plan *plan)
@@ -79,10 +83,9 @@ static void plan(const phi_operator *features, phi_plan *plan)
     const phi_work gram = phi_algebra(PHI_OP_GRAM, PHI_F32, n, n, 0);
     const double factorising = phi_price_of(problem->context, cholesky).seconds;
     const double factor = factorising + phi_price_of(problem->context, gram).seconds;
-    plan->block = phi_is_joint(problem) ? problem->outputs : 1;
-    plan->seconds =
-        (double)plan->block * ((products.seconds + factorising) / (double)problem->outputs +
-                               phi_usual_factors(problem) * factor);
+    plan->block = problem->outputs;
+    plan->seconds = products.seconds + factorising +
+                    (double)problem->outputs * phi_usual_factors(problem) * factor;
     plan->workspace = products.workspace;
     plan->always_hands_on = true;
     plan->hands_on_duals = !phi_is_joint(problem);
@@ -116,6 +119,7 @@ static phi_status allocate(void *state, phi_task *task)
     const bool joint = phi_is_joint(task->problem);
     PHI_TRY(joint ? phi_block_create(task->features, outputs, &self->block)
                   : phi_iterate_create(task->features, &self->at));
+    if (!joint) PHI_TRY(phi_block_proof_create(task, &self->proofs));
     PHI_TRY(phi_new_array(context, n, n, &self->lower));
     PHI_TRY(phi_new_array(context, n, n, &self->rows));
     PHI_TRY(phi_new_array(context, task->features->width + 1, task->count, &self->points));
@@ -136,7 +140,12 @@ static phi_status start(void *state, phi_task *task)
     phi_block_primal *block = &self->block;
     self->untried_start = task->start && task->start == task->problem->warm_start;
     self->taken = 0;
-    if (!phi_is_joint(task->problem)) return phi_iterate_start(&self->at, task);
+    for (int64_t k = 0; !phi_is_joint(task->problem) && k < task->count; k++) {
+        phi_task cold = phi_task_part(task, k);
+        cold.start = NULL;
+        PHI_TRY(phi_iterate_start(&self->at, &cold));
+    }
+    if (!phi_is_joint(task->problem)) return PHI_OK;
     PHI_TRY(phi_block_select(block, task->first, task->count, task->mu[0]));
     for (int64_t k = 0; k < task->count; k++)
         task->objective_at_zero[k] = block->at_zero[k] / task->problem->moments.total_weight;
@@ -190,16 +199,19 @@ static phi_status take_model(row_space *self, const phi_model *model)
     return PHI_OK;
 }
 
+static double stage_tolerance(const phi_problem *problem, int stage)
+{
+    return fmax(problem->options.tolerance, stage == 0 ? PHI_FIRST_STAGE : DBL_EPSILON);
+}
+
 static phi_status solve_stages(row_space *self, const phi_problem *problem, phi_model **models)
 {
-    const double tolerance = problem->options.tolerance;
     phi_problem inner = problem_on_factor(self, problem);
     PHI_TRY(factorise(self, problem));
     if (self->failed) return PHI_OK;
     PHI_TRY(phi_problem_measure(&inner));
     for (int stage = 0; stage < self->stages && !problem->watch->cancelled; stage++) {
-        inner.options.tolerance =
-            TOLERANCE_SHARE * (stage == 0 ? fmax(tolerance, PHI_FIRST_STAGE) : tolerance);
+        inner.options.tolerance = TOLERANCE_SHARE * stage_tolerance(problem, stage);
         PHI_TRY(phi_solve(&inner, &models[stage]));
         PHI_TRY(PHI_UNINTERRUPTED(problem, take_model(self, models[stage])));
         inner.warm_start = models[stage];
@@ -221,22 +233,20 @@ static phi_status solve(row_space *self, const phi_problem *problem)
     return PHI_OK;
 }
 
-static phi_status take_solution(row_space *self, const phi_task *task, phi_step *step)
+static phi_status take_solution(row_space *self, const phi_task *task)
 {
     phi_operator *features = task->features;
     const int64_t n = self->lower.rows;
     const solution *next = &self->solutions[self->taken++];
     const phi_array factors = phi_column_range(next->factors, task->first, task->count);
-    step->iterations = next->reports[task->first].iterations;
-    for (int64_t output = task->first; output < task->first + task->count; output++)
+    const phi_array points = phi_column_range(self->points, 0, task->count);
+    for (int64_t output = task->first; output < task->first + task->count; output++) {
         features->model->reports[output].solver = next->reports[output].solver;
-    PHI_TRY(features->ops->adjoint(features, phi_row_range(factors, 0, n), self->points));
-    PHI_RUN(task->context, copy, phi_row_range(self->points, features->width, 1),
+        features->model->reports[output].iterations += next->reports[output].iterations;
+    }
+    PHI_TRY(features->ops->adjoint(features, phi_row_range(factors, 0, n), points));
+    PHI_RUN(task->context, copy, phi_row_range(points, features->width, 1),
             phi_row_range(factors, n, 1));
-    if (phi_is_joint(task->problem)) return PHI_OK;
-    PHI_TRY(phi_download(task->context, self->at.point, self->points));
-    self->at.point[features->width] -= self->at.primal.origin;
-    self->at.fresh = false;
     return PHI_OK;
 }
 
@@ -251,23 +261,36 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     if (self->solved == 0 && !self->failed) PHI_TRY(solve(self, task->problem));
     /* Without this pass, all the work before it would be lost. */
     if (self->taken < self->solved)
-        PHI_TRY(PHI_UNINTERRUPTED(task->problem, take_solution(self, task, step)));
+        PHI_TRY(PHI_UNINTERRUPTED(task->problem, take_solution(self, task)));
     if (self->taken == self->solved) step->outcome = PHI_STEP_SETTLED;
     return PHI_OK;
+}
+
+static phi_status certify_output(void *state, phi_task *one, int64_t k, phi_proof *proof)
+{
+    row_space *self = state;
+    phi_iterate *at = &self->at;
+    if (self->taken > 0) one->start = NULL;
+    PHI_TRY(phi_iterate_start(at, one));
+    if (self->taken == 0) {
+        bool loaded;
+        PHI_TRY(phi_iterate_load_duals(at, one, &loaded));
+        return phi_iterate_certify(at, one, loaded ? at->duals : phi_no_array(), NULL, proof);
+    }
+    PHI_TRY(phi_download(one->context, at->point, phi_column(self->points, k)));
+    at->point[at->primal.width] -= at->primal.origin;
+    const phi_evidence evidence = {
+        at->point, stage_tolerance(one->problem, self->taken - 1),
+        .duals = phi_column(self->solutions[self->taken - 1].duals, one->first)};
+    return phi_duality_gap(&at->primal, &evidence, proof);
 }
 
 static phi_status certify(void *state, phi_task *task, phi_proof *proof)
 {
     row_space *self = state;
-    phi_iterate *at = &self->at;
-    if (phi_is_joint(task->problem))
-        return phi_block_gap(&self->block, self->points, task->allowance, proof);
-    bool loaded = false;
-    PHI_TRY(phi_iterate_refresh(at));
-    if (self->taken == 0) PHI_TRY(phi_iterate_load_duals(at, task, &loaded));
-    phi_array duals = loaded ? at->duals : phi_no_array();
-    if (self->taken > 0) duals = phi_column(self->solutions[self->taken - 1].duals, task->first);
-    return phi_iterate_certify(at, task, duals, NULL, proof);
+    return phi_is_joint(task->problem)
+               ? phi_block_gap(&self->block, self->points, task->allowance, proof)
+               : phi_certify_each(certify_output, self, task, &self->proofs, proof);
 }
 
 const phi_method phi_row_space_method = {.solver = PHI_SOLVER_NEWTON,

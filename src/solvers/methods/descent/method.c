@@ -1,7 +1,10 @@
 /* Coordinate descent as the driver sees it. One output's sweep is serial, so the threads take a
  * block of outputs. Each output rests once it seems solved, until all do. */
+#include "solvers/driver/block_proof.h"
 #include "solvers/methods/descent/descent.h"
 #include "solvers/select/eigenvalues.h"
+
+#include <float.h>
 
 /* The sweeps in which the gap must fall tenfold, or a Newton method takes over. A forced descent
  * gets more, except at a gap so small that rounding may be the cause. */
@@ -10,10 +13,11 @@ static const double NEAR_ROUNDING = 1e-13;
 
 /* Guesses for tall rows: the sweeps of a kinked loss; the coupling under which other methods are
  * quicker on a smooth one; and the coupling times rows for each column that makes it hopeless. */
-static const double LEAST_SWEEPS = 10, SWEEPS_A_COUPLING = 20;
+static const double LEAST_SWEEPS = 20, SWEEPS_A_COUPLING = 40;
 static const double WEAK_COUPLING = 0.9, MOST_STIFFNESS = 1e4;
 
-/* Newton's method makes at least about so many factors, even where it is priced at one. */
+/* On a smooth loss Newton's method is priced at one factor, and makes about so many. The sweeps may
+ * cost as much, so on tall rows each is charged that share of its price. */
 static const double RIVAL_FACTORS = 4;
 
 /* More outputs in a block keep the threads busier. It takes at most this share of the free memory.
@@ -25,17 +29,17 @@ static const double RETRY_FALL = 0.5;
 
 typedef struct output_state {
     phi_descent descent;
-    phi_bound estimate, bound; /* by the last sweep, and by the last certificate */
-    double retry_bar;          /* the estimate to get under, whatever the allowance is */
-    double milestone;          /* the estimate that would count as progress */
-    int64_t idle_sweeps;       /* since the last that did */
+    phi_bound estimate;
+    double retry_bar;    /* the estimate to get under, whatever the allowance is */
+    double milestone;    /* the estimate that would count as progress */
+    int64_t idle_sweeps; /* since the last that did */
     bool resting, stalled, certified;
 } output_state;
 
 typedef struct descent_state {
     output_state *outputs;
-    phi_array coefficients, duals; /* of the block's certificates; the first is on the host */
-    double *shown;                 /* host: the coefficients for a progress report */
+    phi_block_proof proofs;
+    double *shown; /* host: the coefficients for a progress report */
 } descent_state;
 
 static const char *obstacle_of(const phi_operator *features)
@@ -49,11 +53,14 @@ static const char *obstacle_of(const phi_operator *features)
     return phi_features_obstacle(problem);
 }
 
-/* How far a row's score moves with its own dual variable: C times its squared length. */
+/* How far a row's score moves with its own dual variable: C times its squared length. A kinked
+ * regression's duals are bounded, so there it is in units of the first target. */
 static double coupling_of(const phi_problem *problem)
 {
+    const bool in_units = problem->loss.form == PHI_FORM_KINKED && !problem->loss.margin;
+    const double unit = in_units ? problem->moments.deviations[problem->data->columns] : 1;
     return phi_mean_squared_length(problem) / (2 * problem->mu[0]) /
-           (double)problem->moments.weighted_rows;
+           (double)problem->moments.weighted_rows / fmax(unit, DBL_MIN);
 }
 
 /* With more rows than columns the dual has directions that no score sees, and sweeps cross those
@@ -140,28 +147,12 @@ static phi_status allocate(void *state, phi_task *task)
     descent_state *self = state;
     phi_context *context = task->context;
     const int64_t size = task->features->width + 1;
-    double *coefficients = NULL;
     PHI_TRY(PHI_NEW_HOST(context, task->count, &self->outputs));
     for (int64_t k = 0; k < task->count; k++)
         PHI_TRY(phi_descent_create(task->features, &self->outputs[k].descent));
-    PHI_TRY(PHI_NEW_HOST(context, size * task->count, &coefficients));
-    self->coefficients = phi_host_array(coefficients, size, task->count);
     if (task->problem->options.progress)
         PHI_TRY(PHI_NEW_HOST(context, size * task->count, &self->shown));
-    return phi_new_array(context, task->problem->data->rows, task->count, &self->duals);
-}
-
-static phi_task part_of(const phi_task *task, int64_t k)
-{
-    phi_task one = *task;
-    one.first += k;
-    one.count = 1;
-    one.mu += k;
-    one.allowance += k;
-    one.proved += k;
-    one.objective_at_zero += k;
-    if (task->start_duals.columns > 0) one.start_duals = phi_column(task->start_duals, k);
-    return one;
+    return phi_block_proof_create(task, &self->proofs);
 }
 
 static phi_status start(void *state, phi_task *task)
@@ -169,7 +160,7 @@ static phi_status start(void *state, phi_task *task)
     descent_state *self = state;
     for (int64_t k = 0; k < task->count; k++) {
         output_state *output = &self->outputs[k];
-        phi_task one = part_of(task, k);
+        phi_task one = phi_task_part(task, k);
         *output = (output_state){.descent = output->descent,
                                  .estimate = {.objective = NAN, .risk = NAN, .excess = NAN},
                                  .retry_bar = INFINITY,
@@ -200,7 +191,7 @@ static void review(output_state *output)
 static phi_status report(const descent_state *self, int64_t k, phi_step *step)
 {
     output_state *output = &self->outputs[k];
-    const int64_t size = self->coefficients.rows;
+    const int64_t size = self->proofs.coefficients.rows;
     phi_step own = {.estimates = &output->estimate};
     review(output);
     PHI_TRY(phi_iterate_report(&output->descent.at, output->descent.excess, &own));
@@ -219,7 +210,7 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     bool settled = true, stalled = false;
     for (int64_t k = 0; k < task->count; k++) {
         output_state *output = &self->outputs[k];
-        const phi_task one = part_of(task, k);
+        const phi_task one = phi_task_part(task, k);
         phi_step unused;
         output->resting |=
             task->proved[k] || !phi_iterate_may_step(&output->descent.at, &one, &unused);
@@ -247,39 +238,21 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     return PHI_OK;
 }
 
-static phi_status certify_output(const descent_state *self, const phi_task *task, int64_t k)
+static phi_status certify_output(void *state, phi_task *one, int64_t k, phi_proof *proof)
 {
-    output_state *output = &self->outputs[k];
+    output_state *output = &((descent_state *)state)->outputs[k];
     phi_iterate *at = &output->descent.at;
-    const phi_task one = part_of(task, k);
-    phi_proof proof = {.bounds = &output->bound};
+    if (output->certified) return PHI_OK;
     PHI_TRY(phi_iterate_refresh(at));
-    PHI_TRY(phi_iterate_certify(at, &one, at->duals, NULL, &proof));
-    PHI_RUN(task->context, copy, phi_column(self->coefficients, k), proof.coefficients);
-    PHI_RUN(task->context, copy, phi_column(self->duals, k), proof.duals);
     if (output->resting) output->retry_bar = RETRY_FALL * output->descent.excess;
     output->resting = output->stalled;
     output->certified = true;
-    return PHI_OK;
+    return phi_iterate_certify(at, one, at->duals, NULL, proof);
 }
 
-/* The outputs share the passes of their certificates too. */
 static phi_status certify(void *state, phi_task *task, phi_proof *proof)
 {
-    const descent_state *self = state;
-    phi_watch *watch = task->problem->watch;
-    const double before = watch->passes;
-    double most = before;
-    for (int64_t k = 0; k < task->count; k++) {
-        watch->passes = before;
-        if (!self->outputs[k].certified) PHI_TRY(certify_output(self, task, k));
-        most = fmax(most, watch->passes);
-        proof->bounds[k] = self->outputs[k].bound;
-    }
-    watch->passes = most;
-    proof->coefficients = phi_column_range(self->coefficients, 0, task->count);
-    proof->duals = phi_column_range(self->duals, 0, task->count);
-    return PHI_OK;
+    return phi_certify_each(certify_output, state, task, &((descent_state *)state)->proofs, proof);
 }
 
 const phi_method phi_coordinate_descent_method = {.solver = PHI_SOLVER_COORDINATE_DESCENT,

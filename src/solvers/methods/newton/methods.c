@@ -9,11 +9,13 @@
 /* A guess at those further passes. A dearer factor is made only once they have cost as much. */
 static const double FACTORLESS_PASSES = 40;
 /* A kinked loss takes about so many steps, each with a new factor or a new run of CG. */
-static const double KINKED_STEPS = 20;
+static const double KINKED_STEPS = 15;
 /* A step that the line search leaves less of has met rows that its Hessian lacked. */
 static const double CUT_STEP = 0.1;
 /* Unasked, the matrices of a factor may take this much memory, or as much as the rows do. */
 static const double SMALL_BYTES = 512 << 20;
+/* Matrices of a higher order than the rows' number are mostly penalty, and get less. */
+static const double WIDE_BYTES = 32 << 20;
 
 typedef struct newton_state {
     phi_newton newton;
@@ -48,7 +50,8 @@ bool phi_squares_are_modest(const phi_operator *features, int count, int64_t ord
     const double size = (double)order;
     const double cells = features->own_columns ? data->stored_cells
                                                : (double)data->total_rows * (double)features->width;
-    return count * size * size <= fmax(SMALL_BYTES / sizeof(double), cells);
+    const double bytes = order > data->total_rows ? WIDE_BYTES : SMALL_BYTES;
+    return count * size * size <= fmax(bytes / sizeof(double), cells);
 }
 
 /* One factor serves all the outputs of a square loss. */
@@ -102,7 +105,7 @@ static void plan_newton_cg(const phi_operator *features, phi_plan *plan)
         phi_loss_may_kink(&features->problem->loss) && phi_factor_is_modest(features);
 }
 
-/* For a gap that the fit in the rows' span has left open. */
+/* For a gap that the fit in the rows' span has left open, where no factor can take over. */
 static void plan_last_resort(const phi_operator *features, phi_plan *plan)
 {
     plan->obstacle = phi_features_obstacle(features->problem);

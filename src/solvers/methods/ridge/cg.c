@@ -1,16 +1,15 @@
 /* Ridge by conjugate gradients on (C + mu I) w = c, preconditioned by its diagonal: a pass a step.
  */
 #include "solvers/methods/ridge/ridge.h"
-#include "solvers/select/eigenvalues.h"
 
 #include <math.h>
 
 /* Guesses at its passes; lower ones try it more often in vain. The first is about what text takes.
  * The second is the fewest in which it matches a factor, on dense columns that are uncorrelated. */
 static const double SPARSE_PASSES = 100, DENSE_PASSES = 17;
-/* With this many columns for each row there is no preconditioner: it would turn the steps out of
- * the rows' span, into directions that only the penalty holds. */
-static const double PLAIN_WIDTH = 2;
+/* With this many columns for each row, steps may do better with no preconditioner. The diagonal's
+ * condition number counts several times, since its eigenvalues are spread more evenly. */
+static const double PLAIN_WIDTH = 2, DIAGONAL_SPREAD = 4;
 /* Dense rows show their pace at once. */
 enum { DENSE_PACE_STEPS = 2 };
 /* Steps without progress before it stops. Rounding can make it need more than one an unknown. */
@@ -108,14 +107,26 @@ static phi_status allocate(void *state, phi_task *task)
     return PHI_NEW_HOST(task->context, task->count, &self->squares);
 }
 
-/* Columns of zeros do not count, and those that make nearly all of the rows' length need scaling.
+/* Plain steps stay in the span of the rows, where a large column sets the condition number. The
+ * diagonal evens out the columns, and turns the steps into directions that only the penalty holds.
  */
-static bool is_plain(const phi_problem *problem)
+static bool is_plain(const phi_task *task)
 {
-    double used = 0;
-    for (int64_t j = 0; j < problem->data->columns; j++) used += problem->moments.deviations[j] > 0;
-    return used > PLAIN_WIDTH * (double)problem->moments.weighted_rows &&
-           !phi_few_columns_dominate(problem);
+    const phi_problem *problem = task->problem;
+    const double rows = (double)problem->moments.weighted_rows,
+                 mu = phi_least_mu(task->mu, task->count);
+    double used = 0, trace = 0, largest = 0, scaled_trace = 0;
+    for (int64_t j = 0; j < problem->data->columns; j++) {
+        const double variance =
+            pow(problem->moments.deviations[j] * phi_problem_scale(problem, j), 2);
+        used += variance > 0;
+        trace += variance;
+        largest = fmax(largest, variance);
+        scaled_trace += variance / (variance + mu);
+    }
+    const double plain = 1 + largest / (trace / rows + mu);
+    const double diagonal = (1 + scaled_trace / rows) * (1 + trace / used / mu);
+    return used > PLAIN_WIDTH * rows && plain < DIAGONAL_SPREAD * diagonal;
 }
 
 static phi_status start_with(conjugate_gradients *self, phi_task *task,
@@ -133,7 +144,7 @@ static phi_status start_with(conjugate_gradients *self, phi_task *task,
         PHI_TRY(phi_covariance_product_type(task->problem, &settings.arithmetic));
     phi_refinement_start(&ridge->refinement, task->count, settings);
     self->mu = task->mu;
-    self->plain = is_plain(task->problem);
+    self->plain = is_plain(task);
     PHI_TRY(phi_share_host(task->context, &self->plain, sizeof self->plain));
     ridge->has_slopes = ridge->refines = true;
     return PHI_OK;
