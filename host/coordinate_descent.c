@@ -43,8 +43,8 @@ SPECIALISED row row_of(const phi_matrix *x, storage form, int64_t i)
 {
     const int64_t start =
         form.sparse ? phi_index_at(x->row_starts, form.index_type, i) : i * x->stride;
-    row cells = {form, (const char *)x->values + start * phi_type_bytes(form.type), NULL,
-                 x->columns};
+    row cells = {form, (const char *)x->values + start * phi_type_bytes(form.type),
+                 x->column_indices, x->columns};
     if (form.sparse) {
         cells.columns = (const char *)x->column_indices + start * phi_type_bytes(form.index_type);
         cells.length = phi_index_at(x->row_starts, form.index_type, i + 1) - start;

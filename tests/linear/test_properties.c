@@ -173,14 +173,15 @@ TestOnDevices(properties, wide_rows_take_few_passes)
     phi_context *context = test_context(device, 0);
     for (int k = 0; k < 4; k++) {
         const unsigned hardships = WEIGHTS | EMPTY_ROWS;
-        linear_problem problem = k < 3 ? many_classes(losses[k], 24, 600, 3, hardships)
-                                       : make_problem(losses[k], 24, 600, hardships, 1);
-        for (int64_t cell = 0; cell < 20 * problem.columns; cell++) problem.x[cell] += 30;
+        linear_problem problem = k < 3 ? many_classes(losses[k], 12, 2000, 3, hardships)
+                                       : make_problem(losses[k], 12, 2000, hardships, 1);
+        for (int64_t cell = 0; cell < 10 * problem.columns; cell++) problem.x[cell] += 30;
         problem.options.intercept = k % 2;
         problem.options.standardize = k == 1;
-        problem.options.tolerance = k == 0 ? 1e-8 : 1e-6;
+        problem.options.tolerance = k == 1 ? 1e-8 : 1e-6;
         const double most = device == ON_CPU ? 30 : 200;
-        cr_assert_leq(assert_fits(context, &problem).passes, most, "%s", phi_loss_name(losses[k]));
+        const double passes = assert_fits(context, &problem).passes;
+        cr_assert_leq(passes, most, "%s takes %g", phi_loss_name(losses[k]), passes);
     }
     phi_context_free(context);
 }
@@ -194,7 +195,7 @@ static int32_t cancel_at_third_output(const phi_progress *progress, void *state)
 Test(properties, a_cancelled_fit_of_wide_rows_keeps_its_finished_outputs)
 {
     phi_context *context = test_context(ON_CPU, 0);
-    linear_problem problem = many_classes(PHI_LOSS_HINGE, 30, 600, 4, 0);
+    linear_problem problem = many_classes(PHI_LOSS_HINGE, 12, 3000, 4, 0);
     problem.options.progress = cancel_at_third_output;
     phi_model *model = fit_problem(context, &problem, PHI_CANCELLED);
     assert_honest(&problem, model);
