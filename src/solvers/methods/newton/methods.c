@@ -12,6 +12,8 @@ static const double FACTORLESS_PASSES = 40;
 static const double KINKED_STEPS = 15;
 /* A step that the line search leaves less of has met rows that its Hessian lacked. */
 static const double CUT_STEP = 0.1;
+/* Under this gap an interior point is a better start than a constant. */
+static const double NEAR_GAP = 0.1;
 /* Unasked, the matrices of a factor may take this much memory, or as much as the rows do. */
 static const double SMALL_BYTES = 512 << 20;
 /* Matrices of a higher order than the rows' number are mostly penalty, and get less. */
@@ -177,26 +179,29 @@ static bool wants_interior(const newton_state *self)
            newton->length < CUT_STEP && newton->mismatch > newton->at.objective;
 }
 
-/* If it gives up, Newton's method goes on from its point. */
-static phi_status step_in_interior(newton_state *self, phi_step *step)
+/* If it gives up, Newton's method goes on: from its point, unless that is still far off. */
+static phi_status step_in_interior(newton_state *self, const phi_task *task, phi_step *step)
 {
     phi_newton *newton = &self->newton;
     PHI_TRY(phi_interior_step(&self->interior, step));
     if (self->interior.active) return PHI_OK;
-    PHI_TRY(phi_iterate_refresh(&newton->at));
-    newton->at.warm = true;
-    self->lagrangian.has_duals = self->kinked;
-    newton->factor.ready = false;
+    phi_task cold = *task;
+    cold.start = NULL;
+    newton->at.warm = self->interior.least_excess < NEAR_GAP * newton->at.objective;
+    PHI_TRY(newton->at.warm ? phi_iterate_refresh(&newton->at)
+                            : phi_iterate_start(&newton->at, &cold));
+    self->lagrangian.has_duals = self->kinked && newton->at.warm;
+    phi_newton_reset(newton);
     return begin(self, step);
 }
 
-static phi_status go_on(newton_state *self, phi_step *step)
+static phi_status go_on(newton_state *self, const phi_task *task, phi_step *step)
 {
     if (wants_interior(self)) {
         if (self->newton.narrowed) PHI_TRY(phi_working_set_leave(&self->set, NAN));
         PHI_TRY(phi_interior_start(&self->interior, &self->newton));
     }
-    if (self->interior.active) return step_in_interior(self, step);
+    if (self->interior.active) return step_in_interior(self, task, step);
     return self->kinked ? phi_lagrangian_step(&self->lagrangian, step)
                         : phi_smooth_step(&self->set, step);
 }
@@ -209,7 +214,7 @@ static phi_status step(void *state, phi_task *task, phi_step *step)
     const int64_t steps = newton->steps;
     if (!phi_iterate_may_step(&newton->at, task, step)) return PHI_OK;
     self->consistent = false;
-    PHI_TRY(self->begun ? go_on(self, step) : begin(self, step));
+    PHI_TRY(self->begun ? go_on(self, task, step) : begin(self, step));
     self->consistent = !newton->narrowed;
     step->iterations = newton->steps - steps;
     step->seconds = (phi_passes_made(newton) - passes) * task->features->pass_seconds;
