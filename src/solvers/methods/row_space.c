@@ -22,6 +22,9 @@ static const double TOLERANCE_SHARE = 0.5;
 /* Shares of each row's squared length, for rows that depend on others. More moves the scores. */
 static const double FIRST_JITTER = 64 * DBL_EPSILON, MOST_JITTER = 1e-10;
 
+/* Even a smooth loss takes about so many factors of order n for each output. */
+static const double LEAST_FACTORS = 3;
+
 enum { SQUARES = 4 }; /* of order n: two here, and Newton's two on L */
 
 /* Of all the outputs, to one tolerance. */
@@ -84,8 +87,9 @@ static void plan(const phi_operator *features, phi_plan *plan)
     const double factorising = phi_price_of(problem->context, cholesky).seconds;
     const double factor = factorising + phi_price_of(problem->context, gram).seconds;
     plan->block = problem->outputs;
-    plan->seconds = products.seconds + factorising +
-                    (double)problem->outputs * phi_usual_factors(problem) * factor;
+    plan->seconds =
+        products.seconds + factorising +
+        (double)problem->outputs * fmax(phi_usual_factors(problem), LEAST_FACTORS) * factor;
     plan->workspace = products.workspace;
     plan->always_hands_on = true;
     plan->hands_on_duals = !phi_is_joint(problem);

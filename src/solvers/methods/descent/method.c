@@ -15,6 +15,9 @@ static const double NEAR_ROUNDING = 1e-13;
  * quicker on a smooth one; and the coupling times rows for each column that makes it hopeless. */
 static const double LEAST_SWEEPS = 20, SWEEPS_A_COUPLING = 40;
 static const double WEAK_COUPLING = 0.9, MOST_STIFFNESS = 1e4;
+/* Up to so many rows for each column, the rows are nearly separable, and the coupling matters
+ * little. */
+static const double SEPARABLE_RATIO = 3;
 
 /* On a smooth loss Newton's method is priced at one factor, and makes about so many. The sweeps may
  * cost as much, so on tall rows each is charged that share of its price. */
@@ -24,6 +27,8 @@ static const double RIVAL_FACTORS = 4;
  */
 enum { OUTPUTS_A_THREAD = 3 };
 static const double BLOCK_ROOM = 0.1;
+/* With fewer cells for each column, touching an output's own vectors costs more than its sweeps. */
+static const double BLOCK_CELLS_A_COLUMN = 8;
 /* After a certificate that fails, an estimate must fall by this factor. */
 static const double RETRY_FALL = 0.5;
 
@@ -63,17 +68,26 @@ static double coupling_of(const phi_problem *problem)
            (double)problem->moments.weighted_rows / fmax(unit, DBL_MIN);
 }
 
-/* With more rows than columns the dual has directions that no score sees, and sweeps cross those
- * the more slowly the stronger the coupling is. With a weak one, a smooth loss takes few passes by
- * any method, and the others have every thread. */
+/* With many more rows than columns the dual has directions that no score sees, and sweeps cross
+ * those the more slowly the stronger the coupling is. A kink with no factor is slower still by CG.
+ */
+static bool is_too_stiff(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    const double ratio = (double)problem->data->rows / (double)features->width;
+    return ratio > SEPARABLE_RATIO && coupling_of(problem) * ratio > MOST_STIFFNESS &&
+           (problem->loss.form != PHI_FORM_KINKED || phi_factor_is_modest(features));
+}
+
+/* With a weak coupling a smooth loss takes few passes by any method, and the others have every
+ * thread. */
 static bool suits_tall_rows(const phi_operator *features)
 {
     const phi_problem *problem = features->problem;
-    const double coupling = coupling_of(problem);
-    if (coupling * (double)problem->data->rows > MOST_STIFFNESS * (double)features->width)
-        return false;
+    if (is_too_stiff(features)) return false;
     return problem->loss.form == PHI_FORM_KINKED ||
-           (coupling > WEAK_COUPLING && (problem->data->sparse || !phi_factor_is_modest(features)));
+           (coupling_of(problem) > WEAK_COUPLING &&
+            (problem->data->sparse || !phi_factor_is_modest(features)));
 }
 
 /* It needs even columns. Without its duals, a warm start is of use only to the other methods. */
@@ -109,10 +123,10 @@ static int64_t block_size(const phi_operator *features)
     const double bytes =
         sizeof(double) * (a_row * (double)problem->data->rows + a_column * (double)features->width);
     const double fitting = BLOCK_ROOM * (double)phi_memory_left(backend) / bytes;
-    const int64_t wanted =
-        backend->traits.threads == 1
-            ? 1
-            : phi_min(OUTPUTS_A_THREAD * backend->traits.threads, PHI_MOST_DESCENTS);
+    if (backend->traits.threads == 1 ||
+        problem->data->stored_cells < BLOCK_CELLS_A_COLUMN * (double)features->width)
+        return 1;
+    const int64_t wanted = phi_min(OUTPUTS_A_THREAD * backend->traits.threads, PHI_MOST_DESCENTS);
     const int64_t widest = (int64_t)fmax(fmin((double)wanted, fitting), 1);
     return (problem->outputs - 1) / ((problem->outputs - 1) / widest + 1) + 1;
 }
