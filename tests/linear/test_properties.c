@@ -223,8 +223,11 @@ Test(properties, random_kinks_on_many_columns)
         const linear_problem like = random_problem(seed, 4, 1);
         const int64_t columns = 30 + (int64_t)(seed % 7) * 10,
                       rows = columns * (1 + (int64_t)(seed % 5));
-        linear_problem problem =
-            make_problem(losses[seed % 6], rows, columns, like.hardships, seed);
+        /* CSR rows lose the digits of an offset, and rounding would decide whether they converge.
+         */
+        const unsigned hardships =
+            like.hardships & (like.hardships & SPARSE ? ~(unsigned)OFFSETS : ~0U);
+        linear_problem problem = make_problem(losses[seed % 6], rows, columns, hardships, seed);
         problem.options.penalty = like.options.penalty;
         problem.options.intercept = like.options.intercept;
         phi_model *model = fit_hard_problem(context, &problem);
