@@ -1,6 +1,7 @@
 #include "solvers/methods/interior/interior.h"
 
 #include "solvers/driver/budget.h"
+#include "solvers/operators/kernel/points.h"
 
 /* A step reads all the rows, and the host visits each a few times. It pays if a factor costs as
  * much. */
@@ -107,8 +108,7 @@ static phi_status choose_members(phi_interior *interior)
     int64_t total;
     PHI_TRY(phi_interior_rows_choose(rows));
     const phi_array list = phi_row_range(interior->list, 0, rows->listed);
-    PHI_RUN(newton->context, copy, list,
-            phi_array_of(PHI_MEMORY_HOST, PHI_I64, rows->list, rows->listed, 1));
+    PHI_TRY(phi_upload_numbers(newton->context, list, rows->list, rows->listed));
     PHI_TRY(phi_count_listed(features, rows->listed, rows->count, &total));
     const double share = (double)total / (double)features->problem->data->total_rows;
     PHI_TRY(features->ops->narrow(features, list.values, list.rows, share));
