@@ -189,9 +189,7 @@ static void sweep_tiles(void *argument, int part)
     }
 }
 
-/*     wanted` rounded down to a multiple of `unit`: at least one, and no more than covers
- * `count`.
- */
+/* `wanted` rounded down to whole units: at least one, and no more than cover `count`. */
 static int64_t whole_units(double wanted, int64_t unit, int64_t count)
 {
     return unit *
@@ -449,8 +447,7 @@ phi_status phi_host_kernel_normal(phi_backend *backend, const phi_kernel_functio
 
 /* ---- kernel_diagonal */
 
-/*     dense` is a workspace of one row, which unshifted CSR rows do not need.
- */
+/* `dense` is a workspace of one row, which unshifted CSR rows do not need. */
 static double squared_norm(const phi_simd *simd, const phi_rows *row, double zero_row_square,
                            double *dense)
 {

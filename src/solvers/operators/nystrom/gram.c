@@ -9,6 +9,8 @@ enum { SAMPLE_STREAM = 0x6772616d, NO_TARGETS = -1 };
 
 /* Rows are multiplied so many at a time, in float64. More take memory, and fewer are slower. */
 enum { MOST_HELD = 512, LEAST_HELD = 32, LANDMARKS_AT_ONCE = 256 };
+/* With few landmarks, a batch needs about so many cells to be worth sharing among threads. */
+enum { SHARED_CELLS = 1 << 16 };
 
 /* A small sample misses directions that only rows near one landmark have. So the landmarks join
  * every sample, at this share of its threshold, which halves the steps that it leaves to CG. */
@@ -182,8 +184,10 @@ phi_status phi_gram_room_new(const phi_nystrom *fit, phi_gram_room *room)
     phi_arena *scratch = &context->scratch;
     const int64_t width = fit->width;
     const phi_array lower = fit->setup->landmarks.lower;
-    const int64_t wide_rows =
-        phi_nystrom_tile_rows(fit, phi_min(phi_max(width / 4, LEAST_HELD), MOST_HELD));
+    const int64_t spare = phi_scratch_limit(&context->backend) / 8 / (int64_t)sizeof(double);
+    const int64_t shared = phi_min(phi_min(SHARED_CELLS, spare) / (width + 1), fit->problem->data->rows);
+    const int64_t wide_rows = phi_nystrom_tile_rows(
+        fit, phi_max(phi_min(phi_max(width / 4, LEAST_HELD), MOST_HELD), shared));
     const int64_t panel = lower.values ? lower.columns : phi_panel_width(&context->backend, width);
     PHI_TRY(phi_new_array(context, width + 1, wide_rows, &room->held));
     PHI_TRY(phi_arena_array(scratch, PHI_F32, width + 1, phi_max(panel, 1), &room->narrow));
