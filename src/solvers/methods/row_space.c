@@ -48,18 +48,6 @@ typedef struct row_space {
     bool untried_start; /* the caller's may need no steps */
 } row_space;
 
-static phi_price products_price(const phi_problem *problem)
-{
-    const int64_t n = problem->data->rows;
-    const phi_work products = {.operation = PHI_OP_KERNEL_TILE,
-                               .arithmetic = PHI_F64,
-                               .x = phi_data_shape(problem->data, n),
-                               .others = n,
-                               .symmetric = true,
-                               .kernel = PHI_KERNEL_LINEAR};
-    return phi_price_of(problem->context, products);
-}
-
 bool phi_row_space_suits(const phi_operator *features)
 {
     const phi_problem *problem = features->problem;
@@ -81,7 +69,7 @@ static void plan(const phi_operator *features, phi_plan *plan)
         return;
     }
     const int64_t n = problem->data->rows;
-    const phi_price products = products_price(problem);
+    const phi_price products = phi_row_products_price(problem, n);
     const phi_work cholesky = phi_algebra(PHI_OP_CHOLESKY, PHI_F64, n, n, 0);
     const phi_work gram = phi_algebra(PHI_OP_GRAM, PHI_F32, n, n, 0);
     const double factorising = phi_price_of(problem->context, cholesky).seconds;

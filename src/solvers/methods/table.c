@@ -3,7 +3,7 @@
 /* Ridge */
 extern const phi_method phi_ridge_cholesky, phi_ridge_cholesky_f32, phi_ridge_dual_cholesky,
     phi_ridge_dual_eigen, phi_ridge_eigen, phi_ridge_shared_eigen, phi_ridge_qr, phi_ridge_cg,
-    phi_ridge_cg_attempt;
+    phi_ridge_cg_attempt, phi_ridge_dual_cg;
 
 /* Kernel ridge */
 extern const phi_method phi_kernel_cholesky, phi_kernel_cholesky_f32, phi_kernel_eigen,
@@ -38,6 +38,7 @@ const phi_method *const phi_methods[] = {
     &phi_ridge_qr,
     &phi_ridge_cg,
     &phi_ridge_cholesky_f32,
+    &phi_ridge_dual_cg,
     &phi_ridge_cg_attempt,
 
     /* Kernel ridge */

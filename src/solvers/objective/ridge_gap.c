@@ -112,21 +112,29 @@ static double noise_of(const phi_covariance *covariance, const double *iterate, 
     return error * (2 * sqrt(bound->risk) + error) + summing * bound->objective;
 }
 
+/* What undoing the shift may hide, by rounding an intercept that is in raw form. */
+static double hidden_by_shift(const phi_ridge_gap *gap, int64_t target)
+{
+    const phi_problem *problem = gap->covariance->problem;
+    const phi_ridge_figures *figures = &gap->host_figures[target];
+    const int64_t d = gap->covariance->columns;
+    if (!problem->host_shift || figures->squared_norm == 0) return 0;
+    const double error = DBL_EPSILON / 2 * fabs(gap->raw[(d + 1) * target + d]);
+    return error * (error + 2 * fabs(figures->mean_residual));
+}
+
 /* Give one output's bound, and put its iterate in raw form. */
 static phi_bound finish_output(phi_ridge_gap *gap, int64_t target, double mu)
 {
     const phi_problem *problem = gap->covariance->problem;
     const int64_t d = gap->covariance->columns;
-    phi_ridge_figures figures = gap->host_figures[target];
+    phi_ridge_figures *figures = &gap->host_figures[target];
     double *iterate = gap->raw + (d + 1) * target;
-    if (!problem->options.intercept) figures.mean_residual = 0;
-    phi_bound bound = phi_ridge_bound(&figures, mu, gap->exact);
+    if (!problem->options.intercept) figures->mean_residual = 0;
+    phi_bound bound = phi_ridge_bound(figures, mu, gap->exact);
     bound.noise = noise_of(gap->covariance, iterate, target, &bound);
     phi_problem_to_raw(problem, iterate, iterate);
-    if (!problem->host_shift || figures.squared_norm == 0) return bound;
-    /* Undoing the shift rounds the intercept. */
-    const double error = DBL_EPSILON / 2 * fabs(iterate[d]);
-    const double hidden = error * (error + 2 * fabs(figures.mean_residual));
+    const double hidden = hidden_by_shift(gap, target);
     bound.excess += hidden;
     bound.noise += hidden;
     return bound;
@@ -140,4 +148,11 @@ phi_status phi_ridge_prove(phi_ridge_gap *gap, phi_array slopes, const double *m
     for (int64_t k = 0; k < slopes.columns; k++) proof->bounds[k] = finish_output(gap, k, mu[k]);
     proof->coefficients = phi_host_array(gap->raw, slopes.rows + 1, slopes.columns);
     return PHI_OK;
+}
+
+void phi_ridge_tighten(const phi_ridge_gap *gap, int64_t target, double decrement, phi_bound *bound)
+{
+    const double offset = gap->host_figures[target].mean_residual;
+    const double excess = decrement + offset * offset + hidden_by_shift(gap, target);
+    if (excess < bound->excess) bound->excess = excess;
 }

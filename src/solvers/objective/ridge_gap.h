@@ -47,4 +47,8 @@ void phi_ridge_prove_constant(phi_ridge_gap *gap, phi_proof *proof);
 phi_status phi_ridge_prove(phi_ridge_gap *gap, phi_array slopes, const double *mu,
                            phi_array gradient, phi_array step, phi_proof *proof);
 
+/* Use another bound on g' inverse(C + mu I) g for the point just proved, if that is lower. */
+void phi_ridge_tighten(const phi_ridge_gap *gap, int64_t target, double decrement,
+ phi_bound *bound);
+
 #endif

@@ -92,6 +92,9 @@ struct phi_operator {
     bool rough;       /* while a method sets this, `risk` may work in float32 */
 };
 
+/* The price of the products of so many of the problem's rows with each other (rows.c). */
+phi_price phi_row_products_price(const phi_problem *problem, int64_t rows);
+
 /* The solvers that work through the table above. */
 static inline bool phi_fits_any_loss(phi_solver solver)
 {

@@ -371,6 +371,17 @@ static phi_price sweep_price(const phi_problem *problem, phi_operation operation
     return phi_sweep_price(problem->data, work);
 }
 
+phi_price phi_row_products_price(const phi_problem *problem, int64_t rows)
+{
+    const phi_work products = {.operation = PHI_OP_KERNEL_TILE,
+                               .arithmetic = PHI_F64,
+                               .x = phi_data_shape(problem->data, rows),
+                               .others = rows,
+                               .symmetric = true,
+                               .kernel = PHI_KERNEL_LINEAR};
+    return phi_sweep_price(problem->data, products);
+}
+
 static phi_status allocate(phi_operator *features)
 {
     const phi_problem *problem = features->problem;

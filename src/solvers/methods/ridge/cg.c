@@ -33,6 +33,19 @@ static void plan_last_resort(const phi_operator *features, phi_plan *plan)
     plan->polishes = false;
 }
 
+double phi_ridge_attempt_seconds(const phi_problem *problem)
+{
+    const bool sparse = problem->data->sparse;
+    const phi_price factor = phi_ridge_is_wide(problem) ? phi_ridge_dual_price(problem)
+                                                        : phi_ridge_cholesky_price(problem, PHI_F64);
+    const double rival =
+        sparse ? factor.seconds
+               : fmin(factor.seconds, phi_ridge_cholesky_price(problem, PHI_F32).seconds);
+    const double seconds =
+        (sparse ? SPARSE_PASSES : DENSE_PASSES) * phi_covariance_pass_seconds(problem, PHI_F64);
+    return seconds < rival && (sparse || problem->data->resident) ? seconds : INFINITY;
+}
+
 /* It goes before a factor that would cost more. On dense rows it must then be as accurate. */
 static void plan_attempt(const phi_operator *features, phi_plan *plan)
 {
@@ -45,14 +58,7 @@ static void plan_attempt(const phi_operator *features, phi_plan *plan)
         plan->obstacle = PHI_ONLY_ATTEMPTED;
         return;
     }
-    const phi_price factor =
-        wide ? phi_ridge_dual_price(problem) : phi_ridge_cholesky_price(problem, PHI_F64);
-    const double rival =
-        sparse ? factor.seconds
-               : fmin(factor.seconds, phi_ridge_cholesky_price(problem, PHI_F32).seconds);
-    const double seconds =
-        (sparse ? SPARSE_PASSES : DENSE_PASSES) * phi_covariance_pass_seconds(problem, PHI_F64);
-    if (seconds < rival && (sparse || problem->data->resident)) plan->seconds = seconds;
+    plan->seconds = phi_ridge_attempt_seconds(problem);
     plan->speculative = true;
     plan->polishes = !sparse;
     /* Where that factor and its Gram matrix do not fit, there is no accuracy to match. */
@@ -110,11 +116,10 @@ static phi_status allocate(void *state, phi_task *task)
 /* Plain steps stay in the span of the rows, where a large column sets the condition number. The
  * diagonal evens out the columns, and turns the steps into directions that only the penalty holds.
  */
-static bool is_plain(const phi_task *task)
+bool phi_ridge_stays_in_span(const phi_problem *problem)
 {
-    const phi_problem *problem = task->problem;
     const double rows = (double)problem->moments.weighted_rows,
-                 mu = phi_least_mu(task->mu, task->count);
+                 mu = phi_least_mu(problem->mu, problem->outputs);
     double used = 0, trace = 0, largest = 0, scaled_trace = 0;
     for (int64_t j = 0; j < problem->data->columns; j++) {
         const double variance =
@@ -144,7 +149,7 @@ static phi_status start_with(conjugate_gradients *self, phi_task *task,
         PHI_TRY(phi_covariance_product_type(task->problem, &settings.arithmetic));
     phi_refinement_start(&ridge->refinement, task->count, settings);
     self->mu = task->mu;
-    self->plain = is_plain(task);
+    self->plain = phi_ridge_stays_in_span(task->problem);
     PHI_TRY(phi_share_host(task->context, &self->plain, sizeof self->plain));
     ridge->has_slopes = ridge->refines = true;
     return PHI_OK;

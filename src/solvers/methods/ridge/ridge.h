@@ -45,6 +45,11 @@ double phi_least_mu(const double *mu, int64_t count);
 phi_price phi_ridge_cholesky_price(const phi_problem *problem, phi_type arithmetic);
 phi_price phi_ridge_dual_price(const phi_problem *problem);
 
+/* That of an attempt by conjugate gradients; INFINITY if a factor is cheaper. */
+double phi_ridge_attempt_seconds(const phi_problem *problem);
+/* Whether they do better within the span of the rows than with the columns evened out. */
+bool phi_ridge_stays_in_span(const phi_problem *problem);
+
 /* Whether a method that may fail can go before a float64 factor. */
 bool phi_ridge_may_attempt(const phi_problem *problem);
 
