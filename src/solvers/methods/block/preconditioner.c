@@ -25,6 +25,8 @@ static const double JITTERS[] = {3e-6, 1e-13, 1e-9, 1e-5};
 enum { MOST_FAILURES = sizeof JITTERS / sizeof *JITTERS };
 /* Outputs share a factor if their curvatures are within this ratio. */
 static const double SHARED_RATIO = 8;
+/* A shared factor stays, however little it saves, if it slows a step by less than this. */
+static const double LEAST_SLOWDOWN = 1.5;
 /* Where the loss is flat, the curvature is raised until no intercept would move further. */
 static const double INTERCEPT_REACH = 8;
 
@@ -56,6 +58,7 @@ static double seconds_of(const phi_operator *features, const phi_block_guess *gu
 {
     if (kind == PHI_GUESS_DIAGONAL) return guess->diagonal_seconds;
     if (kind == PHI_GUESS_WHOLE && !guess->may_be_whole) return INFINITY;
+    if (kind == PHI_GUESS_SHARED && guess->shared_in_vain) return INFINITY;
     if (guess->capacity < (kind == PHI_GUESS_OWN ? outputs : 1)) return INFINITY;
 
     const double share = sample_size(features, guess->sample_seconds, guess->updates[kind]) /
@@ -323,6 +326,24 @@ static phi_status assign_shared(phi_block_guess *guess, bool all, double *middle
                       block->host_row);
 }
 
+/* A shared factor adds only the columns' correlations to the diagonal. Its pivots give the mean
+ * share 1 - r^2 of a column that the earlier ones leave, and a chain of columns with correlation r
+ * takes (1 + r) / (1 - r) times the steps. The primal's host_point has the Gram matrix's diagonal,
+ * of which the factor has this `share`. */
+static phi_status judge_shared(phi_block_guess *guess, double share)
+{
+    const phi_primal *primal = &guess->block->primal;
+    double *pivots = primal->host_sums, logs = 0;
+    PHI_TRY(phi_download(primal->context, pivots, phi_diagonal(lower_of(guess, 0, 1))));
+    for (int64_t j = 0; j < primal->width; j++)
+        logs += log(pivots[j] * pivots[j] /
+                    (share * primal->host_point[j] + phi_penalty_curvature(&primal->penalty)));
+    const double r = sqrt(fmax(-expm1(logs / (double)primal->width), 0));
+    const double slowdown = 1 + applying_seconds(guess, PHI_GUESS_SHARED) / guess->diagonal_seconds;
+    guess->shared_in_vain = slowdown > LEAST_SLOWDOWN && 1 + r < slowdown * (1 - r);
+    return phi_share_host(primal->context, &guess->shared_in_vain, sizeof guess->shared_in_vain);
+}
+
 static phi_status make_shared(phi_block_guess *guess, double total)
 {
     phi_block_primal *block = guess->block;
@@ -331,6 +352,7 @@ static phi_status make_shared(phi_block_guess *guess, double total)
     phi_array weights;
     PHI_TRY(sum_rows(guess, &weights));
     PHI_TRY(estimate_gram(guess, weights, 0));
+    PHI_TRY(phi_download(block->context, block->primal.host_point, phi_diagonal(lower_of(guess, 0, 1))));
     for (int64_t k = 0; k < block->count; k++) {
         floor += guess->floors[k];
         if (phi_is_absent(block, k)) guess->curvatures[k] = 0;
@@ -345,7 +367,8 @@ static phi_status make_shared(phi_block_guess *guess, double total)
         PHI_RUN(block->context, combine, lower_of(guess, slot, 1), middles[slot] / total,
                 lower_of(guess, 0, 1), 0, phi_no_array());
     }
-    return factorise(guess, lower_of(guess, 0, guess->shared_count), guess->shared_count);
+    PHI_TRY(factorise(guess, lower_of(guess, 0, guess->shared_count), guess->shared_count));
+    return guess->ready ? judge_shared(guess, middles[0] / total) : PHI_OK;
 }
 
 /* Add the term of classes k < l, from scores that have become minus the probabilities. */
@@ -464,6 +487,11 @@ phi_status phi_guess_update(phi_block_guess *guess, phi_guess_news news, double 
     PHI_TRY(kind == PHI_GUESS_SHARED ? make_shared(guess, total)
             : kind == PHI_GUESS_OWN  ? make_own(guess)
                                      : make_whole(guess));
+    if (kind == PHI_GUESS_SHARED && guess->shared_in_vain) {
+        guess->kind = PHI_GUESS_DIAGONAL;
+        guess->ready = false;
+        return PHI_OK;
+    }
     guess->updates[kind]++;
     guess->failures +=
         !guess->ready || (guess->failures == 0 && guess->updates[kind] == F32_UPDATES);

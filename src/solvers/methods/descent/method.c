@@ -68,6 +68,11 @@ static double coupling_of(const phi_problem *problem)
            (double)problem->moments.weighted_rows / fmax(unit, DBL_MIN);
 }
 
+static bool is_nearly_separable(const phi_operator *features)
+{
+    return (double)features->problem->data->rows <= SEPARABLE_RATIO * (double)features->width;
+}
+
 /* With many more rows than columns the dual has directions that no score sees, and sweeps cross
  * those the more slowly the stronger the coupling is. A kink with no factor is slower still by CG.
  */
@@ -75,7 +80,7 @@ static bool is_too_stiff(const phi_operator *features)
 {
     const phi_problem *problem = features->problem;
     const double ratio = (double)problem->data->rows / (double)features->width;
-    return ratio > SEPARABLE_RATIO && coupling_of(problem) * ratio > MOST_STIFFNESS &&
+    return !is_nearly_separable(features) && coupling_of(problem) * ratio > MOST_STIFFNESS &&
            (problem->loss.form != PHI_FORM_KINKED || phi_factor_is_modest(features));
 }
 
@@ -184,6 +189,15 @@ static phi_status start(void *state, phi_task *task)
     return PHI_OK;
 }
 
+/* On tall rows a kink's tenfold fall may cost no more than a whole fit by CG is guessed to. */
+static double patience_of(const phi_operator *features)
+{
+    const phi_problem *problem = features->problem;
+    if (problem->loss.form != PHI_FORM_KINKED || is_nearly_separable(features)) return PATIENCE;
+    return fmin(PATIENCE, phi_usual_factors(problem) * phi_factorless_seconds(features) /
+                              sweep_seconds(problem));
+}
+
 static void review(output_state *output)
 {
     const phi_iterate *at = &output->descent.at;
@@ -196,7 +210,7 @@ static void review(output_state *output)
     const bool patient =
         is_forced(&at->primal.problem) && output->milestone >= NEAR_ROUNDING * at->objective;
     output->stalled =
-        output->idle_sweeps >= (patient ? FORCED_PATIENCE : PATIENCE) || !isfinite(excess);
+        (double)output->idle_sweeps >= (patient ? FORCED_PATIENCE : patience_of(at->primal.features)) || !isfinite(excess);
     output->resting =
         output->stalled || excess <= fmin(phi_iterate_allowance(at), output->retry_bar);
     output->certified = false;
