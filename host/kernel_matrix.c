@@ -461,21 +461,37 @@ static double squared_norm(const phi_simd *simd, const phi_rows *row, double zer
     return simd->dot(dense, dense, width);
 }
 
+typedef struct diagonal_job {
+    const phi_simd *simd;
+    const phi_kernel_function *kernel;
+    const phi_rows *rows;
+    double zero_row_square;
+    phi_array out;
+    phi_team team;
+} diagonal_job;
+
+static void diagonal_of_share(void *argument, int part)
+{
+    const diagonal_job *job = argument;
+    const phi_range share = phi_share_of(&job->team, part, job->rows->count);
+    double *dense = job->team.part_bytes > 0 ? phi_scratch_of(&job->team, part, 0) : NULL;
+    for (int64_t i = share.first; i < share.end; i++) {
+        const phi_rows row = phi_some_rows(*job->rows, i, 1);
+        const double norm = squared_norm(job->simd, &row, job->zero_row_square, dense);
+        phi_set_element(job->out, i, 0, kernel_value(job->kernel, norm));
+    }
+}
+
 phi_status phi_host_kernel_diagonal(phi_backend *backend, const phi_kernel_function *kernel,
                                     const phi_rows *rows, phi_array out)
 {
     if (phi_kernel_measure(kernel->kind) != PHI_DOT_PRODUCT)
         return phi_host_fill(backend, out, kernel_value(kernel, 0));
-    phi_team team = {.parts = 1};
+    diagonal_job job = {phi_host_simd(backend, PHI_F64), kernel, rows, phi_zero_row_square(rows), out,
+                        {.parts = phi_parts_for_pass(backend, rows, 1)}};
     if (rows->x.layout != PHI_CSR || rows->shift)
-        phi_reserve(&team, (rows->x.columns + 1) * (int64_t)sizeof(double));
-    PHI_TRY(phi_acquire_scratch(backend, &team));
-    const double zero_row_square = phi_zero_row_square(rows);
-    for (int64_t i = 0; i < rows->count; i++) {
-        const phi_rows row = phi_some_rows(*rows, i, 1);
-        const double norm = squared_norm(phi_host_simd(backend, PHI_F64), &row, zero_row_square,
-                                         (double *)team.scratch);
-        phi_set_element(out, i, 0, kernel_value(kernel, norm));
-    }
+        phi_reserve(&job.team, (rows->x.columns + 1) * (int64_t)sizeof(double));
+    PHI_TRY(phi_acquire_scratch(backend, &job.team));
+    phi_run_parts(&job.team, diagonal_of_share, &job);
     return PHI_OK;
 }

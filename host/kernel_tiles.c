@@ -95,6 +95,13 @@ static void choose_method(phi_kernel_tiles *plan)
     plan->rows.shift = plan->columns.shift = NULL;
 }
 
+/* GEMM packs its operands itself, so a copy before that serves only to change the cells. */
+static bool needs_copy(const phi_kernel_tiles *plan, const phi_rows *rows)
+{
+    return plan->method != PHI_TILE_GEMM || plan->measure != PHI_DOT_PRODUCT || rows->list ||
+           rows->shift || rows->scale || rows->x.layout != PHI_ROW_MAJOR || rows->x.type != plan->type;
+}
+
 int64_t phi_tile_stride(const phi_kernel_tiles *plan, int64_t columns)
 {
     return phi_round_up(columns, plan->simd->panel);
@@ -286,6 +293,13 @@ static phi_array packed_rows(const phi_kernel_tiles *tiles, int64_t offset, int6
     return phi_row_major(tiles->type, tiles->scratch + offset, count, depth, depth);
 }
 
+static phi_array operand(const phi_kernel_tiles *tiles, const phi_rows *rows, int64_t offset)
+{
+    return needs_copy(tiles, rows)
+               ? packed_rows(tiles, offset, rows->count)
+               : phi_row_range(phi_matrix_array(&rows->x), rows->first, rows->count);
+}
+
 /* The column block's norms come first, then the row block's. */
 static void *norms_from(const phi_kernel_tiles *tiles, int64_t first)
 {
@@ -337,7 +351,7 @@ void phi_load_columns(phi_kernel_tiles *tiles, int64_t first, int64_t count)
             measure_job(tiles, 0, phi_row_major(PHI_F64, norms_from(tiles, 0), 1, count, count));
         pack_panels(tiles, &column_block);
         tiles->simd->measure(&from_origin);
-    } else {
+    } else if (needs_copy(tiles, &column_block)) {
         const phi_array packed = packed_rows(tiles, tiles->column_block_at, count);
         tiles->simd->pack(&column_block, NULL, packed);
         if (tiles->measure != PHI_DOT_PRODUCT)
@@ -412,8 +426,9 @@ static void clear_padding(const phi_kernel_tiles *tiles, phi_array piece)
 
 static void fill_by_gemm(const phi_kernel_tiles *tiles, int64_t first, int64_t skip, phi_array tile)
 {
-    const phi_array row_block = packed_rows(tiles, tiles->row_block_at, tile.rows);
-    const phi_array column_block = packed_rows(tiles, tiles->column_block_at, tile.columns);
+    const phi_rows rows = phi_some_rows(tiles->rows, first, tile.rows);
+    const phi_array row_block = operand(tiles, &rows, tiles->row_block_at);
+    const phi_array column_block = operand(tiles, &tiles->column_block, tiles->column_block_at);
     const phi_array piece = phi_column_range(tile, skip, tile.columns - skip);
     const bool distances = tiles->measure != PHI_DOT_PRODUCT;
     const phi_array right = phi_transposed(phi_row_range(column_block, skip, piece.columns));
@@ -460,7 +475,8 @@ void phi_fill_tile(const phi_kernel_tiles *tiles, int64_t first, int64_t skip, p
         apply_kernel(tiles, piece);
         return;
     }
-    tiles->simd->pack(&row_block, NULL, packed_rows(tiles, tiles->row_block_at, tile.rows));
+    if (needs_copy(tiles, &row_block))
+ tiles->simd->pack(&row_block, NULL, packed_rows(tiles, tiles->row_block_at, tile.rows));
     if (tiles->method == PHI_TILE_DIRECT)
         fill_directly(tiles, skip, tile);
     else
