@@ -487,8 +487,9 @@ phi_status phi_host_kernel_diagonal(phi_backend *backend, const phi_kernel_funct
 {
     if (phi_kernel_measure(kernel->kind) != PHI_DOT_PRODUCT)
         return phi_host_fill(backend, out, kernel_value(kernel, 0));
-    diagonal_job job = {phi_host_simd(backend, PHI_F64), kernel, rows, phi_zero_row_square(rows), out,
-                        {.parts = phi_parts_for_pass(backend, rows, 1)}};
+    diagonal_job job = {
+        phi_host_simd(backend, PHI_F64), kernel, rows,
+        phi_zero_row_square(rows),       out,    {.parts = phi_parts_for_pass(backend, rows, 1)}};
     if (rows->x.layout != PHI_CSR || rows->shift)
         phi_reserve(&job.team, (rows->x.columns + 1) * (int64_t)sizeof(double));
     PHI_TRY(phi_acquire_scratch(backend, &job.team));

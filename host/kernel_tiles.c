@@ -99,7 +99,8 @@ static void choose_method(phi_kernel_tiles *plan)
 static bool needs_copy(const phi_kernel_tiles *plan, const phi_rows *rows)
 {
     return plan->method != PHI_TILE_GEMM || plan->measure != PHI_DOT_PRODUCT || rows->list ||
-           rows->shift || rows->scale || rows->x.layout != PHI_ROW_MAJOR || rows->x.type != plan->type;
+           rows->shift || rows->scale || rows->x.layout != PHI_ROW_MAJOR ||
+           rows->x.type != plan->type;
 }
 
 int64_t phi_tile_stride(const phi_kernel_tiles *plan, int64_t columns)
@@ -476,7 +477,7 @@ void phi_fill_tile(const phi_kernel_tiles *tiles, int64_t first, int64_t skip, p
         return;
     }
     if (needs_copy(tiles, &row_block))
- tiles->simd->pack(&row_block, NULL, packed_rows(tiles, tiles->row_block_at, tile.rows));
+        tiles->simd->pack(&row_block, NULL, packed_rows(tiles, tiles->row_block_at, tile.rows));
     if (tiles->method == PHI_TILE_DIRECT)
         fill_directly(tiles, skip, tile);
     else

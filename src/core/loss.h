@@ -2,6 +2,7 @@
 #ifndef PHI_CORE_LOSS_H
 #define PHI_CORE_LOSS_H
 
+#include <math.h>
 #include <phirisk/phirisk.h>
 #include <stdbool.h>
 
@@ -45,6 +46,12 @@ static inline phi_loss_shape phi_loss_augmented(phi_loss_shape shape, double tau
     shape.tau = tau;
     shape.inverse_width = 1 / (shape.smoothing + tau);
     return shape;
+}
+
+/* True of the square losses, whose Hessian is the same at every point and for every output. */
+static inline bool phi_has_constant_curvature(const phi_loss_shape *loss)
+{
+    return loss->form == PHI_FORM_QUADRATIC && isinf(loss->low) && isinf(loss->high);
 }
 
 #endif

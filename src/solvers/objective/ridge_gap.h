@@ -49,6 +49,6 @@ phi_status phi_ridge_prove(phi_ridge_gap *gap, phi_array slopes, const double *m
 
 /* Use another bound on g' inverse(C + mu I) g for the point just proved, if that is lower. */
 void phi_ridge_tighten(const phi_ridge_gap *gap, int64_t target, double decrement,
- phi_bound *bound);
+                       phi_bound *bound);
 
 #endif

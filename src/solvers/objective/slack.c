@@ -29,8 +29,9 @@ phi_status phi_search_intercept(const phi_scored_rows *rows, phi_intercept_goal 
     const double first_step =
         here.curvature > 0 ? descent / here.curvature : fmax(negligible / descent, DBL_MIN);
     const phi_line_goal goal = {-descent, first_step, INTERCEPT_SLOPE, negligible};
-    double step, loss;
-    PHI_TRY(phi_line_search(context, &line, goal, &step, &loss));
+    double step = first_step, loss;
+    if (!phi_has_constant_curvature(&rows->function.loss))
+        PHI_TRY(phi_line_search(context, &line, goal, &step, &loss));
     const double before = *intercept;
     *intercept += sign * step;
     PHI_RUN(context, combine, rows->scores, 1, rows->scores, *intercept - before, phi_no_array());

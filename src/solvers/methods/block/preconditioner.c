@@ -352,7 +352,8 @@ static phi_status make_shared(phi_block_guess *guess, double total)
     phi_array weights;
     PHI_TRY(sum_rows(guess, &weights));
     PHI_TRY(estimate_gram(guess, weights, 0));
-    PHI_TRY(phi_download(block->context, block->primal.host_point, phi_diagonal(lower_of(guess, 0, 1))));
+    PHI_TRY(phi_download(block->context, block->primal.host_point,
+                         phi_diagonal(lower_of(guess, 0, 1))));
     for (int64_t k = 0; k < block->count; k++) {
         floor += guess->floors[k];
         if (phi_is_absent(block, k)) guess->curvatures[k] = 0;

@@ -38,7 +38,7 @@ typedef struct phi_block_guess {
     phi_array lowers; /* they stand side by side */
     phi_array whole;  /* the whole Hessian's factor; it is allocated when first due */
     bool may_be_whole;
-    bool shared_in_vain; /* the columns are too little correlated to repay its solves */
+    bool shared_in_vain;    /* the columns are too little correlated to repay its solves */
     int64_t *slots, *which; /* host: each output's own factor, and each column's */
     bool *factored;         /* host: for each factor */
     phi_array present;      /* for a softmax: 1 for each class that is, and else 0 */

@@ -209,8 +209,9 @@ static void review(output_state *output)
     }
     const bool patient =
         is_forced(&at->primal.problem) && output->milestone >= NEAR_ROUNDING * at->objective;
-    output->stalled =
-        (double)output->idle_sweeps >= (patient ? FORCED_PATIENCE : patience_of(at->primal.features)) || !isfinite(excess);
+    output->stalled = (double)output->idle_sweeps >=
+                          (patient ? FORCED_PATIENCE : patience_of(at->primal.features)) ||
+                      !isfinite(excess);
     output->resting =
         output->stalled || excess <= fmin(phi_iterate_allowance(at), output->retry_bar);
     output->certified = false;

@@ -111,12 +111,6 @@ static inline double phi_passes_made(const phi_newton *newton)
     return newton->primal->problem.watch->passes;
 }
 
-/* True of the square losses, whose Hessian is the same at every point and for every output. */
-static inline bool phi_has_constant_curvature(const phi_loss_shape *loss)
-{
-    return loss->form == PHI_FORM_QUADRATIC && isinf(loss->low) && isinf(loss->high);
-}
-
 /* The loss whose quadratic zone reaches `radius` further on each side. */
 static inline phi_loss_shape phi_loss_widened(phi_loss_shape loss, double radius)
 {

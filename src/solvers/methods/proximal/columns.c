@@ -151,7 +151,7 @@ static phi_status view_copy(phi_columns *columns, int64_t count, phi_arena *aren
 static void list_columns(phi_columns *columns, const bool *wanted)
 {
     const phi_problem *problem = problem_of(columns);
-    const double *shift = problem->data->sparse ? problem->host_shift : NULL;
+    const double *shift = problem->data->sparse && !columns->whole ? problem->host_shift : NULL;
     const int64_t width = problem->data->columns;
     int64_t count = 0;
     for (int64_t j = 0; shift && j < width; j++)
@@ -259,7 +259,7 @@ phi_status phi_columns_choose(phi_columns *columns, const bool *wanted)
     PHI_TRY(phi_host_block(columns->arena, PHI_I64, columns->count, (void *)&columns->list));
     PHI_TRY(phi_host_block(columns->arena, PHI_I32, width, (void *)&columns->place));
     list_columns(columns, wanted);
-    columns->copied = problem->data->sparse || columns->count < width;
+    columns->copied = (problem->data->sparse && !columns->whole) || columns->count < width;
     columns->held = false;
     columns->share = 1;
     if (!columns->copied) return PHI_OK;

@@ -13,7 +13,8 @@ typedef struct phi_columns {
     int64_t count;
     int64_t *list;  /* the problem's column behind each */
     int32_t *place; /* the reverse, for each of the problem's columns; or -1 */
-    bool copied;    /* false where they are all the dense columns */
+    bool whole;     /* the caller wants all of them, for their Gram matrix */
+    bool copied;    /* false where they are that, or all the dense columns */
     bool held;      /* `rows` has all the rank's rows */
     double share;   /* what a pass over them counts as; the same on every rank */
     phi_rows rows;
@@ -36,7 +37,7 @@ double phi_spare_bytes(const phi_context *context, phi_memory memory);
 /* Uninitialised host memory, in an arena of the context's backend. */
 phi_status phi_host_block(phi_arena *arena, phi_type type, int64_t count, void *pointer);
 
-/* Take the columns for which `wanted` is true. `features` and `arena` must be set. */
+/* Take the columns for which `wanted` is true. `features`, `arena` and `whole` must be set. */
 phi_status phi_columns_choose(phi_columns *columns, const bool *wanted);
 
 /* out = A coefficients; and out = A' factors. */

@@ -62,7 +62,8 @@ static phi_status find_output_diagonal(phi_working_columns *set, int64_t output,
     PHI_RUN(context, dots, total, phi_vector(context, weights, set->spare.rows), phi_no_array());
     PHI_TRY(phi_sum_ranks(context, total));
     PHI_TRY(phi_download(context, squares, phi_column(moments, PHI_MOMENT_SECOND)));
-    for (int64_t j = 0; !problem->data->sparse && j < count; j++)
+    const bool scaled = problem->data->sparse && columns->copied;
+    for (int64_t j = 0; !scaled && j < count; j++)
         squares[j] *= pow(phi_problem_scale(problem, columns->list[j]), 2);
     return PHI_OK;
 }

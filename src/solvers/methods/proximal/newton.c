@@ -70,7 +70,7 @@ phi_status phi_proximal_evaluate(phi_proximal *newton)
         PHI_RUN(newton->context, row_map, &newton->function, newton->scores.rows,
                 newton->scores.values, NULL, newton->duals.values, newton->spare.values,
                 newton->curvatures.values);
-    set->dense.formed &= phi_is_quadratic(&newton->function.loss);
+    set->dense.formed &= phi_has_constant_curvature(&newton->function.loss);
     PHI_TRY(phi_set_adjoint(set, newton->spare, sub->gradient));
     for (int64_t j = 0; j < sub->size; j++) sub->gradient[j] = -sub->gradient[j];
     phi_penalty_add_gradient(&sub->penalty, 1, sub->point, sub->gradient);

@@ -57,16 +57,10 @@ typedef struct phi_proximal {
     int idle_proofs;
 } phi_proximal;
 
-/* Whether the Hessian is the same at every point. */
-static inline bool phi_is_quadratic(const phi_loss_shape *loss)
-{
-    return loss->form == PHI_FORM_QUADRATIC && isinf(loss->low) && isinf(loss->high);
-}
-
 static inline bool phi_may_need_smoothing(const phi_loss_shape *loss)
 {
     return loss->form == PHI_FORM_KINKED ||
-           (loss->form == PHI_FORM_QUADRATIC && !phi_is_quadratic(loss));
+           (loss->form == PHI_FORM_QUADRATIC && !phi_has_constant_curvature(loss));
 }
 
 /* Give the set the point, the penalty and the arrays. */

@@ -41,13 +41,15 @@ static phi_status tend_smoothing(phi_proximal *newton, double least, bool idle, 
 /* The model of a quadratic loss is exact, so one step can do it all. */
 static double accuracy_of(const phi_proximal *newton, double enough)
 {
-    if (!phi_is_quadratic(&newton->function.loss)) return FORCING * newton->excess;
-    return newton->set->dense.formed ? 0 : fmin(FORCING * newton->excess, enough / 2);
+    if (!phi_has_constant_curvature(&newton->function.loss)) return FORCING * newton->excess;
+    return newton->set->dense.formed || newton->set->columns.whole
+               ? 0
+               : fmin(FORCING * newton->excess, enough / 2);
 }
 
 static phi_status take_steps(phi_proximal *newton, phi_proximal_goal goal, int64_t *steps)
 {
-    const bool quadratic = phi_is_quadratic(&newton->function.loss);
+    const bool quadratic = phi_has_constant_curvature(&newton->function.loss);
     PHI_TRY(measure(newton));
     const double enough = goal.enough * gap_of(newton);
     /* A certificate may have refused this point, whatever the estimate is. */

@@ -11,6 +11,8 @@ static const double ALLOWANCE_SHARE = 0.3;
 static const double NEW_SET_FALL = 0.1, SET_PASSES = 4;
 /* Less forms the whole Gram matrix for fits that were about to end, and more grows sets in vain. */
 static const double WHOLE_GRAM_SHARE = 0.4;
+/* A usual fit spends about so many passes on choosing, copying and reading its sets. */
+static const double USUAL_SET_PASSES = 14;
 /* It gives up after so many certificates in a row that do not lower the gap by this factor; sooner
  * if the steps no longer descend either. */
 enum { MOST_IDLE_PROOFS = 60, WITHOUT_DESCENT = 20 };
@@ -38,27 +40,33 @@ void phi_proximal_start(phi_proximal *newton, const phi_row_function *function, 
                                            (double)moments->weighted_rows};
 }
 
+/* One Gram matrix of all the columns serves a quadratic loss at every l1 and for every output. It
+ * is due at once if it is cheaper than a set, and on dense rows once the sets have cost a share of
+ * its price. It and its factor must be smaller than the copy that a set makes. */
+static bool is_whole_gram_due(const phi_proximal *newton)
+{
+    const phi_working_columns *set = newton->set;
+    const phi_operator *features = newton->features;
+    const phi_data *data = features->problem->data;
+    if (!phi_has_constant_curvature(&newton->function.loss)) return false;
+    const double bytes = 2 * sizeof(double) * pow((double)data->columns + 2, 2);
+    const double copy =
+        data->stored_cells * (double)phi_type_bytes(data->type) / newton->context->group.ranks;
+    if (bytes <= copy && features->gram_seconds <= USUAL_SET_PASSES * features->pass_seconds)
+        return true;
+    if (!set || data->sparse) return false;
+    const bool held = set->columns.share < 1; /* by every rank */
+    return held && bytes <= set->columns.share * copy &&
+           set->seconds >= WHOLE_GRAM_SHARE * features->gram_seconds;
+}
+
 bool phi_proximal_may_step(const phi_proximal *newton, phi_step *step)
 {
     step->iterations = 0;
     step->wants_certificate = true;
     step->unmoved = newton->idle_proofs >= MOST_IDLE_PROOFS;
     if (step->unmoved) step->outcome = PHI_STEP_ROUNDING;
-    return !step->unmoved && (newton->surveyed || newton->set);
-}
-
-/* One Gram matrix of all the dense columns serves a quadratic loss at every l1. It is due once the
- * sets have cost a share of its price, if it and its factor are smaller than the set's copy. */
-static bool is_whole_gram_due(const phi_proximal *newton)
-{
-    const phi_working_columns *set = newton->set;
-    const phi_data *data = newton->features->problem->data;
-    if (!set || data->sparse || !phi_is_quadratic(&newton->function.loss)) return false;
-    const bool held = set->columns.share < 1; /* by every rank */
-    const double copy = set->columns.share * data->stored_cells *
-                        (double)phi_type_bytes(data->type) / newton->context->group.ranks;
-    return held && 2 * sizeof(double) * pow((double)data->columns + 2, 2) <= copy &&
-           set->seconds >= WHOLE_GRAM_SHARE * newton->features->gram_seconds;
+    return !step->unmoved && (newton->surveyed || newton->set || is_whole_gram_due(newton));
 }
 
 phi_status phi_proximal_round(phi_proximal *newton, double allowance, int64_t *steps)

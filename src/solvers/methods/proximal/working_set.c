@@ -192,6 +192,11 @@ phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, doubl
     const phi_problem *problem = features->problem;
     phi_watch *watch = problem->watch;
     const phi_arena_block *mark = problem->context->scratch.newest;
+    if (all && watch->columns && watch->columns->columns.whole) {
+        *set = watch->columns;
+        (*set)->columns.features = features;
+        return PHI_OK;
+    }
     const double products = watch->columns ? watch->columns->products : FIRST_PRODUCTS;
     const double seconds = watch->columns ? watch->columns->seconds : 0;
     *set = watch->columns = NULL;
@@ -200,12 +205,12 @@ phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, doubl
     phi_working_columns *chosen = NULL;
     PHI_TRY(rank_variables(problem, outputs, l1, all, point, correlations, &ranks));
     PHI_TRY(PHI_ARENA_NEW(&watch->kept_columns, 1, &chosen));
-    *chosen =
-        (phi_working_columns){.context = problem->context,
-                              .columns = {.features = features, .arena = &watch->kept_columns},
-                              .outputs = outputs,
-                              .products = all ? INFINITY : products,
-                              .seconds = seconds};
+    *chosen = (phi_working_columns){
+        .context = problem->context,
+        .columns = {.features = features, .arena = &watch->kept_columns, .whole = all},
+        .outputs = outputs,
+        .products = all ? INFINITY : products,
+        .seconds = seconds};
     PHI_TRY(fill_set(chosen, &ranks));
     phi_arena_rewind(&problem->context->scratch, mark);
     *set = watch->columns = chosen;

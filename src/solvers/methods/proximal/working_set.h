@@ -63,7 +63,7 @@ phi_status phi_kept_scores(phi_operator *features, const double *point, phi_arra
 int64_t phi_count_outside(const phi_working_columns *set, const double *values, double bound);
 
 /* Replace the kept set by the point's support, and the variables that are nearest to joining it;
- * or by all the dense columns, whose Hessian is then to be formed. */
+ * or by all the columns, whose Hessian is then to be formed. */
 phi_status phi_choose_working_set(phi_operator *features, int64_t outputs, double l1, bool all,
                                   const double *point, const double *correlations,
                                   phi_working_columns **set);

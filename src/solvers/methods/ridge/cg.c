@@ -36,8 +36,9 @@ static void plan_last_resort(const phi_operator *features, phi_plan *plan)
 double phi_ridge_attempt_seconds(const phi_problem *problem)
 {
     const bool sparse = problem->data->sparse;
-    const phi_price factor = phi_ridge_is_wide(problem) ? phi_ridge_dual_price(problem)
-                                                        : phi_ridge_cholesky_price(problem, PHI_F64);
+    const phi_price factor = phi_ridge_is_wide(problem)
+                                 ? phi_ridge_dual_price(problem)
+                                 : phi_ridge_cholesky_price(problem, PHI_F64);
     const double rival =
         sparse ? factor.seconds
                : fmin(factor.seconds, phi_ridge_cholesky_price(problem, PHI_F32).seconds);

@@ -34,7 +34,8 @@ phi_price phi_ridge_dual_price(const phi_problem *problem)
     const int64_t n = problem->moments.weighted_rows;
     const phi_operation factorising =
         problem->options.criterion == PHI_CRITERION_AUTO ? PHI_OP_CHOLESKY : PHI_OP_EIGEN;
-    return phi_price_plus(phi_row_products_price(problem, n), 1,
+    return phi_price_plus(
+        phi_row_products_price(problem, n), 1,
         phi_price_of(problem->context, phi_algebra(factorising, PHI_F64, n, n, 0)));
 }
 

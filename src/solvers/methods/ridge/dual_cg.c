@@ -151,8 +151,8 @@ static phi_status read_rows(const dual_gradients *self)
     sweep.shift = NULL;
     PHI_TRY(phi_spend_passes(self->task->problem, 1));
     while (phi_sweep_next(&sweep)) {
-        PHI_TRY(phi_block_shares(&self->ridge.covariance, &sweep,
-                                 phi_sweep_part(&sweep, self->roots)));
+        PHI_TRY(
+            phi_block_shares(&self->ridge.covariance, &sweep, phi_sweep_part(&sweep, self->roots)));
         PHI_RUN(self->context, copy, phi_sweep_part(&sweep, self->targets),
                 phi_sweep_targets(&sweep));
         PHI_RUN(self->context, kernel_diagonal, &dot, &sweep.rows,

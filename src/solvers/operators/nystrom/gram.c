@@ -185,7 +185,8 @@ phi_status phi_gram_room_new(const phi_nystrom *fit, phi_gram_room *room)
     const int64_t width = fit->width;
     const phi_array lower = fit->setup->landmarks.lower;
     const int64_t spare = phi_scratch_limit(&context->backend) / 8 / (int64_t)sizeof(double);
-    const int64_t shared = phi_min(phi_min(SHARED_CELLS, spare) / (width + 1), fit->problem->data->rows);
+    const int64_t shared =
+        phi_min(phi_min(SHARED_CELLS, spare) / (width + 1), fit->problem->data->rows);
     const int64_t wide_rows = phi_nystrom_tile_rows(
         fit, phi_max(phi_min(phi_max(width / 4, LEAST_HELD), MOST_HELD), shared));
     const int64_t panel = lower.values ? lower.columns : phi_panel_width(&context->backend, width);
