@@ -5,11 +5,10 @@ The objectives differ, so each side is taken at its own tolerance.
 
 from functools import partial
 
-import numpy as np
-
 from . import library, svm
 from .data import Data
 from .fit import Fit
+from .kernel_ridge import IMAGE_GAMMA, signs_of
 from .search import Case
 from .section import Section
 from .softmax import with_classes
@@ -17,14 +16,13 @@ from .timing import Result
 from .worker import Run, Side
 from .workspace import CORES, size
 
-IMAGE_GAMMA = 0.0102
 # Each problem's rows, gamma and C, and the lead that is aimed at
 LETTER_RACES = (2000, 10, 100, 1), (15_000, 2, 16, 5)
 
 
 def on_images(data: Data, loss: str, landmarks: int) -> Run:
     """The square loss gets a target of +1 or -1 for each class."""
-    y = np.where(data.y[:, None] == np.unique(data.y), 1.0, -1.0) if loss == "square" else data.y
+    y = signs_of(data) if loss == "square" else data.y
     penalty = {"penalty_kind": library.C, "penalty": 10} if loss == "hinge" else {}
     kernel = {"kernel": "rbf", "gamma": IMAGE_GAMMA, "landmarks": landmarks}
     return library.fitter(data.dense, y, loss=loss, **kernel, **penalty)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from . import linear, nystrom, ridge
-from .data import generated
+from .data import Data, generated
 from .search import Case
 from .section import Section
 from .timing import Result
@@ -33,20 +33,18 @@ def case_of(fit: str, rows: int) -> Case:
         return Case(
             title, partial(ridge.check, data), [Side("phirisk", "", partial(ridge.ours, data))]
         )
-    data = generated("classes", rows, COLUMNS)
-    own = Side("phirisk", "", partial(linear.ours, data, fit, 1))
-    return Case(title, partial(linear.check, data, fit, 1), [own])
+    return classifier_case(title, fit, generated("classes", rows, COLUMNS))
 
 
-def wide_case(columns: int) -> Case:
-    data = generated("classes", size(20_000, 2000), columns)
-    own = Side("phirisk", "", partial(linear.ours, data, "hinge", 1))
-    return Case(f"hinge, {data.shape}", partial(linear.check, data, "hinge", 1), [own])
+def classifier_case(title: str, loss: str, data: Data) -> Case:
+    own = Side("phirisk", "", partial(linear.ours, data, loss, 1))
+    return Case(title, partial(linear.check, data, loss, 1), [own])
 
 
 def cases() -> list[Case]:
     by_rows = [case_of(fit, rows) for fit in FITS for rows in row_counts()]
-    return by_rows + [wide_case(columns) for columns in size((100, 1000), (20, 200))]
+    wide = [generated("classes", size(20_000, 2000), d) for d in size((100, 1000), (20, 200))]
+    return by_rows + [classifier_case(f"hinge, {data.shape}", "hinge", data) for data in wide]
 
 
 def report(results: list[Result]) -> Section:

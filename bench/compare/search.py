@@ -29,6 +29,7 @@ class Case:
     peers: list[Side] = field(default_factory=list)  # the likely winners first
     accuracy: float = 1e-6
     cap: float = field(default_factory=lambda: size(30.0, 1.0))
+    patience: float = 0  # the cap is raised to this many times phirisk's time
     repeated: bool = True
     recorded: bool = True  # whether settings.json keeps its peers' best settings
 

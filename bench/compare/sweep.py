@@ -135,6 +135,7 @@ def cases() -> list[Case]:
             [Side("phirisk", "", partial(ours, problem))],
             peers(problem),
             cap=size(2, 1),
+            patience=10,
             recorded=False,
         )
         for problem in problems
@@ -145,8 +146,8 @@ def peer_seconds(result: Result) -> float:
     """If the only peers that might have finished were stopped, the time at which they were."""
     if result.fastest().record:
         return result.fastest().median
-    stopped = any(each.get("capped", 0) >= result.case.cap for each in result.found.values())
-    return result.case.cap if stopped else math.nan
+    caps = [each.get("capped", 0) for each in result.found.values()]
+    return min((cap for cap in caps if cap >= result.case.cap), default=math.nan)
 
 
 def report(results: list[Result]) -> Section:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from .worker import Record, Side, Worker
 from .workspace import commit, file_name, folder, load, save, size
 
 WARM_UP = 1  # seconds: a shorter first run is not counted
+MOST_PATIENCE = 60  # seconds
 RETRIES = 3  # at tighter tolerances, as a peer's random order may miss the accuracy
 
 
@@ -110,8 +111,16 @@ def path_of(group: str, case: Case) -> Path:
     return folder("timed", group) / file_name(case.title, ".json")
 
 
+def with_patience(case: Case) -> Case:
+    with closing(Worker(case.ours[0], None)) as worker:
+        seconds = worker.run(0, cap_of(case, worker.side)).get("compute", 0)
+    return replace(case, cap=max(case.cap, min(case.patience * seconds, MOST_PATIENCE)))
+
+
 def measure(group: str, case: Case) -> Result:
     """Do only what has no record yet. A side that failed is tried again; a capped one is not."""
+    if case.patience and not stored(group, case):
+        case = with_patience(case)
     tolerances, path = best_settings(group, case), path_of(group, case)
     timed = {label: record for label, record in load(path).items() if "failed" not in record}
     peers = [side for side in case.peers if side.named or side.label in tolerances]

@@ -28,7 +28,7 @@ class Options:
     quick: bool = False
     library: Path = BUILD / "lib" / "libphirisk.so"
     threads: int = 0  # of phirisk; 0 for its default
-    seed: int = 0  # of the sweep
+    seed: int = 100  # of the sweep
 
 
 options = Options()

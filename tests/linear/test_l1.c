@@ -259,6 +259,32 @@ Test(l1, a_tall_lasso_turns_to_the_gram_matrix_of_all_columns)
     phi_context_free(context);
 }
 
+TestOnDevices(l1, few_columns_have_one_gram_matrix_for_all_targets_and_no_copy)
+{
+    enum { ROWS = 400, COLUMNS = 9, TARGETS = 3 };
+    phi_context *context = test_context(device, 0);
+    const double *y = test_normals((int64_t)ROWS * TARGETS, 9);
+    for (int variant = 0; variant < 4; variant++) {
+        linear_problem problem = sparse_problem(PHI_LOSS_SQUARE, ROWS, COLUMNS,
+                                                WEIGHTS | SPARSE | CONSTANT_COLUMNS, 0.02);
+        for (int i = 0; i < ROWS; i++) problem.x[i * COLUMNS + 5] += 7; /* so it is shifted */
+        problem.options.standardize = variant & 1;
+        const phi_matrix dense = phi_dense_f64(problem.x, ROWS, COLUMNS);
+        const phi_matrix x = test_convert(&dense, variant & 2 ? PHI_CSR : PHI_ROW_MAJOR, PHI_F64);
+        phi_model *model = test_fit(context, &x, y, TARGETS, problem.weights, &problem.options);
+        for (int k = 0; k < TARGETS; k++) {
+            for (int i = 0; i < ROWS; i++) problem.y[i] = y[i * TARGETS + k];
+            cr_assert_leq(judge_model(&problem, model, k).gap, 1e-6);
+            cr_assert_gt(test_report(model, k).nonzero, 0);
+            /* The gradient, the scores and the certificate; and once the Gram matrix. */
+            cr_assert_eq(test_report(model, k).passes, k == 0 ? 4 : 3, "%d: %g", variant,
+                         test_report(model, k).passes);
+        }
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
 Test(l1, a_path_takes_fewer_passes_than_cold_fits)
 {
     enum { LENGTH = 12 };

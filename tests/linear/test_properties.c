@@ -21,6 +21,13 @@ static phi_report solve(phi_context *context, const linear_problem *problem)
     return report;
 }
 
+static void solve_hard(phi_context *context, const linear_problem *problem)
+{
+    phi_model *model = fit_hard_problem(context, problem);
+    assert_honest(problem, model);
+    phi_model_free(model);
+}
+
 static bool can_fit(phi_solver solver, phi_loss loss)
 {
     if (solver == PHI_SOLVER_LBFGS) return phi_loss_properties(loss) & PHI_LOSS_IS_SMOOTH;
@@ -32,9 +39,7 @@ Test(properties, random_hard_problems)
     phi_context *context = test_context(ON_CPU, 0);
     for (uint64_t seed = 0; seed < problem_count(500); seed++) {
         const linear_problem problem = random_problem(seed, 2000, 40);
-        phi_model *model = fit_hard_problem(context, &problem);
-        assert_honest(&problem, model);
-        phi_model_free(model);
+        solve_hard(context, &problem);
     }
     phi_context_free(context);
 }
@@ -159,9 +164,7 @@ Test(properties, random_wide_problems)
     phi_context *context = test_context(ON_CPU, 0);
     for (uint64_t seed = 0; seed < problem_count(200); seed++) {
         const linear_problem problem = random_problem(seed, 60, 400);
-        phi_model *model = fit_hard_problem(context, &problem);
-        assert_honest(&problem, model);
-        phi_model_free(model);
+        solve_hard(context, &problem);
     }
     phi_context_free(context);
 }
@@ -230,9 +233,7 @@ Test(properties, random_kinks_on_many_columns)
         linear_problem problem = make_problem(losses[seed % 6], rows, columns, hardships, seed);
         problem.options.penalty = like.options.penalty;
         problem.options.intercept = like.options.intercept;
-        phi_model *model = fit_hard_problem(context, &problem);
-        assert_honest(&problem, model);
-        phi_model_free(model);
+        solve_hard(context, &problem);
     }
     phi_context_free(context);
 }

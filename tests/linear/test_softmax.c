@@ -1,5 +1,6 @@
 /* The softmax, and classes against the rest as one block. Gaps are checked against the textbook's
  * dual objective, in extended precision. */
+#include "core/context.h"
 #include "problems.h"
 
 #include <math.h>
@@ -157,6 +158,43 @@ Test(softmax, wide_sparse_rows_in_raw_units)
     for (int64_t cell = 0; cell < problem.rows * problem.columns; cell++)
         problem.x[cell] *= cell % 2000 < 3 ? 1e4 : 0.1;
     assert_fits(context, &problem);
+    phi_context_free(context);
+}
+
+static const phi_backend_ops *uncounted;
+static int factors_made, solves_made;
+
+static phi_status count_factor(phi_backend *backend, phi_array a, bool *factored)
+{
+    factors_made++;
+    return uncounted->cholesky_each(backend, a, factored);
+}
+
+static phi_status count_solve(phi_backend *backend, phi_array lower, bool transposed, phi_array b)
+{
+    solves_made++;
+    return uncounted->solve_triangular(backend, lower, transposed, b);
+}
+
+Test(softmax, a_factor_that_all_classes_share_is_dropped_if_sparse_columns_are_uncorrelated)
+{
+    enum { ROWS = 3000, COLUMNS = 500, CLASSES = 8, ONE_IN = 80 };
+    phi_context *context = test_context(ON_CPU, 0);
+    uncounted = context->backend.ops;
+    phi_backend_ops counting = *uncounted;
+    counting.cholesky_each = count_factor;
+    counting.solve_triangular = count_solve;
+    context->backend.ops = &counting;
+    linear_problem problem = many_classes(PHI_LOSS_SOFTMAX, ROWS, COLUMNS, CLASSES, 0);
+    const double *gates = test_normals((int64_t)ROWS * COLUMNS, 4);
+    for (int cell = 0; cell < ROWS * COLUMNS; cell++)
+        if ((int64_t)(1e9 * gates[cell]) % ONE_IN != 0) problem.x[cell] = 0;
+    relabel(&problem, CLASSES, 5);
+    problem.layout = PHI_CSR;
+    problem.options.penalty = 100;
+    assert_fits(context, &problem);
+    cr_assert_gt(factors_made, 0);
+    cr_assert_eq(solves_made, 0);
     phi_context_free(context);
 }
 

@@ -10,9 +10,6 @@ static const double REACH_F32 = 1e-10, REACH_F64 = 1e-29;
 static const double PAYING_SHARE = 0.25;
 /* A round aims at this share of the allowance: more steps against fewer failed certificates. */
 static const double AIM = 0.7;
-/* The pace of the first steps misleads, so it is not heeded until they have cost this share of the
- * method that would replace them. */
-static const double TRIAL_SHARE = 0.15;
 
 enum {
     /* Residuals do not fall steadily. Waiting longer rescues more rounds, and ends hopeless ones
@@ -195,7 +192,8 @@ phi_status phi_refinement_step(phi_refinement *refinement, const phi_task *task,
         (refinement->settings.exact_inverse ? exact_step : conjugate_step)(refinement, task, step));
     step->seconds += refinement->settings.step_seconds;
     const double spent = (double)refinement->round.steps * refinement->settings.step_seconds;
-    if (spent > 0 && spent >= TRIAL_SHARE * task->affordable_seconds)
+    const double trial = refinement->settings.trial_share * task->affordable_seconds;
+    if (refinement->settings.step_seconds > 0 && !(spent < trial))
         step->expected_seconds = refinement->steps_left * refinement->settings.step_seconds;
     return PHI_OK;
 }

@@ -24,6 +24,7 @@ typedef struct phi_refinement_settings {
     double polished;
     phi_outcome when_stalled; /* short of that, or of the proof; left at 0 it is PHI_STEP_SETTLED */
     double step_seconds;      /* the price of a step, for a speculative plan */
+    double trial_share; /* of the affordable seconds, to spend before the steps' pace is heeded */
     /* Each of these has a default, for 0. */
     int64_t patience;   /* steps that may pass before the excess halves */
     int64_t pace_steps; /* steps before their pace is taken to foretell the rest; at least 2 */

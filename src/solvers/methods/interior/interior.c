@@ -76,10 +76,10 @@ phi_status phi_interior_start(phi_interior *interior, phi_newton *newton)
 }
 
 /* primal->host_sums = A' rows.values, over the first `count` of the operator's rows. */
-static phi_status sum_values(phi_interior *interior, int64_t count)
+static phi_status sum_values(phi_interior *interior)
 {
     phi_newton *newton = interior->newton;
-    const phi_array factors = phi_row_range(newton->spare, 0, count);
+    const phi_array factors = phi_row_range(newton->spare, 0, interior->rows.listed);
     PHI_TRY(phi_upload(newton->context, factors, interior->rows.values));
     PHI_TRY(phi_primal_adjoint(newton->primal, factors, newton->primal->host_sums));
     if (!newton->primal->problem.options.intercept) newton->primal->host_sums[newton->size - 1] = 0;
@@ -112,7 +112,7 @@ static phi_status choose_members(phi_interior *interior)
     PHI_TRY(phi_count_listed(features, rows->listed, rows->count, &total));
     const double share = (double)total / (double)features->problem->data->total_rows;
     PHI_TRY(features->ops->narrow(features, list.values, list.rows, share));
-    PHI_TRY(sum_values(interior, rows->listed));
+    PHI_TRY(sum_values(interior));
     phi_add_multiple(newton->gradient, -1, newton->primal->host_sums, newton->size);
 
     const phi_array curvatures = phi_row_range(newton->curvatures, 0, rows->listed);
@@ -132,7 +132,7 @@ static phi_status solve(phi_interior *interior, double *length)
     double *residual = primal->host_sums, *correction = newton->earlier_gradient;
     phi_interior_follow(rows, interior->score_changes);
     phi_interior_weigh_changes(rows);
-    PHI_TRY(sum_values(interior, rows->listed));
+    PHI_TRY(sum_values(interior));
     phi_add_multiple(residual, -1, newton->gradient, newton->size);
     phi_penalty_add_gradient(&primal->penalty, -1, newton->direction, residual);
     PHI_TRY(phi_upload(newton->context, primal->coefficients, residual));
@@ -185,7 +185,7 @@ static phi_status move(phi_interior *interior)
     double length, *pull = newton->earlier_gradient;
     PHI_TRY(choose_members(interior));
     PHI_TRY(find_direction(interior, &length));
-    PHI_TRY(sum_values(interior, rows->listed));
+    PHI_TRY(sum_values(interior));
     phi_copy_vector(pull, primal->host_sums, newton->size);
     PHI_TRY(primal->features->ops->narrow(primal->features, NULL, 0, 1));
     PHI_TRY(phi_primal_scores(primal, newton->direction, newton->trial_scores));

@@ -1,5 +1,7 @@
 #include "solvers/methods/interior/rows.h"
 
+#include "core/scalar_math.h"
+
 #include <math.h>
 
 /* A row is a member within so many times the members' usual move of the kink, or its own; or while
@@ -30,16 +32,6 @@ typedef struct phi_interior_row {
     double multipliers[2]; /* 0 unless it is a member */
 } interior_row;
 
-static double smaller(double a, double b)
-{
-    return a < b ? a : b;
-}
-
-static double larger(double a, double b)
-{
-    return a > b ? a : b;
-}
-
 static int nearer_bound(const interior_row *row)
 {
     return row->distances[HIGH] < row->distances[LOW];
@@ -47,7 +39,7 @@ static int nearer_bound(const interior_row *row)
 
 static double depth_of(const interior_row *row)
 {
-    return smaller(row->distances[LOW], row->distances[HIGH]);
+    return real_min(row->distances[HIGH], row->distances[LOW]);
 }
 
 /* How far the row lies from the kink, on the side of its nearer bound. */
@@ -128,8 +120,8 @@ phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows
     PHI_TRY(phi_download(rows->context, rows->values, from->duals));
     for (int64_t i = 0; i < rows->count; i++) {
         interior_row *row = &rows->rows[i];
-        row->distances[LOW] = larger(rows->values[i] - row->bounds[LOW], 0);
-        row->distances[HIGH] = larger(row->bounds[HIGH] - rows->values[i], 0);
+        row->distances[LOW] = real_max(0, rows->values[i] - row->bounds[LOW]);
+        row->distances[HIGH] = real_max(0, row->bounds[HIGH] - rows->values[i]);
     }
     PHI_TRY(phi_interior_rows_score(rows, from->scores));
     for (const interior_row *row = rows->rows; row < rows->rows + rows->count; row++) {
@@ -142,7 +134,7 @@ phi_status phi_interior_rows_load(phi_interior_rows *rows, const phi_scored_rows
     rows->depth = sums[DEPTH] / sums[WEIGHT];
     if (tau > 0) {
         /* Where the duals are tiny, a row that is barely across the kink has most of the slack. */
-        rows->centre = smaller(sums[SLACK] / sums[WEIGHT] / 2, tau * rows->depth * rows->depth);
+        rows->centre = real_min(tau * rows->depth * rows->depth, sums[SLACK] / sums[WEIGHT] / 2);
         rows->radius = USUAL_MOVES * tau * rows->depth;
     } else {
         rows->centre = gap / sums[WEIGHT] / 2;
@@ -171,8 +163,8 @@ static double place(const phi_interior_rows *rows, interior_row *row, double dep
 /* A row joins at about the central path, and at most at the members' depth. */
 static double join(const phi_interior_rows *rows, interior_row *row)
 {
-    const double clearance = larger(clearance_of(row, row->residual), rows->centre / rows->depth);
-    const double jump = place(rows, row, larger(depth_of(row), rows->centre / clearance));
+    const double clearance = real_max(rows->centre / rows->depth, clearance_of(row, row->residual));
+    const double jump = place(rows, row, real_max(rows->centre / clearance, depth_of(row)));
     for (int side = LOW; side <= HIGH; side++)
         row->multipliers[side] = rows->centre / row->distances[side];
     return jump;
@@ -209,7 +201,7 @@ phi_status phi_interior_rows_choose(phi_interior_rows *rows)
     for (int64_t i = 0; i < rows->count; i++) {
         interior_row *row = &rows->rows[i];
         const double reach =
-            larger(rows->radius, OWN_MOVES * row->moved) * (is_member(row) ? STAYING : 1);
+            real_max(OWN_MOVES * row->moved, rows->radius) * (is_member(row) ? STAYING : 1);
         const bool wanted =
             clearance_of(row, row->residual) < reach || depth_of(row) > LEAST_DEPTH * rows->depth;
         if (row->weight == 0 || (!wanted && depth_of(row) == 0)) continue;
@@ -284,8 +276,8 @@ void phi_interior_recentre(phi_interior_rows *rows, double centre, double length
         for (int side = LOW; side <= HIGH && is_member(row); side++) {
             const double product =
                 product_after(row, move_of(row, &rows->moves[k], side), side, length);
-            const double wanted = smaller(larger(product, centre / CENTRAL), centre * CENTRAL);
-            rows->moves[k].aims[side] += larger(wanted - product, -centre * CENTRAL);
+            const double wanted = real_min(centre * CENTRAL, real_max(centre / CENTRAL, product));
+            rows->moves[k].aims[side] += real_max(-centre * CENTRAL, wanted - product);
         }
     }
 }
@@ -358,7 +350,7 @@ static phi_status limit_crossing(const phi_interior_rows *rows, double *length)
     }
     PHI_TRY(phi_reduce_host(rows->context, crossed, LENGTHS, PHI_REDUCE_SUM));
     const double allowed = CROSSING_SHARE * 2 * rows->centre * rows->weight /
-                           smaller(CROSSING_DEPTHS * rows->depth, rows->span);
+                           real_min(rows->span, CROSSING_DEPTHS * rows->depth);
     for (int cuts = 0; cuts < LENGTHS && crossed[cuts] > allowed; cuts++) *length *= SHORTENING;
     return PHI_OK;
 }
@@ -385,7 +377,7 @@ phi_status phi_interior_advance(phi_interior_rows *rows, double *length)
     }
     PHI_TRY(phi_reduce_host(rows->context, &squares, 1, PHI_REDUCE_SUM));
     PHI_TRY(measure_members(rows));
-    rows->radius = larger(USUAL_MOVES * sqrt(squares / rows->weight),
-                          USUAL_MOVES * rows->centre / rows->depth);
+    rows->radius = real_max(USUAL_MOVES * rows->centre / rows->depth,
+                            USUAL_MOVES * sqrt(squares / rows->weight));
     return PHI_OK;
 }

@@ -56,6 +56,7 @@ static phi_status take_steps(phi_proximal *newton, phi_proximal_goal goal, int64
     const double least = fmin(goal.least, FORCING * gap_of(newton));
     newton->undamped = false;
     newton->seconds = 0;
+    if (!newton->surveyed && gap_of(newton) <= goal.least) return PHI_OK;
     for (int idle = 0; *steps < MOST_STEPS && idle < MOST_IDLE_STEPS; ++*steps) {
         bool updated;
         PHI_TRY(tend_smoothing(newton, least, idle > 0, &updated));

@@ -96,6 +96,7 @@ static phi_status estimate(void *state, phi_bound *estimates)
     for (int64_t k = 0; k < cg->residual.columns; k++) {
         estimates[k].objective -= cg->decrease[k];
         estimates[k].excess = self->squares[k] / self->mu[k];
+        if (self->ridge.gap.inverse.apply) estimates[k].distance = cg->energy[k];
     }
     return PHI_OK;
 }
@@ -146,7 +147,11 @@ static phi_status start_with(conjugate_gradients *self, phi_task *task,
     PHI_RUN(task->context, map, PHI_MAP_PRODUCT, diagonal, norms, norms);
     PHI_RUN(task->context, combine, diagonal, 1, diagonal, 1,
             phi_repeated(ridge->gap.mu, diagonal));
-    if (!settings.polishes)
+    /* Steps that outpace a factor have a well-conditioned matrix, so its diagonal tells how many
+     * digits they have. The bound by 1 / mu still proves the tolerance. */
+    if (settings.polishes)
+        ridge->gap.inverse = ridge->refinement.cg.preconditioner;
+    else
         PHI_TRY(phi_covariance_product_type(task->problem, &settings.arithmetic));
     phi_refinement_start(&ridge->refinement, task->count, settings);
     self->mu = task->mu;
@@ -174,6 +179,7 @@ static phi_status start_attempt(void *state, phi_task *task)
         .polished = PHI_FACTORISED_GAP,
         .when_stalled = PHI_STEP_FAILED,
         .step_seconds = phi_covariance_pass_seconds(task->problem, PHI_F64),
+        .trial_share = dense ? 0 : PHI_SPARSE_TRIAL_SHARE,
         .pace_steps = dense ? DENSE_PACE_STEPS : 0};
     return start_with(state, task, settings);
 }

@@ -190,6 +190,7 @@ static phi_status start(void *state, phi_task *task)
     PHI_RUN(context, fill, ridge->refinement.cg.solution, 0);
     const phi_refinement_settings settings = {
         .when_stalled = PHI_STEP_FAILED,
+        .trial_share = PHI_SPARSE_TRIAL_SHARE,
         .step_seconds = phi_covariance_pass_seconds(task->problem, PHI_F64)};
     phi_refinement_start(&ridge->refinement, task->count, settings);
     return PHI_OK;

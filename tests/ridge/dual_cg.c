@@ -1,0 +1,83 @@
+/* Conjugate gradients in the dual, which go before a factor on wide sparse rows. */
+#include "core/context.h"
+#include "reference.h"
+
+#include <math.h>
+
+TestSuite(dual_cg, .timeout = 120);
+
+enum { ROWS = 30, COLUMNS = 150, TARGETS = 2 };
+
+static phi_price (*true_price)(const phi_backend *, const phi_work *);
+
+/* As if the rows were so many that their products cost more than any number of steps. */
+static phi_price price_of_many_rows(const phi_backend *backend, const phi_work *work)
+{
+    phi_price price = true_price(backend, work);
+    if (work->operation == PHI_OP_KERNEL_TILE) price.seconds = 1e3;
+    return price;
+}
+
+static phi_context *context_of_many_rows(test_device device)
+{
+    static phi_backend_ops operations;
+    phi_context *context = test_context(device, 0);
+    operations = *context->backend.ops;
+    true_price = operations.price;
+    operations.price = price_of_many_rows;
+    context->backend.ops = &operations;
+    return context;
+}
+
+static phi_model *fit_sparse(phi_context *context, const ridge_case *problem,
+                             const phi_fit_options *options, phi_type type)
+{
+    const phi_matrix dense = ridge_case_x(problem), x = test_convert(&dense, PHI_CSR, type);
+    return test_fit(context, &x, problem->y, problem->targets, problem->weights, options);
+}
+
+/* A step in the dual reads the rows twice, and one in the primal once. */
+static void assert_took_the_dual(const phi_model *model)
+{
+    const phi_report report = test_report(model, 0);
+    cr_assert_eq(report.solver, PHI_SOLVER_CG);
+    cr_assert(report.iterations > 3 && report.passes > 2 * (double)report.iterations,
+              "%g passes in %lld steps", report.passes, (long long)report.iterations);
+}
+
+TestOnDevices(dual_cg, matches_the_reference_and_has_a_true_gap_at_any_tolerance)
+{
+    phi_context *context = context_of_many_rows(device);
+    const double alphas[TARGETS] = {0.02, 3};
+    for (int variant = 0; variant < 8; variant++) {
+        const bool tight = variant & 4;
+        ridge_case problem = ridge_case_new(ROWS, COLUMNS, TARGETS, variant & 1, 300 + variant);
+        problem.intercept = variant & 2;
+        phi_fit_options options = ridge_case_options(&problem, 1);
+        options.penalties = alphas;
+        options.penalty_count = TARGETS;
+        options.tolerance = tight ? 1e-16 : 1e-2;
+        phi_model *model = fit_sparse(context, &problem, &options, variant % 3 ? PHI_F64 : PHI_F32);
+        assert_took_the_dual(model);
+        for (int k = 0; k < TARGETS; k++)
+            assert_matches_reference(&problem, model, k, alphas[k], tight ? 1e-6 : INFINITY);
+        phi_model_free(model);
+    }
+    phi_context_free(context);
+}
+
+Test(dual_cg, repeated_rows_that_disagree_and_huge_rows_of_no_weight)
+{
+    phi_context *context = context_of_many_rows(ON_CPU);
+    const ridge_case problem = ridge_case_new(ROWS, COLUMNS, 1, true, 310);
+    phi_fit_options options = ridge_case_options(&problem, 1e-3);
+    options.tolerance = 1e-12;
+    memcpy(problem.x + COLUMNS, problem.x, COLUMNS * sizeof(double));
+    cr_assert_eq(problem.weights[3], 0);
+    for (int j = 0; j < COLUMNS; j++) problem.x[3 * COLUMNS + j] *= 1e150;
+    phi_model *model = fit_sparse(context, &problem, &options, PHI_F64);
+    assert_took_the_dual(model);
+    assert_matches_reference(&problem, model, 0, 1e-3, 1e-3);
+    phi_model_free(model);
+    phi_context_free(context);
+}
