@@ -9,7 +9,6 @@ from sklearn.kernel_ridge import KernelRidge
 from . import accuracy, library
 from .data import Data, published
 from .fit import Fit
-from .kernel_classes import IMAGE_GAMMA
 from .machine import rates_case
 from .search import Case
 from .section import Section, megabytes, percent, seconds
@@ -18,6 +17,7 @@ from .timing import Result
 from .worker import Record, Run, Side
 from .workspace import Array, size
 
+IMAGE_GAMMA = 0.0102
 ALPHA = 0.1
 KIN40K_GAMMA, CASP_GAMMA = 0.25, 0.5
 BUDGET = 2 << 30
