@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ MODULE = BUILD / "libphirisk-cuda-ledger.so"
 CARDS = {"h100": "H100", "rtx4090": "RTX 4090"}
 KERNEL_OPERATIONS = "kernel_tile", "kernel_product", "kernel_normal"
 CELLS_A_ROW = 50
+TEST_ROWS = 8
 
 
 @dataclass
@@ -93,6 +95,7 @@ def jobs() -> dict[str, Job]:
     )
     streamed = dense("Ridge", "regression", tall, "f32", "")
     narrow, wide = size((4000, 4400), (400, 440))
+    newton = "--loss logistic --solver newton"
     return {
         "logistic": dense("Logistic", "classes", tall, "f32", "--loss logistic"),
         "hinge": dense("Hinge", "classes", tall, "f32", "--loss hinge"),
@@ -113,16 +116,34 @@ def jobs() -> dict[str, Job]:
             "--solver cg",
             "--targets 100",
         ),
-        "gram": dense("Ridge", "regression", (few, narrow), "f32", "--solver auto"),
-        "wider gram": dense("Ridge", "regression", (few, wide), "f32", "--solver auto"),
+        "gram": dense("Logistic by Newton", "classes", (few, narrow), "f32", newton),
+        "wider gram": dense("Logistic by Newton", "classes", (few, wide), "f32", newton),
         "svm": svm,
         "pair steps": svm.adding("--tol 0.01"),
         "streamed": streamed.adding(f"--memory {size('256M', '16M')}"),
     }
 
 
+def first_rows(path: Path) -> Path:
+    def write(head: Path) -> None:
+        with head.open("wb") as out, path.open("rb") as lines:
+            if path.suffix == ".npy":
+                np.save(out, np.load(path, mmap_mode="r")[:TEST_ROWS])
+            else:
+                out.writelines(islice(lines, TEST_ROWS))
+
+    return make_once(path.with_stem(f"{path.stem}-head"), write)
+
+
+def with_small_test(data: list[object]) -> list[object]:
+    """The command then leaves out the training rows' scores, which are no part of the fit."""
+    files = [first_rows(each) for each in data if isinstance(each, Path)]
+    flags = zip(("--test", "--test-target"), files, strict=False)
+    return [*data, *chain.from_iterable(flags)]
+
+
 def counted(job: Job, card: str) -> Run:
-    data, book = job.data(), folder() / "ledger.json"
+    data, book = with_small_test(job.data()), folder() / "ledger.json"
     settings = f"PHIRISK_CUDA_MODULE={MODULE}", f"PHIRISK_LEDGER_CARD={card}"
     command = BIN / "phirisk", "fit", *data, *job.flags.split(), "--device", "cuda", "--quiet"
 
