@@ -285,6 +285,34 @@ TestOnDevices(l1, few_columns_have_one_gram_matrix_for_all_targets_and_no_copy)
     phi_context_free(context);
 }
 
+Test(l1, a_gram_matrix_that_does_not_fit_leaves_the_fit_to_working_sets)
+{
+    enum { ROWS = 20000, COLUMNS = 300, CELLS = 10, STRIDE = COLUMNS / CELLS };
+    phi_context *context = test_context(ON_CPU, 4 << 20);
+    int32_t *starts = test_allocate(ROWS + 1, sizeof *starts),
+            *columns = test_allocate(ROWS * CELLS, sizeof *columns);
+    double *values = test_normals(ROWS * CELLS, 10), *y = test_normals(ROWS, 11);
+    for (int at = 0; at < ROWS * CELLS; at++) {
+        columns[at] = at % CELLS * STRIDE + at / CELLS % STRIDE;
+        if (at % 2) values[at] = values[at - 1] + 0.01 * values[at];
+        if (columns[at] < 3) y[at / CELLS] += 5 * values[at];
+        starts[at / CELLS + 1] = at + 1;
+    }
+    phi_matrix x = phi_dense_f64(values, ROWS, COLUMNS);
+    x.layout = PHI_CSR;
+    x.index_type = PHI_I32;
+    x.row_starts = starts;
+    x.column_indices = columns;
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.penalty = 0;
+    options.l1 = 0.02;
+    options.max_passes = 20;
+    phi_model *model = test_fit(context, &x, y, 1, NULL, &options);
+    cr_assert_geq(test_report(model, 0).nonzero, 3);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
 Test(l1, a_path_takes_fewer_passes_than_cold_fits)
 {
     enum { LENGTH = 12 };

@@ -6,7 +6,7 @@
 
 TestSuite(dual_cg, .timeout = 120);
 
-enum { ROWS = 30, COLUMNS = 150, TARGETS = 2 };
+enum { ROWS = 20, COLUMNS = 240, TARGETS = 2 };
 
 static phi_price (*true_price)(const phi_backend *, const phi_work *);
 
@@ -66,6 +66,27 @@ TestOnDevices(dual_cg, matches_the_reference_and_has_a_true_gap_at_any_tolerance
     phi_context_free(context);
 }
 
+Test(dual_cg, rows_that_defeat_it_go_on_in_the_primal_and_not_to_a_factor)
+{
+    enum { MANY = 400, WIDE = 4000 };
+    phi_context *context = context_of_many_rows(ON_CPU);
+    double *values = test_normals(MANY * WIDE, 320);
+    for (int cell = 0; cell < MANY * WIDE; cell++)
+        values[cell] = cell >= MANY / 2 * WIDE ? values[cell - MANY / 2 * WIDE]
+                       : values[cell] > 2.4    ? values[cell] - 2.4
+                                               : 0;
+    const phi_matrix dense = phi_dense_f64(values, MANY, WIDE),
+                     x = test_convert(&dense, PHI_CSR, PHI_F64);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.penalty = 1e-10;
+    phi_model *model = test_fit(context, &x, test_normals(MANY, 321), 1, NULL, &options);
+    const phi_report report = test_report(model, 0);
+    cr_assert_eq(report.solver, PHI_SOLVER_CG);
+    cr_assert_leq(report.passes, 150, "%g passes", report.passes);
+    phi_model_free(model);
+    phi_context_free(context);
+}
+
 Test(dual_cg, repeated_rows_that_disagree_and_huge_rows_of_no_weight)
 {
     phi_context *context = context_of_many_rows(ON_CPU);
@@ -76,7 +97,8 @@ Test(dual_cg, repeated_rows_that_disagree_and_huge_rows_of_no_weight)
     cr_assert_eq(problem.weights[3], 0);
     for (int j = 0; j < COLUMNS; j++) problem.x[3 * COLUMNS + j] *= 1e150;
     phi_model *model = fit_sparse(context, &problem, &options, PHI_F64);
-    assert_took_the_dual(model);
+    const phi_report report = test_report(model, 0);
+    cr_assert(report.passes > (double)report.iterations + 12, "it did not begin in the dual");
     assert_matches_reference(&problem, model, 0, 1e-3, 1e-3);
     phi_model_free(model);
     phi_context_free(context);

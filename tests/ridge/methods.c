@@ -247,6 +247,30 @@ Test(methods, many_dense_columns_take_cg_only_if_it_is_as_accurate_sooner)
     phi_context_free(context);
 }
 
+/* The pair's difference is far too flat to show in the gradient over the diagonal. */
+Test(methods, many_dense_columns_keep_the_coefficients_of_a_nearly_collinear_pair)
+{
+    enum { ROWS = 12000, COLUMNS = 700 };
+    phi_context *context = test_context(ON_CPU, 0);
+    context->backend.traits.f32_flops = context->backend.traits.f64_flops;
+    double *values = test_normals(ROWS * COLUMNS, 28);
+    for (double *row = values; row < values + ROWS * COLUMNS; row += COLUMNS)
+        row[1] = row[0] + 1e-8 * row[1];
+    const double *y = test_normals(ROWS, 29);
+    const phi_matrix x = phi_dense_f64(values, ROWS, COLUMNS);
+    phi_fit_options options = PHI_FIT_OPTIONS_INIT;
+    options.penalty = 1e-4;
+    phi_model *chosen = test_fit(context, &x, y, 1, NULL, &options);
+    options.solver = PHI_SOLVER_CHOLESKY;
+    phi_model *factorised = test_fit(context, &x, y, 1, NULL, &options);
+    const double *got = test_coefficients(chosen), *want = test_coefficients(factorised);
+    cr_assert_gt(fabs(want[0] - want[1]), 1e-4);
+    for (int j = 0; j <= COLUMNS; j++) ASSERT_NEAR(got[j], want[j], 1e-5);
+    phi_model_free(chosen);
+    phi_model_free(factorised);
+    phi_context_free(context);
+}
+
 static phi_price (*true_price)(const phi_backend *, const phi_work *);
 
 /* As on a workstation's card: a Gram matrix costs 12 passes, or a 64th of that in float32. */

@@ -25,8 +25,9 @@ static const double JITTERS[] = {3e-6, 1e-13, 1e-9, 1e-5};
 enum { MOST_FAILURES = sizeof JITTERS / sizeof *JITTERS };
 /* Outputs share a factor if their curvatures are within this ratio. */
 static const double SHARED_RATIO = 8;
-/* A shared factor stays, however little it saves, if it slows a step by less than this. */
-static const double LEAST_SLOWDOWN = 1.5;
+/* A shared factor stays, however little it saves, if it slows a step by less than this; or if
+ * the other columns leave no more than this share of some column. */
+static const double LEAST_SLOWDOWN = 1.5, COLLINEAR_SHARE = 0.01;
 /* Where the loss is flat, the curvature is raised until no intercept would move further. */
 static const double INTERCEPT_REACH = 8;
 
@@ -333,14 +334,19 @@ static phi_status assign_shared(phi_block_guess *guess, bool all, double *middle
 static phi_status judge_shared(phi_block_guess *guess, double share)
 {
     const phi_primal *primal = &guess->block->primal;
-    double *pivots = primal->host_sums, logs = 0;
+    double *pivots = primal->host_sums, logs = 0, least = 1;
     PHI_TRY(phi_download(primal->context, pivots, phi_diagonal(lower_of(guess, 0, 1))));
-    for (int64_t j = 0; j < primal->width; j++)
-        logs += log(pivots[j] * pivots[j] /
-                    (share * primal->host_point[j] + phi_penalty_curvature(&primal->penalty)));
+    for (int64_t j = 0; j < primal->width; j++) {
+        const double left =
+            pivots[j] * pivots[j] /
+            (share * primal->host_point[j] + phi_penalty_curvature(&primal->penalty));
+        logs += log(left);
+        least = fmin(least, left);
+    }
     const double r = sqrt(fmax(-expm1(logs / (double)primal->width), 0));
     const double slowdown = 1 + applying_seconds(guess, PHI_GUESS_SHARED) / guess->diagonal_seconds;
-    guess->shared_in_vain = slowdown > LEAST_SLOWDOWN && 1 + r < slowdown * (1 - r);
+    guess->shared_in_vain =
+        slowdown > LEAST_SLOWDOWN && least > COLLINEAR_SHARE && 1 + r < slowdown * (1 - r);
     return phi_share_host(primal->context, &guess->shared_in_vain, sizeof guess->shared_in_vain);
 }
 

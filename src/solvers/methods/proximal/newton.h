@@ -30,6 +30,7 @@ typedef struct phi_proximal {
     phi_context *context;
     phi_operator *features;
     phi_working_columns *set; /* that holds the point's support; or NULL */
+    bool starts_whole;        /* its first set is all the columns */
     phi_penalty penalty;
     phi_row_function function; /* smoothed, for a kinked loss */
     double *point;             /* all the coefficients, which follow the set's */
@@ -79,6 +80,10 @@ void phi_proximal_plan(const phi_operator *features, phi_plan *plan);
 /* Begin at the point, whose scores, summed loss and set are those in hand. */
 void phi_proximal_start(phi_proximal *newton, const phi_row_function *function, phi_penalty penalty,
                         double loss);
+
+/* One Gram matrix of all the columns serves a square loss at every l1 and for every output. Start
+ * with it if it is cheaper than sets, smaller than the rows, and fits in memory. */
+phi_status phi_consider_whole_gram(phi_proximal *newton);
 
 /* Fill in the step. False if a certificate must come first, or if it gives up. */
 bool phi_proximal_may_step(const phi_proximal *newton, phi_step *step);

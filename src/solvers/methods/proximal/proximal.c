@@ -94,6 +94,7 @@ static phi_status start(void *state, phi_task *task)
     PHI_TRY(phi_iterate_start(at, &cold));
     if (task->start) PHI_TRY(try_warm_start(self, task));
     phi_proximal_start(newton, &at->primal.rows.function, at->primal.penalty, at->loss);
+    PHI_TRY(phi_consider_whole_gram(newton));
     newton->smoothing =
         (phi_smoothing){.rows = {task->context, newton->function, at->scores, .duals = at->duals},
                         .multipliers = newton->smoothing.multipliers,

@@ -40,24 +40,47 @@ void phi_proximal_start(phi_proximal *newton, const phi_row_function *function, 
                                            (double)moments->weighted_rows};
 }
 
-/* One Gram matrix of all the columns serves a quadratic loss at every l1 and for every output. It
- * is due at once if it is cheaper than a set, and on dense rows once the sets have cost a share of
- * its price. It and its factor must be smaller than the copy that a set makes. */
+/* Of a Gram matrix of all the columns and its factor, and of a rank's share of the cells. */
+static double whole_gram_bytes(const phi_data *data)
+{
+    return 2 * sizeof(double) * pow((double)data->columns + 2, 2);
+}
+
+static double cell_bytes(const phi_data *data)
+{
+    return data->stored_cells * (double)phi_type_bytes(data->type) / data->context->group.ranks;
+}
+
+phi_status phi_consider_whole_gram(phi_proximal *newton)
+{
+    const phi_operator *features = newton->features;
+    const phi_working_columns *kept = features->problem->watch->columns;
+    const phi_data *data = features->problem->data;
+    newton->starts_whole = phi_has_constant_curvature(&newton->function.loss) &&
+                           whole_gram_bytes(data) <= cell_bytes(data) &&
+                           features->gram_seconds <= USUAL_SET_PASSES * features->pass_seconds;
+    if (!newton->starts_whole || (kept && kept->columns.whole)) return PHI_OK;
+    const double spare =
+        fmin(phi_spare_bytes(newton->context, PHI_MEMORY_HOST),
+             phi_spare_bytes(newton->context, newton->context->backend.traits.memory));
+    /* The set's own vectors come out of the same room. */
+    double lacking = 2 * whole_gram_bytes(data) > spare;
+    PHI_TRY(phi_reduce_host(newton->context, &lacking, 1, PHI_REDUCE_MAX));
+    newton->starts_whole = lacking == 0;
+    return PHI_OK;
+}
+
+/* Otherwise that matrix is due on dense rows once the sets have cost a share of its price, if it is
+ * smaller than the set's copy. */
 static bool is_whole_gram_due(const phi_proximal *newton)
 {
     const phi_working_columns *set = newton->set;
-    const phi_operator *features = newton->features;
-    const phi_data *data = features->problem->data;
-    if (!phi_has_constant_curvature(&newton->function.loss)) return false;
-    const double bytes = 2 * sizeof(double) * pow((double)data->columns + 2, 2);
-    const double copy =
-        data->stored_cells * (double)phi_type_bytes(data->type) / newton->context->group.ranks;
-    if (bytes <= copy && features->gram_seconds <= USUAL_SET_PASSES * features->pass_seconds)
-        return true;
-    if (!set || data->sparse) return false;
+    const phi_data *data = newton->features->problem->data;
+    if (newton->starts_whole) return true;
+    if (!set || data->sparse || !phi_has_constant_curvature(&newton->function.loss)) return false;
     const bool held = set->columns.share < 1; /* by every rank */
-    return held && bytes <= set->columns.share * copy &&
-           set->seconds >= WHOLE_GRAM_SHARE * features->gram_seconds;
+    return held && whole_gram_bytes(data) <= set->columns.share * cell_bytes(data) &&
+           set->seconds >= WHOLE_GRAM_SHARE * newton->features->gram_seconds;
 }
 
 bool phi_proximal_may_step(const phi_proximal *newton, phi_step *step)
@@ -66,7 +89,7 @@ bool phi_proximal_may_step(const phi_proximal *newton, phi_step *step)
     step->wants_certificate = true;
     step->unmoved = newton->idle_proofs >= MOST_IDLE_PROOFS;
     if (step->unmoved) step->outcome = PHI_STEP_ROUNDING;
-    return !step->unmoved && (newton->surveyed || newton->set || is_whole_gram_due(newton));
+    return !step->unmoved && (newton->surveyed || newton->set || newton->starts_whole);
 }
 
 phi_status phi_proximal_round(phi_proximal *newton, double allowance, int64_t *steps)

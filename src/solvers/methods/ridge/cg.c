@@ -10,6 +10,9 @@ static const double SPARSE_PASSES = 100, DENSE_PASSES = 17;
 /* With this many columns for each row, steps may do better with no preconditioner. The diagonal's
  * condition number counts several times, since its eigenvalues are spread more evenly. */
 static const double PLAIN_WIDTH = 2, DIAGONAL_SPREAD = 4;
+/* The first steps on sparse rows are often the slowest. A longer trial wastes more before a factor.
+ */
+static const double SPARSE_TRIAL_SHARE = 0.15;
 /* Dense rows show their pace at once. */
 enum { DENSE_PACE_STEPS = 2 };
 /* Steps without progress before it stops. Rounding can make it need more than one an unknown. */
@@ -96,7 +99,6 @@ static phi_status estimate(void *state, phi_bound *estimates)
     for (int64_t k = 0; k < cg->residual.columns; k++) {
         estimates[k].objective -= cg->decrease[k];
         estimates[k].excess = self->squares[k] / self->mu[k];
-        if (self->ridge.gap.inverse.apply) estimates[k].distance = cg->energy[k];
     }
     return PHI_OK;
 }
@@ -147,11 +149,8 @@ static phi_status start_with(conjugate_gradients *self, phi_task *task,
     PHI_RUN(task->context, map, PHI_MAP_PRODUCT, diagonal, norms, norms);
     PHI_RUN(task->context, combine, diagonal, 1, diagonal, 1,
             phi_repeated(ridge->gap.mu, diagonal));
-    /* Steps that outpace a factor have a well-conditioned matrix, so its diagonal tells how many
-     * digits they have. The bound by 1 / mu still proves the tolerance. */
-    if (settings.polishes)
-        ridge->gap.inverse = ridge->refinement.cg.preconditioner;
-    else
+    /* Only the bound by 1 / mu sees a nearly collinear pair, so the digits are judged by that. */
+    if (!settings.polishes)
         PHI_TRY(phi_covariance_product_type(task->problem, &settings.arithmetic));
     phi_refinement_start(&ridge->refinement, task->count, settings);
     self->mu = task->mu;
@@ -179,7 +178,7 @@ static phi_status start_attempt(void *state, phi_task *task)
         .polished = PHI_FACTORISED_GAP,
         .when_stalled = PHI_STEP_FAILED,
         .step_seconds = phi_covariance_pass_seconds(task->problem, PHI_F64),
-        .trial_share = dense ? 0 : PHI_SPARSE_TRIAL_SHARE,
+        .trial_share = dense ? 0 : SPARSE_TRIAL_SHARE,
         .pace_steps = dense ? DENSE_PACE_STEPS : 0};
     return start_with(state, task, settings);
 }

@@ -13,6 +13,10 @@
 
 #include <math.h>
 
+/* Rows that repeat with other targets give u directions that only mu holds, and that w does not
+ * have. So if it would take more steps than these, cg.c goes on from its point. */
+static const double MOST_STEPS = 100;
+
 typedef struct dual_gradients {
     phi_ridge ridge; /* its refinement is on u */
     const phi_task *task;
@@ -24,6 +28,7 @@ typedef struct dual_gradients {
     phi_array slopes;           /* (d + 1) x k: the last A'v, above zeros */
     phi_array gradient;
     double *squares, *dual_objectives; /* host */
+    int64_t steps;
 } dual_gradients;
 
 static void plan(const phi_operator *features, phi_plan *plan)
@@ -188,19 +193,20 @@ static phi_status start(void *state, phi_task *task)
     PHI_RUN(context, dots, product, self->along, q);
     PHI_RUN(context, map, PHI_MAP_QUOTIENT, self->along, self->along, phi_repeated(product, q));
     PHI_RUN(context, fill, ridge->refinement.cg.solution, 0);
-    const phi_refinement_settings settings = {
-        .when_stalled = PHI_STEP_FAILED,
-        .trial_share = PHI_SPARSE_TRIAL_SHARE,
-        .step_seconds = phi_covariance_pass_seconds(task->problem, PHI_F64)};
+    const phi_refinement_settings settings = {.when_stalled = PHI_STEP_FAILED};
+    self->steps = 0;
     phi_refinement_start(&ridge->refinement, task->count, settings);
     return PHI_OK;
 }
 
 static phi_status step(void *state, phi_task *task, phi_step *step)
 {
-    phi_ridge *ridge = state;
-    PHI_TRY(phi_refinement_step(&ridge->refinement, task, step));
-    ridge->has_slopes |= step->iterations > 0;
+    dual_gradients *self = state;
+    phi_refinement *refinement = &self->ridge.refinement;
+    PHI_TRY(phi_refinement_step(refinement, task, step));
+    self->steps += step->iterations;
+    self->ridge.has_slopes = self->steps > 0;
+    if ((double)self->steps + refinement->steps_left > MOST_STEPS) step->outcome = PHI_STEP_FAILED;
     return PHI_OK;
 }
 

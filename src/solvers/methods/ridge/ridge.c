@@ -116,5 +116,5 @@ phi_status phi_ridge_certify(void *state, phi_task *task, phi_proof *proof)
                             proof));
     if (!ridge->refines) return PHI_OK;
     return phi_refinement_certify(&ridge->refinement, task, proof->bounds,
-                                  ridge->refinement.settings.exact_inverse);
+                                  ridge->gap.inverse.apply != NULL);
 }

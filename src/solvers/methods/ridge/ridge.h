@@ -14,10 +14,6 @@
  * have about ten digits. A lower one costs passes. */
 #define PHI_FACTORISED_GAP 1e-19
 
-/* The `trial_share` of an attempt on sparse rows, whose first steps are often its slowest. More
- * wastes more before a factor. */
-#define PHI_SPARSE_TRIAL_SHARE 0.15
-
 /* Up to this size an eigendecomposition is worth its exact scores, even for sparse rows, on which
  * folds are quick. */
 enum { PHI_LARGEST_SPARSE_EIGEN = 4096 };
