@@ -24,12 +24,14 @@ static bool has_one_kink(const phi_loss_shape *loss)
            loss->epsilon == 0 && isfinite(loss->low);
 }
 
+/* On nearly separable rows most are members, and on landmarks every factor makes the members'
+ * features anew. That costs more than the factors that it saves. */
 bool phi_interior_pays(const phi_newton *newton)
 {
     const phi_operator *features = newton->primal->features;
     const phi_problem *problem = features->problem;
     if (newton->method != PHI_SOLVER_NEWTON || !has_one_kink(&problem->loss) ||
-        features->streamed ||
+        features->streamed || !features->own_columns ||
         (double)newton->factor.curved_rows > MOST_ROWS_A_COLUMN * (double)features->width)
         return false;
     const double rows = (double)problem->data->total_rows / problem->context->group.ranks;
