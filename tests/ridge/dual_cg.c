@@ -1,5 +1,4 @@
 /* Conjugate gradients in the dual, which go before a factor on wide sparse rows. */
-#include "core/context.h"
 #include "reference.h"
 
 #include <math.h>
@@ -8,25 +7,10 @@ TestSuite(dual_cg, .timeout = 120);
 
 enum { ROWS = 20, COLUMNS = 240, TARGETS = 2 };
 
-static phi_price (*true_price)(const phi_backend *, const phi_work *);
-
 /* As if the rows were so many that their products cost more than any number of steps. */
-static phi_price price_of_many_rows(const phi_backend *backend, const phi_work *work)
+static double seconds_of_many_rows(const phi_work *work, double seconds)
 {
-    phi_price price = true_price(backend, work);
-    if (work->operation == PHI_OP_KERNEL_TILE) price.seconds = 1e3;
-    return price;
-}
-
-static phi_context *context_of_many_rows(test_device device)
-{
-    static phi_backend_ops operations;
-    phi_context *context = test_context(device, 0);
-    operations = *context->backend.ops;
-    true_price = operations.price;
-    operations.price = price_of_many_rows;
-    context->backend.ops = &operations;
-    return context;
+    return work->operation == PHI_OP_KERNEL_TILE ? 1e3 : seconds;
 }
 
 static phi_model *fit_sparse(phi_context *context, const ridge_case *problem,
@@ -47,7 +31,7 @@ static void assert_took_the_dual(const phi_model *model)
 
 TestOnDevices(dual_cg, matches_the_reference_and_has_a_true_gap_at_any_tolerance)
 {
-    phi_context *context = context_of_many_rows(device);
+    phi_context *context = context_with_prices(device, seconds_of_many_rows);
     const double alphas[TARGETS] = {0.02, 3};
     for (int variant = 0; variant < 8; variant++) {
         const bool tight = variant & 4;
@@ -69,7 +53,7 @@ TestOnDevices(dual_cg, matches_the_reference_and_has_a_true_gap_at_any_tolerance
 Test(dual_cg, rows_that_defeat_it_go_on_in_the_primal_and_not_to_a_factor)
 {
     enum { MANY = 400, WIDE = 4000 };
-    phi_context *context = context_of_many_rows(ON_CPU);
+    phi_context *context = context_with_prices(ON_CPU, seconds_of_many_rows);
     double *values = test_normals(MANY * WIDE, 320);
     for (int cell = 0; cell < MANY * WIDE; cell++)
         values[cell] = cell >= MANY / 2 * WIDE ? values[cell - MANY / 2 * WIDE]
@@ -89,7 +73,7 @@ Test(dual_cg, rows_that_defeat_it_go_on_in_the_primal_and_not_to_a_factor)
 
 Test(dual_cg, repeated_rows_that_disagree_and_huge_rows_of_no_weight)
 {
-    phi_context *context = context_of_many_rows(ON_CPU);
+    phi_context *context = context_with_prices(ON_CPU, seconds_of_many_rows);
     const ridge_case problem = ridge_case_new(ROWS, COLUMNS, 1, true, 310);
     phi_fit_options options = ridge_case_options(&problem, 1e-3);
     options.tolerance = 1e-12;

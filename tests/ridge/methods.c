@@ -271,33 +271,17 @@ Test(methods, many_dense_columns_keep_the_coefficients_of_a_nearly_collinear_pai
     phi_context_free(context);
 }
 
-static phi_price (*true_price)(const phi_backend *, const phi_work *);
-
 /* As on a workstation's card: a Gram matrix costs 12 passes, or a 64th of that in float32. */
-static phi_price price_with_slow_float64(const phi_backend *backend, const phi_work *work)
+static double seconds_with_slow_float64(const phi_work *work, double seconds)
 {
-    phi_price price = true_price(backend, work);
-    price.seconds = work->operation != PHI_OP_GRAM ? 1
-                    : work->arithmetic == PHI_F64  ? 12
-                                                   : 12.0 / 64;
-    return price;
-}
-
-static phi_context *context_with_slow_float64(test_device device)
-{
-    static phi_backend_ops operations;
-    phi_context *context = test_context(device, 0);
-    operations = *context->backend.ops;
-    true_price = operations.price;
-    operations.price = price_with_slow_float64;
-    context->backend.ops = &operations;
-    return context;
+    (void)seconds;
+    return work->operation != PHI_OP_GRAM ? 1 : work->arithmetic == PHI_F64 ? 12 : 12.0 / 64;
 }
 
 TestOnDevices(methods, a_float32_factor_is_refined_as_far_as_a_float64_one_or_given_up)
 {
     enum { ROWS = 90, COLUMNS = 6, PLAIN = 0, UNSCALED, COLLINEAR, OVERFLOWING, KINDS };
-    phi_context *context = context_with_slow_float64(device);
+    phi_context *context = context_with_prices(device, seconds_with_slow_float64);
     for (int kind = PLAIN; kind < KINDS; kind++) {
         const ridge_case problem = ridge_case_new(ROWS, COLUMNS, 1, kind & 1, 70 + kind);
         for (double *row = problem.x; row < problem.x + ROWS * COLUMNS; row += COLUMNS) {

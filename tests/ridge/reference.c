@@ -122,3 +122,25 @@ void assert_matches_reference(const ridge_case *problem, const phi_model *model,
     cr_assert(reached - least <= report.gap * reached + rounding, "the gap %g is not a bound",
               report.gap);
 }
+
+static phi_price (*true_price)(const phi_backend *, const phi_work *);
+static repricer *current_repricer;
+
+static phi_price repriced(const phi_backend *backend, const phi_work *work)
+{
+    phi_price price = true_price(backend, work);
+    price.seconds = current_repricer(work, price.seconds);
+    return price;
+}
+
+phi_context *context_with_prices(test_device device, repricer *reprice)
+{
+    static phi_backend_ops operations;
+    phi_context *context = test_context(device, 0);
+    operations = *context->backend.ops;
+    true_price = operations.price;
+    current_repricer = reprice;
+    operations.price = repriced;
+    context->backend.ops = &operations;
+    return context;
+}

@@ -2,6 +2,7 @@
 #ifndef PHI_TESTS_RIDGE_REFERENCE_H
 #define PHI_TESTS_RIDGE_REFERENCE_H
 
+#include "core/context.h"
 #include "support/fixtures.h"
 
 #include <stdbool.h>
@@ -32,5 +33,9 @@ double reference_objective(const ridge_case *problem, int64_t target, double alp
 /* The model's coefficients for one target are the reference's, and its report is true. */
 void assert_matches_reference(const ridge_case *problem, const phi_model *model, int64_t target,
                               double alpha, double bound);
+
+/* A context whose planner takes `reprice` of each operation's true seconds. One at a time. */
+typedef double repricer(const phi_work *work, double seconds);
+phi_context *context_with_prices(test_device device, repricer *reprice);
 
 #endif
