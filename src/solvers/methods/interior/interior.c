@@ -77,7 +77,7 @@ phi_status phi_interior_start(phi_interior *interior, phi_newton *newton)
     return PHI_OK;
 }
 
-/* primal->host_sums = A' rows.values, over the first `count` of the operator's rows. */
+/* primal->host_sums = A' rows.values, over the listed rows. */
 static phi_status sum_values(phi_interior *interior)
 {
     phi_newton *newton = interior->newton;
